@@ -13,7 +13,7 @@ from typing import Literal
 import numpy as np
 
 from biasvar._errors import InputError
-from biasvar._tables.columns import Column, read_columns, refuse_stray_cells
+from biasvar._tables.columns import NO_NUMBERS, Column, read_columns, refuse_stray_cells
 from biasvar._tables.delimited import read_delimited
 from biasvar._tables.grid import Grid, option
 from biasvar._tables.layout import Layout, find_layout
@@ -112,9 +112,11 @@ def _complete_rows(layout: Layout, used: list[Column], *, drop: bool) -> np.ndar
             f"names. Complete or delete it, or {fix}.",
         )
     column = used[int(gaps[:, row].argmax())]
+    empty = "the cell is empty" + (", or shows an error" if body.separator is None else "")
+    advice = f"{NO_NUMBERS} Or" if len(used) > 1 and gaps[:, row].all() else "Fill it in, or"
     marker = str(body.cells[row, column.position]).strip()
     raise body.fault(
         row,
-        f"the value is missing ({repr(marker) if marker else 'the cell is empty'}). Fill it in, or {fix}.",
+        f"the value is missing ({repr(marker) if marker else empty}). {advice} {fix}.",
         column.name,
     )

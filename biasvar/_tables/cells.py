@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 
 Cell = str | float
 
@@ -13,7 +14,7 @@ _MISSING = frozenset(
 )
 UNITS = "%$€£¥₹"
 _SWAP_MARKS = str.maketrans(".,", ",.")
-_TYPOGRAPHY = str.maketrans("−–’\u00a0\u202f\u2009", "--'   ", "\u200b\u200e\u200f\ufeff")
+_TYPOGRAPHY = str.maketrans("−–－．’\u00a0\u202f\u2009", "---.'   ", "\u200b\u200e\u200f\ufeff")
 _FORMATTED = re.compile(
     r"""(?P<sign>[-+]?) (?:[$€£¥₹]\ ?)? (?P<late_sign>-?)
         (?P<whole> \d* | [1-9]\d{0,2} (?P<group>[,'\ ]) \d{3} (?:(?P=group)\d{3})* )
@@ -27,6 +28,9 @@ def to_numbers(cells: Sequence[Cell], mark: str) -> list[float]:
     """The cells' values, where `mark` is the decimal mark; NaN where there is no number."""
     if mark == ",":
         cells = [_with_points(cell) if isinstance(cell, str) else cell for cell in cells]
+    with suppress(TypeError, ValueError):  # plain text throughout is usual, and reads twice as fast
+        if "_" not in "".join(cells):  # type: ignore[arg-type]
+            return list(map(float, cells))
     return [_to_number(cell) for cell in cells]
 
 

@@ -4,6 +4,7 @@ A fault is raised only for a column that is used, so that `columns` can steer ro
 """
 
 import re
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,6 +14,7 @@ from biasvar._tables.decimals import Marks, other, settle, survey
 from biasvar._tables.grid import option, quote
 from biasvar._tables.layout import Layout
 
+NO_NUMBERS = "The row has no values at all: if it holds units, notes or a second header, delete it."
 _MARK_NAMES = {".": "point", ",": "comma"}
 _UNIT = re.compile(f"[{UNITS}]")
 
@@ -45,16 +47,20 @@ def refuse_stray_cells(layout: Layout, used: list[Column]) -> None:
     if not faults:
         return
     row, problem, name = min(faults, key=lambda fault: fault[0])
-    wordy = sum(row in column.word_rows[:1] for column in used)
     cell = layout.body.cells[row, layout.names.index(name)]
-    if wordy > 1 and not is_number(cell) and np.isnan([column.values[row] for column in used]).all():
-        problem = f"{quote(cell)} is not a number, nor is the rest of the row. If it holds units, notes "
-        problem += "or a second header, delete it."
+    if len(used) > 1 and not is_number(cell) and np.isnan([column.values[row] for column in used]).all():
+        problem = f"{quote(cell)} is not a number. {NO_NUMBERS}"
+        if layout.header_line > 1:
+            problem += f" If row {layout.header_line} is not the header, delete everything above the table."
     raise layout.body.fault(row, problem, name)
 
 
 def _lines(cells: list[Cell]) -> str:
     """The text of a column, one cell to a line, for searches that would be slow cell by cell."""
+    with suppress(TypeError):  # a workbook's numbers are not text
+        lines = "\n".join(cells)  # type: ignore[arg-type]
+        if lines.count("\n") < len(cells):
+            return lines
     return "\n".join([cell.replace("\n", " ") if isinstance(cell, str) else "" for cell in cells])
 
 

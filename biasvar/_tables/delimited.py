@@ -99,7 +99,8 @@ def _is_one_column(lines: list[str]) -> bool:
     first = lines.index(numbers[0])
     if first == 0:
         return not any("," in line for line in numbers)
-    header = lines[first - 1]
+    wrapped = lines[first - 1].count('"') % 2  # a quoted name that began on an earlier line
+    header = "".join(lines[:first]) if wrapped else lines[first - 1]
     return not any(mark in header for mark in "\t;") and not any(
         mark in header and mark in line for mark in ", " for line in numbers
     )
@@ -113,8 +114,8 @@ def _records(text: Iterable[str], separator: str, source: str) -> Iterator[tuple
         nonlocal line
         for line, content in enumerate(text, 1):
             check_shape(source, line, 1)
-            if len(content) > MAX_COLUMNS and separator.strip(" "):
-                check_shape(source, 1, content.count(separator))
+            if len(content) > MAX_COLUMNS:
+                check_shape(source, 1, len(content.split(separator.strip(" ") or None, MAX_COLUMNS)))
             yield content
 
     unclosed = "a quotation mark opens a cell that runs on over other rows. Close or remove it."

@@ -18,8 +18,12 @@ _HEAD_CELLS = 100_000
 @dataclass(frozen=True)
 class Layout:
     names: list[str]  # up to the last column that has one; empty for a column without
-    header_place: str  # the file and the row, for messages
+    header_line: int
     body: Grid
+
+    @property
+    def header_place(self) -> str:
+        return f"{self.body.source}, row {self.header_line}"
 
 
 def find_layout(grid: Grid, asked: Sequence[str]) -> Layout:
@@ -40,7 +44,7 @@ def find_layout(grid: Grid, asked: Sequence[str]) -> Layout:
     elif _has_r_row_names(body, width):
         names, width = ["", *names], width + 1
     _refuse_long_rows(body, width)
-    return Layout(names, f"{grid.source}, row {grid.lines[header]}", body)
+    return Layout(names, int(grid.lines[header]), body)
 
 
 def _find_header(grid: Grid, asked: Sequence[str]) -> int:
@@ -71,23 +75,29 @@ def _find_header(grid: Grid, asked: Sequence[str]) -> int:
     # Names may be numbers, such as years. Only a request by name tells such a header from data.
     if mentions(head[first_data], asked) and all(filled[row] < filled[first_data] - 1 for row in above):
         return first_data
+    # An instrument's settings, above its readings, can look like data.
+    for row in range(first_data, len(head)):
+        if words[row].sum() == filled[row] > 1 and mentions(head[row], asked):
+            return row
     if not above:
         raise grid.fault(
             first_data,
             "the numbers start here, with no header above them. Add a row of column names, in words.",
         )
     header = max(above, key=lambda row: (words[row].sum(), row))
-    if header - 1 in above and _is_second_header(grid, header, words):
+    rival = header - 1
+    if (
+        rival in above
+        and grid.lines[rival] + 1 == grid.lines[header]
+        and filled[rival] >= min(2, filled[header])
+        and words[rival, numeric].sum() >= words[header, numeric].sum()
+    ):
         raise grid.fault(
             header,
             f"this row and the one above both look like a header ({quote(_last_word(head[header]))} is under "
-            f"{quote(_last_word(head[header - 1]))}). Keep only the row of names.",
+            f"{quote(_last_word(head[rival]))}). Keep only the row of names.",
         )
     return header
-
-
-def _is_second_header(grid: Grid, row: int, words: np.ndarray) -> bool:
-    return bool(grid.lines[row] == grid.lines[row - 1] + 1 and words[row - 1].sum() == words[row].sum())
 
 
 def _last_word(row: list[Cell]) -> Cell:

@@ -16,20 +16,20 @@ _STATISTIC = re.compile(r"mean|average|avg|median|std|sd|mittelwert|durchschnitt
 _CLOSING_ROWS = 5
 _FEWEST_TERMS = 4  # below this, a row is too often the sum of the others by chance
 _ROUNDING = 1e-3
-_FIX = "Delete it: every row under the header counts as an observation."
+_FIX = "Delete it, or it would count as an observation."
 
 
 def refuse_totals(layout: Layout, columns: list[Column]) -> None:
     body = layout.body
     for column in columns:
         if column.word_rows and (row := _labelled_row(body.texts(column.position), column)) is not None:
-            label = quote(body.cells[row, column.position])
-            raise body.fault(
-                row, f"{label} marks a row of totals or averages. {_FIX} If it is one, rename it."
-            )
-    numeric = [column for column in columns if column.is_numeric]
-    for row in (len(body) - 1, 0):
-        if len(body) > _FEWEST_TERMS and _sums_the_others(row, numeric):
+            problem = f"{quote(body.cells[row, column.position])} marks a row of totals or averages."
+            raise body.fault(row, f"{problem} {_FIX} If it is a real observation, change its label.")
+    numeric = [column.values for column in columns if column.is_numeric]
+    closing = range(max(_FEWEST_TERMS, len(body) - _CLOSING_ROWS), len(body))
+    candidates = [(row, slice(row)) for row in closing] + ([(0, slice(1, None))] if closing else [])
+    for row, terms in candidates:
+        if _is_sum(numeric, row, terms):
             raise body.fault(row, f"its numbers are the sums of the other rows, like a row of totals. {_FIX}")
 
 
@@ -47,18 +47,17 @@ def _labelled_row(texts: list[str], column: Column) -> int | None:
     return None
 
 
-def _sums_the_others(row: int, columns: list[Column]) -> bool:
+def _is_sum(columns: list[np.ndarray], row: int, terms: slice) -> bool:
     filled = sums = telling = 0
-    for column in columns:
-        value, others = column.values[row], np.delete(column.values, row)
-        if np.isnan(value):
-            continue
-        filled += 1
-        with np.errstate(over="ignore", invalid="ignore"):
-            if abs(np.nansum(others) - value) <= _ROUNDING * abs(value):
+    with np.errstate(over="ignore", invalid="ignore"):
+        for values in columns:
+            value = values[row]
+            filled += not np.isnan(value)
+            if abs(np.nansum(values[terms]) - value) <= _ROUNDING * abs(value):
                 sums += 1
                 # Among zeros and ones, or in a balanced design, a row equals the sum by design.
-                telling += value != 0 and value not in others
-    if row == 0:
-        return telling >= 2 and sums == filled
-    return (telling >= 2 and 2 * sums >= filled) or (telling == 1 and filled == 1)
+                telling += value != 0 and np.count_nonzero(values == value) == 1
+    # The last row is the usual place, so it takes less evidence: some columns may hold a rate, or nothing.
+    if telling and row == len(columns[0]) - 1:
+        return (telling >= 2 and 2 * sums >= filled) or telling == filled == 1
+    return telling >= 2 and sums == filled

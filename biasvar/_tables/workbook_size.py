@@ -38,13 +38,13 @@ def check_workbook_size(archive: zipfile.ZipFile, source: str) -> None:
         columns: set[bytes] = set()
         for row in _elements(archive, part, _ROW_END):
             filled = row.count(b"</c>") + row.count(b":c>")
-            if not filled or "/worksheets/" not in part.filename.lower():
+            if not filled:
                 continue
+            check_shape(source, 1, filled)
             new_columns = set(_CELL_COLUMN.findall(row)) - columns
             columns |= new_columns
             width = max(width, filled, *map(_column_number, new_columns))
-            placed = _CELL_ROW.search(row)
-            numbers = [placed[1]] if placed else _ROW_NUMBER.findall(row)
+            numbers = set(_CELL_ROW.findall(row) or _ROW_NUMBER.findall(row))
             height = max([height + 1, *map(int, numbers)])
             check_shape(source, height, width)
             indices = map(int, _SHARED_TEXT.findall(row))
