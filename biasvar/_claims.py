@@ -1,0 +1,130 @@
+"""Inert records that pass between simulation and theory: what an estimator claims, and a problem's facts.
+
+Arrays of data sets have the leading axes (designs, responses). A fixed design is one design with many
+responses, a random one many designs with one response each. Coefficient vectors β are [intercept, θ].
+"""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from biasvar._schema import Array
+
+PenaltyUnit = Literal["lambda", "alpha", "df"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Claim:
+    """The mathematics that an estimator should obey along its path."""
+
+    intercept: bool
+    # Solving through ΦᵀΦ squares the condition number, so more rounding error is allowed.
+    normal_equations: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class RidgeClaim(Claim):
+    """Ridge at each value; a penalty of 0 is minimum-norm least squares."""
+
+    unit: PenaltyUnit
+    values: Array
+
+
+@dataclass(frozen=True, kw_only=True)
+class TikhonovClaim(Claim):
+    alphas: Array
+    matrix: Array
+
+
+@dataclass(frozen=True, kw_only=True)
+class DescentClaim(Claim):
+    steps: Array
+    step_size: float | None
+    step_fraction: float
+    unit: PenaltyUnit
+    penalty: float
+    start: Array
+
+
+@dataclass(frozen=True, kw_only=True)
+class FlowClaim(Claim):
+    times: Array
+
+
+@dataclass(frozen=True, kw_only=True)
+class ComponentsClaim(Claim):
+    components: Array
+
+
+@dataclass(frozen=True)
+class Constant:
+    """A feature that never varies. A free intercept takes its place."""
+
+    column: int
+    value: float
+
+
+@dataclass(frozen=True)
+class Conditions:
+    """All that is known of some data sets before their Gaussian noise is drawn."""
+
+    phi: Array  # (designs, n, p)
+    mean: Array  # (designs, n): E y
+    scale: Array | None = None  # (designs, n): multiplies σ
+    # (designs, responses, n). Student and Laplace noise are Gaussian given these standard deviations.
+    mixing: Array | None = None
+
+    def first(self, count: int) -> "Conditions":
+        """Those of the first replicates."""
+        scale = None if self.scale is None else self.scale[:count]
+        mixing = None if self.mixing is None else self.mixing[:count, :count]
+        return Conditions(self.phi[:count], self.mean[:count], scale, mixing)
+
+
+@dataclass(frozen=True)
+class TestPoints:
+    """Weighted inputs over which prediction error is averaged."""
+
+    phi: Array
+    truth: Array
+    weights: Array
+    noise_variance: float
+
+
+@dataclass(frozen=True)
+class GaussianRows:
+    """Rows drawn from N(0, covariance), of which the features are the first p, under a linear truth."""
+
+    covariance: Array
+    theta: Array
+    intercept: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class Facts:
+    """What theory may know of a problem."""
+
+    n: int
+    p: int
+    sigma: float
+    noise_rho: float = 0.0
+    white_noise: bool = True  # Cov ε = σ²I
+    gaussian_noise: bool = True
+    finite_kurtosis: bool = True
+    theta: Array | None  # None where the truth is outside the model
+    intercept: float = 0.0
+    constant: Constant | None = None
+    test: TestPoints
+    fixed: Conditions | None  # None for a random design
+    gaussian_rows: GaussianRows | None = None
+
+    def reference(self, intercept: bool) -> Array:
+        """The truth as β for an estimator with or without a free intercept; zeros if it is outside the model."""
+        if self.theta is None:
+            return np.zeros(self.p + 1)
+        beta = np.concatenate([[self.intercept], self.theta])
+        if intercept and self.constant:
+            column = 1 + self.constant.column
+            beta[0], beta[column] = beta[0] + beta[column] * self.constant.value, 0
+        return beta

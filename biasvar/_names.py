@@ -1,0 +1,19 @@
+"""Names that the command line needs before any heavy library is loaded."""
+
+FIGURES = (
+    "tradeoff",
+    "dominance",
+    "agreement",
+    "dartboard",
+    "fits",
+    "pointwise",
+    "coefficients",
+    "filters",
+    "constraint",
+    "descent",
+    "selection",
+    "comparison",
+    "losses",
+)
+FORMATS = ("png", "pdf", "svg")
+REPORT_FILES = ("report.html", "tables.tex", "tables.md")

@@ -1,0 +1,230 @@
+"""The building blocks of every config section: strict numbers, grids, and specs told apart by `kind`."""
+
+import difflib
+import functools
+import operator
+from collections.abc import Iterable, Mapping
+from typing import Annotated, Any, Literal, Self, get_args, get_origin
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Discriminator,
+    Field,
+    Tag,
+    model_validator,
+)
+
+from biasvar._errors import SettingError
+
+Array = NDArray[Any]
+
+MAX_GRID = 10_000
+# Fourth powers are accumulated, and must not overflow.
+MAX_MAGNITUDE = 1e60
+
+
+def suggestion(word: object, choices: Iterable[str]) -> str:
+    """The nearest valid word, or all of them where none is near."""
+    choices = list(choices)
+    near = difflib.get_close_matches(str(word).lower(), choices, n=1)
+    return f"Did you mean '{near[0]}'?" if near else f"Choose from: {', '.join(choices)}."
+
+
+def _refuse_bool(value: Any) -> Any:
+    if isinstance(value, bool):
+        raise ValueError(f"expected a number, got {str(value).lower()}. Write a number here.")
+    return value
+
+
+def _as_count(value: Any) -> Any:
+    try:
+        return float(value) if isinstance(value, str) else _refuse_bool(value)
+    except ValueError:
+        return _refuse_bool(value)
+
+
+def _in_range(value: float) -> float:
+    if abs(value) > MAX_MAGNITUDE:
+        raise ValueError(f"{value:g} is too large. Rescale so that it is at most {MAX_MAGNITUDE:g}.")
+    return value
+
+
+def _as_text(value: Any) -> Any:
+    return value if isinstance(value, str | list | Mapping) or callable(value) else str(value)
+
+
+Number = Annotated[
+    float, Field(allow_inf_nan=False), BeforeValidator(_refuse_bool), AfterValidator(_in_range)
+]
+Positive = Annotated[Number, Field(gt=0)]
+Whole = Annotated[int, Field(ge=0), BeforeValidator(_as_count)]
+Count = Annotated[int, Field(ge=1), BeforeValidator(_as_count)]
+Correlation = Annotated[Number, Field(gt=-1, lt=1)]
+Text = Annotated[str, BeforeValidator(_as_text)]
+
+
+def _rectangular(rows: tuple[tuple[float, ...], ...]) -> tuple[tuple[float, ...], ...]:
+    if not rows or not rows[0]:
+        raise ValueError("is empty. Write rows of numbers, such as [[1, 0], [0, 1]].")
+    for index, row in enumerate(rows):
+        if len(row) != len(rows[0]):
+            raise SettingError(
+                str(index),
+                f"has {len(row)} numbers, but the first row has {len(rows[0])}. Give every row as many.",
+            )
+    return rows
+
+
+Rows = Annotated[tuple[tuple[Number, ...], ...], AfterValidator(_rectangular)]
+
+
+def _fixed_words(annotation: Any) -> tuple[Any, ...]:
+    if get_origin(annotation) is Literal:
+        return get_args(annotation)
+    return tuple(word for part in get_args(annotation) for word in _fixed_words(part))
+
+
+def _plain_word(value: Any) -> Any:
+    return value.strip().lower().replace("-", "_") if isinstance(value, str) else value
+
+
+class Spec(BaseModel):
+    """An immutable config section that refuses unknown keys and reads its fixed words in any letter case."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
+
+    @classmethod
+    @functools.cache
+    def vocabulary(cls) -> dict[str, tuple[Any, ...]]:
+        """Each key, with the fixed words that it takes."""
+        return {f.alias or name: _fixed_words(f.annotation) for name, f in cls.model_fields.items()}
+
+    @model_validator(mode="before")
+    @classmethod
+    def _known_keys(cls, data: Any) -> Any:
+        if not isinstance(data, Mapping):
+            return data
+        vocabulary = cls.vocabulary()
+        for key in data:
+            if key not in vocabulary:
+                raise UnknownKeyError(str(key), f"unknown key. {_key_hint(str(key), vocabulary)}")
+        words = {k: _plain_word(v) for k, v in data.items() if isinstance(v, str)}
+        return {**data, **{key: word for key, word in words.items() if word in vocabulary[key]}}
+
+    def one_of(self, *keys: str, required: bool = True) -> str | None:
+        """The one of these alternative keys that is set."""
+        names = {f.alias or name: name for name, f in type(self).model_fields.items()}
+        given = [key for key in keys if getattr(self, names[key]) is not None]
+        if len(given) > 1:
+            raise SettingError(given[1], f"cannot be combined with '{given[0]}'. Keep one of them.")
+        if required and not given:
+            raise ValueError(f"needs one of {', '.join(map(repr, keys))}. Add it.")
+        return given[0] if given else None
+
+    def dump(self) -> dict[str, Any]:
+        """The section as a config would spell it, with defaults filled in."""
+        return self.model_dump(mode="json", by_alias=True, exclude_none=True)
+
+
+class UnknownKeyError(SettingError):
+    """A key that its section does not have."""
+
+
+def _key_hint(key: str, keys: Iterable[str]) -> str:
+    if key.isdigit():
+        return "If this is the end of a decimal number, write a point, as in 0.5, not a comma."
+    if ":" in key or "=" in key:
+        return "Write a colon and a space between a key and its value, as in 'n: 30'."
+    return suggestion(key, keys)
+
+
+def by_kind(*specs: type[Spec]) -> Any:
+    """The type of a section that may be any of these specs."""
+    kinds = [spec.vocabulary()["kind"][0] for spec in specs]
+
+    def known_kind(data: Any) -> Any:
+        if isinstance(data, Spec):
+            return data
+        if not isinstance(data, Mapping):
+            example = data if data in kinds else kinds[0]
+            raise ValueError(f"expected a mapping with a kind. Write, for example, {{kind: {example}}}.")
+        if "kind" not in data:
+            for typo in difflib.get_close_matches("kind", map(str, data), n=1):
+                raise SettingError(typo, f"unknown key. {_key_hint(typo, ['kind'])}")
+            raise ValueError(f"has no 'kind'. Add one of: {', '.join(kinds)}.")
+        kind = _plain_word(data["kind"])
+        if kind not in kinds:
+            raise SettingError("kind", f"unknown kind {data['kind']!r}. {suggestion(kind, kinds)}")
+        return {**data, "kind": kind}
+
+    return Annotated[
+        functools.reduce(operator.or_, specs), Field(discriminator="kind"), BeforeValidator(known_kind)
+    ]
+
+
+def form_of(value: Any) -> str:
+    """Tells the forms of a key apart by their shape, so that a fault is reported for one form alone."""
+    if isinstance(value, Mapping | Spec):
+        return "<mapping>"
+    return "<list>" if isinstance(value, list | tuple) else "<scalar>"
+
+
+class Span(Spec):
+    """`num` values from the first to the last, evenly spaced on a log or a linear scale."""
+
+    log: tuple[Positive, Positive] | None = None
+    linear: tuple[Number, Number] | None = None
+    num: Annotated[Count, Field(le=MAX_GRID)]
+
+    @model_validator(mode="after")
+    def _one_scale(self) -> Self:
+        self.one_of("log", "linear")
+        return self
+
+    def values(self) -> Array:
+        if self.log:
+            return np.geomspace(*self.log, self.num)
+        assert self.linear
+        return np.linspace(*self.linear, self.num)
+
+
+GridValue = float | tuple[float, ...] | Span
+
+
+def grid_values(grid: GridValue, whole: bool = False) -> Array:
+    """A grid's values in order. A generated grid is rounded if `whole`, and loses its repeats."""
+    values = grid.values() if isinstance(grid, Span) else np.atleast_1d(np.asarray(grid, dtype=float))
+    if whole:
+        values = np.rint(values).astype(np.int64)
+    return np.array(list(dict.fromkeys(values.tolist())), dtype=values.dtype)
+
+
+def _valid_grid(grid: GridValue, whole: bool) -> GridValue:
+    values = grid_values(grid)
+    if not 1 <= len(values) <= MAX_GRID:
+        raise ValueError(f"has {len(values)} values. Give between 1 and {MAX_GRID:,}.")
+    if isinstance(grid, tuple) and len(values) < len(grid):
+        repeated = next(value for value in grid if grid.count(value) > 1)
+        raise ValueError(f"lists {repeated:g} twice. Remove one.")
+    if values.min() < 0:
+        raise ValueError(f"has the negative value {values.min():g}. Use values of 0 or more.")
+    if whole and values.max() > 2**53:
+        raise ValueError(f"has the value {values.max():g}, which is too large to count to. Lower it.")
+    if whole and not isinstance(grid, Span) and np.any(values % 1):
+        raise ValueError(f"has the value {values[values % 1 > 0][0]:g}. Use whole numbers.")
+    return grid
+
+
+_AnyGrid = Annotated[
+    Annotated[Number, Tag("<scalar>")]
+    | Annotated[tuple[Number, ...], Tag("<list>")]
+    | Annotated[Span, Tag("<mapping>")],
+    Discriminator(form_of),
+]
+Grid = Annotated[_AnyGrid, AfterValidator(functools.partial(_valid_grid, whole=False))]
+WholeGrid = Annotated[_AnyGrid, AfterValidator(functools.partial(_valid_grid, whole=True))]

@@ -1,0 +1,47 @@
+"""Random streams, each keyed by a seed and a name alone, so that cells and estimators share their draws."""
+
+import math
+import zlib
+from collections.abc import Callable
+
+import numpy as np
+
+from biasvar._schema import Array
+
+# Enough numbers to make seeding free, few enough to make skipping into a chunk cheap.
+CHUNK_NUMBERS = 2**17
+
+Draw = Callable[[np.random.Generator, tuple[int, ...]], Array]
+
+
+def generator(seed: int, name: str, *index: int) -> np.random.Generator:
+    # SFC64 draws normals about a quarter faster than NumPy's default.
+    key = (zlib.crc32(name.encode()), *index)
+    return np.random.Generator(np.random.SFC64(np.random.SeedSequence(seed, spawn_key=key)))
+
+
+def power_of_two_below(limit: float) -> int:
+    return 1 << max(int(limit).bit_length() - 1, 0)
+
+
+class Stream:
+    """One array of a given shape per replicate. A replicate's numbers do not depend on how they are read."""
+
+    def __init__(self, seed: int, name: str, shape: tuple[int, ...], draw: Draw) -> None:
+        self._seed, self._name, self._shape, self._draw = seed, name, shape, draw
+        self._chunk = power_of_two_below(CHUNK_NUMBERS / math.prod(shape))
+        self._position = -1
+        self._generator: np.random.Generator
+
+    def read(self, start: int, stop: int) -> Array:
+        parts = []
+        while start < stop:
+            chunk, offset = divmod(start, self._chunk)
+            if offset == 0 or start != self._position:
+                self._generator = generator(self._seed, self._name, chunk)
+                if offset:
+                    self._draw(self._generator, (offset, *self._shape))
+            count = min(stop - start, self._chunk - offset)
+            parts.append(self._draw(self._generator, (count, *self._shape)))
+            self._position = start = start + count
+        return parts[0] if len(parts) == 1 else np.concatenate(parts)
