@@ -1,0 +1,6 @@
+"""Problems: a design, features, a truth, noise and test inputs. They draw data, and hand theory its facts."""
+
+from biasvar._problems.designs import TableDesign
+from biasvar._problems.problem import Draws, Problem, ProblemSpec, Sampler
+
+__all__ = ["Draws", "Problem", "ProblemSpec", "Sampler", "TableDesign"]

@@ -1,0 +1,171 @@
+"""The `design` section: where the inputs come from."""
+
+import functools
+from pathlib import Path
+from typing import TYPE_CHECKING, Literal, Self
+
+import numpy as np
+from pydantic import model_validator
+
+from biasvar._errors import InputError, SettingError
+from biasvar._problems.correlations import CorrelationSpec
+from biasvar._problems.populations import Box, Normal, Population
+from biasvar._schema import Array, Count, Number, Rows, Spec, Text, by_kind
+from biasvar._tables import Table, read_table
+
+
+class Design(Spec):
+    kind: str
+    sampling: Literal["fixed", "random"] = "fixed"
+    scale: Literal["none", "unit_variance", "unit_length"] = "none"
+
+    @model_validator(mode="after")
+    def _random_is_possible(self) -> Self:
+        if self.sampling == "random" and not isinstance(self, Gaussian | Uniform):
+            raise SettingError("sampling", f"a {self.kind} cannot be redrawn. Use kind: gaussian or uniform.")
+        if self.sampling == "random" and self.scale != "none":
+            raise SettingError("scale", "applies to fixed designs only. Remove it, or use sampling: fixed.")
+        return self
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        """(n, dim), known before anything is drawn."""
+        raise NotImplementedError
+
+    def population(self) -> Population | None:
+        return None
+
+    def inputs(self, seed: int) -> Array:
+        population = self.population()
+        assert population
+        return population.sample(self.shape[0], seed, "inputs")
+
+    def names(self) -> tuple[str, ...]:
+        dim = self.shape[1]
+        return ("x",) if dim == 1 else tuple(f"x{column + 1}" for column in range(dim))
+
+
+class Gaussian(Design):
+    """Rows drawn from a normal distribution with mean 0."""
+
+    kind: Literal["gaussian"]
+    n: Count
+    dim: Count = 1
+    correlation: CorrelationSpec | None = None
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.n, self.dim
+
+    def covariance(self) -> Array:
+        return self.correlation.covariance(self.dim) if self.correlation else np.eye(self.dim)
+
+    def population(self) -> Population:
+        try:
+            return Normal(self.dim, np.linalg.cholesky(self.covariance()) if self.correlation else None)
+        except np.linalg.LinAlgError:
+            raise SettingError(
+                "design.correlation",
+                "is not positive definite. Weaken it, or give exactly collinear columns as kind: matrix.",
+            ) from None
+
+
+class _Interval(Design):
+    n: Count
+    low: Number = 0.0
+    high: Number = 1.0
+
+    @model_validator(mode="after")
+    def _ordered(self) -> Self:
+        if self.low >= self.high:
+            raise SettingError(
+                "low", f"{self.low:g} is not below high, {self.high:g}. Lower it, or raise high."
+            )
+        return self
+
+    def population(self) -> Population:
+        return Box(self.shape[1], self.low, self.high)
+
+
+class Uniform(_Interval):
+    """Independent inputs, uniform between low and high."""
+
+    kind: Literal["uniform"]
+    dim: Count = 1
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.n, self.dim
+
+
+class EvenGrid(_Interval):
+    """One input, evenly spaced from low to high."""
+
+    kind: Literal["grid"]
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.n, 1
+
+    def inputs(self, seed: int) -> Array:
+        return np.linspace(self.low, self.high, self.n)[:, None]
+
+
+class Matrix(Design):
+    """Inputs written out row by row."""
+
+    kind: Literal["matrix"]
+    rows: Rows
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len(self.rows), len(self.rows[0])
+
+    def inputs(self, seed: int) -> Array:
+        return np.array(self.rows)
+
+
+class TableDesign(Design):
+    """The numeric columns of a CSV, TSV or xlsx file."""
+
+    kind: Literal["table"]
+    path: Path
+    response: Text | None = None
+    columns: tuple[Text, ...] | None = None
+    sheet: int | str | None = None
+    missing: Literal["error", "drop"] = "error"
+    decimal: Literal[".", ","] | None = None
+
+    def table(self) -> Table:
+        try:
+            status = self.path.stat()
+            return _read(self.model_copy(update={"scale": "none"}), status.st_mtime_ns, status.st_size)
+        except OSError as error:
+            problem = f"cannot read {self.path}: {error.strerror}. Paths are relative to the config file."
+            raise SettingError("design.path", problem) from None
+        except InputError as error:
+            raise SettingError("design", str(error)) from None
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        n, dim = self.table().inputs.shape
+        return n, dim
+
+    def inputs(self, seed: int) -> Array:
+        return self.table().inputs
+
+    def names(self) -> tuple[str, ...]:
+        return self.table().names
+
+
+@functools.lru_cache(maxsize=4)
+def _read(design: TableDesign, *file_state: int) -> Table:
+    """Read once for all the cells of a sweep, and again if the file has changed."""
+    options = design.model_dump(include={"response", "columns", "sheet", "missing", "decimal"})
+    return read_table(design.path, **options)
+
+
+if TYPE_CHECKING:
+    DesignSpec = Design
+else:
+    DesignSpec = by_kind(Gaussian, Uniform, EvenGrid, Matrix, TableDesign)

@@ -1,0 +1,104 @@
+"""Distributions of the inputs: how to draw from them, and weighted points that stand for them."""
+
+import functools
+import math
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+from numpy.polynomial import hermite_e, legendre
+
+from biasvar._schema import Array
+from biasvar._streams import Draw, generator
+
+MAX_QUADRATURE_POINTS = 20_000
+STAND_IN_POINTS = 1024
+
+
+@dataclass(frozen=True)
+class Population:
+    """Inputs as an affine map of independent raw draws."""
+
+    dim: int
+    draw: ClassVar[Draw]
+    raw_mean: ClassVar[float]
+    raw_sd: ClassVar[float]
+
+    def inputs(self, raw: Array) -> Array:
+        raise NotImplementedError
+
+    @staticmethod
+    def rule(nodes: int) -> tuple[Array, Array]:
+        """Gaussian quadrature for one raw draw."""
+        raise NotImplementedError
+
+    @classmethod
+    def fine_rule(cls, degree: int) -> tuple[Array, Array]:
+        """A rule for a single input, dense enough for functions that are not polynomials."""
+        return cls.rule(max(256, degree + 1))
+
+    def sample(self, count: int, seed: int, name: str) -> Array:
+        # A stream per column, so that designs of any n and dim share their top left corner.
+        columns = [type(self).draw(generator(seed, name, column), (count,)) for column in range(self.dim)]
+        return self.inputs(np.stack(columns, axis=-1))
+
+    def points(self, degree: int, seed: int) -> tuple[Array, Array]:
+        """Points and weights that average the square of a polynomial of this degree exactly, if few do."""
+        raw, weights = _raw_points(type(self), self.dim, degree, seed)
+        return self.inputs(raw), weights
+
+
+@functools.lru_cache(maxsize=4)
+def _raw_points(kind: type[Population], dim: int, degree: int, seed: int) -> tuple[Array, Array]:
+    nodes = max(degree + 1, int((2 * STAND_IN_POINTS) ** (1 / dim)))
+    if dim == 1:
+        points, weights = kind.fine_rule(degree)
+        return points[:, None], weights / weights.sum()
+    if (dim <= 3 or degree > 1) and nodes**dim <= MAX_QUADRATURE_POINTS:
+        points, weights = kind.rule(nodes)
+        index = np.indices((nodes,) * dim).reshape(dim, -1).T
+        return points[index], (weights / weights.sum())[index].prod(axis=1)
+    # Mirrored and whitened draws have the population's first two moments, so linear fits are averaged exactly.
+    count = max(STAND_IN_POINTS // 2, 2 * dim)
+    half = kind.draw(generator(seed, "population"), (count, dim)) - kind.raw_mean
+    half = np.linalg.solve(np.linalg.cholesky(half.T @ half / count), half.T).T * kind.raw_sd
+    return kind.raw_mean + np.concatenate([half, -half]), np.full(2 * count, 0.5 / count)
+
+
+@dataclass(frozen=True)
+class Normal(Population):
+    cholesky: Array | None  # None for independent inputs
+    draw: ClassVar[Draw] = staticmethod(lambda source, shape: source.standard_normal(shape))
+    raw_mean = 0.0
+    raw_sd = 1.0
+
+    def inputs(self, raw: Array) -> Array:
+        return raw if self.cholesky is None else raw @ self.cholesky.T
+
+    @staticmethod
+    def rule(nodes: int) -> tuple[Array, Array]:
+        return hermite_e.hermegauss(nodes)
+
+    @classmethod
+    def fine_rule(cls, degree: int) -> tuple[Array, Array]:
+        # The trapezoid rule is exact to rounding here, and unlike Hermite's it is dense where the mass is.
+        reach = math.ceil(20 * (8 + math.sqrt(2 * degree)))
+        points = np.arange(-reach, reach + 1) / 20
+        return points, np.exp(-(points**2) / 2)
+
+
+@dataclass(frozen=True)
+class Box(Population):
+    low: float
+    high: float
+    draw: ClassVar[Draw] = staticmethod(lambda source, shape: source.random(shape))
+    raw_mean = 0.5
+    raw_sd = math.sqrt(1 / 12)
+
+    def inputs(self, raw: Array) -> Array:
+        return self.low + (self.high - self.low) * raw
+
+    @staticmethod
+    def rule(nodes: int) -> tuple[Array, Array]:
+        points, weights = legendre.leggauss(nodes)
+        return (points + 1) / 2, weights
