@@ -1,0 +1,21 @@
+"""Estimators: one immutable spec per file, each fitting a batch of responses along its whole path.
+
+This package shares no solver, factorisation or unit conversion with `biasvar.theory`, on purpose: a check of
+code against itself cannot fail. Do not merge the two.
+"""
+
+from typing import TYPE_CHECKING
+
+from biasvar._estimators.base import Estimator, Fits, Fitter, Setting
+from biasvar._estimators.batch import Batch, Designs
+from biasvar._estimators.external import External
+from biasvar._estimators.ols import OLS
+from biasvar._estimators.table import BUILT_IN
+from biasvar._schema import by_kind
+
+if TYPE_CHECKING:
+    EstimatorSpec = Estimator
+else:
+    EstimatorSpec = by_kind(*BUILT_IN, External)
+
+__all__ = ["OLS", "Batch", "Designs", "Estimator", "EstimatorSpec", "External", "Fits", "Fitter", "Setting"]

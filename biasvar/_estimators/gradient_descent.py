@@ -1,0 +1,117 @@
+"""Gradient descent on the ridge loss, really iterated."""
+
+from dataclasses import dataclass
+from typing import Annotated, Literal, Self
+
+import numpy as np
+from pydantic import Field, model_validator
+
+from biasvar._claims import DescentClaim
+from biasvar._errors import SettingError
+from biasvar._estimators.base import Fits, Fitter, LinearEstimator, Setting, filtered_fits, intercepts
+from biasvar._estimators.batch import Batch
+from biasvar._estimators.penalties import shrinkage
+from biasvar._schema import Array, Number, Positive, WholeGrid, grid_values
+
+MAX_STEPS = 10_000_000
+
+
+class GradientDescent(LinearEstimator):
+    """θ ← θ − γ(Φᵀ(Φθ − y)/σ² + λθ), which converges for γ < 2/(λ + s²ₘₐₓ/σ²)."""
+
+    kind: Literal["gradient_descent"]
+    steps: WholeGrid
+    step_size: Positive | None = None
+    step_fraction: Positive | None = None
+    lam: Annotated[Number, Field(ge=0)] | None = Field(None, alias="lambda")
+    alpha: Annotated[Number, Field(ge=0)] | None = None
+    start: tuple[Number, ...] | None = None
+
+    @model_validator(mode="after")
+    def _alternatives(self) -> Self:
+        self.one_of("step_size", "step_fraction", required=False)
+        self.one_of("lambda", "alpha", required=False)
+        if grid_values(self.steps).max() > MAX_STEPS:
+            raise SettingError("steps", f"exceeds {MAX_STEPS:,}. Use fewer, or kind: gradient_flow.")
+        return self
+
+    def prepare(self, setting: Setting) -> Fitter:
+        intercept, steps = self.frees_intercept(setting), grid_values(self.steps, whole=True)
+        start = np.zeros(setting.p) if self.start is None else np.array(self.start)
+        if len(start) != setting.p:
+            raise SettingError("start", f"has {len(start)} entries, but p is {setting.p}. Give {setting.p}.")
+        if intercept and setting.designs.constant:
+            start[setting.designs.constant.column] = 0
+        lam = self.lam or (self.alpha or 0.0) / setting.sigma**2
+        descent = _Descent(
+            steps, self.step_size, self.step_fraction or 0.5, lam, setting.sigma, start, intercept
+        )
+        safe = float(descent.safe_step(setting.designs.spectrum(intercept).s)[0])
+        step = self.step_size or descent.fraction * safe
+        warnings = []
+        if step >= safe:
+            warnings.append(
+                f"the step size {step:.6g} is not below the safe threshold {safe:.6g}; it cannot converge"
+            )
+        elif setting.random and self.step_size and step >= safe / (1 + np.sqrt(setting.p / setting.n)) ** 2:
+            warnings.append(
+                f"the step size {step:.6g} may pass a drawn design's safe threshold, at most {safe:.6g}"
+            )
+        return Fitter(
+            fit=descent.fit,
+            intercept=intercept,
+            path={"steps": steps},
+            claim=DescentClaim(
+                intercept=intercept,
+                normal_equations=True,
+                steps=steps,
+                step_size=self.step_size,
+                step_fraction=descent.fraction,
+                unit="alpha" if self.lam is None else "lambda",
+                penalty=self.lam or self.alpha or 0.0,
+                start=start,
+            ),
+            operations=float(steps.max()) * setting.p * (setting.p + 30),
+            constants={} if setting.random else {"step_size": step, "safe_step_size": safe},
+            warnings=tuple(warnings),
+        )
+
+
+@dataclass(frozen=True)
+class _Descent:
+    steps: Array
+    size: float | None
+    fraction: float
+    lam: float
+    sigma: float
+    start: Array
+    intercept: bool
+
+    def safe_step(self, s: Array) -> Array:
+        curvature = self.lam + (s[:, 0] / self.sigma) ** 2
+        return 2 / np.where(curvature > 0, curvature, 1)
+
+    def fit(self, batch: Batch) -> Fits:
+        data = batch.project(self.intercept)
+        spectrum, p = data.spectrum, len(self.start)
+        phi = batch.designs.phi - spectrum.centre[:, None]
+        if self.intercept and batch.designs.constant:
+            phi[..., batch.designs.constant.column] = 0
+        y = batch.y - data.level[..., None]
+        step = np.reshape(self.size or self.fraction * self.safe_step(spectrum.s), (-1, 1, 1))
+        # One step is θ ← θ·update + push.
+        update = np.eye(p) - step * (phi.mT @ phi / self.sigma**2 + self.lam * np.eye(p))
+        push = step / self.sigma**2 * (y @ phi)
+        current, done = np.broadcast_to(self.start, push.shape), 0
+        theta, rss = np.empty((*y.shape[:2], len(self.steps), p)), np.empty((*y.shape[:2], len(self.steps)))
+        for point in np.argsort(self.steps):
+            for _ in range(self.steps[point] - done):
+                current = current @ update
+                current += push
+            theta[:, :, point], done = current, self.steps[point]
+            missed = data.scores - (current @ spectrum.w) * spectrum.s[:, None]
+            rss[:, :, point] = data.rss + np.vecdot(missed, missed)
+        alpha = np.full((1, 1, 1), self.lam * self.sigma**2)
+        gap = theta - filtered_fits(data, *shrinkage(spectrum.s[:, None, None], alpha)).theta
+        level = intercepts(data.level, spectrum.centre, theta)
+        return Fits(theta, level, rss, metrics={"ridge_distance2": np.vecdot(gap, gap)})

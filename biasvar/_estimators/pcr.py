@@ -1,0 +1,29 @@
+"""Principal components regression."""
+
+from typing import Literal
+
+import numpy as np
+
+from biasvar._claims import ComponentsClaim
+from biasvar._errors import SettingError
+from biasvar._estimators.base import Fitter, LinearEstimator, Setting, spectral_fitter
+from biasvar._schema import Array, WholeGrid, grid_values
+
+
+class PrincipalComponents(LinearEstimator):
+    """Least squares on the leading singular directions of Φ."""
+
+    kind: Literal["pcr"]
+    components: WholeGrid
+
+    def prepare(self, setting: Setting) -> Fitter:
+        counts = grid_values(self.components, whole=True)
+        if counts.max() > setting.p:
+            raise SettingError("components", f"reaches {counts.max()}, but p is {setting.p}. Stay within it.")
+
+        def leading(s: Array) -> tuple[Array, Array]:
+            kept = ((np.arange(s.shape[-1]) < counts[:, None]) & (s[:, None] > 0)).astype(float)
+            return kept, 1 - kept
+
+        claim = ComponentsClaim(intercept=self.frees_intercept(setting), components=counts)
+        return spectral_fitter(leading, claim, {"components": counts})

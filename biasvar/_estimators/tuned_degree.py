@@ -1,0 +1,60 @@
+"""Least squares at the polynomial degree that validates best."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from biasvar._errors import SettingError
+from biasvar._estimators.base import Candidates, Choice, Fits, Fitter, Setting, filtered_fits
+from biasvar._estimators.batch import Batch
+from biasvar._estimators.criteria import held_out
+from biasvar._estimators.validation import Splits, Validating
+from biasvar._schema import Array, WholeGrid, grid_values
+
+
+class TunedDegree(Validating):
+    """The degree with the least validation error, refitted on all rows. Higher coefficients are 0."""
+
+    kind: Literal["tuned_degree"]
+    degree: WholeGrid
+    by: Literal["holdout", "kfold"] = "kfold"
+
+    def prepare(self, setting: Setting) -> Fitter:
+        intercept, degrees = self.frees_intercept(setting), np.sort(grid_values(self.degree, whole=True))
+        if setting.degrees is None or max(setting.degrees) < degrees[-1]:
+            raise SettingError(
+                "degree",
+                "picks from the columns of polynomial features, which must reach the highest candidate. "
+                f"Set features: {{kind: polynomial, degree: {degrees[-1]}}}.",
+            )
+        widths = np.searchsorted(setting.degrees, degrees, side="right")
+        return Fitter(
+            fit=_Selection(degrees, widths, intercept, self.splits(setting)).fit,
+            intercept=intercept,
+            candidates=Candidates("degree", degrees, searched=True),
+            operations=float(setting.n * setting.p * len(degrees) * 5),
+        )
+
+
+@dataclass(frozen=True)
+class _Selection:
+    degrees: Array
+    widths: Array  # the number of columns for each degree
+    intercept: bool
+    splits: Splits
+
+    def fit(self, batch: Batch) -> Fits:
+        rows, shape = np.arange(batch.y.shape[-1]), (*batch.y.shape[:2], 1)
+        models = [batch.part(rows, width) for width in self.widths]
+        errors = [held_out(model, np.zeros((1, 1)), self.intercept, self.splits) for model in models]
+        criterion = np.concatenate(errors, axis=-1)
+        index = criterion.argmin(axis=-1)
+        theta, level, rss = np.zeros((*shape, batch.designs.phi.shape[-1])), np.zeros(shape), np.zeros(shape)
+        for candidate, (model, width) in enumerate(zip(models, self.widths, strict=True)):
+            fits = filtered_fits(model.project(self.intercept), np.ones(1), np.zeros(1))
+            chosen = index == candidate
+            theta[chosen, :, :width], level[chosen], rss[chosen] = (
+                values[chosen] for values in (fits.theta, fits.intercept, fits.rss)
+            )
+        return Fits(theta, level, rss, choice=Choice(self.degrees[index], index, criterion))

@@ -1,0 +1,115 @@
+"""Ridge with its penalty chosen from each replicate's own data."""
+
+from dataclasses import dataclass, replace
+from typing import Literal, Self
+
+import numpy as np
+from pydantic import model_validator
+
+from biasvar._claims import PenaltyUnit, RidgeClaim
+from biasvar._errors import SettingError
+from biasvar._estimators import criteria
+from biasvar._estimators.base import Candidates, Choice, Fits, Fitter, Setting, filtered_fits
+from biasvar._estimators.batch import Batch
+from biasvar._estimators.penalties import CANDIDATE_DEPTH, as_alpha, check_df, shrinkage, spanning_alphas
+from biasvar._estimators.plug_in import RULES, plug_in_alpha
+from biasvar._estimators.validation import Splits, Validating
+from biasvar._schema import Array, Grid, grid_values
+
+_CRITERIA = {"loo": criteria.leave_one_out, "gcv": criteria.generalised, "evidence": criteria.evidence}
+
+
+class TunedRidge(Validating):
+    """Ridge at the α that a rule picks from y, with no use of the true σ."""
+
+    kind: Literal["tuned_ridge"]
+    by: Literal[
+        "loo",
+        "gcv",
+        "kfold",
+        "holdout",
+        "evidence",
+        "hk",
+        "hkb",
+        "lw",
+        "kibria_am",
+        "kibria_gm",
+        "kibria_median",
+    ]
+    alpha: Grid | None = None
+    df: Grid | None = None
+
+    @model_validator(mode="after")
+    def _candidates_are_searched(self) -> Self:
+        if (unit := self.one_of("alpha", "df", required=False)) and self.by in RULES:
+            raise SettingError(unit, f"{self.by} is a formula and searches no grid. Remove {unit}.")
+        return self
+
+    def prepare(self, setting: Setting) -> Fitter:
+        intercept = self.frees_intercept(setting)
+        rank, n = len(setting.singular_values(intercept)), setting.n
+        unit: PenaltyUnit = "alpha" if self.df is None else "df"
+        grid = self.alpha if self.df is None else self.df
+        values = (
+            spanning_alphas(setting, intercept, depth=CANDIDATE_DEPTH)
+            if grid is None
+            else np.sort(grid_values(grid))
+        )
+        if unit == "df":
+            check_df(values, setting, intercept)
+            values = values[::-1]
+        if rank == 0:
+            raise SettingError("by", "there is no coefficient to penalise. Add inputs that vary.")
+        saturated = rank + intercept >= n
+        if saturated and self.by in RULES:
+            raise SettingError(
+                "by",
+                f"{self.by} needs the residual variance σ̂², but {n} rows leave none after {rank + intercept} "
+                "coefficients. Use more rows, or by: loo, gcv or evidence.",
+            )
+        unpenalised = values[0] == (rank if unit == "df" else 0)
+        if unpenalised and saturated and self.by in _CRITERIA:
+            raise SettingError(unit, f"{self.by} is undefined for a fit that interpolates. Leave out α = 0.")
+        tuning = _Tuning(self.by, unit, values, intercept, self.splits(setting))
+        # A grid in df stands for other α on each drawn design; its choices are counted by position.
+        alphas = tuning.alphas(setting.designs.spectrum(intercept).s)[0]
+        claim = RidgeClaim(intercept=intercept, unit=unit, values=values)
+        return Fitter(
+            fit=tuning.fit,
+            intercept=intercept,
+            candidates=Candidates("alpha", alphas, self.by not in RULES, claim),
+            operations=float(n * setting.p * (len(values) if self.by in ("loo", "kfold", "holdout") else 1)),
+        )
+
+
+@dataclass(frozen=True)
+class _Tuning:
+    rule: str
+    unit: PenaltyUnit
+    values: Array  # in order of rising α
+    intercept: bool
+    splits: Splits
+
+    def alphas(self, s: Array) -> Array:
+        return as_alpha(self.unit, self.values, s, sigma=np.nan)
+
+    def fit(self, batch: Batch) -> Fits:
+        data, choice = batch.project(self.intercept), self._choose(batch)
+        fits = filtered_fits(data, *shrinkage(data.spectrum.s[:, None, None], choice.value[..., None]))
+        return replace(fits, choice=choice)
+
+    def _choose(self, batch: Batch) -> Choice:
+        data = batch.project(self.intercept)
+        if self.rule in RULES:
+            alpha = plug_in_alpha(self.rule, data, self.intercept)
+            return Choice(alpha, np.searchsorted(np.sqrt(self.values[1:] * self.values[:-1]), alpha))
+        alphas = self.alphas(data.spectrum.s)
+        if self.splits:
+            criterion = criteria.held_out(batch, alphas, self.intercept, self.splits)
+        else:
+            criterion = _CRITERIA[self.rule](data, alphas, self.intercept)
+        # Without a penalty, a row with leverage 1 has no leave-one-out error: that candidate cannot win.
+        criterion[np.isnan(criterion)] = np.inf
+        index = criterion.argmin(axis=-1)
+        chosen = np.take_along_axis(np.broadcast_to(alphas, (len(index), alphas.shape[-1])), index, axis=-1)
+        return Choice(chosen, index, criterion)
