@@ -1,0 +1,13 @@
+"""Exact bias and variance of ridge regression on a fixed design, for plain arrays.
+
+The model is y = Φθ₀ + ε with Cov ε = σ²I, and ridge is θ̂ = (σ²λI + G)⁻¹Φᵀy with G = ΦᵀΦ. At λ = 0 it is
+least squares, of minimum norm where the rank is short. Each `lam` may be a number or an array, whose shape
+then leads the answer's.
+
+This package shares no solver, factorisation or unit conversion with the estimators, on purpose: a check of
+code against itself cannot fail. Do not merge the two.
+"""
+
+from biasvar.theory._ridge import bias, covariance, lambda_bound, lambda_threshold
+
+__all__ = ["bias", "covariance", "lambda_bound", "lambda_threshold"]

@@ -1,0 +1,75 @@
+"""Theory's own singular value decomposition, with what it knows about each design's rounding."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.linalg import lapack
+
+from biasvar._claims import Constant
+from biasvar._schema import Array
+
+ORDINARY_CONDITION = 1e5
+# A singular value of the unit-length columns counts as zero below this, and is borderline within a factor 10.
+ZERO = 1e-13
+TINY = 1e-60  # a shorter column counts as zero
+
+
+@dataclass(frozen=True)
+class Directions:
+    """Φ − centre = u·diag(s)·wᵀ for each design, with zeros past its rank."""
+
+    u: Array  # (designs, n, r)
+    s: Array  # (designs, r)
+    w: Array  # (designs, p, r)
+    centre: Array  # (designs, p)
+    slopes: Array  # (p,): False for a constant that the intercept replaces
+    norms: Array  # (designs, p): of the uncentred columns
+    condition: Array  # (designs,): the largest of s and the norms, over the smallest s
+    borderline: Array  # (designs,): whether rounding could change the rank
+
+    @property
+    def full_rank(self) -> Array:
+        return np.count_nonzero(self.s, axis=-1) == self.slopes.sum()
+
+
+def directions(phi: Array, intercept: bool = False, constant: Constant | None = None) -> Directions:
+    count, n, p = phi.shape
+    slopes = np.arange(p) != (constant.column if intercept and constant else -1)
+    norms = np.sqrt(np.einsum("dnp,dnp->dp", phi, phi)) * slopes
+    centre = phi.mean(axis=1) * slopes if intercept else np.zeros((count, p))
+    columns = (phi - centre[:, None] if intercept else phi)[..., slopes]
+    r = min(n - intercept, columns.shape[-1])
+    u, s, w = np.zeros((count, n, max(r, 1))), np.zeros((count, max(r, 1))), np.zeros((count, p, max(r, 1)))
+    condition, borderline = np.full(count, np.inf), np.zeros(count, dtype=bool)
+    if r:
+        right, values, left = np.linalg.svd(columns.mT, full_matrices=False)
+        u, s, w[:, slopes] = left[:, :r].mT.copy(), values[:, :r], right[..., :r]
+        np.divide(np.maximum(s[:, 0], norms.max(axis=-1)), s[:, -1], out=condition, where=s[:, -1] > TINY)
+        for index in np.flatnonzero(condition > ORDINARY_CONDITION):
+            u[index], s[index], w[index, slopes], borderline[index] = _careful(
+                columns[index], norms[index, slopes], r
+            )
+    return Directions(u, s, w, centre, slopes, norms, condition, borderline)
+
+
+def _careful(columns: Array, norms: Array, r: int) -> tuple[Array, Array, Array, bool]:
+    n, p = columns.shape
+    norms = np.where(norms > TINY, norms, 1)
+    left, values, right = np.linalg.svd(columns / norms, full_matrices=False)
+    relative = values[:r] / (ZERO * max(values[0], 1))
+    rank = np.count_nonzero(relative > 1)
+    u, s, w = np.zeros((n, r)), np.zeros(r), np.zeros((p, r))
+    if rank == p:
+        u, s, w = jacobi_svd(columns)
+    elif rank:
+        w[:, :rank], s[:rank], turn = jacobi_svd(right[:rank].T * values[:rank] * norms[:, None])
+        u[:, :rank] = left[:, :rank] @ turn
+    return u, s, w, bool(np.any((relative > 0.1) & (relative < 10)))
+
+
+def jacobi_svd(tall: Array) -> tuple[Array, Array, Array]:
+    """u, s and w, with every singular value accurate however the rows and columns are scaled."""
+    values, left, right, work, _, info = lapack.dgejsv(tall, joba=2, jobu=0, jobv=0, jobr=0, jobt=0, jobp=0)
+    if info:
+        raise np.linalg.LinAlgError(f"the Jacobi SVD did not converge (LAPACK code {info})")
+    return left, values * (work[0] / work[1]), right

@@ -1,0 +1,201 @@
+"""The exact law of an affine estimator on given designs.
+
+With ξ = uᵀε, the estimate β = [intercept, θ] is mean + basis·(gains∘ξ). A free intercept is one more mode.
+Arrays lead with (designs, responses, path); the second axis is 1 unless the noise's law differs by response.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from biasvar._claims import Claim, Conditions, Facts
+from biasvar._schema import Array
+from biasvar.theory._directions import Directions, directions
+from biasvar.theory._modes import modes_of
+from biasvar.theory._noise import projected_covariance, total_variance
+
+
+def prediction_root(facts: Facts) -> Array:
+    """A triangle T such that the prediction loss is ‖T·[β − reference, 1]‖²."""
+    test = facts.test
+    missed = np.zeros(len(test.truth)) if facts.theta is not None else -test.truth
+    columns = np.column_stack([np.ones(len(missed)), test.phi, missed])
+    columns *= np.sqrt(test.weights)[:, None]
+    return np.linalg.qr(columns, mode="r")
+
+
+class Theory:
+    """The laws of any claims on the same designs, which it decomposes once."""
+
+    def __init__(self, facts: Facts, given: Conditions, root: Array) -> None:
+        self.facts, self.given, self.root = facts, given, root
+        self._directions: dict[bool, Directions] = {}
+
+    def directions(self, intercept: bool) -> Directions:
+        if intercept not in self._directions:
+            self._directions[intercept] = directions(self.given.phi, intercept, self.facts.constant)
+        return self._directions[intercept]
+
+
+@dataclass(frozen=True)
+class QuadraticForm:
+    """A loss as its mean + (zᵀ·quadratic·z − tr quadratic) + linear·z, for standard normal z."""
+
+    quadratic: Array
+    linear: Array
+
+    def __sub__(self, other: "QuadraticForm") -> "QuadraticForm":
+        return QuadraticForm(self.quadratic - other.quadratic, self.linear - other.linear)
+
+    def variance(self) -> Array:
+        flat = self.quadratic.reshape(*self.quadratic.shape[:-2], -1)
+        return 2 * np.vecdot(flat, flat) + np.vecdot(self.linear, self.linear)
+
+
+class Law:
+    def __init__(self, theory: Theory, claim: Claim) -> None:
+        self.facts, self.given, self.claim = theory.facts, theory.given, claim
+        self.root = theory.root
+        self.design = theory.directions(claim.intercept)
+        self.modes = modes = modes_of(claim, self.design, self.facts.sigma)
+        self.reference = self.facts.reference(claim.intercept)
+        self.spans_all = self.design.full_rank | modes.unique
+        self._add_intercept()
+        self.gains = self.kept / np.where(self.s > 0, self.s, 1)[:, None]
+        self.noise = projected_covariance(self.facts, self.given, self.u)
+
+        # The truth splits into what the modes can express, what they cannot see, and what is outside the model.
+        self.inside = self.dual @ self.reference
+        unseen = (
+            self.reference[1:] - _apply(modes.basis, modes.dual @ self.reference[1:])
+        ) * ~self.spans_all[:, None]
+        unseen = self._with_intercept(unseen[:, None])
+        self.outside = np.zeros_like(self.given.mean) if self.facts.theta is not None else self.given.mean
+        if not claim.intercept:
+            unseen[..., 0], self.outside = self.reference[0], self.outside + self.reference[0]
+        self.outside_scores = _apply(self.u.mT, self.outside)
+        self.offset = (
+            np.zeros((1, 1, self.facts.p + 1)) if modes.offset is None else self._with_intercept(modes.offset)
+        )
+        pulled = self.gains * self.outside_scores[:, None]
+        # Each is computed directly: one from the other would cancel, at a small or at a large penalty.
+        self.mean = (self.kept * self.inside[:, None] + pulled) @ self.basis.mT + self.offset
+        self.bias = (pulled - self.lost * self.inside[:, None]) @ self.basis.mT - unseen + self.offset
+
+    def _with_intercept(self, slopes: Array) -> Array:
+        """Vectors of slopes (designs, any, p), led by the intercept that keeps the fit's mean unchanged."""
+        return np.concatenate([-(slopes @ self.design.centre[..., None]), slopes], axis=-1)
+
+    def _add_intercept(self) -> None:
+        modes, n = self.modes, self.facts.n
+        self.u, self.s, self.kept, self.lost = modes.u, modes.s, modes.kept, modes.lost
+        self.basis, self.dual = self._with_intercept(modes.basis.mT).mT, _lead(modes.dual, 0)
+        if self.claim.intercept:
+            self.u, self.s = _lead(self.u, n**-0.5), _lead(self.s, n**0.5)
+            self.kept, self.lost, self.basis = _lead(self.kept, 1), _lead(self.lost, 0), _lead(self.basis, 0)
+            self.basis[:, 0, 0] = 1
+            self.dual = np.concatenate([_lead(self.design.centre, 1)[:, None], self.dual], axis=1)
+
+    @cached_property
+    def mode_variances(self) -> Array:
+        """Var ξ, of shape (designs, responses, 1, r)."""
+        if self.noise is None:
+            return np.where(self.s > 0, self.facts.sigma**2, 0)[:, None, None]
+        return np.diagonal(self.noise, axis1=-2, axis2=-1)[:, :, None]
+
+    @cached_property
+    def noise_root(self) -> Array:
+        """A Cholesky factor of Cov ξ. The jitter lets it exist where some noise is exactly zero."""
+        assert self.noise is not None
+        jitter = 1e-14 * self.mode_variances.max(axis=-1, keepdims=True) + 1e-300
+        return np.linalg.cholesky(self.noise + jitter * np.eye(self.s.shape[-1]))
+
+    @cached_property
+    def spaces(self) -> dict[str, tuple[Array, Array]]:
+        """For each loss: the modes as its space sees them, and the bias there."""
+        root = self.root[:, :-1]
+        return {
+            "mse": (self.basis[:, 1:], self.bias[..., 1:]),
+            "pred_error": (root @ self.basis, self.bias @ root.T + self.root[:, -1]),
+        }
+
+    def spread(self, seen: Array, gains: Array | None = None) -> Array:
+        """The total variance of seen·(gains∘ξ)."""
+        gains = self.gains if gains is None else gains
+        if self.noise is None:
+            return self.facts.sigma**2 * (gains**2 @ (seen**2).sum(axis=1)[..., None]).mT
+        return np.vecdot(gains[:, None] @ ((seen.mT @ seen)[:, None] * self.noise), gains[:, None])
+
+    def pointwise_variance(self, rows: Array) -> Array:
+        """Var(row·β) on a fixed design, as (path, rows)."""
+        seen = rows @ self.basis
+        if self.noise is None:
+            return self.facts.sigma**2 * self.gains[0] ** 2 @ seen[0].T ** 2
+        roots = (self.times_noise_root(seen, slice(point, point + 1)) for point in range(self.gains.shape[1]))
+        return np.array([np.vecdot(root, root).ravel() for root in roots])
+
+    @cached_property
+    def metrics(self) -> dict[str, Array]:
+        values = {}
+        for loss, prefix in (("mse", ""), ("pred_error", "pred_")):
+            seen, bias = self.spaces[loss]
+            values[f"{prefix}variance"] = self.spread(seen)
+            values[f"{prefix}bias2"] = np.vecdot(bias, bias)[:, None]
+            values[loss] = values[f"{prefix}variance"] + values[f"{prefix}bias2"]
+        values["norm2"] = np.vecdot(self.mean[..., 1:], self.mean[..., 1:])[:, None] + values["variance"]
+        values["train_error"] = self._rss() / self.facts.n
+        if self.modes.limit is not None:
+            values["ridge_distance2"] = self._distance_from_limit(self.modes.limit)
+        shape = values["mse"].shape
+        return {name: np.broadcast_to(value, shape) for name, value in values.items()}
+
+    def _rss(self) -> Array:
+        signal = (self.s * self.inside + self.outside_scores)[:, None]
+        missed = self.lost * signal - self.s[:, None] * (self.offset @ self.dual.mT)
+        beyond = self.outside - _apply(self.u, self.outside_scores)
+        left = total_variance(self.facts, self.given)[:, None, None] - self.mode_variances.sum(axis=-1)
+        saturated = np.count_nonzero(self.s, axis=-1) == self.facts.n
+        left = np.where(saturated[:, None, None], 0, left + np.vecdot(beyond, beyond)[:, None, None])
+        return (
+            left
+            + np.vecdot(missed, missed)[:, None]
+            + np.vecdot(self.lost[:, None] ** 2, self.mode_variances)
+        )
+
+    def _distance_from_limit(self, limit: Array) -> Array:
+        first = int(self.claim.intercept)
+        s = np.where(self.s > 0, self.s, 1)[:, None]
+        gains = np.zeros_like(self.gains)
+        gains[..., first:] = (self.modes.kept - limit) / s[..., first:]
+        signal = (self.s * self.inside + self.outside_scores)[:, None]
+        gap = ((gains * signal) @ self.basis.mT + self.offset)[..., 1:]
+        return np.vecdot(gap, gap)[:, None] + self.spread(self.basis[:, 1:], gains)
+
+    def times_noise_root(self, seen: Array, points: slice = slice(None)) -> Array:
+        """A with seen·(gains∘ξ) = A·z for standard normal z: (designs, responses, path, rows, r)."""
+        scaled = (seen[:, None] * self.gains[:, points, None])[:, None]
+        return self.facts.sigma * scaled if self.noise is None else scaled @ self.noise_root[:, :, None]
+
+    @cached_property
+    def _inner_products(self) -> dict[str, tuple[Array, Array]]:
+        return {loss: (seen.mT @ seen, bias @ seen) for loss, (seen, bias) in self.spaces.items()}
+
+    def form(self, loss: str, points: slice) -> QuadraticForm:
+        (inner, pull), gains = self._inner_products[loss], self.gains[:, points]
+        gains = gains * self.facts.sigma if self.noise is None else gains
+        quadratic = gains[..., None] * gains[..., None, :]
+        quadratic *= inner[:, None]
+        quadratic, linear = quadratic[:, None], (2 * gains * pull[:, points])[:, None]
+        if self.noise is None:
+            return QuadraticForm(quadratic, linear)
+        root = self.noise_root[:, :, None]
+        return QuadraticForm(root.mT @ quadratic @ root, linear @ self.noise_root)
+
+
+def _apply(matrices: Array, vectors: Array) -> Array:
+    return (matrices @ vectors[..., None])[..., 0]
+
+
+def _lead(values: Array, first: float) -> Array:
+    return np.concatenate([np.full((*values.shape[:-1], 1), float(first)), values], axis=-1)

@@ -1,0 +1,115 @@
+"""Each claim's mathematics, as independent modes: θ̂ = basis·diag(kept/s)·uᵀy + offset."""
+
+from dataclasses import dataclass, replace
+from functools import singledispatch
+
+import numpy as np
+
+from biasvar._claims import Claim, ComponentsClaim, DescentClaim, FlowClaim, PenaltyUnit, RidgeClaim
+from biasvar._schema import Array
+from biasvar.theory._directions import Directions
+
+
+@dataclass(frozen=True)
+class Modes:
+    """Φ·basis = u·diag(s), and dual·basis = I. Modes past the rank are zero throughout."""
+
+    u: Array  # (designs, n, r)
+    s: Array  # (designs, r)
+    basis: Array  # (designs, p, r)
+    dual: Array  # (designs, r, p)
+    kept: Array  # (designs, path, r): the filter factors
+    lost: Array  # 1 − kept, without cancellation
+    # (designs, path): the limit of kept/s² at s = 0, which says how far rounding leaks into the null space.
+    leak: Array
+    offset: Array | None = None  # (designs, path, p)
+    fragility: Array | None = None  # (designs, path): how much more than usual the method amplifies rounding
+    unique: bool = False  # whether the modes span every coefficient, whatever the design's rank
+    limit: Array | None = None  # (designs, 1, r): the filter factors that an iteration tends to
+
+
+@singledispatch
+def modes_of(claim: Claim, design: Directions, sigma: float) -> Modes:
+    """A new kind of claim registers its mathematics here."""
+    raise NotImplementedError(type(claim).__name__)
+
+
+def _singular(design: Directions, kept: Array, lost: Array, leak: Array) -> Modes:
+    live = design.s[:, None] > 0
+    kept, lost = np.where(live, kept, 0), np.where(live, lost, 1)
+    return Modes(design.u, design.s, design.w, design.w.mT, kept, lost, np.broadcast_to(leak, kept.shape[:2]))
+
+
+def ridge_alphas(unit: PenaltyUnit, values: Array, s: Array, sigma: float) -> Array:
+    """α for each design and path value."""
+    if unit != "df":
+        return np.broadcast_to(sigma * sigma * values if unit == "lambda" else values, (len(s), len(values)))
+    power = s[:, None] ** 2
+    low, high = np.full((len(s), len(values)), 1e-150), np.full((len(s), len(values)), 1e150)
+    for _ in range(64):
+        middle = np.sqrt(low * high)
+        alpha = middle[..., None]
+        # Σf − df, with the directions that are mostly kept counted as 1 less what they lose.
+        parts = np.where(power > alpha, -alpha, power) / (power + alpha)
+        too_small = (power > alpha).sum(axis=-1) - values + parts.sum(axis=-1) > 0
+        low, high = np.where(too_small, middle, low), np.where(too_small, high, middle)
+    return np.select([values >= np.count_nonzero(s, axis=-1)[:, None], values == 0], [0, np.inf], high)
+
+
+@modes_of.register
+def _ridge(claim: RidgeClaim, design: Directions, sigma: float) -> Modes:
+    """f = 1/(1 + α/s²)."""
+    alpha = ridge_alphas(claim.unit, claim.values, design.s, sigma)
+    with np.errstate(all="ignore"):
+        ratio = alpha[..., None] / design.s[:, None] ** 2
+        return _singular(design, 1 / (1 + ratio), 1 / (1 + 1 / ratio), 1 / alpha)
+
+
+@modes_of.register
+def _flow(claim: FlowClaim, design: Directions, sigma: float) -> Modes:
+    """f = 1 − exp(−time·s²)."""
+    rate = np.multiply.outer(claim.times, design.s**2).swapaxes(0, 1)
+    return _singular(design, -np.expm1(-rate), np.exp(-rate), claim.times)
+
+
+@modes_of.register
+def _components(claim: ComponentsClaim, design: Directions, sigma: float) -> Modes:
+    """f = 1 for the leading directions. Where singular values tie at the cut, those are not determined."""
+    counts = np.minimum(claim.components, design.s.shape[-1])
+    kept = (np.arange(1, design.s.shape[-1] + 1) <= counts[:, None]).astype(float)
+    edges = np.pad(design.s, ((0, 0), (1, 1)), constant_values=((0, 0), (np.inf, 0)))
+    last, following = edges[:, counts], edges[:, counts + 1]
+    with np.errstate(all="ignore"):
+        fragility = np.where(following > 0, 1 / np.maximum(1 - following / last, 1e-16), 1)
+    return replace(_singular(design, kept, 1 - kept, np.where(following > 0, 0, np.inf)), fragility=fragility)
+
+
+@modes_of.register
+def _descent(claim: DescentClaim, design: Directions, sigma: float) -> Modes:
+    """Each step multiplies a direction's distance from ridge by 1 − γ(s² + α)/σ²."""
+    alpha = ridge_alphas(claim.unit, np.array([claim.penalty]), design.s, sigma)
+    curvature = np.pad(design.s**2, ((0, 0), (0, 1))) + alpha  # the last entry stands for the null space
+    steps = claim.steps[:, None]
+    with np.errstate(all="ignore"):
+        safe = 2 / np.where(curvature[:, :1] > 0, curvature[:, :1], sigma**2)
+        rate = claim.step_size / sigma**2 if claim.step_size else claim.step_fraction * safe
+        shrink = (rate * curvature)[:, None]
+        # Through logarithms, slow directions keep the digits that 1 − shrink would lose.
+        exponent = steps * np.log1p(-shrink)
+        remaining = np.where(shrink < 0.5, np.exp(exponent), (1 - shrink) ** steps)
+        covered = np.where(shrink < 0.5, -np.expm1(exponent), 1 - remaining)
+        limit = np.where(design.s > 0, design.s**2 / curvature[:, :-1], 0)[:, None]
+        kept = limit * covered[..., :-1]
+        lost = (alpha / curvature[:, :-1])[:, None] + limit * remaining[..., :-1]
+        inside = claim.start @ design.w
+        outside = (claim.start - (design.w @ inside[..., None])[..., 0]) * ~design.full_rank[:, None]
+        offset = (remaining[..., :-1] * inside[:, None]) @ design.w.mT + remaining[..., -1:] * outside[
+            :, None
+        ]
+        # Each step's rounding lingers for as long as the slowest direction takes to settle.
+        settling = np.minimum(steps, 1 / np.maximum(1 - np.abs(1 - shrink), 0))
+        fragility = 1 + np.where(
+            design.full_rank[:, None], settling[..., :-1].max(axis=-1), settling.max(axis=-1)
+        )
+    modes = _singular(design, kept, lost, rate * claim.steps)
+    return replace(modes, offset=offset, fragility=fragility, limit=limit)

@@ -1,0 +1,36 @@
+"""The noise's covariance, seen from orthonormal directions of the response."""
+
+import math
+
+import numpy as np
+from scipy.linalg import solve_banded
+
+from biasvar._claims import Conditions, Facts
+from biasvar._schema import Array
+
+
+def projected_covariance(facts: Facts, given: Conditions, u: Array) -> Array | None:
+    """uᵀΩu of shape (designs, responses or 1, r, r), or None where Ω = σ²I."""
+    if facts.white_noise and given.mixing is None:
+        return None
+    root = facts.sigma * (u if given.scale is None else u * given.scale[..., None])
+    if rho := facts.noise_rho:
+        # AR(1) noise e solves (I − ρ·lag)e = innovations, so u meets them through the transposed system.
+        n = facts.n
+        bands = np.array([np.full(n, -rho), np.ones(n)])
+        solved = solve_banded((0, 1), bands, root.swapaxes(0, 1).reshape(n, -1), check_finite=False)
+        solved[1:] *= math.sqrt(1 - rho**2)
+        root = solved.reshape(n, len(u), -1).swapaxes(0, 1)
+    if given.mixing is None:
+        return (root.mT @ root)[:, None]
+    products = np.empty((*given.mixing.shape[:2], u.shape[-1], u.shape[-1]))
+    for response in range(given.mixing.shape[1]):
+        mixed = root * given.mixing[:, response, :, None]
+        products[:, response] = mixed.mT @ mixed
+    return products
+
+
+def total_variance(facts: Facts, given: Conditions) -> Array:
+    """tr Ω for each design, averaged over the mixing."""
+    squares = np.full(len(given.phi), facts.n) if given.scale is None else np.sum(given.scale**2, axis=-1)
+    return facts.sigma**2 * squares

@@ -1,0 +1,112 @@
+"""Closed forms and limits for random designs, where the fixed-design formulas may not simply be averaged."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from biasvar._claims import Claim, Facts, GaussianRows, RidgeClaim
+from biasvar._schema import Array
+
+
+@dataclass(frozen=True)
+class LeastSquares:
+    """Least squares on Gaussian rows. Fields are None where no closed form is known."""
+
+    finite_mean: bool
+    finite_variance: bool  # of the loss
+    metrics: dict[str, float]
+    bias: Array | None = None
+    covariance: Array | None = None
+
+
+def _regression(facts: Facts, rows: GaussianRows) -> tuple[Array, float]:
+    """The best coefficients on the features, and the variance that they leave, the noise included."""
+    p, covariance, theta = facts.p, rows.covariance, rows.theta
+    carried = np.linalg.solve(covariance[:p, :p], covariance[:p, p:] @ theta[p:])
+    left_out = theta[p:] @ (covariance[p:, p:] @ theta[p:] - covariance[p:, :p] @ carried)
+    return theta[:p] + carried, facts.sigma**2 + float(left_out)
+
+
+def _isotropic_variance(facts: Facts, rows: GaussianRows) -> float | None:
+    block = rows.covariance[: facts.p, : facts.p]
+    return float(block[0, 0]) if np.array_equal(block, block[0, 0] * np.eye(facts.p)) else None
+
+
+def _applies(facts: Facts, intercept: bool) -> GaussianRows | None:
+    rows = facts.gaussian_rows
+    return rows if rows and facts.white_noise and (intercept or not rows.intercept) else None
+
+
+def least_squares(facts: Facts, intercept: bool, root: Array) -> LeastSquares | None:
+    """V = uΣ⁻¹/(m − p − 1) for m = n − intercept rows; for p > m, Belkin, Hsu and Xu's minimum-norm risk."""
+    if (gaussian := facts.gaussian_rows) is None:
+        return None
+    p, m = facts.p, facts.n - intercept
+    if m == 0:
+        return None
+    finite_mean, finite_variance = abs(m - p) > 1, abs(m - p) > 3
+    losses = ["variance", "mse", "pred_variance", "pred_error", "norm2"]
+    infinite = {} if finite_mean else dict.fromkeys(losses, np.inf)
+    scale = _isotropic_variance(facts, gaussian)
+    if _applies(facts, intercept) is None or (p > m and scale is None):
+        return LeastSquares(finite_mean, finite_variance, infinite)
+    best, noise = _regression(facts, gaussian)
+    mean = best * min(m / p, 1)
+    error = np.r_[0, mean] - facts.reference(intercept)
+    error[0] += gaussian.intercept
+    predicted = root[:, :-1] @ error + root[:, -1]
+    values = {"train_error": noise * max(m - p, 0) / facts.n}
+    if m != p:  # at m = p the estimate itself has no mean
+        values |= {"bias2": float(error[1:] @ error[1:]), "pred_bias2": float(predicted @ predicted)}
+    if not finite_mean:
+        return LeastSquares(False, False, values | infinite, error[1:] if m != p else None)
+    if p < m:
+        covariance = noise * np.linalg.inv(gaussian.covariance[:p, :p]) / (m - p - 1)
+    else:
+        assert scale
+        # For a uniformly random projection P of rank m, E[Pθθᵀ P] = (m/p − p·c)θθᵀ + c‖θ‖²I.
+        c = m * (p - m) / (p * (p - 1) * (p + 2))
+        level = c * (best @ best) + noise / scale * m / (p * (p - m - 1))
+        covariance = (m / p - p * c - (m / p) ** 2) * np.outer(best, best) + level * np.eye(p)
+    miss = np.trace(gaussian.covariance[:p, :p] @ (covariance + np.outer(mean - best, mean - best)))
+    slopes = root[:, 1:-1]
+    values["variance"] = float(np.trace(covariance))
+    values["pred_variance"] = float(
+        np.sum(slopes @ covariance * slopes) + intercept * (noise + miss) / facts.n
+    )
+    values["mse"] = values["bias2"] + values["variance"]
+    values["pred_error"] = values["pred_bias2"] + values["pred_variance"]
+    values["norm2"] = float(mean @ mean) + values["variance"]
+    return LeastSquares(True, finite_variance, values, error[1:], covariance)
+
+
+def isotropic_limit(facts: Facts, claim: Claim, root: Array) -> dict[str, Array]:
+    """Ridge's risk as n and p grow together (Dobriban and Wager 2018), where the features are isotropic."""
+    rows = _applies(facts, claim.intercept)
+    if rows is None or not isinstance(claim, RidgeClaim) or claim.unit == "df":
+        return {}
+    if (scale := _isotropic_variance(facts, rows)) is None:
+        return {}
+    best, noise = _regression(facts, rows)
+    g = facts.p / facts.n
+    a = claim.values * (facts.sigma**2 if claim.unit == "lambda" else 1) / (facts.n * scale)
+    with np.errstate(all="ignore"):
+        # Ridge acts like the penalty k on the population, where k − a = g·k/(1 + k).
+        b = 1 - g - a
+        radical = np.sqrt(b**2 + 4 * a)
+        k = np.where(b > 0, 2 * a / (radical + b), (radical - b) / 2)
+        lost, crowding = k / (1 + k), g / (1 + k) ** 2
+        bias2 = lost**2 * (best @ best)
+        variance = (bias2 + noise / scale) * crowding / (1 - crowding)
+    errors = np.pad(np.outer(1 - lost, best), ((0, 0), (1, 0))) - facts.reference(claim.intercept)
+    errors[:, 0] += rows.intercept
+    predicted = errors @ root[:, :-1].T + root[:, -1]
+    values = {"bias2": np.vecdot(errors[:, 1:], errors[:, 1:]), "variance": variance}
+    values |= {
+        "pred_bias2": np.vecdot(predicted, predicted),
+        "pred_variance": variance * np.sum(root[:, 1:-1] ** 2) / facts.p,
+    }
+    return values | {
+        "mse": values["bias2"] + variance,
+        "pred_error": values["pred_bias2"] + values["pred_variance"],
+    }

@@ -1,0 +1,167 @@
+"""How far a correct solver may stray from a law in double precision, and estimates standardised by that law.
+
+The bounds are first-order backward-error bounds: each column of Φ, and y, are perturbed by a few rounding
+units. They may be generous, since the verdicts' stated resolution includes them.
+"""
+
+from functools import cached_property
+
+import numpy as np
+
+from biasvar._schema import Array
+from biasvar.theory._directions import ORDINARY_CONDITION, ZERO
+from biasvar.theory._law import Law
+
+UNIT = 8 * np.finfo(float).eps
+# Below this condition number a solver may go through ΦᵀΦ.
+GRAM_CONDITION = 200.0
+# A mode is resolved while rounding stays below this share of its standard deviation.
+RESOLVED = 0.01
+NEGLIGIBLE_SHARE = 1e-6
+
+
+class Rounding:
+    """Arrays are (designs, path, …), or (designs, responses, path, …) where they depend on the noise's law."""
+
+    def __init__(self, law: Law) -> None:
+        self.law, design, n = law, law.design, law.facts.n
+        self._sd = np.abs(law.gains)[:, None] * np.sqrt(law.mode_variances)
+        self._size = np.abs(law.mean) + 4 * np.sqrt(self._sd.max(axis=1) ** 2 @ (law.basis**2).mT)
+        self._length = np.linalg.norm(self._size[..., 1:], axis=-1)
+
+        # An ordinary SVD errs relative to the whole matrix, a careful one relative to each column.
+        ordinary = (design.condition < 2 * ORDINARY_CONDITION)[:, None]
+        largest = np.maximum(design.s[:, :1], design.norms.max(axis=-1, keepdims=True))
+        norms = np.column_stack([np.full(len(largest), np.sqrt(n)), design.norms])
+        reach = np.where(ordinary, largest * np.linalg.norm(law.basis[:, 1:], axis=1), 0)
+        reach = np.maximum(reach, (norms[:, None] @ np.abs(law.basis))[:, 0])
+        noise = np.sqrt(n * law.mode_variances.max(axis=(1, 3)))
+        self._magnitude = (
+            np.linalg.norm(law.given.mean, axis=-1, keepdims=True)
+            + 2 * noise
+            + np.vecdot(self._size + np.abs(law.reference), norms[:, None])
+            + np.where(ordinary, largest * self._length, 0)
+        )
+        squared = law.claim.normal_equations | (design.condition < GRAM_CONDITION)[:, None]
+        rss = np.abs(law.metrics["train_error"]).max(axis=1) * n
+        self._pull = np.where(squared, self._magnitude, np.sqrt(rss) + 2 * noise)
+        self._unit = UNIT * (
+            np.ones_like(self._length) if law.modes.fragility is None else law.modes.fragility
+        )
+
+        s = np.where(law.s > 0, law.s, 1)[:, None]
+        solving = np.abs(law.gains) * (
+            reach[:, None] / s * self._pull[..., None] + self._magnitude[..., None]
+        )
+        mixing = (
+            np.where(ordinary, self._length, 0)[..., None]
+            * np.linalg.norm(law.dual[..., 1:], axis=-1)[:, None]
+        )
+        storing = self._size @ np.abs(law.dual).mT + mixing
+        self.tolerance = UNIT * solving + self._unit[..., None] * storing
+
+    @cached_property
+    def _null_space(self) -> tuple[Array, Array]:
+        """How far an estimate may leave the modes' span, and whether the span itself is in doubt."""
+        law, design, modes = self.law, self.law.design, self.law.modes
+        short = ~law.spans_all[:, None]
+        share = np.sqrt(np.maximum(1 - (design.w**2).sum(axis=-1), 0))
+        reach = np.vecdot(share, design.norms)[:, None]
+        reach = np.where(
+            design.condition[:, None] < 2 * ORDINARY_CONDITION, np.maximum(reach, design.s[:, :1]), reach
+        )
+        turn = UNIT * reach / np.where(modes.s > 0, modes.s, np.inf)
+        weights = (
+            np.abs(law.mean[..., 1:] @ modes.dual.mT) + 4 * self._sd.max(axis=1)[..., -modes.s.shape[-1] :]
+        )
+        # What a solver may take for a singular value where theory sees none.
+        phantom = reach * np.where(design.borderline[:, None], 10 * ZERO, UNIT)
+        leak = np.where(np.isinf(modes.leak), 0, modes.leak) * phantom * self._magnitude
+        tolerance = self._unit * self._length + np.vecdot(weights, turn[:, None]) + leak
+        unsure_rank = design.borderline[:, None] & (modes.leak * phantom**2 > NEGLIGIBLE_SHARE)
+        unsure_span = short & (np.abs(modes.kept) * turn[:, None] > RESOLVED**2).any(axis=-1)
+        return np.where(short, tolerance, 0), unsure_rank | unsure_span
+
+    @property
+    def doubtful(self) -> Array:
+        """Where double precision cannot say what the law is."""
+        fragile = self._unit > RESOLVED**2
+        return self._null_space[1] | fragile | ~(self.law.metrics["mse"].max(axis=1) < 1e140)
+
+    @cached_property
+    def _whitening(self) -> tuple[Array, Array, Array | None]:
+        """Which modes are resolved, the rounding in their standard deviations, and the decorrelating matrix."""
+        law = self.law
+        slack = self.tolerance[:, None] / self._sd
+        usable = slack <= RESOLVED
+        if law.noise is None:
+            return usable, np.where(usable, slack, 0), None
+        # Each decorrelated mode draws on those before it, so they must all be usable.
+        pivots = np.diagonal(law.noise_root, axis1=-2, axis2=-1)[:, :, None] ** 2
+        usable = np.logical_and.accumulate(
+            usable & (pivots > 1e-8 * law.mode_variances.max(axis=-1, keepdims=True)), -1
+        )
+        inverse = np.tril(np.linalg.inv(law.noise_root)).mT
+        slack = np.where(usable, slack * np.sqrt(law.mode_variances), 0) @ np.abs(inverse)
+        resolved = usable & (slack <= RESOLVED)
+        return resolved, np.where(resolved, slack, 0), inverse
+
+    @property
+    def resolved(self) -> Array:
+        return self._whitening[0]
+
+    @property
+    def slack(self) -> Array:
+        return self._whitening[1]
+
+    @cached_property
+    def unresolved(self) -> Array:
+        """Where modes that rounding hides carry a noticeable share of the variance."""
+        law, hidden = self.law, False
+        for weights in ((law.basis[:, 1:] ** 2).sum(axis=1), law.s**2):
+            variances = self._sd**2 * weights[:, None, None]
+            hidden = hidden | (
+                np.vecdot(variances, ~self.resolved) > NEGLIGIBLE_SHARE * variances.sum(axis=-1)
+            )
+        return np.asarray(hidden)
+
+    def standardise(self, deviations: Array, points: slice = slice(None)) -> tuple[Array, Array]:
+        """Deviations from the mean (designs, responses, path, p + 1) as standard normals, 0 where unresolved.
+
+        Also returns how far each lies where the law has no variance to speak of, in units of its tolerance.
+        """
+        law, (resolved, _, inverse) = self.law, self._whitening
+        resolved, sd, shape = resolved[:, :, points], self._sd[:, :, points], deviations.shape
+        flat = deviations.reshape(shape[0], -1, shape[-1])
+        modal = (flat @ law.dual.mT).reshape(*shape[:-1], -1)
+        stray = np.zeros(shape[:-1])
+        if not resolved.all():
+            allowed = self.tolerance[:, None, points] + 10 * sd + 1e-300
+            stray = np.where(resolved, 0, np.abs(modal) / allowed).max(axis=-1)
+        if not law.spans_all.all():
+            beyond = (flat - modal.reshape(*flat.shape[:2], -1) @ law.basis.mT)[..., 1:]
+            allowed = np.where(law.spans_all[:, None], np.inf, self._null_space[0] + 1e-300)[:, None, points]
+            stray = np.maximum(stray, np.linalg.norm(beyond, axis=-1).reshape(shape[:-1]) / allowed)
+        if not law.claim.intercept:
+            stray = np.maximum(stray, np.abs(deviations[..., 0]) / (UNIT * self._magnitude[:, None, points]))
+        # Pointing each mode along the truth makes a wrong shrinkage add up over designs, not cancel.
+        sign = np.where(law.s * law.inside + law.outside_scores < 0, -1.0, 1.0)[:, None, None]
+        gains = law.gains[:, None, points]
+        scores = modal * np.where(gains != 0, 1 / gains, 0)
+        white = scores / law.facts.sigma if inverse is None else scores @ inverse
+        return np.where(resolved, white * sign, 0), stray
+
+    def of_loss(self, loss: str) -> Array:
+        """The rounding error allowed in one replicate's loss."""
+        law = self.law
+        seen, _ = law.spaces[loss]
+        scales = (
+            np.linalg.norm(law.root, axis=0) if loss == "pred_error" else np.r_[0, np.ones(law.facts.p), 0]
+        )
+        direct = (self._size + np.abs(law.reference)) @ scales[:-1] + scales[-1]
+        error = (
+            UNIT * direct
+            + np.vecdot(self.tolerance, np.linalg.norm(seen, axis=1)[:, None])
+            + self._null_space[0] * np.linalg.norm(scales[1:-1])
+        )[:, None]
+        return error * (2 * np.sqrt(law.metrics[loss]) + error)
