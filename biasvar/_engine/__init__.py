@@ -1,0 +1,1 @@
+"""The simulation: blocks of replicates, the moments that they return, and the workers that run them."""
