@@ -1,0 +1,59 @@
+"""Monte Carlo studies of bias and variance, checked against exact theory."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from biasvar._errors import BiasvarWarning, InputError, RunError
+from biasvar._version import __version__
+
+if TYPE_CHECKING:
+    from biasvar import plots, testing, theory
+    from biasvar._assess import assess
+    from biasvar._config import Experiment
+    from biasvar._reading.tables import summary, verdicts
+    from biasvar._report import report
+    from biasvar._storage.netcdf import load
+    from biasvar._study.drawing import draw
+    from biasvar._study.running import run
+
+__all__ = [
+    "BiasvarWarning",
+    "Experiment",
+    "InputError",
+    "RunError",
+    "__version__",
+    "assess",
+    "draw",
+    "load",
+    "plots",
+    "report",
+    "run",
+    "summary",
+    "testing",
+    "theory",
+    "verdicts",
+]
+
+# Loaded on first use, so that `biasvar --help` and worker processes start quickly.
+_HOMES = {
+    "Experiment": "_config",
+    "assess": "_assess",
+    "draw": "_study.drawing",
+    "load": "_storage.netcdf",
+    "report": "_report",
+    "run": "_study.running",
+    "summary": "_reading.tables",
+    "verdicts": "_reading.tables",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name in _HOMES:
+        return getattr(importlib.import_module(f"biasvar.{_HOMES[name]}"), name)
+    if name in __all__:
+        return importlib.import_module(f"biasvar.{name}")
+    raise AttributeError(f"module 'biasvar' has no attribute '{name}'")
+
+
+def __dir__() -> list[str]:
+    return __all__

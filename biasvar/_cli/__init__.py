@@ -1,0 +1,125 @@
+"""The `biasvar` command. This module imports nothing heavy, so that `--help` answers at once."""
+
+import argparse
+import io
+import os
+import signal
+import sys
+import traceback
+from collections.abc import Sequence
+
+from biasvar._errors import InputError, RunError
+from biasvar._names import FIGURES, FORMATS
+from biasvar._version import __version__
+
+BAD_INPUT, UNFINISHED, INTERRUPTED = 2, 3, 130
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="biasvar",
+        description="Monte Carlo studies of bias and variance, checked against exact theory.",
+        epilog="Exit status: 0 no check failed, 1 a check failed, 2 bad input, 3 could not finish, 130 interrupted.",
+        allow_abbrev=False,
+    )
+    parser.add_argument("--version", action="version", version=f"biasvar {__version__}")
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+
+    def command(name: str, text: str) -> argparse.ArgumentParser:
+        return commands.add_parser(name, help=text, description=text, allow_abbrev=False)
+
+    run = command("run", "simulate, check, save and draw")
+    run.add_argument("config", metavar="CONFIG", help="a YAML file")
+    run.add_argument(
+        "--set", action="append", default=[], metavar="KEY=VALUE", help="set a dotted key; null removes it"
+    )
+    run.add_argument("--no-figures", action="store_true", help="draw nothing")
+    run.add_argument("--scheduler", metavar="ADDRESS", help="run on this Dask cluster")
+    run.add_argument(
+        "--allow-import",
+        action="append",
+        default=[],
+        metavar="MODULE",
+        help="let the config name its classes",
+    )
+    run.add_argument(
+        "--dry-run", action="store_true", help="print the cells, and the time and memory expected"
+    )
+
+    check = command("check", "print a stored result's verdicts")
+    plot = command("plot", "draw figures from a stored result")
+    plot.add_argument(
+        "--figure",
+        action="append",
+        choices=FIGURES,
+        metavar="NAME",
+        help=f"{', '.join(FIGURES)}; by default all that suit",
+    )
+    plot.add_argument("--format", choices=FORMATS, default="png")
+    report = command("report", "write an HTML report, and LaTeX and Markdown tables")
+    for reader in (check, plot, report):
+        reader.add_argument("folder", metavar="DIR", help="a folder that `biasvar run` wrote")
+
+    assess = command("assess", "say what ridge would do for a table of data")
+    assess.add_argument("table", metavar="TABLE", help="a CSV, TSV or xlsx file")
+    assess.add_argument("--response", required=True, metavar="NAME", help="the column to predict")
+    assess.add_argument(
+        "--columns", nargs="+", metavar="NAME", help="the predictors; by default every other numeric column"
+    )
+    assess.add_argument("--sheet", help="a workbook's sheet, by name or position")
+    assess.add_argument(
+        "--missing", choices=("error", "drop"), default="error", help="what to do with incomplete rows"
+    )
+    assess.add_argument(
+        "--decimal", choices=(".", ","), metavar="MARK", help="the decimal mark, where it is ambiguous"
+    )
+
+    for writer in (run, assess):
+        writer.add_argument("-o", "--output", metavar="DIR", help="by default results/<the file's stem>")
+        writer.add_argument("-j", "--jobs", type=int, metavar="N", help="workers; by default every core")
+        writer.add_argument(
+            "--overwrite", action="store_true", help="replace another experiment's result in DIR"
+        )
+        writer.add_argument("--quiet", action="store_true", help="print only warnings and errors")
+    for judge in (run, check):
+        judge.add_argument(
+            "--strict", action="store_true", help="also exit 1 on inconclusive, or if nothing was checked"
+        )
+
+    init = command("init", "print a commented config")
+    init.add_argument("example", nargs="?", default="ridge", metavar="EXAMPLE")
+    init.add_argument("--list", action="store_true", help="name the examples")
+    command("schema", "print the config's JSON Schema")
+    return parser
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):  # a redirected config must be UTF-8 on every system
+            stream.reconfigure(encoding="utf-8", errors="replace")
+    arguments = _parser().parse_args(argv)
+    previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        from biasvar._cli import commands
+
+        return commands.dispatch(arguments)
+    except (InputError, RunError) as error:
+        print(f"error: {printable(str(error))}", file=sys.stderr)
+        return BAD_INPUT if isinstance(error, InputError) else UNFINISHED
+    except KeyboardInterrupt:
+        print("interrupted; the same command continues from the checkpoint", file=sys.stderr)
+        return INTERRUPTED
+    except BrokenPipeError:  # the reader, such as `head`, has had enough
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return UNFINISHED
+    except Exception as error:
+        traceback.print_exc()
+        print(f"error: could not finish: {type(error).__name__}: {printable(str(error))}", file=sys.stderr)
+        return UNFINISHED
+    finally:
+        signal.signal(signal.SIGTERM, previous)
+
+
+def printable(text: str) -> str:
+    """Users' text without the control characters that would steer a terminal."""
+    return "".join(char if char.isprintable() or char == "\n" else repr(char)[1:-1] for char in text)

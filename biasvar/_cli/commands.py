@@ -1,0 +1,157 @@
+"""What each command does. Heavy libraries are imported by the command that needs them."""
+
+import json
+import sys
+from argparse import Namespace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import biasvar
+from biasvar._cli.console import notices, progress_bar, say
+from biasvar._errors import InputError
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+
+def dispatch(arguments: Namespace) -> int:
+    with notices(getattr(arguments, "quiet", False)):
+        return _COMMANDS[arguments.command](arguments) or 0
+
+
+def _output(arguments: Namespace, source: str) -> Path:
+    return Path(arguments.output or Path("results") / (Path(source).stem.strip(".") or "result"))
+
+
+def _status(result: "xr.DataTree", strict: bool) -> int:
+    from biasvar._reading.findings import Outcome
+
+    verdict = Outcome.of(result).verdict
+    return int(verdict != "pass" if strict else verdict == "fail")
+
+
+def _run(arguments: Namespace) -> int:
+    experiment = biasvar.Experiment.from_file(arguments.config, arguments.set)
+    if arguments.allow_import:  # a module beside the config, or here, needs no installing
+        sys.path += [str(Path(arguments.config).absolute().parent), str(Path.cwd())]
+    if arguments.dry_run:
+        return _dry_run(experiment, arguments)
+    output = _output(arguments, arguments.config)
+    with progress_bar(arguments.quiet) as progress:
+        result = biasvar.run(
+            experiment,
+            output=output,
+            jobs=arguments.jobs,
+            figures=not arguments.no_figures,
+            overwrite=arguments.overwrite,
+            scheduler=arguments.scheduler,
+            allow_import=arguments.allow_import,
+            progress=progress,
+        )
+    if not arguments.quiet:
+        from biasvar._cli.overview import overview
+
+        files = "result.nc, summary.csv, checks.csv" + ("" if arguments.no_figures else ", figures/")
+        say([*overview(result), "", f"Files in {output}: {files}"])
+    return _status(result, arguments.strict)
+
+
+def _dry_run(experiment: "biasvar.Experiment", arguments: Namespace) -> int:
+    from biasvar._study.pilot import forecast
+    from biasvar._study.running import local_workers
+
+    workers = local_workers(arguments.jobs)
+    expected = forecast(experiment, workers, arguments.allow_import)
+    lines = [f"{len(expected.plan.cells):,} cell(s):"]
+    for cell in expected.plan.cells:
+        problem, limit = cell.job.problem, "up to " if cell.settings.precision else ""
+        size = f"n = {problem.n}, p = {problem.p}, {limit}{cell.settings.replicates:,} replicates"
+        lines.append(f"  {cell.name}: {size}" if cell.name else f"  {size}")
+    amount, unit = next(
+        (expected.seconds / size, unit)
+        for size, unit in ((3600, "h"), (60, "min"), (1, "s"))
+        if expected.seconds > 2 * size or size == 1
+    )
+    pilot = f"from a pilot of {expected.pilot_seconds:.2g} s"
+    lines.append(f"Expected time: about {amount:.3g} {unit} on {workers} worker(s), {pilot}")
+    say([*lines, f"Expected memory: about {expected.memory / 1e6:,.0f} MB"])
+    return 0
+
+
+def _check(arguments: Namespace) -> int:
+    from biasvar._cli.overview import verdict_lines
+
+    result = biasvar.load(arguments.folder)
+    table = biasvar.verdicts(result)
+    counts = table.groupby(["estimator", "check", "verdict"], sort=False)["detail"].agg(["size", "first"])
+    rows = [
+        f"  {estimator}, {check}: {size:,} {verdict}" + (f" ({detail})" if verdict == "no theory" else "")
+        for (estimator, check, verdict), size, detail in counts.itertuples()
+    ]
+    say([*verdict_lines(result, shown=20), "Checks:", *rows])
+    return _status(result, arguments.strict)
+
+
+def _folder(arguments: Namespace) -> Path:
+    path = Path(arguments.folder)
+    return path.parent if path.is_file() else path
+
+
+def _plot(arguments: Namespace) -> None:
+    from biasvar.plots._files import save_figures
+
+    result = biasvar.load(arguments.folder)
+    say(map(str, save_figures(result, _folder(arguments) / "figures", arguments.figure, arguments.format)))
+
+
+def _report(arguments: Namespace) -> None:
+    say(map(str, biasvar.report(biasvar.load(arguments.folder), _folder(arguments))))
+
+
+def _assess(arguments: Namespace) -> int:
+    options = {
+        key: getattr(arguments, key)
+        for key in ("response", "columns", "sheet", "missing", "decimal", "jobs", "overwrite")
+    }
+    with progress_bar(arguments.quiet) as progress:
+        assessment = biasvar.assess(
+            arguments.table, output=_output(arguments, arguments.table), progress=progress, **options
+        )
+    if not arguments.quiet:
+        say([str(assessment)])
+    return _status(assessment.result, strict=False)
+
+
+def _init(arguments: Namespace) -> None:
+    package = Path(biasvar.__file__).parent
+    # A wheel carries a copy of the checkout's configs.
+    folder = package / "_examples" if (package / "_examples").is_dir() else package.parent / "configs"
+    examples = {path.stem: path.read_text(encoding="utf-8") for path in sorted(folder.glob("*.yaml"))}
+    if arguments.list:
+        titles = {
+            name: text.partition("\ntitle:")[2].partition("\n")[0].strip(" '\"")
+            for name, text in examples.items()
+        }
+        say(f"{name:22}{title}" for name, title in titles.items())
+    elif (name := arguments.example.removesuffix(".yaml")) in examples:
+        sys.stdout.write(examples[name])
+    else:
+        raise InputError(f"there is no example '{name}'. Choose from: {', '.join(examples)}.")
+
+
+def _schema(arguments: Namespace) -> None:
+    from biasvar._config import Settings
+
+    schema = {"$schema": "https://json-schema.org/draft/2020-12/schema"} | Settings.model_json_schema()
+    print(json.dumps(schema, indent=2, ensure_ascii=False))
+
+
+_COMMANDS = {
+    "run": _run,
+    "check": _check,
+    "plot": _plot,
+    "report": _report,
+    "assess": _assess,
+    "init": _init,
+    "schema": _schema,
+}

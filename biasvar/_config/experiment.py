@@ -1,0 +1,228 @@
+"""An experiment: a config from a file or from Python, expanded into validated cells."""
+
+import functools
+import itertools
+import operator
+import os
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from pydantic import ValidationError
+
+from biasvar._config import yaml_text
+from biasvar._config.messages import first_fault
+from biasvar._config.settings import Settings
+from biasvar._config.sweeps import Factor, Label, factors, with_key
+from biasvar._errors import InputError, SettingError
+from biasvar._estimators.models import describe, is_model
+from biasvar._problems import TableDesign
+from biasvar._schema import UnknownKeyError
+
+Overrides = Mapping[str, Any] | Iterable[str]
+
+
+@dataclass(frozen=True)
+class Cell:
+    labels: dict[str, Label]  # by swept key
+    settings: Settings
+
+
+class Experiment:
+    """A validated config. The keyword arguments are the keys of a YAML file.
+
+    Arrays may stand for lists, a callable for `truth.function`, and any object with `fit` and `predict` for
+    an estimator. Raises `InputError`, naming the key, the cause and the fix.
+    """
+
+    def __init__(self, **config: Any) -> None:
+        self._load(_plain(config), _Origin("", Path.cwd(), {}))
+
+    @classmethod
+    def from_file(cls, path: str | os.PathLike[str], overrides: Overrides = ()) -> "Experiment":
+        """Read a YAML file. `overrides` are as for `replace`."""
+        try:
+            with Path(path).open("rb") as file:
+                data, lines = yaml_text.parse(file.read(yaml_text.MAX_BYTES + 1), str(path))
+        except OSError as error:
+            raise InputError(
+                f"{path}: {error.strerror}. Give a YAML file; `biasvar init` prints one."
+            ) from None
+        if not isinstance(data, dict):
+            raise InputError(
+                f"{path}, line 1: expected keys such as 'design:'. `biasvar init` prints an example."
+            )
+        return cls._build(data, _Origin(str(path), Path(path).absolute().parent, lines), overrides)
+
+    def replace(self, overrides: Overrides) -> "Experiment":
+        """A copy with dotted keys set, from a mapping or from 'KEY=VALUE' texts. None removes a key."""
+        return self._build(self._data, self._origin, overrides)
+
+    def to_dict(self) -> dict[str, Any]:
+        """The config with its defaults filled in. Swept keys show their first level."""
+        sweep = {
+            factor.key: describe(list(factor.levels) if _unnamed(factor) else factor.levels)
+            for factor in self._factors
+        }
+        resolved = self._cells[0].settings.dump()
+        if "seed" in sweep and "problem_seed" not in self._data:
+            del resolved["problem_seed"]
+        for section, _, last in (key.rpartition(".") for key in sweep):
+            if last == "kind":  # the first kind's defaults do not hold for the others
+                written = functools.reduce(
+                    operator.getitem, section.split("."), self._cell_data(self._cells[0].labels)
+                )
+                resolved = with_key(resolved, section, describe(written))
+        return resolved | ({"sweep": sweep} if sweep else {})
+
+    def to_yaml(self) -> str:
+        return yaml_text.to_text(self.to_dict())
+
+    @classmethod
+    def _build(cls, data: dict[str, Any], origin: "_Origin", overrides: Overrides) -> "Experiment":
+        changes = overrides.items() if isinstance(overrides, Mapping) else map(_assignment, overrides)
+        for key, value in changes:
+            origin = _Origin(origin.source, origin.folder, origin.lines, (*origin.overridden, key))
+            try:
+                data = with_key(data, key, _plain(value), remove=value is None)
+            except SettingError as error:
+                raise origin.locate(error) from None
+        experiment = cls.__new__(cls)
+        experiment._load(data, origin)
+        return experiment
+
+    def _load(self, data: dict[str, Any], origin: "_Origin") -> None:
+        self._data, self._origin = data, origin
+        self._factors: list[Factor] = []
+        try:
+            self._factors = factors(data.get("sweep"))
+            self._factors = [
+                factor.rounded() if self._needs_whole(factor) else factor for factor in self._factors
+            ]
+        except SettingError as error:
+            raise origin.locate(error) from None
+        self._cells: list[Cell] = []
+        keys = [factor.key for factor in self._factors]
+        for levels in itertools.product(*(factor.levels for factor in self._factors)):
+            labels = dict(zip(keys, levels, strict=True))
+            try:
+                self._cells.append(Cell(labels, self._settings(labels)))
+            except SettingError as error:
+                raise self._fault(error, labels) from None
+
+    def _fault(self, error: SettingError, labels: Mapping[str, Label]) -> InputError:
+        """The error with its file, line and cell."""
+        cell = ", ".join(f"{key} = {label}" for key, label in labels.items())
+        swept = [key for key in labels if _within(error.key, key) or _within(key, error.key)]
+        problem = f"{error.problem} (In the cell {cell}.)" if cell else error.problem
+        return self._origin.locate(SettingError(error.key, problem), f"sweep.{swept[0]}" if swept else None)
+
+    def _cell_data(self, labels: Mapping[str, Label]) -> dict[str, Any]:
+        data = {key: value for key, value in self._data.items() if key != "sweep"}
+        # Whole sections first, so that a key swept inside a swept section survives.
+        for factor in sorted(self._factors, key=lambda factor: factor.key.count(".")):
+            data = with_key(data, factor.key, factor.levels[labels[factor.key]])
+        if isinstance(estimators := data.get("estimators"), dict):
+            data["estimators"] = {
+                name: {"kind": "sklearn", "class": spec} if is_model(spec) else spec
+                for name, spec in estimators.items()
+            }
+        return data
+
+    def _settings(self, labels: Mapping[str, Label]) -> Settings:
+        data = self._cell_data(labels)
+        while isinstance(found := _validate(data), SettingError):
+            if not (isinstance(found, UnknownKeyError) and self._belongs_to_other_kind(found.key, labels)):
+                raise found
+            data = with_key(data, found.key, None, remove=True)
+        if isinstance(found.design, TableDesign):
+            path = (self._origin.folder / found.design.path.expanduser()).resolve()
+            return found.model_copy(update={"design": found.design.model_copy(update={"path": path})})
+        return found
+
+    def _belongs_to_other_kind(self, key: str, labels: Mapping[str, Label]) -> bool:
+        """Where a kind is swept, its section may hold the keys of every level."""
+        kind = key.rpartition(".")[0] + ".kind"
+        for level in next((factor.levels for factor in self._factors if factor.key == kind), ()):
+            data = self._cell_data({**labels, kind: level})
+            while isinstance(found := _validate(data), UnknownKeyError) and found.key != key:
+                data = with_key(data, found.key, None, remove=True)
+            if not isinstance(found, UnknownKeyError):
+                return True
+        return False
+
+    def _needs_whole(self, factor: Factor) -> bool:
+        if not factor.generated:
+            return False
+        labels = {other.key: next(iter(other.levels)) for other in self._factors}
+        data = self._cell_data(labels)
+        for other in self._factors:  # the others may not be rounded yet
+            if other.generated and other is not factor and labels[other.key] >= 1:  # type: ignore[operator]
+                data = with_key(data, other.key, round(other.levels[labels[other.key]]))
+        found = _validate(with_key(data, factor.key, 1.5))
+        return isinstance(found, SettingError) and found.key == factor.key and "whole number" in found.problem
+
+
+@dataclass(frozen=True)
+class _Origin:
+    source: str
+    folder: Path
+    lines: yaml_text.Lines
+    overridden: tuple[str, ...] = ()
+
+    def locate(self, error: SettingError, at: str | None = None) -> InputError:
+        key = at or error.key
+        if not self.source:
+            return InputError(str(error))
+        if any(_within(key, changed) or _within(changed, key) for changed in self.overridden):
+            return InputError(f"{self.source}, --set: {error}")
+        while key and key not in self.lines:
+            key = key.rpartition(".")[0]
+        return InputError(f"{self.source}, line {self.lines.get(key, 1)}: {error}")
+
+
+def as_experiment(
+    config: "str | os.PathLike[str] | Mapping[str, Any] | Experiment", overrides: Overrides = ()
+) -> Experiment:
+    if isinstance(config, Experiment):
+        return config.replace(overrides) if overrides else config
+    if isinstance(config, Mapping):
+        return Experiment._build(_plain(config), _Origin("", Path.cwd(), {}), overrides)
+    if isinstance(config, str | os.PathLike):
+        return Experiment.from_file(config, overrides)
+    raise InputError(f"expected a path, a mapping or an Experiment, got {type(config).__name__}.")
+
+
+def _within(key: str, section: str) -> bool:
+    return key == section or key.startswith(section + ".")
+
+
+def _unnamed(factor: Factor) -> bool:
+    return all(type(value) in (int, float, str) and label == value for label, value in factor.levels.items())
+
+
+def _validate(data: dict[str, Any]) -> Settings | SettingError:
+    try:
+        return Settings.model_validate(data)
+    except ValidationError as error:
+        return first_fault(error, data)
+
+
+def _assignment(text: str) -> tuple[str, Any]:
+    key, equals, value = text.partition("=")
+    if not equals or not key.strip():
+        raise InputError(f"--set {text}: expected KEY=VALUE, such as noise.sigma=2.")
+    if key.strip().rpartition(".")[2] in ("title", "label") and value[:1] not in "'\"":
+        return key.strip(), value
+    return key.strip(), yaml_text.parse(value.encode(), f"--set {key}")[0]
+
+
+def _plain(value: Any) -> Any:
+    """Python's containers and NumPy's numbers as the lists, mappings and numbers that YAML would give."""
+    if isinstance(value, Mapping):
+        return {str(key): item if key == "params" else _plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple | range):
+        return [_plain(item) for item in value]
+    return np.asarray(value).tolist() if hasattr(value, "__array__") and not is_model(value) else value

@@ -1,0 +1,68 @@
+"""Pydantic's findings, reworded as a key, a cause and a fix."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from pydantic import ValidationError
+
+from biasvar._errors import SettingError
+from biasvar._schema import suggestion
+
+_NUMBER = "expected a number, got {got}. Write one such as 0.5 or 1e-3."
+_WHOLE = "expected a whole number, got {got}. Write one such as 30 or 1e5."
+_MAPPING = "expected a mapping, got {got}. Write keys and values, such as {{key: value}}."
+_LIST = "expected a list, got {got}. Write it in square brackets, with commas."
+_WORDING = {
+    "missing": "is required. Add it; `biasvar init` prints an example.",
+    "finite_number": "is {got}. Use a finite number.",
+    "greater_than": "is {got}. Use a number above {gt:g}.",
+    "greater_than_equal": "is {got}. Use {ge:g} or more.",
+    "less_than": "is {got}. Use a number below {lt:g}.",
+    "less_than_equal": "is {got}. Use {le:g} or less.",
+    "too_short": "has too few entries. Give at least {min_length}.",
+    "too_long": "has too many entries. Give at most {max_length}.",
+    **dict.fromkeys(["float_type", "float_parsing"], _NUMBER),
+    **dict.fromkeys(["int_type", "int_parsing", "int_from_float", "int_parsing_size"], _WHOLE),
+    **dict.fromkeys(["bool_type", "bool_parsing"], "expected true or false, got {got}. Write one of them."),
+    **dict.fromkeys(["dict_type", "model_type", "model_attributes_type"], _MAPPING),
+    **dict.fromkeys(["list_type", "tuple_type"], _LIST),
+    **dict.fromkeys(["string_type", "path_type"], "expected text, got {got}. Put it in quotes."),
+}
+
+
+def first_fault(error: ValidationError, data: Any) -> SettingError:
+    found = error.errors()[0]
+    path, context = _keys(found["loc"], data, found["type"] == "missing"), found.get("ctx", {})
+    cause = context.get("error")
+    if isinstance(cause, SettingError):
+        return type(cause)(".".join([*path, cause.key]), cause.problem)
+    got = "nothing" if found["input"] is None else repr(found["input"])[:60]
+    if cause is not None:
+        problem = str(cause)
+    elif found["type"] == "literal_error":
+        problem = (
+            f"{got} is not known here. {suggestion(found['input'], context['expected'].split(chr(39))[1::2])}"
+        )
+    elif found["type"] == "missing" and isinstance(found["loc"][-1], int):
+        path, problem = path[:-1], "has too few entries. Give two: [first, last]."
+    elif found["type"] in _WORDING:
+        problem = _WORDING[found["type"]].format(got=got, **context)
+    else:
+        problem = f"{found['msg']}, got {got}. `biasvar schema` lists the valid forms."
+    return SettingError(".".join(path), problem)
+
+
+def _keys(location: tuple[Any, ...], data: Any, missing: bool) -> list[str]:
+    """The parts of a location that the user wrote; the others name members of unions."""
+    path, just_entered = [], True
+    for part in location:
+        is_tag = just_entered and isinstance(data, Mapping) and str(data.get("kind")).lower() == part
+        just_entered = False
+        if is_tag:
+            continue
+        if (isinstance(data, Mapping) and part in data) or (
+            isinstance(data, list) and part in range(len(data))
+        ):
+            path.append(str(part))
+            data, just_entered = data[part], True
+    return [*path, str(location[-1])] if missing else path

@@ -1,0 +1,102 @@
+"""Every key of a config."""
+
+import re
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Field, field_validator, model_validator
+
+from biasvar._errors import SettingError
+from biasvar._estimators import OLS, EstimatorSpec
+from biasvar._problems import ProblemSpec
+from biasvar._schema import Count, Number, Positive, Spec, Text, Whole, suggestion
+
+MAX_REPLICATES = 10**12
+MAX_ESTIMATORS = 200
+
+Share = Annotated[Number, Field(gt=0, lt=1)]
+Metric = Literal[
+    "bias2",
+    "variance",
+    "mse",
+    "pred_bias2",
+    "pred_variance",
+    "pred_error",
+    "train_error",
+    "norm2",
+    "mse_diff",
+    "pred_error_diff",
+]
+
+
+class Checks(Spec):
+    """The chance that a whole run of correct code fails, and the discrepancy that a pass must have ruled out."""
+
+    false_alarm: Annotated[Share, Field(ge=1e-100)] = 0.001
+    resolution: Positive = 0.25
+
+
+class Precision(Spec):
+    """A cell stops once every standard error of the metric meets either target."""
+
+    metric: Metric
+    relative: Positive | None = None
+    absolute: Positive | None = None
+
+    @model_validator(mode="after")
+    def _has_target(self) -> Self:
+        if self.relative is None and self.absolute is None:
+            raise ValueError("needs a target. Add relative, absolute or both.")
+        return self
+
+
+class Store(Spec):
+    """How much detail a result holds."""
+
+    covariance: bool | None = None  # by default while p ≤ 100
+    samples: Whole | None = None  # by default up to 1,000, in about 20 MB
+
+
+class Settings(ProblemSpec):
+    """A biasvar experiment."""
+
+    title: Text | None = None
+    replicates: Annotated[Count, Field(ge=2, le=MAX_REPLICATES)] = 10_000
+    estimators: Annotated[dict[str, EstimatorSpec], Field(min_length=1, max_length=MAX_ESTIMATORS)]
+    baseline: Text | None = None
+    sweep: dict[str, Any] | None = None
+    checks: Checks = Checks.model_construct()
+    # Replicates that are standardised by their own theory, where it differs from one to the next.
+    subsample: Annotated[Count, Field(ge=2)] = 2500
+    precision: Precision | None = None
+    store: Store = Store.model_construct()
+
+    @field_validator("estimators", mode="before")
+    @classmethod
+    def _plain_names(cls, estimators: Any) -> Any:
+        for name in estimators if isinstance(estimators, dict) else ():
+            if not re.fullmatch(r"[\w-]{1,100}", name):
+                raise SettingError(
+                    name, "a name has only letters, digits, _ and -. Put free text under label."
+                )
+        return estimators
+
+    @model_validator(mode="after")
+    def _baseline_exists(self) -> Self:
+        if self.baseline is not None and self.baseline not in self.estimators:
+            raise SettingError(
+                "baseline", f"names no estimator. {suggestion(self.baseline, self.estimators)}"
+            )
+        return self
+
+    @property
+    def baseline_name(self) -> str | None:
+        first_ols = (name for name, spec in self.estimators.items() if isinstance(spec, OLS))
+        return self.baseline or next(first_ols, None)
+
+    def dump(self) -> dict[str, Any]:
+        resolved = super().dump()
+        resolved.setdefault("problem_seed", self.seed)
+        order = dict.fromkeys(
+            key for key in ("title", "seed", "problem_seed", "replicates") if key in resolved
+        )
+        return order | resolved

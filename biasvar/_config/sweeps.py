@@ -1,0 +1,96 @@
+"""The `sweep` section, and setting a dotted key."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from pydantic import ValidationError
+
+from biasvar._config.messages import first_fault
+from biasvar._errors import SettingError
+from biasvar._schema import Span, grid_values
+
+MAX_CELLS = 10_000
+_WHOLE_STUDY = ("title", "sweep", "checks", "store", "baseline")
+
+Label = float | str
+
+
+@dataclass(frozen=True)
+class Factor:
+    key: str
+    levels: dict[Label, Any]  # each level's label in results, and its value in the config
+    generated: bool = False
+
+    def rounded(self) -> "Factor":
+        return Factor(self.key, {round(value): round(value) for value in self.levels.values()})
+
+
+def with_key(data: Any, key: str, value: Any, remove: bool = False) -> dict[str, Any]:
+    """A copy of the config with one dotted key set. Untouched parts are shared."""
+
+    def put(node: Any, parts: list[str]) -> Any:
+        head, *rest = parts
+        if isinstance(node, list) and head.isdigit() and int(head) < len(node):
+            index = int(head)
+            return [*node[:index], put(node[index], rest) if rest else value, *node[index + 1 :]]
+        if not head or not (node is None or isinstance(node, Mapping)):
+            raise SettingError(
+                key, f"has no part '{head}' to set. Set the whole of the key above it instead."
+            )
+        changed = dict(node or {})
+        if rest and head == "sweep" and node is data:  # a sweep's own keys are dotted
+            rest = [".".join(rest)]
+        changed[head] = put(changed.get(head), rest) if rest else value
+        if remove and not rest:
+            del changed[head]
+        return changed
+
+    return dict(put(data, key.split(".")))
+
+
+def factors(sweep: Any) -> list[Factor]:
+    if sweep is None:
+        return []
+    if not isinstance(sweep, Mapping):
+        raise SettingError("sweep", "expected a mapping. Write, for example, {design.n: [20, 50]}.")
+    found = [_factor(key, levels) for key, levels in sweep.items()]
+    if (cells := math.prod(len(factor.levels) for factor in found)) > MAX_CELLS:
+        raise SettingError("sweep", f"has {cells:,} cells, and the limit is {MAX_CELLS:,}. Use fewer levels.")
+    return found
+
+
+def _factor(key: str, levels: Any) -> Factor:
+    where = f"sweep.{key}"
+    if key.partition(".")[0] in _WHOLE_STUDY or key == "estimators" or "/" in key:
+        raise SettingError(where, "holds for the whole study and cannot be swept. Remove it from the sweep.")
+    if isinstance(levels, Mapping) and levels.keys() & {"log", "linear", "num"} and not _named(levels):
+        try:
+            values = grid_values(Span.model_validate(levels)).tolist()
+        except ValidationError as error:
+            fault = first_fault(error, levels)
+            raise SettingError(f"{where}.{fault.key}".rstrip("."), fault.problem) from None
+        return Factor(key, dict(zip(values, values, strict=True)), generated=True)
+    if isinstance(levels, Mapping):
+        values, labels = list(levels.values()), list(levels)
+    else:
+        values = levels if isinstance(levels, list) else [levels]
+        if not all(value is None or isinstance(value, str | int | float) for value in values):
+            raise SettingError(
+                where, "has levels that are mappings or lists. Name each: {first: …, second: …}."
+            )
+        numeric = all(type(value) in (int, float) for value in values)
+        labels = (
+            values
+            if numeric
+            else [value if isinstance(value, str) else str(value).lower() for value in values]
+        )
+    if not labels or len(set(labels)) < len(labels):
+        raise SettingError(where, "needs levels that all differ. List each once.")
+    return Factor(key, dict(zip(labels, values, strict=True)))
+
+
+def _named(levels: Mapping[str, Any]) -> bool:
+    """Levels may be called `linear` or `log`; a grid has a `num` or a pair of ends."""
+    return "num" not in levels and not any(isinstance(levels.get(scale), list) for scale in ("log", "linear"))

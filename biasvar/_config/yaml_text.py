@@ -1,0 +1,115 @@
+"""YAML as data: read safely, within limits, and with the line of every key."""
+
+import io
+import re
+import warnings
+from typing import Any
+
+from ruamel.yaml import YAML, MappingNode, Node, ScalarNode, SequenceNode
+from ruamel.yaml.composer import MaxDepthExceededError
+from ruamel.yaml.error import MarkedYAMLError, YAMLError
+from ruamel.yaml.reader import ReaderError
+
+from biasvar._errors import InputError
+
+MAX_BYTES = 1_000_000
+MAX_DEPTH = 30
+MAX_VALUES = 300_000  # with every alias expanded
+
+Lines = dict[str, int]  # by dotted key
+_PLAIN_TAGS = {"str", "int", "float", "bool", "null", "merge", "map", "seq"}
+
+
+def parse(data: bytes, source: str) -> tuple[Any, Lines]:
+    if len(data) > MAX_BYTES:
+        raise InputError(
+            f"{source}: is over {MAX_BYTES:,} bytes. Put large data in a file, as design: {{kind: table}}."
+        )
+    yaml = YAML(typ="safe", pure=True)
+    yaml.max_depth = MAX_DEPTH
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            node = yaml.compose(data)
+            if node is None:
+                return None, {}
+            walk = _Walk(source)
+            walk.visit(node, (), 1)
+            return yaml.constructor.construct_document(node), walk.lines
+    except MaxDepthExceededError:
+        raise InputError(f"{source}: is nested more than {MAX_DEPTH} levels deep. Flatten it.") from None
+    except ReaderError as error:
+        line = data[: error.position].count(b"\n") + 1
+        raise InputError(f"{source}, line {line}: is not plain UTF-8 text. Save the file as UTF-8.") from None
+    except MarkedYAMLError as error:
+        raise InputError(_syntax_message(error, source)) from None
+    except (YAMLError, ValueError) as error:
+        raise (
+            error if isinstance(error, InputError) else InputError(f"{source}: is not valid YAML: {error}")
+        ) from None
+
+
+def _syntax_message(error: MarkedYAMLError, source: str) -> str:
+    problem, start = error.problem or "", error.context_mark
+    fix = "Check the indentation and the brackets, and quote text that has a colon."
+    if "\\t" in problem:
+        fix = "Indent with spaces, not tabs."
+    elif "escape" in problem + (error.context or "") or "hexdecimal" in problem:
+        fix = "Put text with backslashes in single quotes."
+    begun = f" ({error.context}, from line {start.line + 1})" if start else ""
+    return f"{source}, line {error.problem_mark.line + 1}: is not valid YAML: {problem}{begun}. {fix}"
+
+
+class _Walk:
+    def __init__(self, source: str) -> None:
+        self.source, self.values = source, 0
+        self.lines: Lines = {}
+
+    def refuse(self, path: tuple[str, ...], line: int, problem: str) -> InputError:
+        return InputError(f"{self.source}, line {line}: {'.'.join(path[:6]) + ': ' if path else ''}{problem}")
+
+    def visit(self, node: Node, path: tuple[str, ...], line: int) -> None:
+        self.values += 1
+        if self.values > MAX_VALUES or len(path) > MAX_DEPTH:
+            limits = f"{MAX_VALUES:,} values or {MAX_DEPTH} levels"
+            raise self.refuse(
+                path, line, f"with its aliases, the file grows past {limits}. Use fewer aliases."
+            )
+        self.lines[".".join(path)] = line
+        tag = str(node.tag).rpartition(":")[2]
+        if tag in ("timestamp", "value"):  # a date in a title stays text
+            node.tag = "tag:yaml.org,2002:str"
+        elif tag not in _PLAIN_TAGS:
+            raise self.refuse(
+                path, line, f"has the tag {node.tag}, but a config is plain data. Remove the tag."
+            )
+        if isinstance(node, SequenceNode):
+            for index, item in enumerate(node.value):
+                self.visit(item, (*path, str(index)), item.start_mark.line + 1)
+        elif isinstance(node, MappingNode):
+            self._visit_mapping(node, path)
+        elif node.style == '"' and re.search(r"[\x00-\x1f\x85\u2028\u2029]", node.value):
+            problem = "a backslash inside double quotes became a control character. Use single quotes."
+            raise self.refuse(path, line, problem)
+
+    def _visit_mapping(self, node: MappingNode, path: tuple[str, ...]) -> None:
+        seen: Lines = {}
+        for key, value in node.value:
+            line = key.start_mark.line + 1
+            if not isinstance(key, ScalarNode):
+                raise self.refuse(path, line, "a key must be a plain word. Check the brackets.")
+            if key.value in seen:
+                problem = f"is repeated from line {seen[key.value]}. Keep one of them."
+                raise self.refuse((*path, key.value), line, problem)
+            seen[key.value] = line
+            if key.value != "<<":
+                key.tag = "tag:yaml.org,2002:str"
+            self.visit(value, (*path, key.value), line)
+
+
+def to_text(data: Any) -> str:
+    yaml, stream = YAML(typ="safe", pure=True), io.StringIO()
+    yaml.sort_base_mapping_type_on_output = False  # type: ignore[assignment]
+    yaml.representer.ignore_aliases = lambda data: True
+    yaml.dump(data, stream)
+    return stream.getvalue()

@@ -1,0 +1,62 @@
+"""The cells, estimators and paths of a result."""
+
+import itertools
+import json
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from biasvar._schema import Array
+
+Cell = dict[str, Any]  # a level of each swept key
+
+
+def config(result: xr.DataTree) -> dict[str, Any]:
+    return dict(json.loads(result.attrs["config"]))
+
+
+def swept(result: xr.DataTree) -> dict[str, list[Any]]:
+    """Each swept key's levels, in the config's order."""
+    return {key: result.coords[key].values.tolist() for key in config(result).get("sweep", {})}
+
+
+def cells(result: xr.DataTree) -> Iterator[Cell]:
+    """In the order that `/checks` numbers them. Without a sweep there is one, which is empty."""
+    levels = swept(result)
+    return (dict(zip(levels, chosen, strict=True)) for chosen in itertools.product(*levels.values()))
+
+
+def cell_name(cell: Mapping[str, Any]) -> str:
+    return ", ".join(
+        f"{key} = {level if isinstance(level, str) else format(level, 'g')}" for key, level in cell.items()
+    )
+
+
+def group(result: xr.DataTree, path: str) -> xr.Dataset:
+    node = result[path]
+    assert isinstance(node, xr.DataTree)
+    return node.to_dataset()
+
+
+def estimators(result: xr.DataTree) -> dict[str, xr.Dataset]:
+    """In the config's order."""
+    return {name: group(result, f"estimators/{name}") for name in config(result)["estimators"]}
+
+
+def by_cell_and_point(data: xr.Dataset, name: str) -> Array:
+    """A variable as (cells, path values), where an estimator without a path has one value."""
+    dimension = data.attrs["path_dimension"]
+    sizes = {key: data.sizes[key] for key in data["used"].dims}
+    return data[name].variable.set_dims(sizes).values.reshape(-1, sizes.get(dimension, 1))
+
+
+def path_columns(data: xr.Dataset) -> tuple[Array, Array]:
+    """The path's parameter and value, as (cells, path values); '' and NaN without a path."""
+    dimension = data.attrs["path_dimension"]
+    if dimension == "point":
+        return by_cell_and_point(data, "parameter"), by_cell_and_point(data, "value")
+    shape = by_cell_and_point(data, "used").shape
+    values = by_cell_and_point(data, dimension) if dimension else np.full(shape, np.nan)
+    return np.full(shape, dimension, dtype=object), values

@@ -1,0 +1,97 @@
+"""Estimators in order of their error, with those that cannot be told from the best marked."""
+
+from dataclasses import dataclass, replace
+from statistics import NormalDist
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from biasvar._reading.parts import by_cell_and_point, estimators, path_columns
+
+TIE_LEVEL = 0.05
+# With fewer stored replicates, their correlation is too rough to use, and the comparison is unpaired.
+MIN_PAIRED = 30
+
+
+@dataclass(frozen=True)
+class Standing:
+    """An estimator at the best value of its path."""
+
+    name: str
+    point: int
+    parameter: str
+    value: Any
+    estimate: float
+    mcse: float
+    exact: float
+    note: str
+    failed: int
+    tied: bool = False  # the best itself, or not measurably worse than it
+
+
+def rankings(result: xr.DataTree, metric: str = "pred_error") -> list[list[Standing]]:
+    """For each cell, the estimators that have `metric` (`mse` or `pred_error`), best first.
+
+    A path stands at its best value by theory where that is known, else by simulation. Ties are paired tests
+    against the best, at 5% over all of them. A mean with heavy tails ties with nothing that it cannot be shown
+    to lose to; an infinite mean comes last.
+    """
+    found: dict[int, list[tuple[Standing, Any, float]]] = {}
+    for name, data in estimators(result).items():
+        if metric not in data:
+            continue
+        keys = (metric, f"{metric}_mcse", f"{metric}_exact", "note", "failed")
+        estimate, mcse, exact, note, failed = (by_cell_and_point(data, key) for key in keys)
+        paired = (
+            by_cell_and_point(data, f"{metric}_diff_mcse") if f"{metric}_diff_mcse" in data else mcse * np.nan
+        )
+        parameter, value = path_columns(data)
+        samples = np.empty((len(estimate), 0, estimate.shape[1]))
+        if f"sample_{metric}" in data:
+            samples = data[f"sample_{metric}"].values.reshape(len(estimate), -1, estimate.shape[1])
+        for cell, estimates in enumerate(estimate):
+            known = ~np.isnan(estimates)
+            found.setdefault(cell, [])
+            if known.any():
+                guide = estimates if np.isnan(exact[cell, known]).any() else exact[cell]
+                guide = np.where(np.isinf(exact[cell]), 1e300, guide)
+                at = cell, int(np.flatnonzero(known)[np.argmin(guide[known])])
+                numbers = (float(each[at]) for each in (estimate, mcse, exact))
+                standing = Standing(
+                    name, at[1], str(parameter[at]), value[at], *numbers, str(note[at]), int(failed[at])
+                )
+                found[cell].append((standing, samples[cell, :, at[1]], float(paired[at])))
+    return [_ranked(entries, result.attrs["baseline"]) for entries in found.values()]
+
+
+def _ranked(entries: list[tuple[Standing, Any, float]], baseline: str) -> list[Standing]:
+    entries.sort(key=lambda entry: (np.isinf(entry[0].exact), entry[0].estimate))
+    critical = NormalDist().inv_cdf(1 - TIE_LEVEL / (2 * max(len(entries) - 1, 1)))
+    ranked = []
+    for standing, losses, paired in entries:
+        best, best_losses, best_paired = entries[0]
+        if baseline in (best.name, standing.name) and not np.isnan(paired + best_paired):
+            error = paired + best_paired  # the baseline's own is 0
+        else:
+            unshared = 1 - _correlation(losses, best_losses)
+            error = np.sqrt((standing.mcse - best.mcse) ** 2 + 2 * unshared * standing.mcse * best.mcse)
+        gap = standing.estimate - best.estimate
+        beaten = gap > critical * error + 1e-12 * abs(best.estimate)
+        if standing.note or best.note:
+            beaten = standing.exact > best.exact or _loses_by_sign(losses, best_losses, critical)
+        ranked.append(replace(standing, tied=not beaten))
+    return ranked
+
+
+def _correlation(first: Any, second: Any) -> float:
+    both = np.isfinite(first) & np.isfinite(second)
+    if both.sum() < MIN_PAIRED or np.ptp(first[both]) == 0 or np.ptp(second[both]) == 0:
+        return 0.0
+    return min(float(np.corrcoef(first[both], second[both])[0, 1]), 1.0)
+
+
+def _loses_by_sign(losses: Any, best: Any, critical: float) -> bool:
+    """The sign test on the stored replicates, which needs no variance."""
+    worse, better = np.sum(losses > best), np.sum(losses < best)
+    return bool(worse - better > critical * np.sqrt(worse + better))

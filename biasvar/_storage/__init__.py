@@ -1,0 +1,1 @@
+"""Files: the result, its tables, checkpoints, and the folder that holds them."""

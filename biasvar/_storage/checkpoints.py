@@ -1,0 +1,74 @@
+"""Checkpoints: nested records of arrays and plain values, in .npz files without pickles."""
+
+import json
+import math
+import warnings
+import zipfile
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from biasvar._errors import BiasvarWarning
+from biasvar._storage.atomic import replacing
+
+
+class Checkpoints:
+    """A file has two members, a JSON index and all arrays end to end: one member each would be far slower."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+
+    def save(self, name: str, record: dict[str, Any]) -> None:
+        data = bytearray()
+
+        def place(value: Any) -> Any:
+            array = np.asarray(value)
+            if array.dtype.hasobject:
+                raise TypeError(f"a checkpoint cannot hold {type(value).__name__}")
+            if not isinstance(value, np.ndarray):
+                return array.item()
+            offset = len(data)
+            data.extend(array.tobytes())
+            return {"array": [array.dtype.str, array.shape, offset]}
+
+        index = json.dumps(record, default=place).encode()
+        with replacing(self._folder / f"{name}.npz") as (draft,), draft.open("wb") as file:
+            np.savez(file, index=np.frombuffer(index, np.uint8), data=np.frombuffer(data, np.uint8))
+
+    def load(self, name: str) -> dict[str, Any] | None:
+        """None if there is none, or with a warning if it is damaged, which the zip's checksums reveal."""
+        path = self._folder / f"{name}.npz"
+        if not path.exists():
+            return None
+
+        def fetch(item: dict[str, Any]) -> Any:
+            if item.keys() != {"array"} or not isinstance(item["array"], list):
+                return item
+            dtype, shape, offset = item["array"]
+            return np.frombuffer(data, dtype, math.prod(shape), offset).reshape(shape).copy()
+
+        try:
+            with path.open("rb") as file, np.load(file, allow_pickle=False) as archive:
+                data = archive["data"]
+                return dict(json.loads(archive["index"].tobytes(), object_hook=fetch))
+        except (
+            OSError,
+            EOFError,
+            ValueError,
+            KeyError,
+            TypeError,
+            SyntaxError,
+            RuntimeError,
+            zipfile.BadZipFile,
+        ) as error:
+            warnings.warn(
+                f"the checkpoint {path} is damaged ({error}), so its work is redone",
+                BiasvarWarning,
+                stacklevel=2,
+            )
+            return None
+
+    def clear(self) -> None:
+        for path in self._folder.glob("*.npz"):
+            path.unlink()

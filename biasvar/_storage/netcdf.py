@@ -1,0 +1,70 @@
+"""`result.nc`: writing it, and opening it as plain data."""
+
+import io
+import os
+from pathlib import Path
+from typing import Any
+
+import h5py
+import xarray as xr
+
+from biasvar._errors import InputError
+from biasvar._version import FORMAT_VERSION, __version__
+
+RESULT = "result.nc"
+
+
+def write(result: xr.DataTree, path: Path) -> None:
+    # Through memory, because HDF5 can crash the process when the disk fills up under it.
+    buffer = io.BytesIO()
+    result.to_netcdf(buffer, engine="h5netcdf")
+    with path.open("wb") as file:
+        file.write(buffer.getbuffer())
+        file.flush()
+        os.fsync(file.fileno())
+
+
+def attributes(path: Path) -> dict[str, Any]:
+    """The root attributes of a file that this version can read."""
+    try:
+        with path.open("rb") as raw, h5py.File(raw) as file:
+            found = dict(file.attrs)
+    except FileNotFoundError:
+        raise InputError(f"{path} does not exist. Give a folder that `biasvar run` has written.") from None
+    except (OSError, RuntimeError, KeyError, ValueError) as error:
+        raise _unreadable(path, error) from None
+    try:
+        version = int(found["format_version"].item()) if str(found["format"]) == "biasvar" else 0
+    except (KeyError, AttributeError, ValueError):
+        version = 0
+    if version < 1:
+        raise InputError(f"{path} is not a biasvar result. Give a folder that `biasvar run` has written.")
+    if version > FORMAT_VERSION:
+        raise InputError(
+            f"{path} has format version {version}, but biasvar {__version__} reads up to {FORMAT_VERSION}. "
+            "Upgrade biasvar."
+        )
+    return found
+
+
+def _unreadable(path: Path, error: Exception) -> InputError:
+    return InputError(
+        f"{path} is truncated, damaged or not a netCDF-4 file ({error}). Restore it, or run again with --overwrite."
+    )
+
+
+def load(path: str | os.PathLike[str]) -> xr.DataTree:
+    """Read a stored result, given its folder or its `result.nc`, wholly into memory.
+
+    Nothing that the file names is imported or run.
+    """
+    file = Path(path) if Path(path).is_file() or Path(path).suffix == ".nc" else Path(path) / RESULT
+    attributes(file)
+    try:
+        with file.open("rb") as raw, xr.open_datatree(raw, engine="h5netcdf") as stored:
+            result = stored.load()
+    except (OSError, RuntimeError, KeyError, ValueError) as error:
+        raise _unreadable(file, error) from None
+    if missing := {"problem", "estimators", "checks"} - set(result.children):
+        raise _unreadable(file, KeyError(f"no group {min(missing)}"))
+    return result

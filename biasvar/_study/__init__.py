@@ -1,0 +1,1 @@
+"""A whole study: the one place where simulation meets theory."""

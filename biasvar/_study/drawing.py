@@ -1,0 +1,58 @@
+"""Any one data set of an experiment."""
+
+import operator
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from biasvar._config import as_experiment
+from biasvar._engine.pools import single_threaded
+from biasvar._errors import InputError, SettingError
+from biasvar._problems import Sampler
+from biasvar._study import limits
+from biasvar._study.plan import make_problem
+from biasvar._study.running import Config
+
+
+def draw(
+    config: Config,
+    replicate: int = 0,
+    *,
+    cell: Mapping[str, float | str] | None = None,
+    overrides: Mapping[str, Any] | Sequence[str] = (),
+) -> xr.Dataset:
+    """The very data set that a run fits as this replicate, counted from 0.
+
+    It holds `x`, `phi`, `y`, the noiseless `truth`, `sigma` and, where there is one, `theta0`. In a sweep,
+    `cell` gives the level of each swept key.
+    """
+    experiment = as_experiment(config, overrides)
+    found = next((each for each in experiment._cells if each.labels == dict(cell or {})), None)
+    if found is None:
+        raise InputError(
+            f"there is no cell {cell}. Give a level of each swept key, as in cell={experiment._cells[0].labels}."
+        )
+    if (replicate := operator.index(replicate)) < 0:
+        raise InputError(f"replicate is {replicate}. Replicates are counted from 0.")
+    with single_threaded:
+        try:
+            limits.of_problem(found.settings).require_within_limit(
+                "design", "Lower n, dim or the number of features."
+            )
+            problem = make_problem(found.settings)
+        except SettingError as error:
+            raise experiment._fault(error, found.labels) from None
+        draws = Sampler(problem).draw(replicate, replicate + 1)
+    data = xr.Dataset(
+        {
+            "x": (("row", "input"), draws.inputs[0].copy()),
+            "phi": (("row", "coef"), draws.conditions.phi[0].copy()),
+            "y": ("row", draws.y[0, 0]),
+            "truth": ("row", draws.conditions.mean[0]),
+            "sigma": problem.sigma,
+        },
+        coords={"coef": np.arange(problem.p)},
+    )
+    return data if problem.facts.theta is None else data.assign(theta0=("coef", problem.facts.theta))

@@ -1,0 +1,65 @@
+"""What a run would cost, from a short pilot."""
+
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from biasvar._config import Experiment
+from biasvar._engine.blocks import Pace
+from biasvar._engine.pools import single_threaded, timed
+from biasvar._study.conclude import conclude
+from biasvar._study.limits import stores_covariance
+from biasvar._study.plan import CellPlan, Plan, make_plan
+
+PILOT_CELLS = 5
+# Past the replicates that are kept or audited, where a batch costs what all later ones do.
+LATE = 2**30
+INTERPRETER_BYTES = 200e6
+
+
+@dataclass(frozen=True)
+class Forecast:
+    plan: Plan
+    seconds: float
+    memory: float
+    pilot_seconds: float
+
+
+def forecast(experiment: Experiment, workers: int, allowed_modules: Sequence[str]) -> Forecast:
+    with single_threaded:
+        plan, planning = timed(make_plan, experiment, allowed_modules)
+        start = time.perf_counter()
+        # Cells are tried at evenly spaced sizes, and the others interpolated.
+        sizes = np.array(
+            [cell.job.problem.n * cell.job.problem.p * cell.looks[-1] for cell in plan.cells], dtype=float
+        )
+        tried = np.argsort(sizes)[np.unique(np.linspace(0, len(sizes) - 1, PILOT_CELLS).round().astype(int))]
+        costs = np.interp(sizes, sizes[tried], [_cell_seconds(plan.cells[index]) for index in tried])
+    memory = INTERPRETER_BYTES + plan.footprint.held + workers * plan.footprint.working
+    return Forecast(plan, planning + costs.sum() / workers, memory, time.perf_counter() - start)
+
+
+def _cell_seconds(cell: CellPlan) -> float:
+    job, replicates = cell.job, cell.looks[-1]
+    lanes: dict[Pace, tuple[str, ...]] = {}
+    for name in cell.settings.estimators:
+        lanes[job.tracks[name].pace] = (*lanes.get(job.tracks[name].pace, ()), name)
+    seconds, tallies = 0.0, {}
+    for pace, names in lanes.items():
+        count = min(pace.batch, replicates, 8 if pace.block <= 32 else replicates)
+        (first,), early = timed(job.run, names, [(0, count)])
+        tallies |= first
+        slow = min(
+            replicates,
+            max(job.samples, *(min(job.tracks[name].audited, cell.settings.subsample) for name in names)),
+        )
+        seconds += early * max(slow, count) / count
+        if replicates > max(slow, count):
+            length = pace.block if early < 0.05 and count == pace.batch else count
+            seconds += (
+                timed(job.run, names, [(LATE, LATE + length)])[1] * (replicates - max(slow, count)) / length
+            )
+    covariance = stores_covariance(cell.settings, job.problem.p)
+    return seconds + len(cell.looks) * timed(conclude, job, tallies, replicates, covariance)[1]
