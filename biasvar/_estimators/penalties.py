@@ -17,8 +17,10 @@ NEWTON_STEPS = 1000
 
 def shrinkage(s: Array, alpha: Array) -> tuple[Array, Array]:
     """f = s²/(s² + α) and 1 − f. The last axis of `s` is the directions; `alpha` has none."""
-    power, penalty = s**2, np.minimum(alpha, 1e300)[..., None]
+    power, penalty = s**2, alpha[..., None]
     inverse = 1 / (np.where(s > 0, power, 1) + penalty)
+    if np.isinf(alpha).any():  # no degrees of freedom, or a constraint of 0
+        return power * inverse, np.where(np.isinf(penalty), 1, np.minimum(penalty, 1e300) * inverse)
     return power * inverse, penalty * inverse
 
 

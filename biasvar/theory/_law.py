@@ -60,7 +60,6 @@ class Law:
         self.design = theory.directions(claim.intercept)
         self.modes = modes = modes_of(claim, self.design, self.facts.sigma)
         self.reference = self.facts.reference(claim.intercept)
-        self.spans_all = self.design.full_rank | modes.unique
         self._add_intercept()
         self.gains = self.kept / np.where(self.s > 0, self.s, 1)[:, None]
         self.noise = projected_covariance(self.facts, self.given, self.u)
@@ -69,7 +68,7 @@ class Law:
         self.inside = self.dual @ self.reference
         unseen = (
             self.reference[1:] - _apply(modes.basis, modes.dual @ self.reference[1:])
-        ) * ~self.spans_all[:, None]
+        ) * ~self.design.full_rank[:, None]
         unseen = self._with_intercept(unseen[:, None])
         self.outside = np.zeros_like(self.given.mean) if self.facts.theta is not None else self.given.mean
         if not claim.intercept:

@@ -24,7 +24,7 @@ class Modes:
     leak: Array
     offset: Array | None = None  # (designs, path, p)
     fragility: Array | None = None  # (designs, path): how much more than usual the method amplifies rounding
-    unique: bool = False  # whether the modes span every coefficient, whatever the design's rank
+    sensitivity: Array | None = None  # (designs, path, r): to an error in Φᵀy, where that is not kept/s²
     limit: Array | None = None  # (designs, 1, r): the filter factors that an iteration tends to
 
 
@@ -81,7 +81,10 @@ def _components(claim: ComponentsClaim, design: Directions, sigma: float) -> Mod
     last, following = edges[:, counts], edges[:, counts + 1]
     with np.errstate(all="ignore"):
         fragility = np.where(following > 0, 1 / np.maximum(1 - following / last, 1e-16), 1)
-    return replace(_singular(design, kept, 1 - kept, np.where(following > 0, 0, np.inf)), fragility=fragility)
+        # Rounding turns the kept directions towards the dropped ones, the more the closer they are.
+        sensitivity = fragility[..., None] / np.maximum(design.s[:, None], last[..., None]) ** 2
+        modes = _singular(design, kept, 1 - kept, np.where(following > 0, fragility / last**2, np.inf))
+    return replace(modes, fragility=fragility, sensitivity=np.where(design.s[:, None] > 0, sensitivity, 0))
 
 
 @modes_of.register

@@ -18,6 +18,8 @@ GRAM_CONDITION = 200.0
 # A mode is resolved while rounding stays below this share of its standard deviation.
 RESOLVED = 0.01
 NEGLIGIBLE_SHARE = 1e-6
+# Where there is no variance to hide behind, a first-order bound needs room: real faults exceed it by far more.
+STRAY_MARGIN = 100.0
 
 
 class Rounding:
@@ -49,10 +51,12 @@ class Rounding:
             np.ones_like(self._length) if law.modes.fragility is None else law.modes.fragility
         )
 
-        s = np.where(law.s > 0, law.s, 1)[:, None]
-        solving = np.abs(law.gains) * (
-            reach[:, None] / s * self._pull[..., None] + self._magnitude[..., None]
-        )
+        s, pull = law.s[:, None], self._pull[..., None]
+        sensitivity = np.abs(law.gains) / np.where(s > 0, s, 1)
+        if (own := law.modes.sensitivity) is not None:
+            sensitivity[..., -own.shape[-1] :] = own
+            pull = np.where(law.kept == 0, self._magnitude[..., None], pull)
+        solving = sensitivity * (reach[:, None] * pull + s * self._magnitude[..., None])
         mixing = (
             np.where(ordinary, self._length, 0)[..., None]
             * np.linalg.norm(law.dual[..., 1:], axis=-1)[:, None]
@@ -64,7 +68,7 @@ class Rounding:
     def _null_space(self) -> tuple[Array, Array]:
         """How far an estimate may leave the modes' span, and whether the span itself is in doubt."""
         law, design, modes = self.law, self.law.design, self.law.modes
-        short = ~law.spans_all[:, None]
+        short = ~law.design.full_rank[:, None]
         share = np.sqrt(np.maximum(1 - (design.w**2).sum(axis=-1), 0))
         reach = np.vecdot(share, design.norms)[:, None]
         reach = np.where(
@@ -76,7 +80,9 @@ class Rounding:
         )
         # What a solver may take for a singular value where theory sees none.
         phantom = reach * np.where(design.borderline[:, None], 10 * ZERO, UNIT)
-        leak = np.where(np.isinf(modes.leak), 0, modes.leak) * phantom * self._magnitude
+        # A solver that truncates the rank leaks nothing, unless it turns its directions by cutting among them.
+        leaks = law.claim.normal_equations | design.borderline[:, None] | (modes.sensitivity is not None)
+        leak = np.where(leaks & np.isfinite(modes.leak), modes.leak, 0) * phantom * self._magnitude
         tolerance = self._unit * self._length + np.vecdot(weights, turn[:, None]) + leak
         unsure_rank = design.borderline[:, None] & (modes.leak * phantom**2 > NEGLIGIBLE_SHARE)
         unsure_span = short & (np.abs(modes.kept) * turn[:, None] > RESOLVED**2).any(axis=-1)
@@ -136,14 +142,18 @@ class Rounding:
         modal = (flat @ law.dual.mT).reshape(*shape[:-1], -1)
         stray = np.zeros(shape[:-1])
         if not resolved.all():
-            allowed = self.tolerance[:, None, points] + 10 * sd + 1e-300
+            allowed = STRAY_MARGIN * self.tolerance[:, None, points] + 10 * sd + 1e-300
             stray = np.where(resolved, 0, np.abs(modal) / allowed).max(axis=-1)
-        if not law.spans_all.all():
+        if not law.design.full_rank.all():
             beyond = (flat - modal.reshape(*flat.shape[:2], -1) @ law.basis.mT)[..., 1:]
-            allowed = np.where(law.spans_all[:, None], np.inf, self._null_space[0] + 1e-300)[:, None, points]
+            allowed = np.where(
+                law.design.full_rank[:, None], np.inf, STRAY_MARGIN * self._null_space[0] + 1e-300
+            )[:, None, points]
             stray = np.maximum(stray, np.linalg.norm(beyond, axis=-1).reshape(shape[:-1]) / allowed)
         if not law.claim.intercept:
-            stray = np.maximum(stray, np.abs(deviations[..., 0]) / (UNIT * self._magnitude[:, None, points]))
+            stray = np.maximum(
+                stray, np.abs(deviations[..., 0]) / (STRAY_MARGIN * UNIT * self._magnitude[:, None, points])
+            )
         # Pointing each mode along the truth makes a wrong shrinkage add up over designs, not cancel.
         sign = np.where(law.s * law.inside + law.outside_scores < 0, -1.0, 1.0)[:, None, None]
         gains = law.gains[:, None, points]
