@@ -78,7 +78,7 @@ def _plain(phi: Array, r: int) -> tuple[Array, Array, Array]:
 
 def _graded(phi: Array, norms: Array, r: int) -> tuple[Array, Array, Array]:
     """Accurate for columns of any scale: find the rank on unit columns, then pivot the largest first."""
-    (n, p), norms = phi.shape, np.where(norms > NEGLIGIBLE, norms, 1)
+    (n, p), phi, norms = phi.shape, np.where(norms > NEGLIGIBLE, phi, 0), np.maximum(norms, NEGLIGIBLE)
     u, s, w = np.zeros((n, r)), np.zeros(r), np.zeros((p, r))
     span, values, _ = linalg.svd(phi / norms, full_matrices=False, check_finite=False)
     rank = min(r, np.count_nonzero(values > RANK_TOLERANCE * max(values[0], 1)))

@@ -7,12 +7,14 @@ from biasvar._estimators.hierarchical import Hierarchical
 from biasvar._estimators.ols import OLS
 from biasvar._estimators.pcr import PrincipalComponents
 from biasvar._estimators.ridge import Ridge
+from biasvar._estimators.tikhonov import Tikhonov
 from biasvar._estimators.tuned_degree import TunedDegree
 from biasvar._estimators.tuned_ridge import TunedRidge
 
 BUILT_IN = (
     OLS,
     Ridge,
+    Tikhonov,
     Constrained,
     GradientDescent,
     GradientFlow,

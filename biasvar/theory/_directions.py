@@ -54,15 +54,15 @@ def directions(phi: Array, intercept: bool = False, constant: Constant | None = 
 
 def _careful(columns: Array, norms: Array, r: int) -> tuple[Array, Array, Array, bool]:
     n, p = columns.shape
-    norms = np.where(norms > TINY, norms, 1)
-    left, values, right = np.linalg.svd(columns / norms, full_matrices=False)
+    columns, norms = columns * (norms > TINY), np.maximum(norms, TINY)
+    left, values, _ = np.linalg.svd(columns / norms, full_matrices=False)
     relative = values[:r] / (ZERO * max(values[0], 1))
     rank = np.count_nonzero(relative > 1)
     u, s, w = np.zeros((n, r)), np.zeros(r), np.zeros((p, r))
     if rank == p:
         u, s, w = jacobi_svd(columns)
     elif rank:
-        w[:, :rank], s[:rank], turn = jacobi_svd(right[:rank].T * values[:rank] * norms[:, None])
+        w[:, :rank], s[:rank], turn = jacobi_svd(columns.T @ left[:, :rank])
         u[:, :rank] = left[:, :rank] @ turn
     return u, s, w, bool(np.any((relative > 0.1) & (relative < 10)))
 

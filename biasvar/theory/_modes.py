@@ -5,7 +5,15 @@ from functools import singledispatch
 
 import numpy as np
 
-from biasvar._claims import Claim, ComponentsClaim, DescentClaim, FlowClaim, PenaltyUnit, RidgeClaim
+from biasvar._claims import (
+    Claim,
+    ComponentsClaim,
+    DescentClaim,
+    FlowClaim,
+    PenaltyUnit,
+    RidgeClaim,
+    TikhonovClaim,
+)
 from biasvar._schema import Array
 from biasvar.theory._directions import Directions
 
@@ -116,3 +124,39 @@ def _descent(claim: DescentClaim, design: Directions, sigma: float) -> Modes:
         )
     modes = _singular(design, kept, lost, rate * claim.steps)
     return replace(modes, offset=offset, fragility=fragility, limit=limit)
+
+
+@modes_of.register
+def _tikhonov(claim: TikhonovClaim, design: Directions, sigma: float) -> Modes:
+    """In a basis that makes both G and P diagonal, with entries c² and d²: f = c²/(c² + αd²)."""
+    slopes, r, live = design.slopes, design.s.shape[-1], design.s > 0
+    penalty = claim.matrix[np.ix_(slopes, slopes)]
+    unit = 1 / np.sqrt(np.where(penalty.diagonal() > 0, penalty.diagonal(), 1))
+    _, values, axes = np.linalg.svd(unit[:, None] * penalty * unit)
+    root = np.sqrt(np.where(values > 1e-13 * len(slopes), values, 0))[:, None] * axes / unit
+    # The generalised SVD, from the stacked square roots of G and of P at a like size.
+    balance = np.maximum(design.s[:, 0], 1e-60) / (np.linalg.norm(root) or 1)
+    data = design.s[..., None] * design.w[:, slopes].mT
+    q, triangle = np.linalg.qr(np.concatenate([data, balance[:, None, None] * root], axis=1))
+    turn, c, v = np.linalg.svd(q[:, :r], full_matrices=False)
+    d2 = ((q[:, r:] @ v.mT) ** 2).sum(axis=1) / balance[:, None] ** 2
+    vectors = np.linalg.solve(triangle, v.mT)
+    length = np.linalg.norm(vectors, axis=1)
+    basis, dual = np.zeros_like(design.w), np.zeros_like(design.w.mT)
+    basis[:, slopes], dual[..., slopes] = (
+        vectors * (live / length)[:, None],
+        (live * length)[..., None] * (v @ triangle),
+    )
+    ratio = claim.alphas[:, None] * (d2 / np.where(live, c, 1) ** 2)[:, None]
+    kept, lost = live[:, None] / (1 + ratio), np.where(live[:, None], ratio / (1 + ratio), 1)
+    # Modes that the penalty barely touches have c near 1, where the SVD can hardly tell them apart.
+    touched = d2 * balance[:, None] ** 2
+    closeness = np.where(touched > 1e-20, touched, 1).min(axis=-1)
+    fragility = (np.linalg.cond(triangle) / closeness)[:, None] * (
+        1 + np.sqrt(claim.alphas) / balance[:, None]
+    )
+    u, s = design.u @ turn * live[:, None], live * c / length
+    # Only the penalty holds θ in place along the design's null space.
+    stiffness = claim.alphas * (np.linalg.svd(triangle, compute_uv=False)[:, -1:] / balance[:, None]) ** 2
+    leak = 1 / np.where(stiffness > 0, stiffness, np.inf)
+    return Modes(u, s, basis, dual, kept, lost, leak, fragility=fragility)

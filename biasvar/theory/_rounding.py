@@ -51,14 +51,17 @@ class Rounding:
             np.ones_like(self._length) if law.modes.fragility is None else law.modes.fragility
         )
 
-        s, pull = law.s[:, None], self._pull[..., None]
+        s, pull, reach = law.s[:, None], self._pull[..., None], reach[:, None]
         sensitivity = np.abs(law.gains) / np.where(s > 0, s, 1)
         if (own := law.modes.sensitivity) is not None:
             sensitivity[..., -own.shape[-1] :] = own
             pull = np.where(law.kept == 0, self._magnitude[..., None], pull)
-        solving = sensitivity * (reach[:, None] * pull + s * self._magnitude[..., None])
+            reach = np.where(law.kept == 0, largest[..., None], reach)
+        solving = sensitivity * (reach * pull + s * self._magnitude[..., None])
+        # An iteration that starts outside the modes' span carries that part along, at every scale.
+        normwise = ordinary | (~design.full_rank[:, None] & law.offset.any())
         mixing = (
-            np.where(ordinary, self._length, 0)[..., None]
+            np.where(normwise, self._length, 0)[..., None]
             * np.linalg.norm(law.dual[..., 1:], axis=-1)[:, None]
         )
         storing = self._size @ np.abs(law.dual).mT + mixing
@@ -170,7 +173,7 @@ class Rounding:
         )
         direct = (self._size + np.abs(law.reference)) @ scales[:-1] + scales[-1]
         error = (
-            UNIT * direct
+            4 * UNIT * direct
             + np.vecdot(self.tolerance, np.linalg.norm(seen, axis=1)[:, None])
             + self._null_space[0] * np.linalg.norm(scales[1:-1])
         )[:, None]
