@@ -9,7 +9,7 @@ import numpy as np
 from biasvar._schema import Array
 
 # Enough numbers to make seeding free, few enough to make skipping into a chunk cheap.
-CHUNK_NUMBERS = 2**17
+CHUNK_NUMBERS = 2**19
 
 Draw = Callable[[np.random.Generator, tuple[int, ...]], Array]
 

@@ -7,7 +7,7 @@ from scipy import special
 
 from biasvar._schema import Array
 
-BISECTIONS = 50
+BISECTIONS = 34
 
 
 def _saddlepoint(
@@ -39,11 +39,12 @@ def quadratic_mean_score(excess: Array, weights: Array, linear: Array, count: Ar
     """The normal score of a mean of `count` draws of Σ weightᵢ(zᵢ² − 1) + linearᵢzᵢ, which came out as `excess`."""
     sd = np.sqrt((2 * np.vecdot(weights, weights) + np.vecdot(linear, linear)) * count)[:, None]
     a, b2 = weights / sd, (linear / sd) ** 2
+    twice_a2 = 2 * a**2
 
     def slope(t: Array) -> Array:
-        t = t[:, None]
-        room = 1 - 2 * a * t
-        return count * np.sum(2 * a**2 * t / room + b2 * t * (1 - a * t) / room**2, axis=-1)
+        at = a * t[:, None]
+        inverse = 1 / (1 - 2 * at)
+        return count * t * np.vecdot(inverse, twice_a2 + b2 * (1 - at) * inverse)
 
     def curve(t: Array) -> tuple[Array, Array]:
         t = t[:, None]

@@ -62,6 +62,11 @@ class Track:
     def fitter(self) -> Fitter:
         return self.scorer.fitter
 
+    @property
+    def distinct_rivals(self) -> dict[str, str]:
+        """A rival in two roles is measured once, under its last suffix."""
+        return {rival: suffix for suffix, rival in self.rivals.items()}
+
 
 @dataclass(frozen=True)
 class Job:
@@ -96,14 +101,25 @@ class _Block:
         step = next(iter(self.tracks.values())).pace.batch
         for first in range(start, stop, step):
             self._add(sampler.draw(first, min(first + step, stop)), first)
-        return {name: recorder.finish() | self.early[name] for name, recorder in self.recorders.items()}
+        return {name: self._finish(name) for name in self.tracks}
+
+    def _finish(self, name: str) -> Tally:
+        tally, track = self.recorders[name].finish(), self.tracks[name]
+        for suffix, rival in track.rivals.items():
+            measured = track.distinct_rivals[rival]
+            tally |= {
+                key.removesuffix(measured) + suffix: item
+                for key, item in tally.items()
+                if key.endswith(measured)
+            }
+        return tally | self.early[name]
 
     def _add(self, draws: Draws, start: int) -> None:
         shared = _SharedFits(self.job, draws, start)
         audited: dict[str, Outcomes] = {}
         for name, track in self.tracks.items():
             recorder = self.recorders[name]
-            rivals = {suffix: shared.losses(rival) for suffix, rival in track.rivals.items()}
+            rivals = {suffix: shared.losses(rival) for rival, suffix in track.distinct_rivals.items()}
             if isinstance(recorder, FactoredRecorder):
                 recorder.add(shared.batch, rivals)
                 if start >= max(track.audited, QUANTILE_REPLICATES * track.unknown_tails, self.job.samples):

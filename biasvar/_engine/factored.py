@@ -44,8 +44,9 @@ class Factored:
             self.spaces[""] = (self.basis[1:], self.centre[:, 1:] - scorer.theta)
         seen = self.spaces["pred_"][0]
         self.inner = seen.T @ seen
+        self._above = np.triu(self.inner, 1)
         self.size, self.r = self.gains.shape
-        self.pairs = np.triu_indices(self.r, 1) if self.r <= FEW_SCORES else None
+        self.pairs = np.triu_indices(self.r, 1) if self.r <= FEW_SCORES and self.size >= self.r else None
         self.term_count = 2 * self.r + 1 + (len(self.pairs[0]) if self.pairs else self.size)
         self.forms = self._forms(lost, n)
 
@@ -103,20 +104,25 @@ class Factored:
         if self.pairs:
             for i in range(r - 1):
                 np.multiply(z[i], z[i + 1 :], out=products[row : (row := row + r - 1 - i)])
-            return
-        products[:] = 0
-        for i in range(r - 1):
-            partial = (self.gains[:, i + 1 :] * self.inner[i, i + 1 :] * self.gains[:, i, None]) @ z[i + 1 :]
-            partial *= z[i]
-            products += partial
+        elif 8 * self.size <= r or self.size == 1:  # one term for each path value, by a matrix product each
+            for gains, total in zip(self.gains, products, strict=True):
+                np.einsum("ib,ib->b", (self._above * gains * gains[:, None]) @ z, z, out=total)
+        else:  # the same by rows of the triangle, which halves the work and serves the whole path at once
+            products[:] = 0
+            for i in range(r - 1):
+                partial = (self.gains[:, i + 1 :] * self.inner[i, i + 1 :] * self.gains[:, i, None]) @ z[
+                    i + 1 :
+                ]
+                partial *= z[i]
+                products += partial
 
     def losses(self, batch: Batch) -> dict[str, Array]:
         """Each replicate's losses, for an estimator that others are compared with. It has one path value."""
-        moved = (self.raw_scores(batch) - self.origin) * self.gains[0]
-        values = {}
+        z, values = (self.raw_scores(batch) - self.origin).T, {}
         for prefix, (seen, error) in self.spaces.items():
-            errors = moved @ seen.T + error
-            values["pred_error" if prefix else "mse"] = np.vecdot(errors, errors)[None]
+            errors = (seen * self.gains) @ z
+            errors += error.T
+            values["pred_error" if prefix else "mse"] = np.einsum("ib,ib->b", errors, errors)[None]
         return values
 
     def clouds(self, scores: Scatter) -> dict[str, Cloud]:
@@ -159,7 +165,12 @@ class FactoredRecorder:
 
     def finish(self) -> Tally:
         factored = self._factored
-        z = np.ascontiguousarray((np.concatenate(self._scores) - factored.origin).T)
+        z = np.concatenate(
+            [scores.T for scores in self._scores],
+            axis=1,
+            out=np.empty((factored.r, sum(map(len, self._scores)))),
+        )
+        z -= factored.origin[:, None]
         rss = np.concatenate(self._rss)
         rivals = np.array([np.concatenate(parts) for parts in self._rivals.values()]).reshape(-1, len(rss))
         own, width = factored.term_count, max(512, CACHED_NUMBERS // factored.term_count)
@@ -178,7 +189,11 @@ class FactoredRecorder:
             means, squares = weights @ total.mean, np.maximum(np.vecdot(weights @ total.products, weights), 0)
         else:
             means, squares = total.mean, total.squares
-        tally: Tally = {"scores": _scatter(z)}
+        r = factored.r
+        scores = (
+            Scatter(total.count, total.mean[:r], total.products[:r, :r]) if factored.pairs else _scatter(z)
+        )
+        tally: Tally = {"scores": scores}
         count = np.full(factored.size, float(len(rss)))
         for (name, (constant, _)), mean, square in zip(
             forms.items(), means.reshape(len(forms), -1), squares.reshape(len(forms), -1), strict=True
@@ -195,13 +210,13 @@ class FactoredRecorder:
 
         Without that anchor, the variance of a tiny difference would be lost among those of the two losses.
         """
-        own, extra = self._factored.forms, ((0, 0), (0, len(rivals)))
-        forms = {name: (constant, np.pad(weights, extra)) for name, (constant, weights) in own.items()}
+        own, extra = self._factored.forms, np.zeros((self._factored.size, len(rivals)))
+        forms = {name: (constant, np.hstack([weights, extra])) for name, (constant, weights) in own.items()}
         anchors = np.empty((len(rivals), len(terms)))
         for row, (loss, suffix) in enumerate(self._rivals):
             constant, weights = own[loss]
             anchors[row] = weights[np.argmin(np.var(weights @ terms - rivals[row], axis=1))]
-            difference = np.pad(weights - anchors[row], extra)
+            difference = np.hstack([weights - anchors[row], extra])
             difference[:, len(terms) + row] = -1
             forms[loss + suffix] = constant, difference
         return forms, anchors

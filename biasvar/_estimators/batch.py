@@ -1,5 +1,6 @@
 """The data that an estimator is given, with the work that several estimators can share."""
 
+import functools
 from collections.abc import Hashable
 from dataclasses import dataclass, field
 
@@ -8,6 +9,9 @@ import numpy as np
 from biasvar._claims import Constant
 from biasvar._estimators.spectrum import Spectrum, decompose
 from biasvar._schema import Array
+
+# ‖y‖² − ‖scores‖² saves a matrix product, but cancels when the signal dwarfs the noise.
+MAX_CANCELLATION = 1e3
 
 
 class Designs:
@@ -33,15 +37,25 @@ class Designs:
         return self._parts[key]
 
 
-@dataclass(frozen=True)
 class Projection:
     """Responses in their design's singular basis: y = level + u·scores + residual."""
 
-    spectrum: Spectrum
-    level: Array  # (designs, responses); zero without an intercept
-    scores: Array  # (designs, responses, r)
-    residual: Array  # (designs, responses, n), that of least squares
-    rss: Array  # (designs, responses)
+    def __init__(self, spectrum: Spectrum, y: Array, intercept: bool) -> None:
+        self.spectrum, self.n = spectrum, y.shape[-1]
+        self.level = y.mean(axis=-1) if intercept else np.zeros(y.shape[:-1])  # (designs, responses)
+        self._centred = y - self.level[..., None] if intercept else y
+        self._saturated = spectrum.rank + intercept >= self.n
+        self.scores = self._centred @ spectrum.u  # (designs, responses, r)
+        total = np.vecdot(self._centred, self._centred)
+        self.rss = total - np.vecdot(self.scores, self.scores)  # that of least squares
+        if not (self.rss * MAX_CANCELLATION > total).all():
+            self.rss = np.vecdot(self.residual, self.residual)
+
+    @functools.cached_property
+    def residual(self) -> Array:
+        residual = self._centred - self.scores @ self.spectrum.u.mT
+        residual[self._saturated] = 0
+        return residual
 
 
 @dataclass(frozen=True)
@@ -54,17 +68,7 @@ class Batch:
 
     def project(self, intercept: bool) -> Projection:
         if intercept not in self._projections:
-            spectrum = self.designs.spectrum(intercept)
-            level = self.y.mean(axis=-1) if intercept else np.zeros(self.y.shape[:-1])
-            y = self.y - level[..., None] if intercept else self.y
-            scores = y @ spectrum.u
-            # ‖y‖² − ‖scores‖² would cancel to nothing when the signal dwarfs the noise.
-            residual = scores @ spectrum.u.mT
-            np.subtract(y, residual, out=residual)
-            saturated = spectrum.rank + intercept >= y.shape[-1]
-            residual[saturated] = 0
-            projection = Projection(spectrum, level, scores, residual, np.vecdot(residual, residual))
-            self._projections[intercept] = projection
+            self._projections[intercept] = Projection(self.designs.spectrum(intercept), self.y, intercept)
         return self._projections[intercept]
 
     def part(self, rows: Array, columns: int) -> "Batch":

@@ -10,7 +10,7 @@ from biasvar._schema import Array
 
 def leave_one_out(data: Projection, alphas: Array, intercept: bool) -> Array:
     """The mean of (residualᵢ/(1 − leverageᵢ))²."""
-    u, n = data.spectrum.u, data.residual.shape[-1]
+    u, n = data.spectrum.u, data.n
     lost = shrinkage(data.spectrum.s[:, None], alphas)[1]
     # Built up from least squares' own slack, 1 − leverage stays accurate for a fit that nearly interpolates.
     slack = 1 - intercept / n - np.vecdot(u, u)
@@ -30,7 +30,7 @@ def leave_one_out(data: Projection, alphas: Array, intercept: bool) -> Array:
 
 def generalised(data: Projection, alphas: Array, intercept: bool) -> Array:
     """n·RSS/(n − df)², where df counts the intercept."""
-    spectrum, n = data.spectrum, data.residual.shape[-1]
+    spectrum, n = data.spectrum, data.n
     lost = shrinkage(spectrum.s[:, None], alphas)[1] * (spectrum.s[:, None] > 0)
     left = (n - intercept - spectrum.rank)[:, None] + lost.sum(axis=-1)
     rss = data.scores**2 @ (lost**2).mT
@@ -41,7 +41,7 @@ def generalised(data: Projection, alphas: Array, intercept: bool) -> Array:
 
 def evidence(data: Projection, alphas: Array, intercept: bool) -> Array:
     """−2·log marginal likelihood up to a constant, for θ ~ N(0, σ²I/α) with σ² profiled out."""
-    s, n = data.spectrum.s[:, None], data.residual.shape[-1]
+    s, n = data.spectrum.s[:, None], data.n
     spread = data.rss[..., None] + data.scores**2 @ shrinkage(s, alphas)[1].mT
     return (n - intercept) * np.log(spread) + np.log1p(s**2 / alphas[..., None]).sum(axis=-1)[:, None]
 

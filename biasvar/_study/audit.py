@@ -111,15 +111,15 @@ class Audit:
 
     def _losses(self, laws: Laws, name: str, found: Outcomes, valid: Array) -> Tally:
         own, count, size = laws[name], *valid.shape
-        law, pieces = own.law, list(path_slices(size, count * own.law.s.shape[-1] ** 2))
+        law, r = own.law, own.law.s.shape[-1]
+        pieces = list(path_slices(size, count * (r if law.noise is None else r * r)))
 
         def flat(values: Array) -> Array:
-            return np.broadcast_to(values, (len(law.s), count // len(law.s), values.shape[-1])).reshape(
-                count, -1
-            )
+            shape = (len(law.s), count // len(law.s), values.shape[-1])
+            return np.broadcast_to(values, shape).reshape(count, -1)
 
         sd = np.sqrt(
-            flat(np.concatenate([law.form("pred_error", part).variance() for part in pieces], axis=-1))
+            flat(np.concatenate([law.loss_variance("pred_error", part) for part in pieces], axis=-1))
         )
         excess = found.losses["pred_error"].T - flat(law.metrics["pred_error"])
         tally: Tally = {
@@ -135,11 +135,12 @@ class Audit:
         valid = valid & flat((full_rank & ~rival.doubtful)[:, None]) & covered
         margin = dominance_margin(*ridge_in_singular_basis(law))
         tally["violation"] = Maximum(np.where(full_rank, -margin, -1).max(axis=0))
+        first, last = np.flatnonzero(covered)[[0, -1]]
         for loss in LOSSES:
-            other, sd = rival.law.form(loss, slice(None)), np.zeros((count, size))
-            for part in pieces:
-                if covered[part].any():
-                    sd[:, part] = np.sqrt(flat((law.form(loss, part) - other).variance()))
+            sd = np.zeros((count, size))
+            for piece in pieces:
+                if (part := slice(max(piece.start, first), min(piece.stop, last + 1))).start < part.stop:
+                    sd[:, part] = np.sqrt(flat(law.loss_variance(loss, part, rival.law)))
             rounding = flat(own.of_loss(loss) + rival.of_loss(loss))
             sums = standardised_sums(found.losses[loss + VS_OLS].T, rounding, sd, valid)
             tally[f"loss/{loss}{VS_OLS}"] = Total(sums)

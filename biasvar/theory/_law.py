@@ -180,6 +180,22 @@ class Law:
     def _inner_products(self) -> dict[str, tuple[Array, Array]]:
         return {loss: (seen.mT @ seen, bias @ seen) for loss, (seen, bias) in self.spaces.items()}
 
+    def loss_variance(self, loss: str, points: slice, rival: "Law | None" = None) -> Array:
+        """Of a loss, or of its difference from that of a rival with the same modes and one path value."""
+        if self.noise is not None:
+            form = self.form(loss, points)
+            return (form - rival.form(loss, slice(None)) if rival else form).variance()
+        (inner, pull), g = self._inner_products[loss], self.facts.sigma * self.gains[:, points]
+        inner2, linear = inner**2, g * pull[:, points]
+        if rival is None:
+            squares = np.vecdot(g**2 @ inner2, g**2)
+        else:
+            # gᵢgⱼ − hᵢhⱼ = dᵢgⱼ + hᵢdⱼ for d = g − h, whose square has no terms that cancel.
+            h = self.facts.sigma * rival.gains
+            d, linear = g - h, linear - h * rival._inner_products[loss][1]
+            squares = np.vecdot(d**2 @ inner2, g**2 + h**2) + 2 * np.vecdot((d * h) @ inner2, d * g)
+        return (2 * squares + 4 * np.vecdot(linear, linear))[:, None]
+
     def form(self, loss: str, points: slice) -> QuadraticForm:
         (inner, pull), gains = self._inner_products[loss], self.gains[:, points]
         gains = gains * self.facts.sigma if self.noise is None else gains

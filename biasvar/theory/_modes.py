@@ -152,11 +152,13 @@ def _tikhonov(claim: TikhonovClaim, design: Directions, sigma: float) -> Modes:
     # Modes that the penalty barely touches have c near 1, where the SVD can hardly tell them apart.
     touched = d2 * balance[:, None] ** 2
     closeness = np.where(touched > 1e-20, touched, 1).min(axis=-1)
-    fragility = (np.linalg.cond(triangle) / closeness)[:, None] * (
-        1 + np.sqrt(claim.alphas) / balance[:, None]
-    )
-    u, s = design.u @ turn * live[:, None], live * c / length
+    sizes = np.linalg.svd(triangle, compute_uv=False)
+    blur = sizes[:, :1] / (sizes[:, -1:] * closeness[:, None])
     # Only the penalty holds θ in place along the design's null space.
-    stiffness = claim.alphas * (np.linalg.svd(triangle, compute_uv=False)[:, -1:] / balance[:, None]) ** 2
-    leak = 1 / np.where(stiffness > 0, stiffness, np.inf)
-    return Modes(u, s, basis, dual, kept, lost, leak, fragility=fragility)
+    stiffness = claim.alphas * (sizes[:, -1:] / balance[:, None]) ** 2
+    u, s = design.u @ turn * live[:, None], live * c / length
+    return replace(
+        Modes(u, s, basis, dual, kept, lost, leak=blur / np.where(stiffness > 0, stiffness, np.inf)),
+        fragility=blur * (1 + np.sqrt(claim.alphas) / balance[:, None]),
+        sensitivity=blur[..., None] * kept / np.where(live, s, 1)[:, None] ** 2,
+    )

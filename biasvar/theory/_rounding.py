@@ -32,7 +32,9 @@ class Rounding:
         self._length = np.linalg.norm(self._size[..., 1:], axis=-1)
 
         # An ordinary SVD errs relative to the whole matrix, a careful one relative to each column.
-        ordinary = (design.condition < 2 * ORDINARY_CONDITION)[:, None]
+        # A fragile method is taken to be of the first kind on every design.
+        ordinary = (design.condition < 2 * ORDINARY_CONDITION)[:, None] | (law.modes.fragility is not None)
+        self._ordinary = ordinary
         largest = np.maximum(design.s[:, :1], design.norms.max(axis=-1, keepdims=True))
         norms = np.column_stack([np.full(len(largest), np.sqrt(n)), design.norms])
         reach = np.where(ordinary, largest * np.linalg.norm(law.basis[:, 1:], axis=1), 0)
@@ -56,12 +58,9 @@ class Rounding:
         if (own := law.modes.sensitivity) is not None:
             sensitivity[..., -own.shape[-1] :] = own
             pull = np.where(law.kept == 0, self._magnitude[..., None], pull)
-            reach = np.where(law.kept == 0, largest[..., None], reach)
         solving = sensitivity * (reach * pull + s * self._magnitude[..., None])
-        # An iteration that starts outside the modes' span carries that part along, at every scale.
-        normwise = ordinary | (~design.full_rank[:, None] & law.offset.any())
         mixing = (
-            np.where(normwise, self._length, 0)[..., None]
+            np.where(ordinary, self._length, 0)[..., None]
             * np.linalg.norm(law.dual[..., 1:], axis=-1)[:, None]
         )
         storing = self._size @ np.abs(law.dual).mT + mixing
@@ -74,9 +73,7 @@ class Rounding:
         short = ~law.design.full_rank[:, None]
         share = np.sqrt(np.maximum(1 - (design.w**2).sum(axis=-1), 0))
         reach = np.vecdot(share, design.norms)[:, None]
-        reach = np.where(
-            design.condition[:, None] < 2 * ORDINARY_CONDITION, np.maximum(reach, design.s[:, :1]), reach
-        )
+        reach = np.where(self._ordinary, np.maximum(reach, design.s[:, :1]), reach)
         turn = UNIT * reach / np.where(modes.s > 0, modes.s, np.inf)
         weights = (
             np.abs(law.mean[..., 1:] @ modes.dual.mT) + 4 * self._sd.max(axis=1)[..., -modes.s.shape[-1] :]
