@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
+from biasvar._atomic import replacing
 from biasvar._errors import BiasvarWarning
-from biasvar._storage.atomic import replacing
 
 
 class Checkpoints:

@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any, Self
 
 import filelock
 
+from biasvar._atomic import replacing
 from biasvar._errors import InputError
 from biasvar._names import FIGURES, FORMATS, REPORT_FILES
-from biasvar._storage.atomic import replacing
 
 if TYPE_CHECKING:
     import xarray as xr
