@@ -22,7 +22,7 @@ class Evidence(NamedTuple):
     finding: str
     p_value: float = np.nan  # NaN where no test was possible
     sign: float = 1.0  # of simulation less theory
-    count: float = 0.0  # replicates behind the test
+    replicates: float = 0.0  # behind the test
     dof: float = 0.0  # the number of directions tested; 0 where nothing is random
     slack: float = 0.0  # the rounding allowed for, in standard deviations
     standing: Standing = "tested"
@@ -67,7 +67,7 @@ def mean_and_covariance(pivots: Pivots) -> list[tuple[Evidence, Evidence]]:
         bias = Evidence(
             point, "bias", f"the mean is {offset:.2g} standard deviations from theory", bias_p[point]
         )
-        bias = bias._replace(count=replicates[point], dof=k, slack=total_slack[point])
+        bias = bias._replace(replicates=replicates[point], dof=k, slack=total_slack[point])
         shape = "" if np.isnan(shape_p[point]) else f", and its shape has p = {shape_p[point]:.2g}"
         covariance = bias._replace(
             check="covariance",
@@ -93,7 +93,7 @@ def _shape(scatter: Array, complete: Array, replicates: Array, slack: Array) -> 
     for (_, count), points in groups.items():
         (directions,) = np.nonzero(complete[points[0]])
         if 2 <= (k := len(directions)) < count:
-            matrices = scatter[np.ix_(points, directions, directions)]
+            matrices = scatter[np.ix_(np.array(points), directions, directions)]
             matrices /= np.trace(matrices, axis1=1, axis2=2)[:, None, None] / k
             sign, log_determinant = np.linalg.slogdet(matrices)
             distance = np.sqrt(np.where(sign > 0, np.maximum(-log_determinant, 0), 1e6))

@@ -28,7 +28,7 @@ def judge(evidence: Sequence[Evidence], false_alarm: float, resolution: float, l
     check, standing = (np.array([getattr(row, name) for row in evidence]) for name in ("check", "standing"))
     p_value, sign, count, dof, slack = (
         np.array([getattr(row, name) for row in evidence], dtype=float)
-        for name in ("p_value", "sign", "count", "dof", "slack")
+        for name in ("p_value", "sign", "replicates", "dof", "slack")
     )
     tested = standing == "tested"
     p_value = np.where(tested, p_value, np.nan)

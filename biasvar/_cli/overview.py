@@ -4,7 +4,7 @@ import numpy as np
 import xarray as xr
 
 from biasvar._reading.findings import LOSS_NAMES, PATH_SYMBOLS, Outcome, check_lines, ridge_lines, with_error
-from biasvar._reading.parts import by_cell_and_point, cell_name, cells, config, estimators, swept
+from biasvar._reading.parts import by_cell_and_point, cell_name, cells, config, estimators, group, swept
 from biasvar._reading.ranking import Standing, rankings
 
 SHOWN_CELLS = 12
@@ -73,7 +73,7 @@ def _remarks(data: xr.Dataset, is_sweep: bool) -> list[str]:
 
 
 def _precision(result: xr.DataTree) -> list[str]:
-    reached = result["problem"]["precision_reached"].values.ravel()
+    reached = group(result, "problem")["precision_reached"].values.ravel()
     capped = [
         cell_name(cell) or "the only cell"
         for cell, met in zip(cells(result), reached, strict=True)

@@ -159,7 +159,7 @@ class Experiment:
         labels = {other.key: next(iter(other.levels)) for other in self._factors}
         data = self._cell_data(labels)
         for other in self._factors:  # the others may not be rounded yet
-            if other.generated and other is not factor and labels[other.key] >= 1:  # type: ignore[operator]
+            if other.generated and other is not factor and labels[other.key] >= 1:
                 data = with_key(data, other.key, round(other.levels[labels[other.key]]))
         found = _validate(with_key(data, factor.key, 1.5))
         return isinstance(found, SettingError) and found.key == factor.key and "whole number" in found.problem

@@ -18,6 +18,7 @@ MAX_VALUES = 300_000  # with every alias expanded
 
 Lines = dict[str, int]  # by dotted key
 _PLAIN_TAGS = {"str", "int", "float", "bool", "null", "merge", "map", "seq"}
+_CONTROL = re.compile(r"[\x00-\x1f\x85\u2028\u2029]")
 
 
 def parse(data: bytes, source: str) -> tuple[Any, Lines]:
@@ -88,7 +89,7 @@ class _Walk:
                 self.visit(item, (*path, str(index)), item.start_mark.line + 1)
         elif isinstance(node, MappingNode):
             self._visit_mapping(node, path)
-        elif node.style == '"' and re.search(r"[\x00-\x1f\x85\u2028\u2029]", node.value):
+        elif isinstance(node, ScalarNode) and node.style == '"' and _CONTROL.search(node.value):
             problem = "a backslash inside double quotes became a control character. Use single quotes."
             raise self.refuse(path, line, problem)
 

@@ -42,7 +42,7 @@ def test_triangle(facts: Facts) -> Array:
     test = facts.test
     columns = np.column_stack([np.ones(len(test.truth)), test.phi, test.truth])
     columns *= np.sqrt(test.weights)[:, None]
-    return np.linalg.qr(columns, mode="r")
+    return np.asarray(np.linalg.qr(columns, mode="r"))
 
 
 class Scorer:
@@ -73,7 +73,7 @@ class Scorer:
         else:
             at_test, curves, at_steps = np.split(_replicates_last(fits.predictions), self._cuts, axis=1)
             predictions = at_test * np.sqrt(self.facts.test.weights)[:, None]
-            has_coefficients = np.isfinite(theta).all(axis=1)
+            has_coefficients = np.asarray(np.isfinite(theta).all(axis=1))
             self._complete(estimates, has_coefficients, at_steps)
         losses = {
             "pred_error": _squares(predictions - self.target[:, None]),

@@ -44,7 +44,7 @@ class Population:
 
     def points(self, degree: int, seed: int) -> tuple[Array, Array]:
         """Points and weights that average the square of a polynomial of this degree exactly, if few do."""
-        raw, weights = _raw_points(type(self), self.dim, degree, seed)
+        raw, weights = _raw_points(type(self), self.dim, degree, seed)  # type: ignore[arg-type]
         return self.inputs(raw), weights
 
 

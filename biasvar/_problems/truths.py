@@ -64,7 +64,7 @@ def _direction(name: Direction | None, columns: Array, seed: int) -> Array:
     if name == "equal":
         return np.ones(size)
     if name == "random":
-        return generator(seed, "theta").standard_normal(size)
+        return generator(seed, "theta").standard_normal((size,))
     _, values, vectors = np.linalg.svd(np.linalg.qr(columns, mode="r"))
     values = np.pad(values, (0, size - len(values)))
     wanted = values[0 if name == "top_eigenvector" else -1]

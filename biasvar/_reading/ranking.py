@@ -57,7 +57,7 @@ def rankings(result: xr.DataTree, metric: str = "pred_error") -> list[list[Stand
                 guide = estimates if np.isnan(exact[cell, known]).any() else exact[cell]
                 guide = np.where(np.isinf(exact[cell]), 1e300, guide)
                 at = cell, int(np.flatnonzero(known)[np.argmin(guide[known])])
-                numbers = (float(each[at]) for each in (estimate, mcse, exact))
+                numbers = float(estimate[at]), float(mcse[at]), float(exact[at])
                 standing = Standing(
                     name, at[1], str(parameter[at]), value[at], *numbers, str(note[at]), int(failed[at])
                 )

@@ -89,7 +89,8 @@ def _stack(cells: list[Variables], sweep: dict[str, Array]) -> xr.Dataset:
             )
             for index, part in enumerate(parts):
                 if part is not None:
-                    values[index, *map(slice, part.shape), ...] = part
+                    corner: tuple[Any, ...] = (index, *map(slice, part.shape), ...)
+                    values[corner] = part
         stacked[name] = (*sweep, *dims), values.reshape((*map(len, sweep.values()), *shape))
     return xr.Dataset(stacked)
 

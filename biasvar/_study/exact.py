@@ -88,7 +88,8 @@ def bound_values(audit: Audit, claim: RidgeClaim, law: Law | None) -> Variables:
 def details(problem: Problem, audit: Audit, name: str) -> Variables:
     """What the figures need beyond the metrics."""
     facts, track = audit.facts, audit.tracks[name]
-    claim, candidates, found = track.fitter.claim, track.fitter.candidates, {}
+    claim, candidates = track.fitter.claim, track.fitter.candidates
+    found: Variables = {}
     law = audit.fixed[name].law if claim and facts.fixed else None
     if isinstance(claim, RidgeClaim) and VS_OLS in track.rivals:
         found |= bound_values(audit, claim, law)

@@ -9,6 +9,7 @@ import numpy as np
 from biasvar._config import Experiment
 from biasvar._engine.blocks import Pace
 from biasvar._engine.pools import single_threaded, timed
+from biasvar._moments import Tally
 from biasvar._study.conclude import conclude
 from biasvar._study.limits import stores_covariance
 from biasvar._study.plan import CellPlan, Plan, make_plan
@@ -46,7 +47,8 @@ def _cell_seconds(cell: CellPlan) -> float:
     lanes: dict[Pace, tuple[str, ...]] = {}
     for name in cell.settings.estimators:
         lanes[job.tracks[name].pace] = (*lanes.get(job.tracks[name].pace, ()), name)
-    seconds, tallies = 0.0, {}
+    tallies: dict[str, Tally] = {}
+    seconds = 0.0
     for pace, names in lanes.items():
         count = min(pace.batch, replicates, 8 if pace.block <= 32 else replicates)
         (first,), early = timed(job.run, names, [(0, count)])

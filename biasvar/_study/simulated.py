@@ -64,7 +64,7 @@ def coefficients(track: Track, tally: Tally, with_covariance: bool) -> Variables
 
 
 def quantiles(tally: Tally, shifts: dict[str, float]) -> Variables:
-    found = {}
+    found: dict[str, tuple[Array, Array]] = {}
     for loss, pending in prefixed(tally, "quantiles/").items():
         values, errors = pending.table()
         found |= {

@@ -22,7 +22,7 @@ def prediction_root(facts: Facts) -> Array:
     missed = np.zeros(len(test.truth)) if facts.theta is not None else -test.truth
     columns = np.column_stack([np.ones(len(missed)), test.phi, missed])
     columns *= np.sqrt(test.weights)[:, None]
-    return np.linalg.qr(columns, mode="r")
+    return np.asarray(np.linalg.qr(columns, mode="r"))
 
 
 class Theory:
