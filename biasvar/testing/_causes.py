@@ -1,0 +1,78 @@
+"""Why a model misses its claim."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from biasvar._schema import Array
+from biasvar.testing._mistakes import reproduced_mistake
+from biasvar.testing._trial import Trial
+from biasvar.theory._directions import directions
+
+# A symptom counts once it is this share of the whole mismatch.
+NOTICEABLE = 0.01
+# Below this error, a solver that stops early is likelier than another estimator.
+NEARLY_RIGHT = 0.01
+
+
+def likely_cause(trials: Sequence[Trial], sigma: float | None) -> str:
+    fitted = [trial for trial in trials if not trial.broken]
+    wrong = [trial for trial in fitted if not trial.predicts_as_claimed]
+    if wrong and (mistake := reproduced_mistake(fitted, sigma)):
+        return mistake
+    if _only_short_rank_fails(trials) and (not wrong or max(t.error for t in wrong) > NEARLY_RIGHT):
+        others = [trial.name for trial in trials if trial.passed]
+        return (
+            "the model needs full column rank, or does not pick the solution of least norm without it. "
+            f"If it promises no more, pass designs={others}"
+        )
+    if not wrong:
+        if any(not trial.passed for trial in fitted):
+            return "predict matches the claim, but coef_ does not"
+        return "fit(X, y) or predict(X) does not work on these NumPy arrays"
+    cause = next(
+        (words for words, symptom in SYMPTOMS.items() if any(_shows(trial, symptom) for trial in wrong)),
+        "the model is affine in y, but not the claimed estimator, and no common mistake reproduces it",
+    )
+    errors = [trial.error for trial in wrong]
+    if np.median(errors) < NEARLY_RIGHT:
+        cause += (
+            ". It is nearly right, like a solver that stops early or works in single precision: "
+            f"tighten the solver, or raise tolerance (the largest error is {max(errors):.2g})"
+        )
+    return cause
+
+
+def _only_short_rank_fails(trials: Sequence[Trial]) -> bool:
+    full = [trial for trial in trials if directions(trial.phi[None], trial.claim.intercept).full_rank[0]]
+    return bool(full) and all(trial.passed for trial in full)
+
+
+def _shows(trial: Trial, symptom: Callable[[Trial], Array]) -> bool:
+    return bool(trial.size_of(symptom(trial)) > max(trial.allowed, NOTICEABLE * trial.prediction_error))
+
+
+def _unrepeatable(trial: Trial) -> Array:
+    """The first and the last response are the same."""
+    gaps = np.zeros_like(trial.predictions)
+    gaps[-1] = trial.predictions[-1] - trial.predictions[0]
+    return gaps
+
+
+def _bend_in_y(trial: Trial) -> Array:
+    """What the affine map through the first n + 1 fits leaves of the others."""
+    n, y, seen = len(trial.phi), trial.y - trial.y[0], trial.predictions - trial.predictions[0]
+    return seen - y @ np.linalg.solve(y[1 : n + 1], seen[1 : n + 1])
+
+
+def _bend_in_features(trial: Trial) -> Array:
+    """What the plane through the predictions at the origin and on the axes leaves of the others."""
+    axes, seen = slice(len(trial.phi), -1), trial.predictions - trial.predictions[:, -1:]
+    return seen - (seen[:, axes] / trial.rows[axes].diagonal()) @ trial.rows.T
+
+
+SYMPTOMS: dict[str, Callable[[Trial], Array]] = {
+    "the model is random, so not affine in y: two fits to the same data differ": _unrepeatable,
+    "the model is not affine in y, as when it tunes, selects, thresholds or stops by the data": _bend_in_y,
+    "the model is affine in y, but its predictions are not linear in the features": _bend_in_features,
+}
