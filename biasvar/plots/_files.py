@@ -1,0 +1,75 @@
+"""Figures as files: which suit a result, and the same bytes for the same result."""
+
+import importlib
+import io
+import warnings
+from collections.abc import Sequence
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+import xarray as xr
+from matplotlib.backends.backend_agg import FigureCanvasAgg
+from matplotlib.figure import Figure
+
+from biasvar._atomic import replacing
+from biasvar._errors import BiasvarWarning
+from biasvar._names import FIGURES, FORMATS
+from biasvar.plots._style import house_style
+from biasvar.plots._views import Selection, require_one_of
+
+# Neither a date nor a version goes into a file.
+_METADATA: dict[str, dict[str, None]] = {
+    "png": {"Software": None},
+    "pdf": {"Creator": None, "Producer": None, "CreationDate": None},
+    "svg": {"Creator": None, "Date": None},
+}
+
+
+def _module(name: str) -> ModuleType:
+    return importlib.import_module(f"biasvar.plots._{name}")
+
+
+def suitable(result: xr.DataTree) -> list[str]:
+    """The figures that have something to say about this experiment. Some others can still be drawn."""
+    return [name for name in FIGURES[:1] if _module(name).suits(Selection(result))]
+
+
+def render(result: xr.DataTree, name: str, format: str, *, dpi: float | None = None, **options: Any) -> bytes:
+    """One figure as the content of a file. `options` are those of its function."""
+    require_one_of("figure", name, FIGURES)
+    require_one_of("format", format, FORMATS)
+    content = io.BytesIO()
+    with house_style(), warnings.catch_warnings(record=True) as caught:
+        warnings.filterwarnings("always", "Glyph .* missing")
+        figure = Figure()
+        FigureCanvasAgg(figure)
+        getattr(_module(name), name)(result, figure, **options)
+        # Laid out here, once: savefig would draw the whole figure an extra time for it.
+        if engine := figure.get_layout_engine():
+            engine.execute(figure)
+        figure.set_layout_engine(None)
+        figure.savefig(content, format=format, dpi=dpi, metadata=_METADATA[format])
+    missing = "no installed font has all the characters of the title and labels, so boxes stand for some"
+    for message, category in dict.fromkeys(
+        (missing, BiasvarWarning)
+        if str(each.message).startswith("Glyph")
+        else (str(each.message), each.category)
+        for each in caught
+    ):
+        warnings.warn(message, category, stacklevel=2)
+    return content.getvalue()
+
+
+def save_figures(
+    result: xr.DataTree, folder: Path | str, names: Sequence[str] | None = None, format: str = "png"
+) -> list[Path]:
+    """Draws the named figures, or those that suit. If one cannot be drawn, no file changes."""
+    contents = {
+        Path(folder) / f"{name}.{format}": render(result, name, format)
+        for name in dict.fromkeys(names or suitable(result))
+    }
+    with replacing(*contents) as drafts:
+        for draft, content in zip(drafts, contents.values(), strict=True):
+            draft.write_bytes(content)
+    return list(contents)

@@ -1,0 +1,158 @@
+"""A metric along an axis: theory as lines, simulation as points, and a mean that cannot be trusted as such."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.lines import Line2D
+from matplotlib.markers import CARETDOWN, CARETUP
+
+from biasvar._schema import Array
+from biasvar.plots._scales import finite
+from biasvar.plots._sheet import Key
+from biasvar.plots._style import GREY, Look
+from biasvar.plots._views import INFINITE_MEAN, View
+
+Z95 = 1.959964
+HEAVY_LABEL = "heavy tails: unreliable mean, no interval"
+FAILED_NOTE = "Some fits failed; means are over the rest."
+_CONDITIONAL: dict[str, Any] = {"lw": 3, "alpha": 0.25, "solid_capstyle": "butt"}
+_LIMIT: dict[str, Any] = {"lw": 0.9, "ls": (0, (1, 1.5))}
+
+
+@dataclass(frozen=True)
+class Series:
+    """NaN stands for what is unknown, and for an average whose mean does not exist."""
+
+    estimate: Array
+    half_width: Array  # of the 95% interval
+    exact: Array
+    conditional: Array
+    limit: Array
+    heavy: Array
+    infinite: Array
+
+    @classmethod
+    def of(cls, view: View, metric: str) -> "Series":
+        suffix = next((end for end in ("_diff", "_vs_ols") if metric.endswith(end)), "")
+        note, mcse, exact = view[f"note{suffix}"].astype(str), view[f"{metric}_mcse"], view[f"{metric}_exact"]
+        meanless, heavy = note == INFINITE_MEAN, note == "heavy tails"
+        if metric == "train_error":  # the residuals stay tame however wild the estimates are
+            meanless, heavy = np.zeros_like(heavy), np.isnan(mcse) & (note != "")
+        elif metric.endswith("bias2"):  # it needs one moment less than the losses do
+            heavy = heavy & np.isnan(mcse)
+        return cls(
+            np.where(meanless, np.nan, view[metric]),
+            np.where(meanless | heavy, np.nan, Z95 * mcse),
+            exact,
+            np.where(meanless | heavy, np.nan, view[f"{metric}_conditional"]),
+            view[f"{metric}_limit"],
+            heavy,
+            meanless & (not metric.endswith("bias2")),
+        )
+
+    def negated(self) -> "Series":
+        return replace(
+            self, estimate=-self.estimate, exact=-self.exact, conditional=-self.conditional, limit=-self.limit
+        )
+
+    @property
+    def values(self) -> Array:
+        return finite(self.estimate, self.exact)
+
+    @property
+    def best_known(self) -> Array:
+        return np.where(np.isnan(self.exact), self.estimate, self.exact)
+
+
+def draw_series(
+    ax: Axes, key: Key, x: Array, series: Series, look: Look, label: str, joined: bool = True
+) -> None:
+    """The y axis must have its scale and limits. Unless `joined`, x stands for names, and theory is a dash."""
+    order = np.argsort(x)[: np.isfinite(x).sum()]
+    series, x = Series(*(values[order] for values in vars(series).values())), x[order]
+    size = 3.2 if len(x) <= 30 else 2.4 if len(x) <= 60 else 1.8
+    key.series.setdefault(
+        label, Line2D([], [], color=look.color, ls=look.dashes if joined else "", marker=look.marker, ms=3.2)
+    )
+    for kind, values, style, words in (
+        ("conditional", series.conditional, _CONDITIONAL, "theory, averaged over designs"),
+        ("limit", series.limit, _LIMIT, "limit of large n and p"),
+        ("exact", series.exact, {"ls": look.dashes}, "theory"),
+    ):
+        if (known := np.isfinite(values)).any():
+            if joined and known.sum() > 1:
+                key.mark(words, **style | ({"ls": "-"} if kind == "exact" else {}))
+            else:
+                style = {
+                    "ls": "",
+                    "marker": "x" if kind == "limit" else "_",
+                    "ms": 5 if kind == "limit" else 10,
+                }
+                style |= {"mew": 3, "alpha": 0.25} if kind == "conditional" else {"mew": 0.9}
+                key.mark(words, **style)
+            ax.plot(x, _visible(ax, values), color=look.color, label=f"{label}, {kind}", **style)
+    if joined and len(x) > 1 and np.isfinite(series.exact).sum() < 2 > np.isfinite(series.conditional).sum():
+        ax.plot(x, _visible(ax, series.estimate), color=look.color, ls=look.dashes, lw=0.5, alpha=0.6)
+        key.mark("no theory: points joined", lw=0.5, alpha=0.6)
+    _draw_points(ax, key, x, series, look, label, size)
+    _draw_off_axis(ax, key, x, series, look, label)
+
+
+def _visible(ax: Axes, values: Array) -> Array:
+    return np.where(np.isfinite(values) & ((values > 0) | (ax.get_yscale() != "log")), values, np.nan)
+
+
+def _draw_points(ax: Axes, key: Key, x: Array, series: Series, look: Look, label: str, size: float) -> None:
+    y = _visible(ax, series.estimate)
+    style: dict[str, Any] = {"color": look.color, "marker": look.marker, "ls": "", "zorder": 3}
+    if (sound := np.isfinite(y) & ~series.heavy).any():
+        ax.plot(x[sound], y[sound], ms=size, mew=0, label=f"{label}, simulated", **style)
+        key.mark("simulation, 95% interval", ls="", marker="o", ms=3)
+    if (heavy := np.isfinite(y) & series.heavy).any():
+        ax.plot(x[heavy], y[heavy], ms=size + 0.6, mfc="white", label=f"{label}, heavy tails", **style)
+        key.mark(HEAVY_LABEL, ls="", marker="o", ms=3.6, mfc="white")
+    if (known := np.isfinite(series.estimate + series.half_width)).any():
+        ends = series.estimate[known] + np.outer([-1, 1], series.half_width[known])
+        low, high = np.maximum(ends, ax.get_ylim()[0])
+        ax.vlines(x[known], low, high, color=look.color, lw=0.7, label=f"{label}, interval")
+
+
+def _draw_off_axis(ax: Axes, key: Key, x: Array, series: Series, look: Look, label: str) -> None:
+    """Arrowheads on the frame, unless the line of theory is seen to leave the axes there."""
+    bottom, top = ax.get_ylim()
+    theory = _visible(ax, np.where(np.isnan(series.exact), series.conditional, series.exact))
+    leaves = ((theory >= bottom) & (theory <= top)).any()
+    below = (series.estimate < bottom) & ~(leaves & (theory < bottom))
+    above = (series.estimate > top) & ~(leaves & (theory > top))
+    low_words = "below the axis, or not positive" if ax.get_yscale() == "log" else "below the axis"
+    for rows, height, marker, words in (
+        (below, 0, CARETDOWN, low_words),
+        (above, 1, CARETUP, "above the axis"),
+    ):
+        if rows.any():
+            style: dict[str, Any] = {"ls": "", "marker": marker, "ms": 4, "mew": 0}
+            place: dict[str, Any] = {"transform": ax.get_xaxis_transform(), "label": f"{label}, {words}"}
+            ax.plot(x[rows], np.full(rows.sum(), height), color=look.color, **place, **style)
+            key.mark(words, **style)
+    if series.infinite.any():
+        _shade_infinite(ax, key, x, series.infinite)
+
+
+def _shade_infinite(ax: Axes, key: Key, x: Array, rows: Array) -> None:
+    """A hatched band over each run of sorted x where the mean does not exist, once for all series."""
+    if any(patch.get_label() == INFINITE_MEAN for patch in ax.patches):
+        return
+    left, right = ax.get_xlim()
+    edges = np.concatenate([[left], (x[1:] + x[:-1]) / 2, [right]])
+    for start, stop in np.flatnonzero(np.diff(rows, prepend=False, append=False)).reshape(-1, 2):
+        band = ax.axvspan(edges[start], edges[stop], fc="none", ec=GREY, alpha=0.45, lw=0, hatch="//////")
+        band.set(label=INFINITE_MEAN, zorder=0.5)
+        key.add(band)
+    ax.set_xlim(left, right)
+
+
+def note_failures(key: Key, view: View) -> None:
+    if (view["failed"] > 0).any():
+        key.notes.append(FAILED_NOTE)
