@@ -1,0 +1,40 @@
+"""The report of a result: one HTML page, and its tables as LaTeX and Markdown."""
+
+import os
+from pathlib import Path
+
+import xarray as xr
+
+from biasvar._atomic import replacing
+from biasvar._errors import InputError
+from biasvar._names import REPORT_FILES
+from biasvar._report.latex import latex
+from biasvar._report.markdown import markdown
+from biasvar._report.page import page
+from biasvar._report.tables import comparison_tables, path_tables, verdict_table
+
+__all__ = ["report"]
+
+
+def report(result: xr.DataTree, output: str | os.PathLike[str]) -> list[Path]:
+    """Write `report.html`, `tables.tex` and `tables.md` into the folder `output`, and return their paths.
+
+    The page is one file that needs no network. All three are made from the result alone.
+    """
+    if not (isinstance(result, xr.DataTree) and result.attrs.get("format") == "biasvar"):
+        raise InputError(
+            f"expected a biasvar result, got {type(result).__name__}. "
+            "Give what biasvar.run or biasvar.load returns."
+        )
+    folder = Path(output)
+    if folder.exists() and not folder.is_dir():
+        raise InputError(f"{folder} is a file. Give a folder for {', '.join(REPORT_FILES)}.")
+    title = result.attrs["title"] or "A study of bias and variance"
+    comparisons, paths, verdicts = comparison_tables(result), path_tables(result), verdict_table(result)
+    tables = [*comparisons, *paths, verdicts]
+    texts = page(result, title, comparisons, paths, verdicts), latex(tables), markdown(title, tables)
+    files = [folder / name for name in REPORT_FILES]
+    with replacing(*files) as drafts:
+        for draft, text in zip(drafts, texts, strict=True):
+            draft.write_text(text, encoding="utf-8", newline="\n")
+    return files

@@ -1,0 +1,73 @@
+"""`report.html`: what goes into the template."""
+
+import base64
+import json
+
+import jinja2
+import xarray as xr
+
+from biasvar._config.yaml_text import to_text
+from biasvar._reading.findings import Outcome, check_lines, ridge_lines
+from biasvar._reading.parts import config, estimators, swept
+from biasvar._report.methods import methods
+from biasvar._report.panels import SIDE
+from biasvar._report.slider import views
+from biasvar._report.tables import Table
+from biasvar.plots._files import render, suitable
+
+SHOWN_CHECKS = 10
+
+_CAPTIONS = {
+    "tradeoff": "Bias², variance and error.",
+    "dominance": "Where ridge beats least squares.",
+    "agreement": "Simulation less theory, in standard errors.",
+    "dartboard": "Estimates around the true coefficients.",
+    "fits": "Fitted curves, their mean and the truth.",
+    "pointwise": "Bias² and variance along x.",
+    "coefficients": "Coefficient paths and their spread.",
+    "filters": "Filter factors, and variance by direction.",
+    "constraint": "The loss, the constraint and the ridge path.",
+    "descent": "Gradient descent's distance from the ridge solution.",
+    "selection": "What is chosen from the data, beside the best choice.",
+    "comparison": "The estimators against the baseline.",
+    "losses": "The distribution of the loss.",
+}
+
+
+def page(
+    result: xr.DataTree, title: str, comparisons: list[Table], paths: list[Table], verdicts: Table
+) -> str:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("biasvar._report", "templates"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    outcome, (drawn, views_left_out) = Outcome.of(result), views(result)
+    findings = [
+        (data.attrs["label"], lines)
+        for name, data in estimators(result).items()
+        if not swept(result) and (lines := ridge_lines(result, name))
+    ]
+    return environment.get_template("report.html").render(
+        title=title,
+        answer=result.attrs.get("assessment", ""),
+        outcome=outcome,
+        troubles={word: check_lines(result, word, SHOWN_CHECKS) for word in ("fail", "inconclusive")},
+        findings=findings,
+        views=drawn,
+        views_left_out=views_left_out,
+        side=SIDE,
+        figures=[
+            (name, _CAPTIONS[name], base64.b64encode(render(result, name, "svg")).decode())
+            for name in suitable(result)
+        ],
+        comparisons=comparisons,
+        paths=paths,
+        verdicts=verdicts,
+        methods=methods(result),
+        config=to_text(config(result)),
+        versions=json.loads(result.attrs["versions"]),
+        digests={name: table["sha256"] for name, table in json.loads(result.attrs["tables"]).items()},
+    )
