@@ -106,7 +106,7 @@ def make_problem(settings: Settings) -> Problem:
 
 def _fit_truth(rule: str, phi: Array, y: Array, constant: Constant | None) -> tuple[Array, float | None]:
     """A table's own fit, with a free intercept, and σ̂ from the residuals of least squares."""
-    (n, p), designs = phi.shape, Designs(phi, constant)
+    (n, p), designs = phi.shape, Designs(phi[None], constant)
     setting = Setting(name="truth", n=n, p=p, sigma=1.0, designs=designs, free_intercept=True)
     batch, s = Batch(designs, y[None, None]), setting.singular_values(True)
     if len(s) == 0:
