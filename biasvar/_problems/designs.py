@@ -1,6 +1,5 @@
 """The `design` section: where the inputs come from."""
 
-import functools
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal, Self
 
@@ -11,7 +10,7 @@ from biasvar._errors import InputError, SettingError
 from biasvar._problems.correlations import CorrelationSpec
 from biasvar._problems.populations import Box, Normal, Population
 from biasvar._schema import Array, Count, Number, Rows, Spec, Text, by_kind
-from biasvar._tables import Table, read_table
+from biasvar._tables import Table, cached_table
 
 
 class Design(Spec):
@@ -137,9 +136,10 @@ class TableDesign(Design):
     decimal: Literal[".", ","] | None = None
 
     def table(self) -> Table:
+        options = self.model_dump(include={"response", "columns", "sheet", "missing", "decimal"})
         try:
-            status = self.path.stat()
-            return _read(self.model_copy(update={"scale": "none"}), status.st_mtime_ns, status.st_size)
+            self.path.stat()
+            return cached_table(self.path, **options)
         except OSError as error:
             problem = f"cannot read {self.path}: {error.strerror}. Paths are relative to the config file."
             raise SettingError("design.path", problem) from None
@@ -156,13 +156,6 @@ class TableDesign(Design):
 
     def names(self) -> tuple[str, ...]:
         return self.table().names
-
-
-@functools.lru_cache(maxsize=4)
-def _read(design: TableDesign, *file_state: int) -> Table:
-    """Read once for all the cells of a sweep, and again if the file has changed."""
-    options = design.model_dump(include={"response", "columns", "sheet", "missing", "decimal"})
-    return read_table(design.path, **options)
 
 
 if TYPE_CHECKING:

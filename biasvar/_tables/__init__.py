@@ -4,11 +4,12 @@ bytes → grid of cells (`delimited`, `workbook`) → header and body (`layout`)
 (`columns`, `decimals`) → the response and the inputs (`selection`).
 """
 
+import functools
 import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
@@ -22,7 +23,7 @@ from biasvar._tables.selection import select
 from biasvar._tables.totals import refuse_totals
 from biasvar._tables.workbook import is_workbook, read_workbook
 
-__all__ = ["Table", "read_table"]
+__all__ = ["Table", "cached_table", "read_table"]
 
 
 @dataclass(frozen=True)
@@ -74,6 +75,20 @@ def read_table(
         dropped_rows=int(np.count_nonzero(~keep)),
         digest=digest,
     )
+
+
+def cached_table(path: Path, **options: Any) -> Table:
+    """`read_table`, once for all the cells of a sweep, and again if the file has changed."""
+    try:
+        status = path.stat()
+    except OSError:
+        return read_table(path, **options)  # which says why it cannot
+    return _remembered(path, (status.st_mtime_ns, status.st_size), frozenset(options.items()))
+
+
+@functools.lru_cache(maxsize=4)
+def _remembered(path: Path, file_state: tuple[int, int], options: frozenset[tuple[str, Any]]) -> Table:
+    return read_table(path, **dict(options))
 
 
 def _read_grid(path: Path, sheet: str | int | None, asked: Sequence[str]) -> tuple[Grid, str]:

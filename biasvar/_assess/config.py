@@ -1,0 +1,92 @@
+"""The study that `assess` runs, and the file that hands it over for editing."""
+
+import itertools
+import os
+import warnings
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from biasvar._assess.fit import TableFit
+from biasvar._atomic import replacing
+from biasvar._config.yaml_text import to_text
+from biasvar._errors import BiasvarWarning, InputError
+
+# Replicates times the table's size, which keeps a large table to a reasonable time.
+WORK = 2e8
+FEWEST_REPLICATES, MOST_REPLICATES = 1000, 10_000
+
+_HEADER = "# The study that `biasvar assess` ran. Edit it, then: biasvar run config.yaml -o another-folder\n"
+
+
+def study(fit: TableFit, design: dict[str, Any], response: str) -> dict[str, Any]:
+    size, count = fit.rows * (len(fit.names) + 10), len(fit.candidates)
+    grid = {"log": [float(fit.candidates[0]), float(fit.candidates[-1])], "num": count}
+    validation = "leave-one-out" if fit.rule == "loo" else "GCV"
+    estimators = {
+        "ols": {"kind": "ols", "label": "least squares"},
+        # Twice as fine as the candidates, and including them.
+        "ridge": {"kind": "ridge", "label": "fixed α", "alpha": grid | {"num": 2 * count - 1}},
+        "validation": {"kind": "tuned_ridge", "label": f"α by {validation}", "by": fit.rule, "alpha": grid},
+        "evidence": {"kind": "tuned_ridge", "label": "α by evidence", "by": "evidence", "alpha": grid},
+    }
+    sweep: dict[str, Any] = {"truth.fit": ["ols", "evidence"]}
+    if fit.spare_rows:
+        estimators["plug_in"] = {"kind": "tuned_ridge", "label": "α by plug-in (HKB)", "by": "hkb"}
+    else:
+        sweep["noise.sigma"] = list(fit.sigmas)
+    given = design | ({"columns": fit.names} if fit.constant else {})
+    return {
+        "title": f"Would ridge help to model {response}?",
+        "seed": 0,
+        "replicates": int(np.clip(round(WORK / size, -3), FEWEST_REPLICATES, MOST_REPLICATES)),
+        "design": {"kind": "table"}
+        | {key: value for key, value in given.items() if value is not None}
+        | {"scale": "unit_variance"},
+        "estimators": estimators,
+        "sweep": sweep,
+    }
+
+
+class ConfigFile:
+    """`config.yaml` in the output folder. A file that says anything else is never simply written over."""
+
+    def __init__(self, folder: Path, config: dict[str, Any]) -> None:
+        self.path = folder / "config.yaml"
+        design = config["design"] | {"path": _seen_from(folder.resolve(), Path(config["design"]["path"]))}
+        self._bytes = (_HEADER + to_text(config | {"design": design})).encode()
+
+    def refuse_to_replace(self) -> None:
+        if self._differs():
+            raise InputError(
+                f"{self.path} was edited, or is for another table or other options. Run it with `biasvar run`, "
+                "choose another folder with -o, or use --overwrite, which keeps a copy of it."
+            )
+
+    def write(self) -> None:
+        contents = {self.path: self._bytes}
+        if self._differs():
+            names = (self.path.with_name(f"config.{number}.yaml") for number in itertools.count(1))
+            copy = next(name for name in names if not name.exists())
+            contents = {copy: self.path.read_bytes()} | contents
+            warnings.warn(f"the earlier {self.path} is kept as {copy.name}", BiasvarWarning, stacklevel=3)
+        with replacing(*contents) as drafts:
+            for draft, content in zip(drafts, contents.values(), strict=True):
+                draft.write_bytes(content)
+
+    def _differs(self) -> bool:
+        try:
+            return self.path.read_bytes() != self._bytes
+        except (FileNotFoundError, NotADirectoryError):
+            return False
+        except OSError as error:
+            raise InputError(
+                f"cannot read {self.path}: {error.strerror}. Choose another folder with -o."
+            ) from None
+
+
+def _seen_from(folder: Path, table: Path) -> str:
+    """Relative where the two share a folder, so that they can move together."""
+    shared = folder.parts[:2] == table.parts[:2]
+    return Path(os.path.relpath(table, folder) if shared else table).as_posix()

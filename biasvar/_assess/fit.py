@@ -1,0 +1,117 @@
+"""What the table's own response says, before anything is simulated."""
+
+import math
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from biasvar._errors import InputError
+from biasvar._estimators import Batch, Designs, criteria
+from biasvar._estimators.batch import Projection
+from biasvar._estimators.penalties import MARGIN, shrinkage
+from biasvar._estimators.plug_in import residual_variance
+from biasvar._schema import Array
+from biasvar._tables import Table
+
+MIN_ROWS = 3
+# Past this, GCV stands in for leave-one-out, which costs a fit for each candidate and chooses much the same.
+MAX_LOO_ROWS = 2000
+EXACT_FIT = 1e-10  # residual σ over the response's, below which rounding is all the noise there is
+CANDIDATES_PER_DECADE = 4
+MAX_CANDIDATES = 81
+
+
+@dataclass(frozen=True)
+class TableFit:
+    """Ridge on the standardised columns that vary, with a free intercept."""
+
+    names: tuple[str, ...]
+    constant: tuple[str, ...]
+    rows: int
+    singular_values: Array  # up to the rank
+    directions: Array  # (columns, rank)
+    rule: Literal["loo", "gcv"]
+    candidates: Array
+    alpha: float
+    coefficients: Array  # at that α, in the table's units
+    intercept: float
+    sigmas: tuple[float, ...]  # the residual estimate; without residuals, a low and a high stand-in
+
+    @property
+    def spare_rows(self) -> int:
+        """The residual degrees of freedom of least squares."""
+        return self.rows - 1 - len(self.singular_values)
+
+
+def fit_table(table: Table, source: str) -> TableFit:
+    y, n = table.response, len(table.inputs)
+    assert y is not None
+    if n < MIN_ROWS:
+        raise InputError(
+            f"{source} has {n} complete row(s), too few to choose a penalty. Give {MIN_ROWS} or more."
+        )
+    if not _varies(y):
+        raise InputError(
+            f"{source}: {table.response_name!r} is {y[0]:g} in every row, so there is nothing to predict. "
+            "Choose another response."
+        )
+    varies, names = _varies(table.inputs), np.array(table.names, dtype=object)
+    if not varies.any():
+        raise InputError(f"{source}: every input is constant. Add a column that varies.")
+    inputs = np.ascontiguousarray(table.inputs[:, varies])
+    centre, spread = inputs.mean(axis=0), inputs.std(axis=0)
+    data = Batch(Designs(((inputs - centre) / spread)[None]), y[None, None]).project(True)
+    rank = int(data.spectrum.rank[0])
+    s, w, scores = data.spectrum.s[0, :rank], data.spectrum.w[0, :, :rank], data.scores[0, 0, :rank]
+
+    sigma = math.sqrt(residual_variance(data, True)[0, 0]) if n > rank + 1 else None
+    if sigma is not None and sigma < EXACT_FIT * y.std():
+        raise InputError(
+            f"{source}: the inputs give {table.response_name!r} exactly, so there is no noise for ridge to "
+            "reduce. Leave out, with `columns` (or --columns), any that is derived from it, and remove repeated rows."
+        )
+    # The best α is never much below σ²/‖θ‖², and with many rows that lies far under the spectrum.
+    lowest = s[-1] ** 2 if sigma is None else 1 / max(np.sum((scores / s) ** 2) / sigma**2, 1 / s[-1] ** 2)
+    candidates = _whole_decades(lowest / MARGIN, s[0] ** 2 * MARGIN)
+    rule: Literal["loo", "gcv"] = "loo" if n <= MAX_LOO_ROWS else "gcv"
+    errors = (criteria.leave_one_out if rule == "loo" else criteria.generalised)(data, candidates[None], True)
+    alpha = _rounded(candidates[errors.argmin()])
+    coefficients = w @ (scores * s / (s**2 + alpha)) / spread
+    return TableFit(
+        names=tuple(names[varies]),
+        constant=tuple(names[~varies]),
+        rows=n,
+        singular_values=s,
+        directions=w,
+        rule=rule,
+        candidates=candidates,
+        alpha=alpha,
+        coefficients=coefficients,
+        intercept=float(y.mean() - centre @ coefficients),
+        sigmas=_stand_in_sigmas(data, candidates, errors.min()) if sigma is None else (sigma,),
+    )
+
+
+def _varies(values: Array) -> Array:
+    """By more than rounding, judged as scikit-learn's StandardScaler judges it."""
+    return values.std(axis=0) > len(values) * np.finfo(float).eps * np.abs(values.mean(axis=0))
+
+
+def _rounded(value: float) -> float:
+    """To the digits that the answer prints, so that what is pasted is what was fitted."""
+    return float(f"{value:.3g}")
+
+
+def _whole_decades(low: float, high: float) -> Array:
+    first, last = math.floor(math.log10(low)), math.ceil(math.log10(high))
+    count = min((last - first) * CANDIDATES_PER_DECADE + 1, MAX_CANDIDATES)
+    return np.geomspace(float(f"1e{first}"), float(f"1e{last}"), count)
+
+
+def _stand_in_sigmas(data: Projection, candidates: Array, validation_error: float) -> tuple[float, ...]:
+    """The evidence's σ̂, which can miss the noise, and the validation error's, which counts more than noise."""
+    alpha = candidates[criteria.evidence(data, candidates[None], True).argmin()]
+    lost = shrinkage(data.spectrum.s[0], np.array(alpha))[1]
+    variances = data.scores[0, 0] ** 2 @ lost / (data.n - 1), validation_error
+    return tuple(sorted({_rounded(math.sqrt(variance)) for variance in variances}))

@@ -1,0 +1,49 @@
+"""The share of least squares' error that an estimator saves, with its Monte Carlo interval."""
+
+import math
+from dataclasses import dataclass
+from statistics import NormalDist
+
+import xarray as xr
+
+LEVEL = 0.95
+# With enough replicates any difference is significant. One below this share is of no use to anyone.
+NEGLIGIBLE = 0.01
+
+
+@dataclass(frozen=True)
+class Gain:
+    """1 − error/error of least squares: 0.2 is 20% less error, and −0.1 is 10% more."""
+
+    estimate: float
+    low: float  # NaN, like `high`, where heavy tails leave no reliable interval
+    high: float
+
+    @property
+    def sign(self) -> int:
+        """1 for a measurable gain, −1 for a measurable loss, else 0."""
+        if abs(self.estimate) < NEGLIGIBLE:
+            return 0
+        return (self.low > 0) - (self.high < 0)
+
+
+def best_point(path: xr.Dataset, loss: str) -> xr.Dataset:
+    """By exact theory, so that the choice does not feed on the simulation's luck."""
+    return path.isel(alpha=path[f"{loss}_exact"].argmin("alpha"))
+
+
+def gain(own: xr.Dataset, ols: xr.Dataset, loss: str) -> Gain:
+    """A ratio of means over the same data sets, with the delta method's standard error."""
+    baseline = float(ols[loss])
+    ratio = float(own[loss]) / baseline
+    if own["note_diff"].item():
+        return Gain(1 - ratio, math.nan, math.nan)
+    mine, theirs, paired = (
+        float(error) ** 2 for error in (own[f"{loss}_mcse"], ols[f"{loss}_mcse"], own[f"{loss}_diff_mcse"])
+    )
+    # Var(a − ratio·b), written with the variances of a, b and a − b.
+    variance = (1 - ratio) * mine + ratio * paired - ratio * (1 - ratio) * theirs
+    if own["note"].item():  # its own variance may be too low, but that of the difference holds
+        variance = max(variance, paired)
+    reach = NormalDist().inv_cdf((1 + LEVEL) / 2) * math.sqrt(max(variance, 0)) / baseline
+    return Gain(1 - ratio, 1 - ratio - reach, min(1 - ratio + reach, 1))
