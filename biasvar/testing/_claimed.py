@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from pydantic import TypeAdapter, ValidationError
 
-from biasvar._claims import Claim
+from biasvar._claims import Claim, RidgeClaim, TikhonovClaim
 from biasvar._config.messages import first_fault
 from biasvar._errors import InputError, SettingError
 from biasvar._estimators import Designs, Estimator, Setting
@@ -29,7 +29,6 @@ class AffineMap:
 
     operator: Array  # (path, n, rows)
     offset: Array  # (path, 1, rows)
-    condition: Array  # (path,): how far a solver that goes through ΦᵀΦ may amplify rounding
 
     def __call__(self, y: Array) -> Array:
         return y @ self.operator + self.offset
@@ -46,21 +45,24 @@ class Claimed:
             self._spec: Estimator = TypeAdapter(BuiltIn).validate_python(written)
         except ValidationError as error:
             raise _in_claim(first_fault(error, written)) from None
-        self.settings = self._spec.dump()
-        if self._spec.kind == "ridge" and not self.settings.keys() & {"alpha", "lambda", "df"}:
+        self._settings = self._spec.dump()
+        if self._spec.kind == "ridge" and not self._settings.keys() & {"alpha", "lambda", "df"}:
             raise InputError("claim: ridge needs its penalty. Add alpha, lambda or df.")
-        if sigma is None and (keys := sorted(self.settings.keys() & {"lambda", "step_size"})):
+        if sigma is None and (keys := sorted(self._settings.keys() & {"lambda", "step_size"})):
             raise InputError(
                 f"claim.{keys[0]}: its meaning depends on σ. Pass sigma=, the one that the model assumes."
             )
         self.sigma = sigma or 1.0
+        self.text = str(
+            {key: "…" if isinstance(value, list | tuple) else value for key, value in written.items()}
+        )
 
     @property
     def columns(self) -> int:
         """How many columns a design needs for the claim to apply, and to differ from least squares."""
-        for key in self.settings.keys() & {"matrix", "start"}:
-            return max(len(self.settings[key]), 1)
-        kept = self.settings.get("components") or self.settings.get("df")
+        for key in self._settings.keys() & {"matrix", "start"}:
+            return max(len(self._settings[key]), 1)
+        kept = self._settings.get("components") or self._settings.get("df")
         needed = 2 * math.ceil(np.max(kept)) + 2 if isinstance(kept, int | float | list) else 0
         if needed > MAX_COLUMNS:
             raise InputError(
@@ -95,15 +97,23 @@ def affine_map(claim: Claim, sigma: float, phi: Array, rows: Array) -> AffineMap
     """ŷ(row) = ȳ + (row − φ̄)ᵀθ̂, where ȳ and φ̄ are 0 without a free intercept."""
     design = directions(phi[None], claim.intercept)
     modes, centred = modes_of(claim, design, sigma), rows - design.centre
-    s = np.where(modes.s > 0, modes.s, np.inf)
-    gains = modes.kept[0] / s
+    gains = modes.kept[0] / np.where(modes.s > 0, modes.s, np.inf)
     operator = (modes.u * gains[:, None]) @ (centred @ modes.basis).mT + claim.intercept / len(phi)
     start = np.zeros((1, phi.shape[1])) if modes.offset is None else modes.offset[0]
-    inverse = np.abs(gains / s).max(axis=-1)
-    if not design.full_rank[0]:
-        inverse = np.maximum(inverse, np.where(np.isfinite(modes.leak[0]), modes.leak[0], 0))
-    condition = np.maximum(design.s[0, 0] ** 2 * inverse, 1)
-    return AffineMap(operator, (start @ centred.T)[:, None], condition)
+    return AffineMap(operator, (start @ centred.T)[:, None])
+
+
+def condition_number(claim: Claim, sigma: float, phi: Array) -> float:
+    """How far a correct solver that goes through ΦᵀΦ may amplify rounding."""
+    design = directions(phi[None], claim.intercept)
+    if isinstance(claim, TikhonovClaim):
+        centred = phi - design.centre
+        return float(np.linalg.cond(centred.T @ centred + claim.alphas[0] * claim.matrix))
+    modes = modes_of(claim, design, sigma)
+    inverse = np.abs(modes.kept / np.where(modes.s > 0, modes.s, np.inf) ** 2).max()
+    if not design.full_rank[0] and np.isfinite(modes.leak).all():
+        inverse = np.maximum(inverse, modes.leak.max())
+    return float(np.maximum(design.s[0, 0] ** 2 * inverse, 1))
 
 
 def telling_scale(claim: Claim, sigma: float, phi: Array) -> float:
@@ -111,6 +121,10 @@ def telling_scale(claim: Claim, sigma: float, phi: Array) -> float:
 
     At another size, α = 1e-9 could not be told from 0, nor α = 1e9 from twice that.
     """
+    if isinstance(claim, TikhonovClaim):  # at tiny sizes, rounding in its null space would react too
+        claim = RidgeClaim(
+            intercept=claim.intercept, unit="alpha", values=claim.alphas * claim.matrix.diagonal().mean()
+        )
     design = directions(phi[None], claim.intercept)
     copies = {
         name: np.broadcast_to(value, (len(SCALES), *value.shape[1:]))

@@ -60,7 +60,7 @@ def check_estimator(
         trials = [run_trial(model, claimed, name, phi, tolerance) for name, phi in matrices.items()]
         if failed := [trial for trial in trials if not trial.passed]:
             name = getattr(model, "__name__", type(model).__name__)
-            lines = [f"{name} misses the claim {dict(claim)} on {len(failed)} of {len(trials)} designs."]
+            lines = [f"{name} misses the claim {claimed.text} on {len(failed)} of {len(trials)} designs."]
             lines += [f"Likely cause: {likely_cause(trials, sigma)}.", *map(_line, trials)]
             lines += [f"The model warned: {trial.fits.warning}" for trial in failed if trial.fits.warning][:1]
             raise AssertionError("\n".join(lines))

@@ -68,6 +68,8 @@ class Mistake:
             logs = centre + np.linspace(-reach, reach, SEARCH_POINTS)
             misfits = self.misfits(trial, np.exp(logs))
             centre, reach = logs[misfits.argmin()], logs[1] - logs[0]
+            if misfits.max() <= 1.1 * misfits.min():  # flat, so a finer search gains nothing
+                break
         # Where a far larger or smaller penalty does as well, the fits say nothing about it.
         telling = (
             self.misfits(trial, np.exp(centre) * np.array([0.1, 10])).min()

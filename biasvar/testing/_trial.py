@@ -10,7 +10,7 @@ from biasvar._claims import Claim
 from biasvar._errors import InputError, SettingError
 from biasvar._estimators import Batch, External, Fits
 from biasvar._schema import Array
-from biasvar.testing._claimed import Claimed, affine_map
+from biasvar.testing._claimed import Claimed, affine_map, condition_number
 from biasvar.testing._designs import query_rows, responses
 
 ROUNDING_UNIT = 16 * np.finfo(float).eps
@@ -72,13 +72,13 @@ class Trial:
 
 def run_trial(model: Any, claimed: Claimed, name: str, phi: Array, tolerance: float) -> Trial:
     claim, rows, y = claimed.on(name, phi), query_rows(phi), responses(phi)
-    exact = affine_map(claim, claimed.sigma, phi, rows)
-    rounding = ROUNDING_UNIT * float(exact.condition[0])
+    rounding = ROUNDING_UNIT * condition_number(claim, claimed.sigma, phi)
     if not rounding <= MAX_ROUNDING:
         raise InputError(
             f"on the design {name}, rounding could move a correct fit by {rounding:.1g} of its size, so a pass would "
             "mean nothing. Use a better conditioned design, or a claim that converges."
         )
+    exact = affine_map(claim, claimed.sigma, phi, rows)
     gain = np.linalg.norm(exact.operator[0], 2) or 1
     units = gain * np.linalg.norm(y, axis=-1) + np.linalg.norm(exact.offset)
     setting = claimed.setting(phi)
