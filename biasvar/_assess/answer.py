@@ -5,12 +5,11 @@ import textwrap
 from collections.abc import Iterable
 from typing import Any
 
-import numpy as np
 import xarray as xr
 
 from biasvar._assess.collinearity import exact_groups, inflated
 from biasvar._assess.fit import TableFit
-from biasvar._assess.gains import LEVEL, NEGLIGIBLE, Gain, best_point, gain
+from biasvar._assess.gains import LEVEL, NEGLIGIBLE, Gain, gain, promised
 from biasvar._reading.findings import Outcome, check_lines
 from biasvar._reading.parts import cells, config, estimators
 from biasvar._tables import Table
@@ -18,6 +17,7 @@ from biasvar._tables import Table
 WIDTH = 100
 LISTED = 30
 FEW_SPARE_ROWS = 10
+ROUNDING_INFLATION = 1e20
 CHOLESKY_CONDITION = 1e10  # past this, scikit-learn's default solver loses the fit's digits
 
 _LOSSES = {"mse": "Coefficients", "pred_error": "Prediction"}
@@ -45,59 +45,56 @@ def answer(result: xr.DataTree, table: Table, fit: TableFit, source: str) -> str
 
 def verdict(achieved: list[Gain]) -> str:
     """Ridge helps only if it does so whichever of the truths holds."""
-    signs = {each.sign for each in achieved}
-    estimates = sorted(each.estimate for each in achieved)
-    span = " to ".join(
-        dict.fromkeys(_change(each, _decimals(each)) for each in (estimates[0], estimates[-1]))
-    )
+    signs, span = {each.sign for each in achieved}, _span([each.estimate for each in achieved])
     if any(math.isnan(each.low) and abs(each.estimate) >= NEGLIGIBLE for each in achieved):
-        return f"unsettled, because a few simulated data sets dominate the average ({span} error)"
+        return f"unsettled, because a few simulated data sets dominate the average ({span})"
     if signs == {1}:
-        return f"ridge helps, with {span} error"
+        return f"ridge helps, with {span}"
     if signs == {-1}:
-        return f"ridge hurts, with {span} error"
+        return f"ridge hurts, with {span}"
     if 1 in signs:
-        return f"it depends on the truth, from {span} error"
-    return f"no measurable gain ({span} error)"
+        return f"no gain that can be relied on; it depends on the truth, with {span}"
+    return f"no measurable gain ({span})"
 
 
-def _decimals(share: float) -> int:
-    return 0 if 0.02 <= abs(share) and not 0.99 < share <= 1 else 1
+def _span(shares: list[float]) -> str:
+    if max(map(abs, shares)) < 0.001:
+        return "the error changes by less than 0.1%"
+    if min(shares) < 0 < max(shares):
+        return f"{_size(min(shares))} more to {_size(max(shares))} less error"
+    sizes = dict.fromkeys(_size(pick(shares, key=abs)) for pick in (min, max))
+    return f"{' to '.join(sizes)} {'less' if max(shares) > 0 else 'more'} error"
 
 
-def _change(share: float, decimals: int) -> str:
-    if 1 - share >= 10:
-        return f"{1 - share:.3g} times the"
-    size = f"{abs(share):.{decimals}%}"
-    if float(size[:-1]) == 0:
-        return "the same"
-    return "over 99.9% less" if share > 0.999 else f"{size} {'less' if share > 0 else 'more'}"
+def _size(share: float) -> str:
+    if share > 0.99:
+        return "over 99%"
+    return f"{abs(share):,.{0 if abs(share) >= 0.02 else 1}%}"
 
 
-def _signed(share: float) -> str:
-    return f"{round(-100 * share, 1) + 0:+.1f}"
+def _changes(*shares: float) -> list[str]:
+    """Gains as changes in the error, in percent, all to the digits that suit the first."""
+    decimals = 2 if abs(shares[0]) < NEGLIGIBLE else 1
+    return [f"{round(-100 * share, decimals) + 0:+.{decimals}f}" for share in shares]
 
 
 def _with_interval(each: Gain) -> str:
-    interval = "heavy tails" if math.isnan(each.low) else f"{_signed(each.high)} to {_signed(each.low)}"
-    return f"{_signed(each.estimate):>6}% ({interval})"
+    change, low, high = _changes(each.estimate, each.high, each.low)
+    return f"{change:>6}% ({'heavy tails' if math.isnan(each.low) else f'{low} to {high}'})"
 
 
 def _scenario(cell: dict[str, Any], data: dict[str, xr.Dataset]) -> list[str]:
-    best = {loss: best_point(data["ridge"], loss) for loss in _LOSSES}
-    rows = [["change in error", *(f" {words.lower()}" for words in _LOSSES.values())]]
-    rows.append(
-        ["promised: the best α", *(_with_interval(gain(best[loss], data["ols"], loss)) for loss in best)]
-    )
+    ols = data["ols"]
+    best = [promised(data["ridge"], ols, loss) for loss in _LOSSES]
+    rows = [
+        ["change in error", *(f" {words.lower()}" for words in _LOSSES.values())],
+        ["promised: the best α", *(f"{_changes(share)[0]:>6}% (exact, α = {at:.3g})" for at, share in best)],
+    ]
     rows += [
-        [
-            f"achieved: {own.attrs['label']}",
-            *(_with_interval(gain(own, data["ols"], loss)) for loss in _LOSSES),
-        ]
+        [f"achieved: {own.attrs['label']}", *(_with_interval(gain(own, ols, loss)) for loss in _LOSSES)]
         for own in data.values()
         if own.attrs["kind"] == "tuned_ridge"
     ]
-    rows.append(["the best α is", *(f" {float(point['alpha']):.3g}" for point in best.values())])
     first, second = (max(len(row[column]) for row in rows) for column in (0, 1))
     noise = f", and σ = {cell['noise.sigma']:.3g}" if "noise.sigma" in cell else ""
     return [
@@ -120,7 +117,7 @@ def _key(result: xr.DataTree) -> str:
         f"truth; the others choose α from each data set, as you must. Intervals are {LEVEL:.0%} and cover "
         f"simulation error only. A change under {NEGLIGIBLE:.0%}, or whose interval includes 0, is not counted "
         "as measurable. Prediction is of a new response at your rows' inputs, noise included. "
-        f"Checks of the simulation against exact theory: {Outcome.of(result).verdict}."
+        f"Checks against exact theory: {Outcome.of(result).headline.partition(';')[0]}."
     )
 
 
@@ -169,14 +166,16 @@ def _collinearity(fit: TableFit) -> list[str]:
     groups = exact_groups(fit)
     remarks = [f"Exactly collinear: {'; '.join(map(', '.join, groups))}. {undetermined}"] if groups else []
     exact = {name for group in groups for name in group}
-    near = [
-        f"{name} ({np.format_float_positional(factor, 3, fractional=False, trim='-') if factor < 1e6 else format(factor, '.2g')})"
-        for name, factor in inflated(fit).items()
-        if name not in exact
-    ]
-    return remarks + (
-        [f"Nearly collinear, with variance inflation factors: {_listing(near)}."] if near else []
-    )
+    near = {name: factor for name, factor in inflated(fit).items() if name not in exact}
+    if near:
+        factors = _listing(f"{name} ({factor:.{4 if factor > 999 else 3}g})" for name, factor in near.items())
+        remarks.append(f"Nearly collinear, with variance inflation factors: {factors}.")
+    if max(near.values(), default=0) > ROUNDING_INFLATION:
+        remarks.append(
+            "The first of those differs from a combination of the others only by rounding, which makes least "
+            "squares' coefficients meaningless. Leave it out."
+        )
+    return remarks
 
 
 def _noise(fit: TableFit) -> str:

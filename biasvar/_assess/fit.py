@@ -11,7 +11,7 @@ from biasvar._estimators import Batch, Designs, criteria
 from biasvar._estimators.batch import Projection
 from biasvar._estimators.penalties import MARGIN, shrinkage
 from biasvar._estimators.plug_in import residual_variance
-from biasvar._schema import Array
+from biasvar._schema import MAX_MAGNITUDE, Array
 from biasvar._tables import Table
 
 MIN_ROWS = 3
@@ -51,6 +51,7 @@ def fit_table(table: Table, source: str) -> TableFit:
         raise InputError(
             f"{source} has {n} complete row(s), too few to choose a penalty. Give {MIN_ROWS} or more."
         )
+    _refuse_extremes(table, y, source)
     if not _varies(y):
         raise InputError(
             f"{source}: {table.response_name!r} is {y[0]:g} in every row, so there is nothing to predict. "
@@ -91,6 +92,15 @@ def fit_table(table: Table, source: str) -> TableFit:
         intercept=float(y.mean() - centre @ coefficients),
         sigmas=_stand_in_sigmas(data, candidates, errors.min()) if sigma is None else (sigma,),
     )
+
+
+def _refuse_extremes(table: Table, y: Array, source: str) -> None:
+    sizes = np.append(np.abs(table.inputs).max(axis=0), np.abs(y).max())
+    for name, size in zip((*table.names, table.response_name), sizes, strict=True):
+        if size and not 1 / MAX_MAGNITUDE < size < MAX_MAGNITUDE:
+            raise InputError(
+                f"{source}: column {name!r} reaches {size:g}, too far from 1 to square safely. Change its units."
+            )
 
 
 def _varies(values: Array) -> Array:

@@ -27,9 +27,10 @@ class Gain:
         return (self.low > 0) - (self.high < 0)
 
 
-def best_point(path: xr.Dataset, loss: str) -> xr.Dataset:
-    """By exact theory, so that the choice does not feed on the simulation's luck."""
-    return path.isel(alpha=path[f"{loss}_exact"].argmin("alpha"))
+def promised(path: xr.Dataset, ols: xr.Dataset, loss: str) -> tuple[float, float]:
+    """The best α and its gain, both by exact theory."""
+    errors = path[f"{loss}_exact"]
+    return float(errors.idxmin()), 1 - float(errors.min() / ols[f"{loss}_exact"])
 
 
 def gain(own: xr.Dataset, ols: xr.Dataset, loss: str) -> Gain:

@@ -196,6 +196,12 @@ class Problem:
                     "truth.fit", "needs data. Use design: {kind: table, path: …, response: …}."
                 )
             fitted, sigma = fit_truth(truth.fit, columns, response, constant)
+            if sigma is None and not (self.spec.noise.sigma or self.spec.noise.snr):
+                raise SettingError(
+                    "noise",
+                    f"σ cannot be estimated, because least squares fits all {self.n} rows exactly. "
+                    "Add, for example, noise: {sigma: 0.5}, or use fewer columns.",
+                )
             self.intercept, theta = float(fitted[0]), fitted[1:]
         else:
             theta, sigma = truth.coefficients(columns * np.sqrt(weights)[:, None], self.problem_seed), None
