@@ -1,5 +1,37 @@
-"""One function for each figure."""
+"""One function for each figure, drawn from a result alone.
 
+Each takes the result and, optionally, where to draw: an Axes, several, or an empty Figure. With fewer axes than
+panels, the first panels are drawn. Each returns its Axes, or a flat array of them. `estimators` picks estimators
+by name, and `at` maps swept keys and path parameters to a value or a list. A figure that does not suit the
+result raises `biasvar.InputError`, which says what it needs.
+"""
+
+from biasvar.plots._agreement import agreement
+from biasvar.plots._coefficients import coefficients
+from biasvar.plots._comparison import comparison
+from biasvar.plots._constraint import constraint
+from biasvar.plots._dartboard import dartboard
+from biasvar.plots._descent import descent
+from biasvar.plots._dominance import dominance
+from biasvar.plots._filters import filters
+from biasvar.plots._fits import fits
+from biasvar.plots._losses import losses
+from biasvar.plots._pointwise import pointwise
+from biasvar.plots._selection import selection
 from biasvar.plots._tradeoff import tradeoff
 
-__all__ = ["tradeoff"]
+__all__ = [
+    "agreement",
+    "coefficients",
+    "comparison",
+    "constraint",
+    "dartboard",
+    "descent",
+    "dominance",
+    "filters",
+    "fits",
+    "losses",
+    "pointwise",
+    "selection",
+    "tradeoff",
+]

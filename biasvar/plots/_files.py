@@ -32,7 +32,7 @@ def _module(name: str) -> ModuleType:
 
 def suitable(result: xr.DataTree) -> list[str]:
     """The figures that have something to say about this experiment. Some others can still be drawn."""
-    return [name for name in FIGURES[:1] if _module(name).suits(Selection(result))]
+    return [name for name in FIGURES if _module(name).suits(Selection(result))]
 
 
 def render(result: xr.DataTree, name: str, format: str, *, dpi: float | None = None, **options: Any) -> bytes:

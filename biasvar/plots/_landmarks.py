@@ -3,51 +3,48 @@
 import numpy as np
 from matplotlib.axes import Axes
 
-from biasvar._schema import Array
+from biasvar._reading.parts import group
 from biasvar.plots._sheet import Key
 from biasvar.plots._style import GREEN, PURPLE
-from biasvar.plots._text import axis_label, number
-from biasvar.plots._views import View
+from biasvar.plots._text import number
+from biasvar.plots._views import Selection, View
 
 _LINES = (
-    ("lambda_bound", "bound λ = 2/‖θ₀‖²", GREEN, (0, (6, 2))),
-    ("lambda_threshold", "exact threshold", PURPLE, (0, (3, 1, 1, 1))),
+    ("bound", "bound λ = 2/‖θ₀‖²", " = ", GREEN, (0, (6, 2))),
+    ("threshold", "exact threshold", " λ = ", PURPLE, (0, (1.5, 1.5))),
 )
 
 
-def path_axis(view: View, along: str | None = None) -> tuple[str, Array, str]:
-    """The unit, values and label of a path: in `along` where the estimator has that unit, else in its own."""
-    if along and along != view.parameter and along in view.data.coords and view.has(along):
-        return along, view[along], axis_label(along)
-    foreign = view.data.attrs["kind"] == "sklearn"  # its `alpha` need not be ours
-    return view.parameter, view.path_values, view.parameter if foreign else axis_label(view.parameter)
-
-
-def draw_landmarks(ax: Axes, key: Key, view: View, unit: str, alone: bool) -> None:
-    """The figure gives their values only if all its panels share them, which `alone` says."""
+def draw_landmarks(ax: Axes, key: Key, chosen: Selection, view: View, unit: str, alone: bool) -> None:
+    """Their values are given only where the figure shows this cell `alone`."""
     if view.data.attrs["kind"] != "ridge" or unit not in ("lam", "alpha", "df"):
         return
     cell, (left, right) = view.at(0), ax.get_xlim()
-    if not bound_applies(cell):
-        key.notes.append(f"The bound does not apply{'' if alone else ' where it is not drawn'}.")
+    if obstacle := _obstacle(chosen, cell):
+        key.notes.append(f"{'No bound is marked:' if alone else 'Panels without a bound:'} {obstacle}.")
         return
-    for name, label, color, dashes in _LINES:
-        lam = float(cell[name])
+    some = "" if alone else " in some panels"
+    for name, label, equals, color, dashes in _LINES:
+        lam = float(cell[f"lambda_{name}"])
         alpha, power = lam * float(cell.fact("sigma")) ** 2, cell["singular_values"] ** 2
         df = np.nansum(power / (power + alpha)) if cell.has("singular_values") else np.nan
         place = {"lam": lam, "alpha": alpha, "df": df}[unit]
-        words = name.removeprefix("lambda_")
         if np.isinf(lam):
-            key.notes.append(
-                f"The {words} is infinite{'' if alone else ' in some panels'}: no penalty is worse than OLS."
-            )
+            key.notes.append(f"The {name} is infinite{some}: no penalty does worse than OLS.")
         elif left <= place <= right:
-            value = f"{' = ' if '=' in label else ' λ = '}{number(lam)}" if alone else ""
-            key.add(ax.axvline(place, color=color, ls=dashes, lw=0.9, zorder=1, label=label + value))
+            words = label + (equals + number(lam) if alone else "")
+            key.add(ax.axvline(place, color=color, ls=dashes, lw=1, zorder=1, label=words))
         elif not np.isnan(lam):
-            where = f", λ = {number(lam)}, is off the axis" if alone else " is off the axis in some panels"
-            key.notes.append(f"The {words}{where}.")
+            key.notes.append(f"The {name}{f', λ = {number(lam)},' if alone else ''} is off the axis{some}.")
 
 
-def bound_applies(cell: View) -> bool:
-    return cell.has("lambda_bound")
+def _obstacle(chosen: Selection, cell: View) -> str:
+    """2/‖θ₀‖² is stored even where it promises nothing, and then the check says why."""
+    if cell.has("lambda_threshold"):
+        return ""
+    checks = group(chosen.result, "checks")
+    rows = (checks["cell"].values == chosen.cell_number(cell.where)) & (checks["check"].values == "bound")
+    rows &= checks["estimator"].values == cell.name
+    if (checks["verdict"].values[rows] != "no theory").any():
+        return ""
+    return str(next(iter(checks["detail"].values[rows]), "it was not checked"))

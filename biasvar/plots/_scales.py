@@ -7,12 +7,13 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
-from matplotlib.ticker import FuncFormatter, Locator, MaxNLocator, NullLocator
+from matplotlib.ticker import Formatter, FuncFormatter, Locator, MaxNLocator, NullLocator
 
 from biasvar._schema import Array
 from biasvar.plots._style import SMALL
-from biasvar.plots._text import number, plain, superscript, width, wrapped
+from biasvar.plots._text import number, plain, scientific, width, wrapped
 
+SIGNED_NOTE = "Axes that span decades are linear near 0 and logarithmic beyond."
 _MOST_TICKS = 7
 
 
@@ -27,8 +28,8 @@ class _Decades(Locator):
         low, high = sorted(self.axis.get_view_interval())
         if not self.linear:
             return _decades(low, high, fine=True)
-        negative, positive = (_decades(self.linear, end, fine=False) for end in (-low, high))
-        if not positive and high > 0:
+        negative, positive = (_decades(0.6 * self.linear, end, fine=False) for end in (-low, high))
+        if not positive and high > 0.6 * self.linear:
             step = 10.0 ** math.floor(math.log10(high))
             positive = [max(each * step for each in (1, 2, 5) if each * step <= high * (1 + 1e-9))]
         return [*(-tick for tick in reversed(negative)), 0.0, *positive]
@@ -43,7 +44,7 @@ def _decades(low: float, high: float, fine: bool) -> list[float]:
     if not 0 < low <= high:
         return []
     first, last = math.ceil(math.log10(low) - 1e-9), math.floor(math.log10(high) + 1e-9)
-    if fine and high / low < 150:
+    if fine and high / low < 90:
         ticks = [each * 10.0**power for power in range(first - 1, last + 1) for each in (1, 2, 5)]
         inside = [tick for tick in ticks if low <= tick <= high]
         return inside if len(inside) > 2 else list(MaxNLocator(4).tick_values(low, high))
@@ -51,40 +52,47 @@ def _decades(low: float, high: float, fine: bool) -> list[float]:
     return [10.0**power for power in range(first, last + 1) if power % stride == 0]
 
 
-def _tick_formatter(axis: Axis, logarithmic: bool) -> FuncFormatter:
-    def label(value: float, _: Any) -> str:
-        low, high = sorted(axis.get_view_interval())
-        if not logarithmic:
-            return number(0.0 if abs(value) < 1e-9 * (high - low) else value, 9)
-        # One notation along the whole axis.
-        if value and (max(-low, high) > 9e3 or 0 < low < 2e-4):
-            power = math.log10(abs(value))
-            if abs(power - round(power)) < 1e-9 and not 0 < high < 150 * low:
-                return f"{'−' * (value < 0)}10{superscript(round(power))}"
-        return number(value, 6)
+class _Numbers(Formatter):
+    """One notation along the whole axis."""
 
-    return FuncFormatter(label)
+    def __call__(self, x: float, pos: int | None = None) -> str:
+        return number(x, 6)
+
+    def format_ticks(self, values: list[float]) -> list[str]:
+        sizes = np.abs(values)
+        step = np.abs(np.diff(values)).min(initial=np.inf) if len(values) > 1 else 0
+        sizes[sizes < 1e-6 * step] = 0  # rounding error where the ticks pass 0
+        shown = sizes[sizes > 0]
+        powers = bool(len(shown)) and (
+            shown.min() < 2e-4 or shown.max() > (9e3 if np.ptp(np.log10(shown)) > 2 else 9e5)
+        )
+        signed = np.copysign(sizes, values)
+        return [
+            scientific(value, 9) if powers and value else f"{value + 0.0:.9g}".replace("-", "−")
+            for value in signed
+        ]
 
 
-def linear(axis: Axis, whole: bool = False, bins: int = 5) -> None:
+def linear(axis: Axis, whole: bool = False, bins: int = 7) -> None:
     axis.set_major_locator(MaxNLocator(bins, steps=[1, 2, 5, 10], integer=whole))
-    axis.set_major_formatter(_tick_formatter(axis, False))
+    axis.set_major_formatter(_Numbers())
 
 
-def logarithmic(axis: Axis, linear_within: float = 0.0) -> None:
+def logarithmic(axis: Axis, linear_within: float = 0.0, decades: float = 1.0) -> None:
+    """The linear part on each side of 0, if there is one, is as long as that many `decades`."""
     set_scale: Any = axis.axes.set_xscale if axis is axis.axes.xaxis else axis.axes.set_yscale
     if linear_within:
-        set_scale("symlog", linthresh=linear_within, linscale=1)
+        set_scale("symlog", linthresh=linear_within, linscale=decades)
     else:
         set_scale("log")
     axis.set_major_locator(_Decades(linear_within))
     axis.set_minor_locator(NullLocator())
-    axis.set_major_formatter(_tick_formatter(axis, True))
+    axis.set_major_formatter(_Numbers())
 
 
 def named(axis: Axis, labels: Sequence[str], inches: float = 1.6) -> None:
     """Names at 0, 1, 2 and so on. Along x, they slant if they would touch."""
-    shown = [wrapped(label, inches, SMALL, 2) for label in labels]
+    shown = [wrapped(label, inches, SMALL) for label in labels]
     axis.set_ticks(range(len(shown)), shown)
     room = axis.axes.bbox.width / axis.axes.figure.dpi / len(shown)
     slanted = axis is axis.axes.xaxis and max(width(label, SMALL) for label in shown) > 0.9 * room
@@ -114,10 +122,7 @@ def horizontal(ax: Axes, values: Array, label: str) -> Array:
     else:
         linear(ax.xaxis, whole=bool(np.all(distinct == distinct.round())))
     if len(distinct) > 1:
-        scale = ax.xaxis.get_transform()
-        low, high = scale.transform(distinct[[0, -1]])
-        margin = 0.035 * (high - low)
-        ax.set_xlim(*scale.inverted().transform(np.array([low - margin, high + margin])))
+        _set_limits(ax.xaxis, distinct[[0, -1]], 0.035)
     return x
 
 
@@ -144,9 +149,18 @@ def log_limits(ax: Axes, low: float, high: float) -> None:
 
 
 def signed(axis: Axis, values: Array, focus: float) -> bool:
-    """Linear up to about `focus`, and logarithmic beyond if the values reach far past it. Says whether they do."""
-    if focus > 0 and np.abs(values).max(initial=0) > 12 * focus:
-        logarithmic(axis, 10.0 ** math.ceil(math.log10(focus) - 0.3))
-        return True
-    linear(axis, bins=5 if axis is axis.axes.yaxis else 4)
-    return False
+    """A scale that holds 0 and the values. Says whether they reach so far past `focus` that it turns logarithmic."""
+    if bent := bool(focus > 0 and np.abs(values).max(initial=0) > 12 * focus):
+        logarithmic(axis, focus, max(math.log10(np.abs(values).max() / focus) / 2.5, 1))
+    else:
+        linear(axis, bins=7 if axis is axis.axes.yaxis else 5)
+    ends = np.array([values.min(initial=0), values.max(initial=0)])
+    _set_limits(axis, ends if ends.any() else np.array([-1.0, 1.0]), 0.07)
+    return bent
+
+
+def _set_limits(axis: Axis, ends: Array, margin: float) -> None:
+    scale = axis.get_transform()
+    places = scale.transform(ends)
+    limits = scale.inverted().transform(places + margin * np.ptp(places) * np.array([-1, 1]))
+    (axis.axes.set_xlim if axis is axis.axes.xaxis else axis.axes.set_ylim)(*limits)

@@ -15,7 +15,7 @@ from biasvar.plots._style import GREY, Look
 from biasvar.plots._views import INFINITE_MEAN, View
 
 Z95 = 1.959964
-HEAVY_LABEL = "heavy tails: unreliable mean, no interval"
+HEAVY_LABEL = "heavy tails: unreliable mean"
 FAILED_NOTE = "Some fits failed; means are over the rest."
 _CONDITIONAL: dict[str, Any] = {"lw": 3, "alpha": 0.25, "solid_capstyle": "butt"}
 _LIMIT: dict[str, Any] = {"lw": 0.9, "ls": (0, (1, 1.5))}
@@ -52,6 +52,11 @@ class Series:
             meanless & (not metric.endswith("bias2")),
         )
 
+    @classmethod
+    def joined(cls, views: list[View], metric: str) -> "Series":
+        fields = zip(*(vars(cls.of(view, metric)).values() for view in views), strict=True)
+        return cls(*(np.hstack(values) for values in fields))
+
     def negated(self) -> "Series":
         return replace(
             self, estimate=-self.estimate, exact=-self.exact, conditional=-self.conditional, limit=-self.limit
@@ -72,12 +77,13 @@ def draw_series(
     """The y axis must have its scale and limits. Unless `joined`, x stands for names, and theory is a dash."""
     order = np.argsort(x)[: np.isfinite(x).sum()]
     series, x = Series(*(values[order] for values in vars(series).values())), x[order]
-    size = 3.2 if len(x) <= 30 else 2.4 if len(x) <= 60 else 1.8
+    count = np.isfinite(series.estimate).sum()
+    size = 3.4 if count <= 30 else 2.8 if count <= 60 else 2.2
     key.series.setdefault(
         label, Line2D([], [], color=look.color, ls=look.dashes if joined else "", marker=look.marker, ms=3.2)
     )
     for kind, values, style, words in (
-        ("conditional", series.conditional, _CONDITIONAL, "theory, averaged over designs"),
+        ("conditional", series.conditional, _CONDITIONAL, "theory averaged over designs"),
         ("limit", series.limit, _LIMIT, "limit of large n and p"),
         ("exact", series.exact, {"ls": look.dashes}, "theory"),
     ):
@@ -151,6 +157,11 @@ def _shade_infinite(ax: Axes, key: Key, x: Array, rows: Array) -> None:
         band.set(label=INFINITE_MEAN, zorder=0.5)
         key.add(band)
     ax.set_xlim(left, right)
+
+
+def note_tails(view: View) -> str:
+    """`heavy tails`, `infinite mean` or nothing, for a single fit."""
+    return str(view["note"].item())
 
 
 def note_failures(key: Key, view: View) -> None:

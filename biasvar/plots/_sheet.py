@@ -58,9 +58,9 @@ def show(
     *,
     columns: int | None = None,
     height: float | None = None,
-    wide: bool = False,
+    inches: float | None = None,
 ) -> Drawn:
-    """`height` is that of a row in inches. One panel has a column's width unless it is `wide`."""
+    """`height` is a row's and `inches` the figure's width: by default a column for one panel, else a page."""
     if target is None:
         import matplotlib.pyplot as plt  # only here, since files need no window
 
@@ -69,7 +69,7 @@ def show(
     with np.errstate(all="ignore"):
         if isinstance(target, Figure):
             with house_style():
-                axes = _on_figure(target, panels, key, chosen.result.attrs["title"], columns, height, wide)
+                axes = _on_figure(target, panels, key, chosen.result.attrs["title"], columns, height, inches)
         else:
             axes = _on_axes(np.ravel(np.array(target, dtype=object)).tolist(), panels, key)
     return axes[0] if len(axes) == 1 else np.array(axes, dtype=object)
@@ -82,13 +82,13 @@ def _on_figure(
     title: str,
     columns: int | None,
     height: float | None,
-    wide: bool,
+    inches: float | None,
 ) -> list[Axes]:
     if figure.axes:
         raise InputError("the figure already has axes. Give an empty figure, or the axes to draw on.")
     gridded = sum(panel.height is None for panel in panels)
     columns = max(min(columns or (2 if gridded == 4 else 3), gridded), 1)
-    inches = PAGE if wide or columns > 1 else COLUMN
+    inches = inches or (COLUMN if columns == 1 and gridded == len(panels) else PAGE)
     rows = math.ceil(gridded / columns)
     heights = [height or (2.5 if columns < 3 and rows < 3 else 2.0)] * rows
     heights += [panel.height for panel in panels if panel.height]
@@ -96,7 +96,7 @@ def _on_figure(
     grid = figure.add_gridspec(len(heights), columns, height_ratios=heights)
     places = [grid[divmod(at, columns)] for at in range(gridded)]
     places += [grid[row, :] for row in range(rows, len(heights))]
-    shared = [tag for tag in panels[0].tags if all(tag in panel.tags for panel in panels[:gridded] or panels)]
+    shared = [tag for tag in panels[0].tags if all(tag in panel.tags for panel in panels)]
     axes = [figure.add_subplot(place) for place in places]
     for ax, panel in zip(axes, panels, strict=True):
         # Ticks are made when the figure is drawn, which may be outside the house style.
@@ -124,7 +124,9 @@ def _on_figure(
         plain(figure.text(0.5, _MARGIN / total, notes, size=SMALL, color="#333333", ha="center", va="bottom"))
     if legend:
         legend.set_bbox_to_anchor((0.5, below_legend / total))
-    figure.set_layout_engine(ConstrainedLayoutEngine(rect=(0, below / total, 1, sum(heights) / total)))
+    figure.set_layout_engine(
+        ConstrainedLayoutEngine(rect=(0, below / total, 1, sum(heights) / total), h_pad=0.06, w_pad=0.05)
+    )
     return axes
 
 
@@ -169,18 +171,22 @@ def _fill(ax: Axes, panel: Panel, key: Key, tags: list[str], room: float) -> Non
         plain(text)
 
 
-def legend_above(ax: Axes, entries: dict[str, Any]) -> None:
-    """For series that only this panel has."""
-    if legend := _legend(ax, entries, _inches(ax)[0], "lower center"):
-        legend.set_bbox_to_anchor((0.5, 1))
+def legend_above(ax: Axes, lead: str, entries: dict[str, Any]) -> None:
+    """For series that only this panel has, in a row that starts with `lead`."""
+    if legend := _legend(
+        ax, {lead: Line2D([], [], ls="")} | entries, _inches(ax)[0] + 0.6, "lower right", 1.6
+    ):
+        legend.set_bbox_to_anchor((1, 1))
 
 
-def _legend(owner: Figure | Axes, entries: dict[str, Any], inches: float, place: Any) -> Legend | None:
+def _legend(
+    owner: Figure | Axes, entries: dict[str, Any], inches: float, place: Any, handle_ems: float = 2.4
+) -> Legend | None:
     """In as few rows as fit the width."""
     if not entries:
         return None
     size = min(_points(rcParams["legend.fontsize"]), 9)
-    handle = 4.2 * size / 72
+    handle = (1.5 * handle_ems + 0.5) * size / 72
     labels = [wrapped(label, inches - handle, size, 2) for label in entries]
     widths = np.array([width(label, size) + handle for label in labels])
     for rows in range(1, len(labels) + 1):
@@ -189,7 +195,12 @@ def _legend(owner: Figure | Axes, entries: dict[str, Any], inches: float, place:
             break
     if isinstance(owner, Axes) and (earlier := owner.get_legend()):
         owner.add_artist(earlier).set_clip_on(False)
-    spacing = {"handlelength": 2.4, "handletextpad": 0.5, "columnspacing": 1.2, "labelspacing": 0.35}
+    spacing = {
+        "handlelength": handle_ems,
+        "handletextpad": 0.5,
+        "columnspacing": handle_ems / 2,
+        "labelspacing": 0.35,
+    }
     # Labels are set afterwards, since matplotlib drops those that start with an underscore.
     legend = owner.legend(
         list(entries.values()),

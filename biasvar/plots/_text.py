@@ -44,8 +44,9 @@ def superscript(whole: int | str) -> str:
     return str(whole).translate(_SUPERSCRIPTS)
 
 
-def subscript(whole: int) -> str:
-    return str(whole).translate(_SUBSCRIPTS)
+def coefficient(coef: int) -> str:
+    """Counted from 1, since θ₀ is the truth."""
+    return f"θ{str(coef + 1).translate(_SUBSCRIPTS)}"
 
 
 def number(value: Any, digits: int = 3) -> str:
@@ -56,11 +57,13 @@ def number(value: Any, digits: int = 3) -> str:
     if value == 0 or 1e-3 <= abs(value) < 1e5:
         whole = abs(value) >= 10 ** (digits - 1)
         return format(value + 0.0, ".0f" if whole else f".{digits}g").replace("-", "−")
-    mantissa, exponent = f"{value:.{digits - 1}e}".split("e")
-    factor = f"{float(mantissa):.{digits}g}×".replace("-", "−")
-    return (
-        f"{factor.removesuffix('1×') if abs(float(mantissa)) == 1 else factor}10{superscript(int(exponent))}"
-    )
+    return scientific(value, digits)
+
+
+def scientific(value: float, digits: int) -> str:
+    mantissa, exponent = f"{abs(value):.{digits - 1}e}".split("e")
+    factor = "" if float(mantissa) == 1 else f"{float(mantissa):.{digits}g}×"
+    return f"{'−' * bool(value < 0)}{factor}10{superscript(int(exponent))}"
 
 
 def equation(key: str, value: Any, digits: int = 3) -> str:

@@ -1,5 +1,6 @@
 """Bias², variance and error along a path or a swept key."""
 
+from dataclasses import dataclass
 from functools import partial
 from typing import Literal
 
@@ -10,15 +11,21 @@ from matplotlib.axes import Axes
 from biasvar._errors import InputError
 from biasvar._schema import Array
 from biasvar.plots import _scales as scales
-from biasvar.plots._landmarks import draw_landmarks, path_axis
+from biasvar.plots._landmarks import draw_landmarks
 from biasvar.plots._series import Series, draw_series, note_failures
 from biasvar.plots._sheet import Drawn, Key, Panel, Target, show
-from biasvar.plots._style import BIAS, BLACK, ERROR, GREY, LOOKS, ORANGE, VARIANCE, Look
-from biasvar.plots._text import LOSS_LABELS, axis_label
+from biasvar.plots._style import BIAS, BLACK, ERROR, GREEN, GREY, LOOKS, ORANGE, PAGE, VARIANCE
+from biasvar.plots._text import LOSS_LABELS
 from biasvar.plots._views import At, Names, Selection, View, has_path, path_coordinates, require_one_of
 
 Scale = Literal["log", "linear"] | None
 _MOST_PANELS = 9
+_LOOKS = {
+    "error": ERROR,
+    "bias²": BIAS,
+    "variance": VARIANCE,
+    "training error": LOOKS[3]._replace(color=ORANGE),
+}
 
 
 def tradeoff(
@@ -47,17 +54,31 @@ def tradeoff(
     loss = chosen.metric(metric or "pred_error")
     groups = _groups(chosen, along, loss)
     both = metric is None and len(groups) == 1 and all(view.has("mse") for view in groups[0])
-    train = "theta0" not in chosen.problem if train is None else train
-    alone = len(groups) == 1
-    panels = [
-        Panel(
-            views[0].tags() if views[0].along else views[0].cell_tags(),
-            partial(_draw, chosen, views, each, along, scale, train and each == "pred_error", alone),
-        )
+    train = not {"theta0", "theta_inputs"} & set(chosen.problem) if train is None else train
+    curves = [
+        _Curves.of(chosen, views, each, train and each == "pred_error")
         for views in groups
         for each in ([loss, "mse"] if both else [loss])
     ]
-    return show(chosen, panels, ax, wide=len(groups[0]) > 5)
+    spans = np.array([each.span() for each in curves])
+    if not both and spans[:, 2].max() < 4 * spans[:, 2].min():  # close enough to compare on one scale
+        spans[:] = [*spans[:, :2].min(axis=0), *spans[:, 2:].max(axis=0)]
+    panels = [
+        Panel(
+            each.views[0].tags() if each.views[0].along else each.views[0].cell_tags(),
+            partial(_draw, chosen, each, along, scale, span, len(groups) == 1),
+        )
+        for each, span in zip(curves, spans, strict=True)
+    ]
+    crowded = len(groups[0]) > 5 or len(curves[0].noise) > 60
+    return show(
+        chosen,
+        panels,
+        ax,
+        inches=PAGE if crowded else None,
+        columns=1 if len(groups[0]) > 5 else None,
+        height=3.0 if crowded and len(panels) == 1 else None,
+    )
 
 
 def suits(chosen: Selection) -> bool:
@@ -87,82 +108,86 @@ def _groups(chosen: Selection, along: str | None, loss: str) -> list[list[View]]
     return [[chosen.point(name, cell, loss) for name in names] for cell in chosen.cells(_MOST_PANELS)]
 
 
+@dataclass(frozen=True)
+class _Curves:
+    """What one panel shows."""
+
+    views: list[View]
+    loss: str
+    series: dict[str, Series]
+    medians: Array  # where the mean error is unreliable or infinite
+    noise: Array
+    reference: tuple[str, float, bool] | None
+
+    @classmethod
+    def of(cls, chosen: Selection, views: list[View], loss: str, train: bool) -> "_Curves":
+        prefix, first = "pred_" if loss == "pred_error" else "", views[0]
+        metrics = [loss, f"{prefix}bias2", f"{prefix}variance", *["train_error"] * train]
+        series = {name: Series.joined(views, metric) for name, metric in zip(_LOOKS, metrics, strict=False)}
+        medians = np.hstack([view[f"{loss}_median"] for view in views])
+        return cls(
+            views,
+            loss,
+            series,
+            np.where(series["error"].heavy | series["error"].infinite, medians, np.nan),
+            np.hstack([view.fact("noise_variance") for view in views]) * bool(prefix),
+            _reference(chosen, first, loss) if first.along and first.along == first.path else None,
+        )
+
+    def span(self) -> tuple[float, float, float, float]:
+        """The floor of a log axis, the least and the greatest error, and the top of the axis."""
+        error = self.series["error"]
+        errors = scales.finite(error.values, self.medians, self.reference[1] if self.reference else np.nan)
+        everything = scales.finite(errors, *(each.values for each in self.series.values()))
+        everything = everything[everything > 0] if (everything > 0).any() else np.ones(1)
+        errors = errors[errors > 0] if (errors > 0).any() else everything
+        least, excess = errors.min(), scales.finite(error.best_known - self.noise)
+        # Deep enough to show bias² and variance cross, and no deeper: they fall without end.
+        floor = max(excess[excess > 0].min(initial=least) / 10, least * 1e-4, everything.min() / 1.5)
+        top = scales.finite(everything, error.estimate + error.half_width).max()
+        return floor, least, errors.max(), min(top, least * 1e12)
+
+
 def _draw(
     chosen: Selection,
-    views: list[View],
-    loss: str,
+    curves: _Curves,
     along: str | None,
     scale: Scale,
-    train: bool,
+    span: Array,
     alone: bool,
     ax: Axes,
     key: Key,
 ) -> None:
-    view, prefix = views[0], "pred_" if loss == "pred_error" else ""
-    on_path = bool(view.along) and view.along == view.path
-    if on_path:
-        unit, values, label = path_axis(view, along)
-    elif view.along:
-        unit, values, label = view.along, view[view.along], axis_label(view.along)
+    view, error, (floor, least, greatest, top) = curves.views[0], curves.series["error"], span
+    if view.along:
+        unit, values, label = view.axis(along)
     else:
-        unit, label = "", ""
-        values = np.array([", ".join([each.label, *each.path_tags()]) for each in views], dtype=object)
+        unit, values, label = "", np.array([each.title for each in curves.views], dtype=object), ""
     x, joined = scales.horizontal(ax, values, label), not scales.is_text(values)
-    parts = [
-        ("error", loss, ERROR),
-        ("bias²", f"{prefix}bias2", BIAS),
-        ("variance", f"{prefix}variance", VARIANCE),
-    ]
-    parts += [("training error", "train_error", LOOKS[3]._replace(color=ORANGE))] * train
-    series = {name: _side_by_side(views, metric) for name, metric, _ in parts}
-    noise = np.hstack([each.fact("noise_variance") for each in views]) if prefix else np.zeros(len(x))
-    reference = _reference(chosen, view, loss) if on_path else None
-    _set_height(ax, series, noise, reference[1] if reference else np.nan, scale)
-    ax.set_ylabel(LOSS_LABELS[loss])
-
-    for place, (name, _, look) in enumerate(parts):
-        shift = 0 if joined else 0.2 * (place - (len(parts) - 1) / 2)
-        draw_series(ax, key, x + shift, series[name], look, name, joined)
-    if (series["error"].heavy | series["error"].infinite).any():
-        median = np.hstack([each[f"{loss}_median"] for each in views])
-        _draw_medians(ax, key, x if joined else x - 0.1 * (len(parts) - 1), median, series["error"])
-    if prefix:
-        _draw_noise(ax, key, x, noise, joined)
-    if reference:
-        _draw_reference(ax, key, *reference)
-    if on_path:
-        draw_landmarks(ax, key, view, unit, alone)
-        _draw_minimum(ax, key, x, series["error"], view.guide(loss))
-    for each in views:
-        note_failures(key, each)
-
-
-def _side_by_side(views: list[View], metric: str) -> Series:
-    fields = zip(*(vars(Series.of(view, metric)).values() for view in views), strict=True)
-    return Series(*(np.hstack(values) for values in fields))
-
-
-def _set_height(ax: Axes, series: dict[str, Series], noise: Array, reference: float, scale: Scale) -> None:
-    error = scales.finite(series["error"].values, reference)
-    everything = scales.finite(error, *(each.values for each in series.values()))
-    positive = error[error > 0] if (error > 0).any() else everything[everything > 0]
-    if not len(positive):
-        scales.linear(ax.yaxis)
-        ax.set_ylim(-0.05, 1)
-        return
-    least = positive.min()
-    top = min(
-        max(everything.max(), *scales.finite(series["error"].estimate + series["error"].half_width, 0)),
-        least * 1e12,
-    )
-    if scale == "log" or (scale is None and positive.max() > 6 * least):
-        # Deep enough to show bias² and variance cross, and no deeper: they fall without end.
-        excess = scales.finite(series["error"].best_known - noise)
-        floor = max(excess[excess > 0].min(initial=least) / 10, least * 1e-4)
-        scales.log_limits(ax, max(floor, everything[everything > 0].min() / 1.5), top)
+    if scale == "log" or (scale is None and greatest > 6 * least):
+        scales.log_limits(ax, floor, top)
     else:
         scales.linear(ax.yaxis)
         ax.set_ylim(-0.04 * top, 1.06 * top)
+    ax.set_ylabel(LOSS_LABELS[curves.loss])
+
+    shifts = 0.2 * (np.arange(len(curves.series)) - (len(curves.series) - 1) / 2) * (not joined)
+    for shift, (name, series) in zip(shifts, curves.series.items(), strict=True):
+        draw_series(ax, key, x + shift, series, _LOOKS[name], name, joined)
+    if (rows := np.isfinite(curves.medians)).any():
+        key.add(
+            ax.plot(x[rows] + shifts[0], curves.medians[rows], "+", color=GREEN, ms=4, label="median error")[
+                0
+            ]
+        )
+    _draw_noise(ax, key, x, curves.noise, joined)
+    if curves.reference:
+        _draw_reference(ax, key, *curves.reference)
+    if view.along and view.along == view.path:
+        draw_landmarks(ax, key, chosen, view, unit, alone)
+        _draw_minimum(ax, key, x + shifts[0], error, view.guide(curves.loss))
+    for each in curves.views:
+        note_failures(key, each)
 
 
 def _reference(chosen: Selection, view: View, loss: str) -> tuple[str, float, bool] | None:
@@ -187,7 +212,7 @@ def _draw_reference(ax: Axes, key: Key, label: str, error: float, unreliable: bo
         words = f"error of {label}" + " (heavy tails: unreliable)" * unreliable
         key.add(
             ax.axhline(
-                error, color=GREY, lw=0.8, ls=(0, (2, 1)) if unreliable else "-", zorder=1, label=words
+                error, color=GREY, lw=0.8, ls=(0, (2, 2) if unreliable else (9, 3)), zorder=1, label=words
             )
         )
 
@@ -195,11 +220,11 @@ def _draw_reference(ax: Axes, key: Key, label: str, error: float, unreliable: bo
 def _draw_noise(ax: Axes, key: Key, x: Array, noise: Array, joined: bool) -> None:
     """The part of the prediction error that no estimator removes, as a floor."""
     style = {
-        "color": "#000000",
-        "alpha": 0.07,
+        "color": BLACK,
+        "alpha": 0.05,
         "lw": 0,
         "zorder": 0,
-        "label": "noise σ², part of the prediction error",
+        "label": "irreducible noise σ²",
     }
     bottom, order = ax.get_ylim()[0] if ax.get_yscale() == "log" else 0, np.argsort(x)
     if np.ptp(noise) == 0 and noise[0] > bottom:
@@ -207,16 +232,6 @@ def _draw_noise(ax: Axes, key: Key, x: Array, noise: Array, joined: bool) -> Non
     elif noise.max() > bottom:
         top = np.maximum(noise[order], bottom)
         key.add(ax.fill_between(x[order], bottom, top, **style) if joined else ax.bar(x, top, 1, **style)[0])
-
-
-def _draw_medians(ax: Axes, key: Key, x: Array, median: Array, error: Series) -> None:
-    if (rows := (error.heavy | error.infinite) & np.isfinite(median)).any():
-        look = Look(BLACK, "", "+")
-        key.add(
-            ax.plot(
-                x[rows], median[rows], ls="", marker=look.marker, color=look.color, ms=4, label="median error"
-            )[0]
-        )
 
 
 def _draw_minimum(ax: Axes, key: Key, x: Array, error: Series, guide: Array) -> None:

@@ -12,7 +12,7 @@ import xarray as xr
 from biasvar._errors import InputError
 from biasvar._reading import parts
 from biasvar._schema import Array
-from biasvar.plots._text import LOSS_LABELS, equation, symbol
+from biasvar.plots._text import LOSS_LABELS, axis_label, equation, symbol
 
 At = Mapping[str, Any] | None  # a swept key or a path's parameter: a value, or several
 Names = str | Sequence[str] | None
@@ -88,6 +88,15 @@ class View:
     def best(self, metric: str) -> "View":
         return self.at(int(np.argmin(self.guide(metric)))) if self.along else self
 
+    def axis(self, unit: str | None = None) -> tuple[str, Array, str]:
+        """The unit, values and label of `along`. A path is given in `unit` if it has that one too."""
+        if self.along != self.path:
+            return self.along, self[self.along], axis_label(self.along)
+        if unit and unit != self.parameter and unit in self.data.coords and self.has(unit):
+            return unit, self[unit], axis_label(unit)
+        foreign = self.data.attrs["kind"] == "sklearn"  # its `alpha` need not be our α
+        return self.parameter, self.path_values, self.parameter if foreign else axis_label(self.parameter)
+
     def cell_tags(self) -> list[str]:
         keys = [key for key in map(str, self.data["used"].dims) if key in self.where and key != self.path]
         return [equation(key, self.data[key].values.tolist()[self.where[key]], 4) for key in keys]
@@ -97,6 +106,10 @@ class View:
             return []
         first, *others = set(self.path_values.ravel().tolist())
         return [f"best {symbol(self.parameter)} in each cell" if others else equation(self.parameter, first)]
+
+    @property
+    def title(self) -> str:
+        return ", ".join([self.label, *self.path_tags()])
 
     def tags(self) -> list[str]:
         return [self.label, *self.cell_tags(), *self.path_tags()]
@@ -161,6 +174,11 @@ class Selection:
     def cells(self, most: int, without: str = "") -> list[Where]:
         kept = self.thinned(most, without)
         return [dict(zip(kept, chosen, strict=True)) for chosen in itertools.product(*kept.values())]
+
+    def cell_number(self, cell: Where) -> int:
+        """As `/checks` counts the cells."""
+        sizes = [len(levels) for levels in self.levels.values()]
+        return int(np.ravel_multi_index([cell[key] for key in self.levels], sizes)) if sizes else 0
 
     def longest_key(self) -> str:
         """The swept key that makes the best axis; none without a sweep."""

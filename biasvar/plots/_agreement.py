@@ -1,0 +1,132 @@
+"""How far the simulation is from theory, check by check."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+import xarray as xr
+from matplotlib.axes import Axes
+from matplotlib.lines import Line2D
+
+from biasvar._errors import InputError
+from biasvar._reading.parts import by_cell_and_point, group, path_columns
+from biasvar._schema import Array
+from biasvar.plots import _scales as scales
+from biasvar.plots._sheet import Drawn, Key, Panel, Target, show
+from biasvar.plots._style import BLACK, GREY, LOOKS, SHADE
+from biasvar.plots._text import axis_label, number
+from biasvar.plots._views import At, Names, Selection, has_path
+
+_CHECKS = {"bias": "mean", "covariance": "covariance", "pred_error": "prediction error", "bound": "bound"}
+_MOST_MARKERS = 2000
+Rows = dict[str, Array]
+
+
+def agreement(result: xr.DataTree, ax: Target = None, *, estimators: Names = None, at: At = None) -> Drawn:
+    """Simulation less theory in standard errors, inside the band that decides the verdicts.
+
+    Each point is a check's p-value as a normal score, since a skewed loss makes (estimate − exact)/MCSE mislead.
+    All cells of a sweep are drawn together.
+    """
+    chosen = Selection(result, estimators, at)
+    rows, limits = _tested(chosen), group(result, "checks").attrs
+    if not len(rows["z"]):
+        raise InputError(
+            "agreement needs a check against theory. Add an estimator that has one, such as ols or ridge."
+        )
+    failing = set(rows["estimator"][rows["verdict"] == "fail"])
+    names = sorted(
+        (name for name in chosen.names if name in rows["estimator"]), key=lambda name: name not in failing
+    )
+    key = chosen.longest_key()
+    apart = [name for name in names if key or has_path(chosen.everyone[name])]
+    together = [name for name in names if name not in apart]
+    reach = 1.15 * max(limits["critical_z"], np.abs(rows["z"]).max())
+    panels = []
+    for members in [[name] for name in chosen.first(apart, 8, "estimators")] + [together] * bool(together):
+        own = {column: values[np.isin(rows["estimator"], members)] for column, values in rows.items()}
+        tags = [chosen.view(members[0], {}).label] if members is not together else []
+        panels.append(
+            Panel(tags, partial(_draw, own, *_places(chosen, members, own, key), limits["critical_z"], reach))
+        )
+    chosen.notes.append(
+        "Each point is a check's p-value as a normal score; those of the mean and the bound have no sign."
+    )
+    chosen.notes.append(
+        f"Correct code leaves the band with probability {number(limits['false_alarm'])} at most."
+    )
+    if key:
+        chosen.notes.append(f"All {len(np.unique(rows['cell'])):,} checked cells are drawn.")
+    return show(chosen, panels, ax)
+
+
+def suits(chosen: Selection) -> bool:
+    return bool(len(_tested(chosen)["z"]))
+
+
+def _tested(chosen: Selection) -> Rows:
+    checks = group(chosen.result, "checks")
+    rows = {name: checks[name].values for name in ("estimator", "check", "verdict", "cell", "point", "z")}
+    kept = np.isfinite(rows["z"]) & np.isin(rows["estimator"], chosen.names)
+    for key, positions in chosen.positions.items():
+        kept &= np.isin(_levels(chosen, rows["cell"], key), positions)
+    return {name: values[kept] for name, values in rows.items()}
+
+
+def _levels(chosen: Selection, cells: Array, key: str) -> Array:
+    sizes = [len(levels) for levels in chosen.levels.values()]
+    return np.unravel_index(cells, sizes)[list(chosen.levels).index(key)]
+
+
+def _places(chosen: Selection, names: list[str], rows: Rows, key: str) -> tuple[Array, str]:
+    """Each row's value on the x axis, and that axis's label."""
+    view = chosen.view(names[0], {})
+    if has_path(view.data):
+        parameters, values = path_columns(view.data)
+        one_unit = len(set(parameters[np.isfinite(by_cell_and_point(view.data, "used"))])) == 1
+        if one_unit or not key:
+            return values[rows["cell"], rows["point"]], view.axis()[2]
+    if key:
+        return np.array(chosen.levels[key])[_levels(chosen, rows["cell"], key)], axis_label(key)
+    return np.array([chosen.view(name, {}).label for name in rows["estimator"]], dtype=object), ""
+
+
+def _draw(rows: Rows, values: Array, label: str, critical: float, reach: float, ax: Axes, key: Key) -> None:
+    distinct = list(dict.fromkeys(values.tolist()))
+    position = {value: at for at, value in enumerate(distinct)}
+    x = scales.horizontal(ax, np.array(distinct), label)[[position[value] for value in values.tolist()]]
+    z = rows["z"]
+    for place, (check, words) in enumerate(_CHECKS.items()):
+        look, shift = LOOKS[place], 0.15 * (place - 1.5) * scales.is_text(values)
+        for hollow in (False, True):
+            if not (own := (rows["check"] == check) & ((rows["verdict"] == "inconclusive") == hollow)).any():
+                continue
+            points = _without_overlaps(np.column_stack([x[own] + shift, z[own]]))
+            style: dict[str, Any] = {
+                "ls": "",
+                "marker": look.marker,
+                "color": look.color,
+                "ms": 2.8,
+                "mew": 0.5,
+            }
+            ax.plot(*points.T, mfc="none" if hollow else look.color, label=words, **style)
+            if hollow:
+                key.mark("open: inconclusive", ls="", marker="o", mfc="none")
+            key.series[words] = Line2D([], [], **style)
+        if (failed := (rows["check"] == check) & (rows["verdict"] == "fail")).any():
+            points = _without_overlaps(np.column_stack([x[failed] + shift, z[failed]]))
+            key.add(ax.plot(*points.T, "x", color=BLACK, ms=6, label="fail")[0])
+    words = f"±{critical:.2f}, beyond which a check fails"
+    key.add(ax.axhspan(-critical, critical, fc=SHADE, ec=GREY, lw=0.4, zorder=0, label=words))
+    ax.axhline(0, color=GREY, lw=0.6, zorder=1)
+    scales.linear(ax.yaxis)
+    ax.set(ylim=(-reach, reach), ylabel="simulation − theory\n(standard errors)")
+
+
+def _without_overlaps(points: Array) -> Array:
+    """In a large sweep, most markers would only hide each other."""
+    if len(points) <= _MOST_MARKERS:
+        return points
+    column = np.unique(points[:, 0], return_inverse=True)[1]
+    pixels = (column * 150 // (column.max() + 1)) * 1000 + np.round(points[:, 1] * 8)
+    return points[np.unique(pixels, return_index=True)[1]]

@@ -1,0 +1,123 @@
+"""Coefficient paths, with their spread over the replicates."""
+
+import re
+import warnings
+from functools import partial
+
+import numpy as np
+import xarray as xr
+from matplotlib.axes import Axes
+from matplotlib.markers import CARETLEFTBASE, CARETRIGHTBASE
+from matplotlib.patches import Patch
+
+from biasvar._errors import InputError
+from biasvar._schema import Array
+from biasvar.plots import _scales as scales
+from biasvar.plots._series import Series, note_failures
+from biasvar.plots._sheet import Drawn, Key, Panel, Target, show
+from biasvar.plots._style import BLACK, GREY, LOOKS
+from biasvar.plots._text import coefficient, superscript
+from biasvar.plots._views import At, Names, Selection, View, has_path, path_coordinates, require_one_of
+
+_NEED = (
+    "coefficients needs an estimator that has coefficients and a path, such as ridge with several penalties."
+)
+
+
+def coefficients(
+    result: xr.DataTree,
+    ax: Target = None,
+    *,
+    along: str | None = None,
+    coefs: list[int] | None = None,
+    norm: bool = True,
+    estimators: Names = None,
+    at: At = None,
+) -> Drawn:
+    """Each coefficient's mean along the path, in a band of ±1 standard deviation over the replicates.
+
+    Args:
+        along: another unit of the path, such as `df`.
+        coefs: up to 8 values of the result's `coef`, counted from 0; by default the largest.
+        norm: whether to add √E‖θ̂‖², which a penalty always shrinks, though single coefficients may grow.
+    """
+    chosen, along = Selection(result, estimators, at), "lam" if along == "lambda" else along
+    names = chosen.having(_has_paths, _NEED, most=6)
+    if along is not None:
+        require_one_of(
+            "unit of a path", along, (u for name in names for u in path_coordinates(chosen.everyone[name]))
+        )
+    views = [chosen.view(name, cell) for cell in chosen.cells(6 // len(names)) for name in names]
+    known = sorted({int(coef) for view in views for coef in view.coefs})
+    if coefs is None:
+        coefs = sorted(chosen.first(_by_size(views[0], known), len(LOOKS), "coefficients, the largest"))
+    elif not 0 < len(coefs) <= len(LOOKS) or not set(coefs) <= set(known):
+        raise InputError(f"coefs is {coefs}. Give 1 to {len(LOOKS)} numbers from {known[0]} to {known[-1]}.")
+    return show(chosen, [Panel(view.tags(), partial(_draw, view, along, coefs, norm)) for view in views], ax)
+
+
+def suits(chosen: Selection) -> bool:
+    return bool(chosen.having(lambda data: _has_paths(data) and "bias" in data))
+
+
+def _has_paths(data: xr.Dataset) -> bool:
+    return has_path(data) and ("bias" in data or ("sample_estimate" in data and data.sizes["sample"] > 1))
+
+
+def _by_size(view: View, known: list[int]) -> list[int]:
+    size = dict(zip(view.coefs.tolist(), np.nan_to_num(np.abs(_paths(view)[0])).max(axis=0), strict=True))
+    return sorted(known, key=lambda coef: -size.get(coef, 0))
+
+
+def _paths(view: View) -> tuple[Array, Array, Array, str]:
+    """The centre and the band's two edges as (path, coef), and what they are."""
+    with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # padding is all NaN
+        if view["note"].astype(bool).any() and "sample_estimate" in view.data:
+            centre, low, high = np.nanquantile(view["sample_estimate"], [0.5, 0.25, 0.75], axis=1)
+            return centre, low, high, "median and quartiles, for heavy tails"
+        if view.has("bias"):
+            centre, spread = view.fact("theta0")[:, view.coefs] + view["bias"], np.sqrt(view["coef_variance"])
+        else:
+            samples = view["sample_estimate"] if "sample_estimate" in view.data else view["bias"][:, None]
+            centre, spread = np.nanmean(samples, axis=1), np.nanstd(samples, axis=1, ddof=1)
+    return centre, centre - spread, centre + spread, "mean ± 1 sd over replicates"
+
+
+def _draw(view: View, along: str | None, coefs: list[int], norm: bool, ax: Axes, key: Key) -> None:
+    _, values, label = view.axis(along)
+    x = scales.horizontal(ax, values, label)
+    order, (centre, low, high, meaning), cell = np.argsort(x), _paths(view), view.at(0)
+    # The truth is marked at the end of the path that shrinks least.
+    lengths = scales.finite(view["norm2"][order])
+    side, caret = (1, CARETLEFTBASE) if len(lengths) and lengths[-1] > lengths[0] else (0, CARETRIGHTBASE)
+    for coef, look in zip(coefs, LOOKS, strict=False):
+        if coef not in view.coefs or np.isnan(centre[:, (column := view.coefs.tolist().index(coef))]).all():
+            continue
+        name = _name(coef, cell.fact("feature")[coef])
+        ax.fill_between(x[order], low[order, column], high[order, column], color=look.color, alpha=0.14, lw=0)
+        (key.series[name],) = ax.plot(
+            x[order], centre[order, column], color=look.color, ls=look.dashes, label=name
+        )
+        if np.isfinite(cell.fact("theta0")).any():
+            place = {"transform": ax.get_yaxis_transform(), "clip_on": False, "label": f"true {name}"}
+            ax.plot(side, cell.fact("theta0")[coef], marker=caret, color=look.color, ms=6, mew=0, **place)
+            key.mark("true value", ls="", marker=CARETRIGHTBASE, ms=6, mew=0)
+    key.marks[meaning] = Patch(color=GREY, alpha=0.25, lw=0)
+    if norm:
+        squared = Series.of(view, "norm2")
+        length = np.sqrt(np.where(squared.heavy, squared.exact, squared.best_known))
+        if np.isfinite(length).any():
+            key.add(ax.plot(x[order], length[order], color=BLACK, lw=1.6, label="norm √E‖θ̂‖²")[0])
+    ax.axhline(0, color=GREY, lw=0.5, zorder=1)
+    truth = scales.finite(np.abs(cell.fact("theta0")), 0).max()
+    if scales.signed(ax.yaxis, scales.finite(ax.dataLim.intervaly), truth):
+        key.notes.append(scales.SIGNED_NOTE)
+    ax.set_ylabel("estimate θ̂")
+    note_failures(key, view)
+
+
+def _name(coef: int, feature: str) -> str:
+    if feature == f"x{coef + 1}":
+        return coefficient(coef)
+    written = re.sub(r"\^(\d+)", lambda power: superscript(power[1]), feature)
+    return f"{coefficient(coef)} ({written})"

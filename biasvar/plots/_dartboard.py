@@ -1,0 +1,144 @@
+"""Estimates of two coefficients, scattered around the true ones."""
+
+import math
+from functools import partial
+
+import numpy as np
+import xarray as xr
+from matplotlib.axes import Axes
+from matplotlib.patches import Circle
+
+from biasvar._errors import InputError
+from biasvar._schema import Array
+from biasvar.plots import _scales as scales
+from biasvar.plots._series import Series, note_tails
+from biasvar.plots._shapes import ellipse, plane, true_point
+from biasvar.plots._sheet import Drawn, Key, Panel, Target, show
+from biasvar.plots._stages import stages
+from biasvar.plots._style import BLACK, PALE, SKY, VERMILION
+from biasvar.plots._text import number
+from biasvar.plots._views import INFINITE_MEAN, At, Names, Selection, View, stores
+
+_NEED = "dartboard needs a true θ₀ and stored estimates of two or more coefficients. Give truth.theta."
+_RADIUS_95 = math.sqrt(-2 * math.log(0.05))
+
+
+def dartboard(
+    result: xr.DataTree,
+    ax: Target = None,
+    *,
+    coefs: tuple[int, int] | None = None,
+    darts: int = 200,
+    estimators: Names = None,
+    at: At = None,
+) -> Drawn:
+    """The first `darts` estimates around θ₀, with their mean and theory's 95% ellipse, all on one scale.
+
+    `coefs` are two values of the result's `coef`, counted from 0; by default the first two.
+    """
+    chosen = Selection(result, estimators, at)
+    views = stages(chosen, chosen.having(_aimed, _NEED, most=99), 9)
+    pairs = [_columns(view, coefs) for view in views]
+    if coefs is None:
+        views, pairs = (
+            [each for each, pair in zip(both, pairs, strict=True) if pair] for both in (views, pairs)
+        )
+    if not pairs or not all(pairs) or darts < 1:
+        known = "two different values of the result's coef, counted from 0"
+        raise InputError(f"dartboard needs darts ≥ 1, and as coefs {known}, that every cell has.")
+    reach = max(_reach(view, pair, darts) for view, pair in zip(views, pairs, strict=True)) or 1.0
+    panels = [
+        Panel(view.tags(), partial(_draw, view, pair, darts, reach, case))
+        for view, pair, case in zip(views, pairs, _cases(views), strict=True)
+    ]
+    return show(
+        chosen,
+        panels,
+        ax,
+        height=2.9 if len(panels) in (1, 2, 4) else 2.4,
+        inches=5.6 if len(panels) in (2, 4) else None,
+    )
+
+
+def suits(chosen: Selection) -> bool:
+    return bool(np.all(chosen.problem["p"] == 2) and chosen.having(_aimed))
+
+
+def _aimed(data: xr.Dataset) -> bool:
+    return stores(data, "bias") and data.sizes["coef"] > 1 and "sample_estimate" in data
+
+
+def _columns(view: View, coefs: tuple[int, int] | None) -> list[int]:
+    """Positions among the estimator's coefficients; none if this cell lacks one of them."""
+    present = view.coefs[np.isfinite(view["bias"])].tolist() if view.has("bias") else []
+    wanted = present[:2] if coefs is None else list(coefs)
+    if len(wanted) != 2 or len(set(wanted) & set(present)) != 2:
+        return []
+    return [view.coefs.tolist().index(coef) for coef in wanted]
+
+
+def _truth(view: View, pair: list[int]) -> Array:
+    return view.fact("theta0")[view.coefs[pair]]
+
+
+def _reach(view: View, pair: list[int], darts: int) -> float:
+    misses = scales.finite(np.abs(view["sample_estimate"][:darts, pair] - _truth(view, pair)).max(axis=1), 0)
+    outline = _theory(view, pair)
+    reach = np.quantile(misses, 0.9 if view["note"].item() else 1)
+    return float(scales.finite(reach, np.abs(outline - _truth(view, pair))).max())
+
+
+def _theory(view: View, pair: list[int]) -> Array:
+    """The ellipse's outline, which is NaN without theory."""
+    if (
+        not view.has("covariance_exact")
+        or not np.isfinite(block := view["covariance_exact"][np.ix_(pair, pair)]).all()
+    ):
+        return np.full((1, 2), np.nan)
+    return ellipse(_truth(view, pair) + view["bias_exact"][pair], block * _RADIUS_95**2)
+
+
+def _cases(views: list[View]) -> list[str]:
+    """Names for the four classic cases, if these are they."""
+    if len(views) != 4:
+        return [""] * len(views)
+    words = []
+    for metric, name in (("bias2", "bias"), ("variance", "variance")):
+        values = np.array([view[f"{metric}_exact"] for view in views])
+        _, low, high, _ = np.sort(values)
+        if not (np.isfinite(values).all() and high > 2 * low):
+            return [""] * 4
+        words.append([f"{'high' if value >= high else 'low'} {name}" for value in values])
+    cases = [", ".join(pair) for pair in zip(*words, strict=True)]
+    return cases if len(set(cases)) == 4 else [""] * 4
+
+
+def _draw(view: View, pair: list[int], darts: int, reach: float, case: str, ax: Axes, key: Key) -> None:
+    truth, estimates = _truth(view, pair), view["sample_estimate"][:darts, pair]
+    for ring in (1, 2, 3, 4):
+        ax.add_patch(Circle(tuple(truth), reach * ring / 4, fill=False, ec=PALE, lw=0.5))
+    (line,) = ax.plot(*estimates.T, "o", color=SKY, ms=2, mew=0, alpha=0.8, label="estimates")
+    key.series[f"first {len(estimates):,} estimates"] = line
+    if np.isfinite(outline := _theory(view, pair)).all():
+        key.add(ax.plot(*outline.T, color=BLACK, lw=0.8, label="theory: 95% normal ellipse")[0])
+    if view["note"] != INFINITE_MEAN:
+        mean = truth + view["bias"][pair]
+        key.add(
+            ax.plot(
+                *mean, "D", color=VERMILION, mec="white", mew=0.4, ms=3.5, zorder=5, label="mean estimate"
+            )[0]
+        )
+    true_point(ax, key, truth)
+    plane(ax, view.coefs[pair], truth, 1.06 * reach)
+    if (np.abs(estimates - truth) > 1.06 * reach).any():
+        key.notes.append("Some estimates lie outside their panel.")
+    scores = [
+        f"{name} = {_score(view, metric)}" for metric, name in (("bias2", "bias²"), ("variance", "variance"))
+    ]
+    ax.set_title("\n".join(filter(None, [case, ", ".join(scores), note_tails(view)])))
+    if np.isfinite(view["bias"]).sum() > 2:
+        key.notes.append("Bias² and variance are summed over all coefficients.")
+
+
+def _score(view: View, metric: str) -> str:
+    return number(float(Series.of(view, metric).best_known), 2)

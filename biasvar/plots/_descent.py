@@ -1,0 +1,71 @@
+"""Gradient descent's distance from the solution that it should reach."""
+
+from functools import partial
+
+import numpy as np
+import xarray as xr
+from matplotlib.axes import Axes
+
+from biasvar.plots import _scales as scales
+from biasvar.plots._series import Series, draw_series, note_failures
+from biasvar.plots._sheet import Drawn, Key, Panel, Target, show
+from biasvar.plots._style import LOOKS
+from biasvar.plots._text import number
+from biasvar.plots._views import At, Names, Selection, View, has_path
+
+_NEED = "descent needs a gradient_descent estimator with two or more values of steps."
+# Around the first distance: beyond it lie only overflow and rounding error.
+_DEPTH, _HEIGHT = 1e-10, 1e8
+
+
+def descent(result: xr.DataTree, ax: Target = None, *, estimators: Names = None, at: At = None) -> Drawn:
+    """The mean squared distance from ridge at the same penalty, by step, for each gradient descent estimator.
+
+    Ridge is OLS where the penalty is 0. The legend gives each step size γ as a share of the safe threshold.
+    """
+    chosen = Selection(result, estimators, at)
+    names = chosen.having(_iterates, _NEED, most=len(LOOKS))
+    groups = [[chosen.view(name, cell) for name in names] for cell in chosen.cells(6)]
+    shared = all(list(map(_share, views)) == list(map(_share, groups[0])) for views in groups)
+    panels = [Panel(views[0].cell_tags(), partial(_draw, views, shared)) for views in groups]
+    return show(chosen, panels, ax)
+
+
+def suits(chosen: Selection) -> bool:
+    return bool(chosen.having(_iterates))
+
+
+def _iterates(data: xr.Dataset) -> bool:
+    return has_path(data) and "ridge_distance2" in data
+
+
+def _share(view: View) -> str:
+    """Of the safe threshold. A random design has no single one."""
+    share = float(view.at(0)["step_size"] / view.at(0)["safe_step_size"])
+    return "" if np.isnan(share) else number(share, 4)
+
+
+def _label(view: View) -> str:
+    return view.label if _share(view) in view.label else f"{view.label}, γ/γₘₐₓ = {_share(view)}"
+
+
+def _draw(views: list[View], shared: bool, ax: Axes, key: Key) -> None:
+    scales.horizontal(ax, np.concatenate([view.path_values for view in views]), "steps")
+    series = [Series.of(view, "ridge_distance2") for view in views]
+    values = scales.finite(*(each.values for each in series))
+    values = values[values > 0] if (values > 0).any() else np.ones(1)
+    firsts = [
+        each.best_known[np.nanargmin(view.path_values)] for view, each in zip(views, series, strict=True)
+    ]
+    start = scales.finite(firsts, values.min()).max()
+    scales.log_limits(ax, max(values.min(), start * _DEPTH), min(values.max(), start * _HEIGHT))
+    for view, each, look in zip(views, series, LOOKS, strict=False):
+        draw_series(
+            ax, key, view.path_values.astype(float), each, look, _label(view) if shared else view.label
+        )
+        note_failures(key, view)
+    if any(_share(view) not in view.label for view in views):
+        key.notes.append("The safe threshold is γₘₐₓ = 2/(λ + s²ₘₐₓ/σ²).")
+    if not shared:
+        ax.set_title(f"γ/γₘₐₓ = {', '.join(_share(view) or 'varies' for view in views)}")
+    ax.set_ylabel("distance from ridge E‖θₜ − θ̂(λ)‖²")

@@ -1,0 +1,85 @@
+"""The matrix inequality behind the bound, and what ridge gains over OLS on the same draws."""
+
+from functools import partial
+
+import numpy as np
+import xarray as xr
+from matplotlib.axes import Axes
+
+from biasvar._reading.findings import LOSS_NAMES
+from biasvar._schema import Array
+from biasvar.plots import _scales as scales
+from biasvar.plots._landmarks import draw_landmarks
+from biasvar.plots._series import Series, draw_series, note_failures
+from biasvar.plots._sheet import Drawn, Key, Panel, Target, show
+from biasvar.plots._style import BLACK, BLUE, GREY, LOOKS
+from biasvar.plots._views import At, Names, Selection, View, has_path, stores
+
+_NEED = "dominance needs a ridge estimator with two or more penalties. Add one: {kind: ridge}."
+
+
+def dominance(
+    result: xr.DataTree,
+    ax: Target = None,
+    *,
+    metric: str = "pred_error",
+    estimators: Names = None,
+    at: At = None,
+) -> Drawn:
+    """The smallest eigenvalue of V(0) − Error(λ), and the paired gain over OLS in `metric`, against λ.
+
+    Ridge is no worse than OLS for all test inputs exactly where that eigenvalue is not negative. It exists for a
+    fixed design that meets the bound's conditions; otherwise the gain is drawn alone.
+    """
+    chosen = Selection(result, estimators, at)
+    names, loss = chosen.having(_compared, _NEED, most=4), chosen.metric(metric)
+    views = [chosen.view(name, cell) for cell in chosen.cells(4 // len(names)) for name in names]
+    with_matrix = any(view.has("dominance") for view in views)
+    panels = [
+        Panel(view.tags(), partial(draw, chosen, view, len(views) == 1))
+        for view in views
+        for draw in (*[_draw_eigenvalue] * with_matrix, partial(_draw_gain, loss))
+    ]
+    return show(chosen, panels, ax, columns=2)
+
+
+def suits(chosen: Selection) -> bool:
+    return bool(chosen.having(lambda data: _compared(data) and stores(data, "lambda_bound")))
+
+
+def _compared(data: xr.Dataset) -> bool:
+    return has_path(data) and "pred_error_vs_ols" in data
+
+
+def _draw_eigenvalue(chosen: Selection, view: View, alone: bool, ax: Axes, key: Key) -> None:
+    eigenvalue = view["dominance"]
+    x = _frame(ax, key, chosen, view, alone, scales.finite(eigenvalue))
+    order = np.argsort(x)
+    ax.plot(x[order], eigenvalue[order], color=BLACK, label="smallest eigenvalue")
+    ax.set_ylabel("smallest eigenvalue\nof V(0) − Error(λ)")
+    if view.has("dominance"):
+        band = ax.fill_between(x[order], np.maximum(eigenvalue[order], 0), color=BLUE, alpha=0.2, lw=0)
+        key.marks["Error(λ) ⪯ V(0)"] = band
+    else:
+        ax.text(0.5, 0.75, "no theory", transform=ax.transAxes, ha="center", color=GREY)
+        ax.set_yticks([])
+
+
+def _draw_gain(loss: str, chosen: Selection, view: View, alone: bool, ax: Axes, key: Key) -> None:
+    gain = Series.of(view, f"{loss}_vs_ols").negated()
+    reach = scales.finite(gain.values, gain.estimate + gain.half_width, gain.estimate - gain.half_width)
+    x = _frame(ax, key, chosen, view, alone, reach)
+    draw_series(ax, key, x, gain, LOOKS[0], "paired gain")
+    ax.set_ylabel(f"gain over OLS\nin {LOSS_NAMES[loss]}")
+    note_failures(key, view)
+
+
+def _frame(ax: Axes, key: Key, chosen: Selection, view: View, alone: bool, values: Array) -> Array:
+    """The gain is small beside the loss at a large λ, so the y axis gives it room of its own."""
+    unit, penalties, label = view.axis()
+    x = scales.horizontal(ax, penalties, label)
+    if scales.signed(ax.yaxis, values, values.max(initial=0)):
+        key.notes.append(scales.SIGNED_NOTE)
+    ax.axhline(0, color=GREY, lw=0.6, zorder=1)
+    draw_landmarks(ax, key, chosen, view, unit, alone)
+    return x

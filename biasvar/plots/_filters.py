@@ -1,0 +1,137 @@
+"""How much of each singular direction an estimator keeps, and the variance that is left there."""
+
+from functools import partial
+
+import numpy as np
+import xarray as xr
+from matplotlib.axes import Axes
+from matplotlib.lines import Line2D
+
+from biasvar._schema import Array
+from biasvar.plots import _scales as scales
+from biasvar.plots._series import Z95, Series, draw_series
+from biasvar.plots._sheet import Drawn, Key, Panel, Target, legend_above, show
+from biasvar.plots._style import LOOKS, PALE
+from biasvar.plots._text import number, symbol
+from biasvar.plots._views import At, Names, Selection, View, stores
+
+_NEED = (
+    "filters needs a fixed design, and ridge, pcr, gradient_descent or gradient_flow among the estimators."
+)
+
+
+def filters(result: xr.DataTree, ax: Target = None, *, estimators: Names = None, at: At = None) -> Drawn:
+    """Filter factors against singular values, and below them the variance along each singular direction.
+
+    Each path is shown where it keeps about ¼, ½ and ¾ of the degrees of freedom, unless `at` lists values.
+    """
+    chosen = Selection(result, estimators, at)
+    names = chosen.having(lambda data: _filtering(data, chosen.named), _NEED, most=3)
+    views = [chosen.view(name, cell) for cell in chosen.cells(3 // len(names)) for name in names]
+    views = [view for view in views if view.has("filter_factors")] or [_first_fixed(chosen, names[0])]
+    stops = [_stops(chosen, view) for view in views]
+    exact = scales.finite(*(view["direction_variance_exact"] for each in stops for view in each))
+    undamped = scales.finite(*(_undamped(chosen, each[0]) for each in stops))
+    variances = np.append(exact, undamped)
+    variances = variances[variances > 0] if (variances > 0).any() else np.ones(1)
+    floor = max(variances.min(), undamped[undamped > 0].min(initial=variances.max()) / 1e3)
+    panels = [
+        Panel(view.tags(), partial(draw, each))
+        for draw in (_draw_factors, partial(_draw_variances, chosen, (floor, variances.max())))
+        for view, each in zip(views, stops, strict=True)
+    ]
+    return show(chosen, panels, ax, columns=max(len(views), 2), height=2.2 if len(views) > 1 else None)
+
+
+def suits(chosen: Selection) -> bool:
+    return bool(chosen.having(lambda data: _filtering(data, False) and data.sizes["direction"] > 2))
+
+
+def _filtering(data: xr.Dataset, named: bool) -> bool:
+    """OLS keeps everything, so it is drawn as a reference unless it is asked for."""
+    return stores(data, "filter_factors") and (named or data.attrs["kind"] != "ols")
+
+
+def _first_fixed(chosen: Selection, name: str) -> View:
+    """Where a sweep mixes fixed and random designs."""
+    stored = chosen.everyone[name]["filter_factors"].notnull()
+    first = np.unravel_index(np.argmax(stored.values), stored.shape)
+    return chosen.view(name, {key: int(first[stored.dims.index(key)]) for key in chosen.levels})
+
+
+def _stops(chosen: Selection, view: View) -> list[View]:
+    if not view.along:
+        return [view]
+    points = chosen.asked(view) or view.points.tolist()
+    if len(points) > 3 and not chosen.asked(view):
+        df, rank = np.nansum(view["filter_factors"][points], axis=1), np.sum(view["singular_values"][0] > 0)
+        nearest = (np.argmin(np.abs(df - share * rank)) for share in (0.25, 0.5, 0.75))
+        points = list(dict.fromkeys(points[at] for at in nearest))
+    return [view.at(point) for point in chosen.first(points, len(LOOKS), "values of the path")]
+
+
+def _singular_axis(ax: Axes, view: View) -> tuple[Array, Array]:
+    s = view["singular_values"]
+    seen = np.flatnonzero(s > 0)
+    scales.horizontal(ax, s[seen], "singular value sᵢ")
+    if len(seen) > 1 and s[seen].max() > 5 * s[seen].min():
+        scales.logarithmic(ax.xaxis)
+        ax.set_xlim(
+            s[seen].min() / (margin := (s[seen].max() / s[seen].min()) ** 0.04), s[seen].max() * margin
+        )
+    return s[seen], seen
+
+
+def _draw_factors(stops: list[View], ax: Axes, key: Key) -> None:
+    s, seen = _singular_axis(ax, stops[0])
+    entries: dict[str, Line2D] = {}
+    for view, look in zip(stops, LOOKS, strict=False):
+        label = ", ".join(view.path_tags()) or view.label
+        style = {
+            "color": look.color,
+            "ls": look.dashes,
+            "marker": look.marker,
+            "ms": 3 if len(s) < 30 else 1.5,
+        }
+        (entries[number(view.path_values.item()) if view.path else label],) = ax.plot(
+            s, view["filter_factors"][seen], label=label, **style
+        )
+    for level in (0, 1):
+        ax.axhline(level, color=PALE, lw=0.5, zorder=1)
+    scales.linear(ax.yaxis)
+    ax.set_ylabel("filter factor fᵢ")
+    legend_above(ax, f"{symbol(stops[0].parameter)}:" if stops[0].path else "", entries)
+
+
+def _draw_variances(
+    chosen: Selection, limits: tuple[float, float], stops: list[View], ax: Axes, key: Key
+) -> None:
+    s, seen = _singular_axis(ax, stops[0])
+    series, undamped = [_variances(view, seen) for view in stops], _undamped(chosen, stops[0])[seen]
+    scales.log_limits(ax, *limits)
+    if np.isfinite(undamped).any():
+        key.add(ax.plot(s, undamped, color=PALE, lw=2.5, zorder=1, label="OLS")[0])
+    named = dict(key.series)
+    for view, each, look in zip(stops, series, LOOKS, strict=False):
+        draw_series(ax, key, s, each, look, ", ".join(view.path_tags()) or view.label)
+    key.series = named  # the legend above the filter factors names these
+    ax.set_ylabel("variance along direction i")
+
+
+def _variances(view: View, seen: Array) -> Series:
+    exact = view["direction_variance_exact"]
+    estimate, mcse = (
+        np.broadcast_to(view[f"direction_variance{end}"], exact.shape)[seen] for end in ("", "_mcse")
+    )
+    heavy, unknown = np.full(len(seen), bool(view["note"].item())), np.full(len(seen), np.nan)
+    half_width = np.where(heavy, np.nan, Z95 * mcse)
+    return Series(estimate, half_width, exact[seen], unknown, unknown, heavy, np.zeros_like(heavy))
+
+
+def _undamped(chosen: Selection, view: View) -> Array:
+    """The variances of an OLS estimator on the same directions, if the result has one."""
+    for name, data in chosen.everyone.items():
+        same = data.attrs["kind"] == "ols" and data.attrs["intercept"] == view.data.attrs["intercept"]
+        if same and "direction_variance_exact" in data:
+            return chosen.view(name, view.where)["direction_variance_exact"]
+    return view["singular_values"] * np.nan

@@ -1,0 +1,123 @@
+"""The distribution of the loss over the replicates."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+import xarray as xr
+from matplotlib.axes import Axes
+
+from biasvar._errors import InputError
+from biasvar._moments import QUANTILES
+from biasvar._schema import Array
+from biasvar.plots import _scales as scales
+from biasvar.plots._series import HEAVY_LABEL, Series, note_failures, note_tails
+from biasvar.plots._sheet import Drawn, Key, Panel, Target, show
+from biasvar.plots._style import BLACK, BLUE, SKY, VERMILION
+from biasvar.plots._views import At, Names, Selection, View, spread
+
+_MOST_ROWS = 12
+_LABELS = {"mse": "‖θ̂ − θ₀‖² of one fit", "pred_error": "prediction error of one fit"}
+
+
+def losses(
+    result: xr.DataTree,
+    ax: Target = None,
+    *,
+    metric: str = "pred_error",
+    estimators: Names = None,
+    at: At = None,
+) -> Drawn:
+    """A row for each estimator and cell: the stored losses' histogram, their quantiles, and the mean.
+
+    A path stands at the values in `at`, else at its best. Of a long sweep, cells with heavy tails come first.
+    """
+    chosen = Selection(result, estimators, at)
+    loss = chosen.metric(metric)
+    need = "losses needs the losses of ten or more stored replicates. Raise replicates or store.samples."
+    names = chosen.having(lambda data: _keeps(data, loss), need, most=_MOST_ROWS)
+    views = []
+    for cell in _cells(chosen, names):
+        for name in names:
+            view = chosen.view(name, cell)
+            views += [view.at(point) for point in chosen.asked(view)] or [view.best(loss)]
+    views = [view for view in views if view.has(f"sample_{loss}")]
+    if not views:
+        raise InputError(f"losses needs a fit that did not fail, and has {loss}.")
+    shared = [tag for tag in views[0].tags() if len(views) > 1 and all(tag in view.tags() for view in views)]
+    panel = Panel(shared, partial(_draw, views, shared, loss))
+    return show(chosen, [panel], ax, height=0.8 + 0.32 * len(views), inches=5.5)
+
+
+def suits(chosen: Selection) -> bool:
+    """Quantiles are stored where theory does not vouch for the tails."""
+    return bool(chosen.having(lambda data: _keeps(data, "pred_error") and "pred_error_median" in data))
+
+
+def _keeps(data: xr.Dataset, loss: str) -> bool:
+    return f"sample_{loss}" in data and data.sizes["sample"] >= 10
+
+
+def _cells(chosen: Selection, names: list[str]) -> list[dict[str, int]]:
+    cells, most = chosen.cells(10**9), max(_MOST_ROWS // len(names), 1)
+    if len(cells) <= most or chosen.levels.keys() <= chosen.at.keys():
+        return cells
+    noted = np.zeros([len(levels) for levels in chosen.levels.values()], dtype=bool).ravel()
+    for name in names:
+        noted |= chosen.everyone[name]["note"].values.astype(bool).reshape(len(noted), -1).any(axis=1)
+    flags = noted[[chosen.cell_number(cell) for cell in cells]]
+    wild, tame = np.flatnonzero(flags).tolist(), np.flatnonzero(~flags).tolist()
+    kept = spread(wild, max((most + 1) // 2, most - len(tame))) if wild else []
+    kept += spread(tame, most - len(kept)) if len(kept) < most else []
+    chosen.notes.append(f"Showing {len(kept)} of {len(cells):,} cells of the sweep.")
+    return [cells[at] for at in sorted(kept)]
+
+
+def _draw(views: list[View], shared: list[str], loss: str, ax: Axes, key: Key) -> None:
+    samples = [scales.finite(view[f"sample_{loss}"]) for view in views]
+    everything = np.concatenate(samples)
+    in_logs = everything.min() > 0 and everything.max() > 8 * everything.min()
+    if in_logs:
+        scales.logarithmic(ax.xaxis)
+    else:
+        scales.linear(ax.xaxis)
+    labels = []
+    for row, (view, values) in enumerate(zip(views, samples, strict=True)):
+        _draw_histogram(ax, key, row, values, in_logs)
+        _draw_summaries(ax, key, row, view, values, loss)
+        words = ", ".join(tag for tag in view.tags() if tag not in shared)
+        labels.append(f"{words}\n({note})".strip() if (note := note_tails(view)) else words)
+        note_failures(key, view)
+    scales.named(ax.yaxis, labels, 2.2)
+    ax.set(ylim=(len(views) - 0.65, -0.85), xlabel=_LABELS[loss])
+
+
+def _draw_histogram(ax: Axes, key: Key, row: int, values: Array, in_logs: bool) -> None:
+    places = np.log(values) if in_logs else values
+    if np.ptp(places) > 1e-9 * np.abs(places).max():
+        counts, edges = np.histogram(places, bins=int(np.clip(np.sqrt(len(values)), 5, 40)))
+        # A lone loss in the tail is the point of this figure, so it stays visible.
+        heights = np.where(counts > 0, np.maximum(0.7 * counts / counts.max(), 0.05), 0)
+        edges = np.exp(edges) if in_logs else edges
+        shape = ax.stairs(
+            row - heights, edges, baseline=row, fill=True, color=SKY, alpha=0.6, label="histogram"
+        )
+        shape.sticky_edges.x.clear()
+        key.series["histogram of the stored fits"] = shape
+
+
+def _draw_summaries(ax: Axes, key: Key, row: int, view: View, values: Array, loss: str) -> None:
+    stored = np.array([view[f"{loss}_{name}"] for name in QUANTILES])
+    low, first, median, third, high = (
+        stored if np.isfinite(stored).all() else np.quantile(values, list(QUANTILES.values()))
+    )
+    level = [row, row]
+    key.add(ax.plot([low, high], level, color=BLUE, lw=0.9, solid_capstyle="butt", label="5% to 95%")[0])
+    key.add(ax.plot([first, third], level, color=BLUE, lw=3, solid_capstyle="butt", label="quartiles")[0])
+    key.add(ax.plot(median, row, "|", color=BLACK, ms=8, mew=1.2, label="median")[0])
+    mean = Series.of(view, loss)
+    if np.isfinite(mean.estimate):
+        style: dict[str, Any] = {"color": VERMILION, "mfc": "white" if mean.heavy else VERMILION, "ms": 4}
+        key.add(ax.plot(mean.estimate, row, "D", label=HEAVY_LABEL if mean.heavy else "mean", **style)[0])
+    if np.isfinite(mean.exact):
+        key.add(ax.plot(mean.exact, row, "x", color=BLACK, ms=3.5, label="exact mean")[0])

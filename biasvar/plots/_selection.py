@@ -1,0 +1,147 @@
+"""How a rule picks its penalty or degree, beside the best choice."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+import xarray as xr
+from matplotlib.axes import Axes
+from matplotlib.collections import LineCollection
+
+from biasvar._reading.parts import config
+from biasvar._schema import Array
+from biasvar.plots import _scales as scales
+from biasvar.plots._sheet import Drawn, Key, Panel, Target, show
+from biasvar.plots._style import BLACK, BLUE, SKY, VERMILION
+from biasvar.plots._text import axis_label, number, symbol
+from biasvar.plots._views import At, Names, Selection, View, has_path
+
+_NEED = "selection needs an estimator that chooses from the data: tuned_ridge or tuned_degree."
+_CRITERIA = {
+    "loo": "leave-one-out error",
+    "gcv": "GCV score",
+    "kfold": "cross-validation error",
+    "holdout": "hold-out error",
+    "evidence": "−2 log evidence,\nless its minimum",
+}
+_MOST_ROWS = 6
+
+
+def selection(result: xr.DataTree, ax: Target = None, *, estimators: Names = None, at: At = None) -> Drawn:
+    """For each rule: its criterion on the first data sets, and how often it chose each α or degree.
+
+    The best α is the fixed one with the least prediction error. A formula has no criterion, and shows that error.
+    """
+    chosen = Selection(result, estimators, at)
+    names = chosen.having(_chooses, _NEED, most=_MOST_ROWS)
+    views = [chosen.view(name, cell) for cell in chosen.cells(_MOST_ROWS // len(names)) for name in names]
+    panels = [
+        Panel(view.tags(), partial(draw, chosen, view))
+        for view in views
+        for draw in (_draw_criterion, _draw_choices)
+    ]
+    return show(chosen, panels, ax, columns=2, height=1.5 if len(views) > 2 else 2.2)
+
+
+def suits(chosen: Selection) -> bool:
+    return bool(chosen.having(_chooses))
+
+
+def _chooses(data: xr.Dataset) -> bool:
+    return "chosen_share" in data
+
+
+def _rule(chosen: Selection, view: View) -> str:
+    """The setting `by` in this cell; none where a sweep replaces whole estimators."""
+    own = f"estimators.{view.name}"
+    if f"{own}.by" in chosen.levels:
+        return str(chosen.levels[f"{own}.by"][view.where[f"{own}.by"]])
+    if chosen.levels.keys() & {own, "estimators"}:
+        return ""
+    return str(config(chosen.result)["estimators"][view.name].get("by", "kfold"))
+
+
+def _fixed_errors(chosen: Selection, view: View) -> tuple[Array, Array]:
+    """Values of α, and the prediction error when each is held fixed: exact, or from a ridge path in the result."""
+    if view.has("candidate_pred_error_exact"):
+        return view["candidate_alpha"], view["candidate_pred_error_exact"]
+    for name, data in chosen.everyone.items():
+        alike = data.attrs["kind"] == "ridge" and data.attrs["intercept"] == view.data.attrs["intercept"]
+        if alike and has_path(data) and view.has("candidate_alpha"):
+            ridge = chosen.view(name, view.where)
+            sound = np.flatnonzero(np.isfinite(ridge["alpha"] + ridge["pred_error"]) & (ridge["note"] == ""))
+            sound = sound[np.argsort(ridge["alpha"][sound])]
+            return ridge["alpha"][sound], ridge["pred_error"][sound]
+    return np.empty(0), np.empty(0)
+
+
+def _frame(chosen: Selection, view: View, ax: Axes, key: Key) -> tuple[Array, Array]:
+    """The candidates, and which of the stored ones they are: a sweep pads short grids."""
+    unit = "degree" if view.has("candidate_degree") else "alpha"
+    label = axis_label("features.degree" if unit == "degree" else unit)
+    x = scales.horizontal(ax, np.broadcast_to(view[f"candidate_{unit}"], view["chosen_share"].shape), label)
+    alphas, errors = _fixed_errors(chosen, view)
+    if np.isfinite(errors).any():
+        best, words = alphas[np.nanargmin(errors)], f"best fixed {symbol(unit)} on the grid"
+        if ax.get_xlim()[0] <= best <= ax.get_xlim()[1]:
+            key.add(ax.axvline(best, color=VERMILION, ls=(0, (4, 1.5)), zorder=4, label=words))
+        else:
+            key.notes.append(f"The best fixed α, {number(best)}, is off the axis.")
+    return x[np.isfinite(x)], np.isfinite(x)
+
+
+def _draw_criterion(chosen: Selection, view: View, ax: Axes, key: Key) -> None:
+    (x, kept), rule = _frame(chosen, view, ax, key), _rule(chosen, view)
+    alphas, errors = _fixed_errors(chosen, view)
+    searched = view.has("criterion") and len(x) > 0
+    heights = np.empty(0)
+    if searched:
+        curves = view["criterion"][:, kept]
+        curves = curves[~np.isnan(curves).any(axis=1)]
+        curves = curves - curves.min(axis=1, keepdims=True) * (rule == "evidence")
+        lines = LineCollection(
+            [np.column_stack([x, y]) for y in curves], color=SKY, lw=0.6, label="criterion"
+        )
+        key.series[f"criterion on each of {len(curves)} data sets"] = ax.add_collection(lines)
+        minima = x[curves.argmin(axis=1)], curves.min(axis=1)
+        (key.series["its minimum"],) = ax.plot(
+            *minima, "o", color=BLUE, ms=2.5, mew=0, zorder=3, label="minima"
+        )
+        heights = scales.finite(curves)
+    if len(errors) and (not searched or rule not in ("evidence", "")):
+        key.add(ax.plot(alphas, errors, color=BLACK, lw=1.3, label="prediction error at a fixed α")[0])
+        heights = scales.finite(heights, errors)
+    _set_height(ax, heights, rule == "evidence")
+    ax.set_ylabel(_CRITERIA.get(rule, "criterion") if searched else "prediction error")
+    if not len(heights):
+        ax.text(0.5, 0.5, "a formula: no criterion", transform=ax.transAxes, ha="center")
+        ax.set_yticks([])
+
+
+def _set_height(ax: Axes, heights: Array, from_zero: bool) -> None:
+    if from_zero:  # differences past about 20 decide nothing
+        scales.linear(ax.yaxis, bins=5)
+        top = min(heights.max(initial=1), 30)
+        ax.set_ylim(-0.05 * top, top)
+    elif len(heights) and heights.min() > 0 and heights.max() > 3 * heights.min():
+        scales.log_limits(ax, heights.min(), min(heights.max(), heights.min() * 1e4))
+    else:
+        scales.linear(ax.yaxis, bins=5)
+        ax.autoscale(axis="y")
+
+
+def _draw_choices(chosen: Selection, view: View, ax: Axes, key: Key) -> None:
+    x, kept = _frame(chosen, view, ax, key)
+    shares = view["chosen_share"][kept]
+    if len(x):
+        scale: Any = ax.xaxis.get_transform()
+        places = scale.transform(x)
+        first, last = np.diff(places)[[0, -1]] / 2 if len(x) > 1 else (0.5, 0.5)
+        edges = np.concatenate([[places[0] - first], (places[1:] + places[:-1]) / 2, [places[-1] + last]])
+        edges = scale.inverted().transform(edges)
+        ax.stairs(shares, edges, fill=True, color=BLUE, alpha=0.6, label="choices")
+        ax.set_xlim(min(edges[0], ax.get_xlim()[0]), max(edges[-1], ax.get_xlim()[1]))
+        if view.has("candidate_alpha") and shares[[0, -1]].max() > 0.02:
+            key.notes.append("The bars at the ends hold every choice at or beyond the end of the grid.")
+    scales.linear(ax.yaxis, bins=4)
+    ax.set_ylabel("share of choices")

@@ -1,0 +1,48 @@
+"""A few single fits to show side by side, from the stiffest to the most flexible."""
+
+import numpy as np
+
+from biasvar.plots._scales import is_text
+from biasvar.plots._views import Selection, View, has_path
+
+
+def stages(chosen: Selection, names: list[str], most: int) -> list[View]:
+    """The values in `at`. Without them, a long path or a long sweep gives its two ends and its best."""
+    key = chosen.longest_key()
+    pathless = not any(has_path(chosen.everyone[name]) for name in names)
+    if pathless and key and len(chosen.levels[key]) > 4 and not isinstance(chosen.levels[key][0], str):
+        names = chosen.first(names, most // 3, "estimators")
+        cells = chosen.cells(most // (3 * len(names)), without=key)
+        return [
+            chosen.point(name, cell | {key: level}, "pred_error")
+            for cell in cells
+            for name in names
+            for level in _landmarks(chosen.across(name, cell, key, "pred_error"))
+        ]
+    names = chosen.first(names, most, "estimators")
+    names.sort(key=lambda name: not has_path(chosen.everyone[name]))  # so that each path fills a row
+    middle = {key: kept[len(kept) // 2] for key, kept in chosen.positions.items()}
+    each_cell = sum(len(_along_path(chosen, chosen.view(name, middle))) for name in names)
+    cells = chosen.cells(max(most // max(each_cell, 1), 1))
+    views = [
+        view for cell in cells for name in names for view in _along_path(chosen, chosen.view(name, cell))
+    ]
+    return views if chosen.at else chosen.first(views, most + 3, "fits")
+
+
+def _along_path(chosen: Selection, view: View) -> list[View]:
+    if not view.along:
+        return [view]
+    return [view.at(point) for point in chosen.asked(view) or _landmarks(view)]
+
+
+def _landmarks(view: View) -> list[int]:
+    points = view.points
+    if len(points) <= 3:
+        return points.tolist()
+    if not is_text(values := view.axis()[1]):
+        points = points[np.argsort(values[points])]
+    variance = view.guide("pred_variance")[points]
+    points = points[::-1] if variance[0] > variance[-1] else points
+    best = int(np.argmin(view.guide("pred_error")[points]))
+    return points[[0, best if 0 < best < len(points) - 1 else len(points) // 2, -1]].tolist()
