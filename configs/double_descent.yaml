@@ -2,7 +2,7 @@
 # p = 39 to 41, where the fit just interpolates, and falls again beyond.
 title: Double descent
 seed: 1
-replicates: 1000
+replicates: 2500                # fewer leave the checks of 100 cells inconclusive
 design: {kind: gaussian, n: 40, dim: 100, sampling: random}
 features: {kind: subset}
 truth: {theta: equal, norm: 1, space: inputs}
