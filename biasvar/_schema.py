@@ -35,17 +35,17 @@ def suggestion(word: object, choices: Iterable[str]) -> str:
     return f"Did you mean '{near[0]}'?" if near else f"Choose from: {', '.join(choices)}."
 
 
-def _refuse_bool(value: Any) -> Any:
+def _as_number(value: Any) -> Any:
     if isinstance(value, bool):
         raise ValueError(f"expected a number, got {str(value).lower()}. Write a number here.")
-    return value
+    return value.replace("−", "-") if isinstance(value, str) else value  # the minus sign of a typeset paper
 
 
 def _as_count(value: Any) -> Any:
     try:
-        return float(value) if isinstance(value, str) else _refuse_bool(value)
+        return float(value) if isinstance(value, str) else _as_number(value)
     except ValueError:
-        return _refuse_bool(value)
+        return _as_number(value)
 
 
 def _in_range(value: float) -> float:
@@ -58,9 +58,7 @@ def _as_text(value: Any) -> Any:
     return value if isinstance(value, str | list | Mapping) or callable(value) else str(value)
 
 
-Number = Annotated[
-    float, Field(allow_inf_nan=False), BeforeValidator(_refuse_bool), AfterValidator(_in_range)
-]
+Number = Annotated[float, Field(allow_inf_nan=False), BeforeValidator(_as_number), AfterValidator(_in_range)]
 Positive = Annotated[Number, Field(gt=0)]
 Whole = Annotated[int, Field(ge=0), BeforeValidator(_as_count)]
 Count = Annotated[int, Field(ge=1), BeforeValidator(_as_count)]
@@ -177,13 +175,15 @@ def form_of(value: Any) -> str:
 class Span(Spec):
     """`num` values from the first to the last, evenly spaced on a log or a linear scale."""
 
-    log: tuple[Positive, Positive] | None = None
+    log: tuple[Number, Number] | None = None
     linear: tuple[Number, Number] | None = None
     num: Annotated[Count, Field(le=MAX_GRID)]
 
     @model_validator(mode="after")
     def _one_scale(self) -> Self:
         self.one_of("log", "linear")
+        if self.log and min(self.log) <= 0:
+            raise SettingError("log", "its ends are values above 0, not exponents. Write, say, [1e-3, 1e3].")
         return self
 
     def values(self) -> Array:

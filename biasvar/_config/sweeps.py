@@ -13,6 +13,7 @@ from biasvar._schema import Span, grid_values
 
 MAX_CELLS = 10_000
 _WHOLE_STUDY = ("title", "sweep", "checks", "store", "baseline")
+_SECTIONS = ("design", "truth", "noise")
 
 Label = float | str
 
@@ -73,6 +74,10 @@ def _factor(key: str, levels: Any) -> Factor:
             raise SettingError(f"{where}.{fault.key}".rstrip("."), fault.problem) from None
         return Factor(key, dict(zip(values, values, strict=True)), generated=True)
     if isinstance(levels, Mapping):
+        if key in _SECTIONS and (loose := [name for name in levels if not isinstance(levels[name], Mapping)]):
+            raise SettingError(
+                where, f"takes dotted keys. Write {key}.{loose[0]}: […], or name whole sections."
+            )
         values, labels = list(levels.values()), list(levels)
     else:
         values = levels if isinstance(levels, list) else [levels]

@@ -18,6 +18,8 @@ MAX_VALUES = 300_000  # with every alias expanded
 
 Lines = dict[str, int]  # by dotted key
 _PLAIN_TAGS = {"str", "int", "float", "bool", "null", "merge", "map", "seq"}
+_TEXT = "tag:yaml.org,2002:str"
+_FREE_TEXT = {"title", "label", "response"}
 _CONTROL = re.compile(r"[\x00-\x1f\x85\u2028\u2029]")
 
 
@@ -79,7 +81,7 @@ class _Walk:
         self.lines[".".join(path)] = line
         tag = str(node.tag).rpartition(":")[2]
         if tag in ("timestamp", "value"):  # a date in a title stays text
-            node.tag = "tag:yaml.org,2002:str"
+            node.tag = _TEXT
         elif tag not in _PLAIN_TAGS:
             raise self.refuse(
                 path, line, f"has the tag {node.tag}, but a config is plain data. Remove the tag."
@@ -104,7 +106,9 @@ class _Walk:
                 raise self.refuse((*path, key.value), line, problem)
             seen[key.value] = line
             if key.value != "<<":
-                key.tag = "tag:yaml.org,2002:str"
+                key.tag = _TEXT
+            if key.value in _FREE_TEXT and str(value.tag).endswith(("int", "float", "bool")):
+                value.tag = _TEXT  # or a title of 1.10 would become 1.1
             self.visit(value, (*path, key.value), line)
 
 

@@ -1,0 +1,145 @@
+"""Configs as people write them, and what they are told when one is wrong."""
+
+import json
+import re
+
+import numpy as np
+import pytest
+from oracles import config
+
+import biasvar
+
+CLEAN = """\
+title: Größe
+replicates: 100000
+design:
+  kind: gaussian
+  n: 30
+  dim: 2
+truth: {theta: [1, -2]}
+noise: {sigma: 0.001}
+estimators:
+  ridge: {kind: ridge, lambda: {log: [0.1, 10], num: 3}}
+"""
+
+
+@pytest.fixture
+def read(tmp_path):
+    def from_text(text, encoding="utf-8"):
+        (tmp_path / "x.yaml").write_bytes(text.encode(encoding))
+        return biasvar.Experiment.from_file(tmp_path / "x.yaml")
+
+    return from_text
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ("0.001", "1e-3"),
+        ("100000", "1e5"),
+        ("100000", "100_000"),
+        ("\n", "\r\n"),
+        ("title", "\ufefftitle"),
+        ("kind: ridge", "kind: Ridge"),
+        ("-2", "−2"),
+        ("n: 30", "n: '30'"),
+        ("title", "---\ntitle"),
+    ],
+)
+def test_ordinary_spellings_give_the_same_experiment(read, old, new):
+    assert read(CLEAN.replace(old, new)).to_dict() == read(CLEAN).to_dict()
+
+
+def test_powershells_utf16_is_read(read):
+    assert read(CLEAN, "utf-16").to_dict() == read(CLEAN).to_dict()
+
+
+@pytest.mark.parametrize("title", ["1.10", "2024-01-01", "true", "007"])
+def test_a_title_stays_text(read, title):
+    assert read(CLEAN.replace("Größe", title)).to_dict()["title"] == title
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("sigma", "sigm", "line 8: noise.sigm: unknown key. Did you mean 'sigma'?"),
+        ("0.001", "0,001", "line 8: noise.001: unknown key. If this is the end of a decimal number"),
+        ("0.001", "true", "line 8: noise.sigma: expected a number, got true"),
+        ("0.001", ".nan", "line 8: noise.sigma: is nan. Use a finite number"),
+        ("0.001", "1, snr: 2", "line 8: noise.snr: cannot be combined with 'sigma'"),
+        ("dim: 2", "n: 2", "line 6: design.n: is repeated from line 5"),
+        ("  n: 30", "\tn: 30", "line 5: is not valid YAML"),
+        ("n: 30", "n: 2.5", "line 5: design.n: expected a whole number"),
+        (
+            "kind: ridge",
+            "kind: rigde",
+            "line 10: estimators.ridge.kind: unknown kind 'rigde'. Did you mean 'ridge'?",
+        ),
+        (
+            "[0.1, 10]",
+            "[-3, 3]",
+            "line 10: estimators.ridge.lambda.log: its ends are values above 0, not exponents",
+        ),
+        ("lambda:", "alpha: 1, lambda:", "line 10: estimators.ridge.alpha: cannot be combined with 'lambda'"),
+        ("[1, -2]", "[1]", "line 7: truth.theta: has 1 entries, but there are 2 features"),
+        ("Größe", '"$\\beta$"', "line 1: title: a backslash inside double quotes"),
+        ("Größe", "!!python/name:os.system", "line 1: title: has the tag"),
+        (
+            "title: Größe",
+            "sweep: {design: {n: [9, 20]}}",
+            "line 1: sweep.design: takes dotted keys. Write design.n",
+        ),
+        ("title: Größe", "baseline: ridge", "line 1: baseline: ridge has 3 path values"),
+        ("  ridge:", "  ../ridge:", "a name has only letters"),
+    ],
+)
+def test_a_fault_is_named_with_file_line_key_and_fix(read, old, new, message):
+    with pytest.raises(biasvar.InputError, match=r"x\.yaml, .*" + re.escape(message)):
+        biasvar.run(read(CLEAN.replace(old, new)))
+
+
+ALIASES = "a0: &a0 [1, 1]\n" + "".join(f"a{k + 1}: &a{k + 1} [{f'*a{k}, ' * 10}]\n" for k in range(12))
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("#" * 1_000_001, "over 1,000,000 bytes"),
+        ("a: " + "[" * 40 + "]" * 40, "nested more than 30"),
+        (ALIASES, "with its aliases"),
+        ("a: &a [*a]", "with its aliases"),
+        (CLEAN.replace("n: 30", "n: 1e10"), "the limit is 8 GB"),
+        (
+            CLEAN + "sweep: {seed: {linear: [1, 200], num: 200}, design.n: {log: [1e2, 1e4], num: 99}}",
+            "19,800 cells",
+        ),
+        ("", "expected keys"),
+    ],
+    ids=range(7),
+)
+def test_input_past_a_limit_is_refused(read, text, message):
+    with pytest.raises(biasvar.InputError, match=message):
+        biasvar.run(read(text))
+
+
+def test_another_encoding_is_refused_by_name(read):
+    with pytest.raises(biasvar.InputError, match="Save the file as UTF-8"):
+        read(CLEAN, "cp1252")
+
+
+def test_overrides_set_and_remove_keys(read):
+    changed = read(CLEAN).replace(
+        ["noise.sigma=null", "noise.snr=1e2", "sweep.design.n=[10, 20]", "title=a: b"]
+    )
+    assert changed.to_dict()["noise"] == {"kind": "gaussian", "snr": 100, "rho": 0}
+    assert changed.to_dict()["sweep"] == {"design.n": [10, 20]}
+    assert changed.to_dict()["title"] == "a: b"
+    with pytest.raises(biasvar.InputError, match=r"--set: noise\.sgima: unknown key"):
+        read(CLEAN).replace(["noise.sgima=2"])
+
+
+def test_the_stored_config_runs_again_to_the_same_numbers(read):
+    settings = config(replicates=10, truth={"theta": np.arange(5)}, sweep={"seed": [1, 2]})
+    first = biasvar.run(settings)
+    for again in (json.loads(first.attrs["config"]), read(biasvar.Experiment(**settings).to_yaml())):
+        assert biasvar.run(again)["estimators"].equals(first["estimators"])
