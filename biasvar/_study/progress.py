@@ -36,7 +36,10 @@ class Work:
     def from_record(cls, record: dict[str, Any]) -> "Work":
         tally = {key: ACCUMULATORS[kind](**fields) for key, (kind, fields) in record["tally"].items()}
         if (summary := record["summary"]) is not None:
-            variables = {name: (tuple(dims), values) for name, (dims, values) in summary["variables"].items()}
+            variables = {
+                name: (tuple(dims), np.asarray(values))
+                for name, (dims, values) in summary["variables"].items()
+            }
             summary = Summary(
                 summary["replicates"], variables, [Evidence(*row) for row in summary["evidence"]]
             )
