@@ -48,6 +48,7 @@ def coefficients(
             "unit of a path", along, (u for name in names for u in path_coordinates(chosen.everyone[name]))
         )
     views = [chosen.view(name, cell) for cell in chosen.cells(6 // len(names)) for name in names]
+    views = [view for view in views if view.parameter] or views  # a sweep may take a path away
     known = sorted({int(coef) for view in views for coef in view.coefs})
     if coefs is None:
         coefs = sorted(chosen.first(_by_size(views[0], known), len(LOOKS), "coefficients, the largest"))
@@ -94,7 +95,14 @@ def _draw(view: View, along: str | None, coefs: list[int], norm: bool, ax: Axes,
         if coef not in view.coefs or np.isnan(centre[:, (column := view.coefs.tolist().index(coef))]).all():
             continue
         name = _name(coef, cell.fact("feature")[coef])
-        ax.fill_between(x[order], low[order, column], high[order, column], color=look.color, alpha=0.14, lw=0)
+        ax.fill_between(
+            x[order],
+            low[order, column],
+            high[order, column],
+            color=look.color,
+            alpha=0.4 / (len(coefs) + 1) ** 0.7,
+            lw=0,
+        )
         (key.series[name],) = ax.plot(
             x[order], centre[order, column], color=look.color, ls=look.dashes, label=name
         )

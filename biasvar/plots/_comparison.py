@@ -14,6 +14,7 @@ from biasvar.plots import _scales as scales
 from biasvar.plots._series import HEAVY_LABEL, Series, draw_series, note_failures
 from biasvar.plots._sheet import Drawn, Key, Panel, Target, show
 from biasvar.plots._style import BLACK, GREY, LOOKS, SHADE, SMALL
+from biasvar.plots._text import wrapped
 from biasvar.plots._views import INFINITE_MEAN, At, Names, Selection, View, has_path, require_one_of
 from biasvar.plots._winners import PLACES, place_of, standings, winners_panel
 
@@ -117,6 +118,8 @@ def _draw_curves(views: list[View], metric: str, label: str, ax: Axes, key: Key)
         shift = 0 if joined else 0.7 * ((place + 0.5) / len(views) - 0.5)
         draw_series(ax, key, x + shift, Series.of(view, metric), look, view.title, joined)
         note_failures(key, view)
+    if metric.endswith("_diff") and Series.joined(views, metric).infinite.any():
+        key.notes.append("A difference has no mean where either error's mean is infinite.")
     ax.set_ylabel(label.replace(" less", "\nless"))
 
 
@@ -141,6 +144,6 @@ def _draw_rows(
             key.mark(HEAVY_LABEL, ls="", marker="o", mfc="white", ms=4)
     key.mark("paired 95% interval" if metric.endswith("_diff") else "95% interval", color=BLACK, lw=0.9)
     scales.named(ax.yaxis, [view.title for view in views])
-    ax.set(ylim=(len(views) - 0.4, -0.6), xlabel=label)
+    ax.set(ylim=(len(views) - 0.4, -0.6), xlabel=wrapped(label, 2.2, 8))
     ax.grid(axis="y", color=SHADE, lw=0.5)
     ax.set_axisbelow(True)

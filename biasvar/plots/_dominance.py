@@ -9,11 +9,11 @@ from matplotlib.axes import Axes
 from biasvar._reading.findings import LOSS_NAMES
 from biasvar._schema import Array
 from biasvar.plots import _scales as scales
-from biasvar.plots._landmarks import draw_landmarks
+from biasvar.plots._landmarks import draw_landmarks, landmark
 from biasvar.plots._series import Series, draw_series, note_failures
 from biasvar.plots._sheet import Drawn, Key, Panel, Target, show
 from biasvar.plots._style import BLACK, BLUE, GREY, LOOKS
-from biasvar.plots._views import At, Names, Selection, View, has_path, stores
+from biasvar.plots._views import INFINITE_MEAN, At, Names, Selection, View, has_path, stores
 
 _NEED = "dominance needs a ridge estimator with two or more penalties. Add one: {kind: ridge}."
 
@@ -33,7 +33,7 @@ def dominance(
     """
     chosen = Selection(result, estimators, at)
     names, loss = chosen.having(_compared, _NEED, most=4), chosen.metric(metric)
-    views = [chosen.view(name, cell) for cell in chosen.cells(4 // len(names)) for name in names]
+    views = chosen.holding("pred_error_vs_ols", names, 4)
     with_matrix = any(view.has("dominance") for view in views)
     panels = [
         Panel(view.tags(), partial(draw, chosen, view, len(views) == 1))
@@ -44,7 +44,14 @@ def dominance(
 
 
 def suits(chosen: Selection) -> bool:
-    return bool(chosen.having(lambda data: _compared(data) and stores(data, "lambda_bound")))
+    def telling(data: xr.Dataset) -> bool:
+        return (
+            _compared(data)
+            and stores(data, "lambda_bound")
+            and bool((data["note_vs_ols"] != INFINITE_MEAN).any())
+        )
+
+    return bool(chosen.having(telling))
 
 
 def _compared(data: xr.Dataset) -> bool:
@@ -54,6 +61,13 @@ def _compared(data: xr.Dataset) -> bool:
 def _draw_eigenvalue(chosen: Selection, view: View, alone: bool, ax: Axes, key: Key) -> None:
     eigenvalue = view["dominance"]
     x = _frame(ax, key, chosen, view, alone, scales.finite(eigenvalue))
+    # The curve bends sharply at the threshold, so a chord between two penalties would cross 0 too early.
+    if (
+        np.nanmin(x, initial=np.inf)
+        < (threshold := landmark(view.at(0), "threshold", view.parameter))
+        < np.nanmax(x, initial=0)
+    ):
+        x, eigenvalue = np.append(x, threshold), np.append(eigenvalue, 0)
     order = np.argsort(x)
     ax.plot(x[order], eigenvalue[order], color=BLACK, label="smallest eigenvalue")
     ax.set_ylabel("smallest eigenvalue\nof V(0) − Error(λ)")
@@ -71,6 +85,8 @@ def _draw_gain(loss: str, chosen: Selection, view: View, alone: bool, ax: Axes, 
     x = _frame(ax, key, chosen, view, alone, reach)
     draw_series(ax, key, x, gain, LOOKS[0], "paired gain")
     ax.set_ylabel(f"gain over OLS\nin {LOSS_NAMES[loss]}")
+    if gain.infinite.any():
+        key.notes.append("The gain has no mean where the mean error of OLS is infinite.")
     note_failures(key, view)
 
 

@@ -27,8 +27,7 @@ def filters(result: xr.DataTree, ax: Target = None, *, estimators: Names = None,
     """
     chosen = Selection(result, estimators, at)
     names = chosen.having(lambda data: _filtering(data, chosen.named), _NEED, most=3)
-    views = [chosen.view(name, cell) for cell in chosen.cells(3 // len(names)) for name in names]
-    views = [view for view in views if view.has("filter_factors")] or [_first_fixed(chosen, names[0])]
+    views = chosen.holding("filter_factors", names, 3)
     stops = [_stops(chosen, view) for view in views]
     exact = scales.finite(*(view["direction_variance_exact"] for each in stops for view in each))
     undamped = scales.finite(*(_undamped(chosen, each[0]) for each in stops))
@@ -50,13 +49,6 @@ def suits(chosen: Selection) -> bool:
 def _filtering(data: xr.Dataset, named: bool) -> bool:
     """OLS keeps everything, so it is drawn as a reference unless it is asked for."""
     return stores(data, "filter_factors") and (named or data.attrs["kind"] != "ols")
-
-
-def _first_fixed(chosen: Selection, name: str) -> View:
-    """Where a sweep mixes fixed and random designs."""
-    stored = chosen.everyone[name]["filter_factors"].notnull()
-    first = np.unravel_index(np.argmax(stored.values), stored.shape)
-    return chosen.view(name, {key: int(first[stored.dims.index(key)]) for key in chosen.levels})
 
 
 def _stops(chosen: Selection, view: View) -> list[View]:

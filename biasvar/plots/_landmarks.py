@@ -20,22 +20,27 @@ def draw_landmarks(ax: Axes, key: Key, chosen: Selection, view: View, unit: str,
     if view.data.attrs["kind"] != "ridge" or unit not in ("lam", "alpha", "df"):
         return
     cell, (left, right) = view.at(0), ax.get_xlim()
-    if obstacle := _obstacle(chosen, cell):
-        key.notes.append(f"{'No bound is marked:' if alone else 'Panels without a bound:'} {obstacle}.")
-        return
     some = "" if alone else " in some panels"
+    if obstacle := _obstacle(chosen, cell):
+        key.notes.append(f"{'No bound is marked' if alone else 'Some panels mark no bound'}: {obstacle}.")
+        return
     for name, label, equals, color, dashes in _LINES:
-        lam = float(cell[f"lambda_{name}"])
-        alpha, power = lam * float(cell.fact("sigma")) ** 2, cell["singular_values"] ** 2
-        df = np.nansum(power / (power + alpha)) if cell.has("singular_values") else np.nan
-        place = {"lam": lam, "alpha": alpha, "df": df}[unit]
+        lam, place = float(cell[f"lambda_{name}"]), landmark(cell, name, unit)
         if np.isinf(lam):
-            key.notes.append(f"The {name} is infinite{some}: no penalty does worse than OLS.")
+            key.notes.append(f"The threshold is infinite{some}: no penalty does worse than OLS.")
         elif left <= place <= right:
             words = label + (equals + number(lam) if alone else "")
             key.add(ax.axvline(place, color=color, ls=dashes, lw=1, zorder=1, label=words))
         elif not np.isnan(lam):
             key.notes.append(f"The {name}{f', λ = {number(lam)},' if alone else ''} is off the axis{some}.")
+
+
+def landmark(cell: View, name: str, unit: str) -> float:
+    """The `bound` or the `threshold` in that unit; NaN in any other."""
+    lam = float(cell[f"lambda_{name}"])
+    alpha, power = lam * float(cell.fact("sigma")) ** 2, cell["singular_values"] ** 2
+    df = float(np.nansum(power / (power + alpha))) if cell.has("singular_values") else np.nan
+    return {"lam": lam, "alpha": alpha, "df": df}.get(unit, np.nan)
 
 
 def _obstacle(chosen: Selection, cell: View) -> str:
@@ -47,4 +52,5 @@ def _obstacle(chosen: Selection, cell: View) -> str:
     rows &= checks["estimator"].values == cell.name
     if (checks["verdict"].values[rows] != "no theory").any():
         return ""
-    return str(next(iter(checks["detail"].values[rows]), "it was not checked"))
+    reason = next(iter(checks["detail"].values[rows]), "it was not checked")
+    return str(reason).removeprefix("the bound does not apply: ")

@@ -59,7 +59,7 @@ def _keeps(data: xr.Dataset, loss: str) -> bool:
 
 
 def _cells(chosen: Selection, names: list[str]) -> list[dict[str, int]]:
-    cells, most = chosen.cells(10**9), max(_MOST_ROWS // len(names), 1)
+    cells, most = chosen.cells(), max(_MOST_ROWS // len(names), 1)
     if len(cells) <= most or chosen.levels.keys() <= chosen.at.keys():
         return cells
     noted = np.zeros([len(levels) for levels in chosen.levels.values()], dtype=bool).ravel()

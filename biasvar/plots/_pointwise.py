@@ -15,7 +15,6 @@ from biasvar.plots._style import BIAS, VARIANCE
 from biasvar.plots._views import INFINITE_MEAN, At, Names, Selection, View
 
 suits = has_curves
-_EVERY = 4  # of the curve's points, where theory has a line through them all
 
 
 def pointwise(result: xr.DataTree, ax: Target = None, *, estimators: Names = None, at: At = None) -> Drawn:
@@ -53,7 +52,7 @@ def _decomposed(view: View) -> tuple[Series, Series]:
 
     def series(estimate: Array, error: Array, name: str) -> Series:
         exact = unknown if not view.has(f"curve_{name}_exact") else view[f"curve_{name}_exact"]
-        shown = np.arange(len(unknown)) % _EVERY == 0 if np.isfinite(exact).any() else True
+        shown = np.arange(len(unknown)) % (4 if np.isfinite(exact).any() else 2) == 0  # so markers stay apart
         heavy, infinite = (np.full(len(unknown), flag) for flag in (bool(note), note == INFINITE_MEAN))
         half_width = unknown if note else Z95 * error
         return Series(np.where(shown, estimate, np.nan), half_width, exact, unknown, unknown, heavy, infinite)

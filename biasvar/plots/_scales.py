@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
-from matplotlib.ticker import Formatter, FuncFormatter, Locator, MaxNLocator, NullLocator
+from matplotlib.ticker import FixedFormatter, Formatter, Locator, MaxNLocator, NullLocator
 
 from biasvar._schema import Array
 from biasvar.plots._style import SMALL
 from biasvar.plots._text import number, plain, scientific, width, wrapped
 
-SIGNED_NOTE = "Axes that span decades are linear near 0 and logarithmic beyond."
+SIGNED_NOTE = "An axis that has 0 and spans decades is linear near 0 and logarithmic beyond."
 _MOST_TICKS = 7
 
 
@@ -63,9 +63,7 @@ class _Numbers(Formatter):
         step = np.abs(np.diff(values)).min(initial=np.inf) if len(values) > 1 else 0
         sizes[sizes < 1e-6 * step] = 0  # rounding error where the ticks pass 0
         shown = sizes[sizes > 0]
-        powers = bool(len(shown)) and (
-            shown.min() < 2e-4 or shown.max() > (9e3 if np.ptp(np.log10(shown)) > 2 else 9e5)
-        )
+        powers = len(shown) and (shown.min() < 2e-4 or shown.max() > min(9e5, 2e3 * shown.min()))
         signed = np.copysign(sizes, values)
         return [
             scientific(value, 9) if powers and value else f"{value + 0.0:.9g}".replace("-", "−")
@@ -102,9 +100,7 @@ def named(axis: Axis, labels: Sequence[str], inches: float = 1.6) -> None:
         plain(text)
         if slanted:
             text.set(rotation=35, ha="right", rotation_mode="anchor")
-    axis.set_major_formatter(
-        FuncFormatter(lambda at, _, fixed=[t.get_text() for t in texts]: fixed[round(at)])
-    )
+    axis.set_major_formatter(FixedFormatter([text.get_text() for text in texts]))
 
 
 def horizontal(ax: Axes, values: Array, label: str) -> Array:

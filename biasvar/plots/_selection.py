@@ -34,7 +34,7 @@ def selection(result: xr.DataTree, ax: Target = None, *, estimators: Names = Non
     """
     chosen = Selection(result, estimators, at)
     names = chosen.having(_chooses, _NEED, most=_MOST_ROWS)
-    views = [chosen.view(name, cell) for cell in chosen.cells(_MOST_ROWS // len(names)) for name in names]
+    views = [view.at(0) for view in chosen.holding("chosen_share", names, _MOST_ROWS)]
     panels = [
         Panel(view.tags(), partial(draw, chosen, view))
         for view in views

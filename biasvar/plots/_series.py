@@ -99,8 +99,10 @@ def draw_series(
                 style |= {"mew": 3, "alpha": 0.25} if kind == "conditional" else {"mew": 0.9}
                 key.mark(words, **style)
             ax.plot(x, _visible(ax, values), color=look.color, label=f"{label}, {kind}", **style)
-    if joined and len(x) > 1 and np.isfinite(series.exact).sum() < 2 > np.isfinite(series.conditional).sum():
-        ax.plot(x, _visible(ax, series.estimate), color=look.color, ls=look.dashes, lw=0.5, alpha=0.6)
+    if joined and count > 1 and np.isfinite(series.exact).sum() < 2 > np.isfinite(series.conditional).sum():
+        placed = np.isfinite(series.estimate) | series.infinite
+        y = _visible(ax, series.estimate)
+        ax.plot(x[placed], y[placed], color=look.color, ls=look.dashes, lw=0.5, alpha=0.6)
         key.mark("no theory: points joined", lw=0.5, alpha=0.6)
     _draw_points(ax, key, x, series, look, label, size)
     _draw_off_axis(ax, key, x, series, look, label)

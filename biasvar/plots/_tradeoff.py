@@ -61,7 +61,10 @@ def tradeoff(
         for each in ([loss, "mse"] if both else [loss])
     ]
     spans = np.array([each.span() for each in curves])
-    if not both and spans[:, 2].max() < 4 * spans[:, 2].min():  # close enough to compare on one scale
+    one_cell = len({tuple(views[0].cell_tags()) for views in groups}) == 1
+    if (
+        not both and spans[:, 2].max() < (100 if one_cell else 4) * spans[:, 2].min()
+    ):  # one scale suits them all
         spans[:] = [*spans[:, :2].min(axis=0), *spans[:, 2:].max(axis=0)]
     panels = [
         Panel(
@@ -99,7 +102,8 @@ def _groups(chosen: Selection, along: str | None, loss: str) -> list[list[View]]
     if along not in chosen.levels and (paths := [name for name in free if along in (None, *units[name])]):
         names = chosen.first(paths, _MOST_PANELS, "estimators")
         cells = chosen.cells(_MOST_PANELS // len(names))
-        return [[chosen.view(name, cell)] for cell in cells for name in names]
+        views = (chosen.view(name, cell) for cell in cells for name in names)
+        return [[view if view.parameter else view.at(0)] for view in views]  # a sweep may take a path away
     if key := along if along in chosen.levels else chosen.longest_key():
         names = chosen.first(scored, _MOST_PANELS, "estimators")
         cells = chosen.cells(_MOST_PANELS // len(names), without=key)

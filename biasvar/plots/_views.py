@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -142,7 +143,13 @@ class Selection:
     def view(self, name: str, cell: Where) -> View:
         """Along its path, if it has one."""
         data = self.everyone[name]
-        return View(name, data, self.problem, cell, data.attrs["path_dimension"])
+        return View(
+            name,
+            data,
+            self.problem,
+            {key: cell[key] for key in cell.keys() & self.levels},
+            data.attrs["path_dimension"],
+        )
 
     def having(self, test: Callable[[xr.Dataset], Any], need: str = "", most: int = 9) -> list[str]:
         """The estimators that pass the test. If there is none, and `need` says what for, that is an error."""
@@ -171,7 +178,7 @@ class Selection:
             )
         return {key: spread(self.positions[key], counts[key]) for key in keys}
 
-    def cells(self, most: int, without: str = "") -> list[Where]:
+    def cells(self, most: int = sys.maxsize, without: str = "") -> list[Where]:
         kept = self.thinned(most, without)
         return [dict(zip(kept, chosen, strict=True)) for chosen in itertools.product(*kept.values())]
 
@@ -179,6 +186,16 @@ class Selection:
         """As `/checks` counts the cells."""
         sizes = [len(levels) for levels in self.levels.values()]
         return int(np.ravel_multi_index([cell[key] for key in self.levels], sizes)) if sizes else 0
+
+    def holding(self, variable: str, names: list[str], most: int) -> list[View]:
+        """Views that have the variable, which only some cells of a sweep may."""
+        views = [self.view(name, cell) for cell in self.cells(most // len(names)) for name in names]
+        if found := [view for view in views if view.has(variable)]:
+            return found
+        every = (self.view(name, cell) for cell in self.cells() for name in names)
+        if first := next((view for view in every if view.has(variable)), None):
+            return [first]
+        raise InputError(f"the cells in at have no {variable}. Choose others.")
 
     def longest_key(self) -> str:
         """The swept key that makes the best axis; none without a sweep."""
