@@ -9,7 +9,7 @@ from typing import Any, Literal
 
 import xarray as xr
 
-from biasvar._assess.answer import answer
+from biasvar._assess.answer import in_words
 from biasvar._assess.config import ConfigFile, study
 from biasvar._assess.fit import fit_table
 from biasvar._engine.pools import single_threaded
@@ -92,7 +92,7 @@ def assess(
         warnings.filterwarnings("ignore", ".* on the edge of the grid", BiasvarWarning)
         result = run(config, output=output, jobs=jobs, figures=False, overwrite=overwrite, progress=progress)
     # Stored, so that a report made later from the result alone still has it.
-    result.attrs["assessment"] = answer(result, data, fit, path.name)
+    result.attrs["assessment"] = in_words(result, data, fit, path.name)
     if config_file:
         with Folder(config_file.path.parent) as folder:
             config_file.write()

@@ -27,7 +27,7 @@ _TRUTHS = {
 }
 
 
-def answer(result: xr.DataTree, table: Table, fit: TableFit, source: str) -> str:
+def in_words(result: xr.DataTree, table: Table, fit: TableFit, source: str) -> str:
     found = estimators(result)
     scenarios = [(cell, {name: data.sel(cell) for name, data in found.items()}) for cell in cells(result)]
     label = found["validation"].attrs["label"]

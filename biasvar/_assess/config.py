@@ -15,7 +15,7 @@ from biasvar._errors import BiasvarWarning, InputError
 
 # Replicates times the table's size, which keeps a large table to a reasonable time.
 WORK = 2e8
-FEWEST_REPLICATES, MOST_REPLICATES = 1000, 10_000
+FEWEST_REPLICATES, MOST_REPLICATES = 2000, 10_000  # with fewer, the checks against theory are inconclusive
 
 _HEADER = "# The study that `biasvar assess` ran. Edit it, then: biasvar run config.yaml -o another-folder\n"
 

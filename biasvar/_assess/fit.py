@@ -15,6 +15,7 @@ from biasvar._schema import MAX_MAGNITUDE, Array
 from biasvar._tables import Table
 
 MIN_ROWS = 3
+MAX_INPUTS = 5000  # the simulation holds matrices of inputs × inputs
 # Past this, GCV stands in for leave-one-out, which costs a fit for each candidate and chooses much the same.
 MAX_LOO_ROWS = 2000
 EXACT_FIT = 1e-10  # residual σ over the response's, below which rounding is all the noise there is
@@ -50,6 +51,11 @@ def fit_table(table: Table, source: str) -> TableFit:
     if n < MIN_ROWS:
         raise InputError(
             f"{source} has {n} complete row(s), too few to choose a penalty. Give {MIN_ROWS} or more."
+        )
+    if len(table.names) > MAX_INPUTS:
+        raise InputError(
+            f"{source} has {len(table.names):,} inputs, and the limit is {MAX_INPUTS:,}. "
+            "Choose fewer with `columns` (or --columns)."
         )
     _refuse_extremes(table, y, source)
     if not _varies(y):

@@ -8,9 +8,9 @@ import xarray as xr
 from biasvar._atomic import replacing
 from biasvar._errors import InputError
 from biasvar._names import REPORT_FILES
-from biasvar._report.latex import latex
-from biasvar._report.markdown import markdown
-from biasvar._report.page import page
+from biasvar._report.latex import to_latex
+from biasvar._report.markdown import to_markdown
+from biasvar._report.page import to_html
 from biasvar._report.tables import comparison_tables, path_tables, verdict_table
 
 __all__ = ["report"]
@@ -32,7 +32,7 @@ def report(result: xr.DataTree, output: str | os.PathLike[str]) -> list[Path]:
     title = result.attrs["title"] or "A study of bias and variance"
     comparisons, paths, verdicts = comparison_tables(result), path_tables(result), verdict_table(result)
     tables = [*comparisons, *paths, verdicts]
-    texts = page(result, title, comparisons, paths, verdicts), latex(tables), markdown(title, tables)
+    texts = to_html(result, title, comparisons, paths, verdicts), to_latex(tables), to_markdown(title, tables)
     files = [folder / name for name in REPORT_FILES]
     with replacing(*files) as drafts:
         for draft, text in zip(drafts, texts, strict=True):

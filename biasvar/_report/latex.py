@@ -2,8 +2,9 @@
 
 import re
 import unicodedata
+from decimal import Decimal
 
-from biasvar._report.tables import TIE_MARK, Entry, Row, Table
+from biasvar._report.tables import ERRORS_NOTE, TIE_MARK, Entry, Row, Table
 
 LINES_PER_FLOAT = 36
 
@@ -43,10 +44,12 @@ _ACCENTS = dict(
         strict=True,
     )
 )
-_EXPONENT = re.compile(r"(?<=\d)e([+−-])0*(\d+)")
+_WITH_ERROR = re.compile(r"([\d.]+)(e[+−]\d+)? ± ([\d.]+(?:e[+−]\d+)?)")
+_CONCISE_NOTE = "Brackets give the Monte Carlo standard error in units of the last digit."
+_EXPONENT = re.compile(r"(?<=[\d)])e([+−-])0*(\d+)")
 
 
-def latex(tables: list[Table]) -> str:
+def to_latex(tables: list[Table]) -> str:
     return "\n\n".join([_PREAMBLE, *(text for table in tables for text in _floats(table))]) + "\n"
 
 
@@ -61,7 +64,7 @@ def _escape(text: str) -> str:
 def _character(sign: str) -> str:
     if sign in _TEXT or " " <= sign <= "~":
         return _TEXT.get(sign, sign)
-    letter, *accents = unicodedata.normalize("NFD", sign)
+    letter, *accents = list(unicodedata.normalize("NFD", sign))
     if letter.isascii() and len(accents) == 1 and accents[0] in _ACCENTS:
         return rf"\{_ACCENTS[accents[0]]}{{{letter}}}"
     code = f"(U+{ord(sign):04X})"
@@ -69,8 +72,17 @@ def _character(sign: str) -> str:
     return rf"\ifdefined\Uchar {sign}\else{code}\fi{{}}" if sign.isprintable() else code
 
 
+def _concise(match: re.Match[str]) -> str:
+    """2.4598 ± 0.0012 as 2.4598(12), which lets a table fit the width of a page."""
+    digits, power, error = match[1], match[2] or "", match[3]
+    last_digit = int(Decimal(digits + power.replace("−", "-")).as_tuple().exponent)
+    return f"{digits}({Decimal(error.replace('−', '-')).scaleb(-last_digit):.0f}){power}"
+
+
 def _entry(entry: Entry, is_number: bool) -> str:
-    pieces = _EXPONENT.split(entry.marked_text) if is_number else [entry.marked_text]
+    pieces = (
+        _EXPONENT.split(_WITH_ERROR.sub(_concise, entry.marked_text)) if is_number else [entry.marked_text]
+    )
     text = _escape(pieces[0])
     for sign, power, rest in zip(pieces[1::3], pieces[2::3], pieces[3::3], strict=True):
         text += (
@@ -98,7 +110,7 @@ def _pages(rows: list[Row]) -> list[list[Row]]:
 
 def _floats(table: Table) -> list[str]:
     first, *others = _pages(table.rows)
-    floats = [_float(table, f"{table.title}. {table.note}", first)]
+    floats = [_float(table, f"{table.title}. {table.note.replace(ERRORS_NOTE, _CONCISE_NOTE)}", first)]
     floats += [_float(table, f"{table.title}, continued.", rows) for rows in others]
     # LaTeX holds only so many floats that wait for a page.
     return [text + "\n\\clearpage" * (index % 8 == 7) for index, text in enumerate(floats)]
@@ -107,7 +119,7 @@ def _floats(table: Table) -> list[str]:
 def _float(table: Table, caption: str, rows: list[Row]) -> str:
     lines = [
         r"\begin{table}[htbp]",
-        r"\centering\small",
+        r"\centering\footnotesize\setlength{\tabcolsep}{4pt}",
         rf"\caption{{{_escape(caption)}}}",
         r"\smallskip",
         r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",

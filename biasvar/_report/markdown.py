@@ -8,7 +8,7 @@ from biasvar._report.tables import Entry, Table
 _SPECIAL = re.compile(r"[\\`*_\[\]<>|~&$#^{}@]|:(?=\S)|(?<=www)\.", re.IGNORECASE)
 
 
-def markdown(title: str, tables: list[Table]) -> str:
+def to_markdown(title: str, tables: list[Table]) -> str:
     return "\n\n".join([f"# {_escape(title)}", *map(_table, tables)]) + "\n"
 
 

@@ -16,10 +16,23 @@ _KINDS = {
     "tikhonov": "generalised ridge regression",
     "constrained": "least squares under θᵀθ ≤ t",
     "pcr": "principal components regression",
-    "tuned_ridge": "ridge with α chosen from each data set",
-    "tuned_degree": "a polynomial with its degree chosen from each data set",
+    "tuned_ridge": "ridge with α chosen",
+    "tuned_degree": "a polynomial with its degree chosen",
     "hierarchical": "the posterior mean of a hierarchical model",
     "sklearn": "an external model",
+}
+_RULES = {
+    "loo": "leave-one-out cross-validation",
+    "gcv": "generalised cross-validation",
+    "kfold": "k-fold cross-validation",
+    "holdout": "a hold-out set",
+    "evidence": "marginal likelihood",
+    "hk": "the Hoerl-Kennard rule",
+    "hkb": "the Hoerl-Kennard-Baldwin rule",
+    "lw": "the Lawless-Wang rule",
+    "kibria_am": "Kibria's arithmetic mean",
+    "kibria_gm": "Kibria's geometric mean",
+    "kibria_median": "Kibria's median",
 }
 _SYMBOLS = {"lambda": "λ", "alpha": "α"}
 _SCALES = {
@@ -37,7 +50,7 @@ def _text(value: Any) -> str:
     if isinstance(value, dict):
         if "num" in value and (scale := next((key for key in ("log", "linear") if key in value), None)):
             first, last = map(_text, value[scale])
-            return f"{'log' if scale == 'log' else 'evenly'} spaced from {first} to {last}"
+            return f"{first} to {last} on a {scale} grid of {value['num']}"
         return "{" + ", ".join(f"{key}: {_text(item)}" for key, item in value.items()) + "}"
     if isinstance(value, list):
         if value and isinstance(value[0], list):
@@ -48,11 +61,10 @@ def _text(value: Any) -> str:
 
 
 def _levels(levels: list[Any]) -> str:
-    texts = [format(level, ".6g") if isinstance(level, float) else str(level) for level in levels]
-    return (
-        _listing(texts, "or")
-        if len(texts) <= LISTED
-        else f"{len(texts)} values from {texts[0]} to {texts[-1]}"
+    if len(levels) > LISTED and not isinstance(levels[0], str):
+        return f"{min(levels):.6g} to {max(levels):.6g}"
+    return _listing(
+        [format(level, ".6g") if isinstance(level, float) else str(level) for level in levels], "or"
     )
 
 
@@ -82,7 +94,8 @@ class _Section:
         )
 
     def settings(self, *skipped: str) -> str:
-        return ", ".join(f"{_SYMBOLS.get(key, key)} {self[key]}" for key in self.values if key not in skipped)
+        keys = (key for key in self.values if key not in skipped)
+        return ", ".join(f"{_SYMBOLS.get(key, key)} = {self[key]}" for key in keys)
 
     def _path(self, name: str) -> str:
         return f"{self._key}.{name}".lstrip(".")
@@ -105,7 +118,9 @@ def methods(result: xr.DataTree) -> str:
         )
     sentences += [_estimators(result, root.section("estimators")), _test(root, sweep)]
     if sweep:
-        varied = "; ".join(f"{key} ({_levels(levels)})" for key, levels in sweep.items())
+        varied = "; ".join(
+            f"{key} ({len(levels)} levels: {_levels(levels)})" for key, levels in sweep.items()
+        )
         sentences.append(f"The study {'crossed' if len(sweep) > 1 else 'varied'} {varied}.")
     sentences.append(
         "Squared bias is corrected for Monte Carlo error, so it can fall below zero. Where exact theory exists, "
@@ -144,7 +159,8 @@ def _design(design: _Section, tables: dict[str, Any]) -> str:
         rows = f"n = {design['n']} evenly spaced points from {design['low']} to {design['high']}"
     else:
         law = _gaussian(design) if kind == "gaussian" else f"uniform from {design['low']} to {design['high']}"
-        rows = f"n = {design['n']} rows of {design['dim']} input(s), {law}"
+        inputs = "one input" if design["dim"] == "1" else f"{design['dim']} inputs"
+        rows = f"n = {design['n']} rows of {inputs}, {law}"
     held = "was redrawn for each data set" if design["sampling"] == "random" else "was held fixed"
     return f"The design, {rows}, {held}.{_SCALES[design['scale']]}"
 
@@ -217,7 +233,8 @@ def _estimators(result: xr.DataTree, specs: _Section) -> str:
             phrases.append(f"{label} (varied as set out below)")
             continue
         kind = _KINDS.get(spec["kind"], spec["kind"].replace("_", " "))
-        details = [kind * (kind != label), spec.settings("kind", "label", "intercept")]
+        kind += f" by {_RULES.get(spec['by'], spec['by'])}" if "by" in spec else ""
+        details = [kind * (kind != label), spec.settings("kind", "label", "intercept", "by")]
         details.append("free intercept" * bool(data.attrs["intercept"] and spec["kind"] != "sklearn"))
         phrases.append(f"{label} ({', '.join(filter(None, details))})" if any(details) else label)
     ridge = any(data.attrs["kind"] in ("ridge", "tuned_ridge") for data in estimators(result).values())

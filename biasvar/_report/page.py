@@ -34,7 +34,7 @@ _CAPTIONS = {
 }
 
 
-def page(
+def to_html(
     result: xr.DataTree, title: str, comparisons: list[Table], paths: list[Table], verdicts: Table
 ) -> str:
     environment = jinja2.Environment(

@@ -22,6 +22,7 @@ MAX_PATH_ROWS = 200
 PREFIXES = {"pred_error": "pred_", "mse": ""}
 TIE_MARK = "†"
 ABSENT = "—"
+ERRORS_NOTE = "Estimates ± Monte Carlo standard error."
 _VERDICTS = ("fail", "inconclusive", "pass", "no theory")
 
 Mark = Literal["", "best", "tie"]
@@ -122,9 +123,9 @@ def comparison_tables(result: xr.DataTree) -> list[Table]:
 def _comparison(result: xr.DataTree, found: dict[str, Numbers], loss: str) -> Table:
     baseline, prefix = result.attrs["baseline"], PREFIXES[loss]
     found = {name: numbers for name, numbers in found.items() if loss in numbers.data}
-    alone, paired = len(found) == 1, baseline in found and len(found) > 1
+    paired = baseline in found and len(found) > 1
     has_path = any(numbers.data.attrs["path_dimension"] for numbers in found.values())
-    keys = list(swept(result)) if alone else []  # with one row for each cell, its levels go in columns
+    in_columns = len(found) == 1 and bool(swept(result))  # with one row for each cell, its levels label it
     rows = []
     for index, (cell, ranked) in enumerate(zip(cells(result), rankings(result, loss), strict=False)):
         points = {standing.name: standing.point for standing in ranked}
@@ -134,19 +135,20 @@ def _comparison(result: xr.DataTree, found: dict[str, Numbers], loss: str) -> Ta
         marks = _marks(ranked)
         for name, point in points.items():
             numbers, at = found[name], (index, point)
-            before = [*(_short(cell[key]) for key in keys), numbers.label, *[numbers.place(at)] * has_path]
+            before = [_short(level) for level in cell.values()] if in_columns else [numbers.label]
+            before += [numbers.place(at)] * has_path
             before += [numbers.part(prefix + part, at) for part in ("bias2", "variance")]
             after = [numbers.exact(loss, at)]
             after += ["baseline" if name == baseline else numbers.difference(loss, at)] * paired
             error = Entry(numbers.loss(loss, at), marks.get(name, ""))
             rows.append(
-                Row([*map(Entry, before), error, *map(Entry, after)], "" if alone else cell_name(cell))
+                Row([*map(Entry, before), error, *map(Entry, after)], "" if in_columns else cell_name(cell))
             )
     quantities = ["Bias²", "Variance", "Error", "Exact"]
     return Table(
-        LOSS_NAMES[loss].capitalize(),
+        LOSS_NAMES[loss].capitalize() + "".join(f" of {each.label}" for each in found.values() if in_columns),
         _comparison_note(loss, rows, has_path, found[baseline].label if paired else ""),
-        [*keys, "Estimator", *["Best at"] * has_path],
+        [*(swept(result) if in_columns else ["Estimator"]), *["Best at"] * has_path],
         quantities + ["Difference"] * paired,
         rows,
     )
@@ -165,7 +167,7 @@ def _marks(ranked: list[Standing]) -> dict[str, Mark]:
 def _comparison_note(loss: str, rows: list[Row], has_path: bool, baseline: str) -> str:
     entries = [entry for row in rows for entry in row.entries]
     sentences = {
-        "Estimates ± Monte Carlo standard error.": True,
+        ERRORS_NOTE: True,
         "The error is bias² plus variance plus the noise variance.": loss == "pred_error",
         "The error is the mean squared distance from the true coefficients.": loss == "mse",
         "Each path stands at its best value, which takes knowing the truth.": has_path,
@@ -192,8 +194,7 @@ def path_tables(result: xr.DataTree) -> list[Table]:
             texts = [text for loss in losses for text in (numbers.loss(loss, at), numbers.exact(loss, at))]
             rows.append(Row([Entry(text) for text in (numbers.place(at), *texts)], names[at[0]]))
         quantities = [text for loss in losses for text in (LOSS_NAMES[loss].capitalize(), "Exact")]
-        note = "Estimates ± Monte Carlo standard error."
-        tables.append(Table(f"The path of {numbers.label}", note, ["At"], quantities, rows))
+        tables.append(Table(f"The path of {numbers.label}", ERRORS_NOTE, ["At"], quantities, rows))
     return tables
 
 

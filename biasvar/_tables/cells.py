@@ -40,7 +40,7 @@ def possible_marks(text: str) -> str:
 
 
 def is_number(cell: Cell) -> bool:
-    return not isinstance(cell, str) or bool(possible_marks(cell))
+    return not isinstance(cell, str) or math.isfinite(_to_number(cell)) or bool(possible_marks(cell))
 
 
 def is_blank(cell: Cell) -> bool:
