@@ -61,7 +61,11 @@ def slide_to(page, stop):
 
 def drawn(page, name, heights=float):
     """The one visible path of this class as (x, y) pixels, and maps from values to pixels read off the ticks."""
-    path = page.locator(f".view:visible [data-stop]:visible path.{name}")
+    paths = page.locator(f".view:visible [data-stop] path.{name}").all()
+    # Playwright's own :visible wants an area, which a single dot lacks.
+    (path,) = (
+        each for each in paths if each.evaluate("path => getComputedStyle(path.parentNode).display") != "none"
+    )
     points = np.array(re.findall(r"(-?\d+) (-?\d+)", path.get_attribute("d")), dtype=float)
     ticks = path.evaluate(
         """path => [...path.closest("figure").querySelectorAll("text")]
