@@ -33,18 +33,27 @@ class Measured:
     error: float  # NaN where the mean has no standard error
 
     @classmethod
-    def of(cls, data: xr.DataTree, metric: str) -> "Measured":
+    def of(cls, data: xr.DataTree | xr.Dataset, metric: str) -> "Measured":
         return cls(data[metric].item(), data[f"{metric}_mcse"].item())
 
     def __str__(self) -> str:
-        if not self.error > 0:
-            return f"{self.value:.3g}"
+        if self.error == 0:
+            return f"{self.value:g}"
+        if np.isnan(self.error):
+            return f"{self.value:.3g} (no standard error)"
         decimals = max(1 - int(np.floor(np.log10(self.error))), 0)
         return f"{self.value:.{decimals}f} ± {self.error:.{decimals}f}"
 
     def gap(self, published: float) -> str:
         """In standard errors."""
         return f"{(self.value - published) / self.error:+.1f}" if self.error > 0 else "none"
+
+
+def ratio_of_means(top: xr.DataArray, bottom: xr.DataArray) -> xr.Dataset:
+    """Of paired losses, with its standard error by the delta method."""
+    ratio = top.mean("sample") / bottom.mean("sample")
+    spread = (top - ratio * bottom).std("sample", ddof=1) / bottom.mean("sample")
+    return xr.Dataset({"ratio": ratio, "ratio_mcse": spread / np.sqrt(top.sizes["sample"])})
 
 
 def new_figure(height: float) -> Figure:
@@ -60,17 +69,28 @@ def subset_risk(p: int, n: int = 40, inputs: int = 100, sigma: float = 0.2) -> f
     return rest * (1 + p / (n - p - 1)) if p < n else used * (1 - n / p) + rest * (1 + n / (p - n - 1))
 
 
+TABLED_COUNTS = [1, 10, 20, 30, 36, 38, 40, 42, 44, 50, 70, 100]
+
+
 def double_descent(run: Run) -> tuple[Table, Figure]:
     result = run("double_descent", "double_descent", {})
     table = []
-    for p in (1, 10, 20, 30, 36, 38, 40, 42, 44, 50, 70, 100):
+    for p in TABLED_COUNTS:
         fits = result["estimators/ols"].sel({"features.count": p})
         mean, published = Measured.of(fits, "pred_error"), subset_risk(p)
         median = Measured.of(fits, "pred_error_median")
         table.append(
-            {"p": p, "Published": published, "Mean": mean, "Gap": mean.gap(published), "Median": median}
+            {
+                "p": p,
+                "Published": published,
+                "Mean": mean if np.isfinite(published) else "does not exist",
+                "Gap": mean.gap(published),
+                "Median": median,
+            }
         )
-    return table, biasvar.plots.tradeoff(result, train=False).figure
+    figure = new_figure(3.8)
+    biasvar.plots.tradeoff(result, figure.add_subplot(), train=False)
+    return table, figure
 
 
 ISOTROPIC_LIMITS = {0.5: 0.414214, 1: 0.618034, 2: 0.780776}  # by p/n, at the best penalty
@@ -109,7 +129,7 @@ def isotropic(run: Run) -> tuple[Table, Figure]:
         "ridge at the best α = p": (ridge.sel(alpha=ridge["design.dim"]), BLUE, "^"),
     }
     figure = new_figure(3)
-    ax = figure.add_subplot(xlabel="p/n, at n = 40", ylabel="coefficient error", ylim=(0, 8))
+    ax = figure.add_subplot(xlabel="p/n, at n = 40", ylabel="coefficient error", ylim=(0, 9))
     for label, (fits, color, marker) in curves.items():
         # A NaN breaks the line where the limit is infinite, and drops a mean that has no standard error.
         ax.plot(ratios, fits["mse_limit"].where(np.isfinite), color=color, lw=1)
@@ -128,10 +148,8 @@ def gradient_flow(run: Run) -> tuple[Table, Figure]:
     result = run("gradient_flow", "gradient_flow", {})
     ridge, flow = (result["estimators"][name].to_dataset() for name in ("ridge", "flow"))
     flow = flow.rename(time="alpha").assign_coords(alpha=ridge["alpha"].values)  # the grids are reciprocal
-    exact, ratio = flow["mse_exact"] / ridge["mse_exact"], flow["mse"] / ridge["mse"]
-    # The delta method for a ratio of paired means.
-    spread = (flow["sample_mse"] - ratio * ridge["sample_mse"]).std("sample", ddof=1)
-    error = spread / (ridge["mse"] * np.sqrt(ridge["used"]))
+    exact = flow["mse_exact"] / ridge["mse_exact"]
+    simulated = ratio_of_means(flow["sample_mse"], ridge["sample_mse"])
 
     table, figure = [], new_figure(2.6)
     for ax, design in zip(figure.subplots(1, 3, sharey=True), ridge["design"].values, strict=True):
@@ -141,7 +159,7 @@ def gradient_flow(run: Run) -> tuple[Table, Figure]:
             cell = {"design": design, "truth.norm": norm}
             worst = cell | {"alpha": exact.sel(cell).idxmax("alpha").item()}
             mean, largest = (
-                Measured(ratio.sel(worst).item(), error.sel(worst).item()),
+                Measured.of(simulated.sel(worst), "ratio"),
                 exact.sel(worst).item(),
             )
             table.append(
@@ -155,7 +173,14 @@ def gradient_flow(run: Run) -> tuple[Table, Figure]:
                 }
             )
             ax.plot(ridge["alpha"], exact.sel(cell), color=color, lw=1)
-            ax.plot(ridge["alpha"], ratio.sel(cell), marker, color=color, ms=2.5, label=f"‖θ₀‖ = {norm:g}")
+            ax.plot(
+                ridge["alpha"],
+                simulated["ratio"].sel(cell),
+                marker,
+                color=color,
+                ms=2.5,
+                label=f"‖θ₀‖ = {norm:g}",
+            )
         ax.axhline(1.69, color="black", ls="--", lw=1, label="the bound, 1.69")
         ax.set(xscale="log", xlabel="α = 1/time", title=design)
     figure.axes[0].set_ylabel("coefficient error, flow over ridge")
@@ -206,32 +231,38 @@ def bagging(run: Run) -> tuple[Table, Figure]:
                     "Gap": one_run.gap(figures[words]),
                 }
             )
-    return table, biasvar.plots.fits(result)
+    figure = Figure()
+    biasvar.plots.fits(result, figure)
+    return table, figure
 
 
 def bishop(run: Run) -> tuple[Table, Figure]:
     result = run("bishop", "bishop", {})
-    figure = new_figure(5)
-    top, bottom = figure.subfigures(2)
-    ridge = result["estimators/ridge"]
-    best = ridge["pred_error"].idxmin("alpha").item()
-    table = []
-    for ax, alpha in zip(top.subplots(1, 3, sharey=True), (0.01, best, 100), strict=True):
-        fits = ridge.sel(alpha=alpha, method="nearest")
-        parts = {"Bias²": "pred_bias2", "Variance": "pred_variance", "Error": "pred_error"}
-        table.append(
-            {"α": round(alpha, 2)} | {words: Measured.of(fits, metric) for words, metric in parts.items()}
-        )
-        biasvar.plots.fits(result, ax, at={"alpha": alpha})
-    biasvar.plots.tradeoff(result, bottom.add_subplot(), train=False)
+    ridge, parts = (
+        result["estimators/ridge"],
+        {"Bias²": "pred_bias2", "Variance": "pred_variance", "Error": "pred_error"},
+    )
+    alphas = [
+        ridge["alpha"].max().item(),
+        ridge["pred_error"].idxmin("alpha").item(),
+        ridge["alpha"].min().item(),
+    ]
+    table = [
+        {"α": round(alpha, 2)}
+        | {words: Measured.of(ridge.sel(alpha=alpha), metric) for words, metric in parts.items()}
+        for alpha in alphas
+    ]
+    figure = Figure()
+    biasvar.plots.fits(result, figure, at={"alpha": alphas})
     return table, figure
 
 
 def ties_with_best(losses: xr.DataArray) -> xr.DataArray:
     """Whether a paired test against the least mean loss fails to reject, at 5% over a cell's rules."""
     best = losses.isel(rule=losses.mean("sample").argmin("rule")).drop_vars("rule")
-    gaps, critical = losses - best, stats.norm.isf(0.025 / (losses.sizes["rule"] - 1))
-    return gaps.mean("sample") <= critical * gaps.std("sample", ddof=1) / np.sqrt(losses.sizes["sample"])
+    gaps, count = losses - best, losses.sizes["sample"]
+    critical = stats.t.isf(0.025 / (losses.sizes["rule"] - 1), count - 1)
+    return gaps.mean("sample") <= critical * gaps.std("sample", ddof=1) / np.sqrt(count)
 
 
 def rules(run: Run) -> tuple[Table, Figure]:
@@ -239,7 +270,7 @@ def rules(run: Run) -> tuple[Table, Figure]:
     losses = xr.concat([fits["sample_mse"] for fits in estimators.values()], "rule")
     losses = losses.assign_coords(rule=[fits.attrs["label"] for fits in estimators.values()])
     tied, means = ties_with_best(losses), losses.mean("sample")
-    behind, over_ols = means / means.min("rule"), means / means.isel(rule=0, drop=True)
+    behind, over_ols = means / means.min("rule"), ratio_of_means(losses, losses.sel(rule="OLS", drop=True))
     directions = {"top": "top_eigenvector", "bottom": "bottom_eigenvector"}
     table = []
     for rule in losses["rule"].values:
@@ -248,14 +279,10 @@ def rules(run: Run) -> tuple[Table, Figure]:
             for words, theta in directions.items()
         }
         own = over_ols.sel(rule=rule)
-        table.append(
-            {
-                "Rule": rule,
-                **wins,
-                "Least ratio to OLS": f"{own.min().item():.2g}",
-                "Largest": f"{own.max().item():,.2f}",
-            }
+        least, largest = (
+            Measured.of(own.isel(at), "ratio") for at in (own["ratio"].argmin(...), own["ratio"].argmax(...))
         )
+        table.append({"Rule": rule, **wins, "Least ratio to OLS": least, "Largest": largest})
 
     figure, keys = new_figure(5.5), ("design.n", "design.correlation.rho", "noise.sigma")
     for ax, (words, theta) in zip(figure.subplots(1, 2, sharey=True), directions.items(), strict=True):

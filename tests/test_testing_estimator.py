@@ -94,7 +94,7 @@ def test_default_ridge_passes_within_two_seconds_and_stays_unfitted():
     assert not hasattr(model, "coef_")
 
 
-@pytest.mark.parametrize("alpha", [1e-10, 3, 1e8])
+@pytest.mark.parametrize("alpha", [1e-50, 3, 1e50])
 def test_a_millionth_of_alpha_is_seen_on_every_design_at_any_size(alpha):
     claim = {"kind": "ridge", "alpha": alpha}
     check_estimator(Linear(lambda x, y: ridge(x, y, alpha)), claim)
@@ -189,6 +189,16 @@ def test_designs_can_be_chosen_or_given():
     assert list(check_estimator(normal_equations, {"kind": "ols"}, designs=chosen)) == chosen
     with pytest.raises(AssertionError, match=r"FAIL  mine \(3 × 2\): raised LinAlgError"):
         check_estimator(normal_equations, {"kind": "ols"}, designs={"mine": [[1, 0], [2, 0], [3, 0]]})
+
+
+def test_a_design_may_have_one_row():
+    assert check_estimator(Ridge(3), FREE, designs={"mine": [[1]]})["mine"] < 1e-15
+
+
+def test_a_claim_that_diverges_is_still_a_test():
+    claim = {"kind": "gradient_descent", "steps": 50, "step_fraction": 1.02, "alpha": 1}
+    with pytest.raises(AssertionError, match="on 7 of 7 designs"):
+        check_estimator(Linear(lambda x, y: np.zeros(x.shape[1])), claim)
 
 
 def test_a_random_model_gets_the_same_verdict_and_leaves_the_global_generator_alone():

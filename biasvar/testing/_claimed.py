@@ -20,7 +20,7 @@ from biasvar.theory._modes import modes_of
 USUAL_COLUMNS = 6
 MAX_COLUMNS = 200
 # Powers of two leave a design's digits, and so its exact collinearity, as they are.
-SCALES = 2.0 ** np.array(sorted(range(-60, 61), key=abs))
+SCALES = 2.0 ** np.array(sorted(range(-160, 161), key=abs))
 
 
 @dataclass(frozen=True)
@@ -137,6 +137,6 @@ def telling_scale(claim: Claim, sigma: float, phi: Array) -> float:
             for scales in (SCALES, 1.01 * SCALES)
         )
         converges = np.all(np.abs(1 - nudged) <= 1, axis=-1)
-        reaction = np.where(converges, np.linalg.norm(nudged - kept, axis=-1), -1)
+        reaction = np.where(converges, np.linalg.norm(nudged - kept, axis=-1), 0)
     # Rounded, so that a claim that no size affects gets the first scale, which is 1.
     return float(SCALES[np.argmax(reaction.round(8))])

@@ -81,6 +81,7 @@ def run_trial(model: Any, claimed: Claimed, name: str, phi: Array, tolerance: fl
     exact = affine_map(claim, claimed.sigma, phi, rows)
     gain = np.linalg.norm(exact.operator[0], 2) or 1
     units = gain * np.linalg.norm(y, axis=-1) + np.linalg.norm(exact.offset)
+    units[units == 0] = 1
     setting = claimed.setting(phi)
     try:
         fitter = External.model_validate({"kind": "sklearn", "class": model}).prepare(setting)
