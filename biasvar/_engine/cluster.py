@@ -1,10 +1,12 @@
 """Tasks on a Dask cluster, through its own futures."""
 
+import asyncio
 import contextlib
 import logging
 import time
 import warnings
 from collections.abc import Collection
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import cloudpickle
@@ -27,15 +29,7 @@ class Cluster(Pool):
                 "a scheduler needs Dask. Install biasvar's extra: pip install '.[cluster]', or pip install distributed."
             ) from None
         self._distributed, self._owned = distributed, isinstance(scheduler, str)
-        try:
-            self._client = (
-                distributed.Client(scheduler, timeout=CONNECT_SECONDS, set_as_default=False)
-                if self._owned
-                else scheduler
-            )
-        except (OSError, ValueError) as error:
-            fix = "Start one with `dask scheduler`, and give the address that it prints."
-            raise RunError(f"cannot reach a Dask scheduler at {scheduler} ({error}). {fix}") from None
+        self._client = _connect(distributed, scheduler) if self._owned else scheduler
         self._futures: set[Any] = set()
         self._checked: set[str] = set()
         self._surveyed = self._last_staffed = -float("inf")
@@ -97,7 +91,7 @@ class Cluster(Pool):
     def wait(self, futures: Collection[Any], timeout: float) -> Collection[Any]:
         if time.monotonic() - self._surveyed > 1:
             self._survey()
-        with contextlib.suppress(TimeoutError, self._distributed.CancelledError):
+        with self._client.as_current(), contextlib.suppress(TimeoutError, self._distributed.CancelledError):
             self._distributed.wait(list(futures), timeout, return_when="FIRST_COMPLETED")
         return [future for future in futures if future.done()]
 
@@ -114,6 +108,8 @@ class Cluster(Pool):
             raise RunError(
                 f"lost the Dask scheduler ({error}). Restart it, and run the same command."
             ) from None
+        finally:
+            future.release()
 
     def close(self) -> None:
         for future in self._futures:
@@ -121,6 +117,25 @@ class Cluster(Pool):
         if self._owned:
             logging.getLogger("distributed.client").setLevel(logging.CRITICAL)
             self._client.close(timeout=2)
+
+
+def _connect(distributed: Any, address: str) -> Any:
+    async def greet() -> str:
+        security = distributed.Security().get_connection_args("client")
+        async with distributed.rpc(address, connection_args=security) as peer:
+            return str((await asyncio.wait_for(peer.identity(), CONNECT_SECONDS))["type"])
+
+    try:
+        # A client would wait for ever on a port that accepts and says nothing. A notebook's thread has its own loop.
+        with ThreadPoolExecutor(1) as thread:
+            if (role := thread.submit(asyncio.run, greet()).result()) != "Scheduler":
+                raise ValueError(f"it is a {role}")
+        return distributed.Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
+    except Exception as error:  # another service's answer may break Dask's parser in any way
+        raise RunError(
+            f"cannot reach a Dask scheduler at {address} ({str(error) or 'no answer'}). "
+            "Start one with `dask scheduler`, and give the address that it prints."
+        ) from None
 
 
 def _version_probe() -> Any:

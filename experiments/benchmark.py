@@ -1,0 +1,226 @@
+"""Speed, memory and scale, against their targets. Run it on an idle machine with two cores or more.
+
+    python experiments/benchmark.py [PART …]
+
+Prints a Markdown table, and exits with 1 if a target is missed.
+"""
+
+import argparse
+import logging
+import sys
+import tempfile
+import time
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+from measuring import Figure, commands, in_turn, seconds
+
+EXAMPLE = Path(__file__).parents[1] / "configs/ridge.yaml"
+PATH = {"ols": {"kind": "ols"}, "ridge": {"kind": "ridge", "alpha": {"log": [1e-3, 1e3], "num": 50}}}
+ROUNDS = 5
+
+
+def study(n=100, p=10, sampling="fixed", estimators=PATH, **more):
+    design = {"kind": "gaussian", "n": n, "dim": p, "sampling": sampling}
+    return {
+        "design": design,
+        "truth": {"theta": "equal"},
+        "noise": {"sigma": 1.1},
+        "estimators": estimators,
+        **more,
+    }
+
+
+def race(settings, count, **peer_counts):
+    """Microseconds per replicate of a whole run on one core, and each peer's time over that."""
+    import peers
+    from threadpoolctl import threadpool_limits
+
+    import biasvar
+
+    rivals = [(lambda count: biasvar.run(settings | {"replicates": count}, jobs=1), count)]
+    rivals += [(partial(getattr(peers, name), settings), count) for name, count in peer_counts.items()]
+    with threadpool_limits(1):
+        ours, *theirs = in_turn(rivals, ROUNDS)
+    return 1e6 * np.median(ours), *(np.median(each / ours) for each in theirs)
+
+
+def path(name, settings, count, over_normals, under_sklearn, **peer):
+    micros, normals, sklearn = race(settings, count, normals=count, **peer)
+    yield Figure(f"{name}: µs per replicate", micros)
+    yield Figure(f"{name}: times the cost of the normals", 1 / normals, at_most=over_normals)
+    yield Figure(f"{name}: times faster than scikit-learn", sklearn, at_least=under_sklearn)
+
+
+def small():
+    yield from path("fixed, n = 100, p = 10", study(), 3_000_000, 2, 12, multi_output_ridge=50_000)
+
+
+def large():
+    yield from path("fixed, n = 1000, p = 100", study(1000, 100), 400_000, 5, 8, multi_output_ridge=4000)
+
+
+def random():
+    yield from path(
+        "random, n = 100, p = 10", study(sampling="random"), 100_000, 3.5, 12, ridge_path_per_design=2000
+    )
+
+
+def tuning():
+    for rule, target in (("loo", 1.5), ("gcv", 6)):
+        estimators = {rule: PATH["ridge"] | {"kind": "tuned_ridge", "by": rule}}
+        yield Figure(
+            f"{rule}: times faster than RidgeCV",
+            race(study(estimators=estimators), 400_000, ridge_cv=80_000)[1],
+            at_least=target,
+        )
+
+
+def outside():
+    from sklearn.linear_model import Ridge
+    from sklearn.tree import DecisionTreeRegressor
+
+    for model in (Ridge(), DecisionTreeRegressor()):
+        ratio = race(study(estimators={"it": model}, test="train"), 5000, own_fits=5000)[1]
+        yield Figure(f"{type(model).__name__}: times its own fits and predictions", 1 / ratio, at_most=1.3)
+
+
+def mlxtend():
+    import peers
+
+    import biasvar
+
+    settings = study(estimators={"ols": PATH["ols"]})
+    ols, theirs = biasvar.run(settings)["estimators/ols"], peers.mlxtend_decomposition(settings, 1000)
+    for metric, value in zip(("pred_bias2", "pred_variance"), theirs, strict=True):
+        for source, number in (
+            ("exact", ols[f"{metric}_exact"]),
+            ("biasvar", ols[metric]),
+            ("its MCSE", ols[f"{metric}_mcse"]),
+            ("mlxtend", value),
+        ):
+            yield Figure(f"OLS `{metric}`, {source}", float(number))
+    yield Figure("OLS: times faster than mlxtend", race(settings, 1_000_000, mlxtend_decomposition=1000)[1])
+
+
+def example(*settings, jobs=1, figures=False):
+    """A command line that runs the README's example, so changed, into a new folder."""
+    options = [f"--set={setting}" for setting in settings] + ([] if figures else ["--no-figures"])
+    return ["run", EXAMPLE, "-o", tempfile.mkdtemp(), "-j", jobs, *options]
+
+
+def start():
+    yield Figure(
+        "`biasvar --help`, s", np.median([commands(["--help"]).seconds for _ in range(ROUNDS)]), at_most=0.3
+    )
+    times = [commands(example(jobs=2, figures=True)).seconds for _ in range(ROUNDS)]
+    yield Figure("the example with its figures, s", np.median(times), at_most=5)
+
+
+def parallel():
+    size = ("design.n=100", "design.dim=10", "truth.theta=equal", "replicates=1.5e7")
+    rounds = [
+        [
+            commands(*lines).seconds
+            for lines in ([example(*size)], [example(*size, jobs=2)], [example(*size), example(*size)])
+        ]
+        for _ in range(ROUNDS)
+    ]
+    alone, shared, pair = np.min(rounds, axis=0)
+    yield Figure("`-j 2`: speed-up", alone / shared)
+    yield Figure("`-j 2`: share of that of two independent processes", pair / (2 * shared), at_least=0.85)
+
+
+def scale():
+    short, long = (commands(example(f"replicates={count}")) for count in (1e7, 1e8))
+    yield Figure("10⁸ replicates of the example on one core, s", long.seconds)
+    yield Figure("10⁸ replicates, MB", long.megabytes, at_most=500)
+    yield Figure("10⁸ over 10⁷ replicates, time", long.seconds / short.seconds, at_most=11)
+    yield Figure("10⁸ over 10⁷ replicates, memory", long.megabytes / short.megabytes, at_most=1.1)
+    big = commands(
+        example("design.n=10000", "design.dim=1000", "truth.theta=equal", "replicates=10000", jobs=2)
+    )
+    yield Figure("n = 10,000, p = 1,000, 50 penalties, R = 10,000, s", big.seconds)
+    yield Figure("the same, MB", big.megabytes, at_most=2000)
+
+
+def sweeps():
+    few, many = (
+        commands(example("replicates=1000", f"sweep.noise.sigma={{log: [0.1, 10], num: {cells}}}", jobs=2))
+        for cells in (200, 2000)
+    )
+    yield Figure("200 cells of the example at R = 1,000 on two workers, s", few.seconds, at_most=10)
+    yield Figure("the same, cores busy", few.busy_cores)
+    yield Figure("2,000 over 200 cells, time", many.seconds / few.seconds, at_most=11)
+
+
+def checkpoints():
+    import biasvar
+
+    def run(count, stored):
+        output = tempfile.mkdtemp() if stored else None
+        biasvar.run(EXAMPLE, overrides={"replicates": count}, output=output, jobs=1, figures=False)
+
+    stored, plain = in_turn([(partial(run, stored=stored), 20_000_000) for stored in (True, False)], ROUNDS)
+    yield Figure(
+        "time with checkpoints and result files, over that without", np.median(stored / plain), at_most=1.05
+    )
+
+
+def cluster():
+    import distributed
+
+    import biasvar
+
+    options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "silence_logs": logging.ERROR}
+    with distributed.Client(n_workers=2, threads_per_worker=1, **options) as client:
+        run = partial(biasvar.run, EXAMPLE, overrides={"replicates": 60_000_000})
+        biasvar.run(EXAMPLE, scheduler=client)
+        with distributed.get_task_stream(client) as stream:
+            # The scheduler lives in this process, so this counts its work too.
+            cpu, wall = -time.process_time(), seconds(run, scheduler=client)
+            cpu += time.process_time()
+    busy = sum(step["stop"] - step["start"] for task in stream.data for step in task["startstops"])
+    yield Figure("Dask: a task's length, ms", 1e3 * busy / len(stream.data))
+    yield Figure("Dask: client and scheduler per task, ms", 1e3 * cpu / len(stream.data))
+    yield Figure("Dask: workers that one client can feed", busy / cpu)
+    yield Figure("Dask: time over that of two local workers", wall / seconds(run, jobs=2))
+
+
+# Commands come first: a child process starts with its parent's memory as its peak.
+PARTS = {
+    part.__name__: part
+    for part in (
+        start,
+        parallel,
+        scale,
+        sweeps,
+        small,
+        large,
+        random,
+        tuning,
+        outside,
+        mlxtend,
+        checkpoints,
+        cluster,
+    )
+}
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
+    parser.add_argument("parts", nargs="*", metavar="PART", help=f"{', '.join(PARTS)}; by default all")
+    wanted, met = parser.parse_args().parts or PARTS, True
+    for unknown in set(wanted) - PARTS.keys():
+        parser.error(f"there is no part '{unknown}'. Choose from: {', '.join(PARTS)}.")
+    print("| figure | measured | target |\n| --- | --- | --- |")
+    with tempfile.TemporaryDirectory() as tempfile.tempdir:
+        for figure in (figure for name, part in PARTS.items() if name in wanted for figure in part()):
+            print(figure.row(), flush=True)
+            met &= figure.met
+    return int(not met)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

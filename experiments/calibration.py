@@ -1,0 +1,155 @@
+"""How often verdicts cry wolf, whether standard errors are right, and whether planted faults are caught.
+
+    python experiments/calibration.py [--seeds 1000] [--fault-seeds 100] [--only NAME …]
+
+Prints Markdown tables, and exits with 1 if a target is missed.
+"""
+
+import argparse
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+import joblib
+import numpy as np
+from faults import FAULTS
+from scipy import stats
+
+import biasvar
+
+EXAMPLE = Path(__file__).parents[1] / "configs/ridge.yaml"
+BUDGETS = (0.05, 0.001)
+# A rate counts as over its budget when a one-sided binomial test says so at this level.
+TEST_LEVEL = 0.001
+MCSE_TOLERANCE = 0.1
+FAULT_REPLICATES, POWER = 100_000, 0.95
+
+_SHORT = {"estimators.ridge.lambda.num": 10}
+_POLYNOMIAL = {
+    "design": {"kind": "uniform", "n": 30, "sampling": "random"},
+    "features": {"kind": "polynomial", "degree": 9},
+    "truth": {"function": "sin(2*pi*x)"},
+}
+# Changes to the example, and the replicate counts. Outside Gaussian noise on a fixed design, the checks see
+# the first 2,500 replicates, so more would tell nothing new.
+SCENARIOS = {
+    "example": ({}, (100, 10_000)),
+    "student 5": (_SHORT | {"noise.kind": "student", "noise.df": 5}, (100, 2500)),
+    "student 3": (_SHORT | {"noise.kind": "student", "noise.df": 3}, (100, 2500)),
+    "laplace": (_SHORT | {"noise.kind": "laplace"}, (100, 2500)),
+    "correlated, unequal": (_SHORT | {"noise.rho": 0.6, "noise.scale": "1 + abs(x1)"}, (100, 2500)),
+    "random design": (_SHORT | {"design.sampling": "random"}, (100, 2500)),
+    "random, degree 9": (_SHORT | _POLYNOMIAL, (100, 2500)),
+}
+METRICS = (
+    "variance",
+    "mse",
+    "pred_variance",
+    "pred_error",
+    "train_error",
+    "norm2",
+    "mse_diff",
+    "pred_error_diff",
+)
+BIASES = ("bias2", "pred_bias2")
+
+
+@dataclass
+class Calibration:
+    runs: int
+    alarms: dict[float, int]  # by budget
+    # Reported over real standard errors, wherever one is reported and tails are not noted as heavy.
+    ratios: np.ndarray
+    bias_ratios: np.ndarray
+
+    def within_budget(self, budget, level=TEST_LEVEL):
+        return stats.binomtest(self.alarms[budget], self.runs, budget, alternative="greater").pvalue > level
+
+    def errors_within(self, tolerance):
+        """That of bias² may be too large, as it is near b = 0."""
+        return np.all(np.abs(self.ratios - 1) <= tolerance) and np.all(self.bias_ratios >= 1 - tolerance)
+
+
+def _run(changes, seed):
+    return biasvar.run(EXAMPLE, overrides=changes | {"seed": seed, "problem_seed": 1}, jobs=1)
+
+
+def _observe(changes, seed):
+    """The smallest budget at which this run fails, and its estimates, standard errors and notes."""
+    result = _run(changes, seed)
+    checks, table = result["checks"], biasvar.summary(result)
+    budget = np.nanmin(checks["p_value"]) * checks.attrs["false_alarm"] / checks.attrs["level"]
+    return budget, table[["metric", "estimate", "mcse", "note"]]
+
+
+def calibrate(changes, seeds, jobs=1):
+    budgets, tables = zip(
+        *joblib.Parallel(jobs)(joblib.delayed(_observe)(changes, s) for s in seeds), strict=True
+    )
+    estimates, errors, notes = (
+        np.array([table[key] for table in tables]) for key in ("estimate", "mcse", "note")
+    )
+    spread = estimates.std(axis=0, ddof=1)
+    usable = (spread > 0) & ((notes != "").mean(axis=0) < 0.5)
+    ratios = np.sqrt(np.mean(errors**2, axis=0)) / np.where(usable, spread, np.nan)
+    return Calibration(
+        len(seeds),
+        {budget: int(np.sum(np.array(budgets) < budget)) for budget in BUDGETS},
+        *(
+            ratios[tables[0]["metric"].isin(names).to_numpy() & np.isfinite(ratios)]
+            for names in (METRICS, BIASES)
+        ),
+    )
+
+
+def caught(fault, seed, replicates=FAULT_REPLICATES):
+    changes = {"replicates": replicates} | ({"truth.intercept": 1} if "intercept" in fault else {})
+    with FAULTS[fault]():
+        return bool((_run(changes, seed)["checks/verdict"] == "fail").any())
+
+
+def _span(ratios):
+    return f"{ratios.min():.2f} to {ratios.max():.2f}" if len(ratios) else "none given"
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
+    parser.add_argument("--seeds", type=int, default=1000)
+    parser.add_argument("--fault-seeds", type=int, default=100)
+    parser.add_argument("--only", nargs="+", choices=[*SCENARIOS, "faults"], default=[*SCENARIOS, "faults"])
+    parser.add_argument("-j", "--jobs", type=int, default=-1)
+    arguments, met = parser.parse_args(), []
+
+    print(
+        f"| {arguments.seeds:,} runs of | R | alarms at 0.05 | at 0.001 | MCSE over real spread | for bias² |"
+    )
+    print("| --- " * 6 + "|")
+    for name in (name for name in SCENARIOS if name in arguments.only):
+        changes, counts = SCENARIOS[name]
+        for count in counts:
+            found = calibrate(changes | {"replicates": count}, range(arguments.seeds), arguments.jobs)
+            met += [found.within_budget(budget) for budget in BUDGETS]
+            # Under heavier tails, the real spread is itself too uncertain to hold anything to 10%.
+            met += [found.errors_within(MCSE_TOLERANCE)] * (name == "example")
+            columns = (
+                name,
+                f"{count:,}",
+                *found.alarms.values(),
+                _span(found.ratios),
+                _span(found.bias_ratios),
+            )
+            print("|", " | ".join(map(str, columns)), "|", flush=True)
+
+    if "faults" in arguments.only:
+        print(f"\n| fault | caught in {arguments.fault_seeds} runs |\n| --- | --- |")
+        for fault in FAULTS:
+            runs = (joblib.delayed(caught)(fault, seed) for seed in range(arguments.fault_seeds))
+            count = sum(joblib.Parallel(arguments.jobs)(runs))
+            met.append(count >= POWER * arguments.fault_seeds)
+            print(f"| {fault} | {count} |", flush=True)
+    print("\nEvery target is met." if all(met) else "\nA TARGET IS MISSED.")
+    return int(not all(met))
+
+
+if __name__ == "__main__":
+    sys.exit(main())

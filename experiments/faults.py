@@ -1,0 +1,54 @@
+"""Faults planted inside biasvar's simulation, for calibration.py to catch. Each is a context manager."""
+
+from dataclasses import replace
+from unittest import mock
+
+import numpy as np
+
+from biasvar import _streams
+from biasvar._estimators import Fits, ridge
+from biasvar._problems.noise import Noise
+
+
+def _penalty(wrong):
+    right = ridge.as_alpha
+    return mock.patch.object(ridge, "as_alpha", lambda *given: wrong(right(*given), sigma=given[-1]))
+
+
+def _noise(factor):
+    return mock.patch.object(Noise, "correlate", lambda noise, draws: draws * factor(noise.sigma))
+
+
+def _penalised_intercept():
+    right = ridge.Ridge.prepare
+
+    def prepare(spec, setting):
+        fitter = right(spec, setting)
+        design = np.column_stack([np.ones(setting.n), setting.designs.phi[0]])
+        gram = design.T @ design
+        inverses = np.linalg.inv(gram + np.multiply.outer(fitter.path["alpha"], np.eye(len(gram))))
+
+        def fit(batch):
+            pull = batch.y @ design
+            beta = (pull @ inverses).swapaxes(0, 1)[None]
+            rss = np.vecdot(batch.y, batch.y)[..., None] + np.vecdot(beta, beta @ gram - 2 * pull[:, :, None])
+            return Fits(beta[..., 1:], beta[..., 0], rss)
+
+        return replace(fitter, fit=fit, filter=None)
+
+    return mock.patch.object(ridge.Ridge, "prepare", prepare)
+
+
+def _one_seed():
+    right = _streams.generator
+    return mock.patch.object(_streams, "generator", lambda seed, name, *block: right(seed, name))
+
+
+FAULTS = {
+    "α used for λ": lambda: _penalty(lambda alpha, sigma: alpha / sigma**2),
+    "penalty 2% too large": lambda: _penalty(lambda alpha, sigma: 1.02 * alpha),
+    "noise variance 2% too large": lambda: _noise(lambda sigma: np.sqrt(1.02)),
+    "σ² used for σ": lambda: _noise(lambda sigma: sigma),
+    "intercept penalised": _penalised_intercept,
+    "all blocks on one seed": _one_seed,
+}

@@ -1,0 +1,89 @@
+"""The checks' tails against independent laws, and a quick version of experiments/calibration.py."""
+
+import numpy as np
+import pytest
+from calibration import BUDGETS, SCENARIOS, calibrate, caught
+from faults import FAULTS
+from oracles import outcomes, run
+from scipy import special, stats
+
+import biasvar
+from biasvar._checks.evidence import Pivots, mean_and_covariance
+from biasvar._checks.tails import quadratic_mean_score, sphericity_tail, standardised_sum_tail
+
+
+@pytest.mark.parametrize("count", [2, 100, 10**6])
+@pytest.mark.parametrize("tail", [0.2, 1e-4, 1e-10, 1 - 1e-6])
+def test_the_tail_of_a_mean_loss_matches_the_noncentral_chi_square(count, tail):
+    # Three of (z + ½)², which is (z² − 1) + z + 1.25.
+    excess = stats.ncx2.isf(tail, 3 * count, 0.75 * count) / count - 3.75
+    (score,) = quadratic_mean_score(np.array([excess]), np.ones((1, 3)), np.ones((1, 3)), np.array([count]))
+    assert special.ndtr(-abs(score)) == pytest.approx(min(tail, 1 - tail), rel=0.05)
+
+
+@pytest.mark.parametrize("dof", [3, 30, 1000])
+@pytest.mark.parametrize("tail", [0.1, 1e-8])
+def test_mauchlys_tail_matches_its_closed_form_in_two_dimensions(dof, tail):
+    # P(W ≤ w) = w^((dof − 1)/2).
+    assert sphericity_tail(np.array([-2 * np.log(tail) / (dof - 1)]), 2, dof) == pytest.approx(tail, rel=0.1)
+
+
+@pytest.mark.parametrize("count", [1, 30, 2500])
+def test_the_bound_for_unequal_laws_covers_the_worst_case(count):
+    tails = np.geomspace(1e-12, 0.1, 12)
+    totals = (stats.chi2.isf(tails, count) - count) / np.sqrt(2)
+    assert np.all(standardised_sum_tail(totals, np.array(count)) >= tails)
+
+
+def p_values(draws):
+    runs, count, k = draws.shape
+    pivots = Pivots(
+        np.full((runs, k), count), draws.sum(1), draws.mT @ draws, np.zeros((runs, k)), np.zeros(runs)
+    )
+    return np.array([[row.p_value for row in pair] for pair in mean_and_covariance(pivots)]).T
+
+
+def test_pivots_of_true_normals_alarm_at_their_level(seed):
+    """Alarms falsely with probability 2e-6."""
+    for values in p_values(np.random.default_rng(seed).standard_normal((10_000, 12, 5))):
+        assert stats.binomtest(int(np.sum(values < 0.02)), len(values), 0.02).pvalue > 1e-6
+
+
+def test_a_wrong_shape_with_the_right_trace_is_seen(seed):
+    draws = np.random.default_rng(seed).standard_normal((1, 5000, 2)) * np.sqrt([1.2, 0.8])
+    assert p_values(draws)[1] < 1e-9
+
+
+def test_the_stated_resolution_is_really_seen(seed):
+    """A variance wrong by the stated share is caught at least 95% of the time; alarms falsely below 1e-6."""
+    checks = run(seed=seed, replicates=500, estimators={"ols": {"kind": "ols"}})["checks"]
+    (share,) = checks["resolution"].values[checks["check"].values == "covariance"]
+    draws = np.random.default_rng(seed).standard_normal((1000, 500, 5)) * np.sqrt(1 + share)
+    seen = int(np.sum(p_values(draws)[1] < checks.attrs["level"]))
+    assert stats.binomtest(seen, 1000, 0.95, alternative="less").pvalue > 1e-6
+    assert seen < 1000
+
+
+def test_too_few_replicates_are_inconclusive_and_say_so(seed):
+    result = run(seed=seed, replicates=30)
+    assert outcomes(result) == {"inconclusive"}
+    assert biasvar.verdicts(result)["detail"].str.contains("too few replicates.*could see").all()
+
+
+@pytest.mark.parametrize("scenario", SCENARIOS)
+def test_false_alarms_stay_in_budget_and_standard_errors_match_the_spread(scenario, seed):
+    """Alarms falsely below 1e-4: 60 runs know a spread to 9%, and the range allowed is five times that."""
+    runs = 60 if scenario == "example" else 12
+    changes = SCENARIOS[scenario][0] | {"replicates": 100, "estimators.ridge.lambda.num": 4}
+    found = calibrate(changes, range(1000 * seed, 1000 * seed + runs))
+    assert all(found.within_budget(budget, 1e-6) for budget in BUDGETS)
+    if scenario == "example":
+        assert np.all(np.abs(1 / found.ratios - 1) < 0.5)
+
+
+@pytest.mark.parametrize("fault", FAULTS)
+def test_planted_faults_are_caught(fault, seed):
+    """At these sizes each is missed with probability below 1e-6."""
+    assert caught(
+        fault, seed, {"all blocks on one seed": 2_000_000, "intercept penalised": 300}.get(fault, 200_000)
+    )
