@@ -14,4 +14,4 @@ sweep:
     correlated: {kind: gaussian, n: 40, dim: 20, correlation: {kind: ar1, rho: 0.8}}
     wide: {kind: gaussian, n: 20, dim: 40}
   truth.norm: [0, 0.5, 2]
-store: {samples: 4000}          # every replicate's loss, for the standard error of a ratio
+store: {samples: 200}           # enough paired losses for the standard error of a ratio

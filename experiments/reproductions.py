@@ -49,11 +49,11 @@ class Measured:
         return f"{(self.value - published) / self.error:+.1f}" if self.error > 0 else "none"
 
 
-def ratio_of_means(top: xr.DataArray, bottom: xr.DataArray) -> xr.Dataset:
-    """Of paired losses, with its standard error by the delta method."""
-    ratio = top.mean("sample") / bottom.mean("sample")
-    spread = (top - ratio * bottom).std("sample", ddof=1) / bottom.mean("sample")
-    return xr.Dataset({"ratio": ratio, "ratio_mcse": spread / np.sqrt(top.sizes["sample"])})
+def error_ratio(top: xr.Dataset, bottom: xr.Dataset) -> xr.Dataset:
+    """Of two estimators' `mse`, with a standard error by the delta method on their stored, paired losses."""
+    ratio = top["mse"] / bottom["mse"]
+    spread = (top["sample_mse"] - ratio * bottom["sample_mse"]).std("sample", ddof=1) / bottom["mse"]
+    return xr.Dataset({"ratio": ratio, "ratio_mcse": spread / np.sqrt(top["used"])})
 
 
 def new_figure(height: float) -> Figure:
@@ -149,7 +149,7 @@ def gradient_flow(run: Run) -> tuple[Table, Figure]:
     ridge, flow = (result["estimators"][name].to_dataset() for name in ("ridge", "flow"))
     flow = flow.rename(time="alpha").assign_coords(alpha=ridge["alpha"].values)  # the grids are reciprocal
     exact = flow["mse_exact"] / ridge["mse_exact"]
-    simulated = ratio_of_means(flow["sample_mse"], ridge["sample_mse"])
+    simulated = error_ratio(flow, ridge)
 
     table, figure = [], new_figure(2.6)
     for ax, design in zip(figure.subplots(1, 3, sharey=True), ridge["design"].values, strict=True):
@@ -267,13 +267,15 @@ def ties_with_best(losses: xr.DataArray) -> xr.DataArray:
 
 def rules(run: Run) -> tuple[Table, Figure]:
     estimators = run("rules", "rules", {})["estimators"].children
-    losses = xr.concat([fits["sample_mse"] for fits in estimators.values()], "rule")
-    losses = losses.assign_coords(rule=[fits.attrs["label"] for fits in estimators.values()])
-    tied, means = ties_with_best(losses), losses.mean("sample")
-    behind, over_ols = means / means.min("rule"), ratio_of_means(losses, losses.sel(rule="OLS", drop=True))
+    scores = xr.concat(
+        [fits.to_dataset()[["mse", "sample_mse", "used"]] for fits in estimators.values()], "rule"
+    )
+    scores = scores.assign_coords(rule=[fits.attrs["label"] for fits in estimators.values()])
+    tied, behind = ties_with_best(scores["sample_mse"]), scores["mse"] / scores["mse"].min("rule")
+    over_ols = error_ratio(scores, scores.sel(rule="OLS", drop=True))
     directions = {"top": "top_eigenvector", "bottom": "bottom_eigenvector"}
     table = []
-    for rule in losses["rule"].values:
+    for rule in scores["rule"].values:
         wins = {
             f"Best or tied, {words}": int(tied.sel({"rule": rule, "truth.theta": theta}).sum())
             for words, theta in directions.items()
