@@ -91,10 +91,11 @@ class _Section:
         return any(
             f"{key}.".startswith(f"{self._key}.") and isinstance(levels[0], str)
             for key, levels in self._sweep.items()
+            if key != "truth.fit"  # which is worded level by level
         )
 
     def settings(self, *skipped: str) -> str:
-        keys = (key for key in self.values if key not in skipped)
+        keys = (key for key in self.values if key not in skipped and self.values[key] != {})
         return ", ".join(f"{_SYMBOLS.get(key, key)} = {self[key]}" for key in keys)
 
     def _path(self, name: str) -> str:
@@ -152,7 +153,7 @@ def _design(design: _Section, tables: dict[str, Any]) -> str:
     if kind == "table":
         name, table = next(iter(tables.items()))
         dropped = f", less {table['dropped_rows']:,} incomplete row(s)" if table["dropped_rows"] else ""
-        rows = f"{len(table['columns'])} column(s) of {name} (SHA-256 {table['sha256'][:12]}…){dropped}"
+        rows = f"{len(table['columns'])} of the columns of {name} (SHA-256 {table['sha256'][:12]}…){dropped}"
     elif kind == "matrix":
         rows = f"a given matrix of {len(design.values['rows'])} × {len(design.values['rows'][0])}"
     elif kind == "grid":
@@ -192,7 +193,8 @@ def _features(features: _Section) -> str:
 
 def _truth(truth: _Section) -> str:
     if "fit" in truth:
-        fit = "least-squares fit" if truth["fit"] == "ols" else "ridge fit of greatest marginal likelihood"
+        fits = {"ols": "least-squares fit", "evidence": "ridge fit of greatest marginal likelihood"}
+        fit = " or the ".join(fits.get(name, f"fit named {name}") for name in truth["fit"].split(" or "))
         return f"The truth was the {fit} to the table's response, with a free intercept."
     intercept = f", plus an intercept of {truth['intercept']}" if "intercept" in truth else ""
     if "function" in truth:
@@ -220,9 +222,9 @@ def _noise(noise: _Section) -> str:
         size = f"standard deviation σ = {noise['sigma']}"
     else:
         size = "the standard deviation σ of the least-squares residuals"
-    scale = f" times |{noise['scale']}|" if "scale" in noise else ""
+    scale = f" At each input it was multiplied by |{noise['scale']}|." if "scale" in noise else ""
     serial = f" and AR(1) correlation {noise['rho']}" if "rho" in noise else ""
-    return f"The noise was {law}, with {size}{scale}{serial}."
+    return f"The noise was {law}, with {size}{serial}.{scale}"
 
 
 def _estimators(result: xr.DataTree, specs: _Section) -> str:

@@ -52,7 +52,7 @@ def to_html(
     ]
     return environment.get_template("report.html").render(
         title=title,
-        answer=result.attrs.get("assessment", ""),
+        answer=result.attrs.get("assessment", "").removeprefix(title).lstrip(),
         outcome=outcome,
         troubles={word: check_lines(result, word, SHOWN_CHECKS) for word in ("fail", "inconclusive")},
         findings=findings,

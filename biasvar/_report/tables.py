@@ -95,8 +95,10 @@ class Numbers:
     def exact(self, metric: str, at: tuple[int, int]) -> str:
         """To the digits of the estimate beside it."""
         value, mcse = self.number(f"{metric}_exact", at), self.number(f"{metric}_mcse", at)
-        if not np.isfinite(value):
-            return ABSENT if np.isnan(value) else "∞"
+        if np.isnan(value):
+            return ABSENT
+        if np.isinf(value):
+            return "∞" if self.note(at) == "infinite mean" else "overflow"
         return with_error(value, np.nan if self.note(at) else mcse).partition(" ±")[0]
 
     def _rounded(self, metric: str, at: tuple[int, int]) -> str:
