@@ -25,41 +25,39 @@ def conditioning(result, figure):
     """A figure of one's own, straight from the result's labelled arrays."""
     ridge = result["estimators/ridge"]
     figure.set(size_inches=(3.5, 2.6), layout_engine="constrained")
-    ax = figure.add_subplot(xlabel="penalty λ", ylabel="condition number of σ²λI + ΦᵀΦ")
-    ax.loglog(ridge["lam"], ridge["condition_number"], color="black", lw=1.1)
+    ax = figure.add_subplot(
+        xlabel="penalty λ", ylabel="condition number of σ²λI + ΦᵀΦ", title=result.attrs["title"]
+    )
+    ax.semilogx(ridge["lam"], ridge["condition_number"], color="black", lw=1.1)
+    ax.set_ylim(bottom=0)
     ax.spines[["top", "right"]].set_visible(False)
     return ax
 
 
-# The file's name, the config, the figure and its options.
+# The statement, the figure's title, its config, its function and its options.
 LECTURE = [
-    ("T01_penalty_lowers_the_condition_number", "ridge", conditioning, {}),
-    ("T02_error_is_bias_and_variance", "dartboard", plots.dartboard, {}),
-    ("T02_coefficient_error", "ridge", plots.tradeoff, {"metric": "mse"}),
-    ("T03_ols_is_unbiased", "constrained", plots.dartboard, {"estimators": "ols"}),
-    ("T04_bias_of_ridge", "ridge", plots.coefficients, {"norm": False}),
-    ("T05_variance_of_ridge", "ridge", plots.filters, {}),
-    ("T06_prediction_error", "ridge", plots.tradeoff, {"metric": "pred_error"}),
-    ("T06_simulation_agrees_with_theory", "ridge", plots.agreement, {}),
-    ("T07_matrix_order_gives_prediction_order", "constrained", plots.dominance, {}),
-    ("T08_the_bound", "ridge", plots.dominance, {}),
-    ("T08_the_bound_on_a_random_design", "random_design", plots.tradeoff, {}),
-    ("T09_gradient_descent", "descent", plots.descent, {}),
-    ("T10_constraint", "constrained", plots.constraint, {}),
-    ("T11_filter_factors", "shrinkage", plots.filters, {}),
-    (
-        "T12_only_the_norm_must_shrink",
-        "shrinkage",
-        plots.coefficients,
-        {"estimators": "ridge", "along": "lam"},
-    ),
-    ("T13_underfit_to_overfit", "overfitting", plots.fits, {}),
-    ("T13_where_the_error_lies", "overfitting", plots.pointwise, {}),
-    ("T13_training_error_misleads", "overfitting", plots.tradeoff, {}),
-    ("T13_cures", "cures", plots.fits, {"estimators": ["ols", "degree", "loo"]}),
-    ("T13_choosing_the_penalty", "tuning", plots.selection, {"estimators": ["kfold", "evidence"]}),
-    ("T13_rules_compared", "tuning", plots.comparison, {}),
-    ("T13_losses_of_the_cures", "cures", plots.losses, {}),
+    (1, "A penalty lowers the condition number", "ridge", conditioning, {}),
+    (2, "Low and high bias and variance", "dartboard", plots.dartboard, {}),
+    (2, "Error is squared bias plus variance", "ridge", plots.tradeoff, {"metric": "mse"}),
+    (3, "Least squares is unbiased", "constrained", plots.dartboard, {"estimators": "ols"}),
+    (4, "A penalty adds bias", "ridge", plots.coefficients, {"norm": False}),
+    (5, "A penalty lowers the variance in every direction", "ridge", plots.filters, {}),
+    (6, "Prediction error adds the noise", "ridge", plots.tradeoff, {"metric": "pred_error"}),
+    (6, "Simulation agrees with theory", "ridge", plots.agreement, {}),
+    (7, "A smaller error matrix predicts better", "constrained", plots.dominance, {}),
+    (8, "Up to the bound ridge is no worse", "ridge", plots.dominance, {}),
+    (8, "The bound holds on a random design", "random_design", plots.tradeoff, {}),
+    (9, "Gradient descent needs a safe step", "descent", plots.descent, {}),
+    (10, "A constraint acts as a penalty", "constrained", plots.constraint, {}),
+    (11, "Unstable directions are damped first", "shrinkage", plots.filters, {}),
+    (12, "Only the norm must shrink", "shrinkage", plots.coefficients, {"estimators": "ridge"}),
+    (13, "From underfit to overfit", "overfitting", plots.fits, {}),
+    (13, "Where the error lies", "overfitting", plots.pointwise, {}),
+    (13, "Training error misleads", "overfitting", plots.tradeoff, {}),
+    (13, "Cures for overfitting", "cures", plots.fits, {"estimators": ["ols", "degree", "loo"]}),
+    (13, "The losses of the cures", "cures", plots.losses, {}),
+    (13, "Choosing the penalty", "tuning", plots.selection, {"estimators": ["kfold", "evidence"]}),
+    (13, "Rules for the penalty compared", "tuning", plots.comparison, {}),
 ]
 
 # The config that docs/gallery.md draws each figure from, with its default options.
@@ -87,22 +85,21 @@ def result_of(config):
         return biasvar.run(ROOT / "configs" / f"{config}.yaml")
 
 
-def drawn(config, draw, options):
-    figure = Figure()
-    draw(result_of(config), figure, **options)
-    return figure
-
-
 def write_lecture(folder, format):
-    for name, config, draw, options in LECTURE:
+    for statement, title, config, draw, options in LECTURE:
+        result = result_of(config).copy()
+        result.attrs["title"] = title
+        path = folder / f"T{statement:02}_{title.lower().replace(' ', '_')}.{format}"
         with matplotlib.rc_context({"font.size": 8, "pdf.fonttype": 42}):
-            drawn(config, draw, options).savefig(path := folder / f"{name}.{format}", dpi=300)
+            draw(result, figure := Figure(), **options)
+            figure.savefig(path, dpi=300)
         print(path)
 
 
 def write_gallery(folder):
     for name, config in GALLERY.items():
-        drawn(config, getattr(plots, name), {}).savefig(content := io.BytesIO(), format="png", dpi=150)
+        getattr(plots, name)(result_of(config), figure := Figure())
+        figure.savefig(content := io.BytesIO(), format="png", dpi=150)
         image = (
             Image.open(content)
             .convert("RGB")

@@ -3,6 +3,7 @@
 import re
 import warnings
 from functools import partial
+from typing import Any
 
 import numpy as np
 import xarray as xr
@@ -107,7 +108,11 @@ def _draw(view: View, along: str | None, coefs: list[int], norm: bool, ax: Axes,
             x[order], centre[order, column], color=look.color, ls=look.dashes, label=name
         )
         if np.isfinite(cell.fact("theta0")).any():
-            place = {"transform": ax.get_yaxis_transform(), "clip_on": False, "label": f"true {name}"}
+            place: dict[str, Any] = {
+                "transform": ax.get_yaxis_transform(),
+                "clip_on": False,
+                "label": f"true {name}",
+            }
             ax.plot(side, cell.fact("theta0")[coef], marker=caret, color=look.color, ms=6, mew=0, **place)
             key.mark("true value", ls="", marker=CARETRIGHTBASE, ms=6, mew=0)
     key.marks[meaning] = Patch(color=GREY, alpha=0.25, lw=0)

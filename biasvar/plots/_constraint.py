@@ -1,6 +1,7 @@
 """For two coefficients: ridge as least squares inside a disc."""
 
 from functools import partial
+from typing import Any
 
 import numpy as np
 import xarray as xr
@@ -66,7 +67,7 @@ def _draw(view: View, t: float | None, ax: Axes, key: Key) -> None:
         return (s * (y @ u) / (s**2 + np.expand_dims(alpha, -1))) @ wt
 
     ols = ridge(0.0)
-    t = t or _limit(view, ols @ ols)
+    t = t or _limit(view, float(ols @ ols))
     low, high = s[1] ** 2 * 1e-12, s[0] * np.linalg.norm(y) / np.sqrt(t)
     for _ in range(100):
         alpha = np.sqrt(low * high)
@@ -79,7 +80,9 @@ def _draw(view: View, t: float | None, ax: Axes, key: Key) -> None:
     shape = (wt.T / s**2) @ wt
     touching = np.sum((phi @ (solution - ols if binds else ols / 2)) ** 2)
     for radius in (0.33, 0.67, 1, 1.33, 1.67):
-        style = {"color": GREY, "lw": 0.9} if radius == 1 and binds else {"color": PALE, "lw": 0.6}
+        style: dict[str, Any] = (
+            {"color": GREY, "lw": 0.9} if radius == 1 and binds else {"color": PALE, "lw": 0.6}
+        )
         key.add(
             ax.plot(*ellipse(ols, shape * touching * radius**2).T, label="contours of ‖y − Φθ‖²", **style)[0]
         )

@@ -38,11 +38,8 @@ def dartboard(
     """
     chosen = Selection(result, estimators, at)
     views = stages(chosen, chosen.having(_aimed, _NEED, most=99), 9)
+    views = [view for view in views if coefs or _columns(view, None)]
     pairs = [_columns(view, coefs) for view in views]
-    if coefs is None:
-        views, pairs = (
-            [each for each, pair in zip(both, pairs, strict=True) if pair] for both in (views, pairs)
-        )
     if not pairs or not all(pairs) or darts < 1:
         known = "two different values of the result's coef, counted from 0"
         raise InputError(f"dartboard needs darts ≥ 1, and as coefs {known}, that every cell has.")

@@ -1,5 +1,6 @@
 """The matrix inequality behind the bound, and what ridge gains over OLS on the same draws."""
 
+from collections.abc import Callable
 from functools import partial
 
 import numpy as np
@@ -34,11 +35,11 @@ def dominance(
     chosen = Selection(result, estimators, at)
     names, loss = chosen.having(_compared, _NEED, most=4), chosen.metric(metric)
     views = chosen.holding("pred_error_vs_ols", names, 4)
-    with_matrix = any(view.has("dominance") for view in views)
+    draws: list[Callable[..., None]] = [partial(_draw_gain, loss)]
+    if any(view.has("dominance") for view in views):
+        draws.insert(0, _draw_eigenvalue)
     panels = [
-        Panel(view.tags(), partial(draw, chosen, view, len(views) == 1))
-        for view in views
-        for draw in (*[_draw_eigenvalue] * with_matrix, partial(_draw_gain, loss))
+        Panel(view.tags(), partial(draw, chosen, view, len(views) == 1)) for view in views for draw in draws
     ]
     return show(chosen, panels, ax, columns=2)
 

@@ -18,7 +18,7 @@ _MOST_TICKS = 7
 
 
 class _Decades(Locator):
-    """Powers of ten, with 2 and 5 where there are few. Given `linear`, for a scale that is linear inside ±it."""
+    """Powers of ten, and steps between where there are few. Given `linear`, for a scale that is linear inside ±it."""
 
     def __init__(self, linear: float = 0.0) -> None:
         self.linear = linear
@@ -44,8 +44,9 @@ def _decades(low: float, high: float, fine: bool) -> list[float]:
     if not 0 < low <= high:
         return []
     first, last = math.ceil(math.log10(low) - 1e-9), math.floor(math.log10(high) + 1e-9)
-    if fine and high / low < 90:
-        ticks = [each * 10.0**power for power in range(first - 1, last + 1) for each in (1, 2, 5)]
+    if fine and high / low < 900:
+        factors = (1, 2, 5) if high / low < 90 else (1, 3)
+        ticks = [each * 10.0**power for power in range(first - 1, last + 1) for each in factors]
         inside = [tick for tick in ticks if low <= tick <= high]
         return inside if len(inside) > 2 else list(MaxNLocator(4).tick_values(low, high))
     stride = max(math.ceil((last - first + 1) / (_MOST_TICKS if fine else 5)), 1)
@@ -94,13 +95,14 @@ def named(axis: Axis, labels: Sequence[str], inches: float = 1.6) -> None:
     axis.set_ticks(range(len(shown)), shown)
     room = axis.axes.bbox.width / axis.axes.figure.dpi / len(shown)
     slanted = axis is axis.axes.xaxis and max(width(label, SMALL) for label in shown) > 0.9 * room
-    texts = [tick.label1 for tick in axis.get_major_ticks(len(shown))]
-    for text, label in zip(texts, shown, strict=True):
-        text.set_text(label)
-        plain(text)
+    ticks = axis.get_major_ticks(len(shown))
+    for tick, label in zip(ticks, shown, strict=True):
+        for text in (tick.label1, tick.label2):
+            text.set_text(label)
+            plain(text)
         if slanted:
-            text.set(rotation=35, ha="right", rotation_mode="anchor")
-    axis.set_major_formatter(FixedFormatter([text.get_text() for text in texts]))
+            tick.label1.set(rotation=35, ha="right", rotation_mode="anchor")
+    axis.set_major_formatter(FixedFormatter([tick.label1.get_text() for tick in ticks]))
 
 
 def horizontal(ax: Axes, values: Array, label: str) -> Array:

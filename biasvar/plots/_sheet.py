@@ -14,7 +14,7 @@ from matplotlib.font_manager import FontProperties
 from matplotlib.layout_engine import ConstrainedLayoutEngine
 from matplotlib.legend import Legend
 from matplotlib.lines import Line2D
-from matplotlib.transforms import offset_copy
+from matplotlib.transforms import Transform, offset_copy
 
 from biasvar._errors import InputError
 from biasvar._schema import Array
@@ -38,7 +38,11 @@ class Key:
     notes: list[str] = field(default_factory=list)
 
     def mark(self, label: str, **style: Any) -> None:
-        self.marks.setdefault(label, Line2D([], [], **{"color": GREY} | style))
+        style.setdefault("color", GREY)
+        self.marks.setdefault(label, Line2D([], [], **style))
+
+    def paragraph(self, inches: float) -> str:
+        return wrapped(" ".join(dict.fromkeys(self.notes)), inches, SMALL, 12)
 
     def add(self, artist: Artist) -> None:
         self.marks.setdefault(str(artist.get_label()), artist)
@@ -109,7 +113,7 @@ def _on_figure(
     heading = [
         (wrapped(text, text_width, size), size) for text, size in ((title, 9), (", ".join(shared), 8)) if text
     ]
-    notes = wrapped(" ".join(dict.fromkeys(key.notes)), text_width, SMALL, 12)
+    notes = key.paragraph(text_width)
     legend = _legend(figure, key.series | key.marks, text_width, "lower center")
     below_legend = _MARGIN + _text_height(notes, SMALL)
     below = below_legend + (_height(legend) + _MARGIN if legend else 0)
@@ -137,24 +141,28 @@ def _on_axes(axes: list[Axes], panels: list[Panel], key: Key) -> list[Axes]:
     for ax, panel in zip(axes, panels, strict=False):
         _fill(ax, panel, key, panel.tags, _inches(ax)[0])
     last = axes[-1]
-    figure, (inches, tall) = last.figure, _inches(last)
+    figure, (across, tall) = last.figure.figure, _inches(last)
+    # A layout engine makes room for what hangs from one axes. Without one, the bottom row shrinks here.
+    managed = figure.get_layout_engine() is not None
+    row = [last] if managed else [ax for ax in axes if math.isclose(ax.bbox.y0, last.bbox.y0, abs_tol=1)]
+    inches = max((last.bbox.x1 - min(ax.bbox.x0 for ax in row)) / figure.dpi, across)
+    centre = 1 - inches / across / 2
     drop = _LINE * (2 * rcParams["font.size"] + 10)  # past the ticks and the axis label
 
-    def lowered(by: float) -> Any:
-        return offset_copy(last.transAxes, figure.figure, y=-by)
+    def lowered(by: float) -> Transform:
+        return offset_copy(last.transAxes, figure, y=-by)
 
     if legend := _legend(last, key.series | key.marks, inches + 0.4, "upper center"):
-        legend.set_bbox_to_anchor((0.5, 0), lowered(drop))
+        legend.set_bbox_to_anchor((centre, 0), lowered(drop))
         drop += _height(legend)
-    if notes := wrapped(" ".join(dict.fromkeys(key.notes)), inches, SMALL, 12):
-        plain(last.text(0.5, 0, notes, size=SMALL, ha="center", va="top", transform=lowered(drop)))
+    if notes := key.paragraph(inches):
+        plain(last.text(centre, 0, notes, size=SMALL, ha="center", va="top", transform=lowered(drop)))
         drop += _text_height(notes, SMALL)
-    if figure.figure.get_layout_engine() is None:  # so nothing else will make room
-        box, share = last.get_position(), min(max(drop - 0.4, 0) / tall, 0.5)
-        for ax in (ax for ax in axes if ax.get_position().y0 == box.y0):
-            left, bottom, across, up = ax.get_position(original=True).bounds
-            ax.set_position((left, bottom + share * up, across, (1 - share) * up))
-            ax.set_in_layout(True)
+    share = min(max(drop - 0.4, 0) / tall, 0.5)
+    for ax in [] if managed else row:
+        left, bottom, wide, high = ax.get_position(original=True).bounds
+        ax.set_position((left, bottom + share * high, wide, (1 - share) * high))
+        ax.set_in_layout(True)
     return axes
 
 
@@ -191,7 +199,7 @@ def _legend(
     widths = np.array([width(label, size) + handle for label in labels])
     for rows in range(1, len(labels) + 1):
         columns = math.ceil(len(labels) / rows)
-        if sum(part.max() for part in np.array_split(widths, columns)) <= inches + size / 72:
+        if sum(part.max() for part in np.array_split(widths, columns)) <= inches:
             break
     if isinstance(owner, Axes) and (earlier := owner.get_legend()):
         owner.add_artist(earlier).set_clip_on(False)

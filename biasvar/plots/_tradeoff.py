@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import partial
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 import xarray as xr
@@ -223,7 +223,7 @@ def _draw_reference(ax: Axes, key: Key, label: str, error: float, unreliable: bo
 
 def _draw_noise(ax: Axes, key: Key, x: Array, noise: Array, joined: bool) -> None:
     """The part of the prediction error that no estimator removes, as a floor."""
-    style = {
+    style: dict[str, Any] = {
         "color": BLACK,
         "alpha": 0.05,
         "lw": 0,
@@ -241,5 +241,5 @@ def _draw_noise(ax: Axes, key: Key, x: Array, noise: Array, joined: bool) -> Non
 def _draw_minimum(ax: Axes, key: Key, x: Array, error: Series, guide: Array) -> None:
     best = int(np.argmin(guide))
     if np.isfinite(error.best_known[best]) and not (error.heavy[best] and np.isnan(error.exact[best])):
-        style = {"ls": "", "marker": "o", "ms": 8, "mfc": "none", "mec": BLACK, "mew": 0.8}
+        style: dict[str, Any] = {"ls": "", "marker": "o", "ms": 8, "mfc": "none", "mec": BLACK, "mew": 0.8}
         key.add(ax.plot(x[best], error.best_known[best], label="least error", **style)[0])

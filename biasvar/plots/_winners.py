@@ -67,7 +67,7 @@ def _draw(
     places = np.array([[place_of(name, cell) for cell in ranked] for name in names])
     for words, style in PLACES.items():
         rows, columns = np.nonzero(places == words)
-        faint = {"color": PALE, "ms": 1.5} if words == WORSE else {}
+        faint: dict[str, Any] = {"color": PALE, "ms": 1.5} if words == WORSE else {}
         ax.plot(columns, rows, ls="", label=words, **style | faint)
         key.mark(words, ls="", **style)
     for column in (at for at, cell in enumerate(ranked) if any(standing.note for standing in cell)):
