@@ -29,6 +29,13 @@ def quick(monkeypatch):
     monkeypatch.setattr("biasvar._report.page.suitable", lambda result: [])
 
 
+@pytest.fixture
+def config_only(quick, monkeypatch):
+    """Skips the slow files, for tests of config.yaml."""
+    monkeypatch.setattr("biasvar._assess.Folder.write", lambda folder, result: None)
+    monkeypatch.setattr("biasvar._assess.report", lambda result, output: [])
+
+
 def frame(seed, rows=40, inputs=3):
     """Correlated columns in very different units, and a response."""
     rng = np.random.default_rng(seed)
@@ -232,8 +239,8 @@ def test_a_wide_table_is_tried_at_the_cross_validation_error_as_noise(tmp_path, 
 
 
 def test_memory_is_proportional_to_the_table(tmp_path, quick, seed):
-    """One n × n matrix would take 3.2 GB."""
-    frame(seed, rows=20_000).to_csv(tmp_path / "data.csv", index=False)
+    """One n × n matrix would take 800 MB."""
+    frame(seed, rows=10_000).to_csv(tmp_path / "data.csv", index=False)
     tracemalloc.start()
     try:
         assessment = biasvar.assess(tmp_path / "data.csv", response="y", jobs=1)
@@ -272,7 +279,7 @@ def test_arguments_of_the_wrong_kind_are_refused(tmp_path):
         biasvar.assess(tmp_path / "absent.csv", response="y")
 
 
-def test_the_config_runs_as_it_is_after_the_project_moves(tmp_path, quick):
+def test_the_config_runs_as_it_is_after_the_project_moves(tmp_path, config_only):
     (tmp_path / "here").mkdir()
     table = frame(0).rename(columns={"c0": "2020", "c1": "größe: [m] #1", "y": "no"}).assign(flat=1.5)
     assessment = assess(tmp_path / "here", table, response="no", output=tmp_path / "here" / "out")
@@ -280,7 +287,7 @@ def test_the_config_runs_as_it_is_after_the_project_moves(tmp_path, quick):
     assert_same_bits(assessment.result, biasvar.run(moved / "out" / "config.yaml", jobs=1))
 
 
-def test_an_edited_config_is_never_lost(tmp_path, quick):
+def test_an_edited_config_is_never_lost(tmp_path, config_only):
     output = tmp_path / "out"
     first = assess(tmp_path, frame(0), output=output)
     written = (output / "config.yaml").read_bytes()

@@ -168,7 +168,7 @@ def tradeoff(bias2: Array, variance: Array, stops: list[str], title: str) -> Pan
         for at, height in zip(x, marked, strict=True)
     ]
     labelled = np.unique(np.linspace(0, len(stops) - 1, 4).round().astype(int))
-    x_ticks = [(round(float(x[index])), stops[index].rpartition(" = ")[2]) for index in labelled]
+    x_ticks: Ticks = [(round(float(x[index])), stops[index].rpartition(" = ")[2]) for index in labelled]
     powers = range(int(np.ceil(up.low)), int(np.floor(up.high)) + 1)
     y_ticks: Ticks = [(round(float(up.position(power))), f"{10.0**power:g}") for power in powers]
     fixed = {name: _line(x, up.position(values)) for name, values in heights.items()}
