@@ -6,14 +6,12 @@ python experiments/lecture.py --gallery      # the small PNGs of docs/gallery.md
 
 import argparse
 import functools
-import io
 import time
 import warnings
 from pathlib import Path
 
 import matplotlib
 from matplotlib.figure import Figure
-from PIL import Image
 
 import biasvar
 from biasvar import plots
@@ -76,13 +74,14 @@ GALLERY = {
     "comparison": "rules",
     "losses": "double_descent",
 }
+OVERRIDES = {"double_descent": ["sweep={features.count: [10, 30, 38, 40, 42, 50, 100]}"]}
 
 
 @functools.cache
 def result_of(config):
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", ".*safe threshold")  # descent.yaml passes it on purpose
-        return biasvar.run(ROOT / "configs" / f"{config}.yaml")
+        return biasvar.run(ROOT / "configs" / f"{config}.yaml", overrides=OVERRIDES.get(config, ()))
 
 
 def write_lecture(folder, format):
@@ -99,13 +98,7 @@ def write_lecture(folder, format):
 def write_gallery(folder):
     for name, config in GALLERY.items():
         getattr(plots, name)(result_of(config), figure := Figure())
-        figure.savefig(content := io.BytesIO(), format="png", dpi=150)
-        image = (
-            Image.open(content)
-            .convert("RGB")
-            .quantize(256, Image.Quantize.MAXCOVERAGE, dither=Image.Dither.NONE)
-        )
-        image.save(path := folder / f"{name}.png", optimize=True)
+        figure.savefig(path := folder / f"{name}.png", dpi=130, metadata={"Software": None})
         print(path)
 
 

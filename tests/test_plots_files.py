@@ -121,7 +121,7 @@ def test_a_character_that_no_font_has_gives_one_warning():
 
 
 @pytest.mark.parametrize(
-    ("figure", "name"), [("tradeoff", "peak"), ("constraint", "ridge"), ("comparison", "twins")]
+    ("figure", "name"), [("tradeoff", "peak"), ("constraint", "ridge"), ("comparison", "others")]
 )
 def test_the_legend_and_notes_are_on_the_page_and_off_the_panels(figure, name):
     page = Figure()
@@ -129,6 +129,7 @@ def test_the_legend_and_notes_are_on_the_page_and_off_the_panels(figure, name):
     axes = np.ravel(getattr(plots, figure)(run(name), page))
     page.draw_without_rendering()
     assert page.get_figwidth() <= 7
+    assert all(page.bbox.contains(*ax.title.get_window_extent().max) for ax in axes if ax.get_title())
     for box in (each.get_window_extent() for each in (*page.legends, *page.texts)):
         assert page.bbox.contains(*box.min) and page.bbox.contains(*box.max)
         assert not any(box.overlaps(ax.get_tightbbox()) for ax in axes)

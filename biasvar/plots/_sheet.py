@@ -14,6 +14,7 @@ from matplotlib.font_manager import FontProperties
 from matplotlib.layout_engine import ConstrainedLayoutEngine
 from matplotlib.legend import Legend
 from matplotlib.lines import Line2D
+from matplotlib.ticker import FixedFormatter
 from matplotlib.transforms import Transform, offset_copy
 
 from biasvar._errors import InputError
@@ -110,6 +111,7 @@ def _on_figure(
     _drop_repeated_labels(axes[:gridded], columns)
 
     text_width = inches - 2 * _MARGIN
+    shared = [tag for tag in shared if tag.casefold() not in title.casefold().split()]  # the title says it
     heading = [
         (wrapped(text, text_width, size), size) for text, size in ((title, 9), (", ".join(shared), 8)) if text
     ]
@@ -171,6 +173,8 @@ def _fill(ax: Axes, panel: Panel, key: Key, tags: list[str], room: float) -> Non
     ax.set_title("")
     panel.draw(ax, key)
     size = _points(rcParams["axes.titlesize"])
+    if isinstance(names := ax.yaxis.get_major_formatter(), FixedFormatter) and names.seq:
+        room = max(room - max(width(name, SMALL) for name in names.seq) + 0.2, 1.2)
     title = "\n".join(wrapped(line, room, size) for line in (", ".join(tags), ax.get_title()) if line)
     own_legend = ax.get_legend()
     # A fixed y spares matplotlib a search for the title's place in every pass.
