@@ -18,11 +18,11 @@ from biasvar._names import FIGURES, FORMATS
 from biasvar.plots._style import house_style
 from biasvar.plots._views import Selection, require_one_of
 
-# Neither a date nor a version goes into a file.
-_METADATA: dict[str, dict[str, None]] = {
-    "png": {"Software": None},
-    "pdf": {"Creator": None, "Producer": None, "CreationDate": None},
-    "svg": {"Creator": None, "Date": None},
+# Neither a date nor a version goes into a file. Light PNG compression keeps `run` quick.
+_SAVING: dict[str, dict[str, Any]] = {
+    "png": {"metadata": {"Software": None}, "pil_kwargs": {"compress_level": 3}},
+    "pdf": {"metadata": {"Creator": None, "Producer": None, "CreationDate": None}},
+    "svg": {"metadata": {"Creator": None, "Date": None}},
 }
 
 
@@ -49,7 +49,7 @@ def render(result: xr.DataTree, name: str, format: str, *, dpi: float | None = N
         if engine := figure.get_layout_engine():
             engine.execute(figure)
         figure.set_layout_engine(None)
-        figure.savefig(content, format=format, dpi=dpi, metadata=_METADATA[format])
+        figure.savefig(content, format=format, dpi=dpi, **_SAVING[format])
     missing = "no installed font has all the characters of the title and labels, so boxes stand for some"
     for message, category in dict.fromkeys(
         (missing, BiasvarWarning)

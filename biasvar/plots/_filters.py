@@ -43,7 +43,9 @@ def filters(result: xr.DataTree, ax: Target = None, *, estimators: Names = None,
 
 
 def suits(chosen: Selection) -> bool:
-    return bool(chosen.having(lambda data: _filtering(data, False) and data.sizes["direction"] > 2))
+    """Where the experiment is about filters: it has one other than ridge, or counts degrees of freedom."""
+    filtering = (chosen.everyone[name] for name in chosen.having(lambda data: _filtering(data, False)))
+    return any(data.attrs["kind"] not in ("ridge", "sklearn") or "df" in data.dims for data in filtering)
 
 
 def _filtering(data: xr.Dataset, named: bool) -> bool:
