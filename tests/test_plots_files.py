@@ -95,11 +95,11 @@ def test_an_awkward_result_is_drawn_or_refused_with_what_it_needs(name):
 
 @pytest.mark.parametrize("format", FORMATS)
 def test_the_bytes_depend_on_the_result_alone(format, monkeypatch):
-    first = render(run("peak"), "losses", format)
+    first = render(run("twins"), "comparison", format)
     monkeypatch.setenv("SOURCE_DATE_EPOCH", "86400")
     with matplotlib.rc_context({"font.size": 20, "text.usetex": True, "savefig.bbox": "tight"}):
         before = dict(matplotlib.rcParams.copy())
-        assert render(run("peak"), "losses", format) == first
+        assert render(run("twins"), "comparison", format) == first
         assert dict(matplotlib.rcParams.copy()) == before
 
 

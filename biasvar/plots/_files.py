@@ -49,6 +49,9 @@ def render(result: xr.DataTree, name: str, format: str, *, dpi: float | None = N
         if engine := figure.get_layout_engine():
             engine.execute(figure)
         figure.set_layout_engine(None)
+        for ax in figure.axes:  # the solver's last bits vary between processes, and SVG's ids hash them
+            left, bottom, width, height = (round(edge, 5) for edge in ax.get_position(original=True).bounds)
+            ax.set_position((left, bottom, width, height))
         figure.savefig(content, format=format, dpi=dpi, **_SAVING[format])
     missing = "no installed font has all the characters of the title and labels, so boxes stand for some"
     for message, category in dict.fromkeys(
