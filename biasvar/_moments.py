@@ -114,6 +114,17 @@ class Earliest:
 
 
 @dataclass(frozen=True)
+class Repeats:
+    """The first block's mark, and how many later blocks have the same one."""
+
+    mark: Array
+    count: Array
+
+    def merge(self, later: "Repeats") -> "Repeats":
+        return Repeats(self.mark, self.count + later.count + (later.mark == self.mark))
+
+
+@dataclass(frozen=True)
 class Series:
     """Values in replicate order. Only the first blocks add to one."""
 
@@ -173,5 +184,6 @@ class Quantiles:
 
 
 ACCUMULATORS = {
-    kind.__name__: kind for kind in (Moments, Scatter, Total, Maximum, Earliest, Series, Tail, Quantiles)
+    kind.__name__: kind
+    for kind in (Moments, Scatter, Total, Maximum, Earliest, Repeats, Series, Tail, Quantiles)
 }

@@ -59,6 +59,17 @@ def test_every_metric_matches_a_plain_loop(dim, penalties, sampling, free):
     np.testing.assert_allclose(ridge["sample_mse"], losses["mse"][:, 1:], rtol=1e-8)
 
 
+@pytest.mark.parametrize("dim", [5, 40])
+def test_a_tiny_difference_keeps_its_standard_error(dim):
+    """Near α = 0 the difference from OLS is proportional to α."""
+    alphas = np.r_[1e-9, 1e-4, np.geomspace(1e-3, 1e3, 30)]
+    estimators = {"ols": {"kind": "ols"}, "ridge": {"kind": "ridge", "alpha": alphas}}
+    design = config()["design"] | {"n": 100, "dim": dim}
+    ridge = run(design=design, truth={"theta": "equal"}, estimators=estimators)["estimators/ridge"]
+    for name in ("pred_error_diff", "pred_error_diff_mcse", "mse_diff_mcse"):
+        assert ridge[name][0] == pytest.approx(1e-5 * float(ridge[name][1]), rel=0.01, abs=0)
+
+
 def test_merged_moments_equal_those_of_the_whole():
     values = 1e6 + np.random.default_rng(0).normal(size=(3, 50))
     merged = Moments.of(values[:, :7]).merge(Moments.of(values[:, 7:]))

@@ -2,12 +2,14 @@
 
 import errno
 import logging
+import warnings
 from pathlib import Path
 
 import numpy as np
 import pytest
 import xarray as xr
 from oracles import assert_same_bits, config, run
+from test_estimators import CASES
 
 import biasvar
 from biasvar._engine.blocks import Job
@@ -91,6 +93,20 @@ def test_a_change_that_discards_work_is_refused_by_name(stored, tmp_path, change
         stored(**first | changes)
     assert (tmp_path / "out/result.nc").read_bytes() == before
     assert_same_bits(stored(overwrite=True, **first | changes), run(**first | changes))
+
+
+def test_a_finished_run_of_any_estimator_is_reused_whole(stored, computed):
+    outside = {
+        "kind": "sklearn",
+        "class": "sklearn.linear_model.Ridge",
+        "claim": {"kind": "ridge", "alpha": 1},
+    }
+    estimators = {name.replace(" ", "_"): spec for name, (spec, _) in CASES.items()} | {"outside": outside}
+    with warnings.catch_warnings(action="ignore", category=biasvar.BiasvarWarning):
+        first = stored(replicates=40, estimators=estimators)
+        computed.clear()
+        assert_same_bits(stored(replicates=40, estimators=estimators), first)
+    assert not computed
 
 
 def test_an_edited_data_file_is_refused(stored, tmp_path):

@@ -85,5 +85,5 @@ def test_false_alarms_stay_in_budget_and_standard_errors_match_the_spread(scenar
 def test_planted_faults_are_caught(fault, seed):
     """At these sizes each is missed with probability below 1e-6."""
     assert caught(
-        fault, seed, {"all blocks on one seed": 2_000_000, "intercept penalised": 300}.get(fault, 200_000)
+        fault, seed, {"all blocks on one seed": 20_000, "intercept penalised": 300}.get(fault, 200_000)
     )

@@ -10,12 +10,13 @@ from biasvar._engine.dense import DenseRecorder
 from biasvar._engine.factored import Factored, FactoredRecorder
 from biasvar._engine.outcomes import LOSSES, Outcomes, Scorer
 from biasvar._estimators import Batch, Designs, Fits, Fitter
-from biasvar._moments import QUANTILE_REPLICATES, Quantiles, Series, Tally, merge
+from biasvar._moments import QUANTILE_REPLICATES, Quantiles, Repeats, Series, Tally, merge
 from biasvar._problems import Draws, Problem, Sampler
 from biasvar._schema import Array
 from biasvar._streams import power_of_two_below
 
 CRITERION_SAMPLES = 20
+ALLOCATOR_HINT = 30 * 2**20
 
 # Holds the first replicates' outcomes, by estimator, against theory. The study supplies it.
 Auditor = Callable[[Conditions, dict[str, Outcomes]], dict[str, Tally]]
@@ -80,6 +81,8 @@ class Job:
 
     def run(self, names: tuple[str, ...], spans: Iterable[tuple[int, int]]) -> list[dict[str, Tally]]:
         """The tallies of these estimators, which share a pace, for each span of replicates."""
+        # Once it has freed an array this large, glibc keeps the batches' memory instead of faulting it in anew.
+        np.empty(ALLOCATOR_HINT, np.uint8)
         sampler = Sampler(self.problem)
         # Overflow is no error here: it is counted as failed fits.
         with np.errstate(all="ignore"):
@@ -119,6 +122,7 @@ class _Block:
         audited: dict[str, Outcomes] = {}
         for name, track in self.tracks.items():
             recorder = self.recorders[name]
+            self.early[name].setdefault("repeats", Repeats(draws.mark, np.array(0)))
             rivals = {suffix: shared.losses(rival) for rival, suffix in track.distinct_rivals.items()}
             if isinstance(recorder, FactoredRecorder):
                 recorder.add(shared.batch, rivals)

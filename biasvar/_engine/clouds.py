@@ -19,7 +19,7 @@ class Cloud:
     along: Array  # bᵀVb, estimated without bias
 
     @classmethod
-    def of(cls, scatter: Scatter, target: Array) -> "Cloud":
+    def of(cls, scatter: Scatter, target: Array | float = 0.0) -> "Cloud":
         count, covariance = scatter.count, scatter.covariance
         error = scatter.mean - target
         square = np.einsum("kij,kij->k", covariance, covariance)
@@ -53,15 +53,15 @@ def scatter_of(vectors: Array, valid: Array | None) -> tuple[Scatter, Array]:
     return Scatter(count, mean, deviations @ deviations.mT), spread
 
 
-def long_vectors(vectors: Array, target: Array, valid: Array | None) -> tuple[Tally, Array]:
-    """The same without a d × d matrix, for a black box's predictions.
+def long_vectors(vectors: Array, valid: Array | None) -> tuple[Tally, Array]:
+    """The same without a d × d matrix, for a black box's errors at the test points.
 
     The difference d of two replicates has mean 0 and covariance 2V, which gives unbiased estimates of tr V²
     and bᵀVb from inner products within the batch.
     """
     count, mean, deviations, spread = _deviations(vectors, valid)
     square, along = np.full((2, len(vectors), 1), np.nan)
-    for point, errors in enumerate(vectors - target[:, None]):
+    for point, errors in enumerate(vectors):
         errors = errors if valid is None else errors[:, valid[point]]
         pairs, total = errors.shape[1] // 2, errors.shape[1]
         if pairs >= 2:
@@ -84,8 +84,8 @@ def long_vectors(vectors: Array, target: Array, valid: Array | None) -> tuple[Ta
     }, spread
 
 
-def long_cloud(tally: Tally, target: Array) -> Cloud:
-    points, error = tally["points"], tally["points"].average - target
+def long_cloud(tally: Tally) -> Cloud:
+    points, error = tally["points"], tally["points"].average
     error2, trace = np.vecdot(error, error), points.variance.sum(axis=-1)
     # With too few replicates for pairs, fall back on upper bounds.
     square, along = np.where(tally["inner"].count > 0, tally["inner"].mean, [trace**2, trace * error2])

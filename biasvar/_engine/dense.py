@@ -26,11 +26,11 @@ class DenseRecorder:
             name: Earliest(np.array(text)) for name in ("error", "warning") if (text := getattr(fits, name))
         }
         if fitter.black_box:
-            moments, series["pred_spread"] = long_vectors(outcomes.predictions, self._scorer.target, valid)
+            moments, series["pred_spread"] = long_vectors(outcomes.misses, valid)
             tally |= moments
             valid = np.isfinite(outcomes.losses["norm2"])
         else:
-            tally["predictions"], series["pred_spread"] = scatter_of(outcomes.predictions, valid)
+            tally["misses"], series["pred_spread"] = scatter_of(outcomes.misses, valid)
         if self._scorer.theta is not None and (valid is None or valid.any()):
             tally["coefficients"], series["spread"] = scatter_of(outcomes.estimates[:, 1:], valid)
         if fits.choice and fitter.candidates:
@@ -55,10 +55,7 @@ class DenseRecorder:
 
 def dense_clouds(scorer: Scorer, tally: Tally) -> dict[str, Cloud]:
     """Keyed by the prefix of their metrics."""
-    if scorer.fitter.black_box:
-        clouds = {"pred_": long_cloud(tally, scorer.target)}
-    else:
-        clouds = {"pred_": Cloud.of(tally["predictions"], scorer.target)}
+    clouds = {"pred_": long_cloud(tally) if scorer.fitter.black_box else Cloud.of(tally["misses"])}
     if "coefficients" in tally and scorer.theta is not None:
         clouds[""] = Cloud.of(tally["coefficients"], scorer.theta)
     return clouds

@@ -1,7 +1,7 @@
 """Moments of a spectral path on a fixed design, without ever forming its coefficients.
 
 Each fit is β = basis·(gains∘scores), so the scores' moments serve every path value, and each loss is a linear
-combination of a few terms: the centred scores z, their squares, and their products.
+combination of a few terms: the centred scores z, their squares, and some sums of their products.
 """
 
 import functools
@@ -10,13 +10,12 @@ from typing import Any
 import numpy as np
 
 from biasvar._engine.clouds import Cloud
-from biasvar._engine.outcomes import Scorer
+from biasvar._engine.cross_terms import CrossTerms
+from biasvar._engine.outcomes import LOSSES, Scorer
 from biasvar._estimators import Batch, Designs
 from biasvar._moments import Earliest, Moments, Scatter, Tally
 from biasvar._schema import Array
 
-# Up to this many scores, every product of two is a term, and the terms' covariance gives all standard errors.
-FEW_SCORES = 16
 CACHED_NUMBERS = 2**16
 
 
@@ -37,26 +36,22 @@ class Factored:
                 np.pad(lost, ((0, 0), (0, 1))),
             )
         # Centring on the noiseless response's scores keeps the noise's digits, however large the signal.
-        self.origin = self.raw_scores(Batch(designs, mean[None, None]))[0]
+        self.origin = self.raw_scores(Batch(designs, mean[None, None]))[:, 0]
         self.centre = (self.gains * self.origin) @ self.basis.T
         self.spaces = {"pred_": (scorer.root @ self.basis, self.centre @ scorer.root.T - scorer.target)}
         if scorer.theta is not None:
             self.spaces[""] = (self.basis[1:], self.centre[:, 1:] - scorer.theta)
         seen = self.spaces["pred_"][0]
         self.inner = seen.T @ seen
-        self._above = np.triu(self.inner, 1)
         self.size, self.r = self.gains.shape
-        self.pairs = np.triu_indices(self.r, 1) if self.r <= FEW_SCORES and self.size >= self.r else None
-        self.term_count = 2 * self.r + 1 + (len(self.pairs[0]) if self.pairs else self.size)
+        self.cross = CrossTerms(self.gains, self.inner)
+        self.term_count = 2 * self.r + 1 + self.cross.count
         self.forms = self._forms(lost, n)
 
     def raw_scores(self, batch: Batch) -> Array:
+        """As (scores, replicates)."""
         data = batch.project(self.scorer.fitter.intercept)
-        return (
-            np.column_stack([data.scores[0], data.level[0]])
-            if self.scorer.fitter.intercept
-            else data.scores[0]
-        )
+        return np.vstack([data.scores[0].T, data.level]) if self.scorer.fitter.intercept else data.scores[0].T
 
     def _forms(self, lost: Array, n: int) -> dict[str, tuple[Array, Array]]:
         """Each loss as (constant, weights on the terms [z, z², RSS of least squares, products])."""
@@ -77,12 +72,7 @@ class Factored:
         def distance(seen: Array, error: Array, **quadratic: Array) -> tuple[Array, Array]:
             return form(np.vecdot(error, error), z=2 * gains * (error @ seen), **quadratic)
 
-        if self.pairs:
-            i, j = self.pairs
-            products = 2 * gains[:, i] * gains[:, j] * self.inner[i, j]
-        else:
-            products = 2 * np.eye(self.size)
-        predicted = {"z2": gains**2 * np.diag(self.inner), "zz": products}
+        predicted = {"z2": gains**2 * np.diag(self.inner), "zz": 2 * self.cross.mixing}
         squares = gains**2 * (self.basis[1:] ** 2).sum(axis=0)
         forms = {
             "pred_error": distance(*self.spaces["pred_"], **predicted),
@@ -96,34 +86,19 @@ class Factored:
             forms |= {"mse": distance(*self.spaces[""], z2=squares), "spread": form(z2=squares)}
         return forms
 
-    def fill_terms(self, terms: Array, z: Array, rss: Array) -> None:
+    def fill_terms(self, terms: Array, scores: Array, rss: Array) -> None:
         r = self.r
-        terms[:r], terms[2 * r] = z, rss
-        z, products, row = terms[:r], terms[2 * r + 1 : self.term_count], 0
-        np.square(z, out=terms[r : 2 * r])
-        if self.pairs:
-            for i in range(r - 1):
-                np.multiply(z[i], z[i + 1 :], out=products[row : (row := row + r - 1 - i)])
-        elif 8 * self.size <= r or self.size == 1:  # one term for each path value, by a matrix product each
-            for gains, total in zip(self.gains, products, strict=True):
-                np.einsum("ib,ib->b", (self._above * gains * gains[:, None]) @ z, z, out=total)
-        else:  # the same by rows of the triangle, which halves the work and serves the whole path at once
-            products[:] = 0
-            for i in range(r - 1):
-                partial = (self.gains[:, i + 1 :] * self.inner[i, i + 1 :] * self.gains[:, i, None]) @ z[
-                    i + 1 :
-                ]
-                partial *= z[i]
-                products += partial
+        np.subtract(scores, self.origin[:, None], out=terms[:r])
+        np.square(terms[:r], out=terms[r : 2 * r])
+        terms[2 * r] = rss
+        self.cross.fill(terms[2 * r + 1 : self.term_count], terms[:r])
 
     def losses(self, batch: Batch) -> dict[str, Array]:
         """Each replicate's losses, for an estimator that others are compared with. It has one path value."""
-        z, values = (self.raw_scores(batch) - self.origin).T, {}
-        for prefix, (seen, error) in self.spaces.items():
-            errors = (seen * self.gains) @ z
-            errors += error.T
-            values["pred_error" if prefix else "mse"] = np.einsum("ib,ib->b", errors, errors)[None]
-        return values
+        terms = np.empty((self.term_count, batch.y.shape[1]))
+        self.fill_terms(terms, self.raw_scores(batch), np.zeros(1))
+        forms = {loss: self.forms[loss] for loss in LOSSES if loss in self.forms}
+        return {loss: constant[:, None] + weights @ terms for loss, (constant, weights) in forms.items()}
 
     def clouds(self, scores: Scatter) -> dict[str, Cloud]:
         count, covariance, clouds = np.full(self.size, scores.count), scores.covariance, {}
@@ -165,12 +140,7 @@ class FactoredRecorder:
 
     def finish(self) -> Tally:
         factored = self._factored
-        z = np.concatenate(
-            [scores.T for scores in self._scores],
-            axis=1,
-            out=np.empty((factored.r, sum(map(len, self._scores)))),
-        )
-        z -= factored.origin[:, None]
+        scores = np.concatenate(self._scores, axis=1)
         rss = np.concatenate(self._rss)
         rivals = np.array([np.concatenate(parts) for parts in self._rivals.values()]).reshape(-1, len(rss))
         own, width = factored.term_count, max(512, CACHED_NUMBERS // factored.term_count)
@@ -178,22 +148,22 @@ class FactoredRecorder:
         for start in range(0, len(rss), width):
             part = slice(start, start + width)
             terms = np.empty((own + len(rivals), len(rss[part])))
-            factored.fill_terms(terms, z[:, part], rss[part])
+            factored.fill_terms(terms, scores[:, part], rss[part])
             if start == 0:
                 forms, anchors = self._with_differences(terms[:own, :16], rivals[:, :16])
                 weights = np.concatenate([form[1] for form in forms.values()])
+                # The terms' scatter gives every standard error, unless the losses themselves are fewer.
+                by_terms = len(terms) ** 2 < 3 * weights.size + factored.r**2
             terms[own:] = rivals[:, part] - anchors @ terms[:own]
-            pieces.append(_scatter(terms) if factored.pairs else Moments.of(weights @ terms))
+            pieces.append(_scatter(terms) if by_terms else Moments.of(weights @ terms))
         total = functools.reduce(lambda earlier, later: earlier.merge(later), pieces)
-        if factored.pairs:
+        if by_terms:
             means, squares = weights @ total.mean, np.maximum(np.vecdot(weights @ total.products, weights), 0)
+            r = factored.r
+            tally: Tally = {"scores": Scatter(total.count, total.mean[:r], total.products[:r, :r])}
         else:
             means, squares = total.mean, total.squares
-        r = factored.r
-        scores = (
-            Scatter(total.count, total.mean[:r], total.products[:r, :r]) if factored.pairs else _scatter(z)
-        )
-        tally: Tally = {"scores": scores}
+            tally = {"scores": _scatter(scores - factored.origin[:, None])}
         count = np.full(factored.size, float(len(rss)))
         for (name, (constant, _)), mean, square in zip(
             forms.items(), means.reshape(len(forms), -1), squares.reshape(len(forms), -1), strict=True

@@ -19,7 +19,7 @@ class Outcomes:
     """Arrays are (path, …, replicates). Prediction losses leave out the noise of the test response."""
 
     estimates: Array  # [intercept, θ]
-    predictions: Array  # in coordinates where the prediction loss is a squared distance
+    misses: Array  # predictions less the truth, in coordinates where the loss is their squared length
     losses: dict[str, Array]
     valid: Array | None  # None where no fit failed
     curves: Array | None = None  # a black box's, along the one input
@@ -27,7 +27,7 @@ class Outcomes:
     def first(self, count: int) -> "Outcomes":
         losses = {name: values[..., :count] for name, values in self.losses.items()}
         valid, curves = (None if part is None else part[..., :count] for part in (self.valid, self.curves))
-        return Outcomes(self.estimates[..., :count], self.predictions[..., :count], losses, valid, curves)
+        return Outcomes(self.estimates[..., :count], self.misses[..., :count], losses, valid, curves)
 
     def against(self, suffix: str, rival: dict[str, Array]) -> "Outcomes":
         """With the paired differences from another estimator's losses."""
@@ -69,14 +69,15 @@ class Scorer:
         estimates[:, 0], estimates[:, 1:] = _replicates_last(fits.intercept), theta
         curves = None
         if fits.predictions is None:
-            predictions = self.root @ estimates
+            misses = self.root @ estimates
         else:
             at_test, curves, at_steps = np.split(_replicates_last(fits.predictions), self._cuts, axis=1)
-            predictions = at_test * np.sqrt(self.facts.test.weights)[:, None]
+            misses = at_test * np.sqrt(self.facts.test.weights)[:, None]
             has_coefficients = np.asarray(np.isfinite(theta).all(axis=1))
             self._complete(estimates, has_coefficients, at_steps)
+        misses -= self.target[:, None]
         losses = {
-            "pred_error": _squares(predictions - self.target[:, None]),
+            "pred_error": _squares(misses),
             "train_error": rss / self.facts.n,
             "norm2": _squares(estimates[:, 1:]),
             **{name: _replicates_last(values) for name, values in fits.metrics.items()},
@@ -88,9 +89,9 @@ class Scorer:
                 losses[name][~has_coefficients] = np.nan
         valid = (losses["pred_error"] < OVERFLOW) & (rss < OVERFLOW) & ~(losses["norm2"] >= OVERFLOW)
         if valid.all():
-            return Outcomes(estimates, predictions, losses, None, curves)
+            return Outcomes(estimates, misses, losses, None, curves)
         losses = {name: np.where(valid, values, np.nan) for name, values in losses.items()}
-        return Outcomes(np.where(valid[:, None], estimates, np.nan), predictions, losses, valid, curves)
+        return Outcomes(np.where(valid[:, None], estimates, np.nan), misses, losses, valid, curves)
 
     def _complete(self, estimates: Array, has_coefficients: Array, at_steps: Array) -> None:
         """Put a black box's estimates into the form that a built-in one has."""
@@ -103,7 +104,7 @@ class Scorer:
 
 
 def _replicates_last(values: Array) -> Array:
-    return np.moveaxis(values.reshape(-1, *values.shape[2:]), 0, -1)
+    return values.reshape(-1, *values.shape[2:]).transpose(*range(1, values.ndim - 1), 0)
 
 
 def _squares(vectors: Array) -> Array:

@@ -1,8 +1,9 @@
 """The data that an estimator is given, with the work that several estimators can share."""
 
 import functools
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
+from typing import Any, TypeVar, cast
 
 import numpy as np
 
@@ -12,6 +13,8 @@ from biasvar._schema import Array
 
 # ‖y‖² − ‖scores‖² saves a matrix product, but cancels when the signal dwarfs the noise.
 MAX_CANCELLATION = 1e3
+
+T = TypeVar("T")
 
 
 class Designs:
@@ -40,14 +43,16 @@ class Designs:
 class Projection:
     """Responses in their design's singular basis: y = level + u·scores + residual."""
 
-    def __init__(self, spectrum: Spectrum, y: Array, intercept: bool) -> None:
+    def __init__(self, batch: "Batch", intercept: bool) -> None:
+        spectrum, y = batch.designs.spectrum(intercept), batch.y
         self.spectrum, self.n = spectrum, y.shape[-1]
         self.level = y.mean(axis=-1) if intercept else np.zeros(y.shape[:-1])  # (designs, responses)
         self._centred = y - self.level[..., None] if intercept else y
         self._saturated = spectrum.rank + intercept >= self.n
-        self.scores = self._centred @ spectrum.u  # (designs, responses, r)
+        # (designs, responses, r), laid out so that each score's replicates are neighbours.
+        self.scores = (spectrum.u.mT @ self._centred.mT).mT
         total = np.vecdot(self._centred, self._centred)
-        self.rss = total - np.vecdot(self.scores, self.scores)  # that of least squares
+        self.rss = total - np.einsum("dbr,dbr->db", self.scores, self.scores)  # that of least squares
         if not (self.rss * MAX_CANCELLATION > total).all():
             self.rss = np.vecdot(self.residual, self.residual)
 
@@ -64,12 +69,16 @@ class Batch:
     y: Array  # (designs, responses, n)
     start: int = 0  # the first replicate's number
     probes: Array | None = None  # features at which a black box is to predict
-    _projections: dict[bool, Projection] = field(default_factory=dict)
+    _derived: dict[Hashable, Any] = field(default_factory=dict)
+
+    def derived(self, make: Callable[["Batch", bool], T], intercept: bool) -> T:
+        """`make(batch, intercept)`, worked out once for all the estimators that ask."""
+        if (make, intercept) not in self._derived:
+            self._derived[make, intercept] = make(self, intercept)
+        return cast(T, self._derived[make, intercept])
 
     def project(self, intercept: bool) -> Projection:
-        if intercept not in self._projections:
-            self._projections[intercept] = Projection(self.designs.spectrum(intercept), self.y, intercept)
-        return self._projections[intercept]
+        return self.derived(Projection, intercept)
 
     def part(self, rows: Array, columns: int) -> "Batch":
         return Batch(self.designs.part(rows, columns), self.y[..., rows], self.start)

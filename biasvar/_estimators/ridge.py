@@ -8,6 +8,7 @@ from pydantic import Field, model_validator
 from biasvar._claims import PenaltyUnit, RidgeClaim
 from biasvar._estimators.base import Fitter, LinearEstimator, Setting, spectral_fitter
 from biasvar._estimators.penalties import as_alpha, check_df, shrinkage, spanning_alphas
+from biasvar._estimators.tridiagonal import accelerated
 from biasvar._schema import Array, Grid, grid_values
 
 
@@ -29,7 +30,10 @@ class Ridge(LinearEstimator):
         unit, values = self._penalty(setting, intercept)
         claim = RidgeClaim(intercept=intercept, unit=unit, values=values)
         path = _coordinates(unit, values, setting, intercept)
-        return spectral_fitter(lambda s: shrinkage(s[:, None], as_alpha(unit, values, s, sigma)), claim, path)
+        fitter = spectral_fitter(
+            lambda s: shrinkage(s[:, None], as_alpha(unit, values, s, sigma)), claim, path
+        )
+        return fitter if unit == "df" else accelerated(fitter, path["alpha"], setting)
 
     def _penalty(self, setting: Setting, intercept: bool) -> tuple[PenaltyUnit, Array]:
         if self.df is not None:

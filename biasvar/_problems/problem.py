@@ -244,6 +244,7 @@ class Draws:
     inputs: Array  # (designs, n, dim)
     conditions: Conditions
     y: Array  # (designs, responses, n)
+    mark: Array  # the sum of the first raw draws, which no other batch should repeat
 
 
 class Sampler:
@@ -268,6 +269,7 @@ class Sampler:
             phi = problem.features.apply(inputs)
             given = Conditions(phi, problem.truth(inputs, phi), noise.scale_at(inputs))
         y = self._normals.read(start, stop).reshape(len(inputs), -1, problem.n)
+        mark = y[0, 0, :2].sum()
         if noise.kind != "gaussian":
             mixing = self._mixing.read(start, stop).reshape(y.shape)
             given = Conditions(given.phi, given.mean, given.scale, mixing)
@@ -275,4 +277,4 @@ class Sampler:
         y = noise.correlate(y)
         y *= problem.sigma if given.scale is None else problem.sigma * given.scale[:, None]
         y += given.mean[:, None]
-        return Draws(inputs, given, y)
+        return Draws(inputs, given, y, mark)

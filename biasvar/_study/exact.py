@@ -66,7 +66,7 @@ def conditional_values(tally: Tally) -> dict[str, tuple[Array, Array]]:
     means = prefixed(tally, "given/mean/")
     found = {name: (each.average, each.mcse) for name, each in means.items() if not name.endswith("spread")}
     for prefix in ("", "pred_") if means else ():
-        between = Cloud.of(tally[f"given/{prefix}bias"], np.zeros(1)).estimates(means[f"{prefix}spread"])
+        between = Cloud.of(tally[f"given/{prefix}bias"]).estimates(means[f"{prefix}spread"])
         total = found[f"{prefix}variance"][0] + between["variance"][0]
         found |= {f"{prefix}bias2": between["bias2"], f"{prefix}variance": (total, between["variance"][1])}
     return found

@@ -24,6 +24,8 @@ DOUBTFUL = (
     "double precision cannot tell: the design's rank or leading directions are in doubt, or the fit overflows"
 )
 UNRESOLVED = "double precision cannot tell: rounding error hides directions that carry part of the variance"
+# Moments show this only by luck while the blocks are few.
+REPEATED = "the replicates are not independent: {} block(s) repeat the first one's random numbers"
 NO_CLAIM = "the estimator is not affine in y, or makes no claim"
 
 
@@ -51,11 +53,13 @@ class Examination:
         )
         failed, audited = replicates - self.used, min(replicates, self.track.audited)
         scope = "" if self.one_law else f" (first {audited:,} replicates, each standardised by its own law)"
-        judged = []
+        judged, repeats = [], int(self.tally["repeats"].count)
         for row in sorted(rows, key=lambda row: row.point):
             k, caveats = row.point, [row.caveat]
             if row.standing == "no theory":
                 judged.append(row)
+            elif repeats and row.check == "covariance":
+                judged.append(Evidence(k, row.check, REPEATED.format(repeats), p_value=0.0))
             elif self.used[k] < 2:
                 judged.append(
                     Evidence(
