@@ -1,6 +1,6 @@
 import sys
 
-from biasvar._cli import main
+from biasvar._cli import script
 
 if __name__ == "__main__":
-    sys.exit(main())
+    sys.exit(script())

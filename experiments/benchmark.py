@@ -82,7 +82,7 @@ def outside():
     from sklearn.tree import DecisionTreeRegressor
 
     for model in (Ridge(), DecisionTreeRegressor()):
-        ratio = race(study(estimators={"it": model}, test="train"), 5000, own_fits=5000)[1]
+        ratio = race(study(estimators={"it": model}, test="train"), 3000, own_fits=3000)[1]
         yield Figure(f"{type(model).__name__}: times its own fits and predictions", 1 / ratio, at_most=1.3)
 
 
@@ -146,12 +146,15 @@ def scale():
 
 
 def sweeps():
-    few, many = (
-        commands(example("replicates=1000", f"sweep.noise.sigma={{log: [0.1, 10], num: {cells}}}", jobs=2))
-        for cells in (200, 2000)
-    )
+    def sweep(cells, *more, figures=False):
+        levels = f"sweep.noise.sigma={{log: [0.1, 10], num: {cells}}}"
+        return example("replicates=1000", levels, *more, jobs=2, figures=figures)
+
+    few, many = commands(sweep(200)), commands(sweep(2000))
     yield Figure("200 cells of the example at R = 1,000 on two workers, s", few.seconds, at_most=10)
     yield Figure("the same, cores busy", few.busy_cores)
+    yield Figure("the same with figures, s", commands(sweep(200, figures=True)).seconds)
+    yield Figure("the same on a random design, s", commands(sweep(200, "design.sampling=random")).seconds)
     yield Figure("2,000 over 200 cells, time", many.seconds / few.seconds, at_most=11)
 
 

@@ -60,7 +60,7 @@ LECTURE = [
 
 # The config that docs/gallery.md draws each figure from, with its default options.
 GALLERY = {
-    "tradeoff": "ridge",
+    "tradeoff": "ridge noise.sigma=2",
     "dominance": "ridge",
     "agreement": "ridge",
     "dartboard": "dartboard",
@@ -72,16 +72,17 @@ GALLERY = {
     "descent": "descent",
     "selection": "cures",
     "comparison": "rules",
-    "losses": "double_descent",
+    "losses": "double_descent sweep.features.count=[10,30,38,40,42,50,100]",
 }
-OVERRIDES = {"double_descent": ["sweep={features.count: [10, 30, 38, 40, 42, 50, 100]}"]}
 
 
 @functools.cache
 def result_of(config):
+    """`config` is a name in configs/, then any KEY=VALUE to set."""
+    name, *overrides = config.split()
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", ".*safe threshold")  # descent.yaml passes it on purpose
-        return biasvar.run(ROOT / "configs" / f"{config}.yaml", overrides=OVERRIDES.get(config, ()))
+        return biasvar.run(ROOT / "configs" / f"{name}.yaml", overrides=overrides)
 
 
 def write_lecture(folder, format):

@@ -7,7 +7,7 @@ from scipy import special
 
 from biasvar._schema import Array
 
-BISECTIONS = 34
+BISECTIONS = 18
 
 
 def _saddlepoint(
@@ -27,7 +27,10 @@ def _saddlepoint(
         middle = (low + high) / 2
         below = slope(np.sinh(middle)) < value
         low, high = np.where(below, middle, low), np.where(below, high, middle)
-    t = np.sinh((low + high) / 2)
+    # Within so narrow a bracket the slope is as good as straight.
+    low, high = np.sinh(low), np.sinh(high)
+    start = slope(low)
+    t = low + (high - low) * np.clip((value - start) / np.maximum(slope(high) - start, 1e-300), 0, 1)
     cumulant, curvature = curve(t)
     w = np.sign(t) * np.sqrt(np.maximum(2 * (t * value - cumulant), 0))
     corrected = w + np.log(t * np.sqrt(curvature) / w) / w

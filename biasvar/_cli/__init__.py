@@ -1,6 +1,7 @@
 """The `biasvar` command. This module imports nothing heavy, so that `--help` answers at once."""
 
 import argparse
+import gc
 import io
 import os
 import signal
@@ -91,6 +92,14 @@ def _parser() -> argparse.ArgumentParser:
     init.add_argument("--list", action="store_true", help="name the examples")
     command("schema", "print the config's JSON Schema")
     return parser
+
+
+def script() -> int:
+    """`main` in a process of its own, where sweeping the libraries' objects for garbage would cost a second."""
+    gc.set_threshold(50_000)
+    status = main()
+    gc.freeze()
+    return status
 
 
 def main(argv: Sequence[str] | None = None) -> int:

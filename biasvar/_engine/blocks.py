@@ -16,6 +16,7 @@ from biasvar._schema import Array
 from biasvar._streams import power_of_two_below
 
 CRITERION_SAMPLES = 20
+SAMPLE_PIECE = 128
 ALLOCATOR_HINT = 30 * 2**20
 
 # Holds the first replicates' outcomes, by estimator, against theory. The study supplies it.
@@ -34,7 +35,7 @@ class Pace:
         n, p = problem.n, problem.p
         if problem.random:
             width = n * max(p, problem.dim)
-            batch = max(2**18 // width, 32 if width <= 2**19 else 8)
+            batch = max(2**19 // width, 32 if width <= 2**19 else 8)
         else:
             # A batch should stay in the cache, but a matrix product needs some rows to get up to speed.
             batch = max(2**17 // n, min(128, 2**22 // n), 8)
@@ -126,7 +127,8 @@ class _Block:
             rivals = {suffix: shared.losses(rival) for rival, suffix in track.distinct_rivals.items()}
             if isinstance(recorder, FactoredRecorder):
                 recorder.add(shared.batch, rivals)
-                if start >= max(track.audited, QUANTILE_REPLICATES * track.unknown_tails, self.job.samples):
+                if start >= max(track.audited, QUANTILE_REPLICATES * track.unknown_tails):
+                    self._keep_samples(name, shared.batch)
                     continue
             fits, outcomes = shared.scored(name)
             for suffix, losses in rivals.items():
@@ -140,6 +142,14 @@ class _Block:
         if audited:
             for name, tally in self.job.auditor(draws.conditions.first(count), audited).items():
                 self.early[name] = merge(self.early[name], tally)
+
+    def _keep_samples(self, name: str, batch: Batch) -> None:
+        """In pieces of one size, so that a sweep pays for few and their bits do not depend on how many."""
+        scorer, samples = self.tracks[name].scorer, self.job.samples
+        for offset in range(0, min(samples - batch.start, batch.y.shape[1]), SAMPLE_PIECE):
+            fits = scorer.fitter.fit(Batch(batch.designs, batch.y[:, offset : offset + SAMPLE_PIECE]))
+            kept = _first_replicates(fits, scorer.score(fits), batch.start + offset, samples, quantiles=False)
+            self.early[name] = merge(self.early[name], kept)
 
 
 class _SharedFits:

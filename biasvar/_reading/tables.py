@@ -1,5 +1,6 @@
 """A result as the two flat tables, `summary.csv` and `checks.csv`."""
 
+import csv
 from pathlib import Path
 from typing import Any
 
@@ -94,13 +95,11 @@ def _with_swept_keys(result: xr.DataTree, frame: pd.DataFrame) -> pd.DataFrame:
 
 def write_csv(frame: pd.DataFrame, path: Path) -> None:
     """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
-    frame = frame.copy()
-    for position, dtype in enumerate(frame.dtypes):
-        if not pd.api.types.is_numeric_dtype(dtype):
-            column = frame.iloc[:, position]
-            risky = {
-                v: f"'{v}" for v in column.unique() if isinstance(v, str) and v.startswith(_FORMULA_STARTS)
-            }
-            if risky:
-                frame.isetitem(position, column.replace(risky))
-    frame.to_csv(path, index=False, lineterminator="\n", encoding="utf-8")
+    columns = []
+    for _, column in frame.items():
+        cells = column.to_numpy(object, na_value=None).tolist()
+        if not pd.api.types.is_numeric_dtype(column):
+            cells = [f"'{v}" if isinstance(v, str) and v.startswith(_FORMULA_STARTS) else v for v in cells]
+        columns.append(cells)
+    with path.open("w", encoding="utf-8", newline="") as file:
+        csv.writer(file, lineterminator="\n").writerows([frame.columns, *zip(*columns, strict=True)])

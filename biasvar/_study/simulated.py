@@ -34,8 +34,8 @@ def coefficients(track: Track, tally: Tally, with_covariance: bool) -> Variables
     if factored:
         scores, basis = tally["scores"], factored.basis[1:]
         count, mean = np.full(factored.size, scores.count), factored.mean_estimate(scores)[:, 1:]
-        roots = (basis * gains for gains in factored.gains)
-        pairs = ((root @ scores.covariance, root) for root in roots)
+        roots, spread = (basis * gains for gains in factored.gains), scores.covariance
+        pairs = ((root @ spread, root) for root in roots)
         covariance = np.array(
             [left @ root.T if with_covariance else np.vecdot(left, root) for left, root in pairs]
         )

@@ -2,6 +2,7 @@
 
 import importlib
 import io
+import math
 import warnings
 from collections.abc import Sequence
 from pathlib import Path
@@ -15,6 +16,7 @@ from matplotlib.figure import Figure
 from biasvar._atomic import replacing
 from biasvar._errors import BiasvarWarning
 from biasvar._names import FIGURES, FORMATS
+from biasvar._reading.parts import swept
 from biasvar.plots._style import house_style
 from biasvar.plots._views import Selection, require_one_of
 
@@ -24,6 +26,8 @@ _SAVING: dict[str, dict[str, Any]] = {
     "pdf": {"metadata": {"Creator": None, "Producer": None, "CreationDate": None}},
     "svg": {"metadata": {"Creator": None, "Date": None}},
 }
+# Of a larger sweep, the other figures would show only an arbitrary few cells.
+_MANY_CELLS, _OVERVIEWS = 50, ("tradeoff", "agreement", "comparison", "losses")
 
 
 def _module(name: str) -> ModuleType:
@@ -32,7 +36,8 @@ def _module(name: str) -> ModuleType:
 
 def suitable(result: xr.DataTree) -> list[str]:
     """The figures that have something to say about this experiment. Some others can still be drawn."""
-    return [name for name in FIGURES if _module(name).suits(Selection(result))]
+    names = _OVERVIEWS if math.prod(map(len, swept(result).values())) > _MANY_CELLS else FIGURES
+    return [name for name in names if _module(name).suits(Selection(result))]
 
 
 def render(result: xr.DataTree, name: str, format: str, *, dpi: float | None = None, **options: Any) -> bytes:

@@ -68,7 +68,7 @@ def dominance(s: Array, inside: Array, lost: Array, sigma: float) -> Array:
         sign, smallest = np.where(margin >= 0, 1.0, -1.0), d.min(axis=-1)
         high = np.where(margin >= 0, smallest, b2.sum(axis=-1))
         low = high * 1e-100
-        for _ in range(60):
+        for _ in range(42):
             middle = np.sqrt(low) * np.sqrt(high)
             beyond = sign * (1 - np.sum(b2 / (d - (sign * middle)[..., None]), axis=-1)) > 0
             low, high = np.where(beyond, middle, low), np.where(beyond, high, middle)
