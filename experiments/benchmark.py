@@ -12,6 +12,7 @@ import tempfile
 import time
 from functools import partial
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 from measuring import Figure, commands, in_turn, seconds
@@ -160,15 +161,16 @@ def sweeps():
 
 def checkpoints():
     import biasvar
+    from biasvar._study.resume import Journal
 
-    def run(count, stored):
-        output = tempfile.mkdtemp() if stored else None
-        biasvar.run(EXAMPLE, overrides={"replicates": count}, output=output, jobs=1, figures=False)
-
-    stored, plain = in_turn([(partial(run, stored=stored), 20_000_000) for stored in (True, False)], ROUNDS)
-    yield Figure(
-        "time with checkpoints and result files, over that without", np.median(stored / plain), at_most=1.05
-    )
+    # Timed directly, since the difference of two runs would be smaller than the machine's drift.
+    save, spent = Journal.save, []
+    sweep = {"replicates": 1000, "sweep.noise.sigma": {"log": [0.1, 10], "num": 200}}
+    for name, changes in (("10⁷ replicates", {"replicates": 10**7}), ("200 cells", sweep)):
+        with mock.patch.object(Journal, "save", lambda journal: spent.append(seconds(save, journal))):
+            total = seconds(biasvar.run, EXAMPLE, overrides=changes, output=tempfile.mkdtemp(), figures=False)
+        yield Figure(f"checkpoints' share of the time, {name}", sum(spent) / total, at_most=0.05)
+        spent.clear()
 
 
 def cluster():
@@ -178,7 +180,7 @@ def cluster():
 
     options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "silence_logs": logging.ERROR}
     with distributed.Client(n_workers=2, threads_per_worker=1, **options) as client:
-        run = partial(biasvar.run, EXAMPLE, overrides={"replicates": 60_000_000})
+        run = partial(biasvar.run, EXAMPLE, overrides={"replicates": 40_000_000})
         biasvar.run(EXAMPLE, scheduler=client)
         with distributed.get_task_stream(client) as stream:
             # The scheduler lives in this process, so this counts its work too.

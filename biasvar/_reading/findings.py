@@ -115,22 +115,15 @@ def ridge_lines(result: xr.DataTree, name: str) -> list[str]:
         if f"{loss}_vs_ols" in data and data[loss].notnull().any():
             guide = data[loss] if data[f"{loss}_exact"].isnull().any() else data[f"{loss}_exact"]
             best = data.isel({dimension: guide.argmin(dimension)}) if dimension else data
-            lines.append(f"{_best_place(best, dimension)} for {words}: {_gain(best, loss)}")
+            place = f"best {_place(best, dimension)} for " if data[loss].size > 1 else ""
+            lines.append(f"{place}{words}: {_gain(best, loss)}")
     return lines
 
 
-def _best_place(best: xr.Dataset, dimension: str) -> str:
-    shown = [
-        key
-        for key in dict.fromkeys([dimension, "lam", "alpha"])
-        if key in best.coords and best[key].notnull()
-    ]
-    values = [(PATH_SYMBOLS.get(key, key), best[key].item()) for key in shown]
-    return (
-        "best " + ", ".join(f"{key} = {v if isinstance(v, str) else format(v, '.4g')}" for key, v in values)
-        if shown
-        else "result"
-    )
+def _place(point: xr.Dataset, dimension: str) -> str:
+    keys = [key for key in (dimension, "lam", "alpha") if key in point.coords and point[key].notnull()]
+    values = {PATH_SYMBOLS.get(key, key): point[key].item() for key in keys}
+    return ", ".join(f"{key} = {v if isinstance(v, str) else format(v, '.4g')}" for key, v in values.items())
 
 
 def _gain(best: xr.Dataset, loss: str) -> str:

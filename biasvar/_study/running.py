@@ -27,6 +27,9 @@ Config = str | os.PathLike[str] | Mapping[str, Any] | Experiment
 
 # From this many cells, theory and checks are most of the work, and they hold the interpreter's lock.
 MANY_CELLS = 24
+# Threads lose a tenth to that lock. Past this many draws, some seconds' worth, processes repay their start.
+MANY_DRAWS = 4e8
+SMALL_DESIGN = 50_000
 OFTEN_ON_EDGE = 0.2
 
 
@@ -101,10 +104,18 @@ def local_workers(jobs: int | None) -> int:
     return joblib.cpu_count() if jobs in (None, -1) else jobs or 1
 
 
+def _suits_processes(plan: Plan) -> bool:
+    black_box = any(track.fitter.black_box for cell in plan.cells for track in cell.job.tracks.values())
+    problems = [(cell.looks[-1], cell.job.problem) for cell in plan.cells]
+    draws = sum(count * problem.n * (1 + problem.dim * problem.random) for count, problem in problems)
+    # Every task for a process carries its design, and a large one spends its time outside the lock anyway.
+    small = all(problem.n * problem.p <= SMALL_DESIGN for _, problem in problems)
+    return black_box or len(plan.cells) >= MANY_CELLS or (small and draws >= MANY_DRAWS)
+
+
 @contextlib.contextmanager
 def _pool(plan: Plan, jobs: int | None, scheduler: Any) -> Iterator[Pool]:
     workers = local_workers(jobs)
-    black_box = any(track.fitter.black_box for cell in plan.cells for track in cell.job.tracks.values())
     if scheduler is not None:
         from biasvar._engine.cluster import Cluster
 
@@ -112,7 +123,7 @@ def _pool(plan: Plan, jobs: int | None, scheduler: Any) -> Iterator[Pool]:
     elif workers == 1:
         pool = Pool()
     else:
-        pool = Processes(workers) if black_box or len(plan.cells) >= MANY_CELLS else Threads(workers)
+        pool = Processes(workers) if _suits_processes(plan) else Threads(workers)
     try:
         yield pool
     finally:

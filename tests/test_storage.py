@@ -1,0 +1,81 @@
+"""Stored results last, and files that are not whole results are named."""
+
+import json
+import shutil
+import sys
+from pathlib import Path
+
+import h5py
+import numpy as np
+import pytest
+import xarray as xr
+from oracles import assert_same_bits, config
+
+import biasvar
+
+# Written by release 1.0.0 from format_1.yaml. Never regenerate it.
+FORMAT_1 = Path(__file__).parent / "data/format_1.nc"
+
+
+@pytest.fixture
+def stored(tmp_path):
+    return Path(shutil.copy(FORMAT_1, tmp_path / "result.nc"))
+
+
+def test_format_1_opens_whole():
+    result = biasvar.load(FORMAT_1)
+    with xr.open_datatree(FORMAT_1) as raw:
+        assert_same_bits(raw.load(), result)
+    # The design is diag(1, 2) twice over, so V(0) = σ²·diag(1/2, 1/8).
+    np.testing.assert_allclose(result["estimators/ols/variance_exact"], np.array([0.5, 2]) ** 2 * 0.625)
+    assert set(biasvar.summary(result)["estimator"]) == {"ols", "ridge", "gcv"}
+    assert biasvar.Experiment(**json.loads(result.attrs["config"])).to_dict()["replicates"] == 2000
+
+
+def test_format_1_is_checked_plotted_and_reported(stored, cli):
+    status, out, _ = cli("check --strict", str(stored.parent))
+    assert (status, "Verdict: PASS" in out) == (0, True)
+    assert cli("plot --figure tradeoff --figure selection --format svg", str(stored.parent))[0] == 0
+    assert "</svg>" in (stored.parent / "figures/tradeoff.svg").read_text(encoding="utf-8")
+    assert cli("report", str(stored.parent))[0] == 0
+
+
+def test_what_is_loaded_is_what_was_run(tmp_path):
+    result = biasvar.run(
+        config(replicates=50, sweep={"truth.theta": ["equal"]}), output=tmp_path, figures=False
+    )
+    assert_same_bits(result, biasvar.load(tmp_path))
+
+
+def newer(path):
+    with h5py.File(path, "r+") as file:
+        file.attrs["format_version"] = 2
+
+
+@pytest.mark.parametrize(
+    ("spoil", "message"),
+    [
+        (newer, "format version 2.*Upgrade"),
+        (lambda path: path.write_bytes(path.read_bytes()[:-5000]), "truncated"),
+        (lambda path: path.write_text("a,b\n1,2\n"), "not a netCDF-4 file"),
+        (lambda path: xr.Dataset({"a": 1}).to_netcdf(path, engine="h5netcdf"), "not a biasvar result"),
+    ],
+)
+def test_other_files_are_named_and_left_alone(stored, spoil, message):
+    spoil(stored)
+    before = stored.read_bytes()
+    for use in (biasvar.load, lambda folder: biasvar.run(config(), output=folder)):
+        with pytest.raises(biasvar.InputError, match=message):
+            use(stored.parent)
+    assert stored.read_bytes() == before
+
+
+def test_reading_imports_nothing_that_the_file_names(stored, cli, monkeypatch):
+    (stored.parent / "named_in_file.py").write_text("class Model: ...")
+    monkeypatch.syspath_prepend(stored.parent)
+    with h5py.File(stored, "r+") as file:
+        settings = json.loads(file.attrs["config"])
+        settings["estimators"]["gcv"] = {"kind": "sklearn", "class": "named_in_file.Model"}
+        file.attrs["config"] = json.dumps(settings)
+    assert [cli(line, str(stored))[0] for line in ("check", "plot --figure agreement")] == [0, 0]
+    assert "named_in_file" not in sys.modules
