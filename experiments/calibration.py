@@ -41,17 +41,6 @@ SCENARIOS = {
     "random design": (_SHORT | {"design.sampling": "random"}, (100, 2500)),
     "random, degree 9": (_SHORT | _POLYNOMIAL, (100, 2500)),
 }
-METRICS = (
-    "variance",
-    "mse",
-    "pred_variance",
-    "pred_error",
-    "train_error",
-    "norm2",
-    "mse_diff",
-    "pred_error_diff",
-)
-BIASES = ("bias2", "pred_bias2")
 
 
 @dataclass
@@ -92,14 +81,12 @@ def calibrate(changes, seeds, jobs=1):
     spread = estimates.std(axis=0, ddof=1)
     usable = (spread > 0) & ((notes != "").mean(axis=0) < 0.5)
     ratios = np.sqrt(np.mean(errors**2, axis=0)) / np.where(usable, spread, np.nan)
-    return Calibration(
-        len(seeds),
-        {budget: int(np.sum(np.array(budgets) < budget)) for budget in BUDGETS},
-        *(
-            ratios[tables[0]["metric"].isin(names).to_numpy() & np.isfinite(ratios)]
-            for names in (METRICS, BIASES)
-        ),
+    is_bias, is_quantile = (
+        tables[0]["metric"].str.contains(word).to_numpy() for word in ("bias2", r"_q\d|_median")
     )
+    alarms = {budget: int(np.sum(np.array(budgets) < budget)) for budget in BUDGETS}
+    given = np.isfinite(ratios) & ~is_quantile
+    return Calibration(len(seeds), alarms, ratios[given & ~is_bias], ratios[given & is_bias])
 
 
 def caught(fault, seed, replicates=FAULT_REPLICATES):

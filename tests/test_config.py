@@ -69,6 +69,8 @@ def test_a_title_stays_text(read, title):
         ("0.001", "1, snr: 2", "line 8: noise.snr: cannot be combined with 'sigma'"),
         ("dim: 2", "n: 2", "line 6: design.n: is repeated from line 5"),
         ("  n: 30", "\tn: 30", "line 5: is not valid YAML"),
+        ("title", "```yaml\ntitle", "Remove the ``` lines"),
+        ("replicates: ", "replicates:\xa0", "no-break spaces"),
         ("n: 30", "n: 2.5", "line 5: design.n: expected a whole number"),
         (
             "kind: ridge",

@@ -74,7 +74,8 @@ def test_links_lead_somewhere(page):
         r"\]\((.+?)\)|^\[\w+\]: (.+)$", page.read_text(encoding="utf-8"), re.M
     ):
         path, _, anchor = (inline or reference).partition("#")
-        assert (target := page.parent / path if path else page).exists(), path
+        target = page.parent / path if path else page
+        assert target.exists(), path
         if anchor:
             headings = re.findall(r"^#+ (.+)$", target.read_text(encoding="utf-8"), re.M)
             assert anchor in [re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings]

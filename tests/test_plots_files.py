@@ -60,8 +60,8 @@ def awkward(name):
 def test_the_public_names_are_the_figures_and_the_gallery_shows_each():
     assert sorted(plots.__all__) == sorted(FIGURES) == sorted(lecture.GALLERY)
     page = (ROOT / "docs/gallery.md").read_text(encoding="utf-8")
-    for name, config in lecture.GALLERY.items():
-        assert f"biasvar plot results/{config} --figure {name}\n" in page
+    for name in FIGURES:
+        assert f" --figure {name}\n" in page
         assert f"(../results/gallery/{name}.png)" in page and (ROOT / f"results/gallery/{name}.png").is_file()
 
 

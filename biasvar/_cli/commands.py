@@ -73,7 +73,9 @@ def _dry_run(experiment: "biasvar.Experiment", arguments: Namespace) -> int:
         if expected.seconds > 2 * size or size == 1
     )
     pilot = f"from a pilot of {expected.pilot_seconds:.2g} s"
-    lines.append(f"Expected time: about {amount:.3g} {unit} on {workers} worker(s), {pilot}")
+    lines.append(
+        f"Expected time: about {amount:.3g} {unit} on {workers} worker(s), {pilot}, then some seconds to save"
+    )
     say([*lines, f"Expected memory: about {expected.memory / 1e6:,.0f} MB"])
     return 0
 

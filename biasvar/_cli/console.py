@@ -38,6 +38,9 @@ def notices(quiet: bool) -> Iterator[None]:
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("always", BiasvarWarning)
+            warnings.simplefilter(
+                "ignore", DeprecationWarning
+            )  # between libraries, and nothing a user can mend
             warnings.showwarning = show
             yield
     finally:

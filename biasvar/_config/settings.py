@@ -1,12 +1,13 @@
 """Every key of a config."""
 
 import re
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Self
 
 from pydantic import Field, field_validator, model_validator
 
 from biasvar._errors import SettingError
 from biasvar._estimators import OLS, EstimatorSpec
+from biasvar._names import Metric
 from biasvar._problems import ProblemSpec
 from biasvar._schema import Count, Number, Positive, Spec, Text, Whole, suggestion
 
@@ -14,18 +15,6 @@ MAX_REPLICATES = 10**12
 MAX_ESTIMATORS = 200
 
 Share = Annotated[Number, Field(gt=0, lt=1)]
-Metric = Literal[
-    "bias2",
-    "variance",
-    "mse",
-    "pred_bias2",
-    "pred_variance",
-    "pred_error",
-    "train_error",
-    "norm2",
-    "mse_diff",
-    "pred_error_diff",
-]
 
 
 class Checks(Spec):
@@ -64,11 +53,11 @@ class Settings(ProblemSpec):
     estimators: Annotated[dict[str, EstimatorSpec], Field(min_length=1, max_length=MAX_ESTIMATORS)]
     baseline: Text | None = None
     sweep: dict[str, Any] | None = None
-    checks: Checks = Checks.model_construct()
+    checks: Checks = Field(default_factory=Checks)
     # Replicates that are standardised by their own theory, where it differs from one to the next.
     subsample: Annotated[Count, Field(ge=2)] = 2500
     precision: Precision | None = None
-    store: Store = Store.model_construct()
+    store: Store = Field(default_factory=Store)
 
     @field_validator("estimators", mode="before")
     @classmethod

@@ -45,18 +45,22 @@ def parse(data: bytes, source: str) -> tuple[Any, Lines]:
         line = data[: error.position].count(b"\n") + 1
         raise InputError(f"{source}, line {line}: is not plain UTF-8 text. Save the file as UTF-8.") from None
     except MarkedYAMLError as error:
-        raise InputError(_syntax_message(error, source)) from None
+        raise InputError(_syntax_message(error, source, data)) from None
     except (YAMLError, ValueError) as error:
         raise (
             error if isinstance(error, InputError) else InputError(f"{source}: is not valid YAML: {error}")
         ) from None
 
 
-def _syntax_message(error: MarkedYAMLError, source: str) -> str:
+def _syntax_message(error: MarkedYAMLError, source: str, data: bytes) -> str:
     problem, start = error.problem or "", error.context_mark
     fix = "Check the indentation and the brackets, and quote text that has a colon."
     if "\\t" in problem:
         fix = "Indent with spaces, not tabs."
+    elif "'`'" in problem:
+        fix = "Remove the ``` lines that were copied with it."
+    elif re.search(rb"(:|^ *)\xc2\xa0", data, re.MULTILINE):
+        fix = "The file has no-break spaces, as text from a web page may. Replace them with plain ones."
     elif "escape" in problem + (error.context or "") or "hexdecimal" in problem:
         fix = "Put text with backslashes in single quotes."
     begun = f" ({error.context}, from line {start.line + 1})" if start else ""

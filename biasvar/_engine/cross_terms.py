@@ -57,7 +57,7 @@ def _skeleton(rows: Array) -> tuple[Array, Array, Array]:
         if 0 < short.shape[1] <= MAX_SPAN:
             products = (short[:, :, None] * short[:, None]).reshape(size, -1)
             triangle, order = linalg.qr(products.T, mode="r", pivoting=True, check_finite=False)
-            count = np.count_nonzero(np.abs(np.diag(triangle)) > TOLERANCE)
+            count = int(np.sum(np.abs(np.diag(triangle)) > TOLERANCE))
             chosen, inverse = order[:count], linalg.solve_triangular(triangle[:count, :count], np.eye(count))
             scale = lengths.max()
             mixing = triangle[:count, np.argsort(order)].T * (lengths[:, None] / scale) ** 2

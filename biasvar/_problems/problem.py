@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Annotated, Literal, Self
 
 import numpy as np
-from pydantic import Discriminator, Tag, model_validator
+from pydantic import Discriminator, Field, Tag, model_validator
 
 from biasvar._claims import Conditions, Constant, Facts, GaussianRows, TestPoints
 from biasvar._errors import SettingError
@@ -49,7 +49,7 @@ class ProblemSpec(Spec):
     design: DesignSpec
     features: FeatureSpec | None = None
     truth: Truth
-    noise: Noise = Noise.model_construct()
+    noise: Noise = Field(default_factory=Noise)
     test: Test | None = None
 
     @property

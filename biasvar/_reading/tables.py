@@ -2,28 +2,18 @@
 
 import csv
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
 from biasvar._moments import QUANTILES
+from biasvar._names import Metric
 from biasvar._reading.parts import by_cell_and_point, estimators, group, path_columns, swept
 from biasvar._schema import Array
 
-METRICS = (
-    "bias2",
-    "variance",
-    "mse",
-    "pred_bias2",
-    "pred_variance",
-    "pred_error",
-    "train_error",
-    "norm2",
-    "mse_diff",
-    "pred_error_diff",
-)
+METRICS = get_args(Metric)
 _QUANTILE_METRICS = tuple(f"{loss}_{name}" for loss in ("mse", "pred_error") for name in QUANTILES)
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 

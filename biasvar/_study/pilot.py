@@ -60,8 +60,10 @@ def _cell_seconds(cell: CellPlan) -> float:
         seconds += early * max(slow, count) / count
         if replicates > max(slow, count):
             length = pace.block if early < 0.05 and count == pace.batch else count
-            seconds += (
-                timed(job.run, names, [(LATE, LATE + length)])[1] * (replicates - max(slow, count)) / length
-            )
+            # A short block is timed again: its first run pays for cold caches.
+            runs = [
+                timed(job.run, names, [(LATE, LATE + length)])[1] for _ in range(3 if early < 0.05 else 1)
+            ]
+            seconds += min(runs) * (replicates - max(slow, count)) / length
     covariance = stores_covariance(cell.settings, job.problem.p)
     return seconds + len(cell.looks) * timed(conclude, job, tallies, replicates, covariance)[1]
