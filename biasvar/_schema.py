@@ -157,7 +157,10 @@ def by_kind(*specs: type[Spec]) -> Any:
             raise ValueError(f"has no 'kind'. Add one of: {', '.join(kinds)}.")
         kind = _plain_word(data["kind"])
         if kind not in kinds:
-            raise SettingError("kind", f"unknown kind {data['kind']!r}. {suggestion(kind, kinds)}")
+            hint = suggestion(kind, kinds)
+            if "sklearn" in kinds and hint.startswith("Choose"):
+                hint += " For others, write {kind: sklearn, class: sklearn.linear_model.Lasso}, say."
+            raise SettingError("kind", f"unknown kind {data['kind']!r}. {hint}")
         return {**data, "kind": kind}
 
     return Annotated[

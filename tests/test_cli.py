@@ -21,7 +21,7 @@ def test_init_then_run_gives_files_and_a_summary(workspace, cli):
     assert (status, err) == (0, "")
     for words in (
         "Verdict: PASS",
-        "bound 2/‖θ₀‖² = 0.32",
+        "bound λ = 2/‖θ₀‖² = 0.32 (α = 0.08)",
         "exact threshold",
         "best λ",
         "gain over OLS",

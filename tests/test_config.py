@@ -145,3 +145,10 @@ def test_the_stored_config_runs_again_to_the_same_numbers(read):
     first = biasvar.run(settings)
     for again in (json.loads(first.attrs["config"]), read(biasvar.Experiment(**settings).to_yaml())):
         assert biasvar.run(again)["estimators"].equals(first["estimators"])
+
+
+def test_setting_a_swept_key_is_refused():
+    experiment = biasvar.Experiment(config(), sweep={"noise.sigma": [1, 2]})
+    with pytest.raises(biasvar.InputError, match=r"noise\.sigma: is swept"):
+        experiment.replace({"noise.sigma": 3})
+    assert experiment.replace({"noise.sigma": 3}, sweep=None).to_dict()["noise"]["sigma"] == 3

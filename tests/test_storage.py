@@ -79,3 +79,25 @@ def test_reading_imports_nothing_that_the_file_names(stored, cli, monkeypatch):
         file.attrs["config"] = json.dumps(settings)
     assert [cli(line, str(stored))[0] for line in ("check", "plot --figure agreement")] == [0, 0]
     assert "named_in_file" not in sys.modules
+
+
+@pytest.mark.parametrize(
+    "cut",
+    [
+        lambda result: result.sel({"noise.sigma": [2, 0.5]}),
+        lambda result: result.sel({"noise.sigma": 2}),
+        lambda result: result.sel(lam=[10, 1, 0.1]),
+        lambda result: result["estimators"],
+        lambda result: "results/ridge",
+    ],
+)
+def test_a_cut_result_is_refused_and_never_mislabelled(cut, tmp_path):
+    result = cut(biasvar.load(FORMAT_1))
+    for use in (
+        biasvar.summary,
+        biasvar.verdicts,
+        biasvar.plots.agreement,
+        lambda it: biasvar.report(it, tmp_path),
+    ):
+        with pytest.raises(biasvar.InputError, match="Give"):
+            use(result)

@@ -142,3 +142,18 @@ def test_every_cell_is_validated_before_any_runs():
     with pytest.raises(biasvar.InputError, match=r"has 5 entries, but there are 6.*design\.dim = 6"):
         biasvar.run(config(sweep={"design.dim": [5, 6]}), progress=lambda *done: calls.append(done))
     assert not calls
+
+
+def test_a_rules_rare_large_losses_are_no_heavy_tail(seed):
+    """On a fixed design the variance exists. Alarms falsely if one of 5,000 losses outweighs the rest: below 1e-6."""
+    design = {"kind": "gaussian", "n": 30, "dim": 4, "correlation": {"kind": "equal", "rho": 0.98}}
+    estimators = {"it": {"kind": "tuned_ridge", "by": "kibria_gm"}}
+    result = run(
+        seed=seed,
+        problem_seed=1,
+        replicates=5000,
+        design=design,
+        truth={"theta": "top_eigenvector"},
+        estimators=estimators,
+    )
+    assert result["estimators/it/note"] == ""

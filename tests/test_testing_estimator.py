@@ -245,3 +245,16 @@ def test_bad_arguments_are_named(arguments, message):
 def test_the_package_imports_without_pytest_or_scikit_learn():
     code = "import sys; sys.modules.update(pytest=None, sklearn=None); from biasvar.testing import *"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+def test_an_intercept_that_ignores_the_columns_means_is_named():
+    model = Uncentred(lambda x, y: ridge(x - x.mean(axis=0), y))
+    with pytest.raises(AssertionError, match="without subtracting the columns' means"):
+        check_estimator(model, {"kind": "ridge", "alpha": 3, "intercept": True})
+
+
+def test_a_forgotten_identity_matrix_is_still_affine():
+    with pytest.raises(AssertionError, match="Likely cause: the model is affine in y, but not the claimed"):
+        check_estimator(
+            Linear(lambda x, y: np.linalg.solve(x.T @ x + 3, x.T @ y)), {"kind": "ridge", "alpha": 3}
+        )

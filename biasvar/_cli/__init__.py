@@ -56,7 +56,7 @@ def _parser() -> argparse.ArgumentParser:
         metavar="NAME",
         help=f"{', '.join(FIGURES)}; by default all that suit",
     )
-    plot.add_argument("--format", choices=FORMATS, default="png")
+    plot.add_argument("--format", action="append", choices=FORMATS, help="by default png")
     report = command("report", "write an HTML report, and LaTeX and Markdown tables")
     for reader in (check, plot, report):
         reader.add_argument("folder", metavar="DIR", help="a folder that `biasvar run` wrote")
@@ -65,7 +65,10 @@ def _parser() -> argparse.ArgumentParser:
     assess.add_argument("table", metavar="TABLE", help="a CSV, TSV or xlsx file")
     assess.add_argument("--response", required=True, metavar="NAME", help="the column to predict")
     assess.add_argument(
-        "--columns", nargs="+", metavar="NAME", help="the predictors; by default every other numeric column"
+        "--columns",
+        nargs="+",
+        metavar="NAME",
+        help="the predictors, separated by spaces; by default every other numeric column",
     )
     assess.add_argument("--sheet", help="a workbook's sheet, by name or position")
     assess.add_argument(

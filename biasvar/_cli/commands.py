@@ -103,7 +103,8 @@ def _plot(arguments: Namespace) -> None:
     from biasvar.plots._files import save_figures
 
     result = biasvar.load(arguments.folder)
-    say(map(str, save_figures(result, _folder(arguments) / "figures", arguments.figure, arguments.format)))
+    for format in arguments.format or ["png"]:
+        say(map(str, save_figures(result, _folder(arguments) / "figures", arguments.figure, format)))
 
 
 def _report(arguments: Namespace) -> None:

@@ -125,21 +125,24 @@ def _ranking(result: xr.DataTree) -> list[str]:
 
 
 def _winners(result: xr.DataTree) -> list[str]:
-    ranked = rankings(result, "pred_error")
-    lines = ["", "Least prediction error in each cell, with those that cannot be told from it:"]
-    for cell, standings in list(zip(cells(result), ranked, strict=True))[:SHOWN_CELLS]:
-        best = ", ".join(
-            f"{each.name} ({_place(each)})" if each.parameter else each.name
-            for each in standings
-            if each.tied
-        )
-        lines.append(
-            f"  {cell_name(cell)}: {best}  {_number(standings[0])}"
-            if standings
-            else f"  {cell_name(cell)}: every fit failed"
-        )
-    return lines + (
-        [f"  … and {len(ranked) - SHOWN_CELLS:,} more cells in summary.csv"]
-        if len(ranked) > SHOWN_CELLS
-        else []
-    )
+    lines = []
+    for loss, words in LOSS_NAMES.items():
+        ranked = list(zip(cells(result), rankings(result, loss), strict=False))
+        if not ranked:
+            continue
+        if len(estimators(result)) > 1:
+            lines += ["", f"Least {words} in each cell, with those that cannot be told from it:"]
+        else:
+            lines += ["", f"{words.capitalize()} by cell, least first:"]
+            ranked.sort(key=lambda pair: (pair[1][0].note, pair[1][0].estimate) if pair[1] else ("z", 0))
+        lines += [f"  {cell_name(cell)}: {_leaders(standings)}" for cell, standings in ranked[:SHOWN_CELLS]]
+        if len(ranked) > SHOWN_CELLS:
+            lines.append(f"  … and {len(ranked) - SHOWN_CELLS:,} more cells in summary.csv")
+    return lines
+
+
+def _leaders(standings: list[Standing]) -> str:
+    names = [
+        f"{each.name} ({_place(each)})" if each.parameter else each.name for each in standings if each.tied
+    ]
+    return f"{', '.join(names)}  {_number(standings[0])}" if standings else "no value"

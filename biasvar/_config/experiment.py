@@ -31,14 +31,20 @@ class Cell:
 
 
 class Experiment:
-    """A validated config. The keyword arguments are the keys of a YAML file.
+    """A validated config. It takes the keys of a YAML file, as a mapping or as keyword arguments.
 
     Arrays may stand for lists, a callable for `truth.function`, and any object with `fit` and `predict` for
     an estimator. Raises `InputError`, naming the key, the cause and the fix.
     """
 
-    def __init__(self, **config: Any) -> None:
-        self._load(_plain(config), _Origin("", Path.cwd(), {}))
+    def __init__(self, config: Mapping[str, Any] | None = None, /, **keys: Any) -> None:
+        if not isinstance(config, Mapping | None):
+            raise InputError("Experiment takes a config's keys. Read a file with Experiment.from_file(path).")
+        self._load(_plain({**(config or {}), **keys}), _Origin("", Path.cwd(), {}))
+
+    def __repr__(self) -> str:
+        names = ", ".join(self._cells[0].settings.estimators)
+        return f"<Experiment: {names} in {len(self._cells):,} cell(s)>"
 
     @classmethod
     def from_file(cls, path: str | os.PathLike[str], overrides: Overrides = ()) -> "Experiment":
@@ -56,9 +62,9 @@ class Experiment:
             )
         return cls._build(data, _Origin(str(path), Path(path).absolute().parent, lines), overrides)
 
-    def replace(self, overrides: Overrides) -> "Experiment":
-        """A copy with dotted keys set, from a mapping or from 'KEY=VALUE' texts. None removes a key."""
-        return self._build(self._data, self._origin, overrides)
+    def replace(self, overrides: Overrides = (), /, **keys: Any) -> "Experiment":
+        """A copy with keys set: dotted ones by a mapping or by 'KEY=VALUE' texts. None removes a key."""
+        return self._build(self._data, self._origin, _changes(overrides) | keys)
 
     def to_dict(self) -> dict[str, Any]:
         """The config with its defaults filled in. Swept keys show their first level."""
@@ -82,8 +88,8 @@ class Experiment:
 
     @classmethod
     def _build(cls, data: dict[str, Any], origin: "_Origin", overrides: Overrides) -> "Experiment":
-        changes = overrides.items() if isinstance(overrides, Mapping) else map(_assignment, overrides)
-        for key, value in changes:
+        changes = _changes(overrides)
+        for key, value in changes.items():
             origin = _Origin(origin.source, origin.folder, origin.lines, (*origin.overridden, key))
             try:
                 data = with_key(data, key, _plain(value), remove=value is None)
@@ -91,6 +97,12 @@ class Experiment:
                 raise origin.locate(error) from None
         experiment = cls.__new__(cls)
         experiment._load(data, origin)
+        for key, factor in itertools.product(changes, experiment._factors):
+            if _within(key, factor.key) and changes[key] is not None:
+                problem = (
+                    f"is swept, so this would change nothing. Set sweep.{factor.key}, or remove it with null."
+                )
+                raise origin.locate(SettingError(key, problem))
         return experiment
 
     def _load(self, data: dict[str, Any], origin: "_Origin") -> None:
@@ -188,7 +200,7 @@ def as_experiment(
 ) -> Experiment:
     if isinstance(config, Experiment):
         return config.replace(overrides) if overrides else config
-    if isinstance(config, Mapping):
+    if isinstance(config, Mapping) and not hasattr(config, "attrs"):  # a result is a mapping too
         return Experiment._build(_plain(config), _Origin("", Path.cwd(), {}), overrides)
     if isinstance(config, str | os.PathLike):
         return Experiment.from_file(config, overrides)
@@ -208,6 +220,16 @@ def _validate(data: dict[str, Any]) -> Settings | SettingError:
         return Settings.model_validate(data)
     except ValidationError as error:
         return first_fault(error, data)
+
+
+def _changes(overrides: Overrides) -> dict[str, Any]:
+    if isinstance(overrides, Mapping):
+        return dict(overrides)
+    changes: dict[str, Any] = {}
+    for key, value in map(_assignment, [overrides] if isinstance(overrides, str) else overrides):
+        changes.pop(key, None)  # a key that is set again takes its later place
+        changes[key] = value
+    return changes
 
 
 def _assignment(text: str) -> tuple[str, Any]:

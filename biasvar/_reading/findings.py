@@ -100,7 +100,8 @@ def ridge_lines(result: xr.DataTree, name: str) -> list[str]:
     rows = (checks["estimator"].values == name) & (checks["check"].values == "bound")
     details, tested = checks["detail"].values[rows], checks["verdict"].values[rows] != "no theory"
     bound, threshold = float(data["lambda_bound"]), float(data["lambda_threshold"])
-    limits = f"bound 2/‖θ₀‖² = {bound:.4g}" + (
+    sigma = float(group(result, "problem")["sigma"])
+    limits = f"bound λ = 2/‖θ₀‖² = {bound:.4g} (α = {bound * sigma**2:.4g})" + (
         "" if np.isnan(threshold) else f", exact threshold λ = {threshold:.4g}"
     )
     better = sum("is measurably better" in detail for detail in details)

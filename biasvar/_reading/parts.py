@@ -1,5 +1,6 @@
 """The cells, estimators and paths of a result."""
 
+import hashlib
 import itertools
 import json
 from collections.abc import Iterator, Mapping
@@ -8,9 +9,29 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from biasvar._errors import InputError
 from biasvar._schema import Array
 
 Cell = dict[str, Any]  # a level of each swept key
+
+
+def layout(result: xr.DataTree) -> str:
+    """A digest of the sweep's levels and the paths, which `/checks` refers to by position."""
+    nodes = [result, *result["estimators"].children.values()]
+    labels = {node.path: {str(dim): index.tolist() for dim, index in node.indexes.items()} for node in nodes}
+    return hashlib.sha256(json.dumps(labels, sort_keys=True).encode()).hexdigest()[:20]
+
+
+def require_whole(result: object) -> None:
+    if not isinstance(result, xr.DataTree) or "layout" not in result.attrs:
+        raise InputError(
+            f"expected a biasvar result, got {type(result).__name__}. Give what biasvar.run or biasvar.load returns."
+        )
+    if "estimators" not in result or layout(result) != result.attrs["layout"]:
+        raise InputError(
+            "this result was cut or reordered after its run, so its checks no longer line up with it. Give the "
+            "whole result; then filter the table, or choose what a figure shows with at= and estimators=."
+        )
 
 
 def config(result: xr.DataTree) -> dict[str, Any]:

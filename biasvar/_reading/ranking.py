@@ -79,7 +79,10 @@ def _ranked(entries: list[tuple[Standing, Any, float]], baseline: str) -> list[S
         gap = standing.estimate - best.estimate
         beaten = gap > critical * error + 1e-12 * abs(best.estimate)
         if standing.note or best.note:
-            beaten = standing.exact > best.exact or _loses_by_sign(losses, best_losses, critical)
+            by_mean = beaten or np.isnan(error)
+            beaten = standing.exact > best.exact or (
+                by_mean and _loses_by_sign(losses, best_losses, critical)
+            )
         ranked.append(replace(standing, tied=not beaten))
     return ranked
 

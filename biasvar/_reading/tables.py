@@ -10,7 +10,7 @@ import xarray as xr
 
 from biasvar._moments import QUANTILES
 from biasvar._names import Metric
-from biasvar._reading.parts import by_cell_and_point, estimators, group, path_columns, swept
+from biasvar._reading.parts import by_cell_and_point, estimators, group, path_columns, require_whole, swept
 from biasvar._schema import Array
 
 METRICS = get_args(Metric)
@@ -20,6 +20,7 @@ _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 def summary(result: xr.DataTree) -> pd.DataFrame:
     """The rows of `summary.csv`: one for each cell, estimator, path value and metric."""
+    require_whole(result)
     frames = []
     for name, data in estimators(result).items():
         metrics = [metric for metric in (*METRICS, *_QUANTILE_METRICS) if metric in data]
@@ -55,6 +56,7 @@ def summary(result: xr.DataTree) -> pd.DataFrame:
 
 def verdicts(result: xr.DataTree) -> pd.DataFrame:
     """The rows of `checks.csv`: one for each cell, estimator, path value and check."""
+    require_whole(result)
     checks = group(result, "checks")
     cell, point, names = (checks[key].values for key in ("cell", "point", "estimator"))
     parameter, value = np.empty((2, len(cell)), dtype=object)

@@ -8,6 +8,7 @@ import xarray as xr
 from biasvar._atomic import replacing
 from biasvar._errors import InputError
 from biasvar._names import REPORT_FILES
+from biasvar._reading.parts import require_whole
 from biasvar._report.latex import to_latex
 from biasvar._report.markdown import to_markdown
 from biasvar._report.page import to_html
@@ -21,11 +22,7 @@ def report(result: xr.DataTree, output: str | os.PathLike[str]) -> list[Path]:
 
     The page is one file that needs no network. All three are made from the result alone.
     """
-    if not (isinstance(result, xr.DataTree) and result.attrs.get("format") == "biasvar"):
-        raise InputError(
-            f"expected a biasvar result, got {type(result).__name__}. "
-            "Give what biasvar.run or biasvar.load returns."
-        )
+    require_whole(result)
     folder = Path(output)
     if folder.exists() and not folder.is_dir():
         raise InputError(f"{folder} is a file. Give a folder for {', '.join(REPORT_FILES)}.")

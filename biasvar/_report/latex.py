@@ -121,7 +121,7 @@ def _float(table: Table, caption: str, rows: list[Row]) -> str:
         r"\begin{table}[htbp]",
         r"\centering\footnotesize\setlength{\tabcolsep}{4pt}",
         rf"\caption{{{_escape(caption)}}}",
-        r"\smallskip",
+        r"\medskip",
         r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
         rf"\begin{{tabular}}{{{'l' * len(table.labels)}{'r' * len(table.quantities)}}}",
         r"\toprule",

@@ -58,6 +58,8 @@ def load(path: str | os.PathLike[str]) -> xr.DataTree:
 
     Nothing that the file names is imported or run.
     """
+    if Path(path).suffix in (".yaml", ".yml"):
+        raise InputError(f"{path} is a config. Run it, and give the folder that `biasvar run` writes.")
     file = Path(path) if Path(path).is_file() or Path(path).suffix == ".nc" else Path(path) / RESULT
     attributes(file)
     try:

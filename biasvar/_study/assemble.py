@@ -12,6 +12,7 @@ from scipy import special
 
 from biasvar._checks.verdicts import judge
 from biasvar._problems import TableDesign
+from biasvar._reading.parts import layout
 from biasvar._schema import Array
 from biasvar._study.plan import Plan
 from biasvar._study.problem_variables import problem_variables
@@ -34,7 +35,9 @@ def assemble(plan: Plan, cells: list[CellProgress], manifest: dict[str, Any]) ->
     for name in plan.cells[0].settings.estimators:
         groups[f"estimators/{name}"] = _estimator(plan, name, [found[name] for found in summaries], sweep)
     groups["checks"] = _checks(plan, summaries)
-    return xr.DataTree.from_dict(groups)
+    result = xr.DataTree.from_dict(groups)
+    result.attrs["layout"] = layout(result)
+    return result
 
 
 def _attributes(plan: Plan, manifest: dict[str, Any]) -> dict[str, Any]:

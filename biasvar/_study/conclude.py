@@ -36,7 +36,8 @@ def _summary(
     with_covariance = with_covariance and "mse" in metrics
     exact = exact_values(audit, name, with_covariance)
     rivals = {suffix: exact_values(audit, rival) for suffix, rival in track.rivals.items()}
-    notes = _notes(tally, metrics, exact, rivals, facts.finite_kurtosis)
+    tame = not (job.problem.random or track.fitter.black_box) and facts.finite_kurtosis
+    notes = _notes(tally, metrics, exact, rivals, facts.finite_kurtosis, tame)
     examination = Examination(audit, name, tally, metrics)
     evidence = examination.evidence(replicates)
 
@@ -92,6 +93,7 @@ def _notes(
     exact: Exact,
     rivals: dict[str, Exact],
     finite_kurtosis: bool,
+    tame: bool,
 ) -> dict[str, Array]:
     """The note on the estimator's own losses and on each difference: what theory knows, or the tails show."""
     _withhold_errors(metrics, exact, rivals, finite_kurtosis)
@@ -99,7 +101,7 @@ def _notes(
     for suffix, other in {"": exact, **rivals}.items():
         note = np.maximum(exact.note, other.note)
         for metric in (loss + suffix for loss in LOSSES if f"tail/{loss}{suffix}" in tally):
-            heavy = simulated.has_heavy_tail(tally[f"tail/{metric}"], tally[f"mean/{metric}"])
+            heavy = simulated.has_heavy_tail(tally[f"tail/{metric}"], tally[f"mean/{metric}"], tame)
             note = np.maximum(note, HEAVY_TAILS * heavy)
         notes[f"note{suffix}"] = note
     return notes

@@ -116,11 +116,12 @@ def failures(tally: Tally, replicates: int) -> Variables:
     return found
 
 
-def has_heavy_tail(tail: Tail, moments: Moments) -> Array:
+def has_heavy_tail(tail: Tail, moments: Moments, tame: bool) -> Array:
     """Whether the largest losses look like a law without a variance, and dominate the standard error.
 
     The tail's shape is Dekkers, Einmahl and de Haan's moment estimate, which is 1/2 where the variance ends.
-    Its threshold rises for short runs, where an exponential tail scatters that far.
+    Its threshold rises for short runs, where an exponential tail scatters that far. In a `tame` problem the
+    variance is known to exist, so it takes one replicate that outweighs all the others.
     """
     length = int(min(tail.values.shape[-1] - 1, moments.count.max() // 5))
     if length < 8:
@@ -130,4 +131,4 @@ def has_heavy_tail(tail: Tail, moments: Moments) -> Array:
     first, second = excess.mean(axis=-1), (excess**2).mean(axis=-1)
     shape = first + 1 - 0.5 / (1 - first**2 / second)
     largest_share = (top[:, -1] - np.abs(moments.mean)) ** 2 / moments.squares
-    return (shape > max(0.5, 0.2 + 3.3 / np.sqrt(length))) & ~(largest_share < 0.05)
+    return (shape > max(0.5, 0.2 + 3.3 / np.sqrt(length))) & ~(largest_share < (0.5 if tame else 0.05))

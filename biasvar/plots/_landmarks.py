@@ -30,6 +30,9 @@ def draw_landmarks(ax: Axes, key: Key, chosen: Selection, view: View, unit: str,
             key.notes.append(f"The threshold is infinite{some}: no penalty does worse than OLS.")
         elif left <= place <= right:
             words = label + (equals + number(lam) if alone else "")
+            words += (
+                f", {'α' if unit == 'alpha' else unit} = {number(place)}" if alone and unit != "lam" else ""
+            )
             key.add(ax.axvline(place, color=color, ls=dashes, lw=1, zorder=1, label=words))
         elif not np.isnan(lam):
             key.notes.append(f"The {name}{f', λ = {number(lam)},' if alone else ''} is off the axis{some}.")

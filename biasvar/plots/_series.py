@@ -132,7 +132,8 @@ def _draw_off_axis(ax: Axes, key: Key, x: Array, series: Series, look: Look, lab
     bottom, top = ax.get_ylim()
     theory = _visible(ax, np.where(np.isnan(series.exact), series.conditional, series.exact))
     leaves = ((theory >= bottom) & (theory <= top)).any()
-    below = (series.estimate < bottom) & ~(leaves & (theory < bottom))
+    reaches_in = series.estimate + series.half_width > bottom  # a bare interval would read as a value
+    below = (series.estimate < bottom) & (reaches_in | ~(leaves & (theory < bottom)))
     above = (series.estimate > top) & ~(leaves & (theory > top))
     low_words = "below the axis, or not positive" if ax.get_yscale() == "log" else "below the axis"
     for rows, height, marker, words in (

@@ -30,8 +30,10 @@ def likely_cause(trials: Sequence[Trial], sigma: float | None) -> str:
         if any(not trial.passed for trial in fitted):
             return "predict matches the claim, but coef_ does not"
         return "fit(X, y) or predict(X) does not work on these NumPy arrays"
+    # At short rank a wrong matrix may be singular, and its rounding error looks like anything.
+    telling = [trial for trial in wrong if _full_rank(trial)] or wrong
     cause = next(
-        (words for words, symptom in SYMPTOMS.items() if any(_shows(trial, symptom) for trial in wrong)),
+        (words for words, symptom in SYMPTOMS.items() if any(_shows(trial, symptom) for trial in telling)),
         "the model is affine in y, but not the claimed estimator, and no common mistake reproduces it",
     )
     errors = [trial.error for trial in wrong]
@@ -43,8 +45,12 @@ def likely_cause(trials: Sequence[Trial], sigma: float | None) -> str:
     return cause
 
 
+def _full_rank(trial: Trial) -> bool:
+    return bool(directions(trial.phi[None], trial.claim.intercept).full_rank[0])
+
+
 def _only_short_rank_fails(trials: Sequence[Trial]) -> bool:
-    full = [trial for trial in trials if directions(trial.phi[None], trial.claim.intercept).full_rank[0]]
+    full = [trial for trial in trials if _full_rank(trial)]
     return bool(full) and all(trial.passed for trial in full)
 
 

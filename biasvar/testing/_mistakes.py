@@ -26,6 +26,7 @@ INTERCEPTS = {
     "none": "the model fits no intercept, and the claim has a free one",
     "penalised": "a penalised intercept: it is shrunk like the coefficient of a column of ones",
     "uncentred": "the intercept is the mean of y, but the columns are not centred",
+    "unshifted": "the intercept is the mean of y, without subtracting the columns' means times the coefficients",
 }
 COUNTS: dict[str, Callable[[int], float]] = {
     "": lambda n: 1,
@@ -50,9 +51,11 @@ class Mistake:
             scales = SCALINGS[self.scaling](phi)
             phi, rows = (each / np.where(scales > 0, scales, 1) for each in (phi, rows))
         if self.intercept:
-            claim = replace(claim, intercept=self.intercept == "free")
+            claim = replace(claim, intercept=self.intercept in ("free", "unshifted"))
         if self.intercept == "penalised":
             phi, rows = (np.column_stack([each, np.ones(len(each))]) for each in (phi, rows))
+        if self.intercept == "unshifted":
+            rows = rows + phi.mean(axis=0)
         if self.intercept == "uncentred":
             level = y.mean(axis=1, keepdims=True)
         with np.errstate(all="ignore"):
