@@ -109,7 +109,7 @@ class Facts:
     p: int
     sigma: float
     noise_rho: float = 0.0
-    white_noise: bool = True  # Cov ε = σ²I
+    scaled_noise: bool = False
     gaussian_noise: bool = True
     finite_kurtosis: bool = True
     theta: Array | None  # None where the truth is outside the model
@@ -117,7 +117,13 @@ class Facts:
     constant: Constant | None = None
     test: TestPoints
     fixed: Conditions | None  # None for a random design
+    linear_rows: bool = False  # the features are redrawn inputs themselves
     gaussian_rows: GaussianRows | None = None
+
+    @property
+    def white_noise(self) -> bool:
+        """Whether Cov ε = σ²I."""
+        return not (self.scaled_noise or self.noise_rho)
 
     def reference(self, intercept: bool) -> Array:
         """The truth as β for an estimator with or without a free intercept; zeros if it is outside the model."""

@@ -165,7 +165,7 @@ class Quantiles:
         return Quantiles.of(np.concatenate([self.values, later.values], axis=-1))
 
     def table(self) -> Array:
-        """(2, quantiles, path): the estimates, and standard errors from the nearby order statistics."""
+        """(2, quantiles, path): the estimates, and standard errors from the nearby order statistics, if enough."""
         if self.values.ndim == 3:
             return self.values
         ordered = np.sort(self.values, axis=-1)
@@ -180,7 +180,9 @@ class Quantiles:
 
         below, above = np.maximum(levels - 2 * error, 0), np.minimum(levels + 2 * error, 1)
         slope = (at(above) - at(below)) / (above - below)
-        return np.stack([at(levels), np.where(count > 1, slope * error, np.nan)])
+        return np.stack(
+            [at(levels), np.where(count * np.minimum(levels, 1 - levels) >= 5, slope * error, np.nan)]
+        )
 
 
 ACCUMULATORS = {

@@ -1,6 +1,6 @@
 """How often verdicts cry wolf, whether standard errors are right, and whether planted faults are caught.
 
-    python experiments/calibration.py [--seeds 1000] [--fault-seeds 100] [--only NAME …]
+    python experiments/calibration.py [--seeds 1000] [--other-seeds 500] [--fault-seeds 100] [--only NAME …]
 
 Prints Markdown tables, and exits with 1 if a target is missed.
 """
@@ -90,7 +90,7 @@ def calibrate(changes, seeds, jobs=1):
 
 
 def caught(fault, seed, replicates=FAULT_REPLICATES):
-    changes = {"replicates": replicates} | ({"truth.intercept": 1} if "intercept" in fault else {})
+    changes = {"replicates": replicates} | (_SHORT | {"truth.intercept": 1} if "intercept" in fault else {})
     with FAULTS[fault]():
         return bool((_run(changes, seed)["checks/verdict"] == "fail").any())
 
@@ -102,25 +102,26 @@ def _span(ratios):
 def main():
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("--seeds", type=int, default=1000)
+    parser.add_argument("--other-seeds", type=int, default=500, help="for all but the example")
     parser.add_argument("--fault-seeds", type=int, default=100)
     parser.add_argument("--only", nargs="+", choices=[*SCENARIOS, "faults"], default=[*SCENARIOS, "faults"])
     parser.add_argument("-j", "--jobs", type=int, default=-1)
     arguments, met = parser.parse_args(), []
 
-    print(
-        f"| {arguments.seeds:,} runs of | R | alarms at 0.05 | at 0.001 | MCSE over real spread | for bias² |"
-    )
-    print("| --- " * 6 + "|")
+    print("| study | R | runs | alarms at 0.05 | at 0.001 | MCSE over real spread | for bias² |")
+    print("| --- " * 7 + "|")
     for name in (name for name in SCENARIOS if name in arguments.only):
         changes, counts = SCENARIOS[name]
+        seeds = range(arguments.seeds if name == "example" else arguments.other_seeds)
         for count in counts:
-            found = calibrate(changes | {"replicates": count}, range(arguments.seeds), arguments.jobs)
+            found = calibrate(changes | {"replicates": count}, seeds, arguments.jobs)
             met += [found.within_budget(budget) for budget in BUDGETS]
             # Under heavier tails, the real spread is itself too uncertain to hold anything to 10%.
             met += [found.errors_within(MCSE_TOLERANCE)] * (name == "example")
             columns = (
                 name,
                 f"{count:,}",
+                f"{found.runs:,}",
                 *found.alarms.values(),
                 _span(found.ratios),
                 _span(found.bias_ratios),

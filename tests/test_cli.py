@@ -30,7 +30,10 @@ def test_init_then_run_gives_files_and_a_summary(workspace, cli):
         assert words in out
     assert Path("results/x/figures/tradeoff.png").read_bytes().startswith(b"\x89PNG")
     with xr.open_datatree("results/x/result.nc") as stored:
-        table = pd.read_csv("results/x/summary.csv", float_precision="round_trip")
+        table = pd.read_csv(
+            "results/x/summary.csv",
+            converters={"estimate": float, "value": lambda text: float(text or "nan")},
+        )
         rows = table.query("estimator == 'ridge' and metric == 'mse'")
         assert rows["estimate"].tolist() == stored["estimators/ridge/mse"].values.tolist()
         assert rows["value"].tolist() == stored["estimators/ridge/lam"].values.tolist()

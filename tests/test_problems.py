@@ -113,3 +113,36 @@ def test_drawn_test_points_stay_near_the_population(seed):
     drawn, whole = (run(seed=seed, replicates=2, test=test) for test in ({"size": 100_000}, "population"))
     ratio = drawn["estimators/ols/pred_variance_exact"] / whole["estimators/ols/pred_variance_exact"]
     assert 0 < abs(ratio - 1) < 6 * np.sqrt(2 / 100_000)
+
+
+GAUSSIAN, BOX = {"kind": "gaussian"}, {"kind": "uniform"}
+
+
+@pytest.mark.parametrize(
+    ("design", "dim", "function", "mean_square"),
+    [
+        (GAUSSIAN, 2, "sin(2*pi*x1)", 0.5),
+        (GAUSSIAN, 3, "sin(pi*x1)", 0.5),
+        (GAUSSIAN, 3, "abs(x1) > 1.5", 2 * stats.norm.sf(1.5)),
+        (GAUSSIAN, 3, "x1 * x2 + abs(x3)", 2),
+        (GAUSSIAN, 8, "cos(3*x8)", 0.5),
+        (BOX, 5, "sqrt(x1) + sqrt(x5)", 1 + 8 / 9),
+    ],
+)
+def test_the_populations_points_average_any_function(design, dim, function, mean_square, seed):
+    """The estimate is 0, so bias² is the function's mean square. 2% is over five standard deviations."""
+    estimators = {"zero": {"kind": "pcr", "components": 0}}
+    design, truth = design | {"n": 9, "dim": dim}, {"function": function}
+    result = run(seed=seed, replicates=2, design=design, truth=truth, estimators=estimators)
+    assert result["estimators/zero/pred_bias2_exact"].item() == pytest.approx(mean_square, rel=0.02)
+
+
+@pytest.mark.parametrize("truth", [{"theta": [0] * 10 + [1] + [0] * 4}, {"function": "x1**4"}])
+def test_the_populations_points_reach_a_polynomials_tails(truth, seed):
+    design, features = GAUSSIAN | {"n": 20, "dim": 2}, {"kind": "polynomial", "degree": 4}
+    estimators = {"zero": {"kind": "pcr", "components": 0}}
+    result = run(
+        seed=seed, replicates=2, design=design, features=features, truth=truth, estimators=estimators
+    )
+    tolerance = 0.02 if "function" in truth else 1e-10
+    assert result["estimators/zero/pred_bias2_exact"].item() == pytest.approx(105, rel=tolerance)

@@ -157,3 +157,27 @@ def test_a_rules_rare_large_losses_are_no_heavy_tail(seed):
         estimators=estimators,
     )
     assert result["estimators/it/note"] == ""
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {"estimators": {"it": {"kind": "pcr", "components": 5}}},
+        {"estimators": {"it": {"kind": "tikhonov", "alpha": 0, "matrix": np.eye(5)}}},
+        {"truth": {"function": "x1"}},
+        {"design": random_rows(6, 5, kind="uniform")},
+    ],
+)
+def test_least_squares_by_any_name_has_no_mean_near_p_equal_n(changes):
+    result = run(**{"replicates": 5, "design": random_rows(6, 5), "estimators": {"it": OLS["ols"]}} | changes)
+    assert result["estimators/it/note"].item() == "infinite mean"
+    assert result["estimators/it/pred_error_exact"].item() == np.inf
+
+
+def test_noise_that_vanishes_with_the_input_keeps_the_mean_finite(seed):
+    noise = {"sigma": 0.5, "scale": "x"}
+    ols = run(seed=seed, design=random_rows(2, 1), truth={"theta": [1]}, noise=noise, estimators=OLS)[
+        "estimators/ols"
+    ]
+    assert ols["mse_exact"].isnull()
+    assert_near(ols["mse"], ols["mse_mcse"], 0.25 * 3 / 4)  # σ²·E[cos⁴ + sin⁴]

@@ -87,3 +87,44 @@ def test_planted_faults_are_caught(fault, seed):
     assert caught(
         fault, seed, {"all blocks on one seed": 20_000, "intercept penalised": 300}.get(fault, 200_000)
     )
+
+
+class Skewed:
+    """Least squares, with its last coefficient scaled and shifted."""
+
+    def __init__(self, factor=1, shift=0):
+        self.factor, self.shift = factor, shift
+
+    def fit(self, phi, y):
+        self.coef_ = np.linalg.solve(phi.T @ phi, phi.T @ y)
+        self.coef_[-1] = self.factor * self.coef_[-1] + self.shift
+
+    def predict(self, phi):
+        return phi @ self.coef_
+
+
+def claimed_as_ols(model, seed, **design):
+    estimators = {"it": {"kind": "sklearn", "class": model, "claim": {"kind": "ols"}}}
+    design = {"kind": "gaussian", "n": 100, "dim": 30, **design}
+    return run(
+        seed=seed,
+        replicates=1500,
+        design=design,
+        truth={"theta": "equal"},
+        test={"size": 5},
+        estimators=estimators,
+    )
+
+
+def test_a_fixed_bias_is_seen_on_random_designs(seed):
+    """0.4 standard deviations in one coefficient, which is missed with probability below 1e-6."""
+    result = claimed_as_ols(Skewed(shift=0.4 * 0.5 / np.sqrt(69)), seed, sampling="random")
+    assert outcomes(result, check="bias") == {"fail"}
+
+
+def test_a_wrong_variance_in_one_direction_of_many_is_seen(seed):
+    """56% too much, which is missed with probability below 1e-6."""
+    correlation = {"kind": "matrix", "rows": np.diag([1] * 29 + [1e-4])}
+    assert outcomes(
+        claimed_as_ols(Skewed(factor=1.25), seed, correlation=correlation), check="covariance"
+    ) == {"fail"}

@@ -26,9 +26,9 @@ class Verdicts:
 def judge(evidence: Sequence[Evidence], false_alarm: float, resolution: float, looks: int) -> Verdicts:
     """Bonferroni's bound holds however the checks depend on each other, and wherever a run stops."""
     check, standing = (np.array([getattr(row, name) for row in evidence]) for name in ("check", "standing"))
-    p_value, sign, count, dof, slack = (
+    p_value, sign, count, dof, slack, parts = (
         np.array([getattr(row, name) for row in evidence], dtype=float)
-        for name in ("p_value", "sign", "replicates", "dof", "slack")
+        for name in ("p_value", "sign", "replicates", "dof", "slack", "parts")
     )
     tested = standing == "tested"
     p_value = np.where(tested, p_value, np.nan)
@@ -42,9 +42,9 @@ def judge(evidence: Sequence[Evidence], false_alarm: float, resolution: float, l
     ):
         rows = tested & (check == name) & (dof > 0)
         # A sweep has many rows but few distinct sizes.
-        sizes, inverse = np.unique(np.column_stack([count[rows], dof[rows]]), axis=0, return_inverse=True)
+        sizes, inverse = np.unique(np.column_stack([count, dof, parts])[rows], axis=0, return_inverse=True)
         allowance = (4 if name == "covariance" else 2) * slack[rows]
-        visible[rows] = smallest(sizes[:, 0], sizes[:, 1], level)[inverse.ravel()] + allowance
+        visible[rows] = smallest(sizes[:, 0], sizes[:, 1], level / sizes[:, 2])[inverse.ravel()] + allowance
     judged = [
         _judge(row, seen, level, resolution) for row, seen in zip(evidence, visible.tolist(), strict=True)
     ]
@@ -75,20 +75,20 @@ def _judge(row: Evidence, visible: float, level: float, resolution: float) -> tu
     return "inconclusive" if caveat else "pass", row.finding + seen + caveat
 
 
-def _mean_shift(count: Array, dof: Array, level: float) -> Array:
+def _mean_shift(count: Array, dof: Array, level: Array) -> Array:
     """The length of a shift, in standard deviations, that the χ² test sees in any direction."""
     return np.sqrt(special.chndtrinc(special.chdtri(dof, level), dof, 1 - POWER) / count)
 
 
-def _variance_share(count: Array, dof: Array, level: float) -> Array:
-    """The share by which the variance may be too large, or too small, before the trace test sees it."""
-    total, side = dof * np.maximum(count - 1, 1), level / 4
+def _variance_share(count: Array, dof: Array, level: Array) -> Array:
+    """The share by which the whole variance may be too large, or too small, before the trace test sees it."""
+    total, side = dof * np.maximum(count - 1, 1), level / 2
     larger = special.chdtri(total, side) / special.chdtri(total, POWER) - 1
     smaller = 1 - 2 * special.gammaincinv(total / 2, side) / special.chdtri(total, 1 - POWER)
     return np.maximum(larger, smaller)
 
 
-def _loss_shift(count: Array, dof: Array, level: float) -> Array:
+def _loss_shift(count: Array, dof: Array, level: Array) -> Array:
     """The shift of a mean loss, in its standard deviations, from bounds that hold for every quadratic form."""
     surprise = np.log(2 / level)
     return (np.sqrt(2 * surprise) + np.sqrt(-2 * np.log(1 - POWER))) / np.sqrt(count) + np.sqrt(

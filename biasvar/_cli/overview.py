@@ -95,11 +95,11 @@ def _place(standing: Standing) -> str:
 
 
 def _number(standing: Standing) -> str:
+    exact = "" if np.isnan(standing.exact) else f"  exact {standing.exact:.6g}"
     if standing.note:
         return standing.note + (
-            "" if standing.note == "infinite mean" else f" (average {standing.estimate:.3g})"
+            "" if standing.note == "infinite mean" else f" (average {standing.estimate:.3g}){exact}"
         )
-    exact = "" if np.isnan(standing.exact) else f"  exact {standing.exact:.6g}"
     return (
         with_error(standing.estimate, standing.mcse)
         + exact
@@ -134,7 +134,7 @@ def _winners(result: xr.DataTree) -> list[str]:
             lines += ["", f"Least {words} in each cell, with those that cannot be told from it:"]
         else:
             lines += ["", f"{words.capitalize()} by cell, least first:"]
-            ranked.sort(key=lambda pair: (pair[1][0].note, pair[1][0].estimate) if pair[1] else ("z", 0))
+            ranked.sort(key=lambda pair: pair[1][0].level if pair[1] else np.inf)
         lines += [f"  {cell_name(cell)}: {_leaders(standings)}" for cell, standings in ranked[:SHOWN_CELLS]]
         if len(ranked) > SHOWN_CELLS:
             lines.append(f"  … and {len(ranked) - SHOWN_CELLS:,} more cells in summary.csv")

@@ -7,12 +7,14 @@ from typing import ClassVar
 
 import numpy as np
 from numpy.polynomial import hermite_e, legendre
+from scipy import special
 
 from biasvar._schema import Array
 from biasvar._streams import Draw, generator
 
 MAX_QUADRATURE_POINTS = 20_000
-STAND_IN_POINTS = 1024
+MATCHED_POINTS = 1024
+SOBOL_POINTS = 8192
 
 
 @dataclass(frozen=True)
@@ -42,27 +44,44 @@ class Population:
         columns = [type(self).draw(generator(seed, name, column), (count,)) for column in range(self.dim)]
         return self.inputs(np.stack(columns, axis=-1))
 
-    def points(self, degree: int, seed: int) -> tuple[Array, Array]:
-        """Points and weights that average the square of a polynomial of this degree exactly, if few do."""
-        raw, weights = _raw_points(type(self), self.dim, degree, seed)  # type: ignore[arg-type]
-        return self.inputs(raw), weights
+    @staticmethod
+    def spread(uniform: Array, degree: int) -> tuple[Array, Array]:
+        """Raw draws and weights from points of the unit cube, for features of about this degree."""
+        return uniform, np.ones(len(uniform))
+
+    def points(self, degree: int, polynomial: bool, seed: int) -> tuple[Array, Array]:
+        """Points and weights that stand for the population. They are exact for a `polynomial` loss if few can be."""
+        raw, weights = _raw_points(type(self), self.dim, degree, polynomial, seed)  # type: ignore[arg-type]
+        return self.inputs(raw), weights / weights.sum()
 
 
 @functools.lru_cache(maxsize=4)
-def _raw_points(kind: type[Population], dim: int, degree: int, seed: int) -> tuple[Array, Array]:
-    nodes = max(degree + 1, int((2 * STAND_IN_POINTS) ** (1 / dim)))
+def _raw_points(
+    kind: type[Population], dim: int, degree: int, polynomial: bool, seed: int
+) -> tuple[Array, Array]:
+    source = generator(seed, "population")
     if dim == 1:
         points, weights = kind.fine_rule(degree)
-        return points[:, None], weights / weights.sum()
-    if (dim <= 3 or degree > 1) and nodes**dim <= MAX_QUADRATURE_POINTS:
+        return points[:, None], weights
+    if polynomial and degree <= 1:
+        # Mirrored and whitened draws have the population's first two moments.
+        count = max(MATCHED_POINTS // 2, 2 * dim)
+        half = kind.draw(source, (count, dim)) - kind.raw_mean
+        half = np.linalg.solve(np.linalg.cholesky(half.T @ half / count), half.T).T * kind.raw_sd
+        return kind.raw_mean + np.concatenate([half, -half]), np.ones(2 * count)
+    if (
+        polynomial
+        and (nodes := max(degree + 1, int(SOBOL_POINTS ** (1 / dim)))) ** dim <= MAX_QUADRATURE_POINTS
+    ):
         points, weights = kind.rule(nodes)
         index = np.indices((nodes,) * dim).reshape(dim, -1).T
-        return points[index], (weights / weights.sum())[index].prod(axis=1)
-    # Mirrored and whitened draws have the population's first two moments, so linear fits are averaged exactly.
-    count = max(STAND_IN_POINTS // 2, 2 * dim)
-    half = kind.draw(generator(seed, "population"), (count, dim)) - kind.raw_mean
-    half = np.linalg.solve(np.linalg.cholesky(half.T @ half / count), half.T).T * kind.raw_sd
-    return kind.raw_mean + np.concatenate([half, -half]), np.full(2 * count, 0.5 / count)
+        return points[index], weights[index].prod(axis=1)
+    # A product rule is far too coarse for anything else.
+    from scipy.stats import qmc  # costs half a second, and few studies need it
+
+    return kind.spread(
+        qmc.Sobol(dim, seed=int(source.integers(2**32))).random(SOBOL_POINTS) + 2.0**-31, degree
+    )
 
 
 @dataclass(frozen=True)
@@ -78,6 +97,13 @@ class Normal(Population):
     @staticmethod
     def rule(nodes: int) -> tuple[Array, Array]:
         return hermite_e.hermegauss(nodes)
+
+    @staticmethod
+    def spread(uniform: Array, degree: int) -> tuple[Array, Array]:
+        # Drawn too wide and weighted down, since a polynomial's square has its mass in the tails.
+        z, widening = special.ndtri(uniform), 2 * degree / uniform.shape[1]
+        radii = np.vecdot(z, z)
+        return z * math.sqrt(1 + widening), np.exp(-widening * (radii - radii.min()) / 2)
 
     @classmethod
     def fine_rule(cls, degree: int) -> tuple[Array, Array]:

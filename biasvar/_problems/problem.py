@@ -57,6 +57,12 @@ class ProblemSpec(Spec):
         return self.features or Subset(kind="subset", count=self.design.shape[1])
 
     @property
+    def polynomial_loss(self) -> bool:
+        """Whether a linear fit's prediction loss is a polynomial in the inputs."""
+        plain = self.truth.function is None and self.noise.scale is None
+        return plain and isinstance(self.features, Polynomial | Subset | None)
+
+    @property
     def free_intercept(self) -> bool:
         """The estimators' default."""
         return isinstance(self.design, TableDesign) or self.truth.intercept is not None
@@ -98,7 +104,7 @@ class Problem:
             p=self.p,
             sigma=self.sigma,
             noise_rho=spec.noise.rho,
-            white_noise=scale is None and not spec.noise.rho,
+            scaled_noise=scale is not None,
             gaussian_noise=spec.noise.kind == "gaussian",
             finite_kurtosis=(spec.noise.df or np.inf) > 4,
             theta=None if self.on_inputs else self.coefficients,
@@ -113,6 +119,7 @@ class Problem:
             fixed=None
             if self.random
             else Conditions(phi[None], mean[None], None if scale is None else scale[None]),
+            linear_rows=self.random and isinstance(spec.feature_spec, Subset),
             gaussian_rows=self._gaussian_rows(),
         )
 
@@ -160,7 +167,7 @@ class Problem:
     def _population_points(self) -> tuple[Array, Array]:
         assert self.population
         degree = self.spec.features.degree if isinstance(self.spec.features, Polynomial) else 1
-        points, weights = self.population.points(degree, self.problem_seed)
+        points, weights = self.population.points(degree, self.spec.polynomial_loss, self.problem_seed)
         return self._scaled(points), weights
 
     def _test_points(self) -> tuple[Array, Array]:

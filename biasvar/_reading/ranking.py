@@ -29,6 +29,11 @@ class Standing:
     failed: int
     tied: bool = False  # the best itself, or not measurably worse than it
 
+    @property
+    def level(self) -> float:
+        """The error that it is ranked by: theory's, where the average is unreliable."""
+        return self.exact if self.note and not np.isnan(self.exact) else self.estimate
+
 
 def rankings(result: xr.DataTree, metric: str = "pred_error") -> list[list[Standing]]:
     """For each cell, the estimators that have `metric` (`mse` or `pred_error`), best first.
@@ -66,23 +71,28 @@ def rankings(result: xr.DataTree, metric: str = "pred_error") -> list[list[Stand
 
 
 def _ranked(entries: list[tuple[Standing, Any, float]], baseline: str) -> list[Standing]:
-    entries.sort(key=lambda entry: (np.isinf(entry[0].exact), entry[0].estimate))
+    # An average over the fits that happened to succeed cannot lead.
+    entries.sort(key=lambda entry: (np.isinf(entry[0].exact), entry[0].failed > 0, entry[0].level))
     critical = NormalDist().inv_cdf(1 - TIE_LEVEL / (2 * max(len(entries) - 1, 1)))
     ranked = []
     for standing, losses, paired in entries:
         best, best_losses, best_paired = entries[0]
-        if baseline in (best.name, standing.name) and not np.isnan(paired + best_paired):
-            error = paired + best_paired  # the baseline's own is 0
+        gap, both = standing.level - best.level, (standing, best)
+        if any(each.note and np.isnan(each.exact) for each in both):
+            beaten = gap == np.inf or _loses_robustly(losses, best_losses, critical)
         else:
-            unshared = 1 - _correlation(losses, best_losses)
-            error = np.sqrt((standing.mcse - best.mcse) ** 2 + 2 * unshared * standing.mcse * best.mcse)
-        gap = standing.estimate - best.estimate
-        beaten = gap > critical * error + 1e-12 * abs(best.estimate)
-        if standing.note or best.note:
-            by_mean = beaten or np.isnan(error)
-            beaten = standing.exact > best.exact or (
-                by_mean and _loses_by_sign(losses, best_losses, critical)
-            )
+            if any(each.note for each in both):
+                known = not np.isnan(standing.exact - best.exact)
+                gap = standing.exact - best.exact if known else gap
+                error = 0 if known else sum(each.mcse for each in both if not each.note)
+            elif baseline in (best.name, standing.name) and not (
+                np.isnan(paired + best_paired) or standing.failed
+            ):
+                error = paired + best_paired  # the baseline's own is 0
+            else:
+                unshared = 1 if standing.failed else 1 - _correlation(losses, best_losses)
+                error = np.sqrt((standing.mcse - best.mcse) ** 2 + 2 * unshared * standing.mcse * best.mcse)
+            beaten = gap > critical * error + 1e-12 * abs(best.estimate)
         ranked.append(replace(standing, tied=not beaten))
     return ranked
 
@@ -94,7 +104,7 @@ def _correlation(first: Any, second: Any) -> float:
     return min(float(np.corrcoef(first[both], second[both])[0, 1]), 1.0)
 
 
-def _loses_by_sign(losses: Any, best: Any, critical: float) -> bool:
-    """The sign test on the stored replicates, which needs no variance."""
-    worse, better = np.sum(losses > best), np.sum(losses < best)
-    return bool(worse - better > critical * np.sqrt(worse + better))
+def _loses_robustly(losses: Any, best: Any, critical: float) -> bool:
+    """By the sign test and by a self-normalised mean of the stored replicates, neither of which needs a variance."""
+    gaps = np.nan_to_num(losses - best) if len(losses) == len(best) else np.zeros(0)
+    return all(each.sum() > critical * np.linalg.norm(each) for each in (gaps, np.sign(gaps)))

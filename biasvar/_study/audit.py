@@ -188,4 +188,17 @@ def _pivots(rounding: Rounding, found: Outcomes) -> tuple[Tally, Array]:
             np.array([doubtful, valid & rounding.unresolved, np.ones(shape)]).sum(axis=(1, 2))
         ),
     }
+    if not law.facts.fixed:
+        tally |= _in_coefficients(rounding.axes, by_point, (rounding.resolved & valid[..., None])[:, 0])
     return tally, valid.reshape(count, size)
+
+
+def _in_coefficients(axes: Array, white: Array, counted: Array) -> Tally:
+    """Modes turn from one design to the next, and would average a fixed bias away. So turn them back."""
+    stacked, masks = axes.reshape(-1, axes.shape[-1]), counted.swapaxes(0, 1).reshape(len(white), -1)
+    distinct = {mask.tobytes(): mask for mask in masks}
+    covariances = {key: stacked[mask].T @ stacked[mask] for key, mask in distinct.items()}
+    return {
+        "pivot/turned": Total(white.reshape(len(white), -1) @ stacked),
+        "pivot/turned_covariance": Total(np.array([covariances[mask.tobytes()] for mask in masks])),
+    }

@@ -13,7 +13,7 @@ from biasvar._study.audit import VS_OLS, Audit, bound_scope, path_slices, ridge_
 from biasvar._study.simulated import prefixed
 from biasvar._study.variables import HEAVY_TAILS, INFINITE_MEAN, Variables, along_path
 from biasvar.theory._law import Law
-from biasvar.theory._random import least_squares
+from biasvar.theory._random import least_squares, unpenalised
 from biasvar.theory._ridge import dominance, threshold
 
 
@@ -45,18 +45,16 @@ def exact_values(audit: Audit, name: str, with_covariance: bool = False) -> Exac
             covariance,
         )
     claim = fitter.claim
-    if (
-        not isinstance(claim, RidgeClaim)
-        or (known := least_squares(facts, claim.intercept, audit.root)) is None
-    ):
+    if claim is None or not (plain := unpenalised(facts, claim)).any():
         return Exact(note)
-    unpenalised = claim.values == (min(facts.p, facts.n - claim.intercept) if claim.unit == "df" else 0)
+    if (known := least_squares(facts, claim.intercept, audit.root)) is None:
+        return Exact(note)
 
     def spread(value: Array | float) -> Array:
-        return np.where(unpenalised.reshape(-1, *[1] * np.ndim(value)), value, np.nan)
+        return np.where(plain.reshape(-1, *[1] * np.ndim(value)), value, np.nan)
 
     if not known.finite_variance:
-        note[unpenalised] = HEAVY_TAILS if known.finite_mean else INFINITE_MEAN
+        note[plain] = HEAVY_TAILS if known.finite_mean else INFINITE_MEAN
     bias, covariance = (None if part is None else spread(part) for part in (known.bias, known.covariance))
     return Exact(note, {metric: spread(value) for metric, value in known.metrics.items()}, bias, covariance)
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from biasvar._config import Settings
 from biasvar._errors import SettingError
 from biasvar._estimators import Fitter
-from biasvar._problems.populations import STAND_IN_POINTS
+from biasvar._problems.populations import MATCHED_POINTS, SOBOL_POINTS
 from biasvar._problems.problem import CURVE_POINTS, TestInputs
 
 MAX_BYTES = 8e9
@@ -42,7 +42,9 @@ def of_problem(settings: Settings) -> Footprint:
     if max(n, p) > MAX_BYTES:  # and perhaps past the range of a float
         return Footprint(MAX_BYTES * 8)
     tests = settings.test.size or 0 if isinstance(settings.test, TestInputs) else 0
-    tests = max(tests, STAND_IN_POINTS, 4 * dim if settings.design.kind in ("gaussian", "uniform") else 0)
+    drawn = dim > 1 and settings.design.kind in ("gaussian", "uniform")
+    linear = settings.polynomial_loss and p <= dim + 1
+    tests = max(tests, MATCHED_POINTS, drawn * (4 * dim if linear else SOBOL_POINTS))
     held, working = tests * p + 4 * p * min(p, tests), 3 * tests * (p + dim) + 6 * p * min(n, p)
     if settings.design.sampling == "random":
         return Footprint(

@@ -4,13 +4,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from biasvar._claims import Claim, Facts, GaussianRows, RidgeClaim
+from biasvar._claims import Claim, ComponentsClaim, Facts, GaussianRows, RidgeClaim, TikhonovClaim
 from biasvar._schema import Array
 
 
 @dataclass(frozen=True)
 class LeastSquares:
-    """Least squares on Gaussian rows. Fields are None where no closed form is known."""
+    """Least squares on random rows. Fields are None where no closed form is known."""
 
     finite_mean: bool
     finite_variance: bool  # of the loss
@@ -37,18 +37,28 @@ def _applies(facts: Facts, intercept: bool) -> GaussianRows | None:
     return rows if rows and facts.white_noise and (intercept or not rows.intercept) else None
 
 
+def unpenalised(facts: Facts, claim: Claim) -> Array:
+    """Where along its path a claim is plain least squares."""
+    rank = min(facts.p, facts.n - claim.intercept)
+    if isinstance(claim, RidgeClaim):
+        return np.asarray(claim.values == (rank if claim.unit == "df" else 0))
+    if isinstance(claim, ComponentsClaim):
+        return claim.components >= rank
+    return np.asarray(isinstance(claim, TikhonovClaim) and claim.alphas == 0)
+
+
 def least_squares(facts: Facts, intercept: bool, root: Array) -> LeastSquares | None:
     """V = uΣ⁻¹/(m − p − 1) for m = n − intercept rows; for p > m, Belkin, Hsu and Xu's minimum-norm risk."""
-    if (gaussian := facts.gaussian_rows) is None:
-        return None
-    p, m = facts.p, facts.n - intercept
-    if m == 0:
+    gaussian, p, m = facts.gaussian_rows, facts.p, facts.n - intercept
+    # The tails come from nearly singular draws, which any density has if it can reach a zero or has two columns.
+    # A noise scale may vanish just there.
+    if not facts.linear_rows or facts.scaled_noise or min(p, m) < (1 if gaussian else 2):
         return None
     finite_mean, finite_variance = abs(m - p) > 1, abs(m - p) > 3
     losses = ["variance", "mse", "pred_variance", "pred_error", "norm2"]
     infinite = {} if finite_mean else dict.fromkeys(losses, np.inf)
-    scale = _isotropic_variance(facts, gaussian)
-    if _applies(facts, intercept) is None or (p > m and scale is None):
+    scale = gaussian and _isotropic_variance(facts, gaussian)
+    if gaussian is None or _applies(facts, intercept) is None or (p > m and scale is None):
         return LeastSquares(finite_mean, finite_variance, infinite)
     best, noise = _regression(facts, gaussian)
     mean = best * min(m / p, 1)

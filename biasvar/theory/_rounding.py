@@ -131,6 +131,18 @@ class Rounding:
             )
         return np.asarray(hidden)
 
+    @cached_property
+    def _signs(self) -> Array:
+        """Pointing each mode along the truth makes a wrong shrinkage add up over designs, not cancel."""
+        return np.where(self.law.s * self.law.inside + self.law.outside_scores < 0, -1.0, 1.0)
+
+    @property
+    def axes(self) -> Array:
+        """Each standardised mode's direction among the coefficients, as (designs, r, p + 1)."""
+        axes = self.law.basis.mT * self._signs[..., None]
+        axes[:, int(self.law.claim.intercept) :, 0] = 0
+        return axes / np.maximum(np.linalg.norm(axes, axis=-1, keepdims=True), 1e-300)
+
     def standardise(self, deviations: Array, points: slice = slice(None)) -> tuple[Array, Array]:
         """Deviations from the mean (designs, responses, path, p + 1) as standard normals, 0 where unresolved.
 
@@ -154,12 +166,10 @@ class Rounding:
             stray = np.maximum(
                 stray, np.abs(deviations[..., 0]) / (STRAY_MARGIN * UNIT * self._magnitude[:, None, points])
             )
-        # Pointing each mode along the truth makes a wrong shrinkage add up over designs, not cancel.
-        sign = np.where(law.s * law.inside + law.outside_scores < 0, -1.0, 1.0)[:, None, None]
         gains = law.gains[:, None, points]
         scores = modal * np.where(gains != 0, 1 / gains, 0)
         white = scores / law.facts.sigma if inverse is None else scores @ inverse
-        return np.where(resolved, white * sign, 0), stray
+        return np.where(resolved, white * self._signs[:, None, None], 0), stray
 
     def of_loss(self, loss: str) -> Array:
         """The rounding error allowed in one replicate's loss."""
