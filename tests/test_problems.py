@@ -130,11 +130,11 @@ GAUSSIAN, BOX = {"kind": "gaussian"}, {"kind": "uniform"}
     ],
 )
 def test_the_populations_points_average_any_function(design, dim, function, mean_square, seed):
-    """The estimate is 0, so bias² is the function's mean square. 2% is over five standard deviations."""
+    """The estimate is 0, so bias² is the function's mean square. 1% is ten standard deviations."""
     estimators = {"zero": {"kind": "pcr", "components": 0}}
     design, truth = design | {"n": 9, "dim": dim}, {"function": function}
     result = run(seed=seed, replicates=2, design=design, truth=truth, estimators=estimators)
-    assert result["estimators/zero/pred_bias2_exact"].item() == pytest.approx(mean_square, rel=0.02)
+    assert result["estimators/zero/pred_bias2_exact"].item() == pytest.approx(mean_square, rel=0.01)
 
 
 @pytest.mark.parametrize("truth", [{"theta": [0] * 10 + [1] + [0] * 4}, {"function": "x1**4"}])
@@ -144,5 +144,5 @@ def test_the_populations_points_reach_a_polynomials_tails(truth, seed):
     result = run(
         seed=seed, replicates=2, design=design, features=features, truth=truth, estimators=estimators
     )
-    tolerance = 0.02 if "function" in truth else 1e-10
+    tolerance = 0.01 if "function" in truth else 1e-10
     assert result["estimators/zero/pred_bias2_exact"].item() == pytest.approx(105, rel=tolerance)

@@ -28,6 +28,8 @@ def reproduce(seed):
 
         def run(label, config, overrides):
             common = {"seed": seed, "replicates": replicates, "checks.false_alarm": FALSE_ALARM}
+            if "seed" in overrides.get("sweep", {}):
+                del common["seed"]
             path = reproductions.ROOT / "configs" / f"{config}.yaml"
             results[label] = biasvar.run(path, overrides=overrides | common | cuts.get(label, {}), jobs=1)
             assert "fail" not in outcomes(results[label])

@@ -10,7 +10,6 @@ from biasvar._checks.evidence import Evidence
 from biasvar._schema import Array
 
 POWER = 0.95
-VERDICTS = ("pass", "fail", "inconclusive", "no theory")
 
 
 @dataclass(frozen=True)

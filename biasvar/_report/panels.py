@@ -167,7 +167,8 @@ def tradeoff(bias2: Array, variance: Array, stops: list[str], title: str) -> Pan
         {"rule": f"M{at:.0f} 0V{SIDE}", "marker": _dots(at, height)}
         for at, height in zip(x, marked, strict=True)
     ]
-    labelled = np.unique(np.linspace(0, len(stops) - 1, 4).round().astype(int))
+    # Clear of the ends, where a long label would be cut off.
+    labelled = np.unique((np.linspace(0.1, 0.9, 4) * (len(stops) - 1)).round().astype(int))
     x_ticks: Ticks = [(round(float(x[index])), stops[index].rpartition(" = ")[2]) for index in labelled]
     powers = range(int(np.ceil(up.low)), int(np.floor(up.high)) + 1)
     y_ticks: Ticks = [(round(float(up.position(power))), f"{10.0**power:g}") for power in powers]
