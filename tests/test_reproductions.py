@@ -28,7 +28,7 @@ def reproduce(seed):
 
         def run(label, config, overrides):
             common = {"seed": seed, "replicates": replicates, "checks.false_alarm": FALSE_ALARM}
-            if "seed" in overrides.get("sweep", {}):
+            if "seed" in (overrides.get("sweep") or {}):
                 del common["seed"]
             path = reproductions.ROOT / "configs" / f"{config}.yaml"
             results[label] = biasvar.run(path, overrides=overrides | common | cuts.get(label, {}), jobs=1)
