@@ -120,17 +120,22 @@ def start():
 
 
 def parallel():
-    size = ("design.n=100", "design.dim=10", "truth.theta=equal", "replicates=1.5e7")
-    rounds = [
-        [
-            commands(*lines).seconds
-            for lines in ([example(*size)], [example(*size, jobs=2)], [example(*size), example(*size)])
+    def best_times(replicates):
+        """Of one worker, of two, and of two independent commands side by side."""
+        line = partial(
+            example, "design.n=100", "design.dim=10", "truth.theta=equal", f"replicates={replicates}"
+        )
+        rounds = [
+            [commands(line()).seconds, commands(line(jobs=2)).seconds, commands(line(), line()).seconds]
+            for _ in range(ROUNDS)
         ]
-        for _ in range(ROUNDS)
-    ]
-    alone, shared, pair = np.min(rounds, axis=0)
-    yield Figure("`-j 2`: speed-up", alone / shared)
+        return np.min(rounds, axis=0)
+
+    whole, start_up = best_times(10_000_000), best_times(1000)
+    alone, shared, pair = whole - start_up
+    yield Figure("`-j 2`: speed-up, less start-up and saving", alone / shared)
     yield Figure("`-j 2`: share of that of two independent processes", pair / (2 * shared), at_least=0.85)
+    yield Figure("the same share for the whole command", whole[2] / (2 * whole[1]))
 
 
 def scale():
