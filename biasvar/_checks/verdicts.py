@@ -42,13 +42,18 @@ def judge(evidence: Sequence[Evidence], false_alarm: float, resolution: float, l
         rows = tested & (check == name) & (dof > 0)
         # A sweep has many rows but few distinct sizes.
         sizes, inverse = np.unique(np.column_stack([count, dof, parts])[rows], axis=0, return_inverse=True)
-        allowance = (4 if name == "covariance" else 2) * slack[rows]
+        allowance = _per_slack(name) * slack[rows]
         visible[rows] = smallest(sizes[:, 0], sizes[:, 1], level / sizes[:, 2])[inverse.ravel()] + allowance
     judged = [
         _judge(row, seen, level, resolution) for row, seen in zip(evidence, visible.tolist(), strict=True)
     ]
     z = np.where(sign < 0, 1, -1) * special.ndtri(np.clip(p_value, 1e-300, 1) / 2)
     return Verdicts([row[0] for row in judged], [row[1] for row in judged], p_value, z, visible, level)
+
+
+def _per_slack(check: str) -> int:
+    """What rounding adds to a check's resolution. A variance moves twice as far as its standard deviation."""
+    return 4 if check == "covariance" else 2
 
 
 def _judge(row: Evidence, visible: float, level: float, resolution: float) -> tuple[str, str]:
@@ -64,10 +69,9 @@ def _judge(row: Evidence, visible: float, level: float, resolution: float) -> tu
     )
     seen = f"; could see {what.format(visible)}" if row.dof else ""
     if not visible <= resolution:
-        per_slack = 4 if row.check == "covariance" else 2
         cause = (
             "double precision cannot tell"
-            if per_slack * row.slack > resolution / 2
+            if _per_slack(row.check) * row.slack > resolution / 2
             else "too few replicates to tell"
         )
         return "inconclusive", f"{cause}: {row.finding}{seen}{caveat}"

@@ -15,7 +15,7 @@ from pydantic import ValidationError
 from biasvar._config import yaml_text
 from biasvar._config.messages import first_fault
 from biasvar._config.settings import Settings
-from biasvar._config.sweeps import Factor, Label, factors, with_key
+from biasvar._config.sweeps import Factor, Label, factors, spelled_out, with_key
 from biasvar._errors import InputError, SettingError
 from biasvar._estimators.models import describe, is_model
 from biasvar._problems import TableDesign
@@ -126,7 +126,7 @@ class Experiment:
 
     def _fault(self, error: SettingError, labels: Mapping[str, Label]) -> InputError:
         """The error with its file, line and cell."""
-        cell = ", ".join(f"{key} = {label}" for key, label in labels.items())
+        cell = spelled_out(labels)
         swept = [key for key in labels if _within(error.key, key) or _within(key, error.key)]
         problem = f"{error.problem} (In the cell {cell}.)" if cell else error.problem
         return self._origin.locate(SettingError(error.key, problem), f"sweep.{swept[0]}" if swept else None)

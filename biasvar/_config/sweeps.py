@@ -28,6 +28,11 @@ class Factor:
         return Factor(self.key, {round(value): round(value) for value in self.levels.values()})
 
 
+def spelled_out(labels: Mapping[str, Label]) -> str:
+    """A cell for a message, with its levels in full, so that they can be found in the config."""
+    return ", ".join(f"{key} = {label}" for key, label in labels.items())
+
+
 def with_key(data: Any, key: str, value: Any, remove: bool = False) -> dict[str, Any]:
     """A copy of the config with one dotted key set. Untouched parts are shared."""
 

@@ -23,7 +23,7 @@ ALLOCATOR_HINT = 30 * 2**20
 Auditor = Callable[[Conditions, dict[str, Outcomes]], dict[str, Tally]]
 
 
-@dataclass(frozen=True, order=True)
+@dataclass(frozen=True)
 class Pace:
     """Replicates fitted at once, and per block. The bits depend on both, so neither may depend on the run."""
 

@@ -123,8 +123,7 @@ def ridge_lines(result: xr.DataTree, name: str) -> list[str]:
 
 def _place(point: xr.Dataset, dimension: str) -> str:
     keys = [key for key in (dimension, "lam", "alpha") if key in point.coords and point[key].notnull()]
-    values = {PATH_SYMBOLS.get(key, key): point[key].item() for key in keys}
-    return ", ".join(f"{key} = {v if isinstance(v, str) else format(v, '.4g')}" for key, v in values.items())
+    return cell_name({PATH_SYMBOLS.get(key, key): point[key].item() for key in keys}, digits=4)
 
 
 def _gain(best: xr.Dataset, loss: str) -> str:

@@ -49,9 +49,10 @@ def cells(result: xr.DataTree) -> Iterator[Cell]:
     return (dict(zip(levels, chosen, strict=True)) for chosen in itertools.product(*levels.values()))
 
 
-def cell_name(cell: Mapping[str, Any]) -> str:
+def cell_name(cell: Mapping[str, Any], digits: int = 6) -> str:
     return ", ".join(
-        f"{key} = {level if isinstance(level, str) else format(level, 'g')}" for key, level in cell.items()
+        f"{key} = {level if isinstance(level, str) else format(level, f'.{digits}g')}"
+        for key, level in cell.items()
     )
 
 

@@ -35,14 +35,18 @@ class Standing:
         return self.exact if self.note and not np.isnan(self.exact) else self.estimate
 
 
+# With the stored replicates' losses, and the MCSE of the difference from the baseline.
+Entry = tuple[Standing, Any, float]
+
+
 def rankings(result: xr.DataTree, metric: str = "pred_error") -> list[list[Standing]]:
     """For each cell, the estimators that have `metric` (`mse` or `pred_error`), best first.
 
     A path stands at its best value by theory where that is known, else by simulation. Ties are paired tests
-    against the best, at 5% over all of them. A mean with heavy tails ties with nothing that it cannot be shown
-    to lose to; an infinite mean comes last.
+    against the best, at 5% over all of them. Under heavy tails the exact mean stands in where it is known.
+    Estimators with failed fits come after the others, and an infinite mean comes last.
     """
-    found: dict[int, list[tuple[Standing, Any, float]]] = {}
+    found: dict[int, list[Entry]] = {}
     for name, data in estimators(result).items():
         if metric not in data:
             continue
@@ -70,31 +74,28 @@ def rankings(result: xr.DataTree, metric: str = "pred_error") -> list[list[Stand
     return [_ranked(entries, result.attrs["baseline"]) for entries in found.values()]
 
 
-def _ranked(entries: list[tuple[Standing, Any, float]], baseline: str) -> list[Standing]:
+def _ranked(entries: list[Entry], baseline: str) -> list[Standing]:
     # An average over the fits that happened to succeed cannot lead.
     entries.sort(key=lambda entry: (np.isinf(entry[0].exact), entry[0].failed > 0, entry[0].level))
     critical = NormalDist().inv_cdf(1 - TIE_LEVEL / (2 * max(len(entries) - 1, 1)))
-    ranked = []
-    for standing, losses, paired in entries:
-        best, best_losses, best_paired = entries[0]
-        gap, both = standing.level - best.level, (standing, best)
-        if any(each.note and np.isnan(each.exact) for each in both):
-            beaten = gap == np.inf or _loses_robustly(losses, best_losses, critical)
-        else:
-            if any(each.note for each in both):
-                known = not np.isnan(standing.exact - best.exact)
-                gap = standing.exact - best.exact if known else gap
-                error = 0 if known else sum(each.mcse for each in both if not each.note)
-            elif baseline in (best.name, standing.name) and not (
-                np.isnan(paired + best_paired) or standing.failed
-            ):
-                error = paired + best_paired  # the baseline's own is 0
-            else:
-                unshared = 1 if standing.failed else 1 - _correlation(losses, best_losses)
-                error = np.sqrt((standing.mcse - best.mcse) ** 2 + 2 * unshared * standing.mcse * best.mcse)
-            beaten = gap > critical * error + 1e-12 * abs(best.estimate)
-        ranked.append(replace(standing, tied=not beaten))
-    return ranked
+    return [replace(entry[0], tied=not _beaten(entry, entries[0], baseline, critical)) for entry in entries]
+
+
+def _beaten(entry: Entry, leader: Entry, baseline: str, critical: float) -> bool:
+    (standing, losses, paired), (best, best_losses, best_paired) = entry, leader
+    gap, both = standing.level - best.level, (standing, best)
+    if any(each.note and np.isnan(each.exact) for each in both):
+        return gap == np.inf or _loses_robustly(losses, best_losses, critical)
+    if any(each.note for each in both):
+        known = not np.isnan(standing.exact - best.exact)
+        gap = standing.exact - best.exact if known else gap
+        error = 0 if known else sum(each.mcse for each in both if not each.note)
+    elif baseline in (best.name, standing.name) and not (np.isnan(paired + best_paired) or standing.failed):
+        error = paired + best_paired  # the baseline's own is 0
+    else:
+        unshared = 1 if standing.failed else 1 - _correlation(losses, best_losses)
+        error = np.sqrt((standing.mcse - best.mcse) ** 2 + 2 * unshared * standing.mcse * best.mcse)
+    return gap > critical * error + 1e-12 * abs(best.estimate)
 
 
 def _correlation(first: Any, second: Any) -> float:

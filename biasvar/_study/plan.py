@@ -11,6 +11,7 @@ from biasvar._claims import Constant, RidgeClaim
 from biasvar._config import Experiment, Settings
 from biasvar._config.experiment import Cell
 from biasvar._config.settings import MAX_REPLICATES
+from biasvar._config.sweeps import spelled_out
 from biasvar._engine.blocks import Job, Pace, Track
 from biasvar._engine.factored import Factored
 from biasvar._engine.outcomes import Scorer, test_triangle
@@ -41,7 +42,7 @@ class CellPlan:
 
     @property
     def name(self) -> str:
-        return ", ".join(f"{key} = {label}" for key, label in self.labels.items())
+        return spelled_out(self.labels)
 
 
 @dataclass(frozen=True)
