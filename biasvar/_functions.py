@@ -1,24 +1,23 @@
 """Users' own functions: how a config names one, the leave to import it, and how its mistakes are shown."""
 
+import contextlib
 import importlib
 import inspect
 import sys
-import threading
 import traceback
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Annotated, Any
 
-import cloudpickle
 import numpy as np
 from pydantic import BaseModel, PlainSerializer, PlainValidator, WithJsonSchema
 
-from biasvar._digests import is_library
-from biasvar._errors import SettingError
+from biasvar._errors import RunError, SettingError
+from biasvar._pickling import is_compiled, is_library, location_of
 from biasvar._schema import Array, suggestion
-from biasvar._streams import pickled
 
-_PICKLING = threading.Lock()
+# For each of the user's modules, its spec, which a reload replaces, and its source when a run first used it.
+_SOURCES: dict[str, tuple[object, bytes]] = {}
 
 
 class UserFunction:
@@ -75,26 +74,6 @@ class UserFunction:
             )
         self._function = found
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        """Its code travels with it, since a cluster's workers may lack its module, or hold an older one."""
-        module = sys.modules.get(getattr(self._function, "__module__", None) or "")
-        with _PICKLING:
-            registered = cloudpickle.list_registry_pickle_by_value()
-            by_value = module and not is_library(module.__name__) and module.__name__ not in registered
-            if by_value:
-                cloudpickle.register_pickle_by_value(module)
-            try:
-                return _restored, (self.dotted_name, pickled(self._function))
-            finally:
-                if by_value:
-                    cloudpickle.unregister_pickle_by_value(module)
-
-
-def _restored(dotted_name: str, code: bytes) -> UserFunction:
-    restored = UserFunction(cloudpickle.loads(code))
-    restored.dotted_name = dotted_name
-    return restored
-
 
 def is_under(module: str, package: str) -> bool:
     return module == package or module.startswith(package + ".")
@@ -135,15 +114,69 @@ def import_functions(section: Any, allowed: Sequence[str]) -> None:
         function.load(allowed, key)
 
 
+@contextlib.contextmanager
+def modules_beside(folder: Path, allowed: Sequence[str]) -> Iterator[None]:
+    """Let a config import its allowed modules from its own folder, or from the working folder.
+
+    Those of the user's modules that are first imported within it are forgotten afterwards. The next run then reads
+    them afresh, as the command would: they may have been edited, or another config may have its own of that name.
+    """
+    folders = [str(folder.absolute()), str(Path.cwd())] if allowed else []
+    before = set(sys.modules)
+    sys.path += folders
+    importlib.invalidate_caches()
+    try:
+        yield
+    finally:
+        new = {name: module for name, module in sys.modules.copy().items() if name not in before}
+        for package in new if allowed else ():
+            location = "." not in package and not is_library(package) and location_of(package)
+            if location and (
+                str(location.parent) in folders or any(is_under(each, package) for each in allowed)
+            ):
+                members = [name for name in new if is_under(name, package)]
+                if not any(is_compiled(new[name]) for name in members):  # those cannot be loaded twice
+                    for name in members:
+                        sys.modules.pop(name, None)
+        # By identity, since the caller may have the same folders on the path.
+        sys.path[:] = [entry for entry in sys.path if not any(entry is each for each in folders)]
+
+
+def edited_since_import(modules: Iterable[str]) -> list[str]:
+    """Return those of these modules whose file has changed since an earlier run used them, with no reload since."""
+    edited = []
+    for name in sorted(modules):
+        spec = getattr(sys.modules.get(name), "__spec__", None)
+        if spec and spec.origin and Path(spec.origin).is_file():
+            source = Path(spec.origin).read_bytes()
+            if name not in _SOURCES or _SOURCES[name][0] is not spec:
+                _SOURCES[name] = spec, source
+            elif _SOURCES[name][1] != source:
+                edited.append(name)
+    return edited
+
+
 def with_own_line(error: BaseException) -> str:
     """An error, with the last line of the user's own code that it passed through."""
-    text = f"{type(error).__name__}: {error}"
+    text = f"{type(error).__name__}: {error}".removesuffix(": ")
     for frame, number in reversed(list(traceback.walk_tb(error.__traceback__))):
         file = frame.f_code.co_filename
         if not is_library(frame.f_globals.get("__name__") or "__main__") and not file.startswith("<frozen"):
             source = traceback.FrameSummary(file, number, frame.f_code.co_name).line
             return f"{text} ({Path(file).name}, line {number}{f': {source}' if source else ''})"
     return text
+
+
+@contextlib.contextmanager
+def exits_as_errors() -> Iterator[None]:
+    """Turn a `sys.exit()` in users' code into an error, since it would end the program as if all were well."""
+    try:
+        yield
+    except SystemExit as error:
+        raise RunError(
+            f"your code ended the run with {with_own_line(error)}. Remove the call to exit, or raise an "
+            "exception in its place, which counts as a failed fit in an estimator."
+        ) from None
 
 
 def described(value: Any) -> str:

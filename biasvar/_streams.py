@@ -1,18 +1,18 @@
 """Random streams, each keyed by a seed and a name alone, so that cells and estimators share their draws."""
 
 import contextlib
-import io
+import copy
 import math
 import random
 import threading
 import zlib
 from collections.abc import Callable, Hashable, Iterator
-from typing import Any
+from typing import TypeVar
 
-import cloudpickle
 import numpy as np
 
 from biasvar._common_work import done_once
+from biasvar._pickling import global_generators
 from biasvar._schema import Array
 
 # Enough numbers to make seeding free, few enough to make skipping into a chunk cheap.
@@ -20,6 +20,7 @@ CHUNK_NUMBERS = 2**19
 # The cells of a sweep read the same streams, so this many of a stream's first numbers are kept for the next cell.
 SHARED_NUMBERS = 2_600_000
 
+T = TypeVar("T")
 Draw = Callable[[np.random.Generator, tuple[int, ...]], Array]
 
 # A Dask worker may have several threads, and they would reseed each other's global generators.
@@ -44,34 +45,31 @@ def global_generators_kept() -> Iterator[None]:
             random.setstate(states[1])
 
 
-def seed_global_generators(source: np.random.Generator) -> None:
-    """Seed them from this one, with 64 bits each, so that no two replicates are likely to meet."""
+def seed_global_generators(source: np.random.Generator) -> int:
+    """Seed them from this one, with 64 bits each so that no two replicates are likely to meet. Return NumPy's seed."""
     for_numpy, for_python = source.bit_generator.random_raw(2).tolist()
     np.random.seed(divmod(for_numpy, 2**32))
     random.seed(for_python)
+    return int(for_numpy)
 
 
-def _global_generator(index: int) -> Any:
-    return getattr((np.random.normal, random.random)[index], "__self__", None)
+def fresh_copy(value: T, seed: int | None = None) -> T:
+    """Return a deep copy of a user's model or parameters, for one call.
 
-
-class _Pickler(cloudpickle.Pickler):
-    def reducer_override(self, item: Any) -> Any:
-        for index in range(2):
-            if item is _global_generator(index):
-                return _global_generator, (index,)
-        return super().reducer_override(item)
-
-
-def pickled(value: Any) -> bytes:
-    """A pickle in which the global generators stay global.
-
-    SciPy's distributions hold on to NumPy's, and so does `from numpy.random import normal`. A copy of it would
-    never be seeded, and every worker would draw the same numbers from it.
+    A plain copy of a random generator would repeat its numbers in every call. So the global generators are
+    shared with the copy, and any other generator starts from its own state mixed with `seed`, if that is given.
     """
-    stream = io.BytesIO()
-    _Pickler(stream).dump(value)
-    return stream.getvalue()
+    shared = {id(each): each for each in global_generators()}
+    copies = dict(shared)
+    copied = copy.deepcopy(value, copies)
+    for key, each in copies.items():
+        if seed is None or key in shared:
+            continue
+        if isinstance(each, np.random.BitGenerator):
+            each.state = type(each)([seed, each.random_raw()]).state
+        elif type(each) is random.Random:
+            each.seed(seed << 64 | each.getrandbits(64))
+    return copied
 
 
 def power_of_two_below(limit: float) -> int:

@@ -111,7 +111,7 @@ def test_a_finished_run_of_any_estimator_is_reused_whole(stored, computed):
         first = stored(replicates=40, estimators=estimators)
         computed.clear()
         assert_same_bits(stored(replicates=40, estimators=estimators), first)
-    assert computed == {"outside": 32}  # one block is replayed, since it is a user's code
+    assert computed == {"outside": 33}  # one replicate and one block are replayed, since it is a user's code
 
 
 def test_an_edited_data_file_is_refused(stored, tmp_path):

@@ -1,11 +1,9 @@
 """What a worker inherits from the thread that starts a run, and what the run leaves behind."""
 
-import gc
 import os
 import subprocess
 import sys
 import threading
-import weakref
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -19,7 +17,6 @@ from stalling import STALL, stalling_config, wait_for
 from threadpoolctl import ThreadpoolController
 
 import biasvar
-from biasvar._workers import garbage
 
 LIBRARIES = ThreadpoolController()
 
@@ -147,39 +144,3 @@ def test_workers_end_with_a_parent_that_getppid_still_names(workspace):
         for child in children:
             child.kill()
         raise
-
-
-class Cycle:
-    def __init__(self):
-        self.itself = self
-
-
-def test_what_a_users_function_leaves_in_cycles_does_not_pile_up():
-    alive, counts = weakref.WeakSet(), []
-
-    def littering(phi, y):
-        alive.add(Cycle())
-        counts.append(len(alive))
-        return np.zeros(phi.shape[1])
-
-    before = gc.get_threshold()
-    gc.set_threshold(500_000)  # as the command does
-    try:
-        biasvar.run(config(estimators={"it": littering}, replicates=10_000), jobs=1)
-        assert gc.get_threshold()[0] == 500_000
-    finally:
-        gc.set_threshold(*before)
-    assert len(counts) >= 10_000
-    assert max(counts) < 3000
-
-
-def test_a_loop_of_runs_frees_the_results_that_it_discards(monkeypatch):
-    first = biasvar.run(config(replicates=50), jobs=1)
-    monkeypatch.setattr(garbage.earlier_results, "MOST_BYTES", 2 * first.nbytes)
-    gc.collect()  # which makes it one of the old objects, that Python seldom looks at
-    values = weakref.ref(first["checks"]["p_value"].values)
-    del first
-    assert values() is not None
-    for _ in range(4):
-        biasvar.run(config(replicates=50), jobs=1)
-    assert values() is None

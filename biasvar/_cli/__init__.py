@@ -15,7 +15,6 @@ from biasvar._errors import InputError, RunError
 from biasvar._names import FIGURES, FORMATS, STATISTICS, STYLES, TABLE_FORMATS
 from biasvar._typeset.escaping import printable
 from biasvar._version import __version__
-from biasvar._workers.garbage import RARELY
 
 BAD_INPUT, UNFINISHED, INTERRUPTED = 2, 3, 130
 
@@ -156,8 +155,7 @@ def _parser() -> argparse.ArgumentParser:
 
 
 def script() -> int:
-    """`main` in a process of its own, where sweeping the libraries' objects for garbage would cost a second."""
-    gc.set_threshold(RARELY)
+    """Run `main` in a process of its own, which need not search the libraries' objects for garbage as it ends."""
     status = main()
     gc.freeze()
     return status

@@ -35,8 +35,6 @@ def _status(result: "xr.DataTree", strict: bool) -> int:
 
 def _run(arguments: Namespace) -> int:
     experiment = biasvar.Experiment.from_file(arguments.config, arguments.set)
-    if arguments.allow_import:  # a module beside the config, or here, needs no installing
-        sys.path += [str(Path(arguments.config).absolute().parent), str(Path.cwd())]
     if arguments.dry_run:
         return _dry_run(experiment, arguments)
     output = _output(arguments, arguments.config)

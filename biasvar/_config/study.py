@@ -68,6 +68,11 @@ class Study:
         self._expand()
 
     @property
+    def folder(self) -> Path:
+        """The folder of the config's file, or the working folder if it has none."""
+        return self._origin.folder
+
+    @property
     def _scenarios(self) -> dict[Label, dict[str, Any]]:
         return next((factor.levels for factor in self.factors if factor.key == SCENARIO), {})
 

@@ -34,7 +34,6 @@ class FurtherMetrics:
 
     built_in: tuple[str, ...] = ()
     own: tuple[tuple[MetricInfo, UserFunction], ...] = ()
-    digest: str | None = None  # of both, if there are any
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -62,8 +61,10 @@ class Subject:
     memo: Memo = field(default_factory=Memo)  # for what observers work out once per cell
 
     @property
-    def further_digest(self) -> str | None:
-        return self.detail.further.digest
+    def runs_user_code(self) -> bool:
+        """Whether its own fits, its rivals' or its metrics call code from outside biasvar."""
+        outside = any(each.fitter.is_outside for each in (self, *self.rivals.values()))
+        return outside or bool(self.detail.further.own)
 
     @property
     def facts(self) -> Facts:

@@ -157,14 +157,16 @@ class Fitter:
     by_oracle: bool = False  # its choice knows the truth
     tame: bool = True  # on a fixed design, its fits are known to grow no faster than y
     execution: Execution = field(default_factory=Execution)
-    code_digest: str | None = None  # of code from outside biasvar
+    user_code: tuple[object, ...] | None = (
+        None  # the function or the models from outside biasvar, with parameters
+    )
     constants: Mapping[str, float] = field(default_factory=dict)  # stored with the result
     warnings: tuple[str, ...] = ()
 
     @property
     def is_outside(self) -> bool:
         """Whether it runs code from outside biasvar."""
-        return self.code_digest is not None
+        return self.user_code is not None
 
     def stays_factored(self, random: bool) -> bool:
         """Whether the engine can do without forming its coefficients, on a random design or a fixed one."""

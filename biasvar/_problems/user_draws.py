@@ -1,6 +1,5 @@
 """Calling a user's design or noise function: seeded, kept away from the study's data, and held to its shape."""
 
-import pickle
 from collections.abc import Mapping
 from typing import Annotated, Any
 
@@ -11,7 +10,7 @@ from biasvar import _numbers as numbers
 from biasvar._errors import RunError, SettingError
 from biasvar._functions import UserFunction, described, with_own_line
 from biasvar._schema import MAX_MAGNITUDE, Array
-from biasvar._streams import generator, global_generators_kept, pickled, seed_global_generators
+from biasvar._streams import fresh_copy, generator, global_generators_kept, seed_global_generators
 
 _SCALAR = str | int | float | None
 
@@ -39,12 +38,10 @@ class UserDraws:
         self.function = function
         arguments = {name: self._argument(name, value) for name, value in (params or {}).items()}
         self._scalars = {name: value for name, value in arguments.items() if isinstance(value, _SCALAR)}
-        others = {name: value for name, value in arguments.items() if name not in self._scalars}
         try:
-            # Each call unpacks its own copy, so that no call can change what the next one gets.
-            self._others = pickled(others) if others else None
+            self._others = fresh_copy({k: v for k, v in arguments.items() if k not in self._scalars})
         except Exception as error:
-            problem = f"cannot be sent to worker processes ({error}). Make them picklable."
+            problem = f"cannot be copied for each call ({error}). Make them picklable."
             raise SettingError(f"{self.section}.params", problem) from None
 
     def _argument(self, name: str, value: Any) -> Any:
@@ -57,8 +54,9 @@ class UserDraws:
 
     def returned(self, source: np.random.Generator, argument: Any) -> Any:
         """What the function returns, unchecked."""
-        seed_global_generators(source)
-        others = pickle.loads(self._others) if self._others else {}
+        seed = seed_global_generators(source)
+        # Each call gets its own copy, so that no call can change what the next one gets.
+        others = fresh_copy(self._others, seed) if self._others else {}
         return self.function.function(source, argument, **self._scalars, **others)
 
     def draw(self, source: np.random.Generator, argument: Any) -> Array:
@@ -89,16 +87,12 @@ class UserDraws:
             return self.draw(generator(0, "trial"), argument)
 
     def require_repeatable(self, argument: Any) -> None:
-        """Refuse a function that workers could not receive, or whose numbers would depend on the worker."""
+        """Refuse a function whose numbers would depend on the worker."""
         if not np.array_equal(self.trial(argument), self.trial(argument)):
             raise self.fault(
                 "gave other numbers when it was called again with the same generator. Draw from the rng that it "
                 "is given, and keep nothing between calls."
             )
-        try:
-            pickle.dumps(self.function)
-        except Exception as error:
-            raise self.fault(f"cannot be sent to worker processes ({error}). Make it picklable.") from None
 
     def fits(self, shape: tuple[int, ...], argument: Any) -> bool:
         raise NotImplementedError

@@ -27,7 +27,7 @@ from biasvar._schema import Array
 from biasvar._variables import MetricInfo, Variable, Variables, along_path, scalars
 from biasvar._version import FORMAT_VERSION, __version__
 
-_LIBRARIES = ("numpy", "scipy", "xarray", "joblib", "matplotlib")
+_LIBRARIES = ("numpy", "scipy", "xarray", "loky", "matplotlib")
 
 
 def result_tree(

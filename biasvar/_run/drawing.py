@@ -10,6 +10,7 @@ import xarray as xr
 from biasvar._config import Config, study_of
 from biasvar._config.model_sweeps import is_model_parameter, with_problem_numbers
 from biasvar._errors import InputError, SettingError
+from biasvar._functions import modules_beside
 from biasvar._problems import Sampler
 from biasvar._run.memory import footprints
 from biasvar._run.problems import make_problem
@@ -38,8 +39,9 @@ def draw(
     from which the config may take its design and its noise.
     """
     modules = [allow_import] if isinstance(allow_import, str) else allow_import
-    with single_threaded:
-        study = with_problem_numbers(study_of(config, overrides), modules)
+    study = study_of(config, overrides)
+    with single_threaded, modules_beside(study.folder, modules):
+        study = with_problem_numbers(study, modules)
     wanted = _shaping_data(cell or {})
     found = next((each for each in study.cells if _shaping_data(each.levels) == wanted), None)
     if found is None:
@@ -48,7 +50,7 @@ def draw(
         )
     if (replicate := operator.index(replicate)) < 0:
         raise InputError(f"replicate is {replicate}. Replicates are counted from 0.")
-    with single_threaded:
+    with single_threaded, modules_beside(study.folder, modules):
         try:
             footprints.of_problem(found.settings).require_within_limit(
                 "design", "Lower n, dim or the number of features."

@@ -5,7 +5,6 @@ import warnings
 import numpy as np
 
 from biasvar._config import Settings
-from biasvar._digests import code_digest
 from biasvar._engine.subject import FurtherMetrics, Subject
 from biasvar._engine.supply import Supply
 from biasvar._errors import SettingError
@@ -23,11 +22,9 @@ def further_metrics(settings: Settings, problem: Problem, subjects: list[Subject
     if not settings.metrics:
         return FurtherMetrics()
     own = settings.own_metrics
-    functions = {name: function and function.function for name, function in settings.metrics.items()}
     return FurtherMetrics(
         built_in=tuple(name for name in settings.metrics if name not in own),
         own=tuple((_tried(name, function, problem, subjects), function) for name, function in own.items()),
-        digest=code_digest([functions], "metrics"),
     )
 
 

@@ -1,24 +1,35 @@
-"""What makes stored work the same work, and a stored experiment part of a new one."""
+"""Telling whether stored work belongs to a study, and whether it still holds.
+
+There are three tests, from the coarsest to the finest. The manifest says which study a folder holds, and a config
+that would discard some of it is refused. The digest of an estimator's work adds the code and the software, and work
+with another digest is simulated again. The hash of its first block catches what no digest can see, such as a file
+that the code reads. `resume.py` applies them to a folder.
+"""
 
 import hashlib
 import json
+import uuid
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import scipy
 from pydantic import BaseModel
 
+from biasvar._accumulators import Tally, to_record
 from biasvar._datafiles import names_a_frame
-from biasvar._digests import digest_of
+from biasvar._engine.blocks import Job, Track
 from biasvar._engine.subject import BASELINE
-from biasvar._functions import UserFunction
+from biasvar._errors import BiasvarWarning
+from biasvar._functions import UserFunction, edited_since_import
+from biasvar._pickling import digest_of
 from biasvar._problems import ProblemSpec, Sampler
 from biasvar._results.registry import checks_of, metrics_of
 from biasvar._run.plan import CellPlan, Plan
 from biasvar._version import NUMBERS_VERSION, __version__
 
 # Raise it with any change to what a checkpoint holds.
-CHECKPOINT_VERSION = 7
+CHECKPOINT_VERSION = 8
 # Any of these may change the bits that a block gives, or how they are stored.
 SOFTWARE = (
     f"biasvar {__version__} (numbers {NUMBERS_VERSION}, checkpoints {CHECKPOINT_VERSION}), "
@@ -52,7 +63,7 @@ def _digest(*parts: Any) -> str:
 
 
 def _callables(value: Any) -> list[Any]:
-    """The Python functions anywhere in a section, including the bare ones that may stand for a formula."""
+    """Return the Python functions anywhere in a section, including the bare ones that may stand for a formula."""
     if isinstance(value, UserFunction):
         return [value.function]
     if isinstance(value, BaseModel):
@@ -60,64 +71,116 @@ def _callables(value: Any) -> list[Any]:
     return [value] if callable(value) else []
 
 
-class Identity:
-    """Digests of one cell.
+def _problem_functions(spec: ProblemSpec) -> list[Any]:
+    """Return the user's functions for the design, the truth and the noise."""
+    return [function for key in ProblemSpec.model_fields for function in _callables(getattr(spec, key))]
 
-    `estimators` says which study this is. Results keep it, so it must stay the same from release to release.
-    `work` says which stored numbers may be reused, and changes with the code as well.
+
+def with_user_code(job: Job) -> list[str]:
+    """Return the names of the estimators whose numbers depend on code from outside biasvar."""
+    in_problem = _problem_functions(job.problem.spec)
+    return [name for name, track in job.tracks.items() if in_problem or track.subject.runs_user_code]
+
+
+class Identity:
+    """The digests of one cell.
+
+    Attributes:
+        cell: the name of the cell's checkpoint.
+        estimators: for each estimator, which study this is. Results keep it, so no release may change it.
+        work: for each estimator, which stored numbers may be reused. It changes with the code as well.
+        modules: the user's modules that the cell's code comes from.
+        unpicklable: why some of that code has no digest, or "" if all of it has.
     """
 
     def __init__(self, cell: CellPlan) -> None:
+        self.modules: set[str] = set()
+        self.unpicklable = ""
         settings, job = cell.settings, cell.job
         config, facts = settings.dump(), job.problem.facts
         problem = {key: config.get(key) for key in ProblemSpec.model_fields}
         if table := settings.design.table():
             problem["design"] = config["design"] | {"path": table.digest}
-        functions = [each for key in problem for each in _callables(getattr(settings, key))]
+        functions = _problem_functions(settings)
         values = [facts.test.truth, facts.test.noise_variance] if functions else []
         if drawn_by := [each for each in (settings.design, settings.noise) if each.kind == "function"]:
             functions += [dict(section)["params"] for section in drawn_by]
             # The config spells all closures alike, and all arrays, so their numbers tell the cells apart.
             first = Sampler(job.problem).draw(0, 1)
             values += [first.inputs, first.y]
-        problem_code = digest_of(functions) if functions else None
-        self.problem = _digest(problem, *values)
         specs = {
             name: {k: v for k, v in spec.items() if k != "label"}
             for name, spec in config["estimators"].items()
         }
         # Cells of a sweep may share their problem and differ in an estimator, the replicates or the precision.
         swept = {key: label for key, label in cell.levels.items() if key.partition(".")[0] not in problem}
-        self.cell = _digest(self.problem, swept)
+        self.cell = _digest(_digest(problem, *values), swept)
         self.estimators = {name: _digest(self.cell, name, spec) for name, spec in specs.items()}
         self.work = {}
-        self.with_users_code = set()
+        problem_code, metrics_code = self._code_digest(functions), self._code_digest(settings.metrics)
+        code = {name: self._code_digest(track.subject.fitter.user_code) for name, track in job.tracks.items()}
         for name in specs:
             subject = job.tracks[name].subject
             baseline = subject.rivals.get(BASELINE)
-            outside = any(each.fitter.is_outside for each in (subject, *subject.rivals.values()))
-            if functions or outside or subject.detail.further.own:
-                self.with_users_code.add(name)
             self.work[name] = _digest(
                 SOFTWARE,
                 self.estimators[name],
                 problem_code,
-                subject.fitter.code_digest,
-                baseline and [self.estimators[baseline.name], baseline.fitter.code_digest],
+                code[name],
+                baseline and [self.estimators[baseline.name], code[baseline.name]],
                 {role: rival.name for role, rival in subject.rivals.items()},  # the totals go by these names
                 # Another machine may pick another basis for the scores, and those could not be merged.
                 subject.factored and subject.factored.basis,
                 subject.checked,
-                subject.further_digest,
+                metrics_code,
                 # Stored totals cannot serve a metric or a check that was added to biasvar since.
                 [metric.name for metric in metrics_of(subject)],
                 [check.name for check in checks_of(subject)],
                 config["store"],
             )
 
+    def _code_digest(self, code: Any) -> str | None:
+        """Return the digest of users' code. Code that has none gets a random one, which no stored work matches."""
+        try:
+            return digest_of(code, self.modules) if code else None
+        except Exception as error:
+            self.unpicklable = str(error) or type(error).__name__
+            return uuid.uuid4().hex
+
+
+def outdated_modules(identities: list[Identity]) -> list[BiasvarWarning]:
+    """Return a warning for each of the user's modules that Python has loaded from an older version of its file."""
+    return [
+        BiasvarWarning(
+            f"the module {name} has been edited since it was imported, and these numbers come from the old code. "
+            "Reload it with importlib.reload, or restart Python"
+        )
+        for name in edited_since_import({name for identity in identities for name in identity.modules})
+    ]
+
+
+@dataclass(frozen=True, kw_only=True)
+class FirstBlock:
+    """A hash of the totals of an estimator's first block, which ends before the replicate `stop`."""
+
+    stop: int
+    digest: str
+
+    @classmethod
+    def of(cls, track: Track, stop: int, tally: Tally) -> "FirstBlock":
+        # How many replicates are stored whole may change from run to run, so those are left out.
+        samples = {observer.name for observer in track.observers if observer.keeps_samples}
+        totals = to_record({name: total for name, total in tally.items() if name not in samples})
+        return cls(stop=stop, digest=_digest(json.dumps(totals, sort_keys=True, default=_array_digest)))
+
+
+def _array_digest(value: Any) -> str:
+    array = np.asarray(value)
+    return _digest(array.dtype.str, array.shape, array)
+
 
 def manifest(plan: Plan, identities: list[Identity]) -> dict[str, Any]:
-    """What a folder must remember to tell later whether a config extends this one."""
+    """Return what a folder must remember to tell later whether a config extends this one."""
     work = {
         digest: [cell.settings.replicates, cell.settings.precision and cell.settings.precision.dump()]
         for cell, identity in zip(plan.cells, identities, strict=True)
@@ -127,7 +190,7 @@ def manifest(plan: Plan, identities: list[Identity]) -> dict[str, Any]:
 
 
 def conflict(old: dict[str, Any], new: dict[str, Any]) -> str | None:
-    """Why the new manifest would discard some of the old one's work, naming the key."""
+    """Return why the new manifest would discard some of the old one's work, naming the key, or else None."""
     for digest, (replicates, precision) in old["work"].items():
         if digest not in new["work"]:
             if reason := _change(old["config"], new["config"]):
@@ -149,7 +212,7 @@ def conflict(old: dict[str, Any], new: dict[str, Any]) -> str | None:
 
 
 def stops_no_earlier(old: dict[str, Any] | None, new: dict[str, Any] | None) -> bool:
-    """Whether a run to the new precision goes at least as far as one to the old."""
+    """Return whether a run to the new precision goes at least as far as one to the old."""
     if new is None or old is None:
         return new is None
     return new["metric"] == old["metric"] and all(
@@ -158,7 +221,7 @@ def stops_no_earlier(old: dict[str, Any] | None, new: dict[str, Any] | None) -> 
 
 
 def _change(old: dict[str, Any], new: dict[str, Any]) -> str | None:
-    """The first difference between two configs that could discard work."""
+    """Return the first difference between two configs that could discard work."""
     swept = tuple(old.get("sweep", ()))
     # What a config shows of its scenarios' keys depends on how far they agree, so those are looked at last.
     scenarios = [*old.get("scenarios", {}).values(), *new.get("scenarios", {}).values()]

@@ -30,7 +30,7 @@ def job_of(lineup: Lineup, samples: int) -> Job:
         for name, entrant in lineup.entrants.items()
     }
     further = further_metrics(lineup.settings, lineup.problem, [unpaired[name] for name in lineup.listed])
-    if further.digest:
+    if further.built_in or further.own:
         unpaired = {
             name: replace(each, detail=replace(each.detail, further=further))
             for name, each in unpaired.items()

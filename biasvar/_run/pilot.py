@@ -11,6 +11,7 @@ from biasvar._accumulators import Tally
 from biasvar._common_work import COMMON_WORK_BYTES
 from biasvar._config import Study
 from biasvar._engine.pace import Pace
+from biasvar._functions import exits_as_errors, modules_beside
 from biasvar._results.cell import shares_of
 from biasvar._run.memory.limits import Footprint
 from biasvar._run.plan import CellPlan, Plan, make_plan
@@ -34,7 +35,7 @@ class Forecast:
 
 
 def forecast(study: Study, workers: int, allowed_modules: Sequence[str]) -> Forecast:
-    with single_threaded:
+    with single_threaded, exits_as_errors(), modules_beside(study.folder, allowed_modules):
         plan, planning = timed(make_plan, study, allowed_modules)
         start = time.perf_counter()
         # Cells are tried at evenly spaced sizes, and the others interpolated.

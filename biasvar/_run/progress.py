@@ -10,8 +10,8 @@ from biasvar._engine.blocks import Span
 from biasvar._engine.pace import Pace
 from biasvar._results.cell import Share
 from biasvar._run.groups import Gathered, task_spans
+from biasvar._run.identity import FirstBlock
 from biasvar._run.plan import CellPlan
-from biasvar._run.replay import Witness
 
 # Towards the end of a cell, tasks shrink by up to this factor, so that the workers finish together.
 MOST_SHRINKING = 8
@@ -24,7 +24,7 @@ class Work:
     done: int = 0  # replicates in whole blocks
     gathered: Gathered = field(default_factory=Gathered)  # of those
     share: Share | None = None
-    witness: Witness | None = None  # of its first block, if users' code had a part in it
+    first_block: FirstBlock | None = None  # if users' code had a part in it
 
     @property
     def reached(self) -> int:
@@ -35,7 +35,7 @@ class Work:
             "done": self.done,
             "gathered": to_record(vars(self.gathered)),
             "share": self.share and self.share.to_record(),
-            "witness": self.witness and vars(self.witness),
+            "first_block": self.first_block and vars(self.first_block),
         }
 
     @classmethod
@@ -44,7 +44,7 @@ class Work:
             done=record["done"],
             gathered=Gathered(**from_record(record["gathered"])),
             share=record["share"] and Share.from_record(record["share"]),
-            witness=record["witness"] and Witness(**record["witness"]),
+            first_block=record["first_block"] and FirstBlock(**record["first_block"]),
         )
 
 
@@ -61,9 +61,9 @@ class Lane:
 
 
 class CellProgress:
-    def __init__(self, plan: CellPlan, work: dict[str, Work], witnessed: Collection[str] = ()) -> None:
-        """The estimators in `witnessed` get a witness of their first block."""
-        self.plan, self.work, self._witnessed = plan, dict(work), witnessed
+    def __init__(self, plan: CellPlan, work: dict[str, Work], replayable: Collection[str] = ()) -> None:
+        """The estimators in `replayable` keep a hash of their first block."""
+        self.plan, self.work, self._replayable = plan, dict(work), replayable
         self.changed = False
         self.finishing = False
         # Stored work has passed every earlier look already.
@@ -137,8 +137,8 @@ class CellProgress:
 
     def _add(self, name: str, tally: Tally, start: int, stop: int) -> None:
         track = self.plan.job.tracks[name]
-        if start == 0 and name in self._witnessed:
-            self.work[name] = replace(self.work[name], witness=Witness.of(track, stop, tally))
+        if start == 0 and name in self._replayable:
+            self.work[name] = replace(self.work[name], first_block=FirstBlock.of(track, stop, tally))
         self._gathered[name] = self._gathered[name].plus(tally, stop, track.pace.block)
         # A partial block is never stored, so that a longer run can redo it whole.
         if stop % track.pace.block == 0:

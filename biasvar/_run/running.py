@@ -11,8 +11,9 @@ from typing import TYPE_CHECKING, Any
 from biasvar._common_work import forget_common_work
 from biasvar._config import Config, study_of
 from biasvar._errors import BiasvarWarning, InputError
+from biasvar._functions import exits_as_errors, modules_beside
 from biasvar._results.cell import FinishedCell
-from biasvar._run.identity import Identity, manifest
+from biasvar._run.identity import Identity, manifest, outdated_modules
 from biasvar._run.notebook import notebook_progress
 from biasvar._run.plan import Plan, make_plan
 from biasvar._run.progress import CellProgress
@@ -21,7 +22,6 @@ from biasvar._run.schedule import Schedule
 from biasvar._run.staffing import pool_for
 from biasvar._run.troubles import as_attributes, once_for_all_cells, troubles_in
 from biasvar._storage.folder import Folder
-from biasvar._workers.garbage import OFTEN, RARELY, collecting_garbage, earlier_results
 from biasvar._workers.pools import Pool
 from biasvar._workers.thread_limits import single_threaded
 
@@ -51,7 +51,8 @@ def run(
         figures: whether to draw the figures that suit the experiment into `output`.
         overwrite: replace another study in `output`, and files of your own that have the names of outputs.
         scheduler: a Dask scheduler's address, a cluster object, or a `distributed.Client`.
-        allow_import: modules besides `sklearn` from which the config may name a class.
+        allow_import: modules besides `sklearn` from which the config may name a class or a function. They may
+            lie beside the config.
         progress: called with the fits done and the fits planned. Without it, a long run in a notebook shows a bar.
 
     Raises:
@@ -90,26 +91,25 @@ def run_and_amend(
     ):
         raise InputError(f"jobs is {jobs!r}. Give the number of workers, 1 or more.")
     modules = [allow_import] if isinstance(allow_import, str) else allow_import
-    earlier_results.free_if_large()
     with contextlib.ExitStack() as stack:
         stack.enter_context(single_threaded)
-        stack.enter_context(collecting_garbage(RARELY))
+        stack.enter_context(exits_as_errors())
         stack.callback(forget_common_work)
         progress = progress or stack.enter_context(notebook_progress())
-        plan = make_plan(study_of(config, overrides), modules)
-        _warn(plan.warnings)
+        study = study_of(config, overrides)
+        stack.enter_context(modules_beside(study.folder, modules))
+        plan = make_plan(study, modules)
         identities = [Identity(cell) for cell in plan.cells]
+        plan.warnings.extend(outdated_modules(identities))
+        _warn(plan.warnings)
         contents, folder, journal, stored = manifest(plan, identities), None, None, []
         if output is not None:
             folder = stack.enter_context(Folder(Path(output), overwrite=overwrite, figures=figures))
             journal = Journal(folder, contents)
             stored = journal.stored(plan, identities)
         # Workers start only if there is something to replay or to simulate.
-        idle = bool(stored) and all(cell.progress().finished and not cell.witnesses for cell in stored)
-        with (
-            contextlib.closing(Pool() if idle else pool_for(plan, jobs, scheduler)) as pool,
-            collecting_garbage(OFTEN if any(each.with_users_code for each in identities) else RARELY),
-        ):
+        idle = bool(stored) and all(cell.progress().finished and not cell.first_blocks for cell in stored)
+        with contextlib.closing(Pool() if idle else pool_for(plan, jobs, scheduler)) as pool:
             cells = (
                 journal.resume(stored, pool) if journal else [CellProgress.fresh(cell) for cell in plan.cells]
             )
@@ -125,7 +125,6 @@ def run_and_amend(
                 from biasvar.plots._files import figure_files
 
                 folder.write_figures(figure_files(result))
-    earlier_results.add(result.nbytes)
     return result
 
 

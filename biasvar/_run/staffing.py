@@ -1,31 +1,45 @@
-"""Which kind of workers suits a study."""
+"""Choosing the workers for a study: the calling thread, threads, processes or a Dask cluster."""
 
 from typing import Any
 
-import joblib
+import loky
 
+from biasvar._accumulators import to_record
+from biasvar._engine.blocks import Job
+from biasvar._run.identity import with_user_code
 from biasvar._run.plan import Plan
 from biasvar._workers.pools import Pool, Processes, Threads
+from biasvar._workers.verified import Verified
 
 # From this many cells, theory and checks are most of the work, and they hold the interpreter's lock.
 MANY_CELLS = 24
 # Threads lose a tenth to that lock. Past this many draws, some seconds' worth, processes repay their start.
 MANY_DRAWS = 4e8
 SMALL_DESIGN = 50_000
+# The caller and each worker simulate these again for every cell, so they are few.
+TRIAL_REPLICATES = 4
 
 
 def local_workers(jobs: int | None) -> int:
-    return joblib.cpu_count() if jobs in (None, -1) else jobs or 1
+    return loky.cpu_count() if jobs in (None, -1) else jobs or 1
 
 
 def pool_for(plan: Plan, jobs: int | None, scheduler: Any) -> Pool:
+    """Return the workers for a run. Those in other processes must pass a trial before they run users' code."""
     if scheduler is not None:
         from biasvar._workers.cluster import Cluster
 
-        return Cluster(scheduler)
+        return Verified(Cluster(scheduler), _trial)
     if (workers := local_workers(jobs)) == 1:
         return Pool()
-    return Processes(workers) if _suits_processes(plan) else Threads(workers)
+    return Verified(Processes(workers), _trial) if _suits_processes(plan) else Threads(workers)
+
+
+def _trial(job: Job) -> dict[str, Any]:
+    """Return the totals of the first few replicates, for each estimator whose numbers depend on users' code."""
+    return {
+        name: to_record(job.run((name,), [(0, TRIAL_REPLICATES)])[0][name]) for name in with_user_code(job)
+    }
 
 
 def _suits_processes(plan: Plan) -> bool:

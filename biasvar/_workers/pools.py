@@ -1,12 +1,14 @@
 """Where tasks run: in this thread, in threads, or in processes. Every pool gives the same bits."""
 
 import concurrent.futures
+import multiprocessing.resource_tracker
 import os
+import signal
 from collections.abc import Collection
 from concurrent.futures import Future
 from typing import Any
 
-from joblib.externals import loky
+import loky
 
 from biasvar._errors import RunError
 from biasvar._workers.thread_limits import single_threaded
@@ -74,13 +76,23 @@ class Threads(Pool):
 
 
 class Processes(Pool):
-    """joblib's worker processes, for work that holds the interpreter's lock or runs outside code."""
+    """loky's worker processes, for work that holds the interpreter's lock or runs outside code."""
 
     starts_slowly = True
 
     def __init__(self, workers: int) -> None:
         self.workers = workers
         self._executor = loky.ProcessPoolExecutor(workers, initializer=follow_parent, initargs=(os.getpid(),))
+        # In a thread of its own, where Ctrl-C cannot leave a process half started.
+        with concurrent.futures.ThreadPoolExecutor(1) as thread:
+            thread.submit(self._start).result()
+
+    def _start(self) -> None:
+        """Start the processes with Ctrl-C blocked, or each would print a traceback before it can ignore that."""
+        if hasattr(signal, "pthread_sigmask"):  # Windows has none
+            multiprocessing.resource_tracker.ensure_running()  # first, because starting it lifts the block
+            signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
+        self._executor.submit(int)
 
     def share(self, item: Any) -> Any:
         return pack(with_settings(item))

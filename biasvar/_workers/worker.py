@@ -1,7 +1,6 @@
 """The worker's side of a task: it computes under the same settings as the thread that started the run."""
 
 import contextlib
-import gc
 import os
 import signal
 import sys
@@ -14,9 +13,8 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any
 
-import cloudpickle
-
-from biasvar._workers.garbage import RARELY, collecting_garbage
+from biasvar import _pickling
+from biasvar._functions import exits_as_errors
 from biasvar._workers.thread_limits import single_threaded
 
 # Called with the shared object first.
@@ -29,15 +27,14 @@ KEPT_CELLS = 4
 
 @dataclass(frozen=True)
 class Shared:
-    """The object that a cell's tasks share, with the caller's settings of scikit-learn and of Python."""
+    """The object that a cell's tasks share, with the caller's settings of scikit-learn."""
 
     item: Any
     sklearn_changes: dict[str, Any]
-    garbage_threshold: int
 
 
 def with_settings(item: Any) -> Shared:
-    return Shared(item=item, sklearn_changes=_sklearn_changes(), garbage_threshold=gc.get_threshold()[0])
+    return Shared(item=item, sklearn_changes=_sklearn_changes())
 
 
 def _sklearn_changes() -> dict[str, Any]:
@@ -61,12 +58,29 @@ def run_shared(task: Task, shared: Shared, *arguments: Any) -> tuple[Any, float]
 
             stack.enter_context(sklearn.config_context(**shared.sklearn_changes))
         stack.enter_context(single_threaded)
-        stack.enter_context(collecting_garbage(shared.garbage_threshold))
+        stack.enter_context(exits_as_errors())
         return timed(task, shared.item, *arguments)
 
 
+class Unfaithful(Exception):
+    """A worker cannot run the code and the state that the caller has. The message says why."""
+
+
 def pack(shared: Shared) -> Packed:
-    return uuid.uuid4().hex, cloudpickle.dumps(shared)
+    """Return the pickle that carries a shared object to other processes, with a token for it."""
+    try:
+        return uuid.uuid4().hex, _pickling.dumps(shared)
+    except Exception as error:
+        raise Unfaithful(f"your code, or a module that it uses, cannot be pickled ({error})") from None
+
+
+def _unpack(payload: bytes) -> Shared:
+    try:
+        return _pickling.loads(payload)
+    except ImportError:  # a cluster lacks a library, which is for the user to install
+        raise
+    except Exception as error:
+        raise Unfaithful(f"a worker cannot load your code ({type(error).__name__}: {error})") from None
 
 
 _unpacked: OrderedDict[str, Shared] = OrderedDict()
@@ -78,8 +92,7 @@ def run_packed(task: Task, packed: Packed, *arguments: Any) -> tuple[Any, float]
     token, payload = packed
     with _unpacking:
         if token not in _unpacked:
-            with collecting_garbage(RARELY):  # the first one loads the libraries
-                _unpacked[token] = cloudpickle.loads(payload)
+            _unpacked[token] = _unpack(payload)
             while len(_unpacked) > KEPT_CELLS:
                 _unpacked.popitem(last=False)
         shared = _unpacked[token]

@@ -57,7 +57,7 @@ class Model:
     def fitter(self, phi: Array) -> Fitter:
         context = context_of(phi)
         call = self._function_call() if self.is_function else self._object_call(context)
-        return one_by_one([call], _ALL_PARTS, context, path={}, claimed=None, code_digest="")
+        return one_by_one([call], _ALL_PARTS, context, path={}, claimed=None, user_code=(self.source,))
 
     def fits(self, phi: Array, y: Array, rows: Array) -> Fits:
         """To responses (responses, n), with predictions at these rows."""

@@ -8,7 +8,6 @@ import numpy as np
 from pydantic import Field, WithJsonSchema
 
 from biasvar import _numbers as numbers
-from biasvar._digests import code_digest
 from biasvar._errors import SettingError
 from biasvar._estimators.fitter import Context, Fitter
 from biasvar._estimators.outside import models
@@ -42,7 +41,6 @@ class External(Outside):
         points, path = self.varied(context.name, attempt)
         templates = [Template(variant(changes)) for changes in points]
         claimed = claimed_fitter(self.claim, context, len(templates))
-        digest = code_digest([part for template in templates for part in models.parts(template.model)])
         has_intercept = self._rehearse_path(templates, path, context)
         return one_by_one(
             [partial(_fit_copy, template) for template in templates],
@@ -50,7 +48,7 @@ class External(Outside):
             context,
             path=path,
             claimed=claimed,
-            code_digest=digest,
+            user_code=tuple(template.model for template in templates),
         )
 
     def rehearse(

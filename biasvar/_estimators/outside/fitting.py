@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import partial
 from statistics import NormalDist
 
 import numpy as np
@@ -15,7 +16,7 @@ from biasvar._estimators.outside.coefficients import contradiction
 from biasvar._estimators.outside.seeding import seed_of, seeded_globally
 from biasvar._functions import with_own_line
 from biasvar._schema import Array
-from biasvar._streams import generator
+from biasvar._streams import generator, global_generators_kept
 from biasvar._variables import MetricInfo
 
 Call = Callable[[Array, Array, int], Answer]  # one fit, from its own copies of Φ and y, and its seed
@@ -29,7 +30,7 @@ def one_by_one(
     *,
     path: Mapping[str, Array],
     claimed: Fitter | None,
-    code_digest: str,
+    user_code: tuple[object, ...],
 ) -> Fitter:
     """The fitter of outside code, which has a call for each value on its path."""
     intercept, constant = claimed.intercept if claimed else outputs.intercept, context.designs.constant
@@ -64,7 +65,7 @@ def one_by_one(
         statements=claimed.statements if claimed else (),
         tame=False,
         execution=Execution(one_by_one=True),
-        code_digest=code_digest,
+        user_code=user_code,
     )
 
 
@@ -91,10 +92,36 @@ class _Loop:
                 rows, seed = gathered.rows_to_predict(phi, number), seed_of(self.seed, batch.start + number)
                 for point, call in enumerate(self.calls):
                     try:
-                        gathered.add((design, response, point), call(phi.copy(), y.copy(), seed), rows, y)
+                        fit = partial(_fit_copies, call, phi, y, seed)
+                        gathered.add((design, response, point), fit(), rows, y, fit)
                     except Exception as failure:
                         error = error or with_own_line(failure)
         return gathered.fits(error, f"{caught[0].category.__name__}: {caught[0].message}" if caught else "")
+
+
+def _fit_copies(call: Call, phi: Array, y: Array, seed: int) -> Answer:
+    return call(phi.copy(), y.copy(), seed)
+
+
+@dataclass
+class _KeptFit:
+    """A fit that a metric may predict with, after the rest of its batch has been fitted.
+
+    A function may refit one model object in every call, which changes what its earlier `predict` gives. The fitted
+    values show that, and the fit is then made again.
+    """
+
+    answer: Answer
+    refit: Callable[[], Answer]
+    phi: Array
+    fitted: Array
+
+    def __call__(self, rows: Array) -> Array:
+        gap = np.abs(predictions_of(self.answer, self.phi) - self.fitted).max()
+        if not gap <= 1e-12 * np.abs(self.fitted).max():
+            with global_generators_kept():
+                self.answer = self.refit()
+        return predictions_of(self.answer, rows)
 
 
 class _Gathered:
@@ -125,11 +152,13 @@ class _Gathered:
         queries = self._batch.queries.phi
         return np.concatenate([phi, queries[number if len(queries) > 1 else 0], self._probes])
 
-    def add(self, at: Place, answer: Answer, rows: Array, y: Array) -> None:
+    def add(self, at: Place, answer: Answer, rows: Array, y: Array, refit: Callable[[], Answer]) -> None:
         if answer.predict:
             self._predicted[at] = predicted = predictions_of(answer, rows)
             if self._predictors is not None:
-                self._predictors[at] = answer.predict
+                self._predictors[at] = _KeptFit(
+                    answer, refit, rows[: self._n].copy(), predicted[: self._n].copy()
+                )
             if answer.coef is not None:
                 reason = contradiction(
                     answer.coef,

@@ -1,6 +1,5 @@
 """A plain function as an estimator."""
 
-import copy
 import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -9,7 +8,6 @@ from typing import Any, Literal
 import numpy as np
 
 from biasvar import _numbers as numbers
-from biasvar._digests import code_digest
 from biasvar._errors import SettingError
 from biasvar._estimators.fitter import Context, Fitter
 from biasvar._estimators.outside.answers import Answer, Outputs, predictions_of, read_answer
@@ -20,6 +18,7 @@ from biasvar._estimators.outside.rehearsal import made_up_data
 from biasvar._estimators.outside.seeding import drew_globally_since, seed_globally, seeded_globally
 from biasvar._functions import Function, UserFunction, WrongReturn, with_own_line
 from biasvar._schema import Array
+from biasvar._streams import fresh_copy
 
 
 class FunctionEstimator(Outside):
@@ -45,7 +44,7 @@ class FunctionEstimator(Outside):
             context,
             path=path,
             claimed=claimed_fitter(self.claim, context, len(calls)),
-            code_digest=code_digest([self.function.function, [call.params for call in calls]], "function"),
+            user_code=(self.function, [call.params for call in calls]),
         )
         # A function may take no longer than scoring it does, so more fits share the cost of a batch.
         return replace(fitter, execution=replace(fitter.execution, single_fits=64))
@@ -108,7 +107,7 @@ class _Call:
 
     def __call__(self, phi: Array, y: Array, seed: int) -> Answer:
         # Copied, so that a function that changes a list or an array among them cannot reach later fits.
-        params = copy.deepcopy(self.params) if self.params else {}
+        params = fresh_copy(self.params, seed) if self.params else {}
         if self.draws_globally:
             seed_globally(seed)
         if self.takes_rng:

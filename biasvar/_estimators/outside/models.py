@@ -1,6 +1,5 @@
 """Objects with `fit` and `predict`, built from a config without letting it run code."""
 
-import copy
 import importlib
 import inspect
 import sys
@@ -12,6 +11,7 @@ from biasvar._datafiles import Frame
 from biasvar._errors import SettingError
 from biasvar._functions import is_under
 from biasvar._schema import suggestion
+from biasvar._streams import fresh_copy
 
 _NOT_MODELS = {"conftest", "tests", "externals", "datasets", "utils"}
 
@@ -105,7 +105,10 @@ def _built(name: str, value: Any, allowed: tuple[str, ...], where: str) -> Any:
 
 def configured(model: Any, params: Mapping[str, Any], key: str) -> Any:
     """An unfitted copy with these parameters set."""
-    model = model.__sklearn_clone__() if hasattr(model, "__sklearn_clone__") else copy.deepcopy(model)
+    try:
+        model = _unfitted_copy(model)
+    except TypeError as error:
+        raise SettingError(key, f"cannot be copied for each fit ({error}). Make it picklable.") from None
     known = model.get_params() if hasattr(model, "get_params") else dir(model)
     for name, value in params.items():
         if name not in known:
@@ -117,6 +120,21 @@ def configured(model: Any, params: Mapping[str, Any], key: str) -> Any:
         else:
             setattr(model, name, value)
     return model
+
+
+def _unfitted_copy(model: Any) -> Any:
+    if not hasattr(model, "__sklearn_clone__"):
+        return fresh_copy(model)
+    clone = model.__sklearn_clone__()
+    # scikit-learn copies the global generator inside a parameter such as a SciPy distribution, so those are redone.
+    for name, value in model.get_params().items():
+        if not (isinstance(value, str | int | float | None) or _holds_model(value)):
+            clone.set_params(**{name: fresh_copy(value)})
+    return clone
+
+
+def _holds_model(value: Any) -> bool:
+    return any(map(_holds_model, value)) if isinstance(value, list | tuple) else hasattr(value, "get_params")
 
 
 def parts(model: Any) -> list[Any]:

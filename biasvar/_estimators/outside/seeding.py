@@ -1,7 +1,6 @@
 """Seeded copies of outside models, which leave the caller's random numbers alone."""
 
 import contextlib
-import copy
 import random
 from collections.abc import Iterator
 from typing import Any
@@ -9,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from biasvar._estimators.outside import models
-from biasvar._streams import global_generators_kept
+from biasvar._streams import fresh_copy, global_generators_kept
 
 
 def seed_of(base: int, replicate: int) -> int:
@@ -47,7 +46,7 @@ class Template:
 
     def fresh(self, seed: int) -> Any:
         """A seeded copy. It seeds the global generators too, so call it within `global_generators_kept`."""
-        model, unseeded = copy.deepcopy((self.model, self._unseeded))
+        model, unseeded = fresh_copy((self.model, self._unseeded), seed)
         for offset, part in enumerate(unseeded):
             part.random_state = (seed + offset + 1) % 2**32
         seed_globally(seed)
