@@ -16,7 +16,7 @@ from scipy import linalg
 from biasvar._assess import observed
 from biasvar._assess.fit import fit_table
 from biasvar._assess.gains import validated_gain
-from biasvar._datafiles import read_table
+from biasvar._tables import read_table
 
 # rows, inputs, the correlation of neighbouring inputs, and the signal's variance over the noise's
 SETTINGS = [(13, 4, 0.95, 20), (30, 15, 0.5, 1), (100, 10, 0.9, 1), (100, 10, 0, 0.1), (200, 3, 0, 5)]

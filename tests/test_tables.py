@@ -10,7 +10,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from biasvar._datafiles import read_table
+from biasvar._tables import read_table
 
 CLEAN = "dose,mass,y\n0.5,1200.25,3\n1.5,980,4.5\n-2,15000.5,2\n4,2100,-7.125\n3,12,1\n"
 INPUTS = [[0.5, 1200.25], [1.5, 980], [-2, 15000.5], [4, 2100], [3, 12]]

@@ -9,9 +9,9 @@ import pytest
 from oracles import assert_same_bits
 
 import biasvar
-from biasvar._datafiles import as_csv, read_table
 from biasvar._engine.blocks import Job
 from biasvar._errors import InputError
+from biasvar._tables import as_csv, read_table
 
 Y = [3.0, 1.5, 4, 1, 5.5, 9]
 

@@ -9,8 +9,8 @@ import pandas as pd
 import pytest
 
 import biasvar
-from biasvar._datafiles import Coding, Gap, MissingCode, Options, read_table, without_constants
 from biasvar._errors import BiasvarWarning, InputError
+from biasvar._tables import Coding, Gap, MissingCode, Options, read_table, without_constants
 
 SHOP = """name,size,town,open,y
 Ann,3.5,York,TRUE,10

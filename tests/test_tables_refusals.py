@@ -2,8 +2,8 @@
 
 import pytest
 
-from biasvar._datafiles import limits, read_table
 from biasvar._errors import InputError
+from biasvar._tables import cells, read_table
 
 BODY = "1.5,10,3\n2.5,30,1\n4,20,8\n7,50,2\n"
 CLEAN = "a,b,y\n" + BODY
@@ -105,7 +105,7 @@ def test_a_path_that_is_no_file(tmp_path):
 def test_a_large_file_is_refused_by_its_size(tmp_path):
     path = tmp_path / "large.csv"
     with path.open("wb") as file:
-        file.truncate(limits.MAX_FILE_BYTES + 1_000_000)
+        file.truncate(cells.MAX_FILE_BYTES + 1_000_000)
     with pytest.raises(InputError, match="is 251 MB, and the limit is 250 MB"):
         read_table(path)
 

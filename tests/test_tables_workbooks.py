@@ -10,8 +10,8 @@ import pytest
 import xlwt
 
 import biasvar
-from biasvar._datafiles import Options, limits, read_table, without_constants, workbook_size
 from biasvar._errors import InputError
+from biasvar._tables import Options, read_table, without_constants
 
 DATA = [["x", "y"], [1.234, 3], [2, 5.5], [7, 1]]
 OTHER = [["u", "v"], [1, 2], [3, 5]]
@@ -150,7 +150,7 @@ def test_formatting_at_the_edge_of_a_sheet_takes_no_room(save):
 
 @pytest.mark.parametrize("block", [7, 1 << 22])
 def test_a_far_cell_is_refused_before_loading(save, monkeypatch, block):
-    monkeypatch.setattr(workbook_size, "_BLOCK_BYTES", block)
+    monkeypatch.setattr("biasvar._tables.workbook._BLOCK_BYTES", block)
     path = save(lambda book: book["Data"].cell(20_000, 1_000, 1), Data=DATA)
     with pytest.raises(InputError, match=r"20,000 × 1,000 cells.*10,000,000 cells"):
         read_table(path)
@@ -164,14 +164,14 @@ def test_cells_without_addresses_are_measured_too(save):
 
 
 def test_a_workbook_that_unpacks_too_far(save, monkeypatch):
-    monkeypatch.setattr(limits, "MAX_UNPACKED_BYTES", 2_000_000)
+    monkeypatch.setattr("biasvar._tables.cells.MAX_UNPACKED_BYTES", 2_000_000)
     path = rewrite(save(Data=DATA), lambda parts: {SHEET: parts[SHEET] + b" " * 3_000_000})
     with pytest.raises(InputError, match="unpacks to 3 MB, and the limit is 2 MB"):
         read_table(path)
 
 
 def test_a_shared_text_counts_each_time_it_is_used(save, monkeypatch):
-    monkeypatch.setattr(limits, "MAX_UNPACKED_BYTES", 2_000_000)
+    monkeypatch.setattr("biasvar._tables.cells.MAX_UNPACKED_BYTES", 2_000_000)
     rows = b'<row><c t="s"><v>0</v></c></row>' * 100 + b"</sheetData>"
     texts = b"<sst><si><t>" + b"a" * 30_000 + b"</t></si></sst>"
     path = rewrite(

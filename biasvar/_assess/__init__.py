@@ -18,7 +18,6 @@ from biasvar._assess.config import ConfigFile, study
 from biasvar._assess.fit import TableFit, fit_table
 from biasvar._assess.omitted import omitted_categories
 from biasvar._assess.terminal import as_text
-from biasvar._datafiles import Frame, Options, Table, as_csv, as_source, without_constants
 from biasvar._errors import BiasvarWarning, GridEdgeWarning, InputError
 from biasvar._names import REPORT_FILES
 from biasvar._reading.answer import GROUP, to_json
@@ -27,6 +26,7 @@ from biasvar._report import report
 from biasvar._run.running import run_and_amend
 from biasvar._storage.folder import Folder
 from biasvar._storage.outputs import Outputs
+from biasvar._tables import Frame, Options, Table, as_csv, as_source, without_constants
 from biasvar._workers.thread_limits import single_threaded
 
 __all__ = ["Assessment", "assess"]

@@ -6,7 +6,7 @@ from biasvar._assess.collinearity import exact_groups
 from biasvar._assess.fit import TableFit
 from biasvar._assess.numerals import joined, number
 from biasvar._assess.omitted import Omitted
-from biasvar._datafiles import Table
+from biasvar._tables import Table
 from biasvar._typeset.phrases import counted, first_few
 
 LISTED = 30

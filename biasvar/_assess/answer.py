@@ -11,10 +11,10 @@ from biasvar._assess.numerals import penalty, percent
 from biasvar._assess.observed import cross_validation
 from biasvar._assess.omitted import Omitted
 from biasvar._assess.verdicts import Aim, recommendation
-from biasvar._datafiles import Table, names_a_frame
 from biasvar._reading.answer import AnswerPassage
 from biasvar._reading.findings import RunVerdict
 from biasvar._reading.parts import cells, config, estimators
+from biasvar._tables import Table, names_a_frame
 
 CHOLESKY_CONDITION = 1e10  # past this, scikit-learn's default solver loses the fit's digits
 

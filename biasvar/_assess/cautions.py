@@ -7,8 +7,8 @@ import xarray as xr
 from biasvar._assess.fit import TableFit
 from biasvar._assess.numerals import joined, number
 from biasvar._assess.omitted import Omitted
-from biasvar._datafiles import Table
 from biasvar._reading.findings import check_lines
+from biasvar._tables import Table
 from biasvar._typeset.phrases import counted
 
 MANY_ROWS = 0.2  # as a share of those that were read

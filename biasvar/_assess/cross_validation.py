@@ -6,11 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from biasvar._assess.fit import CRITERIA, TableFit
-from biasvar._datafiles import varies
 from biasvar._estimators import Batch, Designs
 from biasvar._estimators.linalg.penalties import shrinkage
 from biasvar._schema import Array
 from biasvar._streams import generator
+from biasvar._tables import varies
 
 # Each fold takes a decomposition of its own, so only a small table gets a fold for each row.
 MAX_SINGLE_ROWS, MAX_SINGLE_NUMBERS = 1000, 30_000

@@ -6,7 +6,6 @@ from typing import Literal
 
 import numpy as np
 
-from biasvar._datafiles import UNCALCULATED, Table, varies
 from biasvar._errors import InputError
 from biasvar._estimators import Batch, Designs
 from biasvar._estimators.linalg.batch import Projection
@@ -14,6 +13,7 @@ from biasvar._estimators.linalg.penalties import MARGIN, shrinkage
 from biasvar._estimators.tuning import criteria
 from biasvar._estimators.tuning.plug_in import residual_variance
 from biasvar._schema import MAX_MAGNITUDE, Array
+from biasvar._tables import UNCALCULATED, Table, varies
 
 MIN_ROWS = 3
 MAX_INPUTS = 5000  # the simulation holds matrices of inputs × inputs

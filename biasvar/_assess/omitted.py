@@ -8,8 +8,8 @@ import pandas as pd
 from scipy.special import betainc
 
 from biasvar._assess.fit import TableFit, standardised
-from biasvar._datafiles import Table
 from biasvar._schema import Array
+from biasvar._tables import Table
 
 FALSE_ALARM = 0.01  # for all the tests of one table together
 LEAST_FALL = 0.05  # in σ. With many rows, a category can be significant and yet change nothing.

@@ -131,7 +131,7 @@ def _table(arguments: Namespace) -> None:
 
 
 def _assess(arguments: Namespace) -> int:
-    from biasvar._datafiles import Options
+    from biasvar._tables import Options
 
     keys = [*(option.name for option in fields(Options)), "jobs", "overwrite"]
     options = {key: getattr(arguments, key) for key in keys}

@@ -10,9 +10,9 @@ import numpy as np
 
 from biasvar._config import yaml_text
 from biasvar._config.study import Origin, Study
-from biasvar._datafiles import Frame, is_dataframe
 from biasvar._errors import InputError
 from biasvar._estimators.outside.models import is_model
+from biasvar._tables import Frame, is_dataframe
 
 Overrides = Mapping[str, Any] | Iterable[str]
 

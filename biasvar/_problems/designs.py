@@ -5,7 +5,6 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 import numpy as np
 from pydantic import ConfigDict, Field, model_validator
 
-from biasvar._datafiles import Table
 from biasvar._errors import SettingError
 from biasvar._functions import Function
 from biasvar._problems.correlations import CorrelationSpec
@@ -13,6 +12,7 @@ from biasvar._problems.populations import Box, Normal, Population
 from biasvar._problems.user_draws import DesignDraws, Params
 from biasvar._problems.user_population import UserPopulation
 from biasvar._schema import Array, Count, Number, Rows, Size, Spec
+from biasvar._tables import Table
 
 
 class Design(Spec):

@@ -6,10 +6,10 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, PlainSerializer, PlainValidator, WithJsonSchema
 
-from biasvar._datafiles import Frame, Options, Source, Table, as_source, cached_table, names_a_frame
 from biasvar._errors import InputError, SettingError
 from biasvar._problems.designs import Design
 from biasvar._schema import Array, Text
+from biasvar._tables import Frame, Options, Source, Table, as_source, cached_table, names_a_frame
 
 
 def _source(value: Any) -> Source:

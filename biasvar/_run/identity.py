@@ -17,7 +17,6 @@ import scipy
 from pydantic import BaseModel
 
 from biasvar._accumulators import Tally, to_record
-from biasvar._datafiles import names_a_frame
 from biasvar._engine.blocks import Job, Track
 from biasvar._engine.subject import BASELINE
 from biasvar._errors import BiasvarWarning
@@ -26,6 +25,7 @@ from biasvar._pickling import digest_of
 from biasvar._problems import ProblemSpec, Sampler
 from biasvar._results.registry import checks_of, metrics_of
 from biasvar._run.plan import CellPlan, Plan
+from biasvar._tables import names_a_frame
 from biasvar._version import NUMBERS_VERSION, __version__
 
 # Raise it with any change to what a checkpoint holds.

@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from biasvar._config import Cell, Settings, Study
 from biasvar._config.model_sweeps import with_model_numbers
 from biasvar._config.sweeps import Label, spelled_out
-from biasvar._datafiles import cautions
 from biasvar._engine.blocks import Job
 from biasvar._errors import BiasvarWarning, SettingError
 from biasvar._functions import import_functions
@@ -22,6 +21,7 @@ from biasvar._run.memory import footprints, limits
 from biasvar._run.memory.stacking import share_bytes, stacking
 from biasvar._run.precision import Goal
 from biasvar._run.troubles import Troubles, once_for_all_cells
+from biasvar._tables import cautions
 
 FIRST_LOOK = 256
 FEWER_LEVELS = "Use fewer levels, or store: {covariance: false}."

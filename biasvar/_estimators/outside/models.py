@@ -7,11 +7,11 @@ from collections.abc import Mapping
 from typing import Any
 
 from biasvar import _numbers as numbers
-from biasvar._datafiles import Frame
 from biasvar._errors import SettingError
 from biasvar._functions import is_under
 from biasvar._schema import suggestion
 from biasvar._streams import fresh_copy
+from biasvar._tables import Frame
 
 _NOT_MODELS = {"conftest", "tests", "externals", "datasets", "utils"}
 

@@ -1,23 +1,49 @@
-"""Find the header among titles and notes, and line its names up with the rows of data."""
+"""Give the columns their names, and set the rows of data apart from titles and notes.
 
+In a file, the header must be found and lined up with the data. A DataFrame has its names and types already. Both end
+as a `Layout`, after which the reader treats them alike.
+"""
+
+import hashlib
+import json
 import re
+import sys
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from decimal import Decimal
+from numbers import Real
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from biasvar._datafiles.cells import Content, is_blank, is_number, is_word
-from biasvar._datafiles.grid import Grid, option, quote
-from biasvar._datafiles.names import mentions, spelling
 from biasvar._errors import InputError
+from biasvar._tables.cells import (
+    Content,
+    Grid,
+    check_shape,
+    is_blank,
+    is_number,
+    is_word,
+    mentions,
+    option,
+    quote,
+    spelling,
+)
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 HEAD_ROWS = 200
 _HEAD_CELLS = 100_000
 
+SOURCE = "the DataFrame"
+
 
 @dataclass(frozen=True)
 class Layout:
+    """A layout holds the names of the columns, and the rows of data under them."""
+
     names: list[str]  # up to the last column that has one; empty for a column without
     header_line: int | None  # None where the names are not a row of the file
     body: Grid
@@ -30,7 +56,7 @@ class Layout:
 
 
 def numbered_layout(grid: Grid) -> Layout:
-    """A file without a header, whose columns are named 1, 2, … Titles and comments above it are skipped."""
+    """Name the columns of a file without a header 1, 2, …, and skip titles and comments above the data."""
     start = 0
     while start < min(len(grid), HEAD_ROWS) and _is_title(grid.cells[start].tolist()):
         start += 1
@@ -44,6 +70,7 @@ def numbered_layout(grid: Grid) -> Layout:
 
 
 def _is_title(row: list[Content]) -> bool:
+    """Return whether the row is a single text, or a comment that starts with # or %."""
     first, *others = [cell for cell in row if not is_blank(cell)]
     return is_word(first) and (not others or str(first).startswith(("# ", "% ")) or first in ("#", "%"))
 
@@ -53,6 +80,7 @@ def _usual_width(body: Grid) -> int:
 
 
 def find_layout(grid: Grid, asked: Sequence[str]) -> Layout:
+    """Find the header, and line its names up with the rows of data. `asked` are names that it must have."""
     if not len(grid):
         raise InputError(f"{grid.source} is empty. It needs a row of column names, then rows of numbers.")
     header = _find_header(grid, asked)
@@ -74,7 +102,7 @@ def find_layout(grid: Grid, asked: Sequence[str]) -> Layout:
 
 
 def _find_header(grid: Grid, asked: Sequence[str]) -> int:
-    """Of the rows above the data, the one with the names asked for, or else with the most words."""
+    """Return the header's row: of those above the data, the one with the names asked for, or else most words."""
     head = grid.cells[: min(HEAD_ROWS, max(20, _HEAD_CELLS // grid.cells.shape[1]))].tolist()
     numbers = np.array([[is_number(cell) for cell in row] for row in head])
     if not numbers.any():
@@ -144,7 +172,7 @@ def _without_footnotes(body: Grid, columns: int) -> Grid:
 
 
 def _has_r_row_names(body: Grid, header_width: int) -> bool:
-    """R's write.table gives its row names no header cell, so every name belongs one column to the right."""
+    """Return whether the rows start with R's row names, to which `write.table` gives no header cell."""
     if body.cells.shape[1] <= header_width or body.widths.min() <= header_width:
         return False
     labels = body.texts(0)
@@ -159,6 +187,7 @@ def _has_r_row_names(body: Grid, header_width: int) -> bool:
 
 
 def _refuse_long_rows(body: Grid, header_width: int, standard: str) -> None:
+    """Raise an InputError for a row with more cells than there are columns, as its values may have shifted."""
     # Extra spaces or tabs at the end of a line are common, and move no value.
     too_long = (body.widths > max(header_width, _usual_width(body))) & (body.separator == ",")
     for position in range(header_width, body.cells.shape[1]):
@@ -173,3 +202,88 @@ def _refuse_long_rows(body: Grid, header_width: int, standard: str) -> None:
             f"the row has {body.widths[row]} cells, but {standard} {header_width}. "
             f"Check that every column has a name and a cell in each row, and {fix}.",
         )
+
+
+def names_a_frame(path: Any) -> bool:
+    """Return whether this is the text that a stored config has in place of a DataFrame."""
+    return isinstance(path, str) and re.fullmatch(r"<DataFrame \w+>", path) is not None
+
+
+def is_dataframe(value: Any) -> bool:
+    pandas = sys.modules.get("pandas")  # slow to import, and whoever has a DataFrame has done so
+    return pandas is not None and isinstance(value, pandas.DataFrame)
+
+
+@dataclass(frozen=True)
+class Frame:
+    """A frame is a copy of a DataFrame that later edits do not reach. Two with the same contents are equal."""
+
+    digest: str
+    names: tuple[str, ...] = field(compare=False, repr=False)
+    # float64 with NaN for a missing value, or else objects: text, floats, and "" for a missing value.
+    columns: tuple[np.ndarray, ...] = field(compare=False, repr=False)
+    levels: dict[int, tuple[str, ...]] = field(compare=False, repr=False)  # as in `Layout`
+    index: np.ndarray = field(compare=False, repr=False)
+
+    @classmethod
+    def of(cls, data: "pd.DataFrame") -> "Frame":
+        if data.empty:
+            raise InputError(f"{SOURCE} is empty. It needs columns with names, and rows of numbers.")
+        check_shape(SOURCE, *data.shape)
+        names = tuple(map(_name, data.columns))
+        columns, levels = [], {}
+        for position, (_, series) in enumerate(data.items()):
+            cells, order = _column(series)
+            columns.append(cells)
+            if order is not None:
+                levels[position] = order
+        digest = hashlib.sha256(json.dumps([names, levels, len(data)]).encode())
+        for cells in columns:
+            digest.update(json.dumps(cells.tolist()).encode() if cells.dtype == object else cells.tobytes())
+        return cls(digest.hexdigest(), names, tuple(columns), levels, data.index.to_numpy(object, copy=True))
+
+    @property
+    def name(self) -> str:
+        """Return what stands for the DataFrame in a stored config, where a file has its path."""
+        return f"<DataFrame {self.digest[:12]}>"
+
+    def __str__(self) -> str:
+        return self.name
+
+    def layout(self) -> Layout:
+        """Return the names and the cells, in the form that a workbook's take."""
+        cells = np.empty((len(self.index), len(self.names)), dtype=object, order="F")
+        for position, column in enumerate(self.columns):
+            cells[:, position] = column
+            if column.dtype != object:
+                cells[np.isnan(column), position] = ""
+        body = Grid(SOURCE, cells, self.index, np.full(len(cells), len(self.names)), None)
+        return Layout(list(self.names), None, body, self.levels)
+
+
+def _name(label: Any) -> str:
+    parts = label if isinstance(label, tuple) else (label,)  # a MultiIndex has one part for each of its rows
+    return _text(" ".join(map(str, parts)))
+
+
+def _text(value: Any) -> str:
+    text = spelling(value if isinstance(value, float) else str(value))
+    return text.encode(errors="backslashreplace").decode()  # a result cannot store an undecoded byte
+
+
+def _column(series: "pd.Series") -> tuple[np.ndarray, tuple[str, ...] | None]:
+    """Return a column's cells and, if its type says that they are text, the order of its levels (else None)."""
+    import pandas as pd
+
+    if isinstance(series.dtype, pd.CategoricalDtype):
+        order = [_text(level) for level in series.cat.categories]
+        return np.array([*order, ""], dtype=object)[series.cat.codes.to_numpy()], tuple(order)
+    if series.dtype.kind in "iuf":
+        values = series.to_numpy(dtype=float, na_value=np.nan)
+        return np.where(np.isnan(values), np.nan, values), None  # a copy, with one spelling of NaN
+    cells = ["" if absent else _cell(value) for value, absent in zip(series, series.isna(), strict=True)]
+    return np.array(cells, dtype=object), () if all(isinstance(cell, str) for cell in cells) else None
+
+
+def _cell(value: Any) -> Content:
+    return float(value) if isinstance(value, Real | Decimal) and not isinstance(value, bool) else _text(value)

@@ -1,8 +1,13 @@
 """Read a text file, a workbook or a DataFrame as people have it, or say why it cannot be read safely.
 
-A file becomes a grid of cells (`delimited`, `workbook`), in which `layout` finds the header. A DataFrame has its
-names already (`frames`). From there both take one path (`assembly`): columns of numbers (`columns`, `decimals`),
-the response and the inputs (`selection`, `categories`), and the complete rows (`gaps`).
+Reading takes four steps, which `_read` below calls in turn:
+
+1. `text` or `workbook` splits a file into a grid of cells. `cells` defines that grid, and what one cell holds.
+2. `layout` finds the header among titles and notes. A DataFrame joins here, since it has its names already.
+3. `columns` turns each column into numbers, and notes the cells that stand in the way.
+4. `inputs` chooses the response and the inputs, codes categories, and keeps the complete rows.
+
+`table` defines what goes in and what comes out: the `Options` and the `Table`.
 """
 
 import functools
@@ -14,18 +19,23 @@ from typing import Any
 
 import numpy as np
 
-from biasvar._datafiles.assembly import assemble
-from biasvar._datafiles.cautions import cautions
-from biasvar._datafiles.delimited import read_delimited
-from biasvar._datafiles.export import as_csv
-from biasvar._datafiles.frames import SOURCE, Frame, is_dataframe, names_a_frame
-from biasvar._datafiles.grid import option
-from biasvar._datafiles.layout import find_layout, numbered_layout
-from biasvar._datafiles.limits import read_bytes
-from biasvar._datafiles.options import Options
-from biasvar._datafiles.table import Coding, Gap, MissingCode, Omission, Table
-from biasvar._datafiles.workbook import UNCALCULATED, is_workbook, read_workbook
 from biasvar._errors import InputError
+from biasvar._tables.cells import option, read_bytes
+from biasvar._tables.inputs import assemble
+from biasvar._tables.layout import SOURCE, Frame, find_layout, is_dataframe, names_a_frame, numbered_layout
+from biasvar._tables.table import (
+    UNCALCULATED,
+    Coding,
+    Gap,
+    MissingCode,
+    Omission,
+    Options,
+    Table,
+    as_csv,
+    cautions,
+)
+from biasvar._tables.text import read_delimited
+from biasvar._tables.workbook import is_workbook, read_workbook
 
 __all__ = [
     "UNCALCULATED",
@@ -52,7 +62,7 @@ Source = Path | Frame
 
 
 def as_source(table: Any) -> Source:
-    """What a user gives as a table: a path or a DataFrame."""
+    """Return the resolved path, or a frozen copy of the DataFrame, that a user gave as a table."""
     if isinstance(table, Frame):
         return table
     if is_dataframe(table):
@@ -73,7 +83,7 @@ def read_table(table: Any, **options: Any) -> Table:
 
 
 def cached_table(source: Source, options: Options) -> Table:
-    """The table, read once for all the cells of a sweep, and again if its file has changed."""
+    """Return the table, which is read once for all the cells of a sweep, and again if its file has changed."""
     if isinstance(source, Frame):
         return _remembered(source, options, None)
     try:
@@ -84,7 +94,7 @@ def cached_table(source: Source, options: Options) -> Table:
 
 
 def without_constants(source: Source, options: Options) -> tuple[Table, Options]:
-    """The table without its constant inputs, and the options with which a design reads the same numbers."""
+    """Return the table without its constant inputs, and the options with which a design reads the same numbers."""
     table = cached_table(source, options)
     constant = [name for name, varying in zip(table.names, varies(table.inputs), strict=True) if not varying]
     if not constant or len(constant) == len(table.names):
@@ -98,7 +108,7 @@ def without_constants(source: Source, options: Options) -> tuple[Table, Options]
 
 
 def varies(values: np.ndarray) -> np.ndarray:
-    """Whether each column does by more than rounding, judged as scikit-learn's StandardScaler judges it."""
+    """Return whether each column varies by more than rounding, as scikit-learn's StandardScaler judges it."""
     # A power of two changes no digit, and keeps the squares in range.
     scaled = np.ldexp(values, -np.frexp(np.abs(values).max(axis=0))[1])
     return scaled.std(axis=0) > len(values) * np.finfo(float).eps * np.abs(scaled.mean(axis=0))
@@ -106,10 +116,12 @@ def varies(values: np.ndarray) -> np.ndarray:
 
 @functools.lru_cache(maxsize=4)
 def _remembered(source: Source, options: Options, file_state: tuple[int, int] | None) -> Table:
+    """Read a table once. `file_state` is there only to be part of the cache's key."""
     return _read(source, options)
 
 
 def _read(source: Source, options: Options) -> Table:
+    """Take a source through the steps that this package's docstring lists."""
     if isinstance(source, Frame):
         _refuse_options(options, f"{SOURCE} is not a file", "sheet", "encoding", "header", "decimal")
         return assemble(source.layout(), options, source.name, source.digest)
@@ -129,6 +141,7 @@ def _read(source: Source, options: Options) -> Table:
 
 
 def _refuse_options(options: Options, cause: str, *keys: str) -> None:
+    """Raise an InputError if any of these options is set, because it has no meaning for this source."""
     for key in keys:
         if key in options.as_keys():
             raise InputError(f"{cause}. Remove {option(key)}.")

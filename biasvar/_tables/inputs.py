@@ -1,0 +1,392 @@
+"""Make the table of numbers: choose the response and the inputs, code categories, and keep the complete rows.
+
+This is the reader's last step. Each column that is left out gets a reason in plain words.
+"""
+
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from biasvar._errors import InputError
+from biasvar._tables.cells import Header, check_shape, is_number, listing, option, quote, simplify, spelling
+from biasvar._tables.columns import NO_NUMBERS, Column, read_columns, refuse_stray_cells, refuse_totals
+from biasvar._tables.layout import Layout
+from biasvar._tables.table import Coding, Gap, MissingCode, Omission, Options, Table, costly_inputs
+
+# What pandas and R's readr call a column that had no name.
+_PLACEHOLDER = re.compile(r"Unnamed: \d+(\.\d+)?|\.\.\.\d+")
+_IDENTIFIER = re.compile(r"(?i:(.*[ _.-])?id|id[ _.-].*)|.*[a-z]I[Dd]")
+_ROW_LABEL = re.compile(
+    r"#|(index|idx|level 0|row|obs|observation|case|record|no|nr|n°) ?(names?|no|number)? ?"
+)
+_QUANTITY = re.compile(r"x\d*|(?i:x\d+|t|time|trend|period|(hour|day|week|month|quarter|year)s?|age|dose)")
+_SHORTEST_COUNT = 5  # fewer rows count 1, 2, 3 by chance
+_TO_USE = "list it in `columns` to use it"
+NOT_CODED = "categories, which --categories code or `categories: code` would use"
+
+_UNSEEN = re.compile(r"\x1b\[[\d;]*m|[\x00\u200b\u200e\u200f]")  # colour codes, padding, marks of no width
+
+_NAMED = 10
+# -9, 99, 98, -999, 9997, 999.9, -888 and the like
+_CODE = re.compile(r"-9|-?9+[789]|-?99+\.9+|-?777+|-?888+")
+
+
+@dataclass(frozen=True)
+class Category:
+    """A category is a column of text, held as its levels and each row's level."""
+
+    name: str
+    levels: tuple[str, ...]  # in the order that a DataFrame gives them, or else that of the alphabet
+    codes: np.ndarray  # each row's place in `levels`, and -1 where the value is missing
+    respelled: tuple[tuple[str, str], ...]  # as in `Coding`
+
+    @classmethod
+    def of(cls, layout: Layout, column: Column) -> "Category":
+        """Find a column's levels. Spellings of one word are joined, unless a DataFrame declares the levels."""
+        cells = layout.body.cells[~column.absent, column.position].tolist()
+        declared = {level: place for place, level in enumerate(layout.levels.get(column.position, ()))}
+        texts = {cell: spelling(cell) for cell, _ in Counter(cells).most_common()}
+        commonest: dict[str, str] = {}
+        level_of = {
+            text: commonest.setdefault(text if declared else _word(text), text) for text in texts.values()
+        }
+        levels = sorted(commonest.values(), key=lambda text: (declared.get(text, 0), text.casefold(), text))
+        places = {level: place for place, level in enumerate(levels)}
+        codes = np.full(len(column.absent), -1)
+        codes[~column.absent] = [places[level_of[texts[cell]]] for cell in cells]
+        respelled = tuple((text, level) for text, level in level_of.items() if text != level)
+        return cls(column.name, tuple(levels), codes, respelled)
+
+    @property
+    def filled_rows(self) -> int:
+        return int(np.count_nonzero(self.codes >= 0))
+
+    @property
+    def has_too_many_levels(self) -> bool:
+        """Return whether levels average under two rows, so that coding would only fit those rows exactly."""
+        return len(self.levels) > max(2, self.filled_rows / 2)
+
+    def coding(self, keep: np.ndarray) -> Coding:
+        """Return the levels in the rows that are kept, with the first as the baseline."""
+        baseline, *others = (self.levels[code] for code in np.unique(self.codes[keep]))
+        return Coding(self.name, baseline, tuple(others), self.respelled)
+
+    def indicators(self, keep: np.ndarray) -> np.ndarray:
+        """Return whether each kept row has each level but the baseline, as an array of (rows, levels)."""
+        codes = self.codes[keep]
+        return codes[:, None] == np.unique(codes)[1:]
+
+
+@dataclass(frozen=True)
+class Selection:
+    """A selection says which column is the response, which are inputs, and why the others are not."""
+
+    target: Column | None
+    inputs: list[Column]
+    categories: dict[int, Category]  # by position, for every column of text
+    left_out: list[tuple[Column, str]]  # each with the reason
+
+
+def assemble(layout: Layout, options: Options, source: str, digest: str) -> Table:
+    """Return the table of numbers that the options make of these named cells."""
+    body = layout.body
+    found = read_columns(layout, options.decimal, options.na_values or ())
+    refuse_totals(layout, found)
+    chosen = select(layout, found, options)
+    target, inputs = chosen.target, chosen.inputs
+    if not inputs:
+        raise _no_input(layout, _omissions(chosen, np.ones(len(body), dtype=bool)))
+    numeric = [column for column in [*inputs, target] if column is not None and column.is_numeric]
+    refuse_stray_cells(layout, numeric)
+    keep, gaps = complete_rows(layout, target, inputs, drop=options.missing == "drop")
+
+    coded = {each.name: chosen.categories[each.position] for each in inputs if not each.is_numeric}
+    codings = {name: category.coding(keep) for name, category in coded.items()}
+    # Dropping rows may have left a category with its baseline alone.
+    constant = [name for name, coding in codings.items() if not coding.levels]
+    omissions = _omissions(chosen, keep) + [Omission(name, "constant") for name in constant]
+    names = [
+        name for each in inputs for name in ((each.name,) if each.is_numeric else codings[each.name].names)
+    ]
+    if not names:
+        raise _no_input(layout, omissions)
+    check_shape(f"{body.source}, with its categories coded,", int(keep.sum()), len(names))
+    for name, count in Counter([*names, target and target.name]).items():
+        if count > 1:
+            raise InputError(
+                f"{body.source}: {name!r} names both a column and a coded level. Rename the column."
+            )
+    blocks = [each.values[keep] if each.is_numeric else coded[each.name].indicators(keep) for each in inputs]
+    return Table(
+        source=source,
+        digest=digest,
+        inputs=np.ascontiguousarray(np.column_stack(blocks), dtype=float),
+        names=tuple(names),
+        columns=tuple(column.name for column in inputs if column.name not in constant),
+        response=None if target is None else target.values[keep],
+        response_name=None if target is None else target.name,
+        omissions=tuple(omissions),
+        codings=tuple(coding for coding in codings.values() if coding.levels),
+        rows_read=len(body),
+        gaps=gaps,
+        missing_codes=tuple(code for each in numeric for code in missing_codes(each.name, each.values[keep])),
+        all_zero=tuple(
+            each.name for each in numeric if body.is_workbook and not each.values[~each.absent].any()
+        ),
+    )
+
+
+def _omissions(chosen: Selection, keep: np.ndarray) -> list[Omission]:
+    """Return the columns that are left out, each under a label of its own."""
+    omissions: dict[str, Omission] = {}
+    for column, detail in chosen.left_out:
+        place = f"column {column.position + 1}"
+        label = f"{column.name} ({place})" if column.name in omissions else column.name or place
+        codes = chosen.categories[column.position].codes[keep] if detail == NOT_CODED else None
+        omissions[label] = Omission(label, detail, codes)
+    return list(omissions.values())
+
+
+def _no_input(layout: Layout, omissions: list[Omission]) -> InputError:
+    why = "".join(f" {each.column!r} is left out: {each.detail}." for each in omissions[:10])
+    return InputError(f"{layout.body.source} has no column of numbers to use as an input.{why}")
+
+
+def select(layout: Layout, found: list[Column], options: Options) -> Selection:
+    """Choose the response and the inputs: those in `columns`, or else every column that can be one."""
+    header = Header(layout.names, layout.header_place)
+    _refuse_shifted_header(layout, found)
+    target = None if options.response is None else found[header.find(options.response)]
+    if target is not None and not target.is_numeric:
+        raise _unusable(
+            layout,
+            target,
+            _contents(layout, target),
+            "Choose a column of numbers, or code this one as numbers.",
+        )
+    others = [column for column in found if column is not target]
+    categories = {column.position: Category.of(layout, column) for column in others if not column.is_numeric}
+    reasons = {
+        column.position: why
+        for column in others
+        if (why := _why_not_an_input(layout, column, categories.get(column.position), options))
+    }
+    if options.columns is None:
+        inputs = [column for column in others if column.position not in reasons]
+        counters = [column for column in inputs if _is_counter(column)]
+        if len(counters) < len(inputs):
+            reasons |= {each.position: f"it counts the rows; {_TO_USE}" for each in counters}
+    else:
+        inputs = _named(layout, "columns", [found[header.find(name)] for name in options.columns], target)
+        reasons = {each.position: "not in `columns`" for each in others} | reasons
+        for column in inputs:
+            del reasons[column.position]
+    excluded = _named(layout, "exclude", [found[header.find(name)] for name in options.exclude or ()], target)
+    reasons |= {column.position: "named in `exclude`" for column in excluded}
+    inputs = [column for column in inputs if column.position not in reasons]
+    for column in inputs:
+        header.find(column.name)  # refuses a repeated name
+        if not column.is_numeric and (why := _why_not_coded(layout, column, categories[column.position])):
+            raise _unusable(layout, column, why, f"Remove it from {option('columns')}.")
+    left_out = [
+        (column, reasons[column.position])
+        for column in others
+        if column.position in reasons and (column.name or not column.absent.all())
+    ]
+    return Selection(target, inputs, categories, left_out)
+
+
+def _unusable(layout: Layout, column: Column, contents: str, fix: str) -> InputError:
+    return InputError(
+        f"{layout.body.source}: column {column.name!r} cannot be used, as it holds {contents}. {fix}"
+    )
+
+
+def _named(layout: Layout, key: str, columns: list[Column], target: Column | None) -> list[Column]:
+    """Return the columns that the option `key` lists, refusing the response and repeats."""
+    seen = set()
+    for column in columns:
+        if column is target or column.position in seen:
+            cause = "is the response, and so never an input" if column is target else "is listed twice"
+            raise InputError(f"{layout.body.source}: {column.name!r} {cause}. Remove it from {option(key)}.")
+        seen.add(column.position)
+    return columns
+
+
+def _why_not_an_input(
+    layout: Layout, column: Column, category: Category | None, options: Options
+) -> str | None:
+    """Return why a column is no input unless the user names it, or None if it is one."""
+    unnamed = not column.name or _PLACEHOLDER.fullmatch(column.name)
+    if unnamed and _counts_rows(column.values):
+        return "row numbers"
+    if unnamed and column.position == 0:
+        return "row labels"
+    if category and (why := _why_not_coded(layout, column, category)):
+        return why
+    if unnamed:
+        return "it has no name; give it one to use it"
+    if category:
+        if options.categories == "code" or options.columns is not None:
+            return None
+        return NOT_CODED
+    numbers = column.values[~np.isnan(column.values)]
+    if np.array_equal(numbers, np.round(numbers)):
+        if _IDENTIFIER.fullmatch(column.name):
+            return f"identifiers; {_TO_USE}"
+        if _ROW_LABEL.fullmatch(simplify(column.name)) and len(np.unique(numbers)) == len(column.values):
+            return f"row numbers; {_TO_USE}"
+    return None
+
+
+def _why_not_coded(layout: Layout, column: Column, category: Category) -> str | None:
+    """Return why a column of text cannot be coded even if the user names it, or None if it can."""
+    if not category.levels:
+        return "no values"
+    if len(category.levels) == 1:
+        return f"text that is always {quote(category.levels[0])}"
+    if category.has_too_many_levels:
+        levels = f"{len(category.levels):,} levels in {category.filled_rows:,} rows"
+        return f"{_contents(layout, column)}, with too many levels to code: {levels}"
+    return None
+
+
+def _contents(layout: Layout, column: Column) -> str:
+    """Describe what a column that is not numeric holds, for use in a message."""
+    if column.absent.all():
+        return "no values"
+    row = column.word_rows[0] if column.word_rows else int(column.absent.argmin())
+    cell = layout.body.cells[row, column.position]
+    hint = (
+        " (pandas.to_numeric makes numbers of it)"
+        if column.position in layout.levels and is_number(cell)
+        else ""
+    )
+    return f"text, such as {quote(cell)} in row {layout.body.lines[row]}{hint}"
+
+
+def _counts_rows(values: np.ndarray) -> bool:
+    """Return whether the values are 0, 1, 2, … or 1, 2, 3, …"""
+    return bool(values[0] in (0, 1) and np.array_equal(values, values[0] + np.arange(len(values))))
+
+
+def _is_counter(column: Column) -> bool:
+    """Return whether the column numbers the rows, in any order, and its name is not that of a quantity."""
+    long_enough = len(column.values) >= _SHORTEST_COUNT
+    return long_enough and _counts_rows(np.sort(column.values)) and not _QUANTITY.fullmatch(column.name)
+
+
+def _refuse_shifted_header(layout: Layout, found: list[Column]) -> None:
+    """Refuse R's short header once a spreadsheet has padded it, since each name is over the wrong column."""
+    if len(found) <= len(layout.names) or not layout.names[0]:
+        return
+    extra = found[len(layout.names)]
+    if not np.isnan(extra.values).any() and not _counts_rows(extra.values):
+        raise InputError(
+            f"{layout.header_place}: column {extra.position + 1} is full of numbers, but has no name. "
+            "Name or delete it. If the first column holds row labels, move the names one cell to the right."
+        )
+
+
+def _word(text: str) -> str:
+    """Return what `Male`, `male` and `Male.` share. Short codes keep their case, as the genotypes AA and Aa
+    must.
+    """
+    word = unicodedata.normalize("NFKC", _UNSEEN.sub("", text)).removesuffix(".")
+    return word.casefold() if len(word) > 2 or word.casefold() == "no" else word
+
+
+def complete_rows(
+    layout: Layout, target: Column | None, inputs: list[Column], *, drop: bool
+) -> tuple[np.ndarray, tuple[Gap, ...]]:
+    """Return which rows have every value, and which columns cost the others.
+
+    An incomplete row is an error unless `drop` is set. A short row is always incomplete, because nothing says
+    which of its cells is absent.
+    """
+    body = layout.body
+    used = inputs if target is None else [*inputs, target]
+    whole = body.widths >= len(layout.names)
+    keep = whole & ~np.any([column.absent for column in used], axis=0)
+    gaps = _gaps(whole, target, inputs)
+    if keep.all() or (drop and keep.any()):
+        return keep, gaps
+    account = _account(gaps, int(keep.sum()))
+    if drop:
+        raise InputError(
+            f"{body.source}: no row is left once those with missing values are dropped."
+            + (account or " All are too short.")
+        )
+    row = int(keep.argmin())
+    fix = f"drop incomplete rows ({np.sum(~keep):,} of {len(body):,}) with {option('missing', 'drop')}"
+    if not whole[row]:
+        raise body.fault(
+            row,
+            f"the row ends after {body.widths[row]} of the {len(layout.names)} columns that the header "
+            f"names. Complete or delete it, or {fix}.{account}",
+        )
+    lacking = [column for column in used if column.absent[row]]
+    marker = str(body.cells[row, lacking[0].position]).strip()
+    shown = repr(marker) if marker else "the cell is empty"
+    if body.is_workbook and not marker:
+        shown += ", shows an error, or has a formula that was never calculated"
+    advice = f"{NO_NUMBERS} Or" if len(lacking) == len(used) > 1 else "Fill it in, or"
+    raise body.fault(row, f"the value is missing ({shown}). {advice} {fix}.{account}", lacking[0].name)
+
+
+def _gaps(whole: np.ndarray, target: Column | None, inputs: list[Column]) -> tuple[Gap, ...]:
+    """Count the missing values of each column, and the rows that excluding the worst inputs would keep."""
+    # Excluding an input cannot bring back a row that lacks the response.
+    usable = whole if target is None else whole & ~target.absent
+    lacking = [column for column in inputs if np.any(column.absent & whole)]
+    lacking.sort(key=lambda column: -np.count_nonzero(column.absent & usable))
+    holes = np.zeros(len(whole), dtype=int)
+    for column in lacking:
+        holes += column.absent
+
+    def gap(column: Column) -> Gap:
+        missing, complete = column.absent & whole, usable & (holes == 0)
+        return Gap(column.name, int(missing.sum()), column is target, rows_without=int(complete.sum()))
+
+    gaps = [gap(target)] if target is not None and np.any(target.absent & whole) else []
+    for column in lacking:
+        holes -= column.absent
+        gaps.append(gap(column))
+    return tuple(gaps)
+
+
+def _account(gaps: tuple[Gap, ...], rows_kept: int) -> str:
+    """Return the sentences of an error that say which columns lack values, and what excluding them would keep."""
+    if not gaps:
+        return ""
+    named = gaps[:_NAMED]
+    costly = costly_inputs(gaps, rows_kept)
+    if costly and len(gaps) > _NAMED:
+        named = named[: gaps.index(costly[-1]) + 1]
+    counts = ", ".join(f"{gap.column!r} lacks {gap.missing:,}" for gap in named)
+    more = f", and {len(gaps) - len(named):,} more lack some" if len(gaps) > len(named) else ""
+    if not costly:
+        return f" Of the columns, {counts}{more}."
+    return (
+        f" Of the columns, {counts}{more}. Leaving out {listing([gap.column for gap in costly])} with "
+        f"{option('exclude')} would keep {costly[-1].rows_without:,} rows, not {rows_kept:,}."
+    )
+
+
+def missing_codes(name: str, values: np.ndarray) -> Iterator[MissingCode]:
+    """Values that are spelled like a code, and are the only negative ones or lie far from all others."""
+    distinct, counts = np.unique(values, return_counts=True)
+    spelled = np.zeros(len(distinct), dtype=bool)
+    for end in (slice(3), slice(-3, None)):  # a survey may have several codes, such as 997, 998 and 999
+        spelled[end] = [bool(_CODE.fullmatch(f"{value:.15g}")) for value in distinct[end]]
+    others = distinct[~spelled].tolist()
+    if len(others) < 2:
+        return
+    low, high = others[0], others[-1]
+    for value, count in zip(distinct[spelled].tolist(), counts[spelled].tolist(), strict=True):
+        if max(low - value, value - high) > high - low or value < 0 <= low:
+            yield MissingCode(name, value, count)
