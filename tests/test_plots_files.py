@@ -16,7 +16,7 @@ from test_plots import RIDGE, run, words
 import biasvar
 from biasvar import plots
 from biasvar._names import FIGURES, FORMATS
-from biasvar.plots._files import figure_files, render, suitable
+from biasvar.plots._saving import figure_files, render, suitable
 
 ROOT = Path(__file__).parent.parent
 TITLE, LABEL, LEVEL = "$5 to $10", r"_x $\frac{$", "$a^$"

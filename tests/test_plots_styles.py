@@ -5,6 +5,7 @@ import io
 import itertools
 import shutil
 import warnings
+from concurrent.futures import ThreadPoolExecutor
 
 import matplotlib
 import matplotlib.style
@@ -16,13 +17,12 @@ from matplotlib.colors import to_hex, to_rgba
 from matplotlib.figure import Figure
 from matplotlib.text import Text
 from PIL import Image
-from scipy import ndimage
 from test_plots import RIDGE, collection, run, starting, words
 
 import biasvar
 from biasvar import plots
 from biasvar._names import FIGURES
-from biasvar.plots._files import render
+from biasvar.plots._saving import render
 
 LONG = "Ridge regression with the penalty that was fixed before the data were seen, variant {}"
 SOURCES = dict.fromkeys(FIGURES, "ridge") | {
@@ -102,12 +102,19 @@ def page(**options):
     return figure
 
 
+def tick_labels(axis):
+    """Those in view: a locator also gives a tick beyond each end, which is not drawn."""
+    low, high = sorted(axis.get_view_interval())
+    labels = zip(axis.get_majorticklocs(), axis.get_majorticklabels(), strict=True)
+    return [label for place, label in labels if low <= place <= high]
+
+
 def texts(figure):
     """Those that are drawn."""
     figure.draw_without_rendering()
     ticks = {text for ax in figure.axes for axis in (ax.xaxis, ax.yaxis) for text in axis.findobj(Text)}
     shown = [ax.xaxis.label for ax in figure.axes] + [ax.yaxis.label for ax in figure.axes]
-    shown += [text for ax in figure.axes for text in (*ax.get_xticklabels(), *ax.get_yticklabels())]
+    shown += [text for ax in figure.axes for axis in (ax.xaxis, ax.yaxis) for text in tick_labels(axis)]
     shown += [text for text in figure.findobj(Text) if text not in ticks]
     return [text for text in shown if text.get_visible() and text.get_text()]
 
@@ -269,18 +276,28 @@ def test_a_narrow_title_never_breaks_inside_a_number():
     assert "0.01" in ax.get_title().split() or "0.01," in ax.get_title().split()
 
 
-def test_a_png_is_the_picture_that_matplotlib_would_save():
-    image = Image.open(io.BytesIO(render(run("ridge"), "dominance", "png", dpi=200)))
-    assert image.info["dpi"] == pytest.approx((200, 200), abs=0.02)
-    with plots.style("paper"):
-        plots.dominance(run("ridge"), figure := page())
-        figure.set_dpi(200)
-        figure.set_layout_engine(None)
-        figure.canvas.draw()
-    ours, theirs = (
-        np.asarray(each)[..., :3].min(axis=2) < 160 for each in (image, figure.canvas.buffer_rgba())
-    )
-    assert ours.shape == theirs.shape
-    # All ink of either lies within a point and a half of the other's.
-    for first, second in ((ours, theirs), (theirs, ours)):
-        assert not (first & ~ndimage.maximum_filter(second, size=9)).any()
+def test_a_png_has_the_resolution_asked_for():
+    image = Image.open(io.BytesIO(render(run("ridge"), "dominance", "png", dpi=50)))
+    assert image.info["dpi"] == pytest.approx((50, 50), abs=0.02) and image.width == 7 * 50
+
+
+def test_styles_that_end_out_of_order_in_two_threads_leave_the_rcparams_as_they_were():
+    before = dict(matplotlib.rcParams.copy())
+    first, second = plots.style("paper"), plots.style("slides")
+    with ThreadPoolExecutor(1) as one, ThreadPoolExecutor(1) as other:
+        one.submit(first.__enter__).result()
+        other.submit(second.__enter__).result()
+        one.submit(first.__exit__, None, None, None).result()
+        other.submit(second.__exit__, None, None, None).result()
+    assert dict(matplotlib.rcParams.copy()) == before
+
+
+def test_figures_saved_by_two_threads_at_once_are_those_of_one_thread():
+    before, result, styles = dict(matplotlib.rcParams.copy()), run("ridge"), ["paper", "slides"]
+
+    def saved(style):
+        return render(result, "constraint", "svg", style=style)
+
+    with ThreadPoolExecutor(2) as pool:
+        assert list(pool.map(saved, styles)) == list(map(saved, styles))
+    assert dict(matplotlib.rcParams.copy()) == before

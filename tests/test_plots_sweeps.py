@@ -14,7 +14,7 @@ from test_plots import RIDGE, collection, run, starting, words, xy
 import biasvar
 from biasvar import plots
 from biasvar._cli import main
-from biasvar.plots._files import suitable
+from biasvar.plots._saving import suitable
 
 COUNT, SIZES, SIGMAS, ALPHAS = 40, [8, 12, 20], [0.5, 2.0], [0.3, 3.0, 30.0]
 THETAS = {"two": np.array([1.0, -2.0]), "three": np.array([0.5, 0.0, 0.5])}

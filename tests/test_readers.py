@@ -16,7 +16,7 @@ import biasvar
 from biasvar import plots
 from biasvar._reading.ranking import rankings
 from biasvar._variables import CheckInfo, MetricInfo
-from biasvar.plots._files import suitable
+from biasvar.plots._saving import suitable
 
 LABEL = "<b>$gain_1$</b>"
 ENDS = ("", "_mcse", "_exact")

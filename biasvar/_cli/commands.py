@@ -110,7 +110,7 @@ def _folder(arguments: Namespace) -> Path:
 
 def _plot(arguments: Namespace) -> None:
     from biasvar._storage.outputs import Outputs
-    from biasvar.plots._files import figure_files
+    from biasvar.plots._saving import figure_files
 
     options = {key: value for key in ("metric", "along") if (value := getattr(arguments, key)) is not None}
     result, formats = biasvar.load(arguments.folder), arguments.format or ["png"]

@@ -16,7 +16,7 @@ from biasvar._report.methods import methods
 from biasvar._report.slider.pictures import SIDE
 from biasvar._report.slider.views import views
 from biasvar._report.tables import table_to_html
-from biasvar.plots._files import render, suitable
+from biasvar.plots._saving import render, suitable
 
 MAX_CHECKS = 10_000  # of one estimator and one verdict, which take about 2 MB
 

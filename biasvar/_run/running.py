@@ -122,7 +122,7 @@ def run_and_amend(
             folder.write(result)
             journal.mark(finished=True)
             if figures:
-                from biasvar.plots._files import figure_files
+                from biasvar.plots._saving import figure_files
 
                 folder.write_figures(figure_files(result))
     return result

@@ -22,7 +22,7 @@ from biasvar.plots._metrics import metrics
 from biasvar.plots._nested_loop import nested_loop
 from biasvar.plots._pointwise import pointwise
 from biasvar.plots._selection import selection
-from biasvar.plots._style import style
+from biasvar.plots._styles import style
 from biasvar.plots._trace import trace
 from biasvar.plots._tradeoff import tradeoff
 from biasvar.plots._zipper import zipper

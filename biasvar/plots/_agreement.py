@@ -15,10 +15,10 @@ from biasvar._reading.parts import by_cell_and_point, group, path_columns
 from biasvar._schema import Array
 from biasvar._variables import CheckInfo
 from biasvar.plots import _scales as scales
-from biasvar.plots._chosen import At, Names, Selection, has_path
-from biasvar.plots._key import Key
-from biasvar.plots._sheet import Drawn, Panel, Target, room, show
-from biasvar.plots._style import BLACK, GREY, LOOKS, SHADE
+from biasvar.plots._legend import LegendEntries
+from biasvar.plots._panels import Drawn, Panel, Target, room, show
+from biasvar.plots._styles import BLACK, GREY, LOOKS, SHADE
+from biasvar.plots._subset import At, Names, Subset, has_path
 from biasvar.plots._text import number, written
 from biasvar.plots._view import as_written, level_values
 
@@ -32,7 +32,7 @@ def agreement(result: xr.DataTree, ax: Target = None, *, estimators: Names = Non
     Each point is a check's p-value as a normal score, since a skewed loss makes (estimate − exact)/MCSE mislead.
     All cells of a sweep are drawn together.
     """
-    chosen = Selection(result, estimators, at)
+    chosen = Subset(result, estimators, at)
     rows, limits = _tested(chosen), group(result, "checks").attrs
     if not len(rows["z"]):
         raise InputError(
@@ -70,11 +70,11 @@ def agreement(result: xr.DataTree, ax: Target = None, *, estimators: Names = Non
     return show(chosen, panels, ax)
 
 
-def suits(chosen: Selection) -> bool:
+def suits(chosen: Subset) -> bool:
     return bool(len(_tested(chosen)["z"]))
 
 
-def _tested(chosen: Selection) -> Rows:
+def _tested(chosen: Subset) -> Rows:
     checks = group(chosen.result, "checks")
     rows = {name: checks[name].values for name in ("estimator", "check", "verdict", "cell", "point", "z")}
     kept = np.isfinite(rows["z"]) & np.isin(rows["estimator"], chosen.names)
@@ -83,12 +83,12 @@ def _tested(chosen: Selection) -> Rows:
     return {name: values[kept] for name, values in rows.items()}
 
 
-def _levels(chosen: Selection, cells: Array, key: str) -> Array:
+def _levels(chosen: Subset, cells: Array, key: str) -> Array:
     sizes = [len(levels) for levels in chosen.levels.values()]
     return np.unravel_index(cells, sizes)[list(chosen.levels).index(key)]
 
 
-def _places(chosen: Selection, names: list[str], rows: Rows, key: str) -> tuple[Array, str]:
+def _places(chosen: Subset, names: list[str], rows: Rows, key: str) -> tuple[Array, str]:
     """Each row's value on the x axis, and that axis's label."""
     view = chosen.view(names[0], {})
     if has_path(view.data):
@@ -111,7 +111,7 @@ def _draw(
     critical: float,
     reach: float,
     ax: Axes,
-    key: Key,
+    legend: LegendEntries,
 ) -> None:
     distinct = list(dict.fromkeys(values.tolist()))
     position = {value: at for at, value in enumerate(distinct)}
@@ -133,13 +133,13 @@ def _draw(
             }
             ax.plot(*points.T, mfc="none" if hollow else look.color, label=words, **style)
             if hollow:
-                key.mark("open: inconclusive", ls="", marker="o", mfc="none")
-            key.series[words] = Line2D([], [], **style)
+                legend.mark("open: inconclusive", ls="", marker="o", mfc="none")
+            legend.series[words] = Line2D([], [], **style)
         if (failed := (rows["check"] == check) & (rows["verdict"] == "fail")).any():
             points = _without_overlaps(np.column_stack([x[failed] + shift, z[failed]]))
-            key.add(ax.plot(*points.T, "x", color=BLACK, ms=6, label="fail")[0])
+            legend.add(ax.plot(*points.T, "x", color=BLACK, ms=6, label="fail")[0])
     words = f"±{critical:.2f}, beyond which a check fails"
-    key.add(ax.axhspan(-critical, critical, fc=SHADE, ec=GREY, lw=0.4, zorder=0, label=words))
+    legend.add(ax.axhspan(-critical, critical, fc=SHADE, ec=GREY, lw=0.4, zorder=0, label=words))
     ax.axhline(0, color=GREY, lw=0.6, zorder=1)
     scales.linear(ax.yaxis)
     ax.set(ylim=(-reach, reach), ylabel="simulation − theory\n(standard errors)")

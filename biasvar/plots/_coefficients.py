@@ -1,7 +1,6 @@
 """Coefficient paths, with their spread over the replicates."""
 
 import re
-import warnings
 from functools import partial
 from typing import Any
 
@@ -15,11 +14,11 @@ from biasvar._errors import InputError
 from biasvar._schema import Array
 from biasvar._typeset.powers import superscript
 from biasvar.plots import _scales as scales
-from biasvar.plots._chosen import At, Names, Selection, has_path, path_coordinates, require_one_of
-from biasvar.plots._key import Key
+from biasvar.plots._legend import LegendEntries
+from biasvar.plots._panels import Drawn, Panel, Target, room, show
 from biasvar.plots._series import Series, note_failures
-from biasvar.plots._sheet import Drawn, Panel, Target, room, show
-from biasvar.plots._style import BLACK, GREY, LOOKS
+from biasvar.plots._styles import BLACK, GREY, LOOKS
+from biasvar.plots._subset import At, Names, Subset, has_path, path_coordinates, require_one_of
 from biasvar.plots._text import coefficient, written
 from biasvar.plots._view import View
 
@@ -45,7 +44,7 @@ def coefficients(
         coefs: up to 8 values of the result's `coef`, counted from 0; by default the largest.
         norm: whether to add √E‖θ̂‖², which a penalty always shrinks, though single coefficients may grow.
     """
-    chosen, along = Selection(result, estimators, at), "lam" if along == "lambda" else along
+    chosen, along = Subset(result, estimators, at), "lam" if along == "lambda" else along
     most = room(ax, 6, 2)
     names = chosen.having(_has_paths, _NEED, most=most)
     if along is not None:
@@ -62,7 +61,7 @@ def coefficients(
     return show(chosen, [Panel(view.tags(), partial(_draw, view, along, coefs, norm)) for view in views], ax)
 
 
-def suits(chosen: Selection) -> bool:
+def suits(chosen: Subset) -> bool:
     return bool(chosen.having(lambda data: _has_paths(data) and "bias" in data))
 
 
@@ -77,19 +76,24 @@ def _by_size(view: View, known: list[int]) -> list[int]:
 
 def _paths(view: View) -> tuple[Array, Array, Array, str]:
     """The centre and the band's two edges as (path, coef), and what they are."""
-    with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # padding is all NaN
-        if (view.notes() != "").any() and "sample_estimate" in view.data:
-            centre, low, high = np.nanquantile(view["sample_estimate"], [0.5, 0.25, 0.75], axis=1)
-            return centre, low, high, "median and quartiles, for heavy tails"
-        if view.has("bias"):
-            centre, spread = view["theta0"] + view["bias"], np.sqrt(view["coef_variance"])
-        else:
-            samples = view["sample_estimate"] if "sample_estimate" in view.data else view["bias"][:, None]
-            centre, spread = np.nanmean(samples, axis=1), np.nanstd(samples, axis=1, ddof=1)
+    if (view.notes() != "").any() and "sample_estimate" in view.data:
+        samples = view["sample_estimate"]
+        padding = np.isnan(samples).all(axis=1, keepdims=True)  # of which nanquantile would warn
+        quartiles = np.nanquantile(np.where(padding, 0, samples), [0.5, 0.25, 0.75], axis=1)
+        centre, low, high = np.where(padding[:, 0], np.nan, quartiles)
+        return centre, low, high, "median and quartiles, for heavy tails"
+    if view.has("bias"):
+        centre, spread = view["theta0"] + view["bias"], np.sqrt(view["coef_variance"])
+    else:
+        samples = view["sample_estimate"] if "sample_estimate" in view.data else view["bias"][:, None]
+        known = np.ma.masked_invalid(samples)
+        centre, spread = known.mean(axis=1).filled(np.nan), known.std(axis=1, ddof=1).filled(np.nan)
     return centre, centre - spread, centre + spread, "mean ± 1 sd over replicates"
 
 
-def _draw(view: View, along: str | None, coefs: list[int], norm: bool, ax: Axes, key: Key) -> None:
+def _draw(
+    view: View, along: str | None, coefs: list[int], norm: bool, ax: Axes, legend: LegendEntries
+) -> None:
     _, values, label = view.axis(along)
     x = scales.horizontal(ax, values, label)
     order, (centre, low, high, meaning), cell = np.argsort(x), _paths(view), view.at(0)
@@ -110,7 +114,7 @@ def _draw(view: View, along: str | None, coefs: list[int], norm: bool, ax: Axes,
             alpha=0.4 / (len(coefs) + 1) ** 0.7,
             lw=0,
         )
-        (key.series[name],) = ax.plot(
+        (legend.series[name],) = ax.plot(
             x[order], centre[order, column], color=look.color, ls=look.dashes, label=name
         )
         if np.isfinite(theta0).any():
@@ -120,19 +124,19 @@ def _draw(view: View, along: str | None, coefs: list[int], norm: bool, ax: Axes,
                 "label": f"true {name}",
             }
             ax.plot(side, theta0[coef], marker=caret, color=look.color, ms=6, mew=0, **place)
-            key.mark("true value", ls="", marker=CARETRIGHTBASE, ms=6, mew=0)
-    key.marks[meaning] = Patch(color=GREY, alpha=0.25, lw=0)
+            legend.mark("true value", ls="", marker=CARETRIGHTBASE, ms=6, mew=0)
+    legend.marks[meaning] = Patch(color=GREY, alpha=0.25, lw=0)
     if norm:
         squared = Series.of(view, "norm2")
         length = np.sqrt(np.where(squared.heavy, squared.exact, squared.best_known))
         if np.isfinite(length).any():
-            key.add(ax.plot(x[order], length[order], color=BLACK, lw=1.6, label="norm √E‖θ̂‖²")[0])
+            legend.add(ax.plot(x[order], length[order], color=BLACK, lw=1.6, label="norm √E‖θ̂‖²")[0])
     ax.axhline(0, color=GREY, lw=0.5, zorder=1)
     truth = scales.finite(np.abs(theta0), 0).max()
     if scales.signed(ax.yaxis, scales.finite(ax.dataLim.intervaly), truth):
-        key.notes.append(scales.SIGNED_NOTE)
+        legend.notes.append(scales.SIGNED_NOTE)
     ax.set_ylabel("estimate θ̂")
-    note_failures(key, view)
+    note_failures(legend, view)
 
 
 def _name(coef: int, feature: str) -> str:

@@ -1,5 +1,6 @@
 """Estimators against the baseline, on the same draws."""
 
+import math
 from functools import partial
 from typing import Any, Literal
 
@@ -7,25 +8,32 @@ import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
+from matplotlib.transforms import offset_copy
 
 from biasvar._errors import InputError
 from biasvar._reading import catalogue
-from biasvar._reading.ranking import Placing, is_ranked, rankings
+from biasvar._reading.ranking import TIE_LEVEL, Placing, is_ranked, rankings
 from biasvar._variables import INFINITE_MEAN, MetricInfo
 from biasvar.plots import _metric_axis as metric_axis
 from biasvar.plots import _scales as scales
-from biasvar.plots._chosen import At, Names, Selection, has_path, require_one_of
-from biasvar.plots._key import Key
-from biasvar.plots._lines import errors_differ
+from biasvar.plots._legend import LegendEntries
 from biasvar.plots._metric_axis import is_difference, is_ratio
+from biasvar.plots._panels import Drawn, Panel, Target, room, show
 from biasvar.plots._series import HEAVY_LABEL, Series, draw_bars, draw_series, note_failures
-from biasvar.plots._sheet import Drawn, Panel, Target, room, show
-from biasvar.plots._style import BLACK, GREY, LOOKS, SHADE, looks_at, small
+from biasvar.plots._styles import BLACK, BLUE, GREY, LOOKS, PALE, SHADE, VERMILION, looks_at, small, zoom
+from biasvar.plots._subset import At, Names, Subset, has_path, require_one_of
+from biasvar.plots._sweeps import errors_differ
+from biasvar.plots._text import LINE, width, wrapped
 from biasvar.plots._view import View
-from biasvar.plots._winners import PLACES, place_of, winners_panel
 
 _SHORT_LABEL = 30  # characters; longer ones leave a slide no room for a second panel
 _UNRANKED: dict[str, Any] = {"marker": "o", "color": BLACK, "ms": 3.5}
+BEST, TIED, WORSE = "best", f"tied with the best (paired test, {TIE_LEVEL:.0%})", "worse"
+PLACES: dict[str, dict[str, Any]] = {
+    BEST: {"marker": "D", "color": VERMILION, "ms": 4.5},
+    TIED: {"marker": "s", "color": BLUE, "ms": 4},
+    WORSE: {"marker": "o", "color": GREY, "ms": 3},
+}
 
 
 def comparison(
@@ -45,7 +53,7 @@ def comparison(
     best has winners, and a path stands at that best. `along` names a swept key to draw curves against; by default
     one with five or more numeric levels, or any for two estimators.
     """
-    chosen = Selection(result, estimators, at)
+    chosen = Subset(result, estimators, at)
     info = chosen.any_metric(metric, over_coef=False)
     require_one_of("kind", kind, ("intervals", "winners", "both"))
     if not is_ranked(info):
@@ -69,7 +77,7 @@ def comparison(
     lead = "The intervals show" if kind == "both" else "Showing"
     panels = [] if kind == "winners" else _intervals(chosen, names, info, along, lead, ax)
     if kind == "winners" or (kind == "both" and any(len(kept) > 1 for kept in chosen.positions.values())):
-        panels.append(winners_panel(chosen, names, _judge(chosen, info), room(ax, 48, 36)))
+        panels.append(_winners_panel(chosen, names, _judge(chosen, info), room(ax, 48, 36)))
     if any(has_path(chosen.everyone[name]) for name in names):
         chosen.note_best_point(info)
     height = None if along else 0.85 + 0.17 * len(names)
@@ -83,12 +91,12 @@ def comparison(
     )
 
 
-def suits(chosen: Selection) -> bool:
+def suits(chosen: Subset) -> bool:
     return (len(chosen.names) > 2 or bool(chosen.longest_key())) and errors_differ(chosen)
 
 
 def _intervals(
-    chosen: Selection, names: list[str], info: MetricInfo, along: str | None, lead: str, ax: Target
+    chosen: Subset, names: list[str], info: MetricInfo, along: str | None, lead: str, ax: Target
 ) -> list[Panel]:
     difference = catalogue.difference(chosen.result, info.name)
     baseline = chosen.result.attrs["baseline"] if difference or is_ratio(info) else ""
@@ -125,58 +133,65 @@ def _intervals(
     return panels
 
 
-def _judge(chosen: Selection, info: MetricInfo) -> MetricInfo:
+def _judge(chosen: Subset, info: MetricInfo) -> MetricInfo:
     """Ratios to one baseline rank as their losses do, and those have the paired tests."""
     return chosen.metrics[info.compares] if is_ratio(info) else info
 
 
-def _set_scale(axis: Axis, key: Key, info: MetricInfo, series: Series) -> None:
+def _set_scale(axis: Axis, legend: LegendEntries, info: MetricInfo, series: Series) -> None:
     if is_ratio(info):
-        metric_axis.set_up(axis, key, info, [], series)
+        metric_axis.set_up(axis, legend, info, [], series)
         return
     sizes = np.abs(scales.finite(series.estimate))
     if scales.signed(axis, series.reach, 2 * float(np.median(sizes[sizes > 0])) if sizes.any() else 0):
-        key.notes.append(scales.SIGNED_NOTE)
+        legend.notes.append(scales.SIGNED_NOTE)
     if is_difference(info):
         metric_axis.guide(axis, 0)
 
 
-def _draw_curves(views: list[View], info: MetricInfo, label: str, ax: Axes, key: Key) -> None:
+def _draw_curves(views: list[View], info: MetricInfo, label: str, ax: Axes, legend: LegendEntries) -> None:
     _, levels, name = views[0].axis()
     x, joined = scales.horizontal(ax, levels, name), not scales.is_text(levels)
     everything = Series.joined(views, info.name)
-    _set_scale(ax.yaxis, key, info, everything)
+    _set_scale(ax.yaxis, legend, info, everything)
     looks = looks_at([view.position for view in views])
     for view, look, shift in zip(views, looks, scales.side_by_side(len(views)), strict=True):
-        draw_series(ax, key, x if joined else x + shift, Series.of(view, info.name), look, view.title, joined)
-        note_failures(key, view, info.name)
+        draw_series(
+            ax, legend, x if joined else x + shift, Series.of(view, info.name), look, view.title, joined
+        )
+        note_failures(legend, view, info.name)
     if info.compares and everything.infinite.any():
         what = "A ratio has no value" if is_ratio(info) else "A difference has no mean"
-        key.notes.append(f"{what} where either error's mean is infinite.")
+        legend.notes.append(f"{what} where either error's mean is infinite.")
     ax.set_ylabel(label)
 
 
 def _draw_rows(
-    views: list[View], ranked: list[Placing] | None, info: MetricInfo, label: str, ax: Axes, key: Key
+    views: list[View],
+    ranked: list[Placing] | None,
+    info: MetricInfo,
+    label: str,
+    ax: Axes,
+    legend: LegendEntries,
 ) -> None:
     series = Series.joined(views, info.name)
-    _set_scale(ax.xaxis, key, info, series)
+    _set_scale(ax.xaxis, legend, info, series)
     if ranked is not None:
         for words, style in PLACES.items():
-            key.mark(words, ls="", **style)
+            legend.mark(words, ls="", **style)
     for row, view in enumerate(views):
         estimate, half_width = series.estimate[row], series.half_width[row]
-        note_failures(key, view, info.name)
+        note_failures(legend, view, info.name)
         if np.isnan(estimate):
             words = INFINITE_MEAN if series.infinite[row] else "no fit"
             ax.text(
                 0.03, row, words, transform=ax.get_yaxis_transform(), va="center", size=small(), color=GREY
             )
             continue
-        style = _UNRANKED if ranked is None else PLACES[place_of(view.name, ranked)]
+        style = _UNRANKED if ranked is None else PLACES[_place_of(view.name, ranked)]
         if series.heavy[row]:
             style = style | {"mfc": "white"}
-            key.mark(HEAVY_LABEL, ls="", marker="o", mfc="white", ms=4)
+            legend.mark(HEAVY_LABEL, ls="", marker="o", mfc="white", ms=4)
         draw_bars(
             ax,
             np.array([estimate - half_width, row, estimate + half_width, row]),
@@ -185,11 +200,75 @@ def _draw_rows(
             zorder=4,
         )
         ax.plot(estimate, row, ls="", label=view.label, **style)
-    key.mark("paired 95% interval" if info.compares else "95% interval", color=BLACK, lw=0.9)
+    legend.mark("paired 95% interval" if info.compares else "95% interval", color=BLACK, lw=0.9)
     if (known := np.isfinite(series.exact) & np.isfinite(series.estimate) & (series.half_width != 0)).any():
         exact: dict[str, Any] = {"ls": "", "marker": "|", "color": BLACK, "ms": 8, "mew": 0.7, "zorder": 4}
-        key.add(ax.plot(series.exact[known], np.flatnonzero(known), label="exact value", **exact)[0])
+        legend.add(ax.plot(series.exact[known], np.flatnonzero(known), label="exact value", **exact)[0])
     scales.named(ax.yaxis, [view.title for view in views], inches=2.6)
     ax.set(ylim=(len(views) - 0.4, -0.6), xlabel=label)
     ax.grid(axis="y", color=SHADE, lw=0.5)
     ax.set_axisbelow(True)
+
+
+def _place_of(name: str, ranked: list[Placing]) -> str:
+    placing = next((each for each in ranked if each.name == name), None)
+    if placing is None or not placing.tied or placing.infinitely_bad:
+        return WORSE
+    return BEST if placing is ranked[0] else TIED
+
+
+def _winners_panel(chosen: Subset, names: list[str], info: MetricInfo, most: int) -> Panel:
+    positions = chosen.thinned(most, lead="The map shows")
+    height = 0.45 + 0.16 * len(names) + 0.2 * len(positions)
+    return Panel([], partial(_draw_winners, chosen, names, info, positions), height)
+
+
+def _draw_winners(
+    chosen: Subset,
+    names: list[str],
+    info: MetricInfo,
+    positions: dict[str, list[int]],
+    ax: Axes,
+    legend: LegendEntries,
+) -> None:
+    cells = chosen.grid(positions)
+    ranked = rankings(chosen.result, info.name, names=chosen.names, cells=map(chosen.cell_number, cells))
+    places = np.array([[_place_of(name, cell) for cell in ranked] for name in names])
+    for words, style in PLACES.items():
+        rows, columns = np.nonzero(places == words)
+        faint: dict[str, Any] = {"color": PALE, "ms": 1.5} if words == WORSE else {}
+        ax.plot(columns, rows, ls="", label=words, **style | faint)
+        legend.mark(words, ls="", **style)
+    for column in (at for at, cell in enumerate(ranked) if any(placing.note for placing in cell)):
+        words = "a mean is heavy-tailed or infinite"
+        legend.add(ax.axvspan(column - 0.5, column + 0.5, color=SHADE, lw=0, zorder=0, label=words))
+    scales.named(ax.yaxis, [chosen.view(name, {}).label for name in names], 1.5)
+    ax.set(xlim=(-0.5, len(ranked) - 0.5), ylim=(len(names) - 0.4, -0.6), xticks=[])
+    ax.set_title(f"{info.best} {info.label} in each cell")
+    _label_cells(ax, chosen, positions)
+
+
+def _label_cells(ax: Axes, chosen: Subset, positions: dict[str, list[int]]) -> None:
+    """A row of levels for each swept key, with the key that changes fastest nearest to the map."""
+    cells, drop, span = math.prod(map(len, positions.values())), 0.05 * zoom(), 1
+    size, figure = small(), ax.figure.figure
+    inches = 0.9 * ax.bbox.width / figure.dpi  # the estimators' names will take some
+    for key, kept in reversed(positions.items()):
+        slot = inches * span / cells
+        labels = [
+            wrapped(chosen.level_label(key, at), max(0.92 * slot, 0.8 * zoom()), size, 1) for at in kept
+        ]
+        widest = max(width(label, size) for label in labels)
+        upright = widest > 0.92 * slot
+        stride = math.ceil(0.8 * size * LINE / slot) if upright else 1
+        below = offset_copy(ax.get_xaxis_transform(), figure, y=-drop)
+        style: dict[str, Any] = {"size": size, "ha": "center", "va": "top", "rotation": 90 if upright else 0}
+        for block, start in enumerate(range(0, cells, span)):
+            if block % stride == 0:
+                ax.text(start + (span - 1) / 2, 0, labels[block % len(kept)], transform=below, **style)
+            if start and span > 1:
+                ax.axvline(start - 0.5, color=PALE, lw=0.4 if block % len(kept) else 0.9, zorder=0.5)
+        corner = offset_copy(ax.transAxes, figure, x=-0.06 * zoom(), y=-drop)
+        name = wrapped(chosen.key_label(key), 1.3 * zoom(), size, 1)
+        ax.text(0, 0, name, transform=corner, size=size, ha="right", va="top")
+        drop, span = drop + (widest if upright else size / 72) + 0.05 * zoom(), span * len(kept)

@@ -10,11 +10,11 @@ from matplotlib.patches import Circle
 
 from biasvar._errors import InputError
 from biasvar._schema import Array
-from biasvar.plots._chosen import At, Selection
-from biasvar.plots._key import Key
-from biasvar.plots._shapes import ellipse, plane, true_point
-from biasvar.plots._sheet import Drawn, Panel, Target, room, show
-from biasvar.plots._style import BLACK, BLUE, GREY, PALE, VERMILION
+from biasvar.plots._dartboard import ellipse, plane, true_point
+from biasvar.plots._legend import LegendEntries
+from biasvar.plots._panels import Drawn, Panel, Target, room, show
+from biasvar.plots._styles import BLACK, BLUE, GREY, PALE, VERMILION
+from biasvar.plots._subset import At, Subset
 from biasvar.plots._text import equation
 from biasvar.plots._view import View
 
@@ -28,7 +28,7 @@ def constraint(result: xr.DataTree, ax: Target = None, *, t: float | None = None
 
     By default `t` is one of a `constrained` estimator's limits, else 0.3 of OLS's ‖θ̂‖².
     """
-    chosen = Selection(result, None, at)
+    chosen = Subset(result, None, at)
     if t is not None and not 0 < t < np.inf:
         raise InputError(f"t is {t}. Give a positive limit on θᵀθ.")
     if not (views := _views(chosen, room(ax, 4, 2))):
@@ -37,11 +37,11 @@ def constraint(result: xr.DataTree, ax: Target = None, *, t: float | None = None
     return show(chosen, panels, ax, height=3.2)
 
 
-def suits(chosen: Selection) -> bool:
+def suits(chosen: Subset) -> bool:
     return any(view.data.attrs["kind"] in ("constrained", "ridge") for view in _views(chosen, 4))
 
 
-def _views(chosen: Selection, most: int) -> list[View]:
+def _views(chosen: Subset, most: int) -> list[View]:
     """Of the estimator that says most about the disc and the intercept."""
     if "sample_phi" not in chosen.problem:
         return []
@@ -61,7 +61,7 @@ def _well_posed(phi: Array) -> bool:
     return len(phi) > 1 and bool(np.linalg.cond(phi) < 1e6)
 
 
-def _draw(view: View, t: float | None, ax: Axes, key: Key) -> None:
+def _draw(view: View, t: float | None, ax: Axes, legend: LegendEntries) -> None:
     phi, y = _data_set(view)
     u, s, wt = np.linalg.svd(phi, full_matrices=False)
 
@@ -78,20 +78,20 @@ def _draw(view: View, t: float | None, ax: Axes, key: Key) -> None:
     solution = ridge(alpha) if binds else ols
 
     disc = Circle((0, 0), np.sqrt(t), fc=(BLUE, 0.15), ec=BLUE, lw=0.9, label="disc θᵀθ ≤ t")
-    key.add(ax.add_patch(disc))
+    legend.add(ax.add_patch(disc))
     shape = (wt.T / s**2) @ wt
     touching = np.sum((phi @ (solution - ols if binds else ols / 2)) ** 2)
     for radius in (0.33, 0.67, 1, 1.33, 1.67):
         style: dict[str, Any] = (
             {"color": GREY, "lw": 0.9} if radius == 1 and binds else {"color": PALE, "lw": 0.6}
         )
-        key.add(
+        legend.add(
             ax.plot(*ellipse(ols, shape * touching * radius**2).T, label="contours of ‖y − Φθ‖²", **style)[0]
         )
     path = ridge(np.concatenate([[0], np.geomspace(s[1] ** 2 / 1e3, s[0] ** 2 * 1e3, 150), [np.inf]]))
-    key.add(ax.plot(*path.T, color=VERMILION, ls=(0, (4, 1.5)), label="ridge path")[0])
-    key.add(ax.plot(*ols, "o", color=BLACK, ms=4, zorder=4, label="OLS")[0])
-    key.add(
+    legend.add(ax.plot(*path.T, color=VERMILION, ls=(0, (4, 1.5)), label="ridge path")[0])
+    legend.add(ax.plot(*ols, "o", color=BLACK, ms=4, zorder=4, label="OLS")[0])
+    legend.add(
         ax.plot(
             *solution, "D", color=VERMILION, mec=BLACK, mew=0.5, ms=4.5, zorder=5, label="constrained fit"
         )[0]
@@ -100,7 +100,7 @@ def _draw(view: View, t: float | None, ax: Axes, key: Key) -> None:
     landmarks = [path, np.sqrt(t) * np.array([[1, 1], [-1, -1]])]
     if np.isfinite(truth).all():
         landmarks.append(truth)
-        true_point(ax, key, truth)
+        true_point(ax, legend, truth)
     for line in (ax.axhline, ax.axvline):
         line(0, color=PALE, lw=0.5, zorder=0)
     around = np.linalg.norm(ols) / 2 * np.array([[1, 1], [-1, -1]])  # room for the contours
@@ -108,7 +108,7 @@ def _draw(view: View, t: float | None, ax: Axes, key: Key) -> None:
     plane(ax, (0, 1), (corners.min(axis=0) + corners.max(axis=0)) / 2, 0.55 * np.ptp(corners, axis=0).max())
     meaning = f"ridge at {equation(view.symbol('alpha'), alpha)}" if binds else "OLS is inside the disc"
     ax.set_title(f"{equation(view.symbol('t'), t)}: {meaning}")
-    key.notes.append("On the first replicate's data.")
+    legend.notes.append("On the first replicate's data.")
 
 
 def _limit(view: View, norm2: float) -> float:

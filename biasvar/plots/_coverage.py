@@ -7,26 +7,17 @@ import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
 
+from biasvar._errors import InputError
 from biasvar._reading.catalogue import MAIN_LOSS
-from biasvar._reading.intervals import COVERAGE, DEBIASED, NAIVE_MEANING, REJECTION
+from biasvar._reading.intervals import COVERAGE, DEBIASED, NAIVE, NAIVE_MEANING, REJECTION
 from biasvar._schema import Array
 from biasvar.plots import _scales as scales
-from biasvar.plots._chosen import At, Names, Selection
-from biasvar.plots._interval_views import (
-    NOMINAL,
-    NOTHING,
-    Coefs,
-    chosen_coefs,
-    coef_tag,
-    has_coverage,
-    labelled,
-    of_coef,
-    truth_of,
-)
-from biasvar.plots._key import Key
+from biasvar.plots._legend import LegendEntries
+from biasvar.plots._panels import Drawn, Panel, Target, room, show
 from biasvar.plots._series import Series, draw_series, note_failures
-from biasvar.plots._sheet import Drawn, Panel, Target, room, show
-from biasvar.plots._style import LOOKS, Look
+from biasvar.plots._styles import LOOKS, NOMINAL, Look
+from biasvar.plots._subset import At, Coefs, Names, Subset, listed, stores
+from biasvar.plots._text import written
 from biasvar.plots._view import View
 
 _NEED = "coverage needs an estimator with an interval, and a true θ₀. Add interval: classical to one."
@@ -51,7 +42,7 @@ def coverage(
             estimators stand side by side.
         coefs: values of the result's `coef`. By default the least covered.
     """
-    chosen = Selection(result, estimators, at)
+    chosen = Subset(result, estimators, at)
     names = chosen.having(has_coverage, _NEED, most=len(LOOKS))
     chosen.metric(metric, (COVERAGE, DEBIASED, REJECTION))
     along = chosen.checked_axis(along, names)
@@ -80,11 +71,11 @@ def coverage(
     return show(chosen, panels or [NOTHING], ax, columns=columns)
 
 
-def suits(chosen: Selection) -> bool:
+def suits(chosen: Subset) -> bool:
     return bool(chosen.having(has_coverage))
 
 
-def _view(chosen: Selection, name: str, cell: dict[str, int], key: str, along_path: bool) -> View:
+def _view(chosen: Subset, name: str, cell: dict[str, int], key: str, along_path: bool) -> View:
     if key:
         return chosen.across(name, cell, key, MAIN_LOSS)
     view = chosen.view(name, cell)
@@ -107,20 +98,22 @@ class _Rates:
     coef: int
     looks: dict[str, Look]
 
-    def draw(self, views: list[View], ax: Axes, key: Key) -> None:
-        self._frame(views, ax, key)
+    def draw(self, views: list[View], ax: Axes, legend: LegendEntries) -> None:
+        self._frame(views, ax, legend)
         if curves := [view for view in views if view.along]:
-            self._draw_along(curves, [view for view in views if not view.along], ax, key)
+            self._draw_along(curves, [view for view in views if not view.along], ax, legend)
             return
         names = np.array([labelled(view, view.title) for view in views], dtype=object)
-        named = dict(key.series)
+        named = dict(legend.series)
         for place, view in zip(scales.horizontal(ax, names, ""), views, strict=True):
             series = Series.joined([view], self.metric)
-            draw_series(ax, key, np.array([place]), series, self.looks[view.name], view.label, joined=False)
-            self._draw_nominal(view, np.array([place]), 0.5, ax, key)
-        key.series = named  # the axis names these
+            draw_series(
+                ax, legend, np.array([place]), series, self.looks[view.name], view.label, joined=False
+            )
+            self._draw_nominal(view, np.array([place]), 0.5, ax, legend)
+        legend.series = named  # the axis names these
 
-    def _draw_along(self, curves: list[View], single: list[View], ax: Axes, key: Key) -> None:
+    def _draw_along(self, curves: list[View], single: list[View], ax: Axes, legend: LegendEntries) -> None:
         own_values = [view.axis(self.unit)[1] for view in curves]
         values = np.array(list(dict.fromkeys(np.concatenate(own_values).tolist())))
         x, joined = scales.horizontal(ax, values, curves[0].axis(self.unit)[2]), not scales.is_text(values)
@@ -131,20 +124,20 @@ class _Rates:
             series, look = Series.of(view, self.metric), self.looks[view.name]
             draw_series(
                 ax,
-                key,
+                legend,
                 places if joined else places + shift,
                 series,
                 look,
                 labelled(view, view.label),
                 joined,
             )
-            self._draw_nominal(view, places, 0 if joined else 0.5, ax, key)
+            self._draw_nominal(view, places, 0 if joined else 0.5, ax, legend)
         ends = np.array([np.nanmin(x), np.nanmax(x)])
         for view in single:
             series = Series.joined([view, view], self.metric)
-            draw_series(ax, key, ends, series, self.looks[view.name], labelled(view, view.title))
-            self._draw_nominal(view, ends, 0, ax, key)
-            key.notes.append("An estimator with a single value is drawn level across a path.")
+            draw_series(ax, legend, ends, series, self.looks[view.name], labelled(view, view.title))
+            self._draw_nominal(view, ends, 0, ax, legend)
+            legend.notes.append("An estimator with a single value is drawn level across a path.")
 
     def _nominal(self, view: View) -> Array:
         """NaN for a test's power, which has none."""
@@ -152,7 +145,7 @@ class _Rates:
             return view["interval_level"]
         return np.where(truth_of(view, self.coef) == 0, 1 - view["interval_level"], np.nan)
 
-    def _draw_nominal(self, view: View, x: Array, reach: float, ax: Axes, key: Key) -> None:
+    def _draw_nominal(self, view: View, x: Array, reach: float, ax: Axes, legend: LegendEntries) -> None:
         order = np.argsort(x)
         nominal = np.broadcast_to(self._nominal(view), x.shape)[order]
         if np.isnan(nominal).all():
@@ -162,21 +155,77 @@ class _Rates:
         if not any(np.array_equal(points, np.column_stack([x, nominal]), equal_nan=True) for points in drawn):
             # Above the lines of theory, one of which often lies on it.
             ax.plot(x, nominal, label="nominal level", zorder=2.5, scalex=False, **NOMINAL)
-        key.mark("nominal level", **NOMINAL)
+        legend.mark("nominal level", **NOMINAL)
 
-    def _frame(self, views: list[View], ax: Axes, key: Key) -> None:
+    def _frame(self, views: list[View], ax: Axes, legend: LegendEntries) -> None:
         reach = scales.finite(Series.joined(views, self.metric).reach, *map(self._nominal, views)).clip(0, 1)
         low, high = (reach.min(), reach.max()) if len(reach) else (0, 1)
         margin = 0.06 * max(high - low, 0.1)
-        scales.linear(ax.yaxis, bins=6)
+        scales.linear(ax.yaxis)
         ax.set_ylim(low - margin, high + margin)
-        scales.ticks_within(ax.yaxis, 0, 1)
+        ax.spines["left"].set_bounds(
+            max(low - margin, 0), min(high + margin, 1)
+        )  # no ticks beyond a share's range
         label = views[0].info(self.metric).label
         if self.metric == REJECTION:
             null = scales.finite(*(truth_of(view, self.coef) for view in views)) == 0
             label = "size" if null.all() else "size or power" if null.any() else "power"
         ax.set_ylabel(label)
         for view in views:
-            note_failures(key, view, self.metric)
+            note_failures(legend, view, self.metric)
             if (view["interval_naive"] == 1).any():
-                key.notes.append(f"A naive interval {NAIVE_MEANING}.")
+                legend.notes.append(f"A naive interval {NAIVE_MEANING}.")
+
+
+def _draw_nothing(ax: Axes, legend: LegendEntries) -> None:
+    ax.set_axis_off()
+    legend.notes.append("The cells shown have no intervals. Choose others with at.")
+
+
+NOTHING = Panel([], _draw_nothing)
+
+
+def has_coverage(data: xr.Dataset) -> bool:
+    return stores(data, COVERAGE)
+
+
+def chosen_coefs(chosen: Subset, names: list[str], coefs: Coefs, most: int) -> list[int]:
+    """Values of the result's `coef`: those asked for, or else those whose intervals fall furthest short."""
+    shortfalls = []
+    for name in names:
+        data = chosen.everyone[name].isel(chosen.positions)
+        gaps = (data["interval_level"] - data[COVERAGE]).fillna(-np.inf)
+        shortfalls.append(gaps.max([dim for dim in gaps.dims if dim != "coef"]).to_series())
+    worst: dict[int, float] = {}
+    for each in shortfalls:
+        for coef, gap in each[each > -np.inf].items():
+            worst[coef] = max(gap, worst.get(coef, -np.inf))
+    if not worst:
+        raise InputError("the cells in at have no intervals. Choose others.")
+    if coefs is not None:
+        if not listed(coefs) or any(coef not in worst for coef in listed(coefs)):
+            have = ", ".join(map(str, sorted(worst)[:20]))
+            raise InputError(f"coefs is {coefs!r}. Choose among those that have an interval: {have}.")
+        return [int(coef) for coef in listed(coefs)]
+    if len(worst) > most:
+        chosen.notes.append(f"Showing {most} of {len(worst):,} coefficients: the least covered.")
+    return sorted(sorted(worst, key=lambda coef: -worst[coef])[:most])
+
+
+def of_coef(views: list[View], coef: int) -> list[View]:
+    """The views at this coefficient, less those that have no interval for it."""
+    found = [view.at_coef(view.coefs.tolist().index(coef)) for view in views if coef in view.coefs]
+    return [view for view in found if view.has(COVERAGE)]
+
+
+def truth_of(view: View, coef: int) -> Array:
+    """θ₀ⱼ. A free intercept may have taken a coefficient, so its number is not its position."""
+    return view.at_coef(view.coefs.tolist().index(coef))["theta0"]
+
+
+def coef_tag(view: View) -> str:
+    return f"coefficient of {written(next(str(name) for name in view.text('feature').flat if name))}"
+
+
+def labelled(view: View, text: str) -> str:
+    return f"{text} ({NAIVE})" if (view["interval_naive"] == 1).any() else text

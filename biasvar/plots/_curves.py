@@ -12,10 +12,12 @@ from biasvar._schema import Array
 from biasvar._variables import MetricInfo
 from biasvar.plots import _metric_axis as metric_axis
 from biasvar.plots import _scales as scales
-from biasvar.plots._chosen import At, Names, Selection, listed, require_one_of
-from biasvar.plots._interval_views import Coefs
-from biasvar.plots._key import Key
-from biasvar.plots._lines import (
+from biasvar.plots._legend import LegendEntries
+from biasvar.plots._metric_axis import Scale
+from biasvar.plots._panels import Drawn, Panel, Target, room, show
+from biasvar.plots._series import Series, draw_series
+from biasvar.plots._subset import At, Coefs, Names, Subset, listed, require_one_of
+from biasvar.plots._sweeps import (
     Line,
     default_metric,
     errors_differ,
@@ -25,9 +27,6 @@ from biasvar.plots._lines import (
     mark_infinite,
     require_sweep,
 )
-from biasvar.plots._metric_axis import Scale
-from biasvar.plots._series import Series, draw_series
-from biasvar.plots._sheet import Drawn, Panel, Target, room, show
 from biasvar.plots._text import written
 from biasvar.plots._view import level_values
 
@@ -56,7 +55,7 @@ def curves(
         coefs: values of the result's `coef`; by default the first.
         scale: `log` or `linear`; by default `log` where the metric spans a wide range.
     """
-    chosen = Selection(result, estimators, at)
+    chosen = Subset(result, estimators, at)
     require_sweep(chosen, "curves", along)
     if scale is not None:
         require_one_of("scale", scale, ("log", "linear"))
@@ -97,7 +96,7 @@ def curves(
     )
 
 
-def suits(chosen: Selection) -> bool:
+def suits(chosen: Subset) -> bool:
     """With fewer estimators `comparison` says the same, and with more keys `nested_loop` says it in less room."""
     longest = max(map(len, chosen.levels.values()), default=0)
     return len(chosen.names) > 2 and len(chosen.levels) <= 2 and longest > 2 and errors_differ(chosen)
@@ -133,12 +132,12 @@ def _draw(
     common: Series | None,
     content: _Content,
     ax: Axes,
-    key: Key,
+    legend: LegendEntries,
 ) -> None:
     x, joined = scales.horizontal(ax, levels, label), not scales.is_text(levels)
     views = [view for line in content.lines for view in line.views]
-    metric_axis.set_up(ax.yaxis, key, info, views, common or Series.stacked(content.series), scale)
+    metric_axis.set_up(ax.yaxis, legend, info, views, common or Series.stacked(content.series), scale)
     shifts = scales.side_by_side(len(content.lines), room=0 if joined else 0.7)
     for line, series, shift in zip(content.lines, content.series, shifts, strict=True):
-        bounded = mark_infinite(ax, key, x + shift, series, line, info)
-        draw_series(ax, key, x + shift, bounded, line.look, line.label, joined)
+        bounded = mark_infinite(ax, legend, x + shift, series, line, info)
+        draw_series(ax, legend, x + shift, bounded, line.look, line.label, joined)

@@ -1,6 +1,7 @@
 """Estimates of two coefficients, scattered around the true ones."""
 
 import math
+from collections.abc import Iterable
 from functools import partial
 
 import numpy as np
@@ -12,14 +13,13 @@ from biasvar._errors import InputError
 from biasvar._schema import Array
 from biasvar._variables import INFINITE_MEAN
 from biasvar.plots import _scales as scales
-from biasvar.plots._chosen import At, Names, Selection, stores
-from biasvar.plots._key import Key
+from biasvar.plots._flexibility import stages
+from biasvar.plots._legend import LegendEntries
+from biasvar.plots._panels import Drawn, Panel, Target, show
 from biasvar.plots._series import Series, note_tails
-from biasvar.plots._shapes import ellipse, plane, true_point
-from biasvar.plots._sheet import Drawn, Panel, Target, show
-from biasvar.plots._stages import stages
-from biasvar.plots._style import BLACK, PALE, SKY, VERMILION
-from biasvar.plots._text import number
+from biasvar.plots._styles import BLACK, PALE, SKY, VERMILION
+from biasvar.plots._subset import At, Names, Subset, stores
+from biasvar.plots._text import coefficient, number
 from biasvar.plots._view import View
 
 _NEED = "dartboard needs a true θ₀ and stored estimates of two or more coefficients. Give truth.theta."
@@ -39,7 +39,7 @@ def dartboard(
 
     `coefs` are two values of the result's `coef`, counted from 0; by default the first two.
     """
-    chosen = Selection(result, estimators, at)
+    chosen = Subset(result, estimators, at)
     views = stages(chosen, chosen.having(_aimed, _NEED, most=99), ax)
     views = [view for view in views if coefs or _columns(view, None)]
     pairs = [_columns(view, coefs) for view in views]
@@ -60,7 +60,7 @@ def dartboard(
     )
 
 
-def suits(chosen: Selection) -> bool:
+def suits(chosen: Subset) -> bool:
     return bool(np.all(chosen.problem["p"] == 2) and chosen.having(_aimed))
 
 
@@ -113,33 +113,55 @@ def _cases(views: list[View]) -> list[str]:
     return cases if len(set(cases)) == 4 else [""] * 4
 
 
-def _draw(view: View, pair: list[int], darts: int, reach: float, case: str, ax: Axes, key: Key) -> None:
+def _draw(
+    view: View, pair: list[int], darts: int, reach: float, case: str, ax: Axes, legend: LegendEntries
+) -> None:
     truth, estimates = _truth(view, pair), view["sample_estimate"][:darts, pair]
     estimates = estimates[~np.isnan(estimates).any(axis=1)]  # of fits that failed, or were not stored
     for ring in (1, 2, 3, 4):
         ax.add_patch(Circle(tuple(truth), reach * ring / 4, fill=False, ec=PALE, lw=0.5))
     (line,) = ax.plot(*estimates.T, "o", color=SKY, ms=2, mew=0, alpha=0.8, label="estimates")
-    key.series[f"first {len(estimates):,} estimates"] = line
+    legend.series[f"first {len(estimates):,} estimates"] = line
     if np.isfinite(outline := _theory(view, pair)).all():
-        key.add(ax.plot(*outline.T, color=BLACK, lw=0.8, label="theory: 95% normal ellipse")[0])
+        legend.add(ax.plot(*outline.T, color=BLACK, lw=0.8, label="theory: 95% normal ellipse")[0])
     if note_tails(view) != INFINITE_MEAN:
         mean = truth + view["bias"][pair]
-        key.add(
+        legend.add(
             ax.plot(
                 *mean, "D", color=VERMILION, mec="white", mew=0.4, ms=3.5, zorder=5, label="mean estimate"
             )[0]
         )
-    true_point(ax, key, truth)
+    true_point(ax, legend, truth)
     plane(ax, view.coefs[pair], truth, 1.06 * reach)
     if (np.abs(estimates - truth) > 1.06 * reach).any():
-        key.notes.append("Some estimates lie outside their panel.")
+        legend.notes.append("Some estimates lie outside their panel.")
     scores = [
         f"{name} = {_score(view, metric)}" for metric, name in (("bias2", "bias²"), ("variance", "variance"))
     ]
     ax.set_title("\n".join(filter(None, [case, ", ".join(scores), note_tails(view)])))
     if np.isfinite(view["bias"]).sum() > 2:
-        key.notes.append("Bias² and variance are summed over all coefficients.")
+        legend.notes.append("Bias² and variance are summed over all coefficients.")
 
 
 def _score(view: View, metric: str) -> str:
     return number(float(Series.of(view, metric).best_known), 2)
+
+
+def ellipse(centre: Array, shape: Array) -> Array:
+    """Points θ with (θ − centre)ᵀ shape⁻¹ (θ − centre) = 1. A singular shape gives a line."""
+    values, vectors = np.linalg.eigh(shape)
+    angles = np.linspace(0, 2 * np.pi, 181)
+    return centre + (np.column_stack([np.cos(angles), np.sin(angles)]) * np.sqrt(values.clip(0))) @ vectors.T
+
+
+def plane(ax: Axes, coefs: Iterable[int], centre: Array, reach: float) -> None:
+    """A square, so that circles stay round."""
+    across, up = map(coefficient, coefs)
+    ax.set(xlabel=across, ylabel=up, aspect="equal")
+    ax.set(xlim=(centre[0] - reach, centre[0] + reach), ylim=(centre[1] - reach, centre[1] + reach))
+    for axis in (ax.xaxis, ax.yaxis):
+        scales.linear(axis)
+
+
+def true_point(ax: Axes, legend: LegendEntries, theta0: Array) -> None:
+    legend.add(ax.plot(*theta0, "+", color=BLACK, ms=9, mew=1, zorder=4, label="true θ₀")[0])

@@ -7,11 +7,11 @@ import xarray as xr
 from matplotlib.axes import Axes
 
 from biasvar.plots import _scales as scales
-from biasvar.plots._chosen import At, Names, Selection, has_path
-from biasvar.plots._key import Key
+from biasvar.plots._legend import LegendEntries
+from biasvar.plots._panels import Drawn, Panel, Target, room, show
 from biasvar.plots._series import Series, draw_series, note_failures
-from biasvar.plots._sheet import Drawn, Panel, Target, room, show
-from biasvar.plots._style import LOOKS, looks_at
+from biasvar.plots._styles import LOOKS, looks_at
+from biasvar.plots._subset import At, Names, Subset, has_path
 from biasvar.plots._text import number
 from biasvar.plots._view import View
 
@@ -25,7 +25,7 @@ def descent(result: xr.DataTree, ax: Target = None, *, estimators: Names = None,
 
     Ridge is OLS where the penalty is 0. The legend gives each step size γ as a share of the safe threshold.
     """
-    chosen = Selection(result, estimators, at)
+    chosen = Subset(result, estimators, at)
     names = chosen.having(_iterates, _NEED, most=len(LOOKS))
     groups = [[chosen.view(name, cell) for name in names] for cell in chosen.cells(room(ax, 6, 2))]
     shared = all(list(map(_share, views)) == list(map(_share, groups[0])) for views in groups)
@@ -33,7 +33,7 @@ def descent(result: xr.DataTree, ax: Target = None, *, estimators: Names = None,
     return show(chosen, panels, ax)
 
 
-def suits(chosen: Selection) -> bool:
+def suits(chosen: Subset) -> bool:
     return bool(chosen.having(_iterates))
 
 
@@ -51,7 +51,7 @@ def _label(view: View) -> str:
     return view.label if _share(view) in view.label else f"{view.label}, γ/γₘₐₓ = {_share(view)}"
 
 
-def _draw(views: list[View], shared: bool, ax: Axes, key: Key) -> None:
+def _draw(views: list[View], shared: bool, ax: Axes, legend: LegendEntries) -> None:
     scales.horizontal(ax, np.concatenate([view.path_values for view in views]), views[0].words("steps"))
     series = [Series.of(view, "ridge_distance2") for view in views]
     values = scales.finite(*(each.values for each in series))
@@ -63,11 +63,11 @@ def _draw(views: list[View], shared: bool, ax: Axes, key: Key) -> None:
     scales.log_limits(ax, max(values.min(), start * _DEPTH), min(values.max(), start * _HEIGHT))
     for view, each, look in zip(views, series, looks_at([view.position for view in views]), strict=True):
         draw_series(
-            ax, key, view.path_values.astype(float), each, look, _label(view) if shared else view.label
+            ax, legend, view.path_values.astype(float), each, look, _label(view) if shared else view.label
         )
-        note_failures(key, view)
+        note_failures(legend, view)
     if any(_share(view) not in view.label for view in views):
-        key.notes.append("The safe threshold is γₘₐₓ = 2/(λ + s²ₘₐₓ/σ²).")
+        legend.notes.append("The safe threshold is γₘₐₓ = 2/(λ + s²ₘₐₓ/σ²).")
     if not shared:
         ax.set_title(f"γ/γₘₐₓ = {', '.join(_share(view) or 'varies' for view in views)}")
     ax.set_ylabel("distance from ridge E‖θₜ − θ̂(λ)‖²")

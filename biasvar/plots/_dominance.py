@@ -11,16 +11,20 @@ from biasvar._reading.rivals import other_ols
 from biasvar._schema import Array
 from biasvar._variables import INFINITE_MEAN, MetricInfo
 from biasvar.plots import _scales as scales
-from biasvar.plots._chosen import At, Names, Selection, has_path, stores
-from biasvar.plots._key import Key
-from biasvar.plots._landmarks import draw_landmarks, landmark
+from biasvar.plots._legend import LegendEntries
+from biasvar.plots._panels import Drawn, Panel, Target, room, show
 from biasvar.plots._series import Series, draw_series, note_failures
-from biasvar.plots._sheet import Drawn, Panel, Target, room, show
-from biasvar.plots._style import BLACK, BLUE, GREY, LOOKS
+from biasvar.plots._styles import BLACK, BLUE, GREEN, GREY, LOOKS, PURPLE
+from biasvar.plots._subset import At, Names, Subset, has_path, stores
+from biasvar.plots._text import number, written
 from biasvar.plots._view import View
 
 _GAP = "pred_error_vs_ols"
 _NEED = "dominance needs a ridge estimator with two or more penalties. Add one: {kind: ridge}."
+_LINES = (
+    ("bound", "bound λ = 2/‖θ₀‖²", " = ", GREEN, (0, (6, 2))),
+    ("threshold", "exact threshold", " λ = ", PURPLE, (0, (1.5, 1.5))),
+)
 
 
 def dominance(
@@ -36,7 +40,7 @@ def dominance(
     Ridge is no worse than OLS for all test inputs exactly where that eigenvalue is not negative. It exists for a
     fixed design that meets the bound's conditions; otherwise the gain is drawn alone.
     """
-    chosen = Selection(result, estimators, at)
+    chosen = Subset(result, estimators, at)
     most = room(ax, 4, 1)
     names, loss = chosen.having(_compared, _NEED, most=most), chosen.loss(metric)
     views = chosen.holding(_GAP, names, most)
@@ -50,7 +54,7 @@ def dominance(
     return show(chosen, panels, ax, columns=2)
 
 
-def suits(chosen: Selection) -> bool:
+def suits(chosen: Subset) -> bool:
     def telling(data: xr.Dataset) -> bool:
         return (
             _compared(data)
@@ -65,9 +69,9 @@ def _compared(data: xr.Dataset) -> bool:
     return has_path(data) and _GAP in data
 
 
-def _draw_eigenvalue(view: View, alone: bool, ax: Axes, key: Key) -> None:
+def _draw_eigenvalue(view: View, alone: bool, ax: Axes, legend: LegendEntries) -> None:
     eigenvalue = view["dominance"]
-    x = _frame(ax, key, view, alone, scales.finite(eigenvalue))
+    x = _frame(ax, legend, view, alone, scales.finite(eigenvalue))
     # The curve bends sharply at the threshold, so a chord between two penalties would cross 0 too early.
     if (
         np.nanmin(x, initial=np.inf)
@@ -80,28 +84,63 @@ def _draw_eigenvalue(view: View, alone: bool, ax: Axes, key: Key) -> None:
     ax.set_ylabel("smallest eigenvalue\nof V(0) − Error(λ)")
     if view.has("dominance"):
         band = ax.fill_between(x[order], np.maximum(eigenvalue[order], 0), color=BLUE, alpha=0.2, lw=0)
-        key.marks["Error(λ) ⪯ V(0)"] = band
+        legend.marks["Error(λ) ⪯ V(0)"] = band
     else:
         ax.text(0.5, 0.75, "no theory", transform=ax.transAxes, ha="center", color=GREY)
         ax.set_yticks([])
 
 
-def _draw_gain(loss: MetricInfo, view: View, alone: bool, ax: Axes, key: Key) -> None:
+def _draw_gain(loss: MetricInfo, view: View, alone: bool, ax: Axes, legend: LegendEntries) -> None:
     gain = Series.of(view, f"{loss.name}_vs_ols").negated()
-    x = _frame(ax, key, view, alone, gain.reach)
-    draw_series(ax, key, x, gain, LOOKS[0], "paired gain")
+    x = _frame(ax, legend, view, alone, gain.reach)
+    draw_series(ax, legend, x, gain, LOOKS[0], "paired gain")
     ax.set_ylabel(f"gain over OLS\nin {loss.label}")
     if gain.infinite.any():
-        key.notes.append("The gain has no mean where the mean error of OLS is infinite.")
-    note_failures(key, view)
+        legend.notes.append("The gain has no mean where the mean error of OLS is infinite.")
+    note_failures(legend, view)
 
 
-def _frame(ax: Axes, key: Key, view: View, alone: bool, values: Array) -> Array:
+def _frame(ax: Axes, legend: LegendEntries, view: View, alone: bool, values: Array) -> Array:
     """The gain is small beside the loss at a large λ, so the y axis gives it room of its own."""
     unit, penalties, label = view.axis()
     x = scales.horizontal(ax, penalties, label)
     if scales.signed(ax.yaxis, values, values.max(initial=0)):
-        key.notes.append(scales.SIGNED_NOTE)
+        legend.notes.append(scales.SIGNED_NOTE)
     ax.axhline(0, color=GREY, lw=0.6, zorder=1)
-    draw_landmarks(ax, key, view, unit, alone)
+    draw_landmarks(ax, legend, view, unit, alone)
     return x
+
+
+def draw_landmarks(ax: Axes, legend: LegendEntries, view: View, unit: str, alone: bool) -> None:
+    """Their values are given only where the figure shows this cell `alone`."""
+    if view.data.attrs["kind"] != "ridge" or unit not in ("lam", "alpha", "df"):
+        return
+    cell, (left, right) = view.at(0), ax.get_xlim()
+    some = "" if alone else " in some panels"
+    # 2/‖θ₀‖² is stored even where it promises nothing.
+    if obstacle := cell.text("bound_obstacle").item():
+        legend.notes.append(
+            f"{'No bound is marked' if alone else 'Some panels mark no bound'}: {written(obstacle)}."
+        )
+        return
+    penalty = view.symbol("lam")
+    for name, label, equals, color, dashes in _LINES:
+        lam, place = float(cell[f"lambda_{name}"]), landmark(cell, name, unit)
+        if np.isinf(lam):
+            legend.notes.append(f"The threshold is infinite{some}: no penalty does worse than OLS.")
+        elif left <= place <= right:
+            words = (label + (equals + number(lam) if alone else "")).replace("λ", penalty)
+            words += f", {view.symbol(unit)} = {number(place)}" if alone and unit != "lam" else ""
+            legend.add(ax.axvline(place, color=color, ls=dashes, lw=1, zorder=1, label=words))
+        elif not np.isnan(lam):
+            legend.notes.append(
+                f"The {name}{f', {penalty} = {number(lam)},' if alone else ''} is off the axis{some}."
+            )
+
+
+def landmark(cell: View, name: str, unit: str) -> float:
+    """The `bound` or the `threshold` in that unit; NaN in any other."""
+    lam = float(cell[f"lambda_{name}"])
+    alpha, power = lam * float(cell.fact("sigma")) ** 2, cell["singular_values"] ** 2
+    df = float(np.nansum(power / (power + alpha))) if cell.has("singular_values") else np.nan
+    return {"lam": lam, "alpha": alpha, "df": df}.get(unit, np.nan)

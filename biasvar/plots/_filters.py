@@ -10,11 +10,11 @@ from matplotlib.lines import Line2D
 from biasvar._reading.parts import OUTSIDE_KINDS
 from biasvar._schema import Array
 from biasvar.plots import _scales as scales
-from biasvar.plots._chosen import At, Names, Selection, stores
-from biasvar.plots._key import Key
+from biasvar.plots._legend import LegendEntries
+from biasvar.plots._panels import Drawn, Panel, Target, room, show
 from biasvar.plots._series import Z95, Series, draw_series, note_tails
-from biasvar.plots._sheet import Drawn, Panel, Target, room, show
-from biasvar.plots._style import LOOKS, PALE
+from biasvar.plots._styles import LOOKS, PALE
+from biasvar.plots._subset import At, Names, Subset, stores
 from biasvar.plots._text import number
 from biasvar.plots._view import View
 
@@ -28,7 +28,7 @@ def filters(result: xr.DataTree, ax: Target = None, *, estimators: Names = None,
 
     Each path is shown where it keeps about ¼, ½ and ¾ of the degrees of freedom, unless `at` lists values.
     """
-    chosen = Selection(result, estimators, at)
+    chosen = Subset(result, estimators, at)
     most = room(ax, 3, 1)
     names = chosen.having(lambda data: _filtering(data, chosen.named), _NEED, most=most)
     views = chosen.holding("filter_factors", names, most)
@@ -46,7 +46,7 @@ def filters(result: xr.DataTree, ax: Target = None, *, estimators: Names = None,
     return show(chosen, panels, ax, columns=max(len(views), 2), height=2.2 if len(views) > 1 else None)
 
 
-def suits(chosen: Selection) -> bool:
+def suits(chosen: Subset) -> bool:
     """Where the experiment is about filters: it has one other than ridge, or counts degrees of freedom."""
     filtering = (chosen.everyone[name] for name in chosen.having(lambda data: _filtering(data, False)))
     return any(data.attrs["kind"] not in ("ridge", *OUTSIDE_KINDS) or "df" in data.dims for data in filtering)
@@ -57,7 +57,7 @@ def _filtering(data: xr.Dataset, named: bool) -> bool:
     return stores(data, "filter_factors") and (named or data.attrs["kind"] != "ols")
 
 
-def _stops(chosen: Selection, view: View) -> list[View]:
+def _stops(chosen: Subset, view: View) -> list[View]:
     if not view.along:
         return [view]
     points = chosen.asked(view) or view.points.tolist()
@@ -80,7 +80,7 @@ def _singular_axis(ax: Axes, view: View) -> tuple[Array, Array]:
     return s[seen], seen
 
 
-def _draw_factors(stops: list[View], ax: Axes, key: Key) -> None:
+def _draw_factors(stops: list[View], ax: Axes, legend: LegendEntries) -> None:
     s, seen = _singular_axis(ax, stops[0])
     entries: dict[str, Line2D] = {}
     for view, look in zip(stops, LOOKS, strict=False):
@@ -99,21 +99,21 @@ def _draw_factors(stops: list[View], ax: Axes, key: Key) -> None:
     scales.linear(ax.yaxis)
     ax.set_ylabel("filter factor fᵢ")
     lead = f"{stops[0].symbol(stops[0].parameter)}:" if stops[0].path else ""
-    key.above[ax] = {lead: Line2D([], [], ls="")} | entries
+    legend.above[ax] = {lead: Line2D([], [], ls="")} | entries
 
 
 def _draw_variances(
-    chosen: Selection, limits: tuple[float, float], stops: list[View], ax: Axes, key: Key
+    chosen: Subset, limits: tuple[float, float], stops: list[View], ax: Axes, legend: LegendEntries
 ) -> None:
     s, seen = _singular_axis(ax, stops[0])
     series, undamped = [_variances(view, seen) for view in stops], _undamped(chosen, stops[0])[seen]
     scales.log_limits(ax, *limits)
     if np.isfinite(undamped).any():
-        key.add(ax.plot(s, undamped, color=PALE, lw=2.5, zorder=1, label="OLS")[0])
-    named = dict(key.series)
+        legend.add(ax.plot(s, undamped, color=PALE, lw=2.5, zorder=1, label="OLS")[0])
+    named = dict(legend.series)
     for view, each, look in zip(stops, series, LOOKS, strict=False):
-        draw_series(ax, key, s, each, look, ", ".join(view.path_tags()) or view.label)
-    key.series = named  # the legend above the filter factors names these
+        draw_series(ax, legend, s, each, look, ", ".join(view.path_tags()) or view.label)
+    legend.series = named  # the legend above the filter factors names these
     ax.set_ylabel("variance along direction i")
 
 
@@ -135,7 +135,7 @@ def _variances(view: View, seen: Array) -> Series:
     )
 
 
-def _undamped(chosen: Selection, view: View) -> Array:
+def _undamped(chosen: Subset, view: View) -> Array:
     """The variances of an OLS estimator on the same directions, if the result has one."""
     for name, data in chosen.everyone.items():
         if data.attrs["kind"] == "ols" and "direction_variance_exact" in data:

@@ -8,16 +8,15 @@ from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 
 from biasvar._errors import InputError
+from biasvar._schema import Array
 from biasvar.plots import _scales as scales
-from biasvar.plots._chosen import At, Names, Selection
-from biasvar.plots._fitted_curves import curve_stages, fitted_curves, has_curves
-from biasvar.plots._key import Key
+from biasvar.plots._flexibility import stages
+from biasvar.plots._legend import LegendEntries
+from biasvar.plots._panels import Drawn, Panel, Target, show
 from biasvar.plots._series import note_failures, note_tails
-from biasvar.plots._sheet import Drawn, Panel, Target, show
-from biasvar.plots._style import BLACK, BLUE, SKY, VERMILION
+from biasvar.plots._styles import BLACK, BLUE, SKY, VERMILION
+from biasvar.plots._subset import At, Names, Subset
 from biasvar.plots._view import View
-
-suits = has_curves
 
 
 def fits(
@@ -28,7 +27,7 @@ def fits(
     A path or a sweep gives its stiffest, its best and its most flexible fit, unless `at` lists values. Under
     heavy tails the median stands for the mean.
     """
-    chosen = Selection(result, estimators, at)
+    chosen = Subset(result, estimators, at)
     if curves < 1:
         raise InputError(f"curves is {curves}. Ask for 1 or more.")
     views = curve_stages(chosen, "fits", ax)
@@ -38,7 +37,11 @@ def fits(
     return show(chosen, [Panel(view.tags(), partial(_draw, view, curves, limits)) for view in views], ax)
 
 
-def _draw(view: View, count: int, limits: tuple[float, float], ax: Axes, key: Key) -> None:
+def suits(chosen: Subset) -> bool:
+    return has_curves(chosen)
+
+
+def _draw(view: View, count: int, limits: tuple[float, float], ax: Axes, legend: LegendEntries) -> None:
     x, fitted = view.fact("curve_x"), fitted_curves(view)
     sound = fitted[np.isfinite(fitted).all(axis=1)]
     bundle = LineCollection([np.column_stack([x, y]) for y in sound[:count]], color=SKY, lw=0.5, alpha=0.55)
@@ -49,7 +52,7 @@ def _draw(view: View, count: int, limits: tuple[float, float], ax: Axes, key: Ke
         *data, "o", color=BLACK, mfc="white", ms=3 if data[0].size < 80 else 1.5, zorder=5, label="data"
     )
     (first,) = ax.plot(x, fitted[0], color=BLUE, zorder=3, label="first fit")
-    key.series |= {
+    legend.series |= {
         "truth": truth,
         "one data set": points,
         "its fit": first,
@@ -59,8 +62,50 @@ def _draw(view: View, count: int, limits: tuple[float, float], ax: Axes, key: Ke
         centre, average = ("median", np.median) if note_tails(view) else ("mean", np.mean)
         dashes = (0, (1, 1)) if note_tails(view) else "-"
         (line,) = ax.plot(x, average(sound, axis=0), color=VERMILION, lw=1.8, ls=dashes, label=centre)
-        key.series[f"{centre} of the first {len(fitted):,} fits"] = line
+        legend.series[f"{centre} of the first {len(fitted):,} fits"] = line
     ax.set(title=note_tails(view), xlabel="x", ylabel="y", ylim=limits)
     for axis in (ax.xaxis, ax.yaxis):
-        scales.linear(axis, bins=6)
-    note_failures(key, view)
+        scales.linear(axis)
+    note_failures(legend, view)
+
+
+def has_curves(chosen: Subset) -> bool:
+    return "curve_x" in chosen.problem and bool(chosen.having(_keeps_fits))
+
+
+def curve_stages(chosen: Subset, figure: str, target: Target) -> list[View]:
+    need = f"{figure} needs a design with one input, and stored replicates. Set design.dim: 1."
+    if "curve_x" not in chosen.problem:
+        raise InputError(need)
+    _keep_levels_with_one_input(chosen)
+    views = [
+        view for view in stages(chosen, chosen.having(_keeps_fits, need, most=99), target) if _drawable(view)
+    ]
+    if not views:
+        raise InputError(f"{need} In a sweep, choose such a cell with at.")
+    return views
+
+
+def _keep_levels_with_one_input(chosen: Subset) -> None:
+    """Any key may change the number of inputs, and a scenario too."""
+    drawable = chosen.problem["curve_x"].notnull().all("curve")
+    for key in chosen.positions.keys() - chosen.at.keys():
+        found = drawable.any([other for other in drawable.dims if other != key])
+        chosen.positions[key] = [level for level in chosen.positions[key] if found[level]]
+
+
+def _keeps_fits(data: xr.Dataset) -> bool:
+    return data.sizes.get("sample", 0) > 0 and ("sample_curve" in data or "sample_intercept" in data)
+
+
+def _drawable(view: View) -> bool:
+    return bool(np.isfinite(view.fact("curve_x")).all())
+
+
+def fitted_curves(view: View) -> Array:
+    """As (replicates, x). A fit that failed is NaN."""
+    if view.has("sample_curve") or "sample_intercept" not in view.data:
+        return view["sample_curve"]
+    phi = view["curve_phi"]
+    present = np.isfinite(phi).all(axis=0)  # a sweep pads the features of smaller models
+    return view["sample_intercept"][:, None] + view["sample_estimate"][:, present] @ phi[:, present].T

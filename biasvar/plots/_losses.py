@@ -14,11 +14,11 @@ from biasvar._reading.parts import cell_count
 from biasvar._schema import Array
 from biasvar._variables import QUANTILES, MetricInfo
 from biasvar.plots import _scales as scales
-from biasvar.plots._chosen import At, Names, Selection, spread, stores
-from biasvar.plots._key import Key
+from biasvar.plots._legend import LegendEntries
+from biasvar.plots._panels import Drawn, Panel, Target, room, show
 from biasvar.plots._series import HEAVY_LABEL, Series, note_failures, note_tails
-from biasvar.plots._sheet import Drawn, Panel, Target, room, show
-from biasvar.plots._style import BLACK, BLUE, SKY, VERMILION
+from biasvar.plots._styles import BLACK, BLUE, SKY, VERMILION
+from biasvar.plots._subset import At, Names, Subset, spread, stores
 from biasvar.plots._view import View
 
 
@@ -35,7 +35,7 @@ def losses(
     `metric` may be any whose replicates are stored. A path stands at the values in `at`, else at its best. Of a long
     sweep, cells with heavy tails come first.
     """
-    chosen = Selection(result, estimators, at)
+    chosen = Subset(result, estimators, at)
     info = chosen.metric(metric, [name for name, each in chosen.metrics.items() if not each.dims])
     loss = info.name
     stored = [
@@ -63,7 +63,7 @@ def losses(
     return show(chosen, [panel], ax, height=0.8 + 0.32 * len(views), inches=5.5)
 
 
-def suits(chosen: Selection) -> bool:
+def suits(chosen: Subset) -> bool:
     """Quantiles are stored where theory does not vouch for the tails."""
     median = catalogue.median(chosen.result, catalogue.MAIN_LOSS)
     if median is None:
@@ -81,7 +81,7 @@ def _keeps(data: xr.Dataset, loss: str) -> bool:
     return stores(data, f"sample_{loss}") and data.sizes["sample"] >= 10
 
 
-def _cells(chosen: Selection, names: list[str], info: MetricInfo, rows: int) -> list[dict[str, int]]:
+def _cells(chosen: Subset, names: list[str], info: MetricInfo, rows: int) -> list[dict[str, int]]:
     cells, most = chosen.cells(), max(rows // len(names), 1)
     if len(cells) <= most or chosen.levels.keys() <= chosen.at.keys():
         return cells
@@ -96,7 +96,7 @@ def _cells(chosen: Selection, names: list[str], info: MetricInfo, rows: int) -> 
     return [cells[at] for at in sorted(kept)]
 
 
-def _draw(views: list[View], shared: list[str], loss: str, ax: Axes, key: Key) -> None:
+def _draw(views: list[View], shared: list[str], loss: str, ax: Axes, legend: LegendEntries) -> None:
     samples = [scales.finite(view[f"sample_{loss}"]) for view in views]
     everything = np.concatenate(samples)
     in_logs = everything.min() > 0 and everything.max() > 8 * everything.min()
@@ -106,17 +106,17 @@ def _draw(views: list[View], shared: list[str], loss: str, ax: Axes, key: Key) -
         scales.linear(ax.xaxis)
     labels = []
     for row, (view, values) in enumerate(zip(views, samples, strict=True)):
-        _draw_histogram(ax, key, row, values, in_logs)
-        _draw_summaries(ax, key, row, view, values, loss)
+        _draw_histogram(ax, legend, row, values, in_logs)
+        _draw_summaries(ax, legend, row, view, values, loss)
         words = ", ".join(tag for tag in view.tags() if tag not in shared)
         labels.append(f"{words}\n({note})".strip() if (note := note_tails(view, loss)) else words)
-        note_failures(key, view, loss)
+        note_failures(legend, view, loss)
     scales.named(ax.yaxis, labels, 2.2)
     info = views[0].info(loss)
     ax.set(ylim=(len(views) - 0.65, -0.85), xlabel=f"{info.formula or info.label} of one fit")
 
 
-def _draw_histogram(ax: Axes, key: Key, row: int, values: Array, in_logs: bool) -> None:
+def _draw_histogram(ax: Axes, legend: LegendEntries, row: int, values: Array, in_logs: bool) -> None:
     places = np.log(values) if in_logs else values
     if np.ptp(places) > 1e-9 * np.abs(places).max():
         counts, edges = np.histogram(places, bins=int(np.clip(np.sqrt(len(values)), 5, 40)))
@@ -127,21 +127,21 @@ def _draw_histogram(ax: Axes, key: Key, row: int, values: Array, in_logs: bool) 
             row - heights, edges, baseline=row, fill=True, color=SKY, alpha=0.6, label="histogram"
         )
         shape.sticky_edges.x.clear()
-        key.series["histogram of the stored fits"] = shape
+        legend.series["histogram of the stored fits"] = shape
 
 
-def _draw_summaries(ax: Axes, key: Key, row: int, view: View, values: Array, loss: str) -> None:
+def _draw_summaries(ax: Axes, legend: LegendEntries, row: int, view: View, values: Array, loss: str) -> None:
     stored = np.array([view[f"{loss}_{name}"] for name in QUANTILES])
     low, first, median, third, high = (
         stored if np.isfinite(stored).all() else np.quantile(values, list(QUANTILES.values()))
     )
     level = [row, row]
-    key.add(ax.plot([low, high], level, color=BLUE, lw=0.9, solid_capstyle="butt", label="5% to 95%")[0])
-    key.add(ax.plot([first, third], level, color=BLUE, lw=3, solid_capstyle="butt", label="quartiles")[0])
-    key.add(ax.plot(median, row, "|", color=BLACK, ms=8, mew=1.2, label="median")[0])
+    legend.add(ax.plot([low, high], level, color=BLUE, lw=0.9, solid_capstyle="butt", label="5% to 95%")[0])
+    legend.add(ax.plot([first, third], level, color=BLUE, lw=3, solid_capstyle="butt", label="quartiles")[0])
+    legend.add(ax.plot(median, row, "|", color=BLACK, ms=8, mew=1.2, label="median")[0])
     mean = Series.of(view, loss)
     if np.isfinite(mean.estimate):
         style: dict[str, Any] = {"color": VERMILION, "mfc": "white" if mean.heavy else VERMILION, "ms": 4}
-        key.add(ax.plot(mean.estimate, row, "D", label=HEAVY_LABEL if mean.heavy else "mean", **style)[0])
+        legend.add(ax.plot(mean.estimate, row, "D", label=HEAVY_LABEL if mean.heavy else "mean", **style)[0])
     if np.isfinite(mean.exact):
-        key.add(ax.plot(mean.exact, row, "x", color=BLACK, ms=3.5, label="exact mean")[0])
+        legend.add(ax.plot(mean.exact, row, "x", color=BLACK, ms=3.5, label="exact mean")[0])

@@ -9,10 +9,9 @@ from biasvar._reading.intervals import COVERAGE, DEBIASED
 from biasvar._schema import Array
 from biasvar._variables import MetricInfo
 from biasvar.plots import _scales as scales
-from biasvar.plots._interval_views import NOMINAL
-from biasvar.plots._key import Key
+from biasvar.plots._legend import LegendEntries
 from biasvar.plots._series import Series, note_failures
-from biasvar.plots._style import GREY
+from biasvar.plots._styles import GREY, NOMINAL
 from biasvar.plots._view import View
 
 Scale = Literal["log", "linear"] | None
@@ -34,7 +33,12 @@ def spans_widely(info: MetricInfo, values: Array) -> bool:
 
 
 def set_up(
-    axis: Axis, key: Key, info: MetricInfo, views: list[View], series: Series, scale: Scale = None
+    axis: Axis,
+    legend: LegendEntries,
+    info: MetricInfo,
+    views: list[View],
+    series: Series,
+    scale: Scale = None,
 ) -> None:
     """So that it holds the estimates of `series`, their intervals and the exact values. `views` are those drawn."""
     nominal = np.empty(0)
@@ -49,16 +53,16 @@ def set_up(
         scales.signed(axis, reach, focus=0)
         guide(axis, 0)
     else:
-        scales.linear(axis, bins=6)
+        scales.linear(axis)
         size = np.abs(reach).max()
         spare = 0.01 * size if np.ptp(reach) < 1e-9 * size else 0
         scales.set_limits(axis, np.array([reach.min() - spare, reach.max() + spare]), 0.08)
     if is_ratio(info):
         guide(axis, 1)
     for level in nominal:
-        key.add(guide(axis, level, label="nominal level", **NOMINAL))
+        legend.add(guide(axis, level, label="nominal level", **NOMINAL))
     axis.set_label_text(info.label)
-    _note_gaps(key, info, views)
+    _note_gaps(legend, info, views)
 
 
 def _log_ends(values: Array, reach: Array) -> Array:
@@ -76,13 +80,15 @@ def guide(axis: Axis, value: float, **style: Any) -> Any:
     return line(value, **{"color": GREY, "lw": 0.6, "zorder": 1, **style})
 
 
-def _note_gaps(key: Key, info: MetricInfo, views: list[View]) -> None:
+def _note_gaps(legend: LegendEntries, info: MetricInfo, views: list[View]) -> None:
     lacking = []
     for view in views:
-        note_failures(key, view, info.name)
+        note_failures(legend, view, info.name)
         if np.isnan(view[f"{info.name}_mcse"]).any():
             own = Series.of(view, info.name)
             if (np.isfinite(own.estimate) & np.isnan(own.half_width) & ~own.heavy).any():
                 lacking.append(view.label)
     if lacking:  # a point without a bar would otherwise read as precise
-        key.notes.append(f"The {info.label} has no standard error for {', '.join(dict.fromkeys(lacking))}.")
+        legend.notes.append(
+            f"The {info.label} has no standard error for {', '.join(dict.fromkeys(lacking))}."
+        )

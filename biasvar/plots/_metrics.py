@@ -1,7 +1,9 @@
 """Any metric of a result, drawn from what the result says of it."""
 
+from collections.abc import Callable, Hashable
 from dataclasses import replace
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 import xarray as xr
@@ -12,12 +14,11 @@ from biasvar._reading import catalogue
 from biasvar._variables import MetricInfo
 from biasvar.plots import _metric_axis as metric_axis
 from biasvar.plots import _scales as scales
-from biasvar.plots._chosen import At, Names, Selection, listed, stores
-from biasvar.plots._key import Key
-from biasvar.plots._repeats import Candidate, without_repeats
+from biasvar.plots._legend import LegendEntries
+from biasvar.plots._panels import Drawn, Panel, Target, room, show
 from biasvar.plots._series import Series, draw_series
-from biasvar.plots._sheet import Drawn, Target, room, show
-from biasvar.plots._style import ERROR, LOOKS, Look
+from biasvar.plots._styles import ERROR, LOOKS, Look
+from biasvar.plots._subset import At, Names, Subset, listed, stores
 from biasvar.plots._text import written
 from biasvar.plots._view import View
 
@@ -25,6 +26,7 @@ _NEED = (
     "metrics needs a metric beyond the standard ones. Add one under metrics in the config, or give metric=."
 )
 _MOST_NAMED_COEFFICIENTS = 15
+_MOST_NAMED = 3
 
 
 def metrics(
@@ -43,7 +45,7 @@ def metrics(
         along: a swept key, or a unit of the path. By default the path, else the longest sweep, else the
             estimators stand side by side. A metric over `coef` is always drawn by coefficient.
     """
-    chosen = Selection(result, estimators, at)
+    chosen = Subset(result, estimators, at)
     if metric is None:
         infos = [chosen.metrics[info.name] for info in catalogue.further(chosen.result)]
     else:
@@ -59,19 +61,26 @@ def metrics(
     panels = [
         panel
         for info in infos
-        for panel in without_repeats(_panels(chosen, info, looks, along, most // len(infos)), info.name)
+        for panel in _without_repeats(_panels(chosen, info, looks, along, most // len(infos)), info.name)
     ]
     return show(chosen, panels, ax)
 
 
-def suits(chosen: Selection) -> bool:
+def suits(chosen: Subset) -> bool:
     added = catalogue.added(chosen.result)
     return any(stores(data, info.name) for info in added for data in chosen.everyone.values())
 
 
+class _Candidate(NamedTuple):
+    """A panel, with the views that it draws."""
+
+    views: list[View]
+    draw: Callable[[Axes, LegendEntries], None]
+
+
 def _panels(
-    chosen: Selection, info: MetricInfo, looks: dict[str, Look], along: str | None, most: int
-) -> list[Candidate]:
+    chosen: Subset, info: MetricInfo, looks: dict[str, Look], along: str | None, most: int
+) -> list[_Candidate]:
     names = [name for name in looks if stores(chosen.everyone[name], info.name)]
     if not names:
         return []
@@ -91,22 +100,22 @@ def _panels(
     else:
         draw = partial(_draw_by_coefficient if info.dims else _draw_by_estimator)
         groups = [[chosen.point(name, cell, info.name) for name in names] for cell in chosen.cells(most)]
-    return [Candidate(views, partial(draw, info, looks, views)) for views in groups]
+    return [_Candidate(views, partial(draw, info, looks, views)) for views in groups]
 
 
-def _units(chosen: Selection, paths: list[str], along: str | None) -> set[tuple[str, str]]:
+def _units(chosen: Subset, paths: list[str], along: str | None) -> set[tuple[str, str]]:
     return {chosen.view(name, {}).axis_name(along) for name in paths}
 
 
 def _path_panels(
-    chosen: Selection,
+    chosen: Subset,
     info: MetricInfo,
     looks: dict[str, Look],
     names: list[str],
     paths: list[str],
     along: str | None,
     most: int,
-) -> list[Candidate]:
+) -> list[_Candidate]:
     """In each cell, one for each unit of path. An estimator that stands at a single point is in all of them."""
     panels = []
     for cell in chosen.cells(max(most // len(_units(chosen, paths, along)), 1)):
@@ -119,9 +128,11 @@ def _path_panels(
             else:
                 single.append(chosen.point(name, cell, info.name))
         for views in by_unit.values():
-            panels.append(Candidate(views + single, partial(_draw_curves, along, single, info, looks, views)))
+            panels.append(
+                _Candidate(views + single, partial(_draw_curves, along, single, info, looks, views))
+            )
         if not by_unit:
-            panels.append(Candidate(single, partial(_draw_by_estimator, info, looks, single)))
+            panels.append(_Candidate(single, partial(_draw_by_estimator, info, looks, single)))
     return panels
 
 
@@ -132,38 +143,38 @@ def _draw_curves(
     looks: dict[str, Look],
     views: list[View],
     ax: Axes,
-    key: Key,
+    legend: LegendEntries,
 ) -> None:
     """`views` lie along the axis, and those in `level` have one value for all of it."""
     own_values = [view.axis(unit)[1] for view in views]
     values = np.array(list(dict.fromkeys(np.concatenate(own_values).tolist())))
     x, joined = scales.horizontal(ax, values, views[0].axis(unit)[2]), not scales.is_text(values)
-    _frame(ax, key, info, views + level)
+    _frame(ax, legend, info, views + level)
     for view, own, shift in zip(views, own_values, scales.side_by_side(len(views)), strict=True):
         places = (
             own.astype(float) if joined else [values.tolist().index(each) + shift for each in own.tolist()]
         )
         draw_series(
-            ax, key, np.array(places), Series.of(view, info.name), looks[view.name], view.label, joined
+            ax, legend, np.array(places), Series.of(view, info.name), looks[view.name], view.label, joined
         )
     for view in level:
-        series = _unhatched(key, Series.joined([view, view], info.name), info, view)
-        draw_series(ax, key, np.array([np.nanmin(x), np.nanmax(x)]), series, looks[view.name], view.title)
-        key.notes.append("An estimator with a single value is drawn level across a path.")
+        series = _unhatched(legend, Series.joined([view, view], info.name), info, view)
+        draw_series(ax, legend, np.array([np.nanmin(x), np.nanmax(x)]), series, looks[view.name], view.title)
+        legend.notes.append("An estimator with a single value is drawn level across a path.")
 
 
 def _draw_by_estimator(
-    info: MetricInfo, looks: dict[str, Look], views: list[View], ax: Axes, key: Key
+    info: MetricInfo, looks: dict[str, Look], views: list[View], ax: Axes, legend: LegendEntries
 ) -> None:
     x = scales.horizontal(ax, np.array([view.title for view in views], dtype=object), "")
-    _frame(ax, key, info, views)
-    named = dict(key.series)
-    draw_series(ax, key, x, Series.joined(views, info.name), ERROR, info.label, joined=False)
-    key.series = named  # the axis names these
+    _frame(ax, legend, info, views)
+    named = dict(legend.series)
+    draw_series(ax, legend, x, Series.joined(views, info.name), ERROR, info.label, joined=False)
+    legend.series = named  # the axis names these
 
 
 def _draw_by_coefficient(
-    info: MetricInfo, looks: dict[str, Look], views: list[View], ax: Axes, key: Key
+    info: MetricInfo, looks: dict[str, Look], views: list[View], ax: Axes, legend: LegendEntries
 ) -> None:
     # A sweep pads the cells that have fewer features with empty names.
     features = list(dict.fromkeys(name for view in views for name in view["feature"].tolist() if name))
@@ -180,19 +191,50 @@ def _draw_by_coefficient(
         own_places = [np.where(view["feature"] != "", view.coefs + 1, np.nan) for view in views]
         scales.linear(ax.xaxis, whole=True)
         ax.set(xlabel="coefficient number", xlim=(0, scales.finite(*own_places).max() + 1))
-    _frame(ax, key, info, views)
+    _frame(ax, legend, info, views)
     for view, x, shift in zip(views, own_places, scales.side_by_side(len(views)), strict=True):
-        series = _unhatched(key, Series.of(view, info.name), info, view)
-        draw_series(ax, key, x + shift, series, looks[view.name], view.label, joined=False)
+        series = _unhatched(legend, Series.of(view, info.name), info, view)
+        draw_series(ax, legend, x + shift, series, looks[view.name], view.label, joined=False)
     ax.set_title(", ".join(f"{view.label} at {tag}" for view in views for tag in view.path_tags()))
 
 
-def _unhatched(key: Key, series: Series, info: MetricInfo, view: View) -> Series:
+def _unhatched(legend: LegendEntries, series: Series, info: MetricInfo, view: View) -> Series:
     """An infinite mean goes into a note, where its hatching would cover the other estimators too."""
     if series.infinite.any():
-        key.notes.append(f"The mean {info.label} of {view.label} is infinite.")
+        legend.notes.append(f"The mean {info.label} of {view.label} is infinite.")
     return replace(series, infinite=np.zeros_like(series.infinite))
 
 
-def _frame(ax: Axes, key: Key, info: MetricInfo, views: list[View]) -> None:
-    metric_axis.set_up(ax.yaxis, key, info, views, Series.joined(views, info.name))
+def _frame(ax: Axes, legend: LegendEntries, info: MetricInfo, views: list[View]) -> None:
+    metric_axis.set_up(ax.yaxis, legend, info, views, Series.joined(views, info.name))
+
+
+def _without_repeats(candidates: list[_Candidate], metric: str) -> list[Panel]:
+    alike: dict[Hashable, list[_Candidate]] = {}
+    for each in candidates:
+        alike.setdefault(tuple(_content(view, metric) for view in each.views), []).append(each)
+    return [
+        Panel(_tags([each.views[0].cell_tags() for each in group]), group[0].draw) for group in alike.values()
+    ]
+
+
+def _content(view: View, metric: str) -> Hashable:
+    """What is drawn of it, to far more digits than can be seen, and to fewer than rounding changes."""
+    series = Series.of(view, metric)
+    size = np.abs(scales.finite(series.values, 0)).max() or 1.0
+    values = np.round(np.array([series.estimate, series.half_width, series.exact]) / size, 7) + 0.0
+    places = (
+        [f"{at:.7g}" if isinstance(at, float) else at for at in view.axis()[1].tolist()] if view.along else []
+    )
+    return view.title, f"{size:.7g}", str(values.tolist()), tuple(places)
+
+
+def _tags(cells: list[list[str]]) -> list[str]:
+    """What the cells have in common, then how they differ."""
+    common = [tag for tag in cells[0] if all(tag in tags for tags in cells)]
+    own = [", ".join(tag for tag in tags if tag not in common) for tags in cells]
+    if len(cells) == 1:
+        return common
+    if len(cells) > _MOST_NAMED:
+        return [*common, f"{own[0]} and {len(cells) - 1} more cells alike"]
+    return [*common, " or ".join(own)]

@@ -14,10 +14,13 @@ from biasvar._schema import Array
 from biasvar._variables import MetricInfo
 from biasvar.plots import _metric_axis as metric_axis
 from biasvar.plots import _scales as scales
-from biasvar.plots._chosen import At, Names, Selection, require_one_of
-from biasvar.plots._interval_views import Coefs
-from biasvar.plots._key import Key
-from biasvar.plots._lines import (
+from biasvar.plots._legend import LegendEntries
+from biasvar.plots._metric_axis import Scale
+from biasvar.plots._panels import Drawn, Panel, Target, room, show
+from biasvar.plots._series import HEAVY_LABEL, Series, visible
+from biasvar.plots._styles import GREY, PAGE, SHADE, small
+from biasvar.plots._subset import At, Coefs, Names, Subset, require_one_of
+from biasvar.plots._sweeps import (
     Line,
     default_metric,
     errors_differ,
@@ -27,10 +30,6 @@ from biasvar.plots._lines import (
     mark_infinite,
     require_sweep,
 )
-from biasvar.plots._metric_axis import Scale
-from biasvar.plots._series import HEAVY_LABEL, Series, visible
-from biasvar.plots._sheet import Drawn, Panel, Target, room, show
-from biasvar.plots._style import GREY, PAGE, SHADE, small
 from biasvar.plots._text import wrapped
 
 _MOST_CELLS = 1000
@@ -61,7 +60,7 @@ def nested_loop(
         coefs: for a metric over `coef`, values of the result's `coef`, each with a panel; by default the first.
         scale: `log` or `linear`; by default `log` where the metric spans a wide range.
     """
-    chosen = Selection(result, estimators, at)
+    chosen = Subset(result, estimators, at)
     require_sweep(chosen, "nested_loop", along)
     if scale is not None:
         require_one_of("scale", scale, ("log", "linear"))
@@ -96,7 +95,7 @@ def nested_loop(
     )
 
 
-def suits(chosen: Selection) -> bool:
+def suits(chosen: Subset) -> bool:
     return sum(len(levels) > 1 for levels in chosen.levels.values()) > 1 and errors_differ(chosen)
 
 
@@ -109,11 +108,17 @@ class _Loop:
 
 
 def _draw(
-    loops: list[_Loop], drawn: list[Line], info: MetricInfo, feature: str, scale: Scale, ax: Axes, key: Key
+    loops: list[_Loop],
+    drawn: list[Line],
+    info: MetricInfo,
+    feature: str,
+    scale: Scale,
+    ax: Axes,
+    legend: LegendEntries,
 ) -> None:
     series = [line.series(info.name, feature) for line in drawn]
     views = [view for line in drawn for view in line.views]
-    metric_axis.set_up(ax.yaxis, key, info, views, Series.stacked(series), scale)
+    metric_axis.set_up(ax.yaxis, legend, info, views, Series.stacked(series), scale)
     count = len(drawn[0].views)
     edges = np.arange(count + 1) + 0.5
     scales.linear(ax.xaxis, whole=True)
@@ -121,8 +126,8 @@ def _draw(
     floor = _make_room_below(ax, len(loops))
     shifts = scales.side_by_side(len(drawn), room=0.6)
     for line, each, shift in zip(drawn, series, shifts, strict=True):
-        bounded = mark_infinite(ax, key, edges[:-1] + 0.5 + shift, each, line, info)
-        _draw_steps(ax, key, edges, bounded, line, floor)
+        bounded = mark_infinite(ax, legend, edges[:-1] + 0.5 + shift, each, line, info)
+        _draw_steps(ax, legend, edges, bounded, line, floor)
     _draw_loops(ax, edges, loops)
 
 
@@ -137,13 +142,14 @@ def _make_room_below(ax: Axes, loops: int) -> float:
     scale, share = ax.yaxis.get_transform(), _share_of_loops(ax, loops)
     low, high = scale.transform([floor, top])
     ax.set_ylim(scale.inverted().transform([high - (high - low) / (1 - share)])[0], top)
-    scales.ticks_within(ax.yaxis, floor, top)
     ax.spines["left"].set_bounds(floor, top)
     ax.spines["bottom"].set_visible(False)
     return floor
 
 
-def _draw_steps(ax: Axes, key: Key, edges: Array, series: Series, line: Line, floor: float) -> None:
+def _draw_steps(
+    ax: Axes, legend: LegendEntries, edges: Array, series: Series, line: Line, floor: float
+) -> None:
     look, label, middles = line.look, line.label, edges[:-1] + 0.5
     x, top = np.repeat(edges, 2)[1:-1], ax.get_ylim()[1]
 
@@ -151,13 +157,13 @@ def _draw_steps(ax: Axes, key: Key, edges: Array, series: Series, line: Line, fl
         return np.where((values >= floor) & (values <= top), visible(ax, values), np.nan)
 
     estimate = inside(series.estimate)
-    (key.series[label],) = ax.plot(
+    (legend.series[label],) = ax.plot(
         x, np.repeat(estimate, 2), color=look.color, ls=look.dashes, lw=0.9, label=f"{label}, simulated"
     )
     if np.isfinite(estimate + series.half_width).any():
         low, high = np.repeat(np.maximum(estimate + np.outer([-1, 1], series.half_width), floor), 2, axis=1)
         ax.fill_between(x, low, high, color=look.color, alpha=0.2, lw=0, label=f"{label}, interval")
-        key.mark("95% interval", lw=5, alpha=0.25, solid_capstyle="butt")
+        legend.mark("95% interval", lw=5, alpha=0.25, solid_capstyle="butt")
     size = 3.5 if len(middles) <= 60 else 2
     marks: list[tuple[Array, str, str, dict[str, Any]]] = [
         (inside(series.exact), "exact", "exact value", {"marker": "x", "mew": 0.6}),
@@ -171,7 +177,7 @@ def _draw_steps(ax: Axes, key: Key, edges: Array, series: Series, line: Line, fl
     for values, kind, words, style in marks:
         if np.isfinite(values).any():
             ax.plot(middles, values, color=look.color, ls="", ms=size, label=f"{label}, {kind}", **style)
-            key.mark(words, ls="", ms=3.5, **style)
+            legend.mark(words, ls="", ms=3.5, **style)
     for cells, edge, marker, side, words in (
         (series.estimate < floor, floor, "v", "below", "below the axis, or not positive"),
         (series.estimate > top, top, "^", "above", "above the axis"),
@@ -185,7 +191,7 @@ def _draw_steps(ax: Axes, key: Key, edges: Array, series: Series, line: Line, fl
                 label=f"{label}, {side}",
                 **style,
             )
-            key.mark(words, **style)
+            legend.mark(words, **style)
 
 
 def _draw_loops(ax: Axes, edges: Array, loops: list[_Loop]) -> None:

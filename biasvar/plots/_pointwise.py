@@ -9,20 +9,18 @@ from matplotlib.axes import Axes
 from biasvar._schema import Array
 from biasvar._variables import INFINITE_MEAN
 from biasvar.plots import _scales as scales
-from biasvar.plots._chosen import At, Names, Selection
-from biasvar.plots._fitted_curves import curve_stages, fitted_curves, has_curves
-from biasvar.plots._key import Key
+from biasvar.plots._fits import curve_stages, fitted_curves, has_curves
+from biasvar.plots._legend import LegendEntries
+from biasvar.plots._panels import Drawn, Panel, Target, show
 from biasvar.plots._series import Z95, Series, draw_series, note_failures, note_tails
-from biasvar.plots._sheet import Drawn, Panel, Target, show
-from biasvar.plots._style import BIAS, VARIANCE
+from biasvar.plots._styles import BIAS, VARIANCE
+from biasvar.plots._subset import At, Names, Subset
 from biasvar.plots._view import View
-
-suits = has_curves
 
 
 def pointwise(result: xr.DataTree, ax: Target = None, *, estimators: Names = None, at: At = None) -> Drawn:
     """For one input: bias² and variance along x, exact and from the stored replicates, at the stages of `fits`."""
-    chosen = Selection(result, estimators, at)
+    chosen = Subset(result, estimators, at)
     views = curve_stages(chosen, "pointwise", ax)
     with np.errstate(all="ignore"):
         parts = [_decomposed(view) for view in views]
@@ -38,6 +36,10 @@ def pointwise(result: xr.DataTree, ax: Target = None, *, estimators: Names = Non
         for view, each in zip(views, parts, strict=True)
     ]
     return show(chosen, panels, ax)
+
+
+def suits(chosen: Subset) -> bool:
+    return has_curves(chosen)
 
 
 def _decomposed(view: View) -> tuple[Series, Series]:
@@ -72,7 +74,7 @@ def _decomposed(view: View) -> tuple[Series, Series]:
 
 
 def _draw(
-    view: View, bias2: Series, variance: Series, typical: float, top: float, ax: Axes, key: Key
+    view: View, bias2: Series, variance: Series, typical: float, top: float, ax: Axes, legend: LegendEntries
 ) -> None:
     x = scales.horizontal(ax, view.fact("curve_x"), "x")
     if typical and top > 30 * typical:
@@ -80,7 +82,7 @@ def _draw(
     else:
         scales.linear(ax.yaxis)
         ax.set_ylim(-0.04 * top, 1.15 * top)
-    draw_series(ax, key, x, bias2, BIAS, "bias²")
-    draw_series(ax, key, x, variance, VARIANCE, "variance")
+    draw_series(ax, legend, x, bias2, BIAS, "bias²")
+    draw_series(ax, legend, x, variance, VARIANCE, "variance")
     ax.set(title=note_tails(view), ylabel="squared error at x")
-    note_failures(key, view)
+    note_failures(legend, view)

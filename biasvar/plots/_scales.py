@@ -7,42 +7,33 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
-from matplotlib.ticker import FixedLocator, NullLocator
+from matplotlib.ticker import FixedLocator, MaxNLocator, NullLocator
 
 from biasvar._schema import Array
-from biasvar.plots._ticks import Decades, Names, Numbers, Steps
+from biasvar.plots._ticks import TickNames
 
 SIGNED_NOTE = "An axis that has 0 and spans decades is linear near 0 and logarithmic beyond."
 
 
-def linear(axis: Axis, whole: bool = False, bins: int = 7) -> None:
-    axis.set_major_locator(Steps(bins, whole))
-    axis.set_major_formatter(Numbers())
+def linear(axis: Axis, whole: bool = False) -> None:
+    """Give the axis evenly spaced ticks, at whole numbers only if `whole`."""
+    axis.set_major_locator(MaxNLocator(integer=whole))
 
 
 def logarithmic(axis: Axis, linear_within: float = 0.0, decades: float = 1.0) -> None:
-    """The linear part on each side of 0, if there is one, is as long as that many `decades`."""
+    """Make the axis logarithmic, except within ±`linear_within`. Each half of that part is `decades` long."""
     set_scale: Any = axis.axes.set_xscale if axis is axis.axes.xaxis else axis.axes.set_yscale
     if linear_within:
         set_scale("symlog", linthresh=linear_within, linscale=decades)
     else:
         set_scale("log")
-    axis.set_major_locator(Decades(linear_within))
     axis.set_minor_locator(NullLocator())
-    axis.set_major_formatter(Numbers())
 
 
 def named(axis: Axis, labels: Sequence[str], inches: float = 1.6) -> None:
-    """Names at 0, 1, 2 and so on. Up the y axis, they wrap at that width."""
+    """Put these names at 0, 1, 2 and so on. Up a y axis, they wrap at a width of `inches`."""
     axis.set_major_locator(FixedLocator(range(len(labels))))
-    axis.set_major_formatter(Names(labels, inches))
-
-
-def ticks_within(axis: Axis, low: float, high: float) -> None:
-    """For an axis that reaches past the values that it can have."""
-    locator = axis.get_major_locator()
-    assert isinstance(locator, Steps | Decades)
-    locator.within = low, high
+    axis.set_major_formatter(TickNames(labels, inches))
 
 
 def horizontal(ax: Axes, values: Array, label: str) -> Array:
@@ -96,7 +87,7 @@ def signed(axis: Axis, values: Array, focus: float) -> bool:
     if bent := bool(focus > 0 and np.abs(values).max(initial=0) > 12 * focus):
         logarithmic(axis, focus, max(math.log10(np.abs(values).max() / focus) / 2.5, 1))
     else:
-        linear(axis, bins=7 if axis is axis.axes.yaxis else 5)
+        linear(axis)
     ends = np.array([values.min(initial=0), values.max(initial=0)])
     set_limits(axis, ends if ends.any() else np.array([-1.0, 1.0]), 0.07)
     return bent

@@ -11,10 +11,10 @@ from matplotlib.collections import LineCollection
 from biasvar._reading.parts import config
 from biasvar._schema import Array
 from biasvar.plots import _scales as scales
-from biasvar.plots._chosen import At, Names, Selection, has_path
-from biasvar.plots._key import Key
-from biasvar.plots._sheet import Drawn, Panel, Target, room, show
-from biasvar.plots._style import BLACK, BLUE, SKY, VERMILION
+from biasvar.plots._legend import LegendEntries
+from biasvar.plots._panels import Drawn, Panel, Target, room, show
+from biasvar.plots._styles import BLACK, BLUE, SKY, VERMILION
+from biasvar.plots._subset import At, Names, Subset, has_path
 from biasvar.plots._text import number, written
 from biasvar.plots._view import View, as_written
 
@@ -35,7 +35,7 @@ def selection(result: xr.DataTree, ax: Target = None, *, estimators: Names = Non
 
     The best α is the fixed one with the least prediction error. A formula has no criterion, and shows that error.
     """
-    chosen = Selection(result, estimators, at)
+    chosen = Subset(result, estimators, at)
     most = room(ax, 6, 1)
     names = chosen.having(_chooses, _NEED, most=most)
     views = [view.at(0) for view in chosen.holding("chosen_share", names, most)]
@@ -51,7 +51,7 @@ def selection(result: xr.DataTree, ax: Target = None, *, estimators: Names = Non
     return show(chosen, pairs + further, ax, columns=2, height=1.5 if len(views) > 2 else 2.2)
 
 
-def _shared_curve(chosen: Selection, view: View) -> tuple[str, ...] | None:
+def _shared_curve(chosen: Subset, view: View) -> tuple[str, ...] | None:
     """A formula has no criterion, and shows the error at each fixed value, which is the same for many formulas."""
     alphas, errors = _fixed_errors(chosen, view)
     if view.has("criterion") or not len(errors):
@@ -59,7 +59,7 @@ def _shared_curve(chosen: Selection, view: View) -> tuple[str, ...] | None:
     return (*view.cell_tags(), *(f"{value:.7g}" for value in (*alphas, *errors)))
 
 
-def suits(chosen: Selection) -> bool:
+def suits(chosen: Subset) -> bool:
     return bool(chosen.having(_chooses))
 
 
@@ -67,7 +67,7 @@ def _chooses(data: xr.Dataset) -> bool:
     return "chosen_share" in data
 
 
-def _rule(chosen: Selection, view: View) -> str:
+def _rule(chosen: Subset, view: View) -> str:
     """The setting `by` in this cell; none where a sweep replaces whole estimators."""
     own = f"estimators.{view.name}"
     for key in (f"{own}.by", f"{own}.tune.by"):
@@ -84,7 +84,7 @@ def _unit(view: View) -> str:
     return view.text("tuned_parameter").item() or ("degree" if view.has("candidate_degree") else "alpha")
 
 
-def _fixed_errors(chosen: Selection, view: View) -> tuple[Array, Array]:
+def _fixed_errors(chosen: Subset, view: View) -> tuple[Array, Array]:
     """The candidates, and the prediction error when each is held fixed: exact, or from a ridge path in the result."""
     if view.has("candidate_pred_error_exact"):
         return view[f"candidate_{_unit(view)}"], view["candidate_pred_error_exact"]
@@ -102,7 +102,7 @@ def _fixed_errors(chosen: Selection, view: View) -> tuple[Array, Array]:
     return np.empty(0), np.empty(0)
 
 
-def _frame(chosen: Selection, view: View, ax: Axes, key: Key) -> tuple[Array, Array]:
+def _frame(chosen: Subset, view: View, ax: Axes, legend: LegendEntries) -> tuple[Array, Array]:
     """The places on the axis, and as (places, candidates) which stand at each.
 
     A sweep pads short grids, and a grid of several parameters has several candidates at each value of the first.
@@ -116,15 +116,15 @@ def _frame(chosen: Selection, view: View, ax: Axes, key: Key) -> tuple[Array, Ar
     if np.isfinite(errors).any():
         best, words = alphas[np.nanargmin(errors)], f"best fixed {view.symbol(unit)} on the grid"
         if ax.get_xlim()[0] <= best <= ax.get_xlim()[1]:
-            key.add(ax.axvline(best, color=VERMILION, ls=(0, (4, 1.5)), zorder=4, label=words))
+            legend.add(ax.axvline(best, color=VERMILION, ls=(0, (4, 1.5)), zorder=4, label=words))
         else:
-            key.notes.append(f"The best fixed {view.symbol(unit)}, {number(best)}, is off the axis.")
+            legend.notes.append(f"The best fixed {view.symbol(unit)}, {number(best)}, is off the axis.")
     places = np.unique(x[np.isfinite(x)])
     return places, places[:, None] == x
 
 
-def _draw_criterion(chosen: Selection, view: View, ax: Axes, key: Key) -> None:
-    (x, standing), rule = _frame(chosen, view, ax, key), _rule(chosen, view)
+def _draw_criterion(chosen: Subset, view: View, ax: Axes, legend: LegendEntries) -> None:
+    (x, standing), rule = _frame(chosen, view, ax, legend), _rule(chosen, view)
     alphas, errors = _fixed_errors(chosen, view)
     searched = view.has("criterion") and len(x) > 0
     heights = np.empty(0)
@@ -136,14 +136,14 @@ def _draw_criterion(chosen: Selection, view: View, ax: Axes, key: Key) -> None:
         lines = LineCollection(
             [np.column_stack([x, y]) for y in curves], color=SKY, lw=0.6, label="criterion"
         )
-        key.series[f"criterion on each of {len(curves)} data sets"] = ax.add_collection(lines)
+        legend.series[f"criterion on each of {len(curves)} data sets"] = ax.add_collection(lines)
         minima = x[curves.argmin(axis=1)], curves.min(axis=1)
-        (key.series["its minimum"],) = ax.plot(
+        (legend.series["its minimum"],) = ax.plot(
             *minima, "o", color=BLUE, ms=2.5, mew=0, zorder=3, label="minima"
         )
         heights = scales.finite(curves)
     if len(errors) and (not searched or rule not in ("evidence", "")):
-        key.add(
+        legend.add(
             ax.plot(
                 alphas,
                 errors,
@@ -162,18 +162,18 @@ def _draw_criterion(chosen: Selection, view: View, ax: Axes, key: Key) -> None:
 
 def _set_height(ax: Axes, heights: Array, from_zero: bool) -> None:
     if from_zero:  # differences past about 20 decide nothing
-        scales.linear(ax.yaxis, bins=5)
+        scales.linear(ax.yaxis)
         top = min(heights.max(initial=1), 30)
         ax.set_ylim(-0.05 * top, top)
     elif len(heights) and heights.min() > 0 and heights.max() > 3 * heights.min():
         scales.log_limits(ax, heights.min(), min(heights.max(), heights.min() * 1e4))
     else:
-        scales.linear(ax.yaxis, bins=5)
+        scales.linear(ax.yaxis)
         ax.autoscale(axis="y")
 
 
-def _draw_choices(chosen: Selection, view: View, ax: Axes, key: Key) -> None:
-    x, standing = _frame(chosen, view, ax, key)
+def _draw_choices(chosen: Subset, view: View, ax: Axes, legend: LegendEntries) -> None:
+    x, standing = _frame(chosen, view, ax, legend)
     shares = standing @ np.nan_to_num(view["chosen_share"])
     if len(x):
         scale: Any = ax.xaxis.get_transform()
@@ -184,6 +184,6 @@ def _draw_choices(chosen: Selection, view: View, ax: Axes, key: Key) -> None:
         ax.stairs(shares, edges, fill=True, color=BLUE, alpha=0.6, label="choices")
         ax.set_xlim(min(edges[0], ax.get_xlim()[0]), max(edges[-1], ax.get_xlim()[1]))
         if view.has("candidate_alpha") and shares[[0, -1]].max() > 0.02:
-            key.notes.append("The bars at the ends hold every choice at or beyond the end of the grid.")
-    scales.linear(ax.yaxis, bins=4)
+            legend.notes.append("The bars at the ends hold every choice at or beyond the end of the grid.")
+    scales.linear(ax.yaxis)
     ax.set_ylabel("share of choices")

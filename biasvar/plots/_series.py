@@ -12,9 +12,9 @@ from matplotlib.markers import CARETDOWN, CARETUP
 from biasvar._reading.catalogue import MAIN_LOSS
 from biasvar._schema import Array
 from biasvar._variables import HEAVY_TAILS, INFINITE_MEAN, Tails
-from biasvar.plots._key import Key
+from biasvar.plots._legend import LegendEntries
 from biasvar.plots._scales import finite
-from biasvar.plots._style import GREY, Look
+from biasvar.plots._styles import GREY, Look
 from biasvar.plots._view import View
 
 Z95 = 1.959964
@@ -95,16 +95,16 @@ class Series:
 
 
 def draw_series(
-    ax: Axes, key: Key, x: Array, series: Series, look: Look, label: str, joined: bool = True
+    ax: Axes, legend: LegendEntries, x: Array, series: Series, look: Look, label: str, joined: bool = True
 ) -> None:
     """The y axis must have its scale and limits. Unless `joined`, x stands for names, and theory is a dash."""
     order = np.argsort(x)[: np.isfinite(x).sum()]
     series, x = Series(*(values[order] for values in vars(series).values())), x[order]
     count = np.isfinite(series.estimate).sum()
     size = 3.4 if count <= 30 else 2.8 if count <= 60 else 2.2
-    if label not in key.series:
+    if label not in legend.series:
         dashes = look.dashes if joined else ""
-        key.series[label] = Line2D([], [], color=look.color, ls=dashes, marker=look.marker, ms=3.2)
+        legend.series[label] = Line2D([], [], color=look.color, ls=dashes, marker=look.marker, ms=3.2)
     for kind, values, style, words in (
         ("conditional", series.conditional, _CONDITIONAL, "theory averaged over designs"),
         ("limit", series.limit, _LIMIT, "limit of large n and p"),
@@ -112,7 +112,7 @@ def draw_series(
     ):
         if (known := np.isfinite(values)).any():
             if joined and known.sum() > 1:
-                key.mark(words, **style | ({"ls": "-"} if kind == "exact" else {}))
+                legend.mark(words, **style | ({"ls": "-"} if kind == "exact" else {}))
             else:
                 style = {
                     "ls": "",
@@ -120,7 +120,7 @@ def draw_series(
                     "ms": 5 if kind == "limit" else 10,
                 }
                 style |= {"mew": 3, "alpha": 0.25} if kind == "conditional" else {"mew": 0.9}
-                key.mark(words, **style)
+                legend.mark(words, **style)
             ax.plot(x, visible(ax, values), color=look.color, label=f"{label}, {kind}", **style)
     if (
         joined
@@ -132,24 +132,26 @@ def draw_series(
         ax.plot(
             x[placed], y[placed], color=look.color, ls=look.dashes, alpha=_JOINED, label=f"{label}, joined"
         )
-        key.mark("no theory: points joined", alpha=_JOINED)
-    _draw_points(ax, key, x, series, look, label, size)
-    _draw_off_axis(ax, key, x, series, look, label)
+        legend.mark("no theory: points joined", alpha=_JOINED)
+    _draw_points(ax, legend, x, series, look, label, size)
+    _draw_off_axis(ax, legend, x, series, look, label)
 
 
 def visible(ax: Axes, values: Array) -> Array:
     return np.where(np.isfinite(values) & ((values > 0) | (ax.get_yscale() != "log")), values, np.nan)
 
 
-def _draw_points(ax: Axes, key: Key, x: Array, series: Series, look: Look, label: str, size: float) -> None:
+def _draw_points(
+    ax: Axes, legend: LegendEntries, x: Array, series: Series, look: Look, label: str, size: float
+) -> None:
     y = visible(ax, series.estimate)
     style: dict[str, Any] = {"color": look.color, "marker": look.marker, "ls": "", "zorder": 3}
     if (sound := np.isfinite(y) & ~series.heavy).any():
         ax.plot(x[sound], y[sound], ms=size, mew=0, label=f"{label}, simulated", **style)
-        key.mark("simulation, 95% interval", ls="", marker="o", ms=3)
+        legend.mark("simulation, 95% interval", ls="", marker="o", ms=3)
     if (heavy := np.isfinite(y) & series.heavy).any():
         ax.plot(x[heavy], y[heavy], ms=size + 0.6, mfc="white", label=f"{label}, heavy tails", **style)
-        key.mark(HEAVY_LABEL, ls="", marker="o", ms=3.6, mfc="white")
+        legend.mark(HEAVY_LABEL, ls="", marker="o", ms=3.6, mfc="white")
     if (known := np.isfinite(series.estimate + series.half_width)).any():
         ends = series.estimate[known] + np.outer([-1, 1], series.half_width[known])
         low, high = np.maximum(ends, ax.get_ylim()[0])
@@ -162,7 +164,7 @@ def draw_bars(ax: Axes, ends: Array, **style: Any) -> None:
     ax.add_collection(LineCollection(list(ends.reshape(-1, 2, 2)), **style), autolim=False)
 
 
-def _draw_off_axis(ax: Axes, key: Key, x: Array, series: Series, look: Look, label: str) -> None:
+def _draw_off_axis(ax: Axes, legend: LegendEntries, x: Array, series: Series, look: Look, label: str) -> None:
     """Arrowheads on the frame, unless the line of theory is seen to leave the axes there."""
     bottom, top = ax.get_ylim()
     theory = visible(ax, np.where(np.isnan(series.exact), series.conditional, series.exact))
@@ -179,12 +181,12 @@ def _draw_off_axis(ax: Axes, key: Key, x: Array, series: Series, look: Look, lab
             style: dict[str, Any] = {"ls": "", "marker": marker, "ms": 4, "mew": 0}
             place: dict[str, Any] = {"transform": ax.get_xaxis_transform(), "label": f"{label}, {words}"}
             ax.plot(x[rows], np.full(rows.sum(), height), color=look.color, **place, **style)
-            key.mark(words, **style)
+            legend.mark(words, **style)
     if series.infinite.any():
-        _shade_infinite(ax, key, x, series.infinite)
+        _shade_infinite(ax, legend, x, series.infinite)
 
 
-def _shade_infinite(ax: Axes, key: Key, x: Array, rows: Array) -> None:
+def _shade_infinite(ax: Axes, legend: LegendEntries, x: Array, rows: Array) -> None:
     """A hatched band over each run of sorted x where the mean does not exist, once for all series."""
     if any(patch.get_label() == INFINITE_MEAN for patch in ax.patches):
         return
@@ -193,7 +195,7 @@ def _shade_infinite(ax: Axes, key: Key, x: Array, rows: Array) -> None:
     for start, stop in np.flatnonzero(np.diff(rows, prepend=False, append=False)).reshape(-1, 2):
         band = ax.axvspan(edges[start], edges[stop], fc="none", ec=GREY, alpha=0.45, lw=0, hatch="//////")
         band.set(label=INFINITE_MEAN, zorder=0.5)
-        key.add(band)
+        legend.add(band)
     ax.set_xlim(left, right)
 
 
@@ -202,12 +204,12 @@ def note_tails(view: View, metric: str = MAIN_LOSS) -> str:
     return str(view.notes(metric).item())
 
 
-def note_failures(key: Key, view: View, metric: str = MAIN_LOSS) -> None:
+def note_failures(legend: LegendEntries, view: View, metric: str = MAIN_LOSS) -> None:
     failed = view["failed"] > 0
     none_left = failed & (view["used"] == 0)
     if none_left.any():
-        key.notes.append(f"Where {view.label} has no value, every fit failed.")
+        legend.notes.append(f"Where {view.label} has no value, every fit failed.")
     if (failed & ~none_left).any():
-        key.notes.append("Some fits failed; means are over the rest.")
+        legend.notes.append("Some fits failed; means are over the rest.")
     if (view[f"{metric}_failed"] > 0).any():
-        key.notes.append(f"Some fits have no {view.info(metric).label}; its mean is over the rest.")
+        legend.notes.append(f"Some fits have no {view.info(metric).label}; its mean is over the rest.")

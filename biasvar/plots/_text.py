@@ -1,10 +1,11 @@
-"""Words and numbers for figures.
+"""Writes, wraps and typesets the words and numbers of a figure.
 
 Until `typeset` gives it its final form, a figure's text is written as for matplotlib: mathematics stands between
-dollar signs, and any other dollar sign has a backslash. So whatever a user wrote comes through `written`. Our own
-mathematics is Unicode, which costs no parsing.
+dollar signs, and any other dollar sign has a backslash. So whatever a user wrote must come through `written`. Our own
+mathematics is Unicode, which needs no parsing.
 """
 
+import bisect
 import functools
 import math
 import re
@@ -18,28 +19,30 @@ from matplotlib.textpath import text_to_path
 from biasvar._reading.labels import Label, Maths
 from biasvar._typeset.escaping import suits_pdflatex
 from biasvar._typeset.powers import scientific
-from biasvar.plots._style import FONT
+from biasvar.plots._styles import FONT
 
-LINE = 1.25 / 72  # inches for a line of text, per point of its size
+LINE = 1.25 / 72  # the height of a line of text in inches, for each point of its size
+MISSING_GLYPH = "▯"  # stands for a character that no installed font has
 
 _SUBSCRIPTS = str.maketrans("0123456789", "₀₁₂₃₄₅₆₇₈₉")
-# What no line break may split: a dollar sign, a formula, an equals sign with its spaces, a number, or a character.
-_UNIT = re.compile(r"\\\$|\$(?:\\.|[^$\\])+\$| = |−?[\d.,]{0,20}\d(?:×10[⁻⁰¹²³⁴-⁹]+)?|.", re.DOTALL)
-_DOLLAR = r"\$"
-_LONGEST = 2000
+# A token is what no line break may split: a dollar sign, a formula, an equals sign with its spaces, a number, or else
+# one character.
+_TOKEN = re.compile(r"\\\$|\$(?:\\.|[^$\\])+\$| = |−?[\d.,]{0,20}\d(?:×10[⁻⁰¹²³⁴-⁹]+)?|.", re.DOTALL)
+_MOST_TOKENS = 2000
 
 
 def written(label: Label | str) -> str:
-    """A label, or text that must stay text."""
+    """Return a user's label, or text that must stay text, with its dollar signs escaped."""
     return Label.of(label).mathtext
 
 
 def coefficient(coef: int) -> str:
-    """Counted from 1, since θ₀ is the truth."""
+    """Return the symbol of a coefficient. They are counted from θ₁, since θ₀ is the truth."""
     return f"θ{str(coef + 1).translate(_SUBSCRIPTS)}"
 
 
 def number(value: Any, digits: int = 3) -> str:
+    """Return a number to that many significant digits, such as 0.25 or 3×10⁻⁶. A word is returned as written."""
     if isinstance(value, str):
         return written(value)
     if not math.isfinite(value):
@@ -51,65 +54,76 @@ def number(value: Any, digits: int = 3) -> str:
 
 
 def equation(symbol: str, value: Any) -> str:
+    """Return "λ = 0.1" for a number, and "kernel: rbf" for a word."""
     return f"{symbol}{': ' if isinstance(value, str) else ' = '}{number(value)}"
 
 
 def typeset(text: Text) -> Text:
-    """Sets the text by LaTeX if the rcParams ask for that and it can, else in fonts that have its characters."""
-    lines = [_label(line) for line in _visible(text.get_text()).split("\n")]
+    """Give a text its final form, and return it.
+
+    LaTeX sets it if the rcParams ask for that and LaTeX has its characters. Otherwise matplotlib does, in fonts that
+    have them.
+    """
+    lines = [_parsed(line) for line in text.get_text().split("\n")]
     words = "".join(piece for line in lines for piece in line.pieces if isinstance(piece, str))
     if rcParams["text.usetex"] and suits_pdflatex(words):
         text.set(text="\n".join(line.matplotlib for line in lines), usetex=True)
         return text
-    # Beside mathematics, matplotlib looks in no second font.
+    # In a text that holds mathematics, matplotlib looks in no second font.
     maths = any(line.has_maths for line in lines) and all(_family_with(char) == FONT for char in words)
     shown = "\n".join(line.mathtext if maths else line.plain for line in lines)
     text.set_text(shown)
     text.set_parse_math(maths)
     text.set_usetex(False)
-    if not shown.isascii():
-        text.set_fontfamily(list(dict.fromkeys([*text.get_fontfamily(), *_families_with(shown)])))
+    text.set_fontfamily(list(dict.fromkeys([*text.get_fontfamily(), *_families_with(shown)])))
     return text
 
 
-def _visible(text: str) -> str:
-    return "".join(
-        repr(char)[1:-1] if unicodedata.category(char) in ("Cc", "Cs", "Cn") and char != "\n" else char
-        for char in text
-    )
-
-
-def _is_formula(unit: str) -> bool:
-    return len(unit) > 1 and unit[0] == "$"
-
-
-def _label(line: str) -> Label:
-    if "$" not in line:
-        return Label.of(line)
-    units = _UNIT.findall(line)
+def _parsed(line: str) -> Label:
+    """Split a line into its pieces of mathematics and of printable text."""
     return Label.of(
-        *(Maths(unit[1:-1]) if _is_formula(unit) else unit.replace(_DOLLAR, "$") for unit in units)
+        *(
+            Maths(token[1:-1])
+            if len(token) > 1 and token[0] == "$"
+            else _printable(token.replace(r"\$", "$"))
+            for token in _TOKEN.findall(line)
+        )
     )
+
+
+def _printable(text: str) -> str:
+    """Return the text with control characters spelled out, and a box for each character that no font has."""
+    shown = []
+    for char in text:
+        if unicodedata.category(char) in ("Cc", "Cs", "Cn"):
+            shown.append(repr(char)[1:-1])
+        else:
+            shown.append(char if _family_with(char) else MISSING_GLYPH)
+    return "".join(shown)
 
 
 def _families_with(text: str) -> list[str]:
-    return [family for char in text if not char.isascii() and (family := _family_with(char))]
+    """Return the font families that the text needs beyond ASCII."""
+    return list(
+        dict.fromkeys(family for char in text if not char.isascii() and (family := _family_with(char)))
+    )
 
 
 @functools.cache
 def _family_with(char: str) -> str | None:
-    if ord(char) in _characters(_usual_font()):
+    """Return our own font family if it has the character, else the first installed one that has, else None."""
+    usual = font_manager.findfont(font_manager.FontProperties(family=FONT, style="normal", weight="normal"))
+    if ord(char) in _characters(usual):
         return FONT
-    for font in sorted(font_manager.fontManager.ttflist, key=lambda font: (font.name, font.fname)):
-        usable = font.style == "normal" and font.weight == 400 and not font.name.startswith("Last Resort")
+    fonts = sorted(
+        font_manager.fontManager.ttflist, key=lambda font: (font.weight != 400, font.name, font.fname)
+    )
+    for font in fonts:
+        # Last Resort has a placeholder for every character.
+        usable = font.style == "normal" and not font.name.startswith("Last Resort")
         if usable and ord(char) in _characters(font.fname):
             return font.name
     return None
-
-
-@functools.cache
-def _usual_font() -> str:
-    return font_manager.findfont(font_manager.FontProperties(family=FONT, style="normal", weight="normal"))
 
 
 @functools.cache
@@ -120,81 +134,80 @@ def _characters(path: str) -> frozenset[int]:
         return frozenset()
 
 
-@functools.cache
-def _advance(unit: str) -> float:
-    """In ems."""
-    if _is_formula(unit):
-        font_of_100 = font_manager.FontProperties(family=FONT, size=100)
-        return text_to_path.get_text_width_height_descent(unit, font_of_100, ismath=True)[0] / 100
-    if len(unit) > 1:
-        return sum(map(_advance, unit.replace(_DOLLAR, "$")))
-    if _family_with(unit) != FONT:
-        return 1.0
-    font = font_manager.get_font(_usual_font())
-    font.set_size(100, 72)
-    return font.load_char(ord(unit)).linearHoriAdvance / 65536 / 100
-
-
 def width(text: str, size: float) -> float:
-    """Of the longest line, in inches, without the cost of laying it out."""
-    return max(sum(map(_advance, _UNIT.findall(line))) for line in text.split("\n")) * size / 72
+    """Return the width in inches of the text's longest line, in type of `size` points."""
+    return max(map(_ems, text.split("\n"))) * size / 72
 
 
-def height(text: str, size: float) -> float:
-    return (text.count("\n") + 1) * size * LINE if text else 0.0
+@functools.lru_cache(maxsize=4096)
+def _ems(line: str) -> float:
+    """Return the width of one line, as matplotlib measures it, over the size of its type."""
+    total = 0.0
+    for piece in _parsed(line).pieces:
+        source = piece if isinstance(piece, str) else f"${piece.tex}$"
+        font = font_manager.FontProperties(family=[FONT, *_families_with(source)], size=1)
+        total += text_to_path.get_text_width_height_descent(source, font, isinstance(piece, Maths))[0]
+    return total
 
 
 def wrapped(text: str, inches: float, size: float, most_lines: int = 3) -> str:
-    """Broken at spaces, and at an equals sign only if need be. What does not fit keeps its end, after an ellipsis."""
-    ems, rest = inches * 72 / size, _UNIT.findall(text)[:_LONGEST]
+    """Break the text into lines of that width: at spaces, else at an equals sign, else anywhere but inside a token.
+
+    What does not fit into `most_lines` loses the middle of its last line, since long names often differ only in their
+    ends. (matplotlib itself wraps only at the figure's edge, and may split a formula.)
+    """
+    rest = _TOKEN.findall(text)[:_MOST_TOKENS]
     lines: list[str] = []
     while rest:
-        count = _fitting(rest, ems)
+        count = _fitting(rest, inches, size)
         if count == len(rest):
             line, rest = rest, []
         elif len(lines) == most_lines - 1:
-            line, rest = _elided([" " if unit == "\n" else unit for unit in rest], ems), []
+            line, rest = _shortened([" " if token == "\n" else token for token in rest], inches, size), []
         else:
-            line, rest = _broken(rest, count)
+            line, rest = _first_line(rest, count)
         lines.append("".join(line))
     return "\n".join(lines)
 
 
-def _broken(units: list[str], count: int) -> tuple[list[str], list[str]]:
-    """A line of at most `count` units, and the rest."""
-    for places, kept in (((" ", "\n"), []), ((" = ",), [" ="])):
-        if found := [at for at, unit in enumerate(units[: count + 1]) if unit in places]:
-            return units[: found[-1]] + kept, units[found[-1] + 1 :]
-    return units[:count], units[count:]
-
-
 def wrapped_list(text: str, inches: float, size: float) -> str:
-    """Broken after a comma where that is enough."""
-    items, lines = [""], list[str]()
-    for unit in _UNIT.findall(text):
-        if unit == " " and items[-1].endswith(","):
+    """Wrap a list such as "ridge, σ = 1, n = 20", breaking after a comma where that is enough."""
+    items = [""]
+    for token in _TOKEN.findall(text):
+        if token == " " and items[-1].endswith(","):
             items.append("")
         else:
-            items[-1] += unit
+            items[-1] += token
+    lines: list[str] = []
     for item in items:
         if lines and width(joined := f"{lines[-1]} {item}", size) <= inches:
             lines[-1] = joined
         else:
             lines.append(item)
-    return wrapped("\n".join(lines), inches, size, 4)
+    return wrapped("\n".join(lines), inches, size, most_lines=4)
 
 
-def _fitting(units: list[str], ems: float) -> int:
-    """How many of the first units go on a line: at least one, unless the line ends there."""
-    for count, unit in enumerate(units):
-        if unit == "\n" or ((ems := ems - _advance(unit)) < 0 and count):
-            return count
-    return len(units)
+def _fitting(tokens: list[str], inches: float, size: float) -> int:
+    """Return how many of the first tokens fit on a line. That is at least one, unless they start with a line break."""
+    end = tokens.index("\n") if "\n" in tokens else len(tokens)
+    if width("".join(tokens[:end]), size) <= inches:
+        return end
+    return max(
+        bisect.bisect(range(1, end), inches, key=lambda count: width("".join(tokens[:count]), size)), 1
+    )
 
 
-def _elided(units: list[str], ems: float) -> list[str]:
-    """Long names often differ only in their ends."""
-    if _fitting(units, ems) == len(units):
-        return units
-    half = (ems - _advance("…")) / 2
-    return [*units[: _fitting(units, half)], "…", *units[-_fitting(units[::-1], half) :]]
+def _first_line(tokens: list[str], count: int) -> tuple[list[str], list[str]]:
+    """Split the tokens at the best place among the first `count`, into a line and the rest."""
+    for separators, kept in (((" ", "\n"), []), ((" = ",), [" ="])):
+        if found := [at for at, token in enumerate(tokens[: count + 1]) if token in separators]:
+            return tokens[: found[-1]] + kept, tokens[found[-1] + 1 :]
+    return tokens[:count], tokens[count:]
+
+
+def _shortened(tokens: list[str], inches: float, size: float) -> list[str]:
+    """Return the tokens with an ellipsis in place of their middle, if they do not fit on one line."""
+    if _fitting(tokens, inches, size) == len(tokens):
+        return tokens
+    half = (inches - width("…", size)) / 2
+    return [*tokens[: _fitting(tokens, half, size)], "…", *tokens[-_fitting(tokens[::-1], half, size) :]]

@@ -12,10 +12,10 @@ from biasvar._errors import InputError
 from biasvar._reading.answer import GROUP
 from biasvar._reading.parts import group
 from biasvar.plots import _scales as scales
-from biasvar.plots._chosen import At, Names, Selection
-from biasvar.plots._key import Key
-from biasvar.plots._sheet import Drawn, Panel, Target, show
-from biasvar.plots._style import BLACK, LOOKS, PAGE, PALE
+from biasvar.plots._legend import LegendEntries
+from biasvar.plots._panels import Drawn, Panel, Target, show
+from biasvar.plots._styles import BLACK, LOOKS, PAGE, PALE
+from biasvar.plots._subset import At, Names, Subset
 from biasvar.plots._text import number, written
 
 _NEED = (
@@ -29,18 +29,18 @@ def trace(result: xr.DataTree, ax: Target = None, *, estimators: Names = None, a
 
     The largest are named, and the chosen α is marked. Nothing is simulated, so `estimators` and `at` have no effect.
     """
-    chosen = Selection(result, estimators, at)
+    chosen = Subset(result, estimators, at)
     if not suits(chosen):
         raise InputError(_NEED)
     label = written(chosen.labels.path_axis("alpha"))
     return show(chosen, [Panel([], partial(_draw, group(result, GROUP), label))], ax, height=3.0, inches=PAGE)
 
 
-def suits(chosen: Selection) -> bool:
+def suits(chosen: Subset) -> bool:
     return GROUP in chosen.result.children
 
 
-def _draw(found: xr.Dataset, label: str, ax: Axes, key: Key) -> None:
+def _draw(found: xr.Dataset, label: str, ax: Axes, legend: LegendEntries) -> None:
     alpha, paths = float(found["chosen_alpha"]), found["trace"].values.T
     x = scales.horizontal(ax, found["alpha"].values, label)
     at_choice = np.abs(found["trace"].sel(alpha=alpha, method="nearest").values)
@@ -48,21 +48,21 @@ def _draw(found: xr.Dataset, label: str, ax: Axes, key: Key) -> None:
     named, others = order[: len(LOOKS)], order[len(LOOKS) :][:_MOST_UNNAMED]
     # Least squares' coefficients may dwarf those at the chosen α, which must stay readable.
     if scales.signed(ax.yaxis, paths, max(at_choice.max(), 0.01 * np.abs(paths).max())):
-        key.notes.append(scales.SIGNED_NOTE)
+        legend.notes.append(scales.SIGNED_NOTE)
     ax.axhline(0, color=BLACK, linewidth=0.4)
     if len(others):
         lines = [np.column_stack([x, paths[column]]) for column in others]
         ax.add_collection(LineCollection(lines, color=PALE, linewidth=0.7), autolim=False)
         rest = len(order) - len(named)
-        key.mark(f"{len(others)} of {rest:,} others" if len(others) < rest else "the others", color=PALE)
+        legend.mark(f"{len(others)} of {rest:,} others" if len(others) < rest else "the others", color=PALE)
     for column, look in zip(named, LOOKS, strict=False):
         (line,) = ax.plot(x, paths[column], color=look.color, linestyle=look.dashes)
-        key.series[written(str(found["input"].values[column]))] = line
+        legend.series[written(str(found["input"].values[column]))] = line
     style: dict[str, Any] = {"color": BLACK, "linestyle": ":", "linewidth": 1}
     ax.axvline(alpha, **style)
-    key.mark(f"chosen α = {number(alpha)}", **style)
+    legend.mark(f"chosen α = {number(alpha)}", **style)
     ax.set_ylabel("coefficient, per standard deviation")
-    key.notes.append(
+    legend.notes.append(
         "Ridge on your real response. The left end is in effect least squares, and the chosen α "
         f"leaves {number(float(found['effective_df']))} effective degrees of freedom."
     )

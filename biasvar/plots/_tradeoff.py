@@ -12,14 +12,14 @@ from biasvar._reading import catalogue
 from biasvar._schema import Array
 from biasvar._variables import MetricInfo
 from biasvar.plots import _scales as scales
-from biasvar.plots._chosen import At, Names, Selection, require_one_of
-from biasvar.plots._key import Key
-from biasvar.plots._landmarks import draw_landmarks
-from biasvar.plots._methods import TRACE, beside_paths, on_common_axis
+from biasvar.plots._dominance import draw_landmarks
+from biasvar.plots._flexibility import TRACE, beside_paths, on_common_axis
+from biasvar.plots._legend import LegendEntries
 from biasvar.plots._metric_axis import Scale
+from biasvar.plots._panels import Drawn, Panel, Target, room, show
 from biasvar.plots._series import Series, draw_series, note_failures
-from biasvar.plots._sheet import Drawn, Panel, Target, room, show
-from biasvar.plots._style import BIAS, BLACK, ERROR, GREEN, GREY, LOOKS, ORANGE, PAGE, VARIANCE, looks_at
+from biasvar.plots._styles import BIAS, BLACK, ERROR, GREEN, GREY, LOOKS, ORANGE, PAGE, VARIANCE, looks_at
+from biasvar.plots._subset import At, Names, Subset, require_one_of
 from biasvar.plots._text import written
 from biasvar.plots._view import View
 
@@ -55,7 +55,7 @@ def tradeoff(
         scale: `log` or `linear`; by default `log` where the error spans a wide range.
         train: whether to add the training error; by default where the truth is outside the model.
     """
-    chosen = Selection(result, estimators, at)
+    chosen = Subset(result, estimators, at)
     if scale is not None:
         require_one_of("scale", scale, ("log", "linear"))
     loss = chosen.loss(metric or catalogue.MAIN_LOSS)
@@ -97,13 +97,11 @@ def tradeoff(
     )
 
 
-def suits(chosen: Selection) -> bool:
+def suits(chosen: Subset) -> bool:
     return True
 
 
-def _groups(
-    chosen: Selection, scored: list[str], along: str | None, loss: str, most: int
-) -> list[list[View]]:
+def _groups(chosen: Subset, scored: list[str], along: str | None, loss: str, most: int) -> list[list[View]]:
     """For each panel, one view along something, or several estimators side by side."""
     if paths := chosen.free_paths(scored, along):
         names = chosen.first(paths, most, "estimators")
@@ -131,7 +129,7 @@ class _Curves:
     reference: tuple[str, float, bool] | None
 
     @classmethod
-    def of(cls, chosen: Selection, views: list[View], loss: MetricInfo, train: bool) -> "_Curves":
+    def of(cls, chosen: Subset, views: list[View], loss: MetricInfo, train: bool) -> "_Curves":
         first, metrics = views[0], [loss.name, *loss.parts]
         noise = np.hstack([view.fact("noise_variance") for view in views])
         if train and loss.includes_noise:  # so that it is on the scale of the training error
@@ -174,7 +172,7 @@ def _draw(
     span: Array,
     alone: bool,
     ax: Axes,
-    key: Key,
+    legend: LegendEntries,
 ) -> None:
     view, error = curves.views[0], curves.series["error"]
     if view.along:
@@ -188,21 +186,21 @@ def _draw(
     count = len(curves.series)
     shifts = np.zeros(count) if joined else scales.side_by_side(count, room=0.2 * count)
     for shift, (name, series) in zip(shifts, curves.series.items(), strict=True):
-        draw_series(ax, key, x + shift, series, _LOOKS[name], curves.labels[name], joined)
+        draw_series(ax, legend, x + shift, series, _LOOKS[name], curves.labels[name], joined)
     if (rows := np.isfinite(curves.medians)).any():
-        key.add(
+        legend.add(
             ax.plot(x[rows] + shifts[0], curves.medians[rows], "+", color=GREEN, ms=4, label="median error")[
                 0
             ]
         )
-    _draw_noise(ax, key, x, curves.noise, joined)
+    _draw_noise(ax, legend, x, curves.noise, joined)
     if curves.reference:
-        _draw_reference(ax, key, *curves.reference)
+        _draw_reference(ax, legend, *curves.reference)
     if view.along and view.along == view.path:
-        draw_landmarks(ax, key, view, unit, alone)
-        _draw_minimum(ax, key, x + shifts[0], error, view.guide(loss.name))
+        draw_landmarks(ax, legend, view, unit, alone)
+        _draw_minimum(ax, legend, x + shifts[0], error, view.guide(loss.name))
     for each in curves.views:
-        note_failures(key, each)
+        note_failures(legend, each)
 
 
 def _vertical(ax: Axes, loss: MetricInfo, scale: Scale, span: Array) -> None:
@@ -215,9 +213,7 @@ def _vertical(ax: Axes, loss: MetricInfo, scale: Scale, span: Array) -> None:
     ax.set_ylabel(f"{loss.label} E{loss.formula}" if loss.formula else loss.label)
 
 
-def _compared(
-    chosen: Selection, scored: list[str], loss: MetricInfo, scale: Scale, ax: Target
-) -> Drawn | None:
+def _compared(chosen: Subset, scored: list[str], loss: MetricInfo, scale: Scale, ax: Target) -> Drawn | None:
     """The figure of unlike methods over their degrees of freedom, if the result has such."""
     if not (groups := on_common_axis(chosen, scored, loss.name, room(ax, 9, 2), len(LOOKS))):
         return None
@@ -231,7 +227,7 @@ def _compared(
     return show(chosen, panels, ax, inches=PAGE, height=3.4 if len(panels) == 1 else None)
 
 
-def _draw_methods(methods: list[_Curves], scale: Scale, ax: Axes, key: Key) -> None:
+def _draw_methods(methods: list[_Curves], scale: Scale, ax: Axes, legend: LegendEntries) -> None:
     """Each method in a colour and a marker of its own. Its bias² and variance are thin lines."""
     traces = [np.atleast_1d(each.views[0][TRACE]) for each in methods]
     # Rounded, or the axis would not see that a projection's trace is a whole number.
@@ -246,7 +242,7 @@ def _draw_methods(methods: list[_Curves], scale: Scale, ax: Axes, key: Key) -> N
         view, order = each.views[0], np.argsort(x)
         label = view.label if view.along else view.title
         draw_series(
-            ax, key, x, each.series["error"], look._replace(dashes="-"), label, joined=bool(view.along)
+            ax, legend, x, each.series["error"], look._replace(dashes="-"), label, joined=bool(view.along)
         )
         for part, dashes in _PARTS.items():
             series = each.series[part]
@@ -258,13 +254,13 @@ def _draw_methods(methods: list[_Curves], scale: Scale, ax: Axes, key: Key) -> N
                 ax.plot(
                     x[order], shown, color=look.color, ls=dashes, lw=0.8, label=f"{label}, {part}", **marks
                 )
-                key.mark(each.labels[part], ls=dashes, lw=0.8)
-        note_failures(key, view)
-    _draw_noise(ax, key, traces[0][:1], methods[0].noise[:1], joined=True)
-    key.notes.append("Solid lines and points are the error. Bias² and variance are from theory.")
+                legend.mark(each.labels[part], ls=dashes, lw=0.8)
+        note_failures(legend, view)
+    _draw_noise(ax, legend, traces[0][:1], methods[0].noise[:1], joined=True)
+    legend.notes.append("Solid lines and points are the error. Bias² and variance are from theory.")
 
 
-def _reference(chosen: Selection, view: View, loss: str) -> tuple[str, float, bool] | None:
+def _reference(chosen: Subset, view: View, loss: str) -> tuple[str, float, bool] | None:
     """The baseline's label, its error, and whether that is an unreliable average. For ridge, OLS stands in."""
     baseline = chosen.result.attrs["baseline"]
     if baseline and baseline != view.name and loss in chosen.everyone[baseline]:
@@ -279,19 +275,19 @@ def _reference(chosen: Selection, view: View, loss: str) -> tuple[str, float, bo
     return None
 
 
-def _draw_reference(ax: Axes, key: Key, label: str, error: float, unreliable: bool) -> None:
+def _draw_reference(ax: Axes, legend: LegendEntries, label: str, error: float, unreliable: bool) -> None:
     if np.isinf(error):
-        key.notes.append(f"Where no line marks {label}, its mean error is infinite.")
+        legend.notes.append(f"Where no line marks {label}, its mean error is infinite.")
     elif not np.isnan(error):
         words = f"error of {label} (heavy tails: unreliable)" if unreliable else f"error of {label}"
-        key.add(
+        legend.add(
             ax.axhline(
                 error, color=GREY, lw=0.8, ls=(0, (2, 2) if unreliable else (9, 3)), zorder=1, label=words
             )
         )
 
 
-def _draw_noise(ax: Axes, key: Key, x: Array, noise: Array, joined: bool) -> None:
+def _draw_noise(ax: Axes, legend: LegendEntries, x: Array, noise: Array, joined: bool) -> None:
     """The part of the prediction error that no estimator removes, as a floor."""
     style: dict[str, Any] = {
         "color": BLACK,
@@ -302,14 +298,16 @@ def _draw_noise(ax: Axes, key: Key, x: Array, noise: Array, joined: bool) -> Non
     }
     bottom, order = ax.get_ylim()[0] if ax.get_yscale() == "log" else 0, np.argsort(x)
     if np.ptp(noise) == 0 and noise[0] > bottom:
-        key.add(ax.axhspan(bottom, noise[0], **style))
+        legend.add(ax.axhspan(bottom, noise[0], **style))
     elif noise.max() > bottom:
         top = np.maximum(noise[order], bottom)
-        key.add(ax.fill_between(x[order], bottom, top, **style) if joined else ax.bar(x, top, 1, **style)[0])
+        legend.add(
+            ax.fill_between(x[order], bottom, top, **style) if joined else ax.bar(x, top, 1, **style)[0]
+        )
 
 
-def _draw_minimum(ax: Axes, key: Key, x: Array, error: Series, guide: Array) -> None:
+def _draw_minimum(ax: Axes, legend: LegendEntries, x: Array, error: Series, guide: Array) -> None:
     best = int(np.argmin(guide))
     if np.isfinite(error.best_known[best]) and not (error.heavy[best] and np.isnan(error.exact[best])):
         style: dict[str, Any] = {"ls": "", "marker": "o", "ms": 8, "mfc": "none", "mec": BLACK, "mew": 0.8}
-        key.add(ax.plot(x[best], error.best_known[best], label="least error", **style)[0])
+        legend.add(ax.plot(x[best], error.best_known[best], label="least error", **style)[0])

@@ -11,11 +11,8 @@ from biasvar._reading.catalogue import MAIN_LOSS
 from biasvar._reading.intervals import NAIVE_MEANING
 from biasvar._schema import Array
 from biasvar.plots import _scales as scales
-from biasvar.plots._chosen import At, Names, Selection, stores
-from biasvar.plots._interval_views import (
-    NOMINAL,
+from biasvar.plots._coverage import (
     NOTHING,
-    Coefs,
     chosen_coefs,
     coef_tag,
     has_coverage,
@@ -23,9 +20,10 @@ from biasvar.plots._interval_views import (
     of_coef,
     truth_of,
 )
-from biasvar.plots._key import Key
-from biasvar.plots._sheet import Drawn, Panel, Target, room, show
-from biasvar.plots._style import BLACK, SKY, VERMILION
+from biasvar.plots._legend import LegendEntries
+from biasvar.plots._panels import Drawn, Panel, Target, room, show
+from biasvar.plots._styles import BLACK, NOMINAL, SKY, VERMILION
+from biasvar.plots._subset import At, Coefs, Names, Subset, stores
 from biasvar.plots._view import View
 
 _NEED = (
@@ -47,7 +45,7 @@ def zipper(
     Args:
         coefs: values of the result's `coef`. By default the least covered one.
     """
-    chosen = Selection(result, estimators, at)
+    chosen = Subset(result, estimators, at)
     most = room(ax, 9, 3)
     names = chosen.having(_keeps_intervals, _NEED, most=most)
     shown = chosen_coefs(chosen, names, coefs, 1)
@@ -65,7 +63,7 @@ def zipper(
     return show(chosen, panels or [NOTHING], ax)
 
 
-def suits(chosen: Selection) -> bool:
+def suits(chosen: Subset) -> bool:
     return bool(chosen.having(_keeps_intervals))
 
 
@@ -73,12 +71,12 @@ def _keeps_intervals(data: xr.Dataset) -> bool:
     return has_coverage(data) and stores(data, "sample_lower")
 
 
-def _points(chosen: Selection, name: str, cell: dict[str, int]) -> list[View]:
+def _points(chosen: Subset, name: str, cell: dict[str, int]) -> list[View]:
     view = chosen.view(name, cell)
     return [view.at(point) for point in chosen.asked(view)] or [view.best(MAIN_LOSS)]
 
 
-def _draw(view: View, coef: int, ax: Axes, key: Key) -> None:
+def _draw(view: View, coef: int, ax: Axes, legend: LegendEntries) -> None:
     truth, ends = float(truth_of(view, coef)), np.array([view["sample_lower"], view["sample_upper"]])
     ends = ends[:, ~np.isnan(ends[0])][:, :_MOST_INTERVALS]
     missed = (ends[0] > truth) | (ends[1] < truth)
@@ -89,21 +87,21 @@ def _draw(view: View, coef: int, ax: Axes, key: Key) -> None:
     low, high = np.quantile(scales.finite(ends, truth), [0.002, 0.998])
     low, high = min(low, truth), max(high, truth)
     margin = 0.05 * (high - low) or 0.05 * abs(truth) or 1
-    scales.linear(ax.xaxis, bins=5)
-    scales.linear(ax.yaxis, bins=5)
+    scales.linear(ax.xaxis)
+    scales.linear(ax.yaxis)
     ax.set(xlim=(low - margin, high + margin), ylim=(0, 101), xlabel="interval", ylabel="rank by distance, %")
     ranks, ends = 100 * (np.arange(count) + 0.5) / count, ends.clip(low - 2 * margin, high + 2 * margin)
     thickness = float(np.clip(90 / count, 0.25, 1.5))
     for rows, color, words in ((~missed, SKY, "covers"), (missed, VERMILION, "misses")):
         _draw_lines(ax, ends[:, rows], ranks[rows], color, thickness, words)
-        key.mark(words, color=color, lw=2)
+        legend.mark(words, color=color, lw=2)
     ax.axvline(truth, label="truth", **_TRUTH)
     ax.axhline(100 * float(view["interval_level"]), label="nominal level", **NOMINAL)
-    key.mark("truth", **_TRUTH)
-    key.mark("nominal level", **NOMINAL)
+    legend.mark("truth", **_TRUTH)
+    legend.mark("nominal level", **NOMINAL)
     ax.set_title(f"{missed.sum():,} of {count:,} miss")
     if view["interval_naive"] == 1:
-        key.notes.append(f"A naive interval {NAIVE_MEANING}.")
+        legend.notes.append(f"A naive interval {NAIVE_MEANING}.")
 
 
 def _draw_lines(ax: Axes, ends: Array, ranks: Array, color: str, thickness: float, label: str) -> None:

@@ -4,7 +4,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from biasvar.plots._chosen import Selection, has_path, path_coordinates, stores
+from biasvar._reading.catalogue import MAIN_LOSS
+from biasvar.plots._panels import Target, room
+from biasvar.plots._scales import is_text
+from biasvar.plots._subset import Subset, has_path, path_coordinates, stores
 from biasvar.plots._view import View, Where
 
 TRACE = "hat_trace"
@@ -19,7 +22,7 @@ class Methods:
 
 
 def on_common_axis(
-    chosen: Selection, scored: list[str], loss: str, most_panels: int, most: int
+    chosen: Subset, scored: list[str], loss: str, most_panels: int, most: int
 ) -> list[Methods]:
     """Empty where that axis adds nothing, because every curve has a `df` of its own or none has a trace."""
     names = [name for name in scored if stores(chosen.everyone[name], TRACE)]
@@ -33,7 +36,7 @@ def on_common_axis(
     return runs_by_cell(chosen, chosen.first(names, most, "estimators"), traced, loss, most_panels)
 
 
-def beside_paths(chosen: Selection, names: list[str], loss: str) -> dict[str, str]:
+def beside_paths(chosen: Subset, names: list[str], loss: str) -> dict[str, str]:
     """The traced keys, if paths stand beside an estimator whose features are swept. No other axis shows both."""
     paths = chosen.free_paths(names, None)
     if not paths or not all(stores(chosen.everyone[name], TRACE) for name in names):
@@ -43,7 +46,7 @@ def beside_paths(chosen: Selection, names: list[str], loss: str) -> dict[str, st
 
 
 def runs_by_cell(
-    chosen: Selection, names: list[str], traced: dict[str, str], loss: str, most: int
+    chosen: Subset, names: list[str], traced: dict[str, str], loss: str, most: int
 ) -> list[Methods]:
     """Each estimator along its path or its traced key, in up to `most` cells of the remaining sweep."""
     paths, keys = chosen.free_paths(names, None), frozenset(traced.values())
@@ -63,12 +66,12 @@ def runs_by_cell(
     return [Methods(tags=views[0].cell_tags(), views=views) for views in cells]
 
 
-def _has_own_df(chosen: Selection, name: str) -> bool:
+def _has_own_df(chosen: Subset, name: str) -> bool:
     data = chosen.everyone[name]
     return has_path(data) and "df" in path_coordinates(data) and bool(data["df"].notnull().any())
 
 
-def _traced_keys(chosen: Selection, single: list[str], names: list[str], loss: str) -> dict[str, str]:
+def _traced_keys(chosen: Subset, single: list[str], names: list[str], loss: str) -> dict[str, str]:
     """For estimators without a free path: a swept key that serves as one, such as a polynomial's degree.
 
     It must change no other estimator, and leave the problem as it is.
@@ -88,6 +91,58 @@ def _traced_keys(chosen: Selection, single: list[str], names: list[str], loss: s
     return traced
 
 
-def _changes(chosen: Selection, name: str, key: str, loss: str) -> bool:
+def _changes(chosen: Subset, name: str, key: str, loss: str) -> bool:
     values = chosen.everyone[name][loss].transpose(key, ...).values
     return not np.allclose(values, values[:1], rtol=1e-9, atol=0, equal_nan=True)
+
+
+def stages(chosen: Subset, names: list[str], target: Target) -> list[View]:
+    """The values in `at`. Without them, a long path or a long sweep gives its two ends and its best."""
+    most = room(target, 9, 4)
+    if traced := beside_paths(chosen, names, MAIN_LOSS):
+        names = chosen.first(names, most // 3, "estimators")
+        groups = runs_by_cell(chosen, names, traced, MAIN_LOSS, most // (3 * len(names)))
+        return [fit for group in groups for run in group.views for fit in _along_path(chosen, run)]
+    key = chosen.longest_key()
+    pathless = not any(has_path(chosen.everyone[name]) for name in names)
+    if pathless and key and len(chosen.levels[key]) > 4 and not isinstance(chosen.levels[key][0], str):
+        names = chosen.first(names, most // 3, "estimators")
+        cells = chosen.cells(most // (3 * len(names)), without=key)
+        return [
+            chosen.point(name, cell | {key: level}, MAIN_LOSS)
+            for cell in cells
+            for name in names
+            for level in _ends_and_best(chosen.across(name, cell, key, MAIN_LOSS))
+        ]
+    names = chosen.first(names, most, "estimators")
+    names.sort(key=lambda name: not has_path(chosen.everyone[name]))  # so that each path fills a row
+    middle = {key: kept[len(kept) // 2] for key, kept in chosen.positions.items()}
+    each_cell = sum(len(_along_path(chosen, chosen.view(name, middle))) for name in names)
+    cells = chosen.cells(max(most // max(each_cell, 1), 1))
+    views = [
+        view for cell in cells for name in names for view in _along_path(chosen, chosen.view(name, cell))
+    ]
+    if chosen.at or len(views) <= room(target, 12, 4):
+        return views
+    # Cutting the list short would leave an estimator with only its worst fit.
+    chosen.note_best_point(chosen.metrics[MAIN_LOSS])
+    return [chosen.point(name, cells[0], MAIN_LOSS) for name in names]
+
+
+def _along_path(chosen: Subset, view: View) -> list[View]:
+    if not view.along:
+        return [view]
+    return [view.at(point) for point in chosen.asked(view) or _ends_and_best(view)]
+
+
+def _ends_and_best(view: View) -> list[int]:
+    points = view.points
+    if len(points) <= 3:
+        return points.tolist()
+    if not is_text(values := view.axis()[1]):
+        points = points[np.argsort(values[points])]
+    _, variance_name = view.info(MAIN_LOSS).parts
+    variance = view.guide(variance_name)[points]
+    points = points[::-1] if variance[0] > variance[-1] else points
+    best = int(np.argmin(view.guide(MAIN_LOSS)[points]))
+    return points[[0, best if 0 < best < len(points) - 1 else len(points) // 2, -1]].tolist()

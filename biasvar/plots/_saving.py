@@ -3,27 +3,25 @@
 import importlib
 import inspect
 import io
-import warnings
 from collections.abc import Collection, Sequence
 from types import ModuleType
 from typing import Any
 
 import xarray as xr
-from matplotlib import rcParams
 from matplotlib.figure import Figure
+from matplotlib.transforms import Bbox
 
-from biasvar._errors import BiasvarWarning, InputError
+from biasvar._errors import InputError
 from biasvar._names import FIGURES, FORMATS
 from biasvar._reading.parts import cell_count, swept, whole
-from biasvar.plots import _style
-from biasvar.plots._chosen import Selection, require_one_of
-from biasvar.plots._freezing import freeze
-from biasvar.plots._png import png
+from biasvar.plots import _styles
+from biasvar.plots._subset import Subset, require_one_of
 
 # Neither a date nor a version goes into a file.
-_SAVING: dict[str, dict[str, Any]] = {
-    "pdf": {"metadata": {"Creator": None, "Producer": None, "CreationDate": None}},
-    "svg": {"metadata": {"Creator": None, "Date": None}},
+_NO_METADATA: dict[str, dict[str, None]] = {
+    "png": {"Software": None},
+    "pdf": {"Creator": None, "Producer": None, "CreationDate": None},
+    "svg": {"Creator": None, "Date": None},
 }
 # Of a larger sweep, the other figures would show only an arbitrary few cells.
 _MANY_CELLS = 50
@@ -36,7 +34,7 @@ def _module(name: str) -> ModuleType:
 
 def suitable(result: xr.DataTree) -> list[str]:
     """The figures that have something to say about this experiment. Some others can still be drawn."""
-    names, chosen = _OVERVIEWS if cell_count(result) > _MANY_CELLS else FIGURES, Selection(result)
+    names, chosen = _OVERVIEWS if cell_count(result) > _MANY_CELLS else FIGURES, Subset(result)
     return [name for name in names if _module(name).suits(chosen)]
 
 
@@ -58,30 +56,29 @@ def render(
 def _rendered(
     result: xr.DataTree, name: str, formats: list[str], dpi: float | None, style: str, options: dict[str, Any]
 ) -> dict[str, bytes]:
-    """Built once, and saved in each format."""
-    with _style.style(style), warnings.catch_warnings(record=True) as caught:
-        warnings.filterwarnings("always", "Glyph .* missing")
+    """Draw a figure once, and return its bytes in each format."""
+    contents = {}
+    with _styles.RC_LOCK, _styles.style(style):
         figure = Figure()
         getattr(_module(name), name)(result, figure, **options)
-        freeze(figure)
-        contents = {format: _saved(figure, format, dpi) for format in formats}
-    missing = "no installed font has all the characters of the title and labels, so boxes stand for some"
-    for message, category in dict.fromkeys(
-        (missing, BiasvarWarning)
-        if str(each.message).startswith("Glyph")
-        else (str(each.message), each.category)
-        for each in caught
-    ):
-        warnings.warn(message, category, stacklevel=2)
+        _fix_layout(figure)
+        for format in formats:
+            content = io.BytesIO()
+            figure.savefig(content, format=format, dpi=dpi, metadata=_NO_METADATA[format])
+            contents[format] = content.getvalue()
     return contents
 
 
-def _saved(figure: Figure, format: str, dpi: float | None) -> bytes:
-    if format == "png":
-        return png(figure, dpi or rcParams["savefig.dpi"])
-    content = io.BytesIO()
-    figure.savefig(content, format=format, **_SAVING[format])
-    return content.getvalue()
+def _fix_layout(figure: Figure) -> None:
+    """Lay the figure out for the last time, and round the panels' positions.
+
+    The last digits that the engine finds vary from run to run, and would reach the bytes of a file.
+    """
+    if engine := figure.get_layout_engine():
+        engine.execute(figure)
+    figure.set_layout_engine(None)
+    for ax in figure.axes:
+        ax.set_position(Bbox(ax.get_position(original=True).get_points().round(5)))
 
 
 def figure_files(

@@ -18,15 +18,16 @@ from biasvar._reading.labels import Labels
 from biasvar._reading.ranking import is_ranked
 from biasvar._schema import Array
 from biasvar._variables import MetricInfo
-from biasvar.plots._style import LOOKS, Look, looks_at
+from biasvar.plots._styles import LOOKS, Look, looks_at
 from biasvar.plots._text import equation, written
 from biasvar.plots._view import View, Where
 
 At = Mapping[str, Any] | None  # a swept key or a path's parameter: a value, or several
 Names = str | Sequence[str] | None
+Coefs = int | Sequence[int] | None
 
 
-class Selection:
+class Subset:
     """The part of a result that a figure's `estimators` and `at` leave."""
 
     def __init__(self, result: xr.DataTree, estimators: Names = None, at: At = None) -> None:

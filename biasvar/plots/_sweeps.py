@@ -11,12 +11,11 @@ from biasvar._reading.catalogue import MAIN_LOSS
 from biasvar._reading.parts import by_cell_and_point
 from biasvar._schema import Array
 from biasvar._variables import INFINITE_MEAN, MetricInfo
-from biasvar.plots._chosen import Selection, has_path, listed, stores
-from biasvar.plots._interval_views import Coefs
-from biasvar.plots._key import Key
+from biasvar.plots._legend import LegendEntries
 from biasvar.plots._metric_axis import WIDE_RANGE
 from biasvar.plots._series import ROUNDING, Series
-from biasvar.plots._style import MANY_LOOKS, Look
+from biasvar.plots._styles import MANY_LOOKS, Look
+from biasvar.plots._subset import Coefs, Subset, has_path, listed, stores
 from biasvar.plots._text import written
 from biasvar.plots._view import View, Where
 
@@ -48,7 +47,7 @@ def _of_feature(view: View, metric: str, feature: str) -> Series:
     return Series.of(view.at_coef(int(places[0])), metric)
 
 
-def require_sweep(chosen: Selection, figure: str, along: str | None) -> None:
+def require_sweep(chosen: Subset, figure: str, along: str | None) -> None:
     keys = [key for key in chosen.levels if key not in chosen.at]
     if not chosen.levels:
         raise InputError(
@@ -61,19 +60,19 @@ def require_sweep(chosen: Selection, figure: str, along: str | None) -> None:
         )
 
 
-def _errors(chosen: Selection) -> list[Array]:
+def _errors(chosen: Subset) -> list[Array]:
     """Each estimator's least simulated prediction error in each cell."""
     found = (by_cell_and_point(chosen.everyone[name], MAIN_LOSS) for name in chosen.names)
     return [np.fmin.reduce(errors, axis=1) for errors in found]
 
 
-def errors_differ(chosen: Selection) -> bool:
+def errors_differ(chosen: Subset) -> bool:
     """They do not in a study of several intervals around one fit."""
     first, *others = _errors(chosen)
     return not all(np.allclose(each, first, rtol=ROUNDING, atol=0, equal_nan=True) for each in others)
 
 
-def default_metric(chosen: Selection) -> str:
+def default_metric(chosen: Subset) -> str:
     """Prediction error, or its ratio to the baseline's where the cells differ so much that the lines would merge."""
     errors, baseline = np.array(_errors(chosen)), chosen.result.attrs["baseline"]
     if len(errors) < 2 or not baseline or not (np.isfinite(errors) & (errors > 0)).all():
@@ -87,7 +86,7 @@ def default_metric(chosen: Selection) -> str:
     return f"{MAIN_LOSS}_ratio" if merging else MAIN_LOSS
 
 
-def lines(chosen: Selection, info: MetricInfo, cells: list[Where]) -> list[Line]:
+def lines(chosen: Subset, info: MetricInfo, cells: list[Where]) -> list[Line]:
     """One for each estimator that has the metric, or for each value of its path in `at`."""
     names = [name for name in chosen.names if stores(chosen.everyone[name], info.name)]
     if not names:
@@ -111,7 +110,7 @@ def _label(views: list[View]) -> str:
     return f"{views[0].label}, {next(view for view in views if view.path_tags()).varying_tag()}"
 
 
-def features(chosen: Selection, info: MetricInfo, drawn: list[Line], coefs: Coefs, most: int) -> list[str]:
+def features(chosen: Subset, info: MetricInfo, drawn: list[Line], coefs: Coefs, most: int) -> list[str]:
     """The names of the coefficients to show, by default the first. For any other metric, one that is empty."""
     if not info.dims:
         if coefs is not None:
@@ -135,7 +134,9 @@ def feature_tags(feature: str) -> list[str]:
     return [f"coefficient of {written(feature)}"] if feature else []
 
 
-def mark_infinite(ax: Axes, key: Key, x: Array, series: Series, line: Line, info: MetricInfo) -> Series:
+def mark_infinite(
+    ax: Axes, legend: LegendEntries, x: Array, series: Series, line: Line, info: MetricInfo
+) -> Series:
     """In the line's colour on the frame, where hatching would cover the others too. Gives what is left to draw."""
     if (rows := series.infinite | np.isinf(series.estimate)).any():
         top, label = np.ones(rows.sum()), f"{line.label}, {INFINITE_MEAN}"
@@ -143,7 +144,7 @@ def mark_infinite(ax: Axes, key: Key, x: Array, series: Series, line: Line, info
         ax.plot(
             x[rows], top, "*", ms=6, mew=0, color=line.look.color, transform=place, clip_on=False, label=label
         )
-        key.mark(
+        legend.mark(
             "no value: an error's mean is infinite" if info.compares else INFINITE_MEAN,
             ls="",
             marker="*",
