@@ -11,16 +11,18 @@ import functools
 import hashlib
 import importlib.util
 import io
+import marshal
 import os
 import pickle
 import random
 import sys
 import threading
 import types
+import weakref
 from collections.abc import Callable, Iterator
 from importlib.machinery import EXTENSION_SUFFIXES, all_suffixes
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import cloudpickle
 import numpy as np
@@ -30,11 +32,18 @@ _REGISTRY = threading.Lock()
 # A pickle that is loaded where it was made, as by a Dask worker in a thread, must leave the modules alone.
 _THIS_PROCESS = os.urandom(16)
 _LOCKS = {type(threading.Lock()): "Lock", type(threading.RLock()): "RLock"}
+_CACHED_FUNCTION: Any = type(functools.cache(int))
 # These entries of a namespace say where the code lies or what has been done with it, and not what it computes.
 _INCIDENTAL = {
-    *("__file__", "__path__", "__cached__", "__spec__", "__loader__", "__firstlineno__", "__doc__"),
-    *("__slotnames__", "__warningregistry__", "_cloudpickle_submodules"),
+    *("__file__", "__path__", "__package__", "__cached__", "__spec__", "__firstlineno__", "__doc__"),
+    *("__slotnames__", "__static_attributes__", "__annotations_cache__", "__warningregistry__"),
+    "_cloudpickle_submodules",
 }
+# What compiled code computes. Its file and its line numbers are left out: they change with each cell of a notebook.
+_CODE_FIELDS = (
+    *("co_code", "co_consts", "co_names", "co_varnames", "co_freevars", "co_cellvars", "co_exceptiontable"),
+    *("co_argcount", "co_posonlyargcount", "co_kwonlyargcount", "co_flags"),
+)
 
 
 def global_generators() -> list[Any]:
@@ -101,7 +110,13 @@ class _Pickler(cloudpickle.Pickler):
 
     def reducer_override(self, item: Any) -> Any:
         if isinstance(item, types.FunctionType | type | types.ModuleType):
-            return self._reduce_code(item)
+            return self._reduce_definition(item)
+        if isinstance(
+            item, types.CodeType
+        ):  # cloudpickle would drop its file's name, which our messages show
+            return marshal.loads, (marshal.dumps(item),)
+        if isinstance(item, TypeVar):  # cloudpickle would look it up in its module, before that is filled
+            return TypeVar, (item.__name__,)
         for index, generator in enumerate(global_generators()):
             if item is generator:
                 return _global_generator, (index,)
@@ -109,11 +124,13 @@ class _Pickler(cloudpickle.Pickler):
             return _new_lock, (_LOCKS[type(item)],)
         if type(item) is threading.local:
             return threading.local, (), vars(item), None, None, _fill
-        if isinstance(item, functools._lru_cache_wrapper) and not is_library(item.__module__):
+        if type(item) is weakref.WeakKeyDictionary:  # as functools.singledispatch has
+            return weakref.WeakKeyDictionary, (dict(item),)
+        if isinstance(item, _CACHED_FUNCTION) and not is_library(item.__module__):
             return _cached, (item.__wrapped__, item.cache_parameters())
         return super().reducer_override(item)
 
-    def _reduce_code(self, item: Any) -> Any:
+    def _reduce_definition(self, item: Any) -> Any:
         """Return how to rebuild a function, a class or a module, in the form of `__reduce__`."""
         name = item.__name__ if isinstance(item, types.ModuleType) else str(item.__module__)
         module = sys.modules.get(name)
@@ -160,9 +177,8 @@ class _StablePickler(_Pickler):
             return None
         if type(item) in (set, frozenset):  # their order changes with Python's hash seed
             return "set", *sorted(item, key=repr)
-        if isinstance(item, types.CodeType):  # its file and its lines change with each cell of a notebook
-            place = {"co_filename": "", "co_firstlineno": 1, "co_linetable": b""}
-            return cloudpickle.Pickler.dispatch_table[types.CodeType](item.replace(**place))[1]  # type: ignore[arg-type]
+        if isinstance(item, types.CodeType):
+            return "code", *(getattr(item, field) for field in _CODE_FIELDS)
         if id(item) in self._seen:
             return self._seen[id(item)][0]
         self._seen[id(item)] = len(self._seen), item

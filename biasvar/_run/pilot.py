@@ -15,8 +15,8 @@ from biasvar._functions import exits_as_errors, modules_beside
 from biasvar._results.cell import shares_of
 from biasvar._run.memory.limits import Footprint
 from biasvar._run.plan import CellPlan, Plan, make_plan
-from biasvar._workers.pools import timed
 from biasvar._workers.thread_limits import single_threaded
+from biasvar._workers.worker import timed
 
 PILOT_CELLS = 5
 # Past the replicates that are stored or checked one by one, where a batch costs what all later ones do.

@@ -1,7 +1,6 @@
 """Running an experiment from end to end."""
 
 import contextlib
-import importlib
 import os
 import warnings
 from collections.abc import Callable, Mapping, Sequence
@@ -113,7 +112,7 @@ def run_and_amend(
             cells = (
                 journal.resume(stored, pool) if journal else [CellProgress.fresh(cell) for cell in plan.cells]
             )
-            _simulate(cells, pool, journal, progress, _needed_later(saving=bool(folder), figures=figures))
+            _simulate(cells, pool, journal, progress)
         _warn(troubles := _troubles(cells))
         result = _result(plan, cells, contents, plan.warnings + troubles)
         if amend:
@@ -128,18 +127,11 @@ def run_and_amend(
     return result
 
 
-def _needed_later(*, saving: bool, figures: bool) -> list[str]:
-    """The slow imports that follow the simulation."""
-    for_files = ["biasvar._storage.netcdf", *(["biasvar.plots"] if figures else [])]
-    return ["biasvar._results.tree", *(for_files if saving else [])]
-
-
 def _simulate(
     cells: list[CellProgress],
     pool: Pool,
     journal: Journal | None,
     progress: Callable[[int, int], None] | None,
-    needed_later: list[str],
 ) -> None:
     caps = {cell: cell.plan.looks[-1] * len(cell.work) for cell in cells}
     counted = {cell: caps[cell] if cell.finished else cell.fits_done for cell in cells}
@@ -156,8 +148,6 @@ def _simulate(
                     done += counted[cell]
                 if progress:
                     progress(done, total)
-                while pool.starts_slowly and needed_later:
-                    importlib.import_module(needed_later.pop())
     finally:
         if journal:
             journal.note(cells)

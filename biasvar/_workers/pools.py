@@ -11,17 +11,22 @@ from typing import Any
 import loky
 
 from biasvar._errors import RunError
-from biasvar._workers.thread_limits import single_threaded
-from biasvar._workers.worker import Task, follow_parent, pack, run_packed, run_shared, timed, with_settings
-
-__all__ = ["Pool", "Processes", "Threads", "single_threaded", "timed"]
+from biasvar._workers.worker import (
+    Task,
+    Unfaithful,
+    follow_parent,
+    pack,
+    run_packed,
+    run_shared,
+    timed,
+    with_settings,
+)
 
 
 class Pool:
     """Runs tasks at once in the caller's thread; the other pools override that."""
 
     workers = 1
-    starts_slowly = False  # if so, the caller has a second to spare once it has sent the first tasks
 
     @property
     def task_seconds(self) -> float:
@@ -78,8 +83,6 @@ class Threads(Pool):
 class Processes(Pool):
     """loky's worker processes, for work that holds the interpreter's lock or runs outside code."""
 
-    starts_slowly = True
-
     def __init__(self, workers: int) -> None:
         self.workers = workers
         self._executor = loky.ProcessPoolExecutor(workers, initializer=follow_parent, initargs=(os.getpid(),))
@@ -106,6 +109,8 @@ class Processes(Pool):
     def result(self, future: Any) -> tuple[Any, float]:
         try:
             return super().result(future)
+        except ImportError as error:
+            raise Unfaithful(f"a worker cannot load your code ({error})") from None
         except loky.BrokenProcessPool as error:
             raise _worker_died(error) from None
 

@@ -26,10 +26,9 @@ class Verified(Pool):
     def __init__(self, remote: Pool, trial: Trial) -> None:
         self._remote, self._trial = remote, trial
         self._pool = remote  # where new tasks go
-        self._sent: dict[
-            Any, tuple[Any, ...]
-        ] = {}  # the task, the object and the arguments of each remote future
-        self.workers, self.starts_slowly = remote.workers, remote.starts_slowly
+        # The task, the object and the arguments of each remote future, in case it must be run again here.
+        self._sent: dict[Any, tuple[Any, ...]] = {}
+        self.workers = remote.workers
 
     @property
     def task_seconds(self) -> float:
