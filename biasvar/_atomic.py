@@ -4,12 +4,14 @@ import contextlib
 import os
 import re
 import shutil
+import time
 from collections.abc import Iterator
 from pathlib import Path
 
 from biasvar._errors import RunError
 
 _SCRATCH = re.compile(r"\.(?P<name>.+)\.\d+\.(part|old)")
+_PAUSES = (0.05, 0.1, 0.25, 0.5, 1, 3)  # seconds between attempts to replace a file
 
 
 @contextlib.contextmanager
@@ -47,10 +49,20 @@ def _scratch(path: Path, suffix: str) -> Path:
     return path.with_name(f".{path.name}.{os.getpid()}.{suffix}")
 
 
+def _replace(source: Path, target: Path) -> None:
+    """Rename a file, with patience: Windows refuses while a virus scanner or a sync client has either file open."""
+    for pause in _PAUSES:
+        with contextlib.suppress(PermissionError):
+            source.replace(target)
+            return
+        time.sleep(pause)
+    source.replace(target)
+
+
 def _swap(paths: tuple[Path, ...]) -> None:
     try:
         for path in paths:
-            _scratch(path, "part").replace(path)
+            _replace(_scratch(path, "part"), path)
     except OSError as error:
         left_new = ", ".join(each.name for each in _put_back(paths))
         state = f"Only {left_new} changed" if left_new else "Earlier files are intact"
@@ -72,7 +84,7 @@ def _put_back(paths: tuple[Path, ...]) -> list[Path]:
             break
         try:
             if os.path.lexists(earlier := _scratch(path, "old")):
-                earlier.replace(path)
+                _replace(earlier, path)
             else:
                 path.unlink()
         except OSError:

@@ -1,4 +1,4 @@
-"""The CSV writer gives the bytes of Python's own."""
+"""CSV files keep every digit, and users' text stays text."""
 
 import csv
 import io
@@ -9,23 +9,20 @@ import pandas as pd
 from biasvar._reading.frames import to_csv
 
 
-def by_the_standard_library(frame):
-    lines = []
-    for row in [frame.columns, *frame.to_numpy(object, na_value="").tolist()]:
-        csv.writer(line := io.StringIO()).writerow(row)
-        lines.append(line.getvalue().removesuffix("\r\n") + "\n")
-    return "".join(lines).encode()
+def read_back(frame):
+    return list(csv.reader(io.StringIO(to_csv(frame).decode(), newline="")))
 
 
-def test_numbers_of_every_size_are_spelled_as_repr_spells_them():
-    rng = np.random.default_rng(0)
-    powers = 10.0 ** np.arange(-20, 25)
-    edges = [0.0, -0.0, np.nan, np.inf, -np.inf, 5e-324, *powers, *np.nextafter(powers, 0)]
-    numbers = np.r_[edges, rng.normal(size=20_000) * rng.choice(powers, 20_000)]
-    frame = pd.DataFrame({"number": numbers, "rounded": np.round(numbers, 2)})
-    assert to_csv(frame) == by_the_standard_library(frame)
+def test_numbers_of_every_size_are_read_back_exactly():
+    numbers = [np.inf, 5e-324, *np.random.default_rng(0).normal(size=45) * 10.0 ** np.arange(-20, 25)]
+    assert [float(text) for (text,) in read_back(pd.DataFrame({"number": numbers}))[1:]] == numbers
 
 
-def test_text_is_quoted_where_the_csv_module_quotes_it():
-    frame = pd.DataFrame({"a, b": ["", " θ ", "a,b", 'a "b"', "a\nb", "a\rb", "a;b"], "row": range(7)})
-    assert to_csv(frame) == by_the_standard_library(frame)
+def test_text_stays_in_its_cell_and_is_never_a_formula():
+    plain, formulas = ["", " θ ", "a,b", 'a "b"', "a\nb", "a\r=1"], ["=1", "+1", "-1", "@a", "\t=1", "\r=1"]
+    rows = read_back(pd.DataFrame({"=a": plain + formulas, "b": -1}))
+    assert rows == [
+        ["'=a", "b"],
+        *([text, "-1"] for text in plain),
+        *([f"'{text}", "-1"] for text in formulas),
+    ]

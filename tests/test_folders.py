@@ -7,7 +7,6 @@ from pathlib import Path
 
 import filelock
 import pytest
-from matplotlib.figure import Figure
 from oracles import assert_same_bits, config
 
 import biasvar
@@ -147,19 +146,50 @@ def test_assess_refuses_a_clash_before_it_runs(cli):
 def test_a_folder_of_release_1_0_is_extended_and_no_edit_is_lost(cli):
     OUT.mkdir()
     shutil.copy(DATA / "format_1.nc", OUT / "result.nc")
-    # The first lines are as release 1.0 wrote them, and it left no receipts.
-    header = "noise.sigma,estimator,parameter,value,metric,estimate,mcse,exact,replicates,failed,note\n"
-    (OUT / "summary.csv").write_text(header + "mine")
-    (OUT / "tables.tex").write_text("% Needs \\usepackage{booktabs,graphicx}.\nmine")
-    (OUT / "figures").mkdir()
-    Figure(figsize=(1, 1)).savefig(OUT / "figures/agreement.png", metadata={"Software": None})
-    Figure(figsize=(1, 1)).savefig(OUT / "figures/tradeoff.png")  # a user's own
-    options = ["-o", "out", "-j", "1", "--no-figures", "--set"]
-    assert cli("run", str(DATA / "format_1.yaml"), *options, "replicates=1000")[0] == 2
-    assert cli("run", str(DATA / "format_1.yaml"), *options, "replicates=2100")[0] == 0
-    assert still_mine("earlier-1/summary.csv", "earlier-1/tables.tex")
-    assert (OUT / "earlier-1/figures/agreement.png").exists()
-    assert [path.name for path in (OUT / "figures").iterdir()] == ["tradeoff.png"]
+    put("summary.csv", "tables.tex")  # that release kept no checksums
+    run = ["run", str(DATA / "format_1.yaml"), "-o", "out", "-j1", "--no-figures", "--set", "replicates=2100"]
+    status, _, message = cli(*run)
+    assert (status, "summary.csv" in message, still_mine("summary.csv")) == (2, True, True)
+    status, _, message = cli(*run, "--overwrite")
+    assert (status, "earlier result in tables.tex" in message, still_mine("tables.tex")) == (0, True, True)
+    assert (biasvar.load(OUT)["estimators/ols/used"] == 2100).all()
+
+
+@pytest.mark.parametrize("place", ["text", "numbers"])
+def test_a_damaged_sector_is_noticed_before_hdf5_reads_it_and_is_rebuilt(cli, finished, monkeypatch, place):
+    whole, content = biasvar.load(OUT), bytearray((OUT / "result.nc").read_bytes())
+    # HDF5 loops for ever on the first, and reads zeros from the second.
+    start = content.rindex(b"GCOL" if place == "text" else whole["problem/phi"].values.tobytes()) + 16
+    content[start : start + 512] = bytes(512)
+    (OUT / "result.nc").write_bytes(content)
+    with monkeypatch.context() as patch, pytest.raises(biasvar.InputError, match="checksum"):
+        patch.delattr("h5py.File")
+        biasvar.load(OUT)
+    status, _, messages = cli(RUN)
+    assert (status, "(100%)" in messages, (OUT / "earlier-1/result.nc").read_bytes()) == (0, True, content)
+    assert_same_bits(biasvar.load(OUT), whole)
+
+
+def test_a_result_opens_when_copied_or_saved_again(finished):
+    whole = biasvar.load(OUT)
+    shutil.copy(OUT / "result.nc", "result.nc")
+    whole.to_netcdf(OUT / "again.nc", engine="h5netcdf")
+    for file in ("result.nc", OUT / "again.nc"):
+        assert_same_bits(biasvar.load(file), whole)
+
+
+def test_an_interrupt_just_after_the_result_is_replaced_leaves_no_old_report(cli, finished, monkeypatch):
+    def replace(draft, target):
+        os.replace(draft, target)  # noqa: PTH105
+        if target == OUT / "result.nc":
+            raise KeyboardInterrupt
+
+    assert cli(REPORT)[0] == 0
+    with monkeypatch.context() as patch:
+        patch.setattr(Path, "replace", replace)
+        assert cli(RUN, "--set", "replicates=60")[0] == 130
+    assert biasvar.load(OUT)["estimators/ols/used"] == 60
+    assert not any((OUT / name).exists() for name in ("report.html", "tables.md"))
 
 
 @pytest.mark.parametrize("length", [0, 5000])
@@ -183,6 +213,7 @@ def test_a_file_held_open_leaves_all_the_others_as_they_were(cli, finished, monk
     before = contents()
     with monkeypatch.context() as patch:
         patch.setattr(Path, "replace", replace)
+        patch.setattr("time.sleep", lambda seconds: None)
         status, _, message = cli(RUN, "--set", "replicates=60")
     assert (status, f"cannot replace {OUT / name}" in message, contents()) == (3, True, before)
 

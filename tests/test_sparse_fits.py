@@ -342,7 +342,7 @@ try:
 except biasvar.InputError as error:
     print(error)
 """)
-    assert "pip install 'biasvar[lasso]'" in said
+    assert "pip install numba" in said
 
 
 @pytest.mark.examples

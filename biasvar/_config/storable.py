@@ -9,8 +9,10 @@ from biasvar._errors import SettingError
 
 
 def require_unicode(value: Any, key: str = "") -> None:
-    """Refuse text, at any depth, that UTF-8 cannot encode: half of a surrogate pair, or an undecoded byte."""
+    """Refuse text, at any depth, that a result cannot hold: NUL, half of a surrogate pair, or an undecoded byte."""
     if isinstance(value, str):
+        if "\0" in value:
+            raise SettingError(key, "has a NUL character, which a result cannot hold. Remove it.")
         try:
             value.encode()
         except UnicodeEncodeError as error:

@@ -1,13 +1,9 @@
 """A result as the flat tables `summary.csv`, `coefficients.csv` and `checks.csv`."""
 
-import functools
-import io
-import re
 from typing import Literal
 
 import numpy as np
 import pandas as pd
-import pydantic_core
 import xarray as xr
 
 from biasvar._errors import InputError
@@ -25,8 +21,6 @@ from biasvar._reading.parts import (
 from biasvar._schema import Array
 from biasvar._variables import MetricInfo
 
-_ROWS_AT_ONCE = 10_000  # as Python objects, a long table would take several times its own memory
-_NEEDS_QUOTES = re.compile(r'[,"\r\n]')
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
@@ -120,43 +114,16 @@ def _with_swept_keys(result: xr.DataTree, frame: pd.DataFrame) -> pd.DataFrame:
 
 
 def to_csv(frame: pd.DataFrame) -> bytes:
-    """The content of a CSV file. Text that a spreadsheet would run as a formula gets a leading apostrophe."""
-    content = io.BytesIO()
-    content.write(_lines([[_field(name)] for name in frame.columns]))
-    for first in range(0, len(frame), _ROWS_AT_ONCE):
-        content.write(
-            _lines([_fields(column) for _, column in frame.iloc[first : first + _ROWS_AT_ONCE].items()])
-        )
-    return content.getvalue()
+    """Return the frame as CSV in UTF-8. Text that a spreadsheet would run as a formula gets a leading apostrophe."""
+    guarded = frame.rename(columns=_as_text)
+    for position, dtype in enumerate(frame.dtypes):
+        if not pd.api.types.is_numeric_dtype(dtype):
+            values = [_as_text(value) for value in frame.iloc[:, position].tolist()]
+            guarded.isetitem(position, pd.Series(values, index=frame.index, dtype=object))
+    # A carriage return is quoted only if it is part of the line ending. Unquoted, it would start a new row.
+    text = guarded.to_csv(index=False, lineterminator="\r\n")
+    return text.replace("\r\n", "\n").encode(errors="backslashreplace")
 
 
-def _lines(columns: list[list[str]]) -> bytes:
-    return ("\n".join(map(",".join, zip(*columns, strict=True))) + "\n").encode()
-
-
-def _fields(column: pd.Series) -> list[str]:
-    """Most columns repeat a few values, so each distinct one is spelled out only once."""
-    if column.dtype != np.float64:
-        return list(
-            map(functools.lru_cache(None, typed=True)(_field), column.to_numpy(object, na_value="").tolist())
-        )
-    codes, bits = pd.factorize(column.to_numpy().view(np.int64))  # by their bits, which tell 0 from −0
-    return list(_spelled(bits.view(np.float64))[codes].tolist())
-
-
-def _spelled(numbers: Array) -> Array:
-    """As `repr` spells them, and NaN as nothing. Where no exponent is needed, JSON has the same digits far sooner."""
-    fields = np.array(pydantic_core.to_json(numbers.tolist())[1:-1].decode().split(","), dtype=object)
-    unusual = ~((np.abs(numbers) >= 1e-4) & (np.abs(numbers) < 1e15))
-    fields[unusual] = list(map(repr, numbers[unusual].tolist()))
-    fields[np.isnan(numbers)] = ""
-    return fields
-
-
-def _field(value: object) -> str:
-    is_formula = isinstance(value, str) and value.startswith(_FORMULA_STARTS)
-    return _quoted(f"'{value}" if is_formula else str(value))
-
-
-def _quoted(text: str) -> str:
-    return '"' + text.replace('"', '""') + '"' if _NEEDS_QUOTES.search(text) else text
+def _as_text(value: object) -> object:
+    return f"'{value}" if isinstance(value, str) and value.startswith(_FORMULA_STARTS) else value

@@ -1,6 +1,8 @@
 """The output folder of a run, which one run at a time may write to."""
 
+import errno
 import json
+import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
@@ -10,13 +12,15 @@ from biasvar._atomic import scratch_of
 from biasvar._errors import InputError, RunError
 from biasvar._names import FIGURES, FORMATS, REPORT_FILES
 from biasvar._storage.checkpoints import PLAN, Checkpoints
-from biasvar._storage.outputs import RESULT, Outputs, Provenance
+from biasvar._storage.outputs import RESULT, Outputs, Provenance, for_excel
 
 if TYPE_CHECKING:
     import xarray as xr
 
 SUMMARY, COEFFICIENTS, CHECKS = "summary.csv", "coefficients.csv", "checks.csv"
 _LOCK, _PLAN = "checkpoint/lock", f"checkpoint/{PLAN}.npz"
+# How file systems without locks answer: Lustre, SMB, and NFS without its lock service.
+_NO_LOCKS = (errno.ENOSYS, errno.ENOTSUP, errno.ENOLCK)
 _DERIVED = [*(f"figures/{name}.{suffix}" for name in FIGURES for suffix in FORMATS), *REPORT_FILES]
 
 
@@ -32,26 +36,26 @@ class Folder:
         self._names = [SUMMARY, COEFFICIENTS, CHECKS, *(f"figures/{name}.png" for name in FIGURES if figures)]
         self._damaged = False
         # Where the file system has locks, it releases this one when its holder dies, however that happens.
-        self._lock = filelock.FileLock(path / _LOCK, blocking=False)
+        self._lock: filelock.BaseFileLock = filelock.FileLock(path / _LOCK, blocking=False)
 
     def __enter__(self) -> Self:
         self._outputs.require_room([*self._names, RESULT, _LOCK, _PLAN])
         try:
             # Before the lock too, so that a refusal leaves nothing behind in a user's folder.
-            self._inspect(thoroughly=False)
+            self._inspect(locked=False)
             (self.path / _LOCK).parent.mkdir(parents=True, exist_ok=True)
-            self._lock.acquire()
+            self._acquire_lock()
         except filelock.Timeout:
             raise InputError(
                 f"another run is writing to {self.path}. Wait for it, or choose another folder with -o. "
-                f"If that run has died, as on a lost node of a cluster, delete {self.path / _LOCK}."
+                f"If that run has died, as on a lost node of a cluster, delete {self._lock.lock_file}."
             ) from None
         except OSError as error:
             raise InputError(
                 f"cannot use {self.path} as a folder: {error.strerror}. Choose another with -o."
             ) from None
         try:
-            self._inspect(thoroughly=True)
+            self._inspect(locked=True)
             self.checkpoints.remove_scratch()
             for path in self.path.glob(".*"):
                 if scratch_of(path) in (SUMMARY, COEFFICIENTS, CHECKS, RESULT):
@@ -64,26 +68,34 @@ class Folder:
     def __exit__(self, *error: object) -> None:
         self._lock.release()
 
-    def _inspect(self, thoroughly: bool) -> None:
-        clashes = [*self._inspect_result(thoroughly), *self._outputs.clashes(self._names)]
+    def _acquire_lock(self) -> None:
+        try:
+            self._lock.acquire()
+        except (OSError, NotImplementedError) as error:  # the second is how filelock 3.16 reports ENOSYS
+            if isinstance(error, OSError) and error.errno not in _NO_LOCKS:
+                raise
+            # Here the existence of a file is the lock.
+            self._lock = filelock.SoftFileLock(self.path / f"{_LOCK}.soft", blocking=False)
+            self._lock.acquire()
+
+    def _inspect(self, locked: bool) -> None:
+        clashes = [*self._inspect_result(), *self._outputs.clashes(self._names)]
         if not self.checkpoints.exist():
-            # The lock is an empty file, or else has a checkpoint beside it.
-            files = [name for name in (_PLAN, _LOCK) if (self.path / name).is_file()]
-            clashes += [name for name in files if (self.path / name).stat().st_size]
+            # A lock that nobody holds is an empty file, or else has a checkpoint beside it.
+            files = [self.path / name for name in ([_PLAN] if locked else [_PLAN, _LOCK])]
+            clashes += [f"checkpoint/{file.name}" for file in files if file.is_file() and file.stat().st_size]
         if clashes and not self.overwrite:
             raise InputError(self._outputs.refusal(clashes))
         self.obstructed = bool(clashes) or self._damaged
 
-    def _inspect_result(self, thoroughly: bool) -> list[str]:
-        """Read the stored result's manifest. Returns the file's name if it clashes."""
-        if (origin := self._outputs.origin(RESULT)) is Provenance.ABSENT:
+    def _inspect_result(self) -> list[str]:
+        """Read the stored result's manifest, and return the file's name if it clashes."""
+        if not os.path.lexists(self.path / RESULT):
             return []
         from biasvar._storage import netcdf
 
         try:
             found = netcdf.attributes(self.path / RESULT)
-            if thoroughly and origin is Provenance.EDITED:
-                netcdf.load(self.path / RESULT)  # slow, but it tells damage from an edit
         except InputError as error:
             self._damaged = isinstance(error, netcdf.DamagedResultError) and self.checkpoints.exist()
             if self._damaged:
@@ -93,7 +105,7 @@ class Folder:
             raise InputError(f"{error} To replace the file, use --overwrite.") from None
         self.manifest = {key: json.loads(found[key]) for key in ("config", "work")}
         # A result says itself that it is biasvar's, so it needs no receipt.
-        return [RESULT] if thoroughly and origin is Provenance.EDITED else []
+        return []
 
     def write(self, result: "xr.DataTree") -> None:
         """Store a result, and remove what was drawn from another one, which would now mislead."""
@@ -103,21 +115,28 @@ class Folder:
         contents = {SUMMARY: to_csv(summary(result)), CHECKS: to_csv(verdicts(result))}
         if COEFFICIENTS in table_names(result):
             contents[COEFFICIENTS] = to_csv(summary(result, by="coef"))
+        contents = {name: for_excel(content) for name, content in contents.items()}
         # The numbers count as well as the config, which does not show an edit to a user's code.
         same_config = self.manifest is None or self.manifest["config"] == json.loads(result.attrs["config"])
         unchanged = same_config and self._outputs.holds(SUMMARY, contents[SUMMARY])
         if self._outputs.origin(COEFFICIENTS) is Provenance.OURS:  # a folder of release 1.0 has none
             unchanged = unchanged and self._outputs.holds(COEFFICIENTS, contents.get(COEFFICIENTS, b""))
-        had_result = (self.path / RESULT).exists() or self._outputs.origin(SUMMARY) is Provenance.OURS
-        edited = self._outputs.origin(RESULT) is Provenance.EDITED and not self._damaged
+        origin = self._outputs.origin(RESULT)
+        had_result = origin is not Provenance.ABSENT or self._outputs.origin(SUMMARY) is Provenance.OURS
+        edited = origin is Provenance.EDITED and not self._damaged
         self._require_no_new_clash([*contents, RESULT] if edited else list(contents))
+        contents[RESULT] = netcdf.to_bytes(result)
         if self._damaged:
-            self._outputs.keep_copies([RESULT], why="it was damaged and is rebuilt from the checkpoint")
-        self._outputs.write(contents | {RESULT: netcdf.to_bytes(result)}, overwrite=True)
+            self._outputs.keep_copy(
+                RESULT, why="it was damaged or edited, and is rebuilt from the checkpoint"
+            )
+        # Outdated files go first. Once the new result is in place, nothing shows that they are outdated.
         if COEFFICIENTS not in contents:
             self._outputs.retire([COEFFICIENTS])
         if had_result and not unchanged:
-            self._outputs.retire(_DERIVED)
+            # A result without a receipt is from release 1.0, whose figures and report have none either.
+            self._outputs.retire(_DERIVED, suspect_foreign=origin is Provenance.FOREIGN)
+        self._outputs.write(contents, overwrite=True)
 
     def write_figures(self, contents: dict[str, bytes]) -> None:
         self._require_no_new_clash(list(contents))

@@ -4,8 +4,9 @@ A result has thousands of small variables. xarray's engines spend milliseconds o
 the file grows, so h5py writes and reads them here. Both engines open these files, and their files open here.
 """
 
+import itertools
 import math
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from typing import Any
 
 import h5py
@@ -35,42 +36,69 @@ COMPRESSED_FROM_BYTES, CHUNK_BYTES = 8_000, 2_000_000
 _Dimensions = dict[tuple[h5d.DatasetID, int], str]
 
 
-def write_tree(tree: xr.DataTree, group: h5py.Group) -> None:
-    data = tree.to_dataset(inherit=False)
-    group.attrs.update(data.attrs)
+def write_tree(tree: xr.DataTree, file: h5py.File) -> None:
+    """Write the whole tree into an empty file."""
+    _write_group(tree, file, {}, itertools.count())
+
+
+def _write_group(
+    tree: xr.DataTree, group: h5py.Group, inherited: dict[Hashable, h5d.DatasetID], ids: Iterator[int]
+) -> None:
+    """Write a node and its children. A dimension is defined once, with an id that is unique in the file."""
+    data, scales = tree.to_dataset(inherit=False), dict(inherited)
+    _write_attributes(group, data.attrs)
     if coordinates := [str(name) for name in data.coords if name not in data.dims]:
         group.attrs["coordinates"] = " ".join(coordinates)
     stored = {name: _write_array(group, str(name), each) for name, each in data.variables.items()}
     for dim, size in data.sizes.items():
         if dim in stored:
-            h5ds.set_scale(stored[dim], str(dim).encode())
+            scale, label = stored[dim], str(dim).encode()
+        elif dim not in inherited:
+            scale = group.create_dataset(dim, shape=(size,), dtype="f4", track_order=True)
+            label = b"%s%10d" % (_BARE_DIMENSION, size)
         else:
-            stored[dim] = group.create_dataset(dim, shape=(size,), dtype="f4").id
-            h5ds.set_scale(stored[dim], b"%s%10d" % (_BARE_DIMENSION, size))
+            continue
+        h5ds.set_scale(scale.id, label)
+        scale.attrs["_Netcdf4Dimid"] = np.int32(next(ids))
+        scales[dim] = scale.id
     for name, variable in data.variables.items():
         if name not in data.dims:
             for axis, dim in enumerate(variable.dims):
-                h5ds.attach_scale(stored[name], stored[dim], axis)
+                h5ds.attach_scale(stored[name].id, scales[dim], axis)
     for name, child in tree.children.items():
-        write_tree(child, group.create_group(name, track_order=True))
+        _write_group(child, group.create_group(name, track_order=True), scales, ids)
 
 
-def _write_array(group: h5py.Group, name: str, variable: xr.Variable) -> h5d.DatasetID:
+def _write_array(group: h5py.Group, name: str, variable: xr.Variable) -> h5py.Dataset:
     values, attrs = variable.values, variable.attrs
     if values.dtype.kind == "b":  # netCDF has no such type, and this is how xarray marks one
         values, attrs = values.astype(np.int8), attrs | {"dtype": "bool"}
     elif values.dtype.kind in "OU":
-        values = values.astype(h5py.string_dtype())
-    if values.dtype.kind == "O" or values.nbytes < COMPRESSED_FROM_BYTES:
+        texts = [_storable(text) for text in values.ravel().tolist()]
+        values = np.array(texts, h5py.string_dtype()).reshape(values.shape)
+    if name in variable.dims:
+        # A scale lists its users in an attribute, which can pass 64 kB only if the order is tracked.
+        dataset = group.create_dataset(name, data=values, track_order=True)
+    elif values.dtype.kind == "O" or values.nbytes < COMPRESSED_FROM_BYTES:
         dataset = group.create_dataset(name, data=values)
     else:
         dataset = _compressed(group, name, values)
-    dataset.attrs.update(attrs)
-    return dataset.id
+    _write_attributes(dataset, attrs)
+    return dataset
+
+
+def _write_attributes(member: h5py.HLObject, attrs: dict[Any, Any]) -> None:
+    for name, value in attrs.items():
+        member.attrs[name] = _storable(value) if isinstance(value, str) else value
+
+
+def _storable(text: str) -> str:
+    """Return the text with escapes for what HDF5 refuses: NUL, and undecoded bytes, as in a failed fit's message."""
+    return text.replace("\0", r"\x00").encode(errors="backslashreplace").decode()
 
 
 def _compressed(group: h5py.Group, name: str, values: Array) -> h5py.Dataset:
-    """With the filters that every netCDF-4 reader has. The chunks are handed over ready, which is far quicker."""
+    """With the filters that every netCDF-4 reader has. The chunks are handed over ready, which is quicker."""
     rows = math.ceil(len(values) / math.ceil(values.nbytes / CHUNK_BYTES))
     chunk = (rows, *values.shape[1:])
     dataset = group.create_dataset(

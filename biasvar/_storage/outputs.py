@@ -4,10 +4,12 @@ A receipt records the digest of each file written, so that later commands replac
 wrote and nobody has edited since. With one receipt a file, commands that write different files need no lock.
 """
 
+import codecs
 import enum
 import hashlib
 import itertools
 import os
+import re
 import shutil
 import warnings
 from collections.abc import Iterable, Mapping
@@ -15,8 +17,6 @@ from pathlib import Path
 
 from biasvar._atomic import replacing
 from biasvar._errors import BiasvarWarning, InputError, RunError
-from biasvar._names import REPORT_FILES
-from biasvar._storage.unsigned import resembles_output
 
 RESULT, RECEIPTS = "result.nc", ".biasvar"
 
@@ -25,8 +25,7 @@ class Provenance(enum.Enum):
     ABSENT = enum.auto()
     OURS = enum.auto()  # just as biasvar wrote it
     EDITED = enum.auto()  # written by biasvar, and changed since
-    UNSIGNED = enum.auto()  # looks like biasvar's, but has no receipt
-    FOREIGN = enum.auto()
+    FOREIGN = enum.auto()  # without a receipt: a user's own, or from release 1.0
 
 
 class Outputs:
@@ -34,7 +33,6 @@ class Outputs:
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
-        self._copies: Path | None = None  # the subfolder for files that are kept aside
 
     def origin(self, name: str) -> Provenance:
         path = self.folder / name
@@ -43,13 +41,14 @@ class Outputs:
         try:
             if receipt := self._receipt(name):
                 return Provenance.OURS if _file_digest(path) in receipt else Provenance.EDITED
-            # Only a report is ever written without a result beside it.
-            expected = name in REPORT_FILES or (self.folder / RESULT).exists()
-            if expected and name != RESULT and resembles_output(name, path.read_bytes()):
-                return Provenance.UNSIGNED
         except OSError:  # what cannot be read cannot be shown to be ours
             pass
         return Provenance.FOREIGN
+
+    def contradicts(self, name: str, content: bytes) -> bool:
+        """Return whether this name has a receipt that does not vouch for this content."""
+        receipt = self._receipt(name)
+        return bool(receipt) and _digest(content) not in receipt
 
     def require_room(self, names: Iterable[str]) -> None:
         """Refuse a file where a folder must go, and the reverse. Not even --overwrite mends these."""
@@ -70,7 +69,8 @@ class Outputs:
     def refusal(self, clashes: list[str]) -> str:
         them = "it" if len(clashes) == 1 else "them"
         return (
-            f"{self.folder} holds {', '.join(clashes)}, which biasvar did not write, or which changed since. "
+            f"{self.folder} holds {', '.join(clashes)}, which may be your own work: no checksum shows that "
+            f"biasvar wrote {them} so. "
             f"Move {them}, use another folder, or replace {them} with --overwrite."
         )
 
@@ -92,7 +92,6 @@ class Outputs:
         changing = [name for name, content in contents.items() if not self._is_on_disk(name, content)]
         self.check(changing, overwrite)
         origins = {name: self.origin(name) for name in changing}
-        self.keep_copies([name for name in changing if origins[name] is Provenance.UNSIGNED])
         files = {}
         for name, content in contents.items():
             # Receipts go first and vouch for both versions, so that a kill at any point disowns neither.
@@ -107,13 +106,16 @@ class Outputs:
                     os.fsync(file.fileno())
         return [self.folder / name for name in contents]
 
-    def retire(self, names: Iterable[str]) -> None:
-        """Remove biasvar's own outdated files, and warn of those that must stay."""
+    def retire(self, names: Iterable[str], suspect_foreign: bool = False) -> None:
+        """Remove biasvar's own outdated files, and warn of those that must stay.
+
+        With `suspect_foreign`, files without a receipt are named in the warning too.
+        """
         origins = {name: self.origin(name) for name in names}
-        self.keep_copies([name for name, origin in origins.items() if origin is Provenance.UNSIGNED])
-        staying = [name for name, origin in origins.items() if origin is Provenance.EDITED]
+        outdated = [Provenance.EDITED, *([Provenance.FOREIGN] if suspect_foreign else [])]
+        staying = [name for name, origin in origins.items() if origin in outdated]
         for name, origin in origins.items():
-            if origin in (Provenance.OURS, Provenance.UNSIGNED):
+            if origin is Provenance.OURS:
                 try:
                     (self.folder / name).unlink()
                     self._receipt_path(name).unlink(missing_ok=True)
@@ -122,31 +124,24 @@ class Outputs:
         if staying:
             warnings.warn(
                 f"{self.folder} still shows an earlier result in {', '.join(staying)}: "
-                "a file that was edited, or is in use, is not removed",
+                "a file that may have been edited, or is in use, is not removed",
                 BiasvarWarning,
                 stacklevel=2,
             )
 
-    def keep_copies(
-        self, names: list[str], why: str = "biasvar cannot tell whether anyone edited them"
-    ) -> None:
-        """Copy these files into a subfolder of their own, and say so."""
-        if not names:
-            return
+    def keep_copy(self, name: str, why: str) -> None:
+        """Copy this file into a new subfolder, and say so."""
         places = (self.folder / f"earlier-{number}" for number in itertools.count(1))
-        place = self._copies = self._copies or next(each for each in places if not os.path.lexists(each))
+        place = next(each for each in places if not os.path.lexists(each))
         try:
-            for name in names:
-                (place / name).parent.mkdir(parents=True, exist_ok=True)
-                shutil.copy2(self.folder / name, place / name)
+            place.mkdir()
+            shutil.copy2(self.folder / name, place / name)
         except OSError as error:
             raise RunError(
                 f"cannot keep a copy of {name} in {place}: {error.strerror or error}. "
                 "Free some space or fix the folder, then run the same command."
             ) from None
-        warnings.warn(
-            f"{place} keeps the earlier {', '.join(names)}, since {why}", BiasvarWarning, stacklevel=2
-        )
+        warnings.warn(f"{place} keeps the earlier {name}, since {why}", BiasvarWarning, stacklevel=2)
 
     def _is_on_disk(self, name: str, content: bytes) -> bool:
         try:
@@ -159,9 +154,17 @@ class Outputs:
 
     def _receipt(self, name: str) -> list[str]:
         try:
-            return self._receipt_path(name).read_text(encoding="ascii", errors="replace").split()
+            return re.findall("[0-9a-f]{64}", self._receipt_path(name).read_text(encoding="latin-1"))
         except OSError:
             return []
+
+
+def for_excel(csv: bytes) -> bytes:
+    """Return a CSV file's content with the byte-order mark without which Excel shows ± as Â±.
+
+    Plain ASCII is left without the mark, since some other readers take it for part of the first column's name.
+    """
+    return csv if csv.isascii() else codecs.BOM_UTF8 + csv
 
 
 def _digest(content: bytes) -> str:

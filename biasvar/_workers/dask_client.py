@@ -18,9 +18,7 @@ def client_of(scheduler: Any) -> Iterator[Any]:
     try:
         import distributed
     except ImportError:
-        raise InputError(
-            "a scheduler needs Dask. Install biasvar's extra: pip install '.[cluster]', or pip install distributed."
-        ) from None
+        raise InputError("a scheduler needs Dask. Install it with: pip install distributed") from None
     if hasattr(scheduler, "submit") and hasattr(scheduler, "nthreads"):
         yield scheduler
         return

@@ -55,6 +55,8 @@ class Outside(Estimator):
             )
         numeric = all(map(numbers.is_number, levels))
         labels = levels if numeric else [str(models.describe(level)) for level in levels]
+        if np.array(labels).dtype == object:  # a result holds neither fractions nor integers beyond 64 bits
+            labels = [float(label) for label in labels]
         if not labels or len(set(labels)) < len(labels):
             raise SettingError(f"vary.{name}", "needs values that all differ. List each once.")
         return [{name: numbers.Verbatim(level) if numbers.is_number(level) else level} for level in levels], {

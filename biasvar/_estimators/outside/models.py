@@ -38,7 +38,7 @@ def _import_class(name: str, allowed: tuple[str, ...], key: str) -> type:
     try:
         module = importlib.import_module(module_name)
     except ImportError as error:
-        fix = "Install biasvar's extra: pip install '.[sklearn]', or pip install scikit-learn."
+        fix = "Install it with: pip install scikit-learn"
         missing = parts[0] == "sklearn" and sys.modules.get("sklearn") is None
         raise SettingError(
             key, f"cannot import {module_name} ({error}). {fix if missing else 'Check the name.'}"

@@ -1,5 +1,7 @@
 """How the loops are compiled."""
 
+import contextlib
+import functools
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
@@ -34,9 +36,26 @@ def inlined(function: F) -> F:
 
 
 def entry(function: F) -> F:
-    """Compile a function that Python calls. It releases the interpreter's lock, and is cached on disk."""
+    """Compile a function that Python calls. It releases the interpreter's lock, and is cached on disk.
+
+    The cache only saves time, so where it cannot be read or written, the function is compiled without it.
+    """
+    uncached = numba.njit(nogil=True, **_OPTIONS)(function)
     try:
         # numba tries NUMBA_CACHE_DIR, then the package's folder, then the user's cache folder.
-        return cast(F, numba.njit(nogil=True, cache=True, **_OPTIONS)(function))
+        cached = numba.njit(nogil=True, cache=True, **_OPTIONS)(function)
     except RuntimeError:  # none of them can be written to
-        return cast(F, numba.njit(nogil=True, **_OPTIONS)(function))
+        return cast(F, uncached)
+
+    @functools.wraps(function)
+    def call(*arguments: Any) -> Any:
+        if not uncached.signatures:
+            try:
+                return cached(*arguments)
+            except Exception:  # unpickling a damaged file can raise anything
+                if not cached.signatures:
+                    with contextlib.suppress(OSError):
+                        cached.recompile()  # which empties the cache, so that the next run fills it anew
+        return uncached(*arguments)
+
+    return cast(F, call)
