@@ -6,13 +6,14 @@ Prints Markdown tables, and exits with 1 if a target is missed.
 """
 
 import argparse
+import contextlib
 import sys
 from dataclasses import dataclass
 from pathlib import Path
 
 import joblib
 import numpy as np
-from faults import FAULTS
+from faults import FAULTS, generalised_least_squares
 from scipy import stats
 
 import biasvar
@@ -32,8 +33,17 @@ _POLYNOMIAL = {
     "features": {"kind": "polynomial", "degree": 9},
     "truth": {"function": "sin(2*pi*x)"},
 }
-# Changes to the example, and the replicate counts. Outside Gaussian noise on a fixed design, the checks see
-# the first 2,500 replicates, so more would tell nothing new.
+
+
+def _gls(rho):
+    """Return changes for a function that fits GLS with this ρ, and claims the true one, 0.6."""
+    claim = {"kind": "gls", "rho": 0.6}
+    mine = {"kind": "function", "function": generalised_least_squares, "params": {"rho": rho}, "claim": claim}
+    return {"noise.rho": 0.6, "estimators": {"mine": mine}}
+
+
+# Changes to the example, and the replicate counts. Outside Gaussian noise on a fixed design, most checks see
+# only the first 2,500 replicates.
 SCENARIOS = {
     "example": ({}, (100, PAPER_REPLICATES, 10_000)),
     "student 5": (_SHORT | {"noise.kind": "student", "noise.df": 5}, (100, 2500)),
@@ -41,7 +51,14 @@ SCENARIOS = {
     "laplace": (_SHORT | {"noise.kind": "laplace"}, (100, 2500)),
     "correlated, unequal": (_SHORT | {"noise.rho": 0.6, "noise.scale": "1 + abs(x1)"}, (100, 2500)),
     "random design": (_SHORT | {"design.sampling": "random"}, (100, 2500)),
+    "100 rows": (_SHORT | {"design.n": 100}, (PAPER_REPLICATES,)),
+    "gls": (_gls(0.6), (PAPER_REPLICATES,)),
     "random, degree 9": (_SHORT | _POLYNOMIAL, (100, 2500)),
+}
+# Faults that `noise` and `same_fit` must catch at R = 2,000 already: the planted one, if any, and the changes.
+SMALL_FAULTS = {
+    "noise variance 2% too large, n = 100": ("noise variance 2% too large", {"design.n": 100}),
+    "GLS with ρ = 0.5, claimed as 0.6": (None, _gls(0.5)),
 }
 
 
@@ -69,7 +86,11 @@ def _observe(changes, seed):
     """The smallest budget at which this run fails, and its estimates, standard errors and notes."""
     result = _run(changes, seed)
     checks, table = result["checks"], biasvar.summary(result)
-    budget = np.fmin.reduce(checks["p_value"].values) * checks.attrs["false_alarm"] / checks.attrs["level"]
+    rows = biasvar.verdicts(result)
+    # A `noise` row has a share of the budget for each value on its estimator's path.
+    path_sizes = (rows["check"] == "bias").groupby(rows["estimator"]).transform("sum")
+    per_share = rows["p_value"] / path_sizes.where(rows["check"] == "noise", 1)
+    budget = per_share.min() * checks.attrs["false_alarm"] / checks.attrs["level"]
     return budget, table[["metric", "estimate", "mcse", "note"]]
 
 
@@ -95,6 +116,13 @@ def caught(fault, seed, replicates=FAULT_REPLICATES):
     changes = {"replicates": replicates} | (_SHORT | {"truth.intercept": 1} if "intercept" in fault else {})
     with FAULTS[fault]():
         return bool((_run(changes, seed)["checks/verdict"] == "fail").any())
+
+
+def small_fault_caught(name, seed):
+    planted, changes = SMALL_FAULTS[name]
+    with FAULTS[planted]() if planted else contextlib.nullcontext():
+        result = _run(changes | {"replicates": PAPER_REPLICATES}, seed)
+    return bool((result["checks/verdict"] == "fail").any())
 
 
 def _span(ratios):
@@ -141,6 +169,12 @@ def main():
             )
             met.append(long >= POWER * len(seeds))
             print(f"| {fault} | {short} | {long} |", flush=True)
+        for name in SMALL_FAULTS:
+            short = sum(
+                joblib.Parallel(arguments.jobs)(joblib.delayed(small_fault_caught)(name, s) for s in seeds)
+            )
+            met.append(short >= POWER * len(seeds))
+            print(f"| {name} | {short} | |", flush=True)
     print("\nEvery target is met." if all(met) else "\nA TARGET IS MISSED.")
     return int(not all(met))
 

@@ -44,6 +44,13 @@ def _one_seed():
     return mock.patch.object(_streams, "generator", lambda seed, name, *block: right(seed, name))
 
 
+def generalised_least_squares(X, y, rho):
+    """Return GLS under AR(1) noise, by the Prais-Winsten transformation. It is a fault to claim another ρ."""
+    data = np.column_stack([X, y])
+    white = np.vstack([np.sqrt(1 - rho**2) * data[:1], data[1:] - rho * data[:-1]])
+    return np.linalg.lstsq(white[:, :-1], white[:, -1])[0]
+
+
 FAULTS = {
     "α used for λ": lambda: _penalty(lambda alpha, sigma: alpha / sigma**2),
     "penalty 2% too large": lambda: _penalty(lambda alpha, sigma: 1.02 * alpha),

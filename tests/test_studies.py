@@ -130,7 +130,9 @@ def test_a_swept_kind_takes_only_its_own_keys():
 
 def test_one_budget_covers_the_sweep():
     checks = run(replicates=10, sweep={"noise.sigma": [1, 2, 3]})["checks"]
-    assert checks.attrs["level"] * checks.sizes["row"] == pytest.approx(1e-6)
+    # `same_fit` needs no share. `noise` has one for each path value, and so as many as `same_fit` has rows.
+    shares = (checks["check"] != "noise").sum().item()
+    assert checks.attrs["level"] * shares == pytest.approx(1e-6)
 
 
 @pytest.mark.slow

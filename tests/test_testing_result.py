@@ -57,10 +57,8 @@ def test_a_study_without_theory_fails(seed):
         assert_matches_theory(run(seed=seed, replicates=100, estimators={"gcv": TUNED}))
 
 
-def test_too_few_replicates_fail(seed):
-    with pytest.raises(
-        AssertionError, match=r"Nothing could be checked.*\n  ols, bias: inconclusive .too few"
-    ):
+def test_too_few_replicates_warn_since_only_the_fit_can_be_checked(seed):
+    with pytest.warns(BiasvarWarning, match=r"too few replicates"):
         assert_matches_theory(run(seed=seed, replicates=10))
 
 

@@ -72,8 +72,9 @@ def test_the_stated_resolution_is_really_seen(seed):
 
 def test_too_few_replicates_are_inconclusive_and_say_so(seed):
     result = run(seed=seed, replicates=30)
-    assert outcomes(result) == {"inconclusive"}
-    assert biasvar.verdicts(result)["detail"].str.contains("too few replicates.*could see").all()
+    by_chance = biasvar.verdicts(result).query("check != 'same_fit'")
+    assert set(by_chance["verdict"]) == {"inconclusive"}
+    assert by_chance["detail"].str.contains("too few replicates.*could see").all()
 
 
 RUNS = 200

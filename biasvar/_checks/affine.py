@@ -94,6 +94,7 @@ class AffineCheck(Check):
             finding=words,
             p_value=0.0 if departed else 1.0,
             replicates=float(checked),
+            shares=0,
         )
 
     def revised(self, variables: Variables, comparison: Comparison) -> Variables:

@@ -40,6 +40,10 @@ class Evidence(NamedTuple):
     caveat: str = ""  # a reason why the check cannot pass, though it may fail
     parts: int = 1  # the tests that share the check's level
     caveat_until: int = 0  # the replicates with which the caveat would go; 0 if more would not remove it
+    shares: int = (
+        1  # of the false-alarm budget: 0 if no chance is involved, more if the row serves a whole path
+    )
+    claimed: str = ""  # what outside code claims to be, which a failure repeats
 
     @classmethod
     def along_path(cls, check: str, points: Iterable[int], **columns: Any) -> list["Evidence"]:

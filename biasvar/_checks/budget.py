@@ -25,6 +25,7 @@ class Columns:
     dof: Array
     slack: Array
     parts: Array
+    shares: Array
     has_caveat: Array
     caveat_until: Array
 
@@ -44,6 +45,7 @@ class Columns:
             dof=column("dof"),
             slack=column("slack"),
             parts=column("parts"),
+            shares=column("shares"),
             has_caveat=np.array([row.caveat != "" for row in evidence]),
             caveat_until=column("caveat_until"),
         )
@@ -65,16 +67,16 @@ class Verdicts:
     z: Array  # the signed normal score of the p-value
     resolution: Array  # the smallest discrepancy seen with 95% power
     blurred: Array  # True where the allowance for rounding takes up over half of the required resolution
-    level: float  # that of a single check
+    level: float  # that of a check with one share of the budget
 
 
 def judge(evidence: Sequence[Evidence], false_alarm: float, resolution: float, looks: int) -> Verdicts:
-    """Give each row an even share of the budget, and a verdict.
+    """Divide the budget evenly among the rows' shares, and give each row a verdict.
 
     Bonferroni's bound holds however the checks depend on each other, and wherever a run stops.
     """
     columns = Columns.of(evidence)
-    level = float(false_alarm / (max(columns.tested.sum(), 1) * looks))
+    level = float(false_alarm / (max(columns.shares[columns.tested].sum(), 1) * looks))
     visible, blurred = smallest_visible(columns, columns.replicates, level), columns.rounding > resolution / 2
     phrases = {check.name: check.yardstick.phrase for check in CHECKS}
     verdicts, details = [], []
@@ -100,8 +102,9 @@ def smallest_visible(columns: Columns, count: Array, level: float) -> Array:
     is_random = columns.tested & (columns.dof > 0)
     for place, check in enumerate(CHECKS):
         if (rows := np.flatnonzero(is_random & (columns.check == place))).size:
-            sizes, inverse = _distinct(np.array([count[rows], columns.dof[rows], columns.parts[rows]]))
-            smallest = check.yardstick.smallest(sizes[0], sizes[1], level / sizes[2])
+            levels = level * columns.shares[rows] / columns.parts[rows]
+            sizes, inverse = _distinct(np.array([count[rows], columns.dof[rows], levels]))
+            smallest = check.yardstick.smallest(sizes[0], sizes[1], sizes[2])
             visible[rows] = smallest[inverse] + rounding[rows]
     return visible
 
@@ -117,8 +120,11 @@ def _judge(row: Evidence, level: float, seen: str, *, sees_enough: bool, blurred
     if row.standing != Standing.TESTED:
         return "no theory" if row.standing == Standing.NO_THEORY else "inconclusive", row.finding
     caveat = f"; {row.caveat}" if row.caveat else ""
-    if row.p_value < level:
-        return "fail", f"{row.finding}; p = {row.p_value:.2g}, below {level:.2g}{caveat}"
+    own_level = level * max(row.shares, 1)
+    if row.p_value < own_level:
+        chance = f"; p = {row.p_value:.2g}, below {own_level:.2g}" if row.shares else ""
+        claimed = f"; the claim is {row.claimed}" if row.claimed else ""
+        return "fail", row.finding + chance + caveat + claimed
     if math.isnan(row.p_value):
         return "inconclusive", row.caveat or "the statistic is not finite in double precision"
     if not sees_enough:

@@ -6,6 +6,7 @@ from biasvar._accumulators import Total
 from biasvar._checks.base import Check, Comparison, Evidence, Standing
 from biasvar._checks.checked import Checked, LawObserver, claim_of
 from biasvar._claims.probing import probed_in
+from biasvar._claims.statements import WrittenClaim
 from biasvar._engine.observers import Observer
 from biasvar._engine.subject import Subject
 from biasvar._metrics.base import Totals
@@ -43,6 +44,14 @@ def with_failures(rows: list[Evidence], totals: Totals) -> list[Evidence]:
         )
 
     return [qualified(row) for row in rows]
+
+
+def with_claim(rows: list[Evidence], subject: Subject) -> list[Evidence]:
+    """Return the evidence, with what outside code claims to be. The noise does not depend on that claim."""
+    for statement in subject.fitter.statements:
+        if isinstance(statement, WrittenClaim):
+            return [row if row.check == "noise" else row._replace(claimed=statement.text) for row in rows]
+    return rows
 
 
 class _Blur(LawObserver[Total]):

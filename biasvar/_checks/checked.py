@@ -44,10 +44,14 @@ class Checked:
         """An observer's values (path, …, replicates), as (designs, responses, path, …)."""
         return np.moveaxis(values[..., : self.count], -1, 0).reshape(*self.shape, *values.shape[1:-1])
 
-    def standardised(self) -> tuple[Array, Array]:
-        """The fits as standard normals, and how far they stray where the law has no variance."""
-        fits = self.fitted.fits
+    def standardised(self, less_noise: bool = False) -> tuple[Array, Array]:
+        """Return the fits as standard normals, and how far they stray where the law has no variance.
+
+        With `less_noise`, what theory makes of each replicate's noise is taken out, which should leave zeros.
+        """
+        fits, draws, count = self.fitted.fits, self.fitted.draws, self.count
         return self.rounding.standardise_fits(
+            noise=draws.y[:count, :count] - draws.conditions.mean[:count, None] if less_noise else None,
             estimates=None if fits.theta is None else self.arranged(self.fitted.estimates),
             predictions=None
             if fits.predictions is None

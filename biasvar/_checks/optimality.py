@@ -102,6 +102,7 @@ class OptimalityCheck(Check):
             finding=finding,
             p_value=0.0 if breaches else 1.0,
             replicates=float(checked),
+            shares=0,
         )
         if not checked:
             return row.with_caveat("none of the checked fits succeeded")

@@ -101,9 +101,9 @@ def covariance_evidence(pivots: Pivots, check: str, first: int = 0) -> list[Evid
     scatter = pivots.products - pivots.sums[:, :, None] * live.mean[:, None, :]
     diagonal = np.where(live.mask, np.maximum(np.diagonal(scatter, axis1=1, axis2=2), 0), 0)
     trace, trace_dof = diagonal.sum(axis=-1), live.count.sum(axis=-1) - live.directions
-    size_p, ratios = _size(trace, trace_dof, live.give), trace / trace_dof
+    size_p, ratios = size_p_value(trace, trace_dof, live.give), trace / trace_dof
     # One direction may carry most of the variance, and be lost among the others in the trace.
-    each_p = np.where(live.mask, _size(diagonal, live.count - 1, np.sqrt(live.count) * live.slack), 1)
+    each_p = np.where(live.mask, size_p_value(diagonal, live.count - 1, np.sqrt(live.count) * live.slack), 1)
     complete = live.mask & (live.count == live.replicates[:, None])
     sphericity_p = _shape(scatter, complete, live.replicates, live.total_slack)
     shape_p = np.minimum(2 * np.fmin(sphericity_p, live.directions * each_p.min(axis=-1)), 1)
@@ -137,8 +137,8 @@ def covariance_evidence(pivots: Pivots, check: str, first: int = 0) -> list[Evid
     return _unless_certain(rows, pivots, live)
 
 
-def _size(squares: Array, dof: Array, give: Array) -> Array:
-    """Both tails of a χ², whose root may be off by `give` from rounding."""
+def size_p_value(squares: Array, dof: Array, give: Array) -> Array:
+    """Return the two-sided p-value of a χ², whose root may be off by `give` from rounding."""
     too_large = special.chdtrc(dof, np.maximum(np.sqrt(squares) - give, 0) ** 2)
     return 2 * np.minimum(too_large, special.chdtr(dof, (np.sqrt(squares) + give) ** 2))
 

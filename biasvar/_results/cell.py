@@ -8,7 +8,7 @@ import numpy as np
 
 from biasvar._accumulators import Tally
 from biasvar._checks.base import Comparison, Evidence
-from biasvar._checks.caveats import with_failures
+from biasvar._checks.caveats import with_claim, with_failures
 from biasvar._engine.blocks import Job
 from biasvar._engine.subject import Subject
 from biasvar._errors import RunError
@@ -91,7 +91,7 @@ def _share(subject: Subject, tally: Tally, replicates: int, theories: dict[Probl
     for check in checks_of(subject):
         variables = check.revised(variables, comparison)
     rows = [row for check in checks_of(subject) for row in check.evidence(comparison)]
-    evidence = with_failures(sorted(rows, key=lambda row: row.point), totals)
+    evidence = with_claim(with_failures(sorted(rows, key=lambda row: row.point), totals), subject)
     return Share(
         replicates=replicates,
         variables=variables,

@@ -89,10 +89,12 @@ class CoarseRounding(Rounding):
     def axes(self) -> Array:
         return self._law.axes
 
-    def standardise_fits(self, estimates: Array | None, predictions: Array | None) -> tuple[Array, Array]:
+    def standardise_fits(
+        self, estimates: Array | None, predictions: Array | None, noise: Array | None = None
+    ) -> tuple[Array, Array]:
         assert estimates is not None
         law = self._law
-        deviations = estimates[:, 0] - law.mean
+        deviations = law.deviations(estimates, noise)[:, 0]
         white = deviations @ (law.dual * (law.signs / law.facts.sigma)[..., None]).mT
         white *= self._inverse_gains
         stray = np.zeros(self._slack.shape)

@@ -127,11 +127,14 @@ class Rounding:
         """Where the directions turn from one design to the next: each in fixed coordinates, as (designs, r, d)."""
         return None
 
-    def standardise_fits(self, estimates: Array | None, predictions: Array | None) -> tuple[Array, Array]:
+    def standardise_fits(
+        self, estimates: Array | None, predictions: Array | None, noise: Array | None = None
+    ) -> tuple[Array, Array]:
         """Fits as independent standard normals (…, directions), which are 0 where unresolved.
 
         The fits come as [intercept, θ], as predictions that start with those at the test points, or as both.
         Also returns how far each lies where the law has no variance to speak of, in units of its tolerance.
+        Given the `noise` (designs, responses, n), each is measured from theory's fit to it, not from the mean.
         """
         raise NotImplementedError
 

@@ -89,6 +89,13 @@ class ModalLaw(Law):
         scores[:, 0] += level * self.facts.n**0.5
         return scores
 
+    def deviations(self, estimates: Array, noise: Array | None) -> Array:
+        """Return estimates (designs, responses, path, p + 1) less their mean, and less basis·(gains∘uᵀ·noise)."""
+        deviations = estimates - self.mean[:, None]
+        if noise is not None:
+            deviations -= (self.gains[:, None] * (noise @ self.u)[:, :, None]) @ self.basis.mT[:, None]
+        return deviations
+
     def signal_error(self) -> Array:
         """(designs, r): how far the truth's modes are from giving the scores of E y, which they do but for rounding."""
         return np.abs(self.signal - self._scores(self.given.mean))

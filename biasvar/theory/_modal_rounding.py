@@ -173,9 +173,11 @@ class ModalRounding(Rounding):
     def axes(self) -> Array:
         return self.law.axes
 
-    def standardise_fits(self, estimates: Array | None, predictions: Array | None) -> tuple[Array, Array]:
+    def standardise_fits(
+        self, estimates: Array | None, predictions: Array | None, noise: Array | None = None
+    ) -> tuple[Array, Array]:
         assert estimates is not None
-        return self.standardise(estimates - self.law.mean[:, None])
+        return self.standardise(self.law.deviations(estimates, noise))
 
     def standardise(self, deviations: Array, points: slice = slice(None)) -> tuple[Array, Array]:
         """Deviations from the mean (designs, responses, path, p + 1) as standard normals, 0 where unresolved.

@@ -7,6 +7,7 @@ from scipy.linalg import solve_banded
 
 from biasvar._claims import Conditions, Facts
 from biasvar._schema import Array
+from biasvar.theory._law import RESOLVED, UNIT
 
 
 def _met_by_innovations(facts: Facts, given: Conditions, u: Array) -> Array:
@@ -34,6 +35,29 @@ def projected_covariance(facts: Facts, given: Conditions, u: Array) -> Array | N
         mixed = root * given.mixing[:, response, :, None]
         products[:, response] = mixed.mT @ mixed
     return products
+
+
+def whitened_noise(facts: Facts, given: Conditions, y: Array) -> tuple[Array, Array, Array]:
+    """Return z = L⁻¹(y − E y), which entries of it are usable, and a bound on their rounding errors.
+
+    y and z are (designs, responses, n), and the other two broadcast against them. An entry is unusable, and is 0
+    in z and in the bound, where there is no noise or rounding hides it. That never depends on y.
+    """
+    mean, rho = given.mean[:, None], facts.noise_rho
+    sd = facts.sigma if given.scale is None else facts.sigma * given.scale[:, None]
+    white = y - mean
+    white *= 1 / sd
+    largest = 1.0 if given.mixing is None else given.mixing.max(axis=-1, keepdims=True)
+    error = UNIT * (np.abs(mean) / sd + 4 * largest)
+    if rho:
+        white[..., 1:] = (white[..., 1:] - rho * white[..., :-1]) / math.sqrt(1 - rho**2)
+        error[..., 1:] = (error[..., 1:] + error[..., :-1]) / math.sqrt(1 - rho**2)
+    if given.mixing is not None:
+        white, error = white / given.mixing, error / given.mixing
+    usable = error <= RESOLVED
+    if not usable.all():
+        white, error = np.where(usable, white, 0), np.where(usable, error, 0)
+    return white, usable, error
 
 
 def total_variance(facts: Facts, given: Conditions) -> Array:

@@ -11,6 +11,7 @@ import numpy as np
 from biasvar._claims import Facts
 from biasvar._schema import Array
 from biasvar.theory._law import RESOLVED, STRAY_MARGIN, UNIT, path_slices
+from biasvar.theory._maps import Map
 from biasvar.theory._noise import NoiseRoot
 from biasvar.theory._weights import Weights
 
@@ -48,8 +49,13 @@ class Readings:
     typical_length: Array  # (designs, path): of the weights of a prediction
 
 
+def reading_maps(weights: Weights, chosen: Array) -> list[Map]:
+    """Return the maps from y to the predictions at the chosen test points, and to any coefficients."""
+    return [weights.at_test(chosen), *([weights.coefficients] if weights.coefficients else [])]
+
+
 def readings_of(weights: Weights, chosen: Array, noise: NoiseRoot) -> Readings:
-    maps = [weights.at_test(chosen), *([weights.coefficients] if weights.coefficients else [])]
+    maps = reading_maps(weights, chosen)
     mean = np.concatenate([each.apply(weights.given.mean) for each in maps], axis=-1)
     designs, size, count = mean.shape
     lengths, covariances = np.empty(mean.shape), []

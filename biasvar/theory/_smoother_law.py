@@ -3,6 +3,7 @@
 Weights take n² numbers or more for each design, so many designs are summed up a few at a time.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -15,7 +16,7 @@ from biasvar.theory import _generalised, _kernels, _neighbors  # noqa: F401  (th
 from biasvar.theory._law import UNIT, Law, Rounding, path_slices
 from biasvar.theory._maps import Map
 from biasvar.theory._noise import NoiseRoot
-from biasvar.theory._readings import Readings, chosen_test_points, readings_of
+from biasvar.theory._readings import Readings, chosen_test_points, reading_maps, readings_of
 from biasvar.theory._smoother_rounding import SmootherRounding
 from biasvar.theory._weights import Weights, numbers_per_design, weights_of
 
@@ -48,16 +49,31 @@ class SmootherLaw(Law):
         """Those of a fixed design."""
         return weights_of(self.claim, self.facts, self.given)
 
+    def _pieces(self) -> Iterator[tuple[slice, Weights]]:
+        """Yield a few designs at a time, with their weights."""
+        designs = len(self.given.mean)
+        if designs == 1:
+            yield slice(None), self._weights
+            return
+        for piece in path_slices(designs, 2 * numbers_per_design(self.claim, self.facts)):
+            yield piece, weights_of(self.claim, self.facts, _some(self.given, piece))
+
     @lazy
     def summary(self) -> _Summary:
-        designs = len(self.given.mean)
         with np.errstate(all="ignore"):
-            if designs == 1:
-                return self._summary(self._weights)
-            pieces = path_slices(designs, 2 * numbers_per_design(self.claim, self.facts))
-            weights = (weights_of(self.claim, self.facts, _some(self.given, piece)) for piece in pieces)
-            joined: _Summary = _joined([self._summary(each) for each in weights])
-        return joined
+            summaries = [self._summary(weights) for _, weights in self._pieces()]
+        return summaries[0] if len(summaries) == 1 else _joined(summaries)
+
+    def read_noise(self, noise: Array) -> Array:
+        """Return what noise (designs, responses, n) adds to the readings, as (designs, responses, path, readings)."""
+        pieces = []
+        for designs, weights in self._pieces():
+            parts = [
+                np.stack([noise[designs] @ matrix.mT for matrix in each.matrices()], axis=2)
+                for each in reading_maps(weights, self.chosen)
+            ]
+            pieces.append(np.concatenate(parts, axis=-1))
+        return np.concatenate(pieces)
 
     def _summary(self, weights: Weights) -> _Summary:
         facts, mean = self.facts, weights.given.mean

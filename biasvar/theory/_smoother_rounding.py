@@ -40,9 +40,13 @@ class SmootherRounding(Rounding):
     def slack(self) -> Array:
         return self._readings.slack
 
-    def standardise_fits(self, estimates: Array | None, predictions: Array | None) -> tuple[Array, Array]:
+    def standardise_fits(
+        self, estimates: Array | None, predictions: Array | None, noise: Array | None = None
+    ) -> tuple[Array, Array]:
         readings = self._readings
         deviations = self._read(estimates, predictions) - readings.mean[:, None]
+        if noise is not None:
+            deviations -= self.law.read_noise(noise)
         if readings.innovating.shape[1] == 1:  # one product serves all responses
             innovations = (deviations.swapaxes(1, 2) @ readings.innovating[:, 0].mT).swapaxes(1, 2)
         else:

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 from pydantic import BeforeValidator, Field
 
 from biasvar._claims.sparse import stated_optimum
+from biasvar._claims.statements import WrittenClaim
 from biasvar._errors import SettingError
 from biasvar._estimators.base import Estimator
 from biasvar._estimators.fitter import Context, Fitter
@@ -65,4 +66,17 @@ def claimed_fitter(claim: Estimator | None, context: Context, size: int) -> Fitt
     if claimed.size != size:
         raise SettingError("claim", f"has {claimed.size} path values, but the model has {size}. Match them.")
     # Outside code may well solve through ΦᵀΦ.
-    return replace(claimed, claim=claimed.claim and replace(claimed.claim, normal_equations=True))
+    lenient = claimed.claim and replace(claimed.claim, normal_equations=True)
+    return replace(
+        claimed, claim=lenient, statements=(*claimed.statements, WrittenClaim(text=_in_words(claim)))
+    )
+
+
+def _in_words(claim: Estimator) -> str:
+    """Return a claim's kind and settings, as in "ridge with alpha: 6". Grids and matrices are left out."""
+    settings = [
+        f"{key}: {'…' if isinstance(value, list | tuple | dict) else value}"
+        for key, value in claim.dump().items()
+        if key != "kind" and {key, "lam" if key == "lambda" else key} & claim.model_fields_set
+    ]
+    return f"{claim.kind} with {', '.join(settings)}" if settings else claim.kind

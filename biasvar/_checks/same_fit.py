@@ -1,0 +1,142 @@
+"""The `same_fit` check: each of the first fits must be theory's own map applied to the same responses.
+
+An affine estimate θ̂ = Ay + c has the law that theory says if the fit is that map, and y has its law. This check
+tests the first half, in which no chance is involved, and `noise` tests the second.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from biasvar._accumulators import Accumulator, Maximum, Total
+from biasvar._checks.base import Check, Comparison, Evidence, Standing
+from biasvar._checks.caveats import DOUBTFUL, UNRESOLVED
+from biasvar._checks.checked import Checked
+from biasvar._checks.pivots import STRAY
+from biasvar._claims.probing import probed_in
+from biasvar._engine.fitted import Fitted
+from biasvar._engine.observers import Observer
+from biasvar._engine.subject import Subject
+from biasvar._schema import Array
+from biasvar._variables import CheckInfo
+from biasvar.theory._directions import directions
+from biasvar.theory._law import STRAY_MARGIN
+from biasvar.theory._noise import total_variance
+from biasvar.theory._theory import Theory
+
+# A wrong map shows in nearly every fit, so a few are enough.
+COMPARED_FITS = 32
+# How far a fit may lie from theory's besides rounding, in standard deviations of the estimate.
+TOLERANCE = 1e-6
+# Outside code may stop once it meets the normal equations to this share of their size.
+# scikit-learn's iterative solvers need about a third of it by default.
+SOLVER_SHARE = 1e-3
+# A larger gap, in standard deviations, is too large to pass even if stopping early may explain it.
+LARGE_GAP = 0.25
+STOPS_EARLY = "that is much, though a solver that stops early may explain it: tighten the solver"
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Gaps(Accumulator):
+    """How far the compared fits lie from theory's, at each path value."""
+
+    compared: Total
+    blurred: Total  # the fits of which rounding hides a part that matters
+    largest: Maximum  # in standard deviations
+    beyond_rounding: Maximum  # the same, less the allowance for rounding
+    tolerance: Maximum  # one number for the whole path
+    stray: Maximum  # in directions without variance, as a multiple of the allowance there
+
+
+class _Comparing(Observer[_Gaps]):
+    """Measures the gaps between the first fits and theory's."""
+
+    name = "gaps from theory's fit"
+
+    def __init__(self, subject: Subject, theory: Theory) -> None:
+        self.limit, self._theory = min(COMPARED_FITS, subject.detail.subsample), theory
+
+    def observe(self, fitted: Fitted) -> _Gaps:
+        count = fitted.before(self.limit)
+        if fitted.subject.factored:  # nothing else needs the coefficients of the whole batch
+            fitted = fitted.part(0, count)
+        checked = Checked(fitted, self._theory, count)
+        rounding, valid = checked.rounding, checked.valid
+        gaps, stray = checked.standardised(less_noise=True)
+        gaps = np.abs(gaps)
+
+        def largest(values: Array) -> Maximum:
+            return Maximum(np.where(valid, values, 0).max(axis=(0, 1)))
+
+        return _Gaps(
+            compared=Total(valid.sum(axis=(0, 1))),
+            blurred=Total((valid & rounding.unresolved).sum(axis=(0, 1))),
+            largest=largest(gaps.max(axis=-1)),
+            beyond_rounding=largest((gaps - STRAY_MARGIN * rounding.slack).max(axis=-1)),
+            tolerance=Maximum(np.array(_tolerance(checked))),
+            stray=largest(stray),
+        )
+
+
+def _tolerance(checked: Checked) -> float:
+    """Return the gap allowed besides rounding, in standard deviations.
+
+    Missing the normal equations by the share δ moves a fit by up to δ·κ·‖y‖/σ, for Φ's condition number κ.
+    """
+    facts, draws = checked.subject.facts, checked.fitted.draws
+    if not checked.subject.fitter.is_outside:
+        return TOLERANCE
+    y = draws.y[: checked.count, : checked.count]
+    if checked.claim.intercept:
+        y = y - y.mean(axis=-1, keepdims=True)
+    noise_sd = np.sqrt(total_variance(facts, draws.conditions).mean() / facts.n)
+    s = directions(draws.conditions.phi[:1], checked.claim.intercept, facts.constant).s[0]
+    condition = s[0] / s[s > 0][-1] if s[0] else 1.0
+    return max(TOLERANCE, float(SOLVER_SHARE * condition * np.linalg.norm(y, axis=-1).max() / noise_sd))
+
+
+class SameFitCheck(Check):
+    """Fails if one fit differs from theory's by more than rounding and a small tolerance."""
+
+    info = CheckInfo(name="same_fit", label="same fit")
+
+    def applies(self, subject: Subject) -> bool:
+        # The `affine` check already holds a probed model to its own weights.
+        is_probed = probed_in(subject.fitter.statements) is not None
+        return subject.fitter.claim is not None and not is_probed and not subject.facts.unknown_noise
+
+    def observers(self, subject: Subject, theory: Theory) -> list[Observer]:
+        return [_Comparing(subject, theory)]
+
+    def evidence(self, comparison: Comparison) -> list[Evidence]:
+        subject = comparison.subject
+        gaps = _Comparing(subject, comparison.theory).total(comparison.totals.tally)
+        return [self._row(point, gaps) for point in range(subject.size)]
+
+    def _row(self, point: int, gaps: _Gaps) -> Evidence:
+        compared, stray = int(gaps.compared.value[point]), gaps.stray.value[point]
+        if not compared:
+            return self.without_test(point, DOUBTFUL, Standing.DOUBTFUL)
+        size = f"{gaps.largest.value[point]:.2g} standard deviations"
+        gap, tolerance = gaps.beyond_rounding.value[point], float(gaps.tolerance.value)
+        caveat = UNRESOLVED if 2 * gaps.blurred.value[point] > compared else ""
+        if not gap <= tolerance:
+            finding = (
+                f"the first {compared} fits differ from theory's on the same data by up to {size}, "
+                f"where the tolerance is {tolerance:.2g}"
+            )
+            p_value = 0.0
+        elif not stray <= 1:
+            finding, p_value = STRAY.format(stray), 0.0
+        else:
+            finding, p_value = f"the first {compared} fits equal theory's on the same data to {size}", 1.0
+            caveat = STOPS_EARLY if gap > LARGE_GAP else caveat
+        return Evidence(
+            point=point,
+            check=self.name,
+            finding=finding,
+            p_value=p_value,
+            replicates=float(compared),
+            caveat=caveat,
+            shares=0,
+        )
