@@ -17,7 +17,7 @@ from sklearn.preprocessing import StandardScaler
 
 import biasvar
 from biasvar import BiasvarWarning, InputError
-from biasvar._assess.gains import gain
+from biasvar._assess.advice import gain
 
 NAN = float("nan")
 
@@ -25,7 +25,7 @@ NAN = float("nan")
 @pytest.fixture
 def quick(monkeypatch):
     """Few replicates and no figures, for tests of words and files."""
-    monkeypatch.setattr("biasvar._assess.config.MOST_REPLICATES", 50)
+    monkeypatch.setattr("biasvar._assess.study.MOST_REPLICATES", 50)
     monkeypatch.setattr("biasvar._report.page.suitable", lambda result: [])
 
 
@@ -138,7 +138,8 @@ def test_diabetes_gets_no_promise_of_a_gain(diabetes):
     assert "Prediction at your rows (simulated): ridge changes little" in text
     assert "Coefficients (simulated): ridge helps or hurts, depending on the truth" in text
     advice = str(diabetes[0]).splitlines()[2]
-    assert advice.startswith("Keep least squares: ridge tuned by leave-one-out (here α = 1.78")
+    assert advice.startswith("Either fit will do for prediction at your rows and prediction of new rows.")
+    assert diabetes[0].advice == {"coefficients": "undecided", "own_rows": "either", "new_rows": "either"}
     assert "divided by their standard deviations" in text
     assert "the intercept is not penalised" in text
 
@@ -244,7 +245,8 @@ def test_memory_is_proportional_to_the_table(tmp_path, quick, seed):
         (lambda table: table.head(2), "2 complete row"),
         (lambda table: table.assign(y=4.5), "'y' is 4.5 in every row"),
         (lambda table: table.assign(c0=1.5, c1=2.5, c2=0.5), "every input is constant"),
-        (lambda table: table.assign(y=table.c0 - 2 * table.c1), "give 'y' exactly"),
+        (lambda table: table.assign(y=table.c0 - 2 * table.c1), "'c0' and 'c1' give 'y' exactly"),
+        (lambda table: table.iloc[[0, 1, 2, 3, 3]], "only 4 distinct rows.*Remove the repeated rows"),
         (lambda table: table.assign(c1=table.c1 * 1e200), "'c1' reaches .* Change its units"),
         (lambda table: table.rename(columns={"y": "z"}), "no column 'y'"),
         (lambda table: table.assign(y=table.y.mask(table.index == 4)), "--missing drop"),

@@ -18,7 +18,7 @@ from statsmodels.stats.outliers_influence import variance_inflation_factor
 from test_assess import frame, quick, words  # noqa: F401
 
 import biasvar
-from biasvar._assess.answer_tables import RULE_NAMES
+from biasvar._assess.tables import RULE_NAMES
 
 pytestmark = [pytest.mark.usefixtures("quick"), pytest.mark.filterwarnings("ignore::biasvar.BiasvarWarning")]
 
@@ -58,7 +58,7 @@ def test_the_estimates_are_those_of_statsmodels_and_scikit_learn(seed):
     assert list(map(float, printed)) == pytest.approx(intercepts, rel=6e-4)
     printed = re.search(r"^  c2 (.*)", str(assessment), re.M)[1].split()
     assert list(map(float, printed)) == pytest.approx(estimates.loc["c2"].tolist(), rel=6e-3)
-    assert f"α = {assessment.alpha:g}" in opening(assessment)
+    assert f"α = {assessment.alpha:g}" in words(assessment)
 
 
 def test_a_coefficient_that_the_data_do_not_determine_has_no_standard_error(seed):
@@ -101,7 +101,8 @@ def test_cross_validation_is_a_plain_scikit_learn_loop(seed, rows, inputs, folds
     assert float(line[2]) == pytest.approx(abs(change), rel=0.05)
     assert line[3] == ("more" if change > 0 else "less")
     assert float(line[4]) == pytest.approx(100 * (ridge - ols).sem() / ols.mean(), rel=0.05)
-    is_clear = stats.ttest_rel(ridge, ols).pvalue < 0.05 and float(line[2]) >= 1
+    side = "greater" if change > 0 else "less"
+    is_clear = stats.wilcoxon(ridge, ols, alternative=side).pvalue < 0.025 and float(line[2]) >= 1
     assert (line[1] in ("ridge helps", "ridge hurts")) == is_clear
 
 
@@ -161,41 +162,54 @@ def test_the_trace_is_scikit_learn_s_path(seed):
     assert "$a$" in [text.get_text() for text in figure.legends[0].get_texts() if not text.get_parse_math()]
 
 
-def with_categories(seed, effects, rows=200):
-    rng, table = np.random.default_rng([seed, 1]), frame(seed, rows)
-    for name, effect in effects.items():
-        codes = rng.integers(3, size=rows)
-        table[name], table["y"] = np.array(["p", "q", "r"])[codes], table["y"] + effect * codes
-    return table
-
-
-def test_a_category_that_matters_leads_with_statsmodels_sigma(seed):
-    """The idle one is named beside it less than once in 10,000, as it must also lower σ by 5%."""
-    table = with_categories(seed, {"idle": 0, "strong": 6})
-    assessment = assess(table)
-    plain, strong, both = (
-        smf.ols(f"y ~ c0 + c1 + c2 {more}", table).fit().scale ** 0.5
-        for more in ("", "+ strong", "+ strong + idle")
+def test_a_category_is_coded_by_default_as_statsmodels_codes_it(seed):
+    """The site raises both x and y, so that leaving it out reverses the sign of x's coefficient."""
+    rng, site = np.random.default_rng(seed), np.arange(90) % 3
+    x = 3 * site + rng.standard_normal(90)
+    table = pd.DataFrame(
+        {"x": x, "site": np.array(list("abc"))[site], "y": 8 * site - x + rng.standard_normal(90)}
     )
-    first = opening(assessment)
-    assert first.startswith("The category strong is left out")
-    assert f"from σ = {plain:#.3g} to σ = {strong:#.3g}" in first and "--categories code" in first
-    assert f"With idle and strong coded, it would be {both:#.4g}" in words(assessment)
-    assert "left out" not in opening(assess(table, categories="code"))
+    expected = smf.ols("y ~ x + site", table).fit().params[["x", "site[T.b]", "site[T.c]"]]
+    np.testing.assert_allclose(assess(table).estimates["ols"], expected)
+    assert expected["x"] < 0 < assess(table, categories="omit").estimates.loc["x", "ols"]
 
 
-def test_categories_that_matter_only_together_lead_too():
-    """In a full factorial, each of twelve equal effects is a twelfth of the signal: too little to matter alone."""
-    signs = np.array(np.meshgrid(*[[0, 1]] * 12)).reshape(12, -1).T
-    table = frame(0, len(signs), 1)
-    table["y"] += 5 * signs.sum(axis=1)
-    table[[f"g{column}" for column in range(12)]] = np.array(["no", "yes"])[signs]
-    assert "adding them lowers the noise" in opening(assess(table))
+@pytest.mark.parametrize("inputs", [18, 19, 40])
+def test_with_few_rows_to_spare_least_squares_is_no_truth_and_is_not_advised_for_new_rows(seed, inputs):
+    assessment = assess(frame(seed, 20, inputs))
+    assert assessment.result["truth.fit"].values.tolist() == ["evidence"]
+    assert assessment.advice["new_rows"] != "least squares"
 
 
-def test_an_idle_category_does_not_lead(seed):
-    """False alarms are below 1e-4."""
-    assert "left out" not in opening(assess(with_categories(seed, {"idle": 0})))
+def test_one_wild_row_does_not_hide_that_ridge_predicts_better():
+    """The last row is far out along the direction that the others hardly determine. The table is a fixed example."""
+    rng = np.random.default_rng(0)
+    x = rng.standard_normal((60, 1)) + 0.01 * rng.standard_normal((60, 45))
+    x[-1, 0] += 3
+    table = pd.DataFrame(x).add_prefix("c").assign(y=x.mean(axis=1) + rng.standard_normal(60))
+    assessment = assess(table)
+    ridge = assessment.cross_validation.loc["ridge"]
+    assert -2 < ridge["mse_diff"] / ridge["mse_diff_se"] < 0  # a t test sees nothing
+    assert assessment.advice["new_rows"] == "ridge"
+
+
+def test_copies_of_a_row_count_once_in_cross_validation_and_are_pointed_out(seed):
+    table = frame(seed, 15)
+    once, copied = assess(table), assess(pd.concat([table] * 5))
+    pd.testing.assert_frame_equal(copied.cross_validation, once.cross_validation)
+    assert (copied.result["assessment/fold"].values.reshape(5, 15) == np.arange(15)).all()
+    assert copied.alpha == pytest.approx(5 * once.alpha, rel=0.01)
+    error = smf.ols("y ~ c0 + c1 + c2", table).fit().bse["c0"]
+    assert opening(copied).startswith("The 75 rows are only 15 distinct ones")
+    assert f"that of c0 is {error:#.3g}" in opening(copied)
+    assert copied.advice["coefficients"] == "undecided"
+
+
+def test_rows_of_counts_that_agree_by_chance_are_no_copies(seed):
+    dose = np.arange(120) % 6
+    assessment = assess(pd.DataFrame({"dose": dose, "y": np.random.default_rng(seed).poisson(1 + dose)}))
+    assert "distinct" not in words(assessment)
+    assert len(set(assessment.result["assessment/fold"].values)) == 120
 
 
 def test_lost_rows_lead_and_the_flag_that_is_given_keeps_them(seed):
@@ -211,12 +225,13 @@ def test_lost_rows_lead_and_the_flag_that_is_given_keeps_them(seed):
     assert "rows are used" not in opening(again)
 
 
-def test_a_suspected_missing_code_leads_with_its_flag(seed):
+@pytest.mark.parametrize("code", [-999, -200])
+def test_a_suspected_missing_code_leads_with_its_flag(seed, code):
     table = frame(seed)
-    table.loc[[3, 9], "c0"] = -999
+    table.loc[[3, 9], "c0"] = code
     first = opening(assess(table))
-    assert "-999 in c0 (2 rows)" in first and "--na-values -999 --missing drop" in first
-    assert "-999" not in str(assess(table, na_values=[-999], missing="drop"))
+    assert f"{code} in c0 (2 rows)" in first and f"--na-values {code} --missing drop" in first
+    assert "looks like a code" not in words(assess(table, na_values=[code], missing="drop"))
 
 
 def test_the_page_has_the_answer_as_prose_and_tables_with_every_input(tmp_path, seed):

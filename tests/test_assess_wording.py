@@ -2,16 +2,14 @@
 
 import math
 import re
-from types import SimpleNamespace
 
 import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from biasvar._assess.answer_tables import with_interval
-from biasvar._assess.gains import Gain
-from biasvar._assess.numerals import number
-from biasvar._assess.verdicts import Aim, recommendation
+from biasvar._assess.advice import Aim, Gain, recommendation
+from biasvar._assess.tables import with_interval
+from biasvar._assess.text import number
 
 NAMES = ("the coefficients", "prediction at your rows", "prediction of new rows")
 SIZE = r"(over 99|under 0\.001|[\d.]+)%"
@@ -72,34 +70,23 @@ def test_a_verdict_agrees_with_its_figures(found):
         assert all(("helps" if each.estimate > 0 else "hurts") in words for each in filter(is_clear, found))
 
 
-@given(st.tuples(truths, truths, st.lists(gains, min_size=1, max_size=1)), st.sampled_from([1.78, 100]))
-def test_the_recommendation_is_one_sentence_that_its_figures_bear_out(found, alpha):
+@given(st.tuples(truths, truths, st.lists(gains, min_size=1, max_size=1)))
+def test_each_aim_gets_one_piece_of_advice_that_its_figures_bear_out(found):
     by_name = dict(zip(NAMES, found, strict=True))
-    fit = SimpleNamespace(alpha=alpha, candidates=[0.01, 100], rule="loo")
-    text = recommendation([Aim(*each) for each in by_name.items()], fit)
-    assert f"α = {alpha}" in text and text.endswith(".") and ". " not in text
-    assert f"tuned by leave-one-out (here α = {alpha}" in text  # the figures are the rule's, not this α's
-    for_ridge, _, against = text.lower().partition("keep least squares")
-    assert bool(for_ridge) == any(name in for_ridge for name in NAMES)
+    sentences = recommendation([Aim(*each) for each in by_name.items()], "ridge").split(". ")
     for name, own in by_name.items():
+        (sentence,) = [each for each in sentences if name in each]
         values = [each.estimate for each in own]
-        if any(is_clear(each) and each.estimate < 0 for each in own):
-            assert name in against and name not in for_ridge
         if all(is_clear(each) and each.estimate > 0 for each in own):
-            assert name in for_ridge and name not in against
-        if name in for_ridge:
+            assert sentence.startswith("Use ridge")
+        if all(is_clear(each) and each.estimate < 0 for each in own):
+            assert sentence.startswith("Keep least squares")
+        if sentence.startswith("Use ridge"):
             assert any(each.low > 0 for each in own) and min(values) > -0.05
-        if name in against:
-            assert any(each.high < 0 for each in own)
-        if name in text:
-            phrase = re.search(
-                rf"{name} \((.*?)\)|((?:{SIZE} (?:more )?to )?{SIZE} \w+ error) in {name}", text
-            )
-            assert read(phrase[1] or phrase[2]) == pytest.approx(
-                [min(values), max(values)], rel=0.05, abs=1e-5
-            )
-    if "no clear gain or loss" in text:
-        assert not any(is_clear(each) for own in found for each in own)
+        if sentence.startswith("Keep least squares"):
+            assert any(each.high < 0 for each in own) and max(values) < 0.05
+        if sentence.startswith("Either"):
+            assert max(map(abs, values)) < 0.05
 
 
 @given(gains)

@@ -41,7 +41,8 @@ def run(config, **options):
         ([Decimal(text) for text in ("1", "7", "2", "2", "0", "1.234")], ["x"], [1.234]),
         ([True, False] * 3, ["x=True"], [0]),
         (pd.array([False, True] * 3, "boolean"), ["x=True"], [1]),
-        (["01", "NA", "1"] * 2, ["x=1", "x=NA"], [1, 0]),
+        (["01", "1"] * 3, ["x=1"], [1]),
+        (["EU", "NA"] * 3, ["x=NA"], [1]),
         (pd.Categorical([4, 6, 8] * 2, [8, 2, 6, 4]), ["x=6", "x=4"], [0, 0]),
     ],
 )
@@ -53,7 +54,7 @@ def test_the_type_of_a_column_decides_how_it_is_used(column, names, last):
 def test_dates_and_the_index_are_no_inputs():
     frame = pd.DataFrame({"when": pd.date_range("2020-01-01", periods=6), "x": Y[::-1], "y": Y}, index=Y)
     table = read_table(frame, response="y", categories="code")
-    assert table.names == ("x",) and "too many levels" in table.left_out["when"]
+    assert table.names == ("x",) and "dates" in table.left_out["when"]
 
 
 @pytest.mark.parametrize(

@@ -51,7 +51,7 @@ def study(**design):
     }
 
 
-@pytest.mark.parametrize("options", [{"categories": "code"}, {"columns": ["size", "Town", "open"]}])
+@pytest.mark.parametrize("options", [{}, {"categories": "code"}, {"columns": ["size", "Town", "open"]}])
 def test_categories_are_coded_as_pandas_codes_them(save, options):
     table = read_table(save(SHOP), response="y", **options)
     text = pd.read_csv(io.StringIO(SHOP), dtype={"open": str})
@@ -62,12 +62,48 @@ def test_categories_are_coded_as_pandas_codes_them(save, options):
     assert list(table.left_out) == ["name"] and "too many levels" in table.left_out["name"]
 
 
-def test_by_default_categories_are_left_out_with_their_levels(save):
-    table = read_table(save(SHOP.replace("2,Bath", "2,NA")), response="y")
+def test_categories_that_are_omitted_cost_no_rows(save):
+    table = read_table(save(SHOP.replace("2,Bath", "2,NA")), response="y", categories="omit")
     assert (table.names, table.rows_kept) == (("size",), 7)
-    assert [each.column for each in table.omissions if each.codes is not None] == ["town", "open"]
-    assert table.omissions[1].codes.tolist() == [2, -1, 1, 2, 1, 0, 2]
-    assert "--categories code" in table.left_out["town"]
+
+
+def with_column(*cells):
+    """Twelve rows, in which the column `c` takes these cells in turn."""
+    return "x,c,y\n" + "".join(f'{row * row}.5,"{cells[row % len(cells)]}",{row % 5}\n' for row in range(12))
+
+
+@pytest.mark.parametrize(
+    "form",
+    ["2020-04-0{}", "{}.4.2020", "4/{}/20 0:00", "{}-Apr", "April {}, 2020", "2020-0{}", "2020Q{}", "0{}:30"],
+)
+def test_dates_that_recur_are_no_category(save, form):
+    table = read_table(save(with_column(*map(form.format, (1, 2, 3)))), response="y")
+    assert table.names == ("x",) and table.left_out["c"].startswith("dates")
+
+
+@pytest.mark.parametrize(
+    "levels", [("May", "June"), ("10-19", "20-29"), ("1 market", "2 markets"), ("1:1", "1:2")]
+)
+def test_levels_that_only_resemble_dates_are_coded(save, levels):
+    assert len(read_table(save(with_column(*levels)), response="y").names) == 2
+
+
+def test_occasional_remarks_are_no_category(save):
+    table = read_table(save(with_column("late", "", "", "rain", "", "")), response="y")
+    assert (table.names, table.rows_kept) == (("x",), 12)
+
+
+def test_a_stray_word_makes_no_category_of_numbers_even_when_pandas_read_them(save):
+    path = save(with_column(1, 2, 3, 1, 2, "lost"))
+    for source in (path, pd.read_csv(path)):
+        with pytest.raises(InputError, match="'lost' is not a number"):
+            read_table(source, response="y")
+
+
+def test_a_title_that_mentions_the_response_is_no_header(save):
+    content = "Yield of a crop in a trial of a feed\n\ndose yield\n0 6.4\n1 6.1\n2 5.7\n"
+    for options in ({"response": "yield"}, {"exclude": "yield"}):
+        assert read_table(save(content), **options).names == ("dose",)
 
 
 @pytest.mark.parametrize("spelled", ["York\0", "York\u200b", "\x1b[1;31mYork\x1b[0m"])

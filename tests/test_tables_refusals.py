@@ -45,6 +45,7 @@ REFUSALS = {
     "missing": (CLEAN.replace("30", "NA"), Y, "row 3, column 'b'.*1 of 4.*`missing: drop`.*--missing drop"),
     "nothing left": ("a,y\n1,\n,2\n,3\n", {"missing": "drop"}, "no row is left.*'a' lacks 2"),
     "short row": (CLEAN.replace("30,", ""), {"columns": ["b"]}, "row 3: the row ends after 2 of the 3"),
+    "a name with a space": ("mpg model year\n22.1 70\n29.7 71\n", {}, "row 1: the header has 3 names"),
     "long row": (CLEAN.replace("2.5", "2,5"), Y, "row 3: the row has 4 cells.*decimal commas"),
     "unquoted decimal commas": ("a,y\n1,5,3\n2,5,1\n3,5,8\n", Y, "row 2: the row has 3 cells"),
     "a name too few": ("Year,y\n1947,1.5,3\n1948,2.5,1\n", Y, "row 2: the row has 3 cells"),

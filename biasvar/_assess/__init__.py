@@ -1,4 +1,9 @@
-"""Would ridge help on this table? A study that needs no config, and its answer in plain words."""
+"""Say whether ridge would help on a user's table, by a study that needs no config.
+
+`least_squares` fits the real response, and `study` writes the simulation that tries ridge on stand-ins for the truth.
+These two hold the arithmetic that assumes a linear model with squared error. `advice` turns losses of any kind into
+gains, and gains into advice. `answer` and `tables` put it all into words, which `text` lays out for a terminal.
+"""
 
 import functools
 import json
@@ -12,12 +17,10 @@ from typing import Literal
 import pandas as pd
 import xarray as xr
 
-from biasvar._assess import observed
-from biasvar._assess.answer import answer
-from biasvar._assess.config import ConfigFile, study
-from biasvar._assess.fit import TableFit, fit_table
-from biasvar._assess.omitted import omitted_categories
-from biasvar._assess.terminal import as_text
+from biasvar._assess.answer import AIMS, judge_aims, write_answer
+from biasvar._assess.least_squares import TableFit, cross_validation, estimates, fit_table, on_response
+from biasvar._assess.study import ConfigFile, study_config
+from biasvar._assess.text import as_text
 from biasvar._errors import BiasvarWarning, GridEdgeWarning, InputError
 from biasvar._names import REPORT_FILES
 from biasvar._reading.answer import GROUP, to_json
@@ -33,14 +36,13 @@ __all__ = ["Assessment", "assess"]
 
 FRAME_FILE = "dataframe.csv"
 
-
 # The report draws few estimates, and a long path of them is large. No other number depends on this.
 STORED = {"store.estimates": 100}
 
 
 @dataclass(frozen=True)
 class Assessment:
-    """`str()` gives the answer. `alpha` is chosen on the real response; the fit at it is in the table's units."""
+    """An assessment holds the ridge fit at `alpha`, in the table's units. `str()` gives the answer in words."""
 
     result: xr.DataTree = field(repr=False)
     alpha: float
@@ -51,23 +53,28 @@ class Assessment:
         return str(self.result.attrs["assessment"])
 
     @property
+    def advice(self) -> dict[str, str]:
+        """Return "ridge", "least squares", "either" or "undecided" for `coefficients`, `own_rows` and `new_rows`."""
+        return {str(aim): str(fit) for aim, fit in group(self.result, GROUP)["advice"].to_series().items()}
+
+    @property
     def estimates(self) -> pd.DataFrame:
-        """By input, in the table's units: `ols` with its standard error `ols_se`, `ridge` at `alpha`, and `vif`."""
-        return observed.estimates(group(self.result, GROUP))
+        """Return, by input: `ols` with its standard error `ols_se`, `ridge` at `alpha`, and `vif`."""
+        return estimates(group(self.result, GROUP))
 
     @property
     def cross_validation(self) -> pd.DataFrame:
-        """For `ols` and tuned `ridge`: `mse` on held-out rows, and `mse_diff` from `ols`, each with its `_se`."""
-        return observed.cross_validation(group(self.result, GROUP))
+        """Return, for `ols` and `ridge`: `mse` on held-out rows and `mse_diff` from `ols`, each with its `_se`."""
+        return cross_validation(group(self.result, GROUP))
 
     @property
     def alphas(self) -> pd.Series:
-        """The α that each rule of `tuned_ridge` chooses on the real response."""
+        """Return the α that each rule of `tuned_ridge` chooses on the real response."""
         return group(self.result, GROUP)["rule_alpha"].to_series().rename("alpha")
 
     @property
     def effective_df(self) -> float:
-        """Ridge's degrees of freedom at `alpha`, besides the intercept."""
+        """Return ridge's degrees of freedom at `alpha`, besides the intercept."""
         return float(group(self.result, GROUP)["effective_df"])
 
 
@@ -79,7 +86,7 @@ def assess(
     sheet: str | int | None = None,
     missing: Literal["error", "drop"] = "error",
     decimal: Literal[".", ","] | None = None,
-    categories: Literal["code"] | None = None,
+    categories: Literal["code", "omit"] | None = None,
     exclude: Sequence[str | int] | None = None,
     na_values: Sequence[str | float] | str | float | None = None,
     header: bool = True,
@@ -94,11 +101,12 @@ def assess(
     Args:
         table: a pandas DataFrame, or the path of a text file or a workbook.
         response: the column to predict.
-        columns: the inputs; by default every other numeric column but row labels. A category among them is coded.
+        columns: the inputs; by default every other column of numbers or categories, but no row labels or dates.
         sheet: a workbook's sheet, by name or by position from 1.
         missing: "drop" drops incomplete rows and counts them.
         decimal: the decimal mark, where the file leaves it ambiguous.
-        categories: "code" makes an input `Name=level` of each level but the first, for text and true/false columns.
+        categories: text and true/false columns are coded, as an input `Name=level` for each level but the first.
+            "omit" leaves them out.
         exclude: columns to leave out.
         na_values: further words or numbers that mark a missing value, such as -999.
         header: False for a file without names, whose columns are then named 1, 2, …
@@ -131,14 +139,14 @@ def assess(
     data, options = without_constants(source, options)
     with single_threaded:
         fit = fit_table(data, str(source))
-    config = study(fit, {"path": source} | options.as_keys(), str(data.response_name))
+    config = study_config(fit, {"path": source} | options.as_keys(), str(data.response_name))
     config_file, data_files = None, {}
     if output is not None:
         saved = config
         if isinstance(source, Frame):  # config.yaml can only name a file
             data_files[FRAME_FILE], file_options = as_csv(data)
             design = {"path": Path(output).resolve() / FRAME_FILE} | file_options.as_keys()
-            saved = study(fit, design, str(data.response_name))
+            saved = study_config(fit, design, str(data.response_name))
         config_file = ConfigFile(Path(output), saved)
     if config_file:
         outputs = Outputs(config_file.path.parent)
@@ -176,7 +184,9 @@ def _amend(table: Table, fit: TableFit, caught: list[warnings.WarningMessage], r
     result.attrs["warnings"] = json.dumps(
         [text for text in json.loads(result.attrs["warnings"]) if text not in harmless]
     )
-    found, omitted = observed.on_response(fit, str(table.response_name)), omitted_categories(table, fit)
-    passages = answer(result, table, fit, found, omitted)
+    found = on_response(fit, str(table.response_name))
+    aims = judge_aims(result, fit, found)
+    found["advice"] = xr.DataArray([str(aim.advice) for aim in aims], coords={"aim": list(AIMS)})
+    passages = write_answer(result, table, fit, found, aims)
     result[GROUP] = xr.DataTree(found.assign_attrs(answer=to_json(passages)))
     result.attrs["assessment"] = as_text(result.attrs["title"], passages)

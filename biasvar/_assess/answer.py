@@ -1,69 +1,139 @@
-"""The answer, from its first line to its last."""
+"""Write the answer, from its first line to its last.
+
+Cautions come first, then the advice, the fit, the evidence for the advice, and an account of the data.
+"""
+
+import math
+import shlex
+from dataclasses import replace
 
 import xarray as xr
 
-from biasvar._assess import answer_tables as tables
-from biasvar._assess.account import account
-from biasvar._assess.cautions import cautions
-from biasvar._assess.fit import TableFit
-from biasvar._assess.gains import LEVEL, gain, validated_gain
-from biasvar._assess.numerals import penalty, percent
-from biasvar._assess.observed import cross_validation
-from biasvar._assess.omitted import Omitted
-from biasvar._assess.verdicts import Aim, recommendation
+from biasvar._assess.advice import LEVEL, Advice, Aim, Outcome, gain, recommendation, validated_gain
+from biasvar._assess.least_squares import (
+    TableFit,
+    cross_validation,
+    exact_groups,
+    held_out_losses,
+    standard_errors,
+)
+from biasvar._assess.tables import (
+    RULE_NAMES,
+    coefficient_table,
+    rule_table,
+    simulation_table,
+    validation_table,
+)
+from biasvar._assess.text import joined, number, penalty, percent
 from biasvar._reading.answer import AnswerPassage
-from biasvar._reading.findings import RunVerdict
-from biasvar._reading.parts import cells, config, estimators
+from biasvar._reading.findings import RunVerdict, check_lines
+from biasvar._reading.parts import Levels, cells, config, estimators
 from biasvar._tables import Table, names_a_frame
+from biasvar._typeset.phrases import counted, first_few
 
 CHOLESKY_CONDITION = 1e10  # past this, scikit-learn's default solver loses the fit's digits
 
+AIMS = {
+    "coefficients": "the coefficients",
+    "own_rows": "prediction at your rows",
+    "new_rows": "prediction of new rows",
+}
 
-def answer(
-    result: xr.DataTree, table: Table, fit: TableFit, found: xr.Dataset, omitted: list[Omitted]
+MANY_ROWS = 0.2  # as a share of those that were read
+MANY_COPIES = 0.1  # as a share of the rows
+MOST_EXCLUDED = 10
+
+LISTED = 30
+FEW_SPARE_ROWS = 10
+HIGH_INFLATION = 10.0
+ROUNDING_INFLATION = 1e20
+
+
+def judge_aims(result: xr.DataTree, fit: TableFit, found: xr.Dataset) -> list[Aim]:
+    """Return what tuned ridge gains for each of `AIMS`: two by simulation, and the last by cross-validation."""
+    truths = [data for _, data in _truths(result)]
+    simulated = [
+        # The simulation gives each copy of a row its own noise, which the real copies did not get.
+        Aim(
+            AIMS[aim],
+            [gain(data["validation"], data["ols"], loss) for data in truths],
+            not _has_many_copies(fit),
+        )
+        for aim, loss in (("coefficients", "mse"), ("own_rows", "pred_error"))
+    ]
+    validated = validated_gain(*held_out_losses(found))
+    # With few rows to spare, least squares' held-out errors rise and fall together, and can all be small by luck.
+    is_luck = fit.has_few_spare_rows and validated.sign < 0
+    aims = [*simulated, Aim(AIMS["new_rows"], [validated], not is_luck)]
+    if fit.alpha <= fit.candidates[0]:
+        # Whatever the rule gains on other responses, on this one it chose the least-squares fit.
+        return [replace(aim, is_trusted=False) if aim.advice is Advice.RIDGE else aim for aim in aims]
+    return aims
+
+
+def write_answer(
+    result: xr.DataTree, table: Table, fit: TableFit, found: xr.Dataset, aims: list[Aim]
 ) -> list[AnswerPassage]:
-    """`result` is the simulation's, and `found` has the numbers from the real response."""
-    everyone = estimators(result)
-    truths = [(cell, {name: data.sel(cell) for name, data in everyone.items()}) for cell in cells(result)]
-    label = everyone["validation"].attrs["label"]
-    coefficients, own_rows = (
-        Aim(name, [gain(data["validation"], data["ols"], loss) for _, data in truths])
-        for loss, name in (("mse", "the coefficients"), ("pred_error", "prediction at your rows"))
-    )
-    validated, error = validated_gain(cross_validation(found), fit.rows)
-    new_rows = Aim("prediction of new rows", [validated])
+    """Return the whole answer. `result` is the simulation's, and `found` has the numbers from the real response."""
+    coefficients, own_rows, new_rows = aims
+    label = estimators(result)["validation"].attrs["label"]
+    ols, ridge = held_out_losses(found)
+    error = cross_validation(found).loc["ridge", "mse_diff_se"] / ols.mean()
+    wins = f"better on {(ridge < ols).sum():,} of {len(ols):,} rows"
     source = "your DataFrame" if names_a_frame(table.source) else table.source
     return [
-        *(AnswerPassage(paragraphs=[text], role="caution") for text in cautions(result, table, fit, omitted)),
-        AnswerPassage(
-            paragraphs=[recommendation([coefficients, own_rows, new_rows], fit)], role="recommendation"
-        ),
+        *(AnswerPassage(paragraphs=[text], role="caution") for text in cautions(result, table, fit)),
+        AnswerPassage(paragraphs=[_advice(aims, fit)], role="recommendation"),
         AnswerPassage(
             paragraphs=[f"With {label}, against least squares:"],
             items=[
                 f"Coefficients (simulated): {coefficients.verdict}.",
                 f"Prediction at your rows (simulated): {own_rows.verdict}.",
-                f"Prediction of new rows (cross-validated): {new_rows.verdict} (standard error {percent(error)}).",
+                f"Prediction of new rows (cross-validated): {new_rows.verdict} "
+                f"(standard error {percent(error)}; {wins}).",
             ],
         ),
-        AnswerPassage(heading="The fit", tables=[tables.coefficients(fit, found)], figure="trace"),
+        AnswerPassage(heading="The fit", tables=[coefficient_table(fit, found)], figure="trace"),
         _recipe(fit, label),
-        AnswerPassage(tables=[tables.rules(fit, found)]),
+        AnswerPassage(tables=[rule_table(fit, found)]),
         AnswerPassage(
             heading="Cross-validation: new rows of your real response",
             paragraphs=[_how_validated(found, fit, label)],
-            tables=[tables.held_out_errors(found)],
+            tables=[validation_table(found)],
         ),
         AnswerPassage(
             heading="Simulation: new noise at your rows",
-            paragraphs=[_how_simulated(result)],
-            tables=[tables.simulated(cell, data) for cell, data in truths],
+            paragraphs=[_how_simulated(result, fit)],
+            tables=[simulation_table(cell, data) for cell, data in _truths(result)],
         ),
-        AnswerPassage(heading=f"The data, from {source}", items=account(table, fit, found, omitted)),
+        AnswerPassage(heading=f"The data, from {source}", items=account(table, fit, found)),
     ]
 
 
+def _truths(result: xr.DataTree) -> list[tuple[Levels, dict[str, xr.Dataset]]]:
+    """Return each cell of the study, which is one stand-in for the truth, with every estimator's results in it."""
+    everyone = estimators(result)
+    return [(cell, {name: data.sel(cell) for name, data in everyone.items()}) for cell in cells(result)]
+
+
+def _advice(aims: list[Aim], fit: TableFit) -> str:
+    """Return the advice for each aim, and say so if the chosen α is at an end of its grid."""
+    # The figures are those of the rule, which chooses anew on each data set. A fixed α has quite other ones.
+    alpha = f"α = {penalty(fit.alpha)}"
+    text = recommendation(
+        aims, f"ridge tuned by {RULE_NAMES[fit.rule]} (here {alpha} on standardised inputs)"
+    )
+    if fit.alpha <= fit.candidates[0]:
+        text += f" On your response the rule chooses {alpha}, at which ridge is in effect least squares."
+    if fit.alpha >= fit.candidates[-1]:
+        text += f" At {alpha}, ridge in effect predicts the mean."
+    if fit.has_few_spare_rows and aims[-1].outcome is Outcome.HURTS:
+        text += " With so few rows to spare, least squares can win the cross-validation by luck."
+    return text
+
+
 def _recipe(fit: TableFit, label: str) -> AnswerPassage:
+    """Return the passage that says how to make the same fit in scikit-learn."""
     s = fit.singular_values
     weakest = s[-1] if len(s) == min(len(fit.names), fit.rows) else 0.0
     fragile = (s[0] ** 2 + fit.alpha) / (weakest**2 + fit.alpha) > CHOLESKY_CONDITION
@@ -84,7 +154,11 @@ def _recipe(fit: TableFit, label: str) -> AnswerPassage:
 
 def _how_validated(found: xr.Dataset, fit: TableFit, label: str) -> str:
     folds = int(found["fold"].max()) + 1
-    held = "Each row in turn" if folds == fit.rows else f"Each of {folds} random parts of the rows in turn"
+    held = (
+        "Each row in turn"
+        if folds == fit.distinct.rows
+        else f"Each of {folds} random parts of the rows in turn"
+    )
     fewer = (
         " Each fit lacks a tenth of the rows, which can distort the change greatly where the inputs are nearly as "
         "many as the rows."
@@ -92,17 +166,152 @@ def _how_validated(found: xr.Dataset, fit: TableFit, label: str) -> str:
     return (
         f"{held} is held out and predicted from the others, on which the scaling and {label} are worked out anew. "
         "This assumes no model, but takes the rows to be independent and like those that you will predict. A "
-        "held-out row can lie outside the others, so the change can differ widely from that at your own rows."
-    ) + ("" if folds == fit.rows else fewer)
+        "held-out row can lie outside the others, so the change can differ widely from that at your own rows. "
+        "A change is clear if the signed-rank test of the rows' squared errors agrees with it."
+    ) + ("" if folds == fit.distinct.rows else fewer)
 
 
-def _how_simulated(result: xr.DataTree) -> str:
+def _how_simulated(result: xr.DataTree, fit: TableFit) -> str:
+    stand_ins = "each of two fits stands in for it in turn"
+    if fit.has_few_spare_rows:
+        stand_ins = "a ridge fit stands in for it (with so few rows to spare, least squares is too noisy to)"
     return (
-        "The truth is unknown, so each of two fits stands in for it in turn, with "
-        f"{config(result)['replicates']:,} sets of new Gaussian noise on your rows. They are not bounds: the "
+        f"The truth is unknown, so {stand_ins}, with "
+        f"{config(result)['replicates']:,} sets of new Gaussian noise on your rows. The stand-ins are not bounds: the "
         "real truth can give a change outside their range. The coefficients' error is on the "
         "standardised scale, and prediction is of a new response at your rows' own inputs, noise included. "
         "Negative is better. The promised change takes knowing the truth; the others choose α from each data set, "
         f"as you must. Intervals are {LEVEL:.0%} and cover simulation error only. "
         f"Checks against exact theory: {RunVerdict.of(result).tally}."
     )
+
+
+def cautions(result: xr.DataTree, table: Table, fit: TableFit) -> list[str]:
+    """Return what a reader must know before the advice: signs that it rests on the wrong rows or values."""
+    found = [_failed_checks(result), _lost_rows(table), _repeated_rows(fit), _missing_codes(table)]
+    return [text for text in found if text]
+
+
+def _failed_checks(result: xr.DataTree) -> str:
+    if not (failed := check_lines(result, "fail", 3)):
+        return ""
+    return f"Do not rely on these numbers: the simulation disagrees with exact theory. {'; '.join(failed)}"
+
+
+def _lost_rows(table: Table) -> str:
+    if table.dropped_rows < MANY_ROWS * table.rows_read:
+        return ""
+    text = f"Only {table.rows_kept:,} of {table.rows_read:,} rows are used, because the others lack a value"
+    costly = table.costly_inputs
+    if culprits := [*costly, *(gap for gap in table.gaps if gap.is_response)]:
+        culprits.sort(key=lambda gap: -gap.missing)
+        text += f": {joined(f'{gap.column} lacks {gap.missing:,}' for gap in culprits)}"
+    text += ". The rows that are left may not be typical."
+    if costly:
+        names = [gap.column for gap in costly]
+        fix = (
+            f"--exclude {shlex.join(names)}"
+            if len(names) <= MOST_EXCLUDED
+            else "those inputs under --exclude"
+        )
+        text += f" To keep {costly[-1].rows_without:,} rows, run again with {fix} (in Python, exclude=)."
+    return text
+
+
+def _has_many_copies(fit: TableFit) -> bool:
+    return fit.rows - fit.distinct.rows >= MANY_COPIES * fit.rows
+
+
+def _repeated_rows(fit: TableFit) -> str:
+    if not _has_many_copies(fit):
+        return ""
+    text = f"The {fit.rows:,} rows are only {fit.distinct.rows:,} distinct ones. Copies make standard errors too small"
+    for name, printed, honest in zip(
+        fit.names, standard_errors(fit), standard_errors(fit.distinct), strict=True
+    ):
+        if math.isfinite(honest):
+            text += (
+                f": on the distinct rows, that of {name} is {number(honest, 3)} and not {number(printed, 3)}"
+            )
+            break
+    return (
+        f"{text}. The choice of α and the cross-validation count each row once. The simulation counts all, so it "
+        "gives no advice. Remove the copies, and run again."
+    )
+
+
+def _missing_codes(table: Table) -> str:
+    if not (codes := table.missing_codes):
+        return ""
+    places = joined(f"{each.value:.15g} in {each.column} ({counted(each.count, 'row')})" for each in codes)
+    values = " ".join(dict.fromkeys(f"{each.value:.15g}" for each in codes))
+    return (
+        f"What looks like a code for a missing value is used as a number: {places}. If it is one, run again with "
+        f'--na-values {values} --missing drop (in Python, na_values= and missing="drop"). '
+        "That holds for every column."
+    )
+
+
+def account(table: Table, fit: TableFit, found: xr.Dataset) -> list[str]:
+    """Return remarks on which rows and columns were used, and on what least squares makes of them."""
+    rest = " The table of coefficients has them all." if len(fit.names) > LISTED else ""
+    remarks = [_rows(table), f"Inputs ({len(fit.names):,}): {first_few(fit.names, LISTED)}.{rest}"]
+    if table.codings:
+        baselines = joined((f"{each.column}={each.baseline}" for each in table.codings), LISTED)
+        remarks.append(f"Coded: each level's coefficient is its difference from {baselines}.")
+    by_reason: dict[str, list[str]] = {}
+    for name, reason in table.left_out.items():
+        by_reason.setdefault(reason, []).append(name)
+    remarks += [f"Left out: {', '.join(names)} ({reason})." for reason, names in by_reason.items()]
+    if fit.copies:
+        remarks.append(
+            f"Repeated: {counted(fit.rows - fit.distinct.rows, 'row')}, which cross-validation leaves out."
+        )
+    return [*remarks, *_collinearity(fit, found), _noise(fit)]
+
+
+def _rows(table: Table) -> str:
+    if not table.dropped_rows:
+        return f"Rows: {table.rows_kept:,}."
+    lacking = joined(f"{gap.column} lacks {gap.missing:,}" for gap in table.gaps) if table.gaps else ""
+    dropped = f"Rows: {table.rows_kept:,}, after dropping {table.dropped_rows:,} with missing values"
+    return f"{dropped}: {lacking}." if lacking else f"{dropped}."
+
+
+def _collinearity(fit: TableFit, found: xr.Dataset) -> list[str]:
+    undetermined = (
+        "The data cannot tell their coefficients apart, so least squares means the solution of least norm, "
+        "and the coefficients' error leaves out what the data cannot determine."
+    )
+    if not fit.spare_rows and len(fit.names) >= fit.rows:
+        return [f"Collinear: the inputs as a whole, since there are no more rows than inputs. {undetermined}"]
+    groups = exact_groups(fit)
+    remarks = [f"Exactly collinear: {'; '.join(map(', '.join, groups))}. {undetermined}"] if groups else []
+    factors = found["vif"].to_series().sort_values(ascending=False, kind="stable")
+    near = factors[factors.between(HIGH_INFLATION, float("inf"), inclusive="neither")]
+    if len(near):
+        listed = first_few([f"{name} ({number(factor, 3)})" for name, factor in near.items()], LISTED)
+        remarks.append(f"Nearly collinear, with variance inflation factors: {listed}.")
+    if near.max() > ROUNDING_INFLATION:
+        remarks.append(
+            "The first of those differs from a combination of the others only by rounding, which makes least "
+            "squares' coefficients meaningless. Leave it out."
+        )
+    return remarks
+
+
+def _noise(fit: TableFit) -> str:
+    text = "Noise: unknown, since least squares fits these rows exactly."
+    if fit.spare_rows:
+        rough = ", so few that it and every figure above are rough" if fit.spare_rows < FEW_SPARE_ROWS else ""
+        text = (
+            f"Noise: σ = {number(fit.sigma)}, from the residuals of least squares, with "
+            f"{counted(fit.spare_rows, 'degree')} of freedom{rough}."
+        )
+    if fit.has_few_spare_rows:
+        text += (
+            " The simulation's values of σ are the evidence's estimate, which can be far too low, and the "
+            "cross-validation error, which tends to be too high. At new inputs, prediction errors can be much "
+            "larger than at your rows'."
+        )
+    return text

@@ -101,11 +101,13 @@ def _parser() -> argparse.ArgumentParser:
         "--columns",
         nargs="+",
         metavar="NAME",
-        help="the predictors, separated by spaces; by default every other numeric column",
+        help="the predictors, separated by spaces; by default every other column of numbers or categories",
     )
     assess.add_argument("--exclude", nargs="+", action="extend", metavar="NAME", help="columns to leave out")
     assess.add_argument(
-        "--categories", choices=("code",), help="use text and true/false columns, as one input for each level"
+        "--categories",
+        choices=("code", "omit"),
+        help="code text and true/false columns as one input for each level (default), or omit them",
     )
     assess.add_argument(
         "--na-values",

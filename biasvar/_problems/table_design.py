@@ -60,7 +60,7 @@ class TableDesign(Design):
     sheet: int | str | None = None
     missing: Literal["error", "drop"] = "error"
     decimal: Literal[".", ","] | None = None
-    categories: Literal["code"] | None = None
+    categories: Literal["code", "omit"] | None = None
     exclude: _Texts | None = None
     na_values: _Texts | None = None
     header: Annotated[bool, BeforeValidator(_no_row_number)] | None = None

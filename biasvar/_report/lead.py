@@ -10,7 +10,7 @@ MAX_UNFOLDED_ROWS = 60
 
 
 def leading_passages(result: xr.DataTree) -> list[AnswerPassage]:
-    """Empty for an ordinary run, whose page starts with the verdict."""
+    """Return the passages that lead the page. An ordinary run has none, and starts with the verdict."""
     if stored := stored_answer(result):
         return stored
     # Release 1.0 stored only what it printed.
@@ -30,7 +30,7 @@ def as_report_table(table: AnswerTable) -> ReportTable:
         labels=table.header[:count],
         quantities=table.header[count:],
         rows=[
-            TableRow([*(TableEntry(words=text) for text in row[:count]), *map(_figure, row[count:])])
+            TableRow([*(TableEntry(words=str(cell)) for cell in row[:count]), *map(_entry, row[count:])])
             for row in table.rows
         ],
         has_errors=False,
@@ -38,10 +38,6 @@ def as_report_table(table: AnswerTable) -> ReportTable:
     )
 
 
-def _figure(text: str) -> TableEntry:
-    """A bare numeral is typeset as a number, and anything else as words."""
-    try:
-        float(text)
-    except ValueError:
-        return TableEntry(words=text.replace("-", "−"))
-    return TableEntry(number=Rounded(text))
+def _entry(cell: str | Rounded) -> TableEntry:
+    """Return a cell in a column of figures, where a hyphen among words is a minus sign."""
+    return TableEntry(words=cell.replace("-", "−")) if isinstance(cell, str) else TableEntry(number=cell)

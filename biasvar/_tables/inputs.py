@@ -26,11 +26,23 @@ _ROW_LABEL = re.compile(
 _QUANTITY = re.compile(r"x\d*|(?i:x\d+|t|time|trend|period|(hour|day|week|month|quarter|year)s?|age|dose)")
 _SHORTEST_COUNT = 5  # fewer rows count 1, 2, 3 by chance
 _TO_USE = "list it in `columns` to use it"
-NOT_CODED = "categories, which --categories code or `categories: code` would use"
+_MONTHS = "january february march april may june july august september october november december"
+_MONTH = "(" + "|".join(f"{name}|{name[:3]}" for name in _MONTHS.split()) + r")\.?"
+# The start of a date or a time. A month's name alone is a category, and so is an age band such as 10-19.
+_DATE = re.compile(
+    rf"""\d{{1,4}}([-/.])\ ?\d\d?\1\ ?\d+        # 2020-04-01, 1.4.2020
+    | (19|20)\d\d([-/](0?[1-9]|1[012])$|[-\ ]?q[1-4])  # 2020-04, 2020Q1
+    | \d\d?/(19|20)\d\d$                         # 4/2020
+    | \d\d:\d\d | \d:\d\d(:|\ ?[ap]m)            # 09:30, 9:30 am
+    | ([a-z]+,?\ )?(\d\d?\.?[-\ ]?{_MONTH}(\b|\d) | {_MONTH}[-\ ]\d)  # 1-Apr, Wed 1 April 2020, Apr 1
+    """,
+    re.VERBOSE | re.IGNORECASE,
+)
 
 _UNSEEN = re.compile(r"\x1b\[[\d;]*m|[\x00\u200b\u200e\u200f]")  # colour codes, padding, marks of no width
 
 _NAMED = 10
+_DESIGNED_LEVELS = 10
 # -9, 99, 98, -999, 9997, 999.9, -888 and the like
 _CODE = re.compile(r"-9|-?9+[789]|-?99+\.9+|-?777+|-?888+")
 
@@ -99,7 +111,7 @@ def assemble(layout: Layout, options: Options, source: str, digest: str) -> Tabl
     chosen = select(layout, found, options)
     target, inputs = chosen.target, chosen.inputs
     if not inputs:
-        raise _no_input(layout, _omissions(chosen, np.ones(len(body), dtype=bool)))
+        raise _no_input(layout, _omissions(chosen))
     numeric = [column for column in [*inputs, target] if column is not None and column.is_numeric]
     refuse_stray_cells(layout, numeric)
     keep, gaps = complete_rows(layout, target, inputs, drop=options.missing == "drop")
@@ -108,7 +120,7 @@ def assemble(layout: Layout, options: Options, source: str, digest: str) -> Tabl
     codings = {name: category.coding(keep) for name, category in coded.items()}
     # Dropping rows may have left a category with its baseline alone.
     constant = [name for name, coding in codings.items() if not coding.levels]
-    omissions = _omissions(chosen, keep) + [Omission(name, "constant") for name in constant]
+    omissions = _omissions(chosen) + [Omission(name, "constant") for name in constant]
     names = [
         name for each in inputs for name in ((each.name,) if each.is_numeric else codings[each.name].names)
     ]
@@ -140,14 +152,13 @@ def assemble(layout: Layout, options: Options, source: str, digest: str) -> Tabl
     )
 
 
-def _omissions(chosen: Selection, keep: np.ndarray) -> list[Omission]:
+def _omissions(chosen: Selection) -> list[Omission]:
     """Return the columns that are left out, each under a label of its own."""
     omissions: dict[str, Omission] = {}
     for column, detail in chosen.left_out:
         place = f"column {column.position + 1}"
         label = f"{column.name} ({place})" if column.name in omissions else column.name or place
-        codes = chosen.categories[column.position].codes[keep] if detail == NOT_CODED else None
-        omissions[label] = Omission(label, detail, codes)
+        omissions[label] = Omission(label, detail)
     return list(omissions.values())
 
 
@@ -226,14 +237,21 @@ def _why_not_an_input(
         return "row numbers"
     if unnamed and column.position == 0:
         return "row labels"
+    if category and 2 * sum(bool(_DATE.match(level)) for level in category.levels) > len(category.levels):
+        return "dates or times; to use them, make a number of them, such as days since the start"
     if category and (why := _why_not_coded(layout, column, category)):
         return why
     if unnamed:
         return "it has no name; give it one to use it"
     if category:
-        if options.categories == "code" or options.columns is not None:
-            return None
-        return NOT_CODED
+        if options.categories == "omit":
+            return "categories, which you chose to omit"
+        # Coding a column of occasional remarks would make nearly every row incomplete.
+        return (
+            f"text that is mostly empty; {_TO_USE}"
+            if 2 * category.filled_rows < len(category.codes)
+            else None
+        )
     numbers = column.values[~np.isnan(column.values)]
     if np.array_equal(numbers, np.round(numbers)):
         if _IDENTIFIER.fullmatch(column.name):
@@ -318,8 +336,7 @@ def complete_rows(
     account = _account(gaps, int(keep.sum()))
     if drop:
         raise InputError(
-            f"{body.source}: no row is left once those with missing values are dropped."
-            + (account or " All are too short.")
+            f"{body.source}: no row is left once those with missing values are dropped.{account}"
         )
     row = int(keep.argmin())
     fix = f"drop incomplete rows ({np.sum(~keep):,} of {len(body):,}) with {option('missing', 'drop')}"
@@ -378,15 +395,24 @@ def _account(gaps: tuple[Gap, ...], rows_kept: int) -> str:
 
 
 def missing_codes(name: str, values: np.ndarray) -> Iterator[MissingCode]:
-    """Values that are spelled like a code, and are the only negative ones or lie far from all others."""
+    """Yield the values of a column that look like codes for a missing value.
+
+    A candidate is at either end of the column's range, and is spelled like a code (-999) or is a whole number that
+    recurs (-200). It must also stand apart: further from the other values than they span, or alone below zero.
+    """
     distinct, counts = np.unique(values, return_counts=True)
     spelled = np.zeros(len(distinct), dtype=bool)
     for end in (slice(3), slice(-3, None)):  # a survey may have several codes, such as 997, 998 and 999
         spelled[end] = [bool(_CODE.fullmatch(f"{value:.15g}")) for value in distinct[end]]
-    others = distinct[~spelled].tolist()
-    if len(others) < 2:
-        return
-    low, high = others[0], others[-1]
-    for value, count in zip(distinct[spelled].tolist(), counts[spelled].tolist(), strict=True):
-        if max(low - value, value - high) > high - low or value < 0 <= low:
-            yield MissingCode(name, value, count)
+    recurs = (counts > 1) & (distinct == np.round(distinct)) & (distinct != 0)
+    # The few levels of a designed experiment, such as doses of 1, 10 and 100, recur and stand apart too.
+    recurs[1:-1] = False
+    recurs &= len(distinct) > _DESIGNED_LEVELS
+    for index in np.flatnonzero(spelled | recurs):
+        value, others = float(distinct[index]), distinct[~spelled & (distinct != distinct[index])].tolist()
+        if len(others) < 2:
+            return
+        low, high = others[0], others[-1]
+        is_far = max(low - value, value - high) > high - low
+        if is_far or (value < 0 <= low and (spelled[index] or low - value > np.diff(others).max())):
+            yield MissingCode(name, value, int(counts[index]))

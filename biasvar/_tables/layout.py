@@ -98,6 +98,12 @@ def find_layout(grid: Grid, asked: Sequence[str]) -> Layout:
     elif _has_r_row_names(body, width):
         names, width = ["", *names], width + 1
     _refuse_long_rows(body, width, "the header has")
+    if body.widths.max() < len(names):
+        raise grid.fault(
+            header,
+            f"the header has {len(names)} names, but no row has more than {body.widths.max()} cells. Give each "
+            "column one name, and put quotation marks around a name that holds a space or a separator.",
+        )
     return Layout(names, int(grid.lines[header]), body)
 
 
@@ -123,6 +129,8 @@ def _find_header(grid: Grid, asked: Sequence[str]) -> int:
 
     filled = np.array([sum(not is_blank(cell) for cell in row) for row in head])
     above = [row for row in range(first_data) if words[row].any() and 2 * filled[row] >= numeric.sum()]
+    # A title's spaces or commas can split it into more cells than any row of data has.
+    above = [row for row in above if filled[row] <= grid.widths[first_data:].max() or row == above[-1]]
     named = [row for row in above if mentions(head[row], asked)]
     if named:
         return max(named, key=lambda row: (filled[row], row))
@@ -282,7 +290,11 @@ def _column(series: "pd.Series") -> tuple[np.ndarray, tuple[str, ...] | None]:
         values = series.to_numpy(dtype=float, na_value=np.nan)
         return np.where(np.isnan(values), np.nan, values), None  # a copy, with one spelling of NaN
     cells = ["" if absent else _cell(value) for value, absent in zip(series, series.isna(), strict=True)]
-    return np.array(cells, dtype=object), () if all(isinstance(cell, str) for cell in cells) else None
+    # pandas makes text of a whole column of numbers for one stray word. Read as a file's, that word is refused.
+    filled = [cell for cell in cells if cell != ""]
+    has_stray_word = len(filled) < 2 * sum(map(is_number, filled)) < 2 * len(filled)
+    is_text = all(isinstance(cell, str) for cell in cells) and not has_stray_word
+    return np.array(cells, dtype=object), () if is_text else None
 
 
 def _cell(value: Any) -> Content:

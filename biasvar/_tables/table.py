@@ -6,7 +6,7 @@ A `Table` also accounts for everything in its source that was left out or recode
 import csv
 import io
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass
 from numbers import Integral, Real
 from typing import Any, Literal
 
@@ -16,7 +16,7 @@ from biasvar._errors import InputError
 from biasvar._tables.cells import listing, option
 from biasvar._typeset.phrases import first_few
 
-_CHOICES = {"missing": ("error", "drop"), "decimal": (".", ","), "categories": ("code",)}
+_CHOICES = {"missing": ("error", "drop"), "decimal": (".", ","), "categories": ("code", "omit")}
 
 UNCALCULATED = (
     "If it holds formulas, the program that wrote the workbook may have saved 0 in place of their values: "
@@ -38,7 +38,7 @@ class Options:
     sheet: str | int | None = None
     missing: Literal["error", "drop"] = "error"
     decimal: Literal[".", ","] | None = None
-    categories: Literal["code"] | None = None
+    categories: Literal["code", "omit"] | None = None  # None means "code"
     exclude: tuple[str, ...] | None = None
     na_values: tuple[str, ...] | None = None
     header: bool | None = None
@@ -104,8 +104,6 @@ class Omission:
 
     column: str
     detail: str  # the reason in plain words, with the remedy if there is one
-    # For a category that could be coded: each kept row's level, from 0, and -1 where it is missing.
-    codes: np.ndarray | None = field(default=None, compare=False, repr=False)
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""The study that `assess` runs, and the file that hands it over for editing."""
+"""Write the study that `assess` simulates, and the `config.yaml` that hands it over for editing."""
 
 import itertools
 import os
@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from biasvar._assess.fit import TableFit
+from biasvar._assess.least_squares import TableFit
 from biasvar._atomic import replacing
 from biasvar._config.yaml_text import to_text
 from biasvar._errors import BiasvarWarning, InputError
@@ -20,7 +20,8 @@ FEWEST_REPLICATES, MOST_REPLICATES = 2000, 10_000  # with fewer, the checks agai
 _HEADER = "# The study that `biasvar assess` ran. Edit it, then: biasvar run config.yaml -o another-folder\n"
 
 
-def study(fit: TableFit, design: dict[str, Any], response: str) -> dict[str, Any]:
+def study_config(fit: TableFit, design: dict[str, Any], response: str) -> dict[str, Any]:
+    """Return the config that compares least squares with tuned ridge, under each stand-in for the truth."""
     size, count = fit.rows * (len(fit.names) + 10), len(fit.candidates)
     grid = {"log": [float(fit.candidates[0]), float(fit.candidates[-1])], "num": count}
     validation = "leave-one-out" if fit.rule == "loo" else "GCV"
@@ -30,11 +31,11 @@ def study(fit: TableFit, design: dict[str, Any], response: str) -> dict[str, Any
         "validation": {"kind": "tuned_ridge", "label": f"α by {validation}", "by": fit.rule, "alpha": grid},
         "evidence": {"kind": "tuned_ridge", "label": "α by evidence", "by": "evidence", "alpha": grid},
     }
-    sweep: dict[str, Any] = {"truth.fit": ["ols", "evidence"]}
     if fit.spare_rows:
         estimators["plug_in"] = {"kind": "tuned_ridge", "label": "α by plug-in (HKB)", "by": "hkb"}
-    else:
-        sweep["noise.sigma"] = list(fit.sigmas)
+    sweep: dict[str, Any] = {"truth.fit": ["ols", "evidence"]}
+    if fit.has_few_spare_rows:
+        sweep = {"truth.fit": ["evidence"], "noise.sigma": list(fit.stand_in_sigmas)}
     return {
         "title": f"Would ridge help to model {response}?",
         "seed": 0,
@@ -46,7 +47,7 @@ def study(fit: TableFit, design: dict[str, Any], response: str) -> dict[str, Any
 
 
 class ConfigFile:
-    """`config.yaml` in the output folder. A file that says anything else is never simply written over."""
+    """This is `config.yaml` in the output folder. A file that says anything else is never simply written over."""
 
     def __init__(self, folder: Path, config: dict[str, Any]) -> None:
         self.path = folder / "config.yaml"
@@ -83,6 +84,6 @@ class ConfigFile:
 
 
 def _seen_from(folder: Path, table: Path) -> str:
-    """Relative where the two share a folder, so that they can move together."""
+    """Return the table's path, which is relative if the two share a folder, so that they can move together."""
     shared = folder.parts[:2] == table.parts[:2]
     return Path(os.path.relpath(table, folder) if shared else table).as_posix()

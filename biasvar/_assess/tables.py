@@ -1,15 +1,15 @@
-"""The tables of the answer."""
+"""Make the answer's tables: the coefficients, each rule's α, the cross-validation and the simulation."""
 
 import math
 
 import numpy as np
 import xarray as xr
 
-from biasvar._assess.fit import TableFit
-from biasvar._assess.gains import Gain, gain, promised
-from biasvar._assess.numerals import ABSENT, changes, number, penalty
-from biasvar._assess.observed import cross_validation, estimates
+from biasvar._assess.advice import Gain, gain, promised
+from biasvar._assess.least_squares import TableFit, cross_validation, estimates
+from biasvar._assess.text import ABSENT, changes, number, penalty
 from biasvar._reading.answer import AnswerTable
+from biasvar._reading.numbers import Rounded
 from biasvar._reading.parts import Levels
 from biasvar._variables import HEAVY_TAILS
 
@@ -34,11 +34,11 @@ _TRUTHS = {
 }
 
 
-def coefficients(fit: TableFit, found: xr.Dataset) -> AnswerTable:
+def coefficient_table(fit: TableFit, found: xr.Dataset) -> AnswerTable:
     intercept = [float(found[name]) for name in ("ols_intercept", "ols_intercept_se", "ridge_intercept")]
-    rows = [["(intercept)", *map(number, intercept), ""]]
+    rows: list[list[str | Rounded]] = [["(intercept)", *map(_figure, intercept), ""]]
     rows += [
-        [name, *map(number, values), number(factor, 3)]
+        [name, *map(_figure, values), _figure(factor, 3)]
         for name, *values, factor in estimates(found).itertuples()
     ]
     note = (
@@ -63,7 +63,7 @@ def coefficients(fit: TableFit, found: xr.Dataset) -> AnswerTable:
     )
 
 
-def held_out_errors(found: xr.Dataset) -> AnswerTable:
+def validation_table(found: xr.Dataset) -> AnswerTable:
     errors = cross_validation(found)
     ols, ridge = errors.loc["ols"], errors.loc["ridge"]
     rows = {
@@ -78,18 +78,17 @@ def held_out_errors(found: xr.Dataset) -> AnswerTable:
             "so take them as a rough guide. They are often too small."
         ),
         header=["fit", "mean squared error", "standard error"],
-        rows=[[name, number(value), number(error, 3)] for name, (value, error) in rows.items()],
+        rows=[[name, _figure(value), _figure(error, 3)] for name, (value, error) in rows.items()],
     )
 
 
-def rules(fit: TableFit, found: xr.Dataset) -> AnswerTable:
+def rule_table(fit: TableFit, found: xr.Dataset) -> AnswerTable:
     alphas, step = found["rule_alpha"].to_series(), fit.candidates[1] / fit.candidates[0]
     note = (
         f"The advice follows {RULE_NAMES[fit.rule]}. The first five rules choose among {len(fit.candidates)} values "
         f"from {fit.candidates[0]:g} to {fit.candidates[-1]:g}, each {number(step, 3)} times the last, and kfold and "
         "holdout depend on how the rows are shuffled. The others are formulas. For inputs in correlation form, as in "
-        f"most papers on them, divide each α by the {fit.rows:,} rows. Lawless and Wang's formula holds only in that "
-        "form, so it is multiplied by the rows here, which `by: lw` in a config does not do."
+        f"most papers on them, divide each α by the {fit.rows:,} rows."
     )
     if alphas.isna().any():
         note += f" A rule with {ABSENT} needs more rows than the table has."
@@ -98,18 +97,23 @@ def rules(fit: TableFit, found: xr.Dataset) -> AnswerTable:
         note=note,
         header=["rule", "by", "α", "effective degrees of freedom"],
         rows=[
-            [RULE_NAMES[rule], rule, penalty(alpha), number(fit.effective_df(alpha), 3)]
+            [
+                RULE_NAMES[rule],
+                rule,
+                ABSENT if math.isnan(alpha) else Rounded(penalty(alpha)),
+                _figure(fit.effective_df(alpha), 3),
+            ]
             for rule, alpha in alphas.items()
         ],
         label_columns=2,
     )
 
 
-def simulated(cell: Levels, data: dict[str, xr.Dataset]) -> AnswerTable:
-    """`data` has each estimator's results in the cell."""
+def simulation_table(cell: Levels, data: dict[str, xr.Dataset]) -> AnswerTable:
+    """Return the gains under one truth. `data` has each estimator's results in that cell."""
     ols = data["ols"]
     best = [promised(data["ridge"], ols, loss) for loss in LOSSES]
-    rows = [
+    rows: list[list[str | Rounded]] = [
         [
             "promised: α from the truth",
             *(f"{changes(share)[0]}% (exact, α = {penalty(at)})" for at, share in best),
@@ -128,7 +132,14 @@ def simulated(cell: Levels, data: dict[str, xr.Dataset]) -> AnswerTable:
     )
 
 
+def _figure(value: float, digits: int = 4) -> str | Rounded:
+    """Return a cell that holds a number, or the sign for one that is absent or infinite."""
+    text = number(value, digits)
+    return Rounded(text) if math.isfinite(value) else text
+
+
 def with_interval(each: Gain) -> str:
+    """Return a gain as a change in percent, with its interval in brackets."""
     if math.isnan(each.low):
         return f"{changes(each.estimate)[0]}% ({HEAVY_TAILS})"
     change, low, high = changes(each.estimate, each.high, each.low)
