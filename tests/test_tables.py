@@ -163,7 +163,7 @@ def test_an_exact_name_wins(read):
     ("content", "response", "names"),
     [
         ("y,400,410,420\n1,2,3,4\n5,6,7,9\n", "y", ("400", "410", "420")),
-        ("Output\n\nland,2019,2020\na,2,3\nb,5,7\n", "2020", ("2019",)),
+        ("Output\n\nland,2019,2020\na,2,3\nb,5,7\n", "2020", ("land=b", "2019")),
         ("Rate,100\nGain,2\nload,y\n1.5,2\n2.5,7\n", "y", ("load",)),
         ("5,100\n7,2\n\nload,y\n1.5,2\n2.5,7\n", "y", ("load",)),
         ("inputs,outputs\nload,y\n1.5,2\n2.5,7\n", "y", ("load",)),

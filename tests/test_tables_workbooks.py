@@ -77,7 +77,7 @@ def test_typed_cells(save):
     day = datetime.date(2024, 3, 1)
     rows = [["day", "ok", 2020, "x", "y"], [day, True, 5, "1,5", 1.234], [day, False, 6, 2.125, " 3 "]]
     table = read_table(save(Data=rows), response="y", decimal=",")
-    assert table.names == ("2020", "x")
+    assert table.names == ("ok=TRUE", "2020", "x")
     assert (table.inputs.tolist(), table.response.tolist()) == ([[5, 1.5], [6, 2.125]], [1.234, 3])
     assert list(table.left_out) == ["day", "ok"]
 
