@@ -95,8 +95,8 @@ def fit_title(ax: Axes, legend: LegendEntries, wide: float) -> None:
     size = points("axes.titlesize")
     title = "\n".join(wrapped_list(line, wide + 0.1 * zoom(), size) for line in ax.get_title().split("\n"))
     ax.title.set_text("")  # the rcParams may put the title at a side
-    # A formula may reach far below its baseline.
-    typeset(ax.set_title(title, pad=pad, va="bottom" if "$" in title else "baseline"))
+    # A given y spares matplotlib a search for the title's place. A formula may reach far below its baseline.
+    typeset(ax.set_title(title, y=1, pad=pad, va="bottom" if "$" in title else "baseline"))
 
 
 def fit_axis_label(axis: Axis, length: float) -> None:

@@ -10,6 +10,8 @@ import math
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.backend_bases import FigureCanvasBase
+from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from matplotlib.layout_engine import ConstrainedLayoutEngine
 from matplotlib.transforms import offset_copy
@@ -48,6 +50,8 @@ class PanelGrid:
     ) -> None:
         if figure.axes:
             raise InputError("the figure already has axes. Give an empty figure, or the axes to draw on.")
+        if type(figure.canvas) is FigureCanvasBase:  # which would start a new renderer for each text that is measured
+            FigureCanvasAgg(figure)
         count = own_heights.count(None)
         columns = _column_count(count, columns)
         rows = math.ceil(count / columns)

@@ -10,9 +10,11 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from matplotlib import ticker
+from matplotlib import rcParams, ticker
 from matplotlib.axis import Axis
 
+from biasvar._typeset.escaping import for_latex
+from biasvar._typeset.powers import scientific
 from biasvar.plots._styles import small
 from biasvar.plots._text import typeset
 
@@ -61,6 +63,9 @@ def fit_ticks(axis: Axis) -> None:
         axis.set_major_formatter(_formatter(axis))
         if axis is axis.axes.yaxis or not _labels_touch(axis):
             return
+    # A locator may give three ticks where two were asked for.
+    ticks = ticks_between(axis.get_major_locator(), *sorted(axis.get_view_interval()))
+    axis.set_major_locator(ticker.FixedLocator(ticks[::2]))
 
 
 def log_locator(low: float, high: float, most: int) -> ticker.Locator:
@@ -125,18 +130,16 @@ def _signed_powers(low: float, high: float, linear_within: float, most: int) -> 
 
 def _formatter(axis: Axis) -> ticker.Formatter:
     """Return a formatter that writes plain decimals where those are short, and powers of ten otherwise."""
-    if axis.get_scale() == "linear" or isinstance(axis.get_major_locator(), ticker.MaxNLocator):
-        formatter = ticker.ScalarFormatter(useOffset=False, useMathText=False)
-        sizes = np.abs(axis.get_view_interval())
-        if not 1e-3 <= sizes.max() < 1e6:  # the common factor then stands at the end of the axis
-            formatter.set_useMathText(True)
-            formatter.set_powerlimits((0, 0))
-        return formatter
-    sizes = np.abs(ticks_between(axis.get_major_locator(), *sorted(axis.get_view_interval())))
-    sizes = sizes[sizes > 0]
-    if len(sizes) and (sizes.min() < 2e-4 or sizes.max() > min(9e5, 2e3 * sizes.min())):
-        return ticker.LogFormatterSciNotation(minor_thresholds=(math.inf, math.inf))
-    return ticker.StrMethodFormatter("{x:g}")
+    locator = axis.get_major_locator()
+    sizes = np.abs(ticks_between(locator, *sorted(axis.get_view_interval())))
+    even = axis.get_scale() == "linear" or isinstance(locator, ticker.MaxNLocator)
+    noise = 1e-9 * sizes.max(initial=0) if even else 0  # even steps may miss 0 by a rounding error
+    sizes = sizes[sizes > noise]
+    if not len(sizes) or (sizes.min() >= 2e-4 and sizes.max() <= min(9e5, 2e3 * sizes.min())):
+        return ticker.ScalarFormatter(useOffset=False) if even else ticker.StrMethodFormatter("{x:g}")
+    # Powers are written as in the rest of the figure. matplotlib's own are formulas, which are slow to parse.
+    final_form = for_latex if rcParams["text.usetex"] else str
+    return ticker.FuncFormatter(lambda x, _: final_form(scientific(x, 9)) if noise < abs(x) < math.inf else "0")
 
 
 def _labels_touch(axis: Axis) -> bool:

@@ -9,6 +9,7 @@ from matplotlib.ticker import MaxNLocator
 
 from biasvar._schema import Array
 from biasvar._typeset.powers import scientific
+from biasvar.plots._ticks import ROUND_STEPS, log_locator, ticks_between
 
 MOST = 6  # on one axis
 
@@ -21,27 +22,14 @@ def written(value: float) -> str:
 
 
 def linear(low: float, high: float, *, whole: bool = False) -> list[float]:
-    values = MaxNLocator(MOST - 1, steps=[1, 2, 5, 10], integer=whole).tick_values(low, high)
-    slack = 1e-9 * (high - low)
-    return [float(value) for value in values if low - slack <= value <= high + slack]
+    """Return round values from `low` to `high` at even steps."""
+    return ticks_between(MaxNLocator(MOST - 1, steps=ROUND_STEPS, integer=whole), low, high)
 
 
 def logarithmic(low: float, high: float) -> list[float]:
-    """Between two powers of ten: evenly spaced powers, or on a short axis also 2 and 5 times each."""
-    low, high = low - 1e-9, high + 1e-9
-    powers = range(math.floor(low), min(math.floor(high), 307) + 1)
-    for factors in ((1, 2, 5), (1, 3)):
-        values = [
-            factor * 10.0**power
-            for power in powers
-            for factor in factors
-            if low <= power + math.log10(factor) <= high
-        ]
-        if len(values) <= MOST:
-            return values
-    inside = [power for power in powers if power >= low]
-    step = math.ceil(len(inside) / MOST)
-    return [10.0**power for power in inside if power % step == 0]
+    """Return round values from 10^low to 10^high, as a figure's logarithmic axis would have them."""
+    least, greatest = (10.0 ** float(np.clip(power, -307, 307)) for power in (low, high))
+    return ticks_between(log_locator(least, greatest, MOST), least, greatest)
 
 
 def along_stops(values: Sequence[Any]) -> list[tuple[float, str]]:
