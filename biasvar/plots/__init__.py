@@ -1,9 +1,12 @@
 """One function for each figure, drawn from a result alone.
 
-Each takes the result and, optionally, where to draw: an Axes, several, or an empty Figure. With fewer axes than
-panels, the first panels are drawn. Each returns its Axes, or a flat array of them. `estimators` picks estimators
-by name, and `at` maps swept keys and path parameters to a value or a list. A figure that does not suit the
-result raises `biasvar.InputError`, which says what it needs. `with style("slides"):` makes them for a projector.
+Each takes the result and, optionally, where to draw: an Axes, several, or an empty Figure. With fewer axes than panels,
+the first panels are drawn. Each returns its Axes, or a flat array of them. `estimators` picks estimators by name, and
+`at` maps swept keys and path parameters to a value or a list. A figure that does not suit the result raises
+`biasvar.InputError`, which says what it needs. `with style("slides"):` makes them for a projector.
+
+Each figure has a file of its name. Its function picks what to show from a `Subset` of the result (`_subset.py`), makes
+a list of `Panel`s, and passes them to `show` (`_panels.py`). Its `suits` says whether to draw it by default.
 """
 
 from biasvar.plots._agreement import agreement

@@ -1,4 +1,4 @@
-"""How far the simulation is from theory, check by check."""
+"""The figure `agreement`, which shows how far the simulation is from theory, check by check."""
 
 import itertools
 from functools import partial
@@ -27,7 +27,7 @@ Rows = dict[str, Array]
 
 
 def agreement(result: xr.DataTree, ax: Target = None, *, estimators: Names = None, at: At = None) -> Drawn:
-    """Simulation less theory in standard errors, inside the band that decides the verdicts.
+    """Draw simulation less theory in standard errors, inside the band that decides the verdicts.
 
     Each point is a check's p-value as a normal score, since a skewed loss makes (estimate − exact)/MCSE mislead.
     All cells of a sweep are drawn together.
@@ -71,10 +71,12 @@ def agreement(result: xr.DataTree, ax: Target = None, *, estimators: Names = Non
 
 
 def suits(chosen: Subset) -> bool:
+    """Return whether any check has a p-value to draw."""
     return bool(len(_tested(chosen)["z"]))
 
 
 def _tested(chosen: Subset) -> Rows:
+    """Return the columns of the table of checks, for the chosen estimators and cells, where there is a normal score."""
     checks = group(chosen.result, "checks")
     rows = {name: checks[name].values for name in ("estimator", "check", "verdict", "cell", "point", "z")}
     kept = np.isfinite(rows["z"]) & np.isin(rows["estimator"], chosen.names)
@@ -84,12 +86,13 @@ def _tested(chosen: Subset) -> Rows:
 
 
 def _levels(chosen: Subset, cells: Array, key: str) -> Array:
+    """Return the position of a swept key's level in each of these numbered cells."""
     sizes = [len(levels) for levels in chosen.levels.values()]
     return np.unravel_index(cells, sizes)[list(chosen.levels).index(key)]
 
 
 def _places(chosen: Subset, names: list[str], rows: Rows, key: str) -> tuple[Array, str]:
-    """Each row's value on the x axis, and that axis's label."""
+    """Return each row's value on the x axis, and that axis's label. It is the path, a swept key or the estimator."""
     view = chosen.view(names[0], {})
     if has_path(view.data):
         parameters, values = path_columns(view.data)
@@ -113,6 +116,7 @@ def _draw(
     ax: Axes,
     legend: LegendEntries,
 ) -> None:
+    """Draw each row's normal score over its x value, with a marker for each check and the band ±`critical`."""
     distinct = list(dict.fromkeys(values.tolist()))
     position = {value: at for at, value in enumerate(distinct)}
     x = scales.horizontal(ax, np.array(distinct), label)[[position[value] for value in values.tolist()]]
@@ -146,7 +150,7 @@ def _draw(
 
 
 def _without_overlaps(points: Array) -> Array:
-    """In a large sweep, most markers would only hide each other."""
+    """Return the points, thinned to one in each small square if there are so many that they hide each other."""
     if len(points) <= _MOST_MARKERS:
         return points
     column = np.unique(points[:, 0], return_inverse=True)[1]

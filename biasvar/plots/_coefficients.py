@@ -1,4 +1,4 @@
-"""Coefficient paths, with their spread over the replicates."""
+"""The figure `coefficients`, which shows each coefficient along a path, with its spread over the replicates."""
 
 import re
 from functools import partial
@@ -37,7 +37,7 @@ def coefficients(
     estimators: Names = None,
     at: At = None,
 ) -> Drawn:
-    """Each coefficient's mean along the path, in a band of ±1 standard deviation over the replicates.
+    """Draw each coefficient's mean along the path, in a band of ±1 standard deviation over the replicates.
 
     Args:
         along: another unit of the path, such as `df`.
@@ -62,6 +62,7 @@ def coefficients(
 
 
 def suits(chosen: Subset) -> bool:
+    """Return whether an estimator has a path and a true θ₀ to compare it with."""
     return bool(chosen.having(lambda data: _has_paths(data) and "bias" in data))
 
 
@@ -70,12 +71,13 @@ def _has_paths(data: xr.Dataset) -> bool:
 
 
 def _by_size(view: View, known: list[int]) -> list[int]:
+    """Return the coefficients, with the one that is largest anywhere on the path first."""
     size = dict(zip(view.coefs.tolist(), np.nan_to_num(np.abs(_paths(view)[0])).max(axis=0), strict=True))
     return sorted(known, key=lambda coef: -size.get(coef, 0))
 
 
 def _paths(view: View) -> tuple[Array, Array, Array, str]:
-    """The centre and the band's two edges as (path, coef), and what they are."""
+    """Return the band's centre, lower edge and upper edge, each as (path, coef), and words that say what they are."""
     if (view.notes() != "").any() and "sample_estimate" in view.data:
         samples = view["sample_estimate"]
         padding = np.isnan(samples).all(axis=1, keepdims=True)  # of which nanquantile would warn
@@ -140,6 +142,7 @@ def _draw(
 
 
 def _name(coef: int, feature: str) -> str:
+    """Return a coefficient's symbol, with its feature unless that is the plain input: "θ₁" or "θ₃ (x²)"."""
     if feature == f"x{coef + 1}":
         return coefficient(coef)
     raised = re.sub(r"\^(\d+)", lambda power: superscript(power[1]), feature)

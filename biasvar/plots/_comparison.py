@@ -1,4 +1,8 @@
-"""Estimators against the baseline, on the same draws."""
+"""The figure `comparison`, which shows the estimators against the baseline on the same draws.
+
+It has panels of intervals, as rows or as curves along a swept key, and below them a map of which estimators are best in
+each cell of a sweep.
+"""
 
 import math
 from functools import partial
@@ -14,12 +18,20 @@ from biasvar._errors import InputError
 from biasvar._reading import catalogue
 from biasvar._reading.ranking import TIE_LEVEL, Placing, is_ranked, rankings
 from biasvar._variables import INFINITE_MEAN, MetricInfo
-from biasvar.plots import _metric_axis as metric_axis
 from biasvar.plots import _scales as scales
 from biasvar.plots._legend import LegendEntries
-from biasvar.plots._metric_axis import is_difference, is_ratio
 from biasvar.plots._panels import Drawn, Panel, Target, room, show
-from biasvar.plots._series import HEAVY_LABEL, Series, draw_bars, draw_series, note_failures
+from biasvar.plots._series import (
+    HEAVY_LABEL,
+    Series,
+    draw_bars,
+    draw_guide,
+    draw_series,
+    is_difference,
+    is_ratio,
+    note_failures,
+    set_metric_axis,
+)
 from biasvar.plots._styles import BLACK, BLUE, GREY, LOOKS, PALE, SHADE, VERMILION, looks_at, small, zoom
 from biasvar.plots._subset import At, Names, Subset, has_path, require_one_of
 from biasvar.plots._sweeps import errors_differ
@@ -46,7 +58,7 @@ def comparison(
     estimators: Names = None,
     at: At = None,
 ) -> Drawn:
-    """Each estimator's error less the baseline's, with paired 95% intervals, and over a sweep a map of winners.
+    """Draw each estimator's error less the baseline's, with paired 95% intervals, and over a sweep a map of winners.
 
     With `pred_error_ratio` or `mse_ratio` as the `metric`, the error is over the baseline's instead. Without a
     baseline, or for a metric without a paired difference, the values themselves are drawn. Only a metric that has a
@@ -92,12 +104,17 @@ def comparison(
 
 
 def suits(chosen: Subset) -> bool:
+    """Return whether there are several estimators or cells to compare, and their errors differ."""
     return (len(chosen.names) > 2 or bool(chosen.longest_key())) and errors_differ(chosen)
 
 
 def _intervals(
     chosen: Subset, names: list[str], info: MetricInfo, along: str | None, lead: str, ax: Target
 ) -> list[Panel]:
+    """Return the panels of intervals: curves if `along` names a swept key, and else a row for each estimator.
+
+    `lead` starts the note that says how many cells are shown.
+    """
     difference = catalogue.difference(chosen.result, info.name)
     baseline = chosen.result.attrs["baseline"] if difference or is_ratio(info) else ""
     shown, label = info, [info.label]
@@ -134,19 +151,20 @@ def _intervals(
 
 
 def _judge(chosen: Subset, info: MetricInfo) -> MetricInfo:
-    """Ratios to one baseline rank as their losses do, and those have the paired tests."""
+    """Return the metric by which to rank. Ratios to one baseline rank as their losses do, which have paired tests."""
     return chosen.metrics[info.compares] if is_ratio(info) else info
 
 
 def _set_scale(axis: Axis, legend: LegendEntries, info: MetricInfo, series: Series) -> None:
+    """Give the axis a scale and limits for these values. A few huge differences must not flatten the rest."""
     if is_ratio(info):
-        metric_axis.set_up(axis, legend, info, [], series)
+        set_metric_axis(axis, legend, info, [], series)
         return
     sizes = np.abs(scales.finite(series.estimate))
     if scales.signed(axis, series.reach, 2 * float(np.median(sizes[sizes > 0])) if sizes.any() else 0):
         legend.notes.append(scales.SIGNED_NOTE)
     if is_difference(info):
-        metric_axis.guide(axis, 0)
+        draw_guide(axis, 0)
 
 
 def _draw_curves(views: list[View], info: MetricInfo, label: str, ax: Axes, legend: LegendEntries) -> None:
@@ -174,6 +192,7 @@ def _draw_rows(
     ax: Axes,
     legend: LegendEntries,
 ) -> None:
+    """Draw a row for each estimator with its estimate and interval, marked as best, tied or worse if `ranked`."""
     series = Series.joined(views, info.name)
     _set_scale(ax.xaxis, legend, info, series)
     if ranked is not None:
@@ -211,6 +230,7 @@ def _draw_rows(
 
 
 def _place_of(name: str, ranked: list[Placing]) -> str:
+    """Return whether the estimator is the best of a cell, tied with the best, or worse."""
     placing = next((each for each in ranked if each.name == name), None)
     if placing is None or not placing.tied or placing.infinitely_bad:
         return WORSE
@@ -218,6 +238,7 @@ def _place_of(name: str, ranked: list[Placing]) -> str:
 
 
 def _winners_panel(chosen: Subset, names: list[str], info: MetricInfo, most: int) -> Panel:
+    """Return the map of winners for at most `most` cells, as a panel that has a row to itself."""
     positions = chosen.thinned(most, lead="The map shows")
     height = 0.45 + 0.16 * len(names) + 0.2 * len(positions)
     return Panel([], partial(_draw_winners, chosen, names, info, positions), height)
@@ -231,6 +252,7 @@ def _draw_winners(
     ax: Axes,
     legend: LegendEntries,
 ) -> None:
+    """Draw the map, with a row for each estimator and a column for each cell."""
     cells = chosen.grid(positions)
     ranked = rankings(chosen.result, info.name, names=chosen.names, cells=map(chosen.cell_number, cells))
     places = np.array([[_place_of(name, cell) for cell in ranked] for name in names])
@@ -249,7 +271,7 @@ def _draw_winners(
 
 
 def _label_cells(ax: Axes, chosen: Subset, positions: dict[str, list[int]]) -> None:
-    """A row of levels for each swept key, with the key that changes fastest nearest to the map."""
+    """Write a row of levels below the map for each swept key. The key that changes fastest is nearest."""
     cells, drop, span = math.prod(map(len, positions.values())), 0.05 * zoom(), 1
     size, figure = small(), ax.figure.figure
     inches = 0.9 * ax.bbox.width / figure.dpi  # the estimators' names will take some

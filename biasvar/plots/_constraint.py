@@ -1,4 +1,4 @@
-"""For two coefficients: ridge as least squares inside a disc."""
+"""The figure `constraint`, which shows ridge with two coefficients as least squares inside a disc."""
 
 from functools import partial
 from typing import Any
@@ -24,7 +24,7 @@ _DEFAULT_SHARE = 0.3
 
 
 def constraint(result: xr.DataTree, ax: Target = None, *, t: float | None = None, at: At = None) -> Drawn:
-    """On the first data set: contours of ‖y − Φθ‖², the disc θᵀθ ≤ t, and the ridge path from OLS to 0.
+    """Draw the contours of ‖y − Φθ‖² on the first data set, the disc θᵀθ ≤ t, and the ridge path from OLS to 0.
 
     By default `t` is one of a `constrained` estimator's limits, else 0.3 of OLS's ‖θ̂‖².
     """
@@ -38,11 +38,12 @@ def constraint(result: xr.DataTree, ax: Target = None, *, t: float | None = None
 
 
 def suits(chosen: Subset) -> bool:
+    """Return whether the study has two coefficients, and a ridge or a constrained estimator."""
     return any(view.data.attrs["kind"] in ("constrained", "ridge") for view in _views(chosen, 4))
 
 
 def _views(chosen: Subset, most: int) -> list[View]:
-    """Of the estimator that says most about the disc and the intercept."""
+    """Return a view for each cell that can be drawn, of the estimator that says most about the disc."""
     if "sample_phi" not in chosen.problem:
         return []
     rank = {"constrained": 0, "ridge": 1}
@@ -52,6 +53,7 @@ def _views(chosen: Subset, most: int) -> list[View]:
 
 
 def _data_set(view: View) -> tuple[Array, Array]:
+    """Return the first replicate's Φ and y, which are centred if the estimator has an intercept."""
     phi, y = view.at(0).fact("sample_phi")[:, :2], view.at(0).fact("sample_y")
     phi, y = phi[np.isfinite(y)], y[np.isfinite(y)]
     return (phi - phi.mean(axis=0), y - y.mean()) if view.data.attrs["intercept"] else (phi, y)
@@ -62,6 +64,7 @@ def _well_posed(phi: Array) -> bool:
 
 
 def _draw(view: View, t: float | None, ax: Axes, legend: LegendEntries) -> None:
+    """Draw one cell. The constrained fit is ridge at the α where ‖θ̂(α)‖² = t, which is found by bisection."""
     phi, y = _data_set(view)
     u, s, wt = np.linalg.svd(phi, full_matrices=False)
 
@@ -112,6 +115,7 @@ def _draw(view: View, t: float | None, ax: Axes, legend: LegendEntries) -> None:
 
 
 def _limit(view: View, norm2: float) -> float:
+    """Return a default t that plainly binds, given OLS's ‖θ̂‖². It is one of the estimator's own if that has any."""
     wanted = _DEFAULT_SHARE * norm2
     if view.data.attrs["kind"] == "constrained" and len(limits := view["t"][view["t"] > 0]):
         return float(limits[np.argmin(np.abs(np.log(limits / wanted)))])

@@ -1,4 +1,7 @@
-"""How often intervals cover, beside their nominal level."""
+"""The figure `coverage`, which shows how often intervals cover, beside their nominal level.
+
+The functions at the end choose and name the coefficients, for `zipper` too.
+"""
 
 from dataclasses import dataclass
 from functools import partial
@@ -34,7 +37,7 @@ def coverage(
     estimators: Names = None,
     at: At = None,
 ) -> Drawn:
-    """A panel for each coefficient: the exact coverage as lines, the simulation as points, and the nominal level.
+    """Draw a panel for each coefficient: exact coverage as lines, the simulation as points, and the nominal level.
 
     Args:
         metric: `coverage`, `coverage_debiased`, or `rejection` for the tests' size and power.
@@ -72,10 +75,12 @@ def coverage(
 
 
 def suits(chosen: Subset) -> bool:
+    """Return whether any estimator has intervals whose coverage is known."""
     return bool(chosen.having(has_coverage))
 
 
 def _view(chosen: Subset, name: str, cell: dict[str, int], key: str, along_path: bool) -> View:
+    """Return an estimator's view along the swept key, else along its path, else at a single point."""
     if key:
         return chosen.across(name, cell, key, MAIN_LOSS)
     view = chosen.view(name, cell)
@@ -83,7 +88,7 @@ def _view(chosen: Subset, name: str, cell: dict[str, int], key: str, along_path:
 
 
 def _by_axis(views: list[View], unit: str | None) -> list[list[View]]:
-    """A group for each axis. An estimator that stands at a single point is in all of them."""
+    """Group the views that can share an x axis. An estimator that stands at a single point is in every group."""
     single, by_label = [view for view in views if not view.along], dict[tuple[str, str], list[View]]()
     for view in views:
         if view.along:
@@ -93,12 +98,15 @@ def _by_axis(views: list[View], unit: str | None) -> list[list[View]]:
 
 @dataclass(frozen=True)
 class _Rates:
+    """Draws the panels of one rate, such as coverage or rejection, for one coefficient."""
+
     metric: str
     unit: str | None
     coef: int
     looks: dict[str, Look]
 
     def draw(self, views: list[View], ax: Axes, legend: LegendEntries) -> None:
+        """Draw the views as curves, or side by side if none of them runs along anything."""
         self._frame(views, ax, legend)
         if curves := [view for view in views if view.along]:
             self._draw_along(curves, [view for view in views if not view.along], ax, legend)
@@ -114,6 +122,7 @@ class _Rates:
         legend.series = named  # the axis names these
 
     def _draw_along(self, curves: list[View], single: list[View], ax: Axes, legend: LegendEntries) -> None:
+        """Draw the `curves` along their common axis, and each of the `single` views level across it."""
         own_values = [view.axis(self.unit)[1] for view in curves]
         values = np.array(list(dict.fromkeys(np.concatenate(own_values).tolist())))
         x, joined = scales.horizontal(ax, values, curves[0].axis(self.unit)[2]), not scales.is_text(values)
@@ -140,12 +149,13 @@ class _Rates:
             legend.notes.append("An estimator with a single value is drawn level across a path.")
 
     def _nominal(self, view: View) -> Array:
-        """NaN for a test's power, which has none."""
+        """Return the rate that the interval promises. That is NaN for a test's power."""
         if self.metric != REJECTION:
             return view["interval_level"]
         return np.where(truth_of(view, self.coef) == 0, 1 - view["interval_level"], np.nan)
 
     def _draw_nominal(self, view: View, x: Array, reach: float, ax: Axes, legend: LegendEntries) -> None:
+        """Draw the nominal rate to `reach` on both sides of each x, unless the panel has that line already."""
         order = np.argsort(x)
         nominal = np.broadcast_to(self._nominal(view), x.shape)[order]
         if np.isnan(nominal).all():
@@ -158,6 +168,7 @@ class _Rates:
         legend.mark("nominal level", **NOMINAL)
 
     def _frame(self, views: list[View], ax: Axes, legend: LegendEntries) -> None:
+        """Set the limits and the label of the y axis, and add the views' notes."""
         reach = scales.finite(Series.joined(views, self.metric).reach, *map(self._nominal, views)).clip(0, 1)
         low, high = (reach.min(), reach.max()) if len(reach) else (0, 1)
         margin = 0.06 * max(high - low, 0.1)
@@ -190,7 +201,7 @@ def has_coverage(data: xr.Dataset) -> bool:
 
 
 def chosen_coefs(chosen: Subset, names: list[str], coefs: Coefs, most: int) -> list[int]:
-    """Values of the result's `coef`: those asked for, or else those whose intervals fall furthest short."""
+    """Return the values of `coef` that were asked for, or else those whose intervals fall furthest short."""
     shortfalls = []
     for name in names:
         data = chosen.everyone[name].isel(chosen.positions)
@@ -213,13 +224,13 @@ def chosen_coefs(chosen: Subset, names: list[str], coefs: Coefs, most: int) -> l
 
 
 def of_coef(views: list[View], coef: int) -> list[View]:
-    """The views at this coefficient, less those that have no interval for it."""
+    """Return the views at this coefficient, less those that have no interval for it."""
     found = [view.at_coef(view.coefs.tolist().index(coef)) for view in views if coef in view.coefs]
     return [view for view in found if view.has(COVERAGE)]
 
 
 def truth_of(view: View, coef: int) -> Array:
-    """θ₀ⱼ. A free intercept may have taken a coefficient, so its number is not its position."""
+    """Return a coefficient's true value. A free intercept may have replaced one, so its number is not its position."""
     return view.at_coef(view.coefs.tolist().index(coef))["theta0"]
 
 
@@ -228,4 +239,5 @@ def coef_tag(view: View) -> str:
 
 
 def labelled(view: View, text: str) -> str:
+    """Return the text, with a word of warning if the view's interval is naive."""
     return f"{text} ({NAIVE})" if (view["interval_naive"] == 1).any() else text

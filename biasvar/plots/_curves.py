@@ -1,4 +1,7 @@
-"""Any metric against a swept key, with a line for each estimator and a panel for each level of the other keys."""
+"""The figure `curves`, which shows any metric against a swept key.
+
+It has a line for each estimator, and a panel for each level of the other keys.
+"""
 
 from dataclasses import dataclass
 from functools import partial
@@ -10,12 +13,10 @@ from matplotlib.axes import Axes
 from biasvar._errors import InputError
 from biasvar._schema import Array
 from biasvar._variables import MetricInfo
-from biasvar.plots import _metric_axis as metric_axis
 from biasvar.plots import _scales as scales
 from biasvar.plots._legend import LegendEntries
-from biasvar.plots._metric_axis import Scale
 from biasvar.plots._panels import Drawn, Panel, Target, room, show
-from biasvar.plots._series import Series, draw_series
+from biasvar.plots._series import Scale, Series, draw_series, set_metric_axis, spans_widely
 from biasvar.plots._subset import At, Coefs, Names, Subset, listed, require_one_of
 from biasvar.plots._sweeps import (
     Line,
@@ -44,7 +45,7 @@ def curves(
     at: At = None,
     scale: Scale = None,
 ) -> Drawn:
-    """A metric against a swept key: theory as lines, simulation as points with 95% intervals.
+    """Draw a metric against a swept key: theory as lines, simulation as points with 95% intervals.
 
     A path gets a line for each of its values in `at`, and otherwise stands at its best in each cell.
 
@@ -97,14 +98,17 @@ def curves(
 
 
 def suits(chosen: Subset) -> bool:
-    """With fewer estimators `comparison` says the same, and with more keys `nested_loop` says it in less room."""
+    """Return whether three or more estimators differ over a sweep of one or two keys.
+
+    With fewer estimators `comparison` says the same, and with more keys `nested_loop` says it in less room.
+    """
     longest = max(map(len, chosen.levels.values()), default=0)
     return len(chosen.names) > 2 and len(chosen.levels) <= 2 and longest > 2 and errors_differ(chosen)
 
 
 @dataclass(frozen=True)
 class _Content:
-    """What one panel shows."""
+    """What one panel shows: the phrases of its title, its lines, and each line's values."""
 
     tags: list[str]
     lines: list[Line]
@@ -112,13 +116,13 @@ class _Content:
 
 
 def _common_scale(info: MetricInfo, each: list[Series]) -> Scale:
-    """Logarithmic for all panels if one needs it, since a reader compares their shapes."""
-    wide = any(metric_axis.spans_widely(info, series.values) for series in each)
+    """Return one scale for all panels, since a reader compares their shapes. It is logarithmic if one needs that."""
+    wide = any(spans_widely(info, series.values) for series in each)
     return "log" if wide and (Series.stacked(each).values > 0).all() else "linear"
 
 
 def _common_range(each: list[Series]) -> Series | None:
-    """All panels' values, unless one y axis for them all would flatten some."""
+    """Return all panels' values for a common y axis, or None if such an axis would flatten some of them."""
     everything = Series.stacked(each)
     spans = [np.ptp(series.reach) for series in each if len(series.reach)]
     return everything if spans and min(spans) >= _LEAST_SHARE * np.ptp(everything.reach) else None
@@ -136,7 +140,7 @@ def _draw(
 ) -> None:
     x, joined = scales.horizontal(ax, levels, label), not scales.is_text(levels)
     views = [view for line in content.lines for view in line.views]
-    metric_axis.set_up(ax.yaxis, legend, info, views, common or Series.stacked(content.series), scale)
+    set_metric_axis(ax.yaxis, legend, info, views, common or Series.stacked(content.series), scale)
     shifts = scales.side_by_side(len(content.lines), room=0 if joined else 0.7)
     for line, series, shift in zip(content.lines, content.series, shifts, strict=True):
         bounded = mark_infinite(ax, legend, x + shift, series, line, info)

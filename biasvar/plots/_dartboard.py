@@ -1,4 +1,7 @@
-"""Estimates of two coefficients, scattered around the true ones."""
+"""The figure `dartboard`, which shows the estimates of two coefficients scattered round the true ones.
+
+The functions at the end draw the plane of two coefficients, for `constraint` too.
+"""
 
 import math
 from collections.abc import Iterable
@@ -35,7 +38,7 @@ def dartboard(
     estimators: Names = None,
     at: At = None,
 ) -> Drawn:
-    """The first `darts` estimates around θ₀, with their mean and theory's 95% ellipse, all on one scale.
+    """Draw the first `darts` estimates round θ₀, with their mean and theory's 95% ellipse, all on one scale.
 
     `coefs` are two values of the result's `coef`, counted from 0; by default the first two.
     """
@@ -61,15 +64,17 @@ def dartboard(
 
 
 def suits(chosen: Subset) -> bool:
+    """Return whether the study has exactly two coefficients, and stored estimates of them."""
     return bool(np.all(chosen.problem["p"] == 2) and chosen.having(_aimed))
 
 
 def _aimed(data: xr.Dataset) -> bool:
+    """Return whether an estimator has stored estimates of two or more coefficients whose truth is known."""
     return stores(data, "bias") and data.sizes["coef"] > 1 and "sample_estimate" in data
 
 
 def _columns(view: View, coefs: tuple[int, int] | None) -> list[int]:
-    """Positions among the estimator's coefficients; none if this cell lacks one of them."""
+    """Return the positions of the two coefficients among the estimator's, or none if this cell lacks one of them."""
     present = view.coefs[np.isfinite(view["bias"])].tolist() if view.has("bias") else []
     wanted = present[:2] if coefs is None else list(coefs)
     if len(wanted) != 2 or len(set(wanted) & set(present)) != 2:
@@ -82,6 +87,7 @@ def _truth(view: View, pair: list[int]) -> Array:
 
 
 def _reach(view: View, pair: list[int], darts: int) -> float:
+    """Return how far from θ₀ the panel must reach. Under heavy tails, it leaves out the wildest tenth of the darts."""
     misses = scales.finite(np.abs(view["sample_estimate"][:darts, pair] - _truth(view, pair)).max(axis=1), 0)
     outline = _theory(view, pair)
     reach = np.quantile(misses, 0.9 if note_tails(view) else 1)
@@ -89,7 +95,7 @@ def _reach(view: View, pair: list[int], darts: int) -> float:
 
 
 def _theory(view: View, pair: list[int]) -> Array:
-    """The ellipse's outline, which is NaN without theory."""
+    """Return the outline of theory's 95% ellipse, which is NaN without theory."""
     if (
         not view.has("covariance_exact")
         or not np.isfinite(block := view["covariance_exact"][np.ix_(pair, pair)]).all()
@@ -99,7 +105,7 @@ def _theory(view: View, pair: list[int]) -> Array:
 
 
 def _cases(views: list[View]) -> list[str]:
-    """Names for the four classic cases, if these are they."""
+    """Return names such as "low bias, high variance" if the views are the four classic cases, else empty ones."""
     if len(views) != 4:
         return [""] * len(views)
     words = []
@@ -148,14 +154,14 @@ def _score(view: View, metric: str) -> str:
 
 
 def ellipse(centre: Array, shape: Array) -> Array:
-    """Points θ with (θ − centre)ᵀ shape⁻¹ (θ − centre) = 1. A singular shape gives a line."""
+    """Return points θ with (θ − centre)ᵀ shape⁻¹ (θ − centre) = 1. A singular shape gives a line."""
     values, vectors = np.linalg.eigh(shape)
     angles = np.linspace(0, 2 * np.pi, 181)
     return centre + (np.column_stack([np.cos(angles), np.sin(angles)]) * np.sqrt(values.clip(0))) @ vectors.T
 
 
 def plane(ax: Axes, coefs: Iterable[int], centre: Array, reach: float) -> None:
-    """A square, so that circles stay round."""
+    """Make the panel a square that extends by `reach` from its centre, so that circles stay round."""
     across, up = map(coefficient, coefs)
     ax.set(xlabel=across, ylabel=up, aspect="equal")
     ax.set(xlim=(centre[0] - reach, centre[0] + reach), ylim=(centre[1] - reach, centre[1] + reach))

@@ -1,4 +1,4 @@
-"""Gradient descent's distance from the solution that it should reach."""
+"""The figure `descent`, which shows how far gradient descent is from the solution that it should reach."""
 
 from functools import partial
 
@@ -21,7 +21,7 @@ _DEPTH, _HEIGHT = 1e-10, 1e8
 
 
 def descent(result: xr.DataTree, ax: Target = None, *, estimators: Names = None, at: At = None) -> Drawn:
-    """The mean squared distance from ridge at the same penalty, by step, for each gradient descent estimator.
+    """Draw each gradient descent's mean squared distance from ridge at the same penalty, step by step.
 
     Ridge is OLS where the penalty is 0. The legend gives each step size γ as a share of the safe threshold.
     """
@@ -34,6 +34,7 @@ def descent(result: xr.DataTree, ax: Target = None, *, estimators: Names = None,
 
 
 def suits(chosen: Subset) -> bool:
+    """Return whether a gradient descent has two or more values of `steps`."""
     return bool(chosen.having(_iterates))
 
 
@@ -42,7 +43,10 @@ def _iterates(data: xr.Dataset) -> bool:
 
 
 def _share(view: View) -> str:
-    """Of the safe threshold. A random design has no single one."""
+    """Return the step size over the safe threshold, as text.
+
+    It is empty for a random design, which has no single one.
+    """
     share = float(view.at(0)["step_size"] / view.at(0)["safe_step_size"])
     return "" if np.isnan(share) else number(share, 4)
 
@@ -52,6 +56,7 @@ def _label(view: View) -> str:
 
 
 def _draw(views: list[View], shared: bool, ax: Axes, legend: LegendEntries) -> None:
+    """Draw one cell. The step sizes go into the legend if all panels have the same (`shared`), else into the title."""
     scales.horizontal(ax, np.concatenate([view.path_values for view in views]), views[0].words("steps"))
     series = [Series.of(view, "ridge_distance2") for view in views]
     values = scales.finite(*(each.values for each in series))

@@ -1,4 +1,7 @@
-"""The matrix inequality behind the bound, and what ridge gains over OLS on the same draws."""
+"""The figure `dominance`, which shows the matrix inequality behind ridge's bound, and what ridge gains over OLS.
+
+The functions at the end mark the bound and the exact threshold, for `tradeoff` too.
+"""
 
 from collections.abc import Callable
 from functools import partial
@@ -35,7 +38,7 @@ def dominance(
     estimators: Names = None,
     at: At = None,
 ) -> Drawn:
-    """The smallest eigenvalue of V(0) − Error(λ), and the paired gain over OLS in `metric`, against λ.
+    """Draw the smallest eigenvalue of V(0) − Error(λ), and the paired gain over OLS in `metric`, against λ.
 
     Ridge is no worse than OLS for all test inputs exactly where that eigenvalue is not negative. It exists for a
     fixed design that meets the bound's conditions; otherwise the gain is drawn alone.
@@ -55,6 +58,8 @@ def dominance(
 
 
 def suits(chosen: Subset) -> bool:
+    """Return whether a ridge path has a bound, and somewhere a finite gain over OLS."""
+
     def telling(data: xr.Dataset) -> bool:
         return (
             _compared(data)
@@ -101,7 +106,10 @@ def _draw_gain(loss: MetricInfo, view: View, alone: bool, ax: Axes, legend: Lege
 
 
 def _frame(ax: Axes, legend: LegendEntries, view: View, alone: bool, values: Array) -> Array:
-    """The gain is small beside the loss at a large λ, so the y axis gives it room of its own."""
+    """Set up both axes with the bound and the threshold, and return the penalties' places.
+
+    The gain is small beside the loss at a large λ, so the y axis gives it room of its own.
+    """
     unit, penalties, label = view.axis()
     x = scales.horizontal(ax, penalties, label)
     if scales.signed(ax.yaxis, values, values.max(initial=0)):
@@ -112,7 +120,10 @@ def _frame(ax: Axes, legend: LegendEntries, view: View, alone: bool, values: Arr
 
 
 def draw_landmarks(ax: Axes, legend: LegendEntries, view: View, unit: str, alone: bool) -> None:
-    """Their values are given only where the figure shows this cell `alone`."""
+    """Mark ridge's bound and exact threshold on an x axis in λ, α or degrees of freedom.
+
+    The legend gives their values only if the figure shows this cell `alone`.
+    """
     if view.data.attrs["kind"] != "ridge" or unit not in ("lam", "alpha", "df"):
         return
     cell, (left, right) = view.at(0), ax.get_xlim()
@@ -139,7 +150,10 @@ def draw_landmarks(ax: Axes, legend: LegendEntries, view: View, unit: str, alone
 
 
 def landmark(cell: View, name: str, unit: str) -> float:
-    """The `bound` or the `threshold` in that unit; NaN in any other."""
+    """Return the `bound` or the `threshold` as λ, as α = λσ², or as df = Σ sᵢ²/(sᵢ² + α).
+
+    It is NaN in any other unit.
+    """
     lam = float(cell[f"lambda_{name}"])
     alpha, power = lam * float(cell.fact("sigma")) ** 2, cell["singular_values"] ** 2
     df = float(np.nansum(power / (power + alpha))) if cell.has("singular_values") else np.nan

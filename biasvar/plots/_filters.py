@@ -1,4 +1,4 @@
-"""How much of each singular direction an estimator keeps, and the variance that is left there."""
+"""The figure `filters`, which shows how much of each singular direction an estimator keeps, and the variance there."""
 
 from functools import partial
 
@@ -24,7 +24,7 @@ _NEED = (
 
 
 def filters(result: xr.DataTree, ax: Target = None, *, estimators: Names = None, at: At = None) -> Drawn:
-    """Filter factors against singular values, and below them the variance along each singular direction.
+    """Draw the filter factors against the singular values, and below them the variance along each direction.
 
     Each path is shown where it keeps about ¼, ½ and ¾ of the degrees of freedom, unless `at` lists values.
     """
@@ -47,17 +47,18 @@ def filters(result: xr.DataTree, ax: Target = None, *, estimators: Names = None,
 
 
 def suits(chosen: Subset) -> bool:
-    """Where the experiment is about filters: it has one other than ridge, or counts degrees of freedom."""
+    """Return whether the study is about filters: it has one other than ridge, or counts degrees of freedom."""
     filtering = (chosen.everyone[name] for name in chosen.having(lambda data: _filtering(data, False)))
     return any(data.attrs["kind"] not in ("ridge", *OUTSIDE_KINDS) or "df" in data.dims for data in filtering)
 
 
 def _filtering(data: xr.Dataset, named: bool) -> bool:
-    """OLS keeps everything, so it is drawn as a reference unless it is asked for."""
+    """Return whether to draw an estimator. OLS keeps everything, so it is only a reference unless it was `named`."""
     return stores(data, "filter_factors") and (named or data.attrs["kind"] != "ols")
 
 
 def _stops(chosen: Subset, view: View) -> list[View]:
+    """Return the points of the path that were asked for, or those with about ¼, ½ and ¾ of the degrees of freedom."""
     if not view.along:
         return [view]
     points = chosen.asked(view) or view.points.tolist()
@@ -69,6 +70,7 @@ def _stops(chosen: Subset, view: View) -> list[View]:
 
 
 def _singular_axis(ax: Axes, view: View) -> tuple[Array, Array]:
+    """Set up the x axis, and return the positive singular values and their positions."""
     s = view["singular_values"]
     seen = np.flatnonzero(s > 0)
     scales.horizontal(ax, s[seen], "singular value sᵢ")
@@ -118,6 +120,7 @@ def _draw_variances(
 
 
 def _variances(view: View, seen: Array) -> Series:
+    """Return the variances along the singular directions at the positions `seen`."""
     exact = view["direction_variance_exact"]
     estimate, mcse = (
         np.broadcast_to(view[f"direction_variance{end}"], exact.shape)[seen] for end in ("", "_mcse")
@@ -136,7 +139,7 @@ def _variances(view: View, seen: Array) -> Series:
 
 
 def _undamped(chosen: Subset, view: View) -> Array:
-    """The variances of an OLS estimator on the same directions, if the result has one."""
+    """Return the variances of an OLS estimator on the same directions, or NaN if the result has none."""
     for name, data in chosen.everyone.items():
         if data.attrs["kind"] == "ols" and "direction_variance_exact" in data:
             ols = chosen.view(name, view.where)

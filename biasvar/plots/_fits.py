@@ -1,4 +1,7 @@
-"""Many fitted curves around the truth."""
+"""The figure `fits`, which shows many fitted curves round the truth, for a design with one input.
+
+The functions at the end find and evaluate the stored fits, for `pointwise` too.
+"""
 
 from functools import partial
 
@@ -22,7 +25,7 @@ from biasvar.plots._view import View
 def fits(
     result: xr.DataTree, ax: Target = None, *, curves: int = 25, estimators: Names = None, at: At = None
 ) -> Drawn:
-    """For one input: the truth, the first data set, the first `curves` fits, and the mean of the stored fits.
+    """Draw the truth, the first data set, the first `curves` fits and the mean of the stored fits, for one input.
 
     A path or a sweep gives its stiffest, its best and its most flexible fit, unless `at` lists values. Under
     heavy tails the median stands for the mean.
@@ -38,6 +41,7 @@ def fits(
 
 
 def suits(chosen: Subset) -> bool:
+    """Return whether the design has one input, and fits are stored."""
     return has_curves(chosen)
 
 
@@ -70,10 +74,12 @@ def _draw(view: View, count: int, limits: tuple[float, float], ax: Axes, legend:
 
 
 def has_curves(chosen: Subset) -> bool:
+    """Return whether the design has one input, and any estimator has stored fits."""
     return "curve_x" in chosen.problem and bool(chosen.having(_keeps_fits))
 
 
 def curve_stages(chosen: Subset, figure: str, target: Target) -> list[View]:
+    """Return the fits to show, from stiff to flexible, or refuse in the name of `figure` if none is a curve."""
     need = f"{figure} needs a design with one input, and stored replicates. Set design.dim: 1."
     if "curve_x" not in chosen.problem:
         raise InputError(need)
@@ -87,7 +93,7 @@ def curve_stages(chosen: Subset, figure: str, target: Target) -> list[View]:
 
 
 def _keep_levels_with_one_input(chosen: Subset) -> None:
-    """Any key may change the number of inputs, and a scenario too."""
+    """Drop the levels of the sweep that have several inputs. Any key may change that number."""
     drawable = chosen.problem["curve_x"].notnull().all("curve")
     for key in chosen.positions.keys() - chosen.at.keys():
         found = drawable.any([other for other in drawable.dims if other != key])
@@ -103,7 +109,7 @@ def _drawable(view: View) -> bool:
 
 
 def fitted_curves(view: View) -> Array:
-    """As (replicates, x). A fit that failed is NaN."""
+    """Return the stored fits as (replicates, x). A fit that failed is NaN."""
     if view.has("sample_curve") or "sample_intercept" not in view.data:
         return view["sample_curve"]
     phi = view["curve_phi"]

@@ -1,6 +1,11 @@
-"""Unlike methods on one axis: each as a curve over the trace of its smoother, tr S."""
+"""Orders fits by their flexibility, whether that comes from a path or from a swept key such as a polynomial's degree.
 
-from dataclasses import dataclass, replace
+`tradeoff` draws unlike methods on one axis, each over the trace of its smoother matrix, tr S. `fits`, `pointwise` and
+`dartboard` show a few stages of each, from the stiffest fit to the most flexible. A swept key that serves an estimator
+as its path is called traced.
+"""
+
+from dataclasses import replace
 
 import numpy as np
 
@@ -13,18 +18,13 @@ from biasvar.plots._view import View, Where
 TRACE = "hat_trace"
 
 
-@dataclass(frozen=True)
-class Methods:
-    """What one panel shows. A view runs along a path or a swept key, or is one fit."""
-
-    tags: list[str]
-    views: list[View]
-
-
 def on_common_axis(
     chosen: Subset, scored: list[str], loss: str, most_panels: int, most: int
-) -> list[Methods]:
-    """Empty where that axis adds nothing, because every curve has a `df` of its own or none has a trace."""
+) -> list[list[View]]:
+    """Return each panel's views for an axis in tr S: at most `most_panels` lists of at most `most` estimators.
+
+    There are none if that axis adds nothing, because every curve has a `df` of its own or none has a trace.
+    """
     names = [name for name in scored if stores(chosen.everyone[name], TRACE)]
     paths = chosen.free_paths(names, None)
     traced = _traced_keys(chosen, [name for name in names if name not in paths], names, loss)
@@ -37,7 +37,10 @@ def on_common_axis(
 
 
 def beside_paths(chosen: Subset, names: list[str], loss: str) -> dict[str, str]:
-    """The traced keys, if paths stand beside an estimator whose features are swept. No other axis shows both."""
+    """Return the traced keys by estimator, if paths stand beside an estimator whose features are swept.
+
+    No axis but tr S can show both.
+    """
     paths = chosen.free_paths(names, None)
     if not paths or not all(stores(chosen.everyone[name], TRACE) for name in names):
         return {}
@@ -47,8 +50,8 @@ def beside_paths(chosen: Subset, names: list[str], loss: str) -> dict[str, str]:
 
 def runs_by_cell(
     chosen: Subset, names: list[str], traced: dict[str, str], loss: str, most: int
-) -> list[Methods]:
-    """Each estimator along its path or its traced key, in up to `most` cells of the remaining sweep."""
+) -> list[list[View]]:
+    """Return each estimator's view along its path or traced key, for up to `most` cells of the remaining sweep."""
     paths, keys = chosen.free_paths(names, None), frozenset(traced.values())
 
     def run(name: str, cell: Where) -> View:
@@ -62,8 +65,7 @@ def runs_by_cell(
     # A traced key changes only the estimators that run along it, so the others may stand at any of its levels.
     for key in keys:
         chosen.positions[key] = chosen.positions[key][:1]
-    cells = ([run(name, cell) for name in names] for cell in chosen.cells(most))
-    return [Methods(tags=views[0].cell_tags(), views=views) for views in cells]
+    return [[run(name, cell) for name in names] for cell in chosen.cells(most)]
 
 
 def _has_own_df(chosen: Subset, name: str) -> bool:
@@ -72,9 +74,9 @@ def _has_own_df(chosen: Subset, name: str) -> bool:
 
 
 def _traced_keys(chosen: Subset, single: list[str], names: list[str], loss: str) -> dict[str, str]:
-    """For estimators without a free path: a swept key that serves as one, such as a polynomial's degree.
+    """Return the traced key of each estimator in `single`, which have no free path, if it has one.
 
-    It must change no other estimator, and leave the problem as it is.
+    Such a key must change no other estimator, and leave the problem as it is.
     """
     own_truth = "theta0" not in chosen.problem
     keys = [
@@ -92,17 +94,21 @@ def _traced_keys(chosen: Subset, single: list[str], names: list[str], loss: str)
 
 
 def _changes(chosen: Subset, name: str, key: str, loss: str) -> bool:
+    """Return whether the estimator's loss depends on the swept key."""
     values = chosen.everyone[name][loss].transpose(key, ...).values
     return not np.allclose(values, values[:1], rtol=1e-9, atol=0, equal_nan=True)
 
 
 def stages(chosen: Subset, names: list[str], target: Target) -> list[View]:
-    """The values in `at`. Without them, a long path or a long sweep gives its two ends and its best."""
+    """Return the single fits to show side by side.
+
+    They are those in `at`. Without any, a long path or a long sweep gives its two ends and its best.
+    """
     most = room(target, 9, 4)
     if traced := beside_paths(chosen, names, MAIN_LOSS):
         names = chosen.first(names, most // 3, "estimators")
         groups = runs_by_cell(chosen, names, traced, MAIN_LOSS, most // (3 * len(names)))
-        return [fit for group in groups for run in group.views for fit in _along_path(chosen, run)]
+        return [fit for group in groups for run in group for fit in _along_path(chosen, run)]
     key = chosen.longest_key()
     pathless = not any(has_path(chosen.everyone[name]) for name in names)
     if pathless and key and len(chosen.levels[key]) > 4 and not isinstance(chosen.levels[key][0], str):
@@ -130,12 +136,17 @@ def stages(chosen: Subset, names: list[str], target: Target) -> list[View]:
 
 
 def _along_path(chosen: Subset, view: View) -> list[View]:
+    """Return the view at the points that were asked for, or else at its two ends and its best."""
     if not view.along:
         return [view]
     return [view.at(point) for point in chosen.asked(view) or _ends_and_best(view)]
 
 
 def _ends_and_best(view: View) -> list[int]:
+    """Return the positions of the stiffest, the best and the most flexible fit.
+
+    If the best is at an end, the middle one takes its place.
+    """
     points = view.points
     if len(points) <= 3:
         return points.tolist()

@@ -50,7 +50,9 @@ class PanelGrid:
     ) -> None:
         if figure.axes:
             raise InputError("the figure already has axes. Give an empty figure, or the axes to draw on.")
-        if type(figure.canvas) is FigureCanvasBase:  # which would start a new renderer for each text that is measured
+        if (
+            type(figure.canvas) is FigureCanvasBase
+        ):  # which would start a new renderer for each text that is measured
             FigureCanvasAgg(figure)
         count = own_heights.count(None)
         columns = _column_count(count, columns)

@@ -1,4 +1,4 @@
-"""The distribution of the loss over the replicates."""
+"""The figure `losses`, which shows the distribution of the loss over the replicates."""
 
 from functools import partial
 from typing import Any
@@ -30,7 +30,7 @@ def losses(
     estimators: Names = None,
     at: At = None,
 ) -> Drawn:
-    """A row for each estimator and cell: the stored losses' histogram, their quantiles, and the mean.
+    """Draw a row for each estimator and cell, with the stored losses' histogram, their quantiles and the mean.
 
     `metric` may be any whose replicates are stored. A path stands at the values in `at`, else at its best. Of a long
     sweep, cells with heavy tails come first.
@@ -64,7 +64,7 @@ def losses(
 
 
 def suits(chosen: Subset) -> bool:
-    """Quantiles are stored where theory does not vouch for the tails."""
+    """Return whether quantiles of the loss are stored, as they are where theory does not vouch for the tails."""
     median = catalogue.median(chosen.result, catalogue.MAIN_LOSS)
     if median is None:
         return False
@@ -73,7 +73,7 @@ def suits(chosen: Subset) -> bool:
 
 
 def _any_finite(values: Array) -> bool:
-    """Under noise without a variance, every prediction error is infinite."""
+    """Return whether any value is finite. Under noise without a variance, every prediction error is infinite."""
     return bool(np.isfinite(values).any())
 
 
@@ -82,6 +82,7 @@ def _keeps(data: xr.Dataset, loss: str) -> bool:
 
 
 def _cells(chosen: Subset, names: list[str], info: MetricInfo, rows: int) -> list[dict[str, int]]:
+    """Return the cells that fit into that many rows. Up to half go first to cells whose mean is not to be trusted."""
     cells, most = chosen.cells(), max(rows // len(names), 1)
     if len(cells) <= most or chosen.levels.keys() <= chosen.at.keys():
         return cells
@@ -131,6 +132,7 @@ def _draw_histogram(ax: Axes, legend: LegendEntries, row: int, values: Array, in
 
 
 def _draw_summaries(ax: Axes, legend: LegendEntries, row: int, view: View, values: Array, loss: str) -> None:
+    """Draw a row's quantiles, and its simulated and exact mean."""
     stored = np.array([view[f"{loss}_{name}"] for name in QUANTILES])
     low, first, median, third, high = (
         stored if np.isfinite(stored).all() else np.quantile(values, list(QUANTILES.values()))

@@ -1,4 +1,4 @@
-"""Any metric of a result, drawn from what the result says of it."""
+"""The figure `metrics`, which draws any metric of a result from what the result says of it."""
 
 from collections.abc import Callable, Hashable
 from dataclasses import replace
@@ -12,11 +12,10 @@ from matplotlib.axes import Axes
 from biasvar._errors import InputError
 from biasvar._reading import catalogue
 from biasvar._variables import MetricInfo
-from biasvar.plots import _metric_axis as metric_axis
 from biasvar.plots import _scales as scales
 from biasvar.plots._legend import LegendEntries
 from biasvar.plots._panels import Drawn, Panel, Target, room, show
-from biasvar.plots._series import Series, draw_series
+from biasvar.plots._series import Series, draw_series, set_metric_axis
 from biasvar.plots._styles import ERROR, LOOKS, Look
 from biasvar.plots._subset import At, Names, Subset, listed, stores
 from biasvar.plots._text import written
@@ -38,7 +37,7 @@ def metrics(
     estimators: Names = None,
     at: At = None,
 ) -> Drawn:
-    """A panel for each metric: theory as lines, simulation as points with 95% intervals.
+    """Draw a panel for each metric: theory as lines, simulation as points with 95% intervals.
 
     Args:
         metric: one or several of the result's. By default those that the study adds, and those over `coef`.
@@ -67,12 +66,13 @@ def metrics(
 
 
 def suits(chosen: Subset) -> bool:
+    """Return whether the study adds a metric of its own, and some estimator has it."""
     added = catalogue.added(chosen.result)
     return any(stores(data, info.name) for info in added for data in chosen.everyone.values())
 
 
 class _Candidate(NamedTuple):
-    """A panel, with the views that it draws."""
+    """A panel before repeats are dropped, with the views that it draws."""
 
     views: list[View]
     draw: Callable[[Axes, LegendEntries], None]
@@ -81,6 +81,7 @@ class _Candidate(NamedTuple):
 def _panels(
     chosen: Subset, info: MetricInfo, looks: dict[str, Look], along: str | None, most: int
 ) -> list[_Candidate]:
+    """Return about `most` panels of one metric: along paths, along a swept key, by coefficient or by estimator."""
     names = [name for name in looks if stores(chosen.everyone[name], info.name)]
     if not names:
         return []
@@ -104,6 +105,7 @@ def _panels(
 
 
 def _units(chosen: Subset, paths: list[str], along: str | None) -> set[tuple[str, str]]:
+    """Return the distinct x axes that these estimators' paths need."""
     return {chosen.view(name, {}).axis_name(along) for name in paths}
 
 
@@ -116,7 +118,7 @@ def _path_panels(
     along: str | None,
     most: int,
 ) -> list[_Candidate]:
-    """In each cell, one for each unit of path. An estimator that stands at a single point is in all of them."""
+    """Return a panel for each cell and unit of path. An estimator at a single point is in all of its cell's."""
     panels = []
     for cell in chosen.cells(max(most // len(_units(chosen, paths, along)), 1)):
         by_unit: dict[tuple[str, str], list[View]] = {}
@@ -145,7 +147,7 @@ def _draw_curves(
     ax: Axes,
     legend: LegendEntries,
 ) -> None:
-    """`views` lie along the axis, and those in `level` have one value for all of it."""
+    """Draw the `views` along the x axis, and those in `level`, which have one value, level across it."""
     own_values = [view.axis(unit)[1] for view in views]
     values = np.array(list(dict.fromkeys(np.concatenate(own_values).tolist())))
     x, joined = scales.horizontal(ax, values, views[0].axis(unit)[2]), not scales.is_text(values)
@@ -199,17 +201,18 @@ def _draw_by_coefficient(
 
 
 def _unhatched(legend: LegendEntries, series: Series, info: MetricInfo, view: View) -> Series:
-    """An infinite mean goes into a note, where its hatching would cover the other estimators too."""
+    """Return the series with an infinite mean moved into a note, since hatching would cover the other estimators."""
     if series.infinite.any():
         legend.notes.append(f"The mean {info.label} of {view.label} is infinite.")
     return replace(series, infinite=np.zeros_like(series.infinite))
 
 
 def _frame(ax: Axes, legend: LegendEntries, info: MetricInfo, views: list[View]) -> None:
-    metric_axis.set_up(ax.yaxis, legend, info, views, Series.joined(views, info.name))
+    set_metric_axis(ax.yaxis, legend, info, views, Series.joined(views, info.name))
 
 
 def _without_repeats(candidates: list[_Candidate], metric: str) -> list[Panel]:
+    """Return one panel for the cells in which the metric is the same, as where a swept key has no effect on it."""
     alike: dict[Hashable, list[_Candidate]] = {}
     for each in candidates:
         alike.setdefault(tuple(_content(view, metric) for view in each.views), []).append(each)
@@ -219,7 +222,7 @@ def _without_repeats(candidates: list[_Candidate], metric: str) -> list[Panel]:
 
 
 def _content(view: View, metric: str) -> Hashable:
-    """What is drawn of it, to far more digits than can be seen, and to fewer than rounding changes."""
+    """Return what is drawn of a view, to far more digits than can be seen, and to fewer than rounding changes."""
     series = Series.of(view, metric)
     size = np.abs(scales.finite(series.values, 0)).max() or 1.0
     values = np.round(np.array([series.estimate, series.half_width, series.exact]) / size, 7) + 0.0
@@ -230,7 +233,7 @@ def _content(view: View, metric: str) -> Hashable:
 
 
 def _tags(cells: list[list[str]]) -> list[str]:
-    """What the cells have in common, then how they differ."""
+    """Return the title's phrases for cells that share a panel: what they have in common, then how they differ."""
     common = [tag for tag in cells[0] if all(tag in tags for tags in cells)]
     own = [", ".join(tag for tag in tags if tag not in common) for tags in cells]
     if len(cells) == 1:

@@ -1,4 +1,4 @@
-"""A whole factorial study in one panel: the nested loop plot of Rücker and Schwarzer."""
+"""The figure `nested_loop`, which shows a whole factorial study in one panel, after Rücker and Schwarzer."""
 
 import math
 from dataclasses import dataclass
@@ -12,12 +12,16 @@ from matplotlib.axes import Axes
 from biasvar._errors import InputError
 from biasvar._schema import Array
 from biasvar._variables import MetricInfo
-from biasvar.plots import _metric_axis as metric_axis
 from biasvar.plots import _scales as scales
 from biasvar.plots._legend import LegendEntries
-from biasvar.plots._metric_axis import Scale
 from biasvar.plots._panels import Drawn, Panel, Target, room, show
-from biasvar.plots._series import HEAVY_LABEL, Series, visible
+from biasvar.plots._series import (
+    HEAVY_LABEL,
+    Scale,
+    Series,
+    set_metric_axis,
+    visible,
+)
 from biasvar.plots._styles import GREY, PAGE, SHADE, small
 from biasvar.plots._subset import At, Coefs, Names, Subset, require_one_of
 from biasvar.plots._sweeps import (
@@ -48,7 +52,7 @@ def nested_loop(
     at: At = None,
     scale: Scale = None,
 ) -> Drawn:
-    """Every cell in turn, with a line of steps for each estimator. Grey steps below show each key's level.
+    """Draw every cell in turn, with a line of steps for each estimator. Grey steps below show each key's level.
 
     Bands are 95% intervals, and crosses exact values. A path gets a line for each of its values in `at`, and
     otherwise stands at its best in each cell.
@@ -96,12 +100,13 @@ def nested_loop(
 
 
 def suits(chosen: Subset) -> bool:
+    """Return whether two or more keys are swept, and the estimators' errors differ."""
     return sum(len(levels) > 1 for levels in chosen.levels.values()) > 1 and errors_differ(chosen)
 
 
 @dataclass(frozen=True)
 class _Loop:
-    """A swept key and its levels, by their labels."""
+    """The label of a swept key, and the labels of its levels."""
 
     key: str
     levels: list[str]
@@ -118,7 +123,7 @@ def _draw(
 ) -> None:
     series = [line.series(info.name, feature) for line in drawn]
     views = [view for line in drawn for view in line.views]
-    metric_axis.set_up(ax.yaxis, legend, info, views, Series.stacked(series), scale)
+    set_metric_axis(ax.yaxis, legend, info, views, Series.stacked(series), scale)
     count = len(drawn[0].views)
     edges = np.arange(count + 1) + 0.5
     scales.linear(ax.xaxis, whole=True)
@@ -132,12 +137,13 @@ def _draw(
 
 
 def _share_of_loops(ax: Axes, count: int) -> float:
+    """Return the share of the panel's height that goes to the steps of that many swept keys."""
     needed = count * _LOOP_INCHES * small() / 7
     return min(needed / (ax.bbox.height / ax.figure.dpi), _MOST_FOR_LOOPS)
 
 
 def _make_room_below(ax: Axes, loops: int) -> float:
-    """Lengthens the y axis downwards, without ticks there. Gives the lowest value that is left to the data."""
+    """Lengthen the y axis downwards, without ticks there, and return the lowest value left to the data."""
     floor, top = ax.get_ylim()
     scale, share = ax.yaxis.get_transform(), _share_of_loops(ax, loops)
     low, high = scale.transform([floor, top])
@@ -150,6 +156,7 @@ def _make_room_below(ax: Axes, loops: int) -> float:
 def _draw_steps(
     ax: Axes, legend: LegendEntries, edges: Array, series: Series, line: Line, floor: float
 ) -> None:
+    """Draw one estimator as steps between the cells' `edges`, with arrowheads for values off the axis."""
     look, label, middles = line.look, line.label, edges[:-1] + 0.5
     x, top = np.repeat(edges, 2)[1:-1], ax.get_ylim()[1]
 
@@ -195,7 +202,7 @@ def _draw_steps(
 
 
 def _draw_loops(ax: Axes, edges: Array, loops: list[_Loop]) -> None:
-    """The slowest key is on top. Each has its name and its levels over steps that rise through them."""
+    """Draw each swept key's name and levels over steps that rise through them. The slowest key is on top."""
     share, cells = _share_of_loops(ax, len(loops)), np.arange(len(edges) - 1)
     band, inches = share / len(loops), 0.95 * ax.bbox.width / ax.figure.dpi
     for number, loop in enumerate(loops):

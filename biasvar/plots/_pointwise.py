@@ -1,4 +1,4 @@
-"""Bias² and variance of the fitted curve at each x."""
+"""The figure `pointwise`, which shows the bias² and the variance of the fitted curve at each x."""
 
 from functools import partial
 
@@ -19,7 +19,7 @@ from biasvar.plots._view import View
 
 
 def pointwise(result: xr.DataTree, ax: Target = None, *, estimators: Names = None, at: At = None) -> Drawn:
-    """For one input: bias² and variance along x, exact and from the stored replicates, at the stages of `fits`."""
+    """Draw bias² and variance along the one input, exact and from the stored replicates, at the stages of `fits`."""
     chosen = Subset(result, estimators, at)
     views = curve_stages(chosen, "pointwise", ax)
     with np.errstate(all="ignore"):
@@ -39,10 +39,15 @@ def pointwise(result: xr.DataTree, ax: Target = None, *, estimators: Names = Non
 
 
 def suits(chosen: Subset) -> bool:
+    """Return whether the design has one input, and fits are stored."""
     return has_curves(chosen)
 
 
 def _decomposed(view: View) -> tuple[Series, Series]:
+    """Return bias² and variance at each x, from the R stored fits.
+
+    With their mean m and variance v, bias² is (m − truth)² − v/R, which removes the noise of m.
+    """
     curves = fitted_curves(view)
     curves = curves[np.isfinite(curves).all(axis=1)]
     count, unknown = len(curves), np.full(curves.shape[1], np.nan)
@@ -76,6 +81,7 @@ def _decomposed(view: View) -> tuple[Series, Series]:
 def _draw(
     view: View, bias2: Series, variance: Series, typical: float, top: float, ax: Axes, legend: LegendEntries
 ) -> None:
+    """Draw one fit. The y axis reaches `top`, and is logarithmic if that is far above a `typical` variance."""
     x = scales.horizontal(ax, view.fact("curve_x"), "x")
     if typical and top > 30 * typical:
         scales.log_limits(ax, typical / 30, min(top, typical * 1e12))

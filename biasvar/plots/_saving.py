@@ -1,4 +1,7 @@
-"""Figures as files: which suit a result, and the same bytes for the same result."""
+"""Saves figures as the bytes of files, and decides which figures a result gets by default.
+
+The same result always gives the same bytes.
+"""
 
 import importlib
 import inspect
@@ -29,11 +32,12 @@ _OVERVIEWS = ("tradeoff", "agreement", "comparison", "losses", "metrics", "cover
 
 
 def _module(name: str) -> ModuleType:
+    """Return the module of a figure, which has a function of the figure's name and `suits`."""
     return importlib.import_module(f"biasvar.plots._{name}")
 
 
 def suitable(result: xr.DataTree) -> list[str]:
-    """The figures that have something to say about this experiment. Some others can still be drawn."""
+    """Return the figures that have something to say about this study. Some others can still be drawn."""
     names, chosen = _OVERVIEWS if cell_count(result) > _MANY_CELLS else FIGURES, Subset(result)
     return [name for name in names if _module(name).suits(chosen)]
 
@@ -47,7 +51,7 @@ def render(
     style: str = "paper",
     **options: Any,
 ) -> bytes:
-    """One figure as the content of a file. `options` are those of its function."""
+    """Return one figure as the content of a file. `options` are those of its function."""
     require_one_of("figure", name, FIGURES)
     require_one_of("format", format, FORMATS)
     return _rendered(result, name, [format], dpi, style, options)[format]
@@ -89,7 +93,7 @@ def figure_files(
     style: str = "paper",
     **options: Any,
 ) -> dict[str, bytes]:
-    """The named figures, or those that suit, by their place in an output folder.
+    """Return the named figures, or those that suit, as bytes under their paths in an output folder.
 
     Each figure gets the `options` that its function has. Without names, only those that can follow all are drawn.
     """
@@ -119,7 +123,10 @@ def _options_of(name: str) -> Collection[str]:
 
 
 def _following(result: xr.DataTree, options: dict[str, Any]) -> list[str]:
-    """First comes the figure that can show any metric along that axis, whose refusal says most."""
+    """Return the figures that suit the result and have all these options.
+
+    First comes the figure that can show any metric along that axis, since its refusal says most.
+    """
     if not options:
         return suitable(result)
     keys = swept(whole(result))

@@ -1,4 +1,7 @@
-"""Axes: which scale and which limits suit the values."""
+"""Chooses the scale and the limits of an axis from the values that it has to hold.
+
+Ticks follow later, once the panel's size is known (`_ticks.py`).
+"""
 
 import math
 from collections.abc import Sequence
@@ -37,7 +40,10 @@ def named(axis: Axis, labels: Sequence[str], inches: float = 1.6) -> None:
 
 
 def horizontal(ax: Axes, values: Array, label: str) -> Array:
-    """Sets up the x axis for a path or a swept key, and gives each value's place, NaN if it has none."""
+    """Set up the x axis for a path or a swept key, and return each value's place, which is NaN if it has none.
+
+    Words stand at 0, 1, 2 and so on. Numbers get a logarithmic axis if they are spread more evenly on one.
+    """
     ax.set_xlabel(label)
     if is_text(values):
         named(ax.xaxis, [str(value) for value in values])
@@ -56,7 +62,7 @@ def horizontal(ax: Axes, values: Array, label: str) -> Array:
 
 
 def side_by_side(count: int, room: float = 0.7) -> Array:
-    """Shifts that keep several marks at one name on the axis apart."""
+    """Return shifts that keep that many marks at one name on the axis apart, within a width of `room`."""
     return room * ((np.arange(count) + 0.5) / count - 0.5)
 
 
@@ -65,6 +71,8 @@ def is_text(values: Array) -> bool:
 
 
 def _evener_in_logs(values: Array) -> bool:
+    """Return whether sorted positive values span a wide range, and have smaller gaps as logarithms."""
+
     def widest_gap(places: Array) -> float:
         return float(np.diff(places).max() / np.ptp(places))
 
@@ -72,18 +80,23 @@ def _evener_in_logs(values: Array) -> bool:
 
 
 def finite(*arrays: Any) -> Array:
+    """Return the finite values of all these arrays as one flat array."""
     values = np.concatenate([np.ravel(each) for each in arrays]).astype(float)
     return values[np.isfinite(values)]
 
 
 def log_limits(ax: Axes, low: float, high: float) -> None:
+    """Make the y axis logarithmic, with limits a little past `low` and `high`."""
     logarithmic(ax.yaxis)
     margin = max((high / low) ** 0.05, 1.05)
     ax.set_ylim(low / margin, high * margin)
 
 
 def signed(axis: Axis, values: Array, focus: float) -> bool:
-    """A scale that holds 0 and the values. Says whether they reach so far past `focus` that it turns logarithmic."""
+    """Give the axis a scale that holds 0 and the values, and return whether it is partly logarithmic.
+
+    It is so if the values reach far past `focus`, the size that must stay readable. A `focus` of 0 keeps it linear.
+    """
     if bent := bool(focus > 0 and np.abs(values).max(initial=0) > 12 * focus):
         logarithmic(axis, focus, max(math.log10(np.abs(values).max() / focus) / 2.5, 1))
     else:
@@ -94,7 +107,7 @@ def signed(axis: Axis, values: Array, focus: float) -> bool:
 
 
 def set_limits(axis: Axis, ends: Array, margin: float) -> None:
-    """A little past the ends: by that share of their distance, on the axis's own scale."""
+    """Set the limits past the two ends by `margin` times their distance, measured on the axis's own scale."""
     scale = axis.get_transform()
     places = scale.transform(ends)
     limits = scale.inverted().transform(places + margin * np.ptp(places) * np.array([-1, 1]))

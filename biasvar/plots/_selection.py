@@ -1,4 +1,4 @@
-"""How a rule picks its penalty or degree, beside the best choice."""
+"""The figure `selection`, which shows how a rule picks its penalty or degree, beside the best choice."""
 
 from functools import partial
 from typing import Any
@@ -31,7 +31,7 @@ _CRITERIA = {
 
 
 def selection(result: xr.DataTree, ax: Target = None, *, estimators: Names = None, at: At = None) -> Drawn:
-    """For each rule: its criterion on the first data sets, and how often it chose each α or degree.
+    """Draw each rule's criterion on the first data sets, and how often it chose each α or degree.
 
     The best α is the fixed one with the least prediction error. A formula has no criterion, and shows that error.
     """
@@ -52,7 +52,10 @@ def selection(result: xr.DataTree, ax: Target = None, *, estimators: Names = Non
 
 
 def _shared_curve(chosen: Subset, view: View) -> tuple[str, ...] | None:
-    """A formula has no criterion, and shows the error at each fixed value, which is the same for many formulas."""
+    """Return what identifies a formula's first panel, or None for a rule that has a criterion.
+
+    A formula shows the error at each fixed value instead, which is the same for many formulas and is drawn once.
+    """
     alphas, errors = _fixed_errors(chosen, view)
     if view.has("criterion") or not len(errors):
         return None
@@ -60,6 +63,7 @@ def _shared_curve(chosen: Subset, view: View) -> tuple[str, ...] | None:
 
 
 def suits(chosen: Subset) -> bool:
+    """Return whether any estimator chooses a parameter from the data."""
     return bool(chosen.having(_chooses))
 
 
@@ -68,7 +72,7 @@ def _chooses(data: xr.Dataset) -> bool:
 
 
 def _rule(chosen: Subset, view: View) -> str:
-    """The setting `by` in this cell; none where a sweep replaces whole estimators."""
+    """Return the estimator's setting `by` in this cell. It is empty where a sweep replaces whole estimators."""
     own = f"estimators.{view.name}"
     for key in (f"{own}.by", f"{own}.tune.by"):
         if key in chosen.levels:
@@ -80,12 +84,12 @@ def _rule(chosen: Subset, view: View) -> str:
 
 
 def _unit(view: View) -> str:
-    """What is chosen. Results of release 1.0 do not say, and hold only these two."""
+    """Return the name of the parameter that is chosen. Results of release 1.0 do not say, and have only two."""
     return view.text("tuned_parameter").item() or ("degree" if view.has("candidate_degree") else "alpha")
 
 
 def _fixed_errors(chosen: Subset, view: View) -> tuple[Array, Array]:
-    """The candidates, and the prediction error when each is held fixed: exact, or from a ridge path in the result."""
+    """Return the candidates and the prediction error with each held fixed, from theory or from a ridge path."""
     if view.has("candidate_pred_error_exact"):
         return view[f"candidate_{_unit(view)}"], view["candidate_pred_error_exact"]
     if view.data.attrs["kind"] not in ("ridge", "tuned_ridge") or _unit(view) != "alpha":
@@ -103,7 +107,7 @@ def _fixed_errors(chosen: Subset, view: View) -> tuple[Array, Array]:
 
 
 def _frame(chosen: Subset, view: View, ax: Axes, legend: LegendEntries) -> tuple[Array, Array]:
-    """The places on the axis, and as (places, candidates) which stand at each.
+    """Set up the x axis, and return its places and a mask (places, candidates) of which candidates stand at each.
 
     A sweep pads short grids, and a grid of several parameters has several candidates at each value of the first.
     """
@@ -161,6 +165,7 @@ def _draw_criterion(chosen: Subset, view: View, ax: Axes, legend: LegendEntries)
 
 
 def _set_height(ax: Axes, heights: Array, from_zero: bool) -> None:
+    """Give the y axis a scale and limits for a criterion. `from_zero` is for one less its own minimum."""
     if from_zero:  # differences past about 20 decide nothing
         scales.linear(ax.yaxis)
         top = min(heights.max(initial=1), 30)

@@ -1,20 +1,26 @@
-"""A metric along an axis: theory as lines, simulation as points, and a mean that cannot be trusted as such."""
+"""Draws a metric along an axis, as most figures do.
+
+Theory is a line, and the simulation is points with 95% intervals. A mean that cannot be trusted is an open point, and
+one that does not exist is a hatched band. `set_metric_axis` prepares the axis, and `draw_series` draws on it.
+"""
 
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.axis import Axis
 from matplotlib.collections import LineCollection
 from matplotlib.lines import Line2D
 from matplotlib.markers import CARETDOWN, CARETUP
 
 from biasvar._reading.catalogue import MAIN_LOSS
+from biasvar._reading.intervals import COVERAGE, DEBIASED
 from biasvar._schema import Array
-from biasvar._variables import HEAVY_TAILS, INFINITE_MEAN, Tails
+from biasvar._variables import HEAVY_TAILS, INFINITE_MEAN, MetricInfo, Tails
+from biasvar.plots import _scales as scales
 from biasvar.plots._legend import LegendEntries
-from biasvar.plots._scales import finite
-from biasvar.plots._styles import GREY, Look
+from biasvar.plots._styles import GREY, NOMINAL, Look
 from biasvar.plots._view import View
 
 Z95 = 1.959964
@@ -23,22 +29,29 @@ ROUNDING = 1e-12  # of a loss: a smaller difference comes from the order of the 
 _CONDITIONAL: dict[str, Any] = {"lw": 3, "alpha": 0.25, "solid_capstyle": "butt"}
 _JOINED = 0.5  # opacity
 _LIMIT: dict[str, Any] = {"lw": 0.9, "ls": (0, (1, 1.5))}
+Scale = Literal["log", "linear"] | None
+WIDE_RANGE, _WIDE_RATIOS = 50, 8  # from the least to the greatest, beyond which the scale is logarithmic
+_FARTHEST = 1e6
 
 
 @dataclass(frozen=True)
 class Series:
-    """NaN stands for what is unknown, and for an average whose mean does not exist."""
+    """One metric's values at each place of an axis.
+
+    NaN stands for what is unknown, and for a mean that does not exist.
+    """
 
     estimate: Array
     half_width: Array  # of the 95% interval
     exact: Array
-    conditional: Array
-    limit: Array
-    heavy: Array
-    infinite: Array
+    conditional: Array  # theory for each drawn design, averaged over the designs
+    limit: Array  # theory for large n and p
+    heavy: Array  # where tails are so heavy that the estimate is unreliable
+    infinite: Array  # where the mean does not exist
 
     @classmethod
     def of(cls, view: View, metric: str) -> "Series":
+        """Read a metric from a view, and blank what its notes say cannot be trusted."""
         estimate, mcse, exact, conditional, limit, note = np.broadcast_arrays(
             *(view[metric + end] for end in ("", "_mcse", "_exact", "_conditional", "_limit")),
             view.notes(metric),
@@ -63,6 +76,7 @@ class Series:
 
     @classmethod
     def joined(cls, views: list[View], metric: str) -> "Series":
+        """Return the series of these views, one after another."""
         return cls.stacked([cls.of(view, metric) for view in views])
 
     @classmethod
@@ -72,6 +86,7 @@ class Series:
 
     @classmethod
     def unknown(cls) -> "Series":
+        """Return a series of one place, at which nothing is known."""
         nothing, no = np.array(np.nan), np.array(False)
         return cls(nothing, nothing, nothing, nothing, nothing, heavy=no, infinite=no)
 
@@ -82,22 +97,27 @@ class Series:
 
     @property
     def values(self) -> Array:
-        return finite(self.estimate, self.exact)
+        """The finite estimates and exact values."""
+        return scales.finite(self.estimate, self.exact)
 
     @property
     def reach(self) -> Array:
-        """The values, and the ends of their intervals."""
-        return finite(self.values, self.estimate - self.half_width, self.estimate + self.half_width)
+        """The finite values, and the ends of their intervals."""
+        return scales.finite(self.values, self.estimate - self.half_width, self.estimate + self.half_width)
 
     @property
     def best_known(self) -> Array:
+        """The exact value where there is one, and the estimate elsewhere."""
         return np.where(np.isnan(self.exact), self.estimate, self.exact)
 
 
 def draw_series(
     ax: Axes, legend: LegendEntries, x: Array, series: Series, look: Look, label: str, joined: bool = True
 ) -> None:
-    """The y axis must have its scale and limits. Unless `joined`, x stands for names, and theory is a dash."""
+    """Draw a series over x, and explain it in the legend. The y axis must have its scale and limits already.
+
+    Unless `joined`, x stands for names, and theory is a dash at each.
+    """
     order = np.argsort(x)[: np.isfinite(x).sum()]
     series, x = Series(*(values[order] for values in vars(series).values())), x[order]
     count = np.isfinite(series.estimate).sum()
@@ -138,12 +158,14 @@ def draw_series(
 
 
 def visible(ax: Axes, values: Array) -> Array:
+    """Return the values, with NaN for those that the y axis cannot show."""
     return np.where(np.isfinite(values) & ((values > 0) | (ax.get_yscale() != "log")), values, np.nan)
 
 
 def _draw_points(
     ax: Axes, legend: LegendEntries, x: Array, series: Series, look: Look, label: str, size: float
 ) -> None:
+    """Draw the estimates with their intervals. Those with heavy tails are open, and have none."""
     y = visible(ax, series.estimate)
     style: dict[str, Any] = {"color": look.color, "marker": look.marker, "ls": "", "zorder": 3}
     if (sound := np.isfinite(y) & ~series.heavy).any():
@@ -160,12 +182,12 @@ def _draw_points(
 
 
 def draw_bars(ax: Axes, ends: Array, **style: Any) -> None:
-    """Each row is x and y of one end, then of the other. `vlines` would work out limits that are set already."""
+    """Draw a straight line for each row (x₁, y₁, x₂, y₂), and leave the panel's limits as they are."""
     ax.add_collection(LineCollection(list(ends.reshape(-1, 2, 2)), **style), autolim=False)
 
 
 def _draw_off_axis(ax: Axes, legend: LegendEntries, x: Array, series: Series, look: Look, label: str) -> None:
-    """Arrowheads on the frame, unless the line of theory is seen to leave the axes there."""
+    """Mark estimates beyond the limits by arrowheads on the frame, unless theory is seen to leave the panel there."""
     bottom, top = ax.get_ylim()
     theory = visible(ax, np.where(np.isnan(series.exact), series.conditional, series.exact))
     leaves = ((theory >= bottom) & (theory <= top)).any()
@@ -187,7 +209,7 @@ def _draw_off_axis(ax: Axes, legend: LegendEntries, x: Array, series: Series, lo
 
 
 def _shade_infinite(ax: Axes, legend: LegendEntries, x: Array, rows: Array) -> None:
-    """A hatched band over each run of sorted x where the mean does not exist, once for all series."""
+    """Hatch each run of sorted x where the mean does not exist, once for all the panel's series."""
     if any(patch.get_label() == INFINITE_MEAN for patch in ax.patches):
         return
     left, right = ax.get_xlim()
@@ -200,11 +222,12 @@ def _shade_infinite(ax: Axes, legend: LegendEntries, x: Array, rows: Array) -> N
 
 
 def note_tails(view: View, metric: str = MAIN_LOSS) -> str:
-    """`heavy tails`, `infinite mean` or nothing, for a single fit."""
+    """Return "heavy tails", "infinite mean" or nothing, for a view of a single fit."""
     return str(view.notes(metric).item())
 
 
 def note_failures(legend: LegendEntries, view: View, metric: str = MAIN_LOSS) -> None:
+    """Add a note if fits failed, or lack the metric, anywhere in the view."""
     failed = view["failed"] > 0
     none_left = failed & (view["used"] == 0)
     if none_left.any():
@@ -213,3 +236,85 @@ def note_failures(legend: LegendEntries, view: View, metric: str = MAIN_LOSS) ->
         legend.notes.append("Some fits failed; means are over the rest.")
     if (view[f"{metric}_failed"] > 0).any():
         legend.notes.append(f"Some fits have no {view.info(metric).label}; its mean is over the rest.")
+
+
+def is_difference(info: MetricInfo) -> bool:
+    """Return whether the metric is a paired difference from another estimator's loss."""
+    return bool(info.compares and info.accompanies)
+
+
+def is_ratio(info: MetricInfo) -> bool:
+    """Return whether the metric is a loss over the baseline's."""
+    return bool(info.compares and not info.accompanies)
+
+
+def spans_widely(info: MetricInfo, values: Array) -> bool:
+    """Return whether the values are positive, and so far apart that they need a logarithmic axis."""
+    factor = _WIDE_RATIOS if is_ratio(info) else WIDE_RANGE
+    return bool(len(values) and 0 < factor * values.min() < values.max())
+
+
+def set_metric_axis(
+    axis: Axis,
+    legend: LegendEntries,
+    info: MetricInfo,
+    views: list[View],
+    series: Series,
+    scale: Scale = None,
+) -> None:
+    """Give the axis a scale, limits and a label for the series, and mark the value that it is judged against.
+
+    That is 0 for a difference, 1 for a ratio and the nominal level for coverage. `views` are those that will be drawn.
+    """
+    nominal = np.empty(0)
+    if info.name in (COVERAGE, DEBIASED):
+        nominal = np.unique(scales.finite(*(view["interval_level"] for view in views)))
+    guides = np.ones(1) if is_ratio(info) else nominal
+    values, reach = scales.finite(series.values, guides), scales.finite(series.reach, guides)
+    if (scale == "log" and (values > 0).any()) or (scale is None and spans_widely(info, values)):
+        scales.logarithmic(axis)
+        scales.set_limits(axis, _log_ends(values[values > 0], reach) * [1 / 1.02, 1.02], 0.05)
+    elif not len(values) or is_difference(info) or reach.min() <= 0 <= reach.max():
+        scales.signed(axis, reach, focus=0)
+        draw_guide(axis, 0)
+    else:
+        scales.linear(axis)
+        size = np.abs(reach).max()
+        spare = 0.01 * size if np.ptp(reach) < 1e-9 * size else 0
+        scales.set_limits(axis, np.array([reach.min() - spare, reach.max() + spare]), 0.08)
+    if is_ratio(info):
+        draw_guide(axis, 1)
+    for level in nominal:
+        legend.add(draw_guide(axis, level, label="nominal level", **NOMINAL))
+    axis.set_label_text(info.label)
+    _note_gaps(legend, info, views)
+
+
+def _log_ends(values: Array, reach: Array) -> Array:
+    """Return the ends of a logarithmic axis. Of a divergent fit's many decades, only those round the median stay."""
+    if values.max() / _FARTHEST**2 > values.min():
+        middle = np.quantile(values, 0.5, method="lower")
+        values = values[(values >= middle / _FARTHEST) & (values <= middle * _FARTHEST)]
+        reach = np.append(reach[reach <= middle * _FARTHEST], middle)
+    return np.array([values.min(), reach.max()])
+
+
+def draw_guide(axis: Axis, value: float, **style: Any) -> Any:
+    """Draw a line across the panel at that value of the axis, and return it."""
+    line = axis.axes.axvline if axis is axis.axes.xaxis else axis.axes.axhline
+    return line(value, **{"color": GREY, "lw": 0.6, "zorder": 1, **style})
+
+
+def _note_gaps(legend: LegendEntries, info: MetricInfo, views: list[View]) -> None:
+    """Add notes on failed fits, and on estimates that have no standard error."""
+    lacking = []
+    for view in views:
+        note_failures(legend, view, info.name)
+        if np.isnan(view[f"{info.name}_mcse"]).any():
+            own = Series.of(view, info.name)
+            if (np.isfinite(own.estimate) & np.isnan(own.half_width) & ~own.heavy).any():
+                lacking.append(view.label)
+    if lacking:  # a point without a bar would otherwise read as precise
+        legend.notes.append(
+            f"The {info.label} has no standard error for {', '.join(dict.fromkeys(lacking))}."
+        )

@@ -1,4 +1,8 @@
-"""The choice of the cells, estimators and path values that a figure shows."""
+"""Chooses the estimators, cells and path values that a figure shows.
+
+Every figure starts by making a `Subset` from its `estimators` and `at`. That checks them, thins what would not fit on a
+page, keeps a note of what it left out, and hands out `View`s (`_view.py`).
+"""
 
 import functools
 import itertools
@@ -46,7 +50,7 @@ class Subset:
             name: functools.cache(functools.partial(parts.with_features, data, self.problem))
             for name, data in self.everyone.items()
         }
-        self.named = estimators is not None
+        self.named = estimators is not None  # whether the user chose the estimators
         self.names = list(self.everyone) if estimators is None else listed(estimators)
         for name in self.names:
             require_one_of("estimator", name, self.everyone)
@@ -57,6 +61,7 @@ class Subset:
             require_one_of("swept key or path", key, [*self.levels, *paths])
             if not values:
                 raise InputError(f"at gives no value for {key}. Give one, or leave the key out.")
+        # For each swept key, the positions of the levels that `at` leaves.
         self.positions = {
             key: [_position(key, level, levels) for level in self.at.get(key, levels)]
             for key, levels in self.levels.items()
@@ -65,7 +70,7 @@ class Subset:
         self.is_cut = False  # whether a note counts what is shown
 
     def view(self, name: str, cell: Where) -> View:
-        """Along its path, if it has one."""
+        """Return an estimator in one cell, along its path if it has one."""
         data = self.everyone[name]
         return View(
             name=name,
@@ -80,25 +85,27 @@ class Subset:
         )
 
     def having(self, test: Callable[[xr.Dataset], Any], need: str = "", most: int = 9) -> list[str]:
-        """The estimators that pass the test. If there is none, and `need` says what for, that is an error."""
+        """Return at most `most` estimators whose data pass the test. If none does, `need` is raised, if it is given."""
         names = [name for name in self.names if test(self.everyone[name])]
         if need and not names:
             raise InputError(need)
         return self.first(names, most, "estimators")
 
     def looks(self, names: list[str], looks: Sequence[Look] = LOOKS) -> list[Look]:
+        """Return these estimators' looks, which are the same in every figure."""
         return looks_at([list(self.everyone).index(name) for name in names], looks)
 
     def first(self, items: list[Any], most: int, what: str) -> list[Any]:
+        """Return the first `most` items, and note how many of `what` there are if any are left out."""
         if len(items) > most:
             self.is_cut = True
             self.notes.append(f"Showing {most} of {len(items):,} {what}.")
         return items[:most]
 
     def thinned(self, most: int, without: str = "", lead: str = "Showing") -> dict[str, list[int]]:
-        """Evenly spread levels of each key, so that the cells still form a grid. Levels in `at` all stay.
+        """Return evenly spread levels of each key but `without`, so that a grid of at most `most` cells remains.
 
-        If any are left out, a note that starts with `lead` says so.
+        Levels in `at` all stay. If any others are left out, a note that starts with `lead` says so.
         """
         keys = [key for key in self.positions if key != without]
         counts = {key: len(self.positions[key]) for key in keys}
@@ -115,20 +122,21 @@ class Subset:
         return {key: spread(self.positions[key], counts[key]) for key in keys}
 
     def cells(self, most: int = sys.maxsize, without: str = "", lead: str = "Showing") -> list[Where]:
+        """Return the cells of the grid that `thinned` leaves."""
         return self.grid(self.thinned(most, without, lead))
 
     @staticmethod
     def grid(kept: dict[str, list[int]]) -> list[Where]:
-        """Every combination of these positions, with the last key changing fastest."""
+        """Return every combination of these positions, with the last key changing fastest."""
         return [dict(zip(kept, chosen, strict=True)) for chosen in itertools.product(*kept.values())]
 
     def cell_number(self, cell: Where) -> int:
-        """As `/checks` counts the cells."""
+        """Return a cell's number in the whole sweep, as the table of checks counts them."""
         sizes = [len(levels) for levels in self.levels.values()]
         return int(np.ravel_multi_index([cell[key] for key in self.levels], sizes)) if sizes else 0
 
     def holding(self, variable: str, names: list[str], most: int) -> list[View]:
-        """Views that have the variable, which only some cells of a sweep may."""
+        """Return about `most` views that have the variable, which only some cells of a sweep may."""
         views = [self.view(name, cell) for cell in self.cells(most // len(names)) for name in names]
         if found := [view for view in views if view.has(variable)]:
             return found
@@ -138,7 +146,7 @@ class Subset:
         raise InputError(f"the cells in at have no {variable}. Choose others.")
 
     def longest_key(self) -> str:
-        """The swept key that makes the best axis; none without a sweep."""
+        """Return the swept key that makes the best axis, preferring numbers to words, or "" if there is none."""
         keys = [key for key, kept in self.positions.items() if len(kept) > 1 and key not in self.at]
         return max(
             keys,
@@ -147,17 +155,17 @@ class Subset:
         )
 
     def asked(self, view: View) -> list[int]:
-        """The points of the path that are nearest to those in `at`."""
+        """Return the positions on the view's path that are nearest to the values in `at`."""
         wanted = self.wanted(view.name) if view.along == view.path else []
         return list(dict.fromkeys(_nearest(unit, value, view[unit]) for unit, value in wanted))
 
     def wanted(self, name: str) -> list[tuple[str, Any]]:
-        """The values in `at` of this estimator's path, each with its unit."""
+        """Return the values that `at` gives for this estimator's path, each after its unit."""
         units = [unit for unit in self._units[name] if unit in self.at]
         return [(unit, value) for unit in units[:1] for value in self.at[unit]]
 
     def point(self, name: str, cell: Where, metric: str, which: int = 0) -> View:
-        """At one of the path values that `at` asks for, else at the best one."""
+        """Return an estimator in one cell at the path value number `which` of `at`, or else at the metric's best."""
         view = self.view(name, cell)
         if not (wanted := self.wanted(name)):
             return view.best(metric)
@@ -165,11 +173,12 @@ class Subset:
         return replace(view.at(_nearest(unit, value, view[unit])), wanted=equation(view.symbol(unit), value))
 
     def note_best_point(self, info: MetricInfo) -> None:
+        """Note that a path is shown at its best point, which is chosen by knowing the truth."""
         point = "best value" if is_ranked(info) else "least prediction error"
         self.notes.append(f"A path stands at its {point}, which no real analysis can know.")
 
     def across(self, name: str, cell: Where, key: str, metric: str) -> View:
-        """Along a swept key, with a path at one `point` in each cell."""
+        """Return an estimator along a swept key, with its path at one `point` in each cell."""
         view = self.view(name, cell)
         if not view.path:
             return replace(view, along=key)
@@ -179,7 +188,7 @@ class Subset:
         return replace(fits[0], where=cell | {view.path: points}, along=key)
 
     def checked_axis(self, along: str | None, names: list[str]) -> str | None:
-        """A figure's `along`, which is a swept key or a unit of one of these estimators' paths."""
+        """Return a figure's `along`, after checking that it is a swept key or a unit of these estimators' paths."""
         along = "lam" if along == "lambda" else along
         if along is not None:
             units = [unit for name in names for unit in self._units[name]]
@@ -189,14 +198,14 @@ class Subset:
         return along
 
     def free_paths(self, names: list[str], along: str | None) -> list[str]:
-        """Those of these estimators whose path can be that axis, and is not held by `at`."""
+        """Return those of these estimators whose path can be the axis `along`, and is not held by `at`."""
         if along in self.levels:
             return []
         units = {name: self._units[name] for name in names if has_path(self.everyone[name])}
         return [name for name, own in units.items() if along in (None, *own) and not self.at.keys() & own]
 
     def metric(self, metric: str, choices: Iterable[str], also: Iterable[str] = ()) -> MetricInfo:
-        """A figure's `metric`, which must be among those that it can draw, and that some estimator here has."""
+        """Return a figure's metric, which must be among the `choices` that some estimator has, or in `also`."""
         held = [name for name in choices if any(name in self.everyone[each] for each in self.names)]
         if metric == "mse" and metric not in held:
             raise InputError(f"mse needs coefficients and a true θ₀. Use metric='{MAIN_LOSS}'.")
@@ -204,7 +213,10 @@ class Subset:
         return self.metrics[metric]
 
     def any_metric(self, metric: str, over_coef: bool = True) -> MetricInfo:
-        """For a figure that draws whatever has one value, or one for each coefficient. That includes the ratios."""
+        """Return any metric that has one value or, if `over_coef`, one for each coefficient.
+
+        A ratio to the baseline that the result does not store is worked out here.
+        """
         ratios_on_offer = ratios.derivable(self.result)
         if (ratio := ratios_on_offer.get(metric)) and metric not in self.metrics:
             loss = self.metrics[ratio.compares]
@@ -230,6 +242,7 @@ class Subset:
         return self.metric(metric, drawable, also=ratios_on_offer)
 
     def loss(self, metric: str) -> MetricInfo:
+        """Return a figure's metric, which must be one of the result's losses."""
         return self.metric(metric, catalogue.losses(self.result))
 
     def key_label(self, key: str) -> str:
@@ -240,22 +253,23 @@ class Subset:
 
 
 def path_coordinates(data: xr.Dataset) -> list[str]:
-    """The names under which a path's values are stored: ridge has λ, α and df."""
+    """Return the names under which a path's values are stored. Ridge has λ, α and df."""
     path, variables = data.attrs["path_dimension"], data.variables
     return [str(key) for key in data.coords if path in variables[key].dims and key not in ("point", "value")]
 
 
 def has_path(data: xr.Dataset) -> bool:
+    """Return whether an estimator has a path of two or more values."""
     return data.sizes.get(data.attrs["path_dimension"], 1) > 1
 
 
 def stores(data: xr.Dataset, name: str) -> bool:
-    """Whether it has numbers of this name. One estimator's metric may be named like another's path."""
+    """Return whether an estimator has any number of this name. One's metric may be named like another's path."""
     return name in data.data_vars and not np.isnan(data.variables[name].values).all()
 
 
 def spread(items: Sequence[Any], count: int) -> list[Any]:
-    """Evenly spaced ones with both ends, or the middle one alone."""
+    """Return `count` evenly spaced items with both ends, or the middle one alone."""
     if count == 1:
         return [items[len(items) // 2]]
     return [
@@ -265,16 +279,19 @@ def spread(items: Sequence[Any], count: int) -> list[Any]:
 
 
 def require_one_of(what: str, given: Any, choices: Iterable[str]) -> None:
+    """Refuse a value that is not among the choices, and list them."""
     if given not in (known := list(dict.fromkeys(choices))):
         fix = f"Choose from: {', '.join(known)}." if known else "This result has none."
         raise InputError(f"there is no {what} {given!r}. {fix}")
 
 
 def listed(values: Any) -> list[Any]:
+    """Return one value or several as a list."""
     return list(values) if np.ndim(values) else [values]
 
 
 def _position(key: str, level: Any, levels: list[Any]) -> int:
+    """Return the position of a level among a key's levels, or refuse it."""
     if level in levels:
         return levels.index(level)
     if not isinstance(level, str) and not isinstance(levels[0], str):
@@ -286,6 +303,7 @@ def _position(key: str, level: Any, levels: list[Any]) -> int:
 
 
 def _nearest(key: str, value: Any, values: Array) -> int:
+    """Return the position of the path's value that is nearest to this one, by ratio if it is positive."""
     if isinstance(value, str) or values.dtype.kind in "OU":
         return _position(key, value, values.tolist())
     if np.isnan(values).all() or np.isnan(value):

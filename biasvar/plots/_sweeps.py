@@ -1,4 +1,4 @@
-"""What the figures of a whole sweep share: one metric of each estimator, in each of many cells."""
+"""Reads one metric of each estimator in many cells, for the figures of a whole sweep: `curves` and `nested_loop`."""
 
 import math
 from dataclasses import dataclass, replace
@@ -12,8 +12,7 @@ from biasvar._reading.parts import by_cell_and_point
 from biasvar._schema import Array
 from biasvar._variables import INFINITE_MEAN, MetricInfo
 from biasvar.plots._legend import LegendEntries
-from biasvar.plots._metric_axis import WIDE_RANGE
-from biasvar.plots._series import ROUNDING, Series
+from biasvar.plots._series import ROUNDING, WIDE_RANGE, Series
 from biasvar.plots._styles import MANY_LOOKS, Look
 from biasvar.plots._subset import Coefs, Subset, has_path, listed, stores
 from biasvar.plots._text import written
@@ -24,17 +23,18 @@ _LEAST_SPREAD = 0.1  # of a log axis, that the lines of a typical cell must cove
 
 @dataclass(frozen=True)
 class Line:
-    """An estimator, with its path at one value in each cell."""
+    """One line of such a figure: an estimator in many cells, with its path at one value in each."""
 
     label: str
     look: Look
     views: list[View]  # one for each cell
 
     def part(self, start: int, count: int) -> "Line":
+        """Return the line over `count` of its cells, from position `start`."""
         return replace(self, views=self.views[start : start + count])
 
     def series(self, metric: str, feature: str = "") -> Series:
-        """Over the cells. A metric over `coef` is taken at the feature of that name, where a cell has it."""
+        """Return a metric over the cells. One over `coef` is taken at the feature of that name, where a cell has it."""
         if not feature:
             return Series.joined(self.views, metric)
         return Series.stacked([_of_feature(view, metric, feature) for view in self.views])
@@ -48,6 +48,7 @@ def _of_feature(view: View, metric: str, feature: str) -> Series:
 
 
 def require_sweep(chosen: Subset, figure: str, along: str | None) -> None:
+    """Refuse a result without a sweep, and an `along` that is not a free swept key."""
     keys = [key for key in chosen.levels if key not in chosen.at]
     if not chosen.levels:
         raise InputError(
@@ -61,19 +62,19 @@ def require_sweep(chosen: Subset, figure: str, along: str | None) -> None:
 
 
 def _errors(chosen: Subset) -> list[Array]:
-    """Each estimator's least simulated prediction error in each cell."""
+    """Return each estimator's least simulated prediction error in each cell."""
     found = (by_cell_and_point(chosen.everyone[name], MAIN_LOSS) for name in chosen.names)
     return [np.fmin.reduce(errors, axis=1) for errors in found]
 
 
 def errors_differ(chosen: Subset) -> bool:
-    """They do not in a study of several intervals around one fit."""
+    """Return whether the estimators' errors differ. They do not in a study of several intervals round one fit."""
     first, *others = _errors(chosen)
     return not all(np.allclose(each, first, rtol=ROUNDING, atol=0, equal_nan=True) for each in others)
 
 
 def default_metric(chosen: Subset) -> str:
-    """Prediction error, or its ratio to the baseline's where the cells differ so much that the lines would merge."""
+    """Return prediction error, or its ratio to the baseline's if the cells differ so much that the lines merge."""
     errors, baseline = np.array(_errors(chosen)), chosen.result.attrs["baseline"]
     if len(errors) < 2 or not baseline or not (np.isfinite(errors) & (errors > 0)).all():
         return MAIN_LOSS
@@ -87,7 +88,7 @@ def default_metric(chosen: Subset) -> str:
 
 
 def lines(chosen: Subset, info: MetricInfo, cells: list[Where]) -> list[Line]:
-    """One for each estimator that has the metric, or for each value of its path in `at`."""
+    """Return a line for each estimator that has the metric, or for each value of its path in `at`."""
     names = [name for name in chosen.names if stores(chosen.everyone[name], info.name)]
     if not names:
         raise InputError(f"no fit has a value of {info.name}. Choose another metric.")
@@ -111,7 +112,7 @@ def _label(views: list[View]) -> str:
 
 
 def features(chosen: Subset, info: MetricInfo, drawn: list[Line], coefs: Coefs, most: int) -> list[str]:
-    """The names of the coefficients to show, by default the first. For any other metric, one that is empty."""
+    """Return the features whose coefficients to show, by default the first. A metric with one value gets [""]."""
     if not info.dims:
         if coefs is not None:
             raise InputError(f"{info.name} has one value for all coefficients. Leave coefs out.")
@@ -137,7 +138,10 @@ def feature_tags(feature: str) -> list[str]:
 def mark_infinite(
     ax: Axes, legend: LegendEntries, x: Array, series: Series, line: Line, info: MetricInfo
 ) -> Series:
-    """In the line's colour on the frame, where hatching would cover the others too. Gives what is left to draw."""
+    """Mark infinite means by stars on the frame, and return the rest of the series.
+
+    The usual hatching would cover the other lines too.
+    """
     if (rows := series.infinite | np.isinf(series.estimate)).any():
         top, label = np.ones(rows.sum()), f"{line.label}, {INFINITE_MEAN}"
         place = ax.get_xaxis_transform()

@@ -139,7 +139,9 @@ def _formatter(axis: Axis) -> ticker.Formatter:
         return ticker.ScalarFormatter(useOffset=False) if even else ticker.StrMethodFormatter("{x:g}")
     # Powers are written as in the rest of the figure. matplotlib's own are formulas, which are slow to parse.
     final_form = for_latex if rcParams["text.usetex"] else str
-    return ticker.FuncFormatter(lambda x, _: final_form(scientific(x, 9)) if noise < abs(x) < math.inf else "0")
+    return ticker.FuncFormatter(
+        lambda x, _: final_form(scientific(x, 9)) if noise < abs(x) < math.inf else "0"
+    )
 
 
 def _labels_touch(axis: Axis) -> bool:

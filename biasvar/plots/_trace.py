@@ -1,4 +1,4 @@
-"""The ridge trace of an assessment: the fit to the real response as α grows."""
+"""The figure `trace`, the ridge trace of an assessment, which shows the fit to the real response as α grows."""
 
 from functools import partial
 from typing import Any
@@ -25,7 +25,7 @@ _MOST_UNNAMED = 200
 
 
 def trace(result: xr.DataTree, ax: Target = None, *, estimators: Names = None, at: At = None) -> Drawn:
-    """Each input's ridge coefficient on the real response against α, per standard deviation of the input.
+    """Draw each input's ridge coefficient on the real response against α, per standard deviation of the input.
 
     The largest are named, and the chosen α is marked. Nothing is simulated, so `estimators` and `at` have no effect.
     """
@@ -37,6 +37,7 @@ def trace(result: xr.DataTree, ax: Target = None, *, estimators: Names = None, a
 
 
 def suits(chosen: Subset) -> bool:
+    """Return whether the result is that of an assessment."""
     return GROUP in chosen.result.children
 
 

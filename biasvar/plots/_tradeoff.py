@@ -1,4 +1,7 @@
-"""Bias², variance and error along a path or a swept key."""
+"""The figure `tradeoff`, which shows bias², variance and error along a path or a swept key.
+
+Usually each estimator has a panel. Along the degrees of freedom, unlike methods share one (`_flexibility.py`).
+"""
 
 from dataclasses import dataclass
 from functools import partial
@@ -15,9 +18,8 @@ from biasvar.plots import _scales as scales
 from biasvar.plots._dominance import draw_landmarks
 from biasvar.plots._flexibility import TRACE, beside_paths, on_common_axis
 from biasvar.plots._legend import LegendEntries
-from biasvar.plots._metric_axis import Scale
 from biasvar.plots._panels import Drawn, Panel, Target, room, show
-from biasvar.plots._series import Series, draw_series, note_failures
+from biasvar.plots._series import Scale, Series, draw_series, note_failures
 from biasvar.plots._styles import BIAS, BLACK, ERROR, GREEN, GREY, LOOKS, ORANGE, PAGE, VARIANCE, looks_at
 from biasvar.plots._subset import At, Names, Subset, require_one_of
 from biasvar.plots._text import written
@@ -44,7 +46,7 @@ def tradeoff(
     scale: Scale = None,
     train: bool | None = None,
 ) -> Drawn:
-    """Bias², variance and error: theory as lines, simulation as points with 95% intervals.
+    """Draw bias², variance and error: theory as lines, simulation as points with 95% intervals.
 
     Args:
         metric: `pred_error` or `mse`. By default the first, and both if there is only one curve of each.
@@ -98,11 +100,12 @@ def tradeoff(
 
 
 def suits(chosen: Subset) -> bool:
+    """Return True, since every study has an error to split."""
     return True
 
 
 def _groups(chosen: Subset, scored: list[str], along: str | None, loss: str, most: int) -> list[list[View]]:
-    """For each panel, one view along something, or several estimators side by side."""
+    """Return the views of each panel: one along a path or a swept key, or several estimators side by side."""
     if paths := chosen.free_paths(scored, along):
         names = chosen.first(paths, most, "estimators")
         cells = chosen.cells(most // len(names))
@@ -118,7 +121,7 @@ def _groups(chosen: Subset, scored: list[str], along: str | None, loss: str, mos
 
 @dataclass(frozen=True)
 class _Curves:
-    """What one panel shows."""
+    """What one panel shows of a loss: the error, its parts, and what they are compared with."""
 
     views: list[View]
     loss: MetricInfo
@@ -126,10 +129,11 @@ class _Curves:
     labels: dict[str, str]  # of the series
     medians: Array  # where the mean error is unreliable or infinite
     noise: Array
-    reference: tuple[str, float, bool] | None
+    reference: tuple[str, float, bool] | None  # see `_reference`
 
     @classmethod
     def of(cls, chosen: Subset, views: list[View], loss: MetricInfo, train: bool) -> "_Curves":
+        """Read the curves from these views. `train` adds the training error, if the loss includes the noise."""
         first, metrics = views[0], [loss.name, *loss.parts]
         noise = np.hstack([view.fact("noise_variance") for view in views])
         if train and loss.includes_noise:  # so that it is on the scale of the training error
@@ -152,7 +156,7 @@ class _Curves:
         )
 
     def span(self) -> tuple[float, float, float, float]:
-        """The floor of a log axis, the least and the greatest error, and the top of the axis."""
+        """Return the floor of a logarithmic axis, the least and the greatest error, and the top of the axis."""
         error = self.series["error"]
         errors = scales.finite(error.values, self.medians, self.reference[1] if self.reference else np.nan)
         everything = scales.finite(errors, *(each.values for each in self.series.values()))
@@ -174,6 +178,10 @@ def _draw(
     ax: Axes,
     legend: LegendEntries,
 ) -> None:
+    """Draw one panel, with a y axis that holds `span`.
+
+    `alone` says that the figure shows no other cell or estimator.
+    """
     view, error = curves.views[0], curves.series["error"]
     if view.along:
         unit, values, label = view.axis(along)
@@ -204,6 +212,7 @@ def _draw(
 
 
 def _vertical(ax: Axes, loss: MetricInfo, scale: Scale, span: Array) -> None:
+    """Set the y axis's scale, limits and label, from a result of `_Curves.span`."""
     floor, least, greatest, top = span
     if scale == "log" or (scale is None and greatest > 6 * least):
         scales.log_limits(ax, floor, top)
@@ -214,13 +223,13 @@ def _vertical(ax: Axes, loss: MetricInfo, scale: Scale, span: Array) -> None:
 
 
 def _compared(chosen: Subset, scored: list[str], loss: MetricInfo, scale: Scale, ax: Target) -> Drawn | None:
-    """The figure of unlike methods over their degrees of freedom, if the result has such."""
+    """Draw unlike methods over their degrees of freedom, or return None if the result has no such methods."""
     if not (groups := on_common_axis(chosen, scored, loss.name, room(ax, 9, 2), len(LOOKS))):
         return None
     panels = [
         Panel(
-            group.tags,
-            partial(_draw_methods, [_Curves.of(chosen, [view], loss, False) for view in group.views], scale),
+            group[0].cell_tags(),
+            partial(_draw_methods, [_Curves.of(chosen, [view], loss, False) for view in group], scale),
         )
         for group in groups
     ]
@@ -228,7 +237,7 @@ def _compared(chosen: Subset, scored: list[str], loss: MetricInfo, scale: Scale,
 
 
 def _draw_methods(methods: list[_Curves], scale: Scale, ax: Axes, legend: LegendEntries) -> None:
-    """Each method in a colour and a marker of its own. Its bias² and variance are thin lines."""
+    """Draw each method in a colour and a marker of its own. Its bias² and variance are thin lines."""
     traces = [np.atleast_1d(each.views[0][TRACE]) for each in methods]
     # Rounded, or the axis would not see that a projection's trace is a whole number.
     scales.horizontal(ax, np.concatenate(traces).round(9), "effective degrees of freedom, tr S")
@@ -261,7 +270,7 @@ def _draw_methods(methods: list[_Curves], scale: Scale, ax: Axes, legend: Legend
 
 
 def _reference(chosen: Subset, view: View, loss: str) -> tuple[str, float, bool] | None:
-    """The baseline's label, its error, and whether that is an unreliable average. For ridge, OLS stands in."""
+    """Return the baseline's label, its error, and whether that average is unreliable. For ridge, OLS stands in."""
     baseline = chosen.result.attrs["baseline"]
     if baseline and baseline != view.name and loss in chosen.everyone[baseline]:
         other = chosen.view(baseline, view.where).at(0)
@@ -288,7 +297,7 @@ def _draw_reference(ax: Axes, legend: LegendEntries, label: str, error: float, u
 
 
 def _draw_noise(ax: Axes, legend: LegendEntries, x: Array, noise: Array, joined: bool) -> None:
-    """The part of the prediction error that no estimator removes, as a floor."""
+    """Shade the part of the prediction error that no estimator removes, as a floor."""
     style: dict[str, Any] = {
         "color": BLACK,
         "alpha": 0.05,
@@ -307,6 +316,7 @@ def _draw_noise(ax: Axes, legend: LegendEntries, x: Array, noise: Array, joined:
 
 
 def _draw_minimum(ax: Axes, legend: LegendEntries, x: Array, error: Series, guide: Array) -> None:
+    """Circle the error where `guide` is least, unless that error is unknown or unreliable."""
     best = int(np.argmin(guide))
     if np.isfinite(error.best_known[best]) and not (error.heavy[best] and np.isnan(error.exact[best])):
         style: dict[str, Any] = {"ls": "", "marker": "o", "ms": 8, "mfc": "none", "mec": BLACK, "mew": 0.8}

@@ -1,4 +1,4 @@
-"""The stored intervals one by one, ranked by their distance from the truth."""
+"""The figure `zipper`, which shows the stored intervals one by one, ranked by their distance from the truth."""
 
 from functools import partial
 from typing import Any
@@ -37,7 +37,7 @@ _TRUTH: dict[str, Any] = {"color": BLACK, "lw": 0.7}
 def zipper(
     result: xr.DataTree, ax: Target = None, *, coefs: Coefs = None, estimators: Names = None, at: At = None
 ) -> Drawn:
-    """The zip plot of Morris, White and Crowther: each stored interval as a line, with the misses on top.
+    """Draw the zip plot of Morris, White and Crowther: each stored interval as a line, with the misses on top.
 
     An interval's rank is the distance of its middle from the truth, over its width. A path stands at its value in
     `at`, else at its least prediction error.
@@ -64,6 +64,7 @@ def zipper(
 
 
 def suits(chosen: Subset) -> bool:
+    """Return whether any estimator has stored intervals, and a truth for them to cover."""
     return bool(chosen.having(_keeps_intervals))
 
 
@@ -105,7 +106,7 @@ def _draw(view: View, coef: int, ax: Axes, legend: LegendEntries) -> None:
 
 
 def _draw_lines(ax: Axes, ends: Array, ranks: Array, color: str, thickness: float, label: str) -> None:
-    """As one broken line, which keeps a file small. An interval that is a point gets a dot."""
+    """Draw the intervals as one broken line, which keeps a file small. An interval that is a point gets a dot."""
     x = np.column_stack([*ends, np.full(len(ranks), np.nan)]).ravel()
     ax.plot(x, np.repeat(ranks, 3), color=color, lw=thickness, solid_capstyle="butt", label=label)
     if (points := ends[0] == ends[1]).any():
