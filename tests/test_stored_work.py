@@ -5,6 +5,7 @@ import logging
 import os
 import subprocess
 import sys
+import types
 from pathlib import Path
 
 import numpy as np
@@ -140,8 +141,9 @@ biasvar.run(
 def test_a_script_resumes_in_another_process_until_its_code_changes(tmp_path, monkeypatch, caplog):
     def run_here(source):
         caplog.clear()
+        monkeypatch.setitem(sys.modules, "__main__", script := types.ModuleType("__main__"))
         with caplog.at_level(logging.INFO, "biasvar"):
-            exec(compile(source, "script.py", "exec", dont_inherit=True), {"__name__": "__main__"})
+            exec(compile(source, "script.py", "exec", dont_inherit=True), vars(script))
         return caplog.text
 
     monkeypatch.chdir(tmp_path)

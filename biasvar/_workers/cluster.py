@@ -122,7 +122,7 @@ class Cluster(Pool):
         except ImportError as error:
             raise RunError(
                 f"a Dask worker cannot run this study ({error}). Install the same version on every worker, of "
-                "biasvar and of any outside model's module."
+                "biasvar and of the packages that your models use."
             ) from None
         except (CancelledError, OSError) as error:
             raise _scheduler_lost(error) from None
