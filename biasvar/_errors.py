@@ -1,5 +1,10 @@
 """What biasvar raises and warns with."""
 
+import contextlib
+import threading
+import warnings
+from collections.abc import Iterator
+
 
 class InputError(ValueError):
     """A config, a table, an argument or a stored result cannot be used. The message gives cause and fix."""
@@ -30,3 +35,31 @@ class SettingError(InputError):
 
 class GridEdgeWarning(BiasvarWarning):
     """A tuned estimator often chose an end of its grid."""
+
+
+class _WarningSettings:
+    """The caller's settings of `warnings`, saved by the first call to begin and restored by the last to end.
+
+    `warnings.catch_warnings`, which biasvar and its libraries use, changes the whole process. Where two threads
+    leave it in another order than they entered, the second puts back what the first had set, for good.
+    """
+
+    def __init__(self) -> None:
+        self._lock, self._calls, self._saved = threading.Lock(), 0, contextlib.ExitStack()
+
+    @contextlib.contextmanager
+    def kept(self) -> Iterator[None]:
+        with self._lock:
+            if not self._calls:
+                self._saved.enter_context(warnings.catch_warnings())
+            self._calls += 1
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._calls -= 1
+                if not self._calls:
+                    self._saved.close()
+
+
+warning_settings_kept = _WarningSettings().kept

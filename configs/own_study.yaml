@@ -1,5 +1,5 @@
 # A whole study of your own: a new shrinkage estimator against ridge's rules, on its own design, with its own metric.
-# The three functions are in own_study.py, which `biasvar init own_study.py` prints. Keep it beside this file:
+# The three functions are in own_study.py, which `biasvar init own_study -o FILE` writes beside this file:
 #
 #     biasvar run own_study.yaml --allow-import own_study
 title: A garrote on principal directions against ridge's rules

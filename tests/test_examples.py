@@ -1,7 +1,5 @@
 """Every config and every example in the docs, at small R. `pytest -m examples` runs the slow ones."""
 
-import contextlib
-import io
 import re
 import shlex
 import shutil
@@ -35,20 +33,14 @@ def small(tmp_path, monkeypatch):
 
 
 def shell(line):
-    line, _, target = line.partition(" > ")
-    with contextlib.redirect_stdout(io.StringIO()) as output:
-        assert main(shlex.split(line)[1:]) == 0, line
-    if target:
-        Path(target).write_text(output.getvalue(), encoding="utf-8")
+    assert main(shlex.split(line)[1:]) == 0, line
 
 
 @pytest.mark.examples
 @pytest.mark.parametrize("name", CONFIGS)
 def test_a_config_runs_and_reports(name, small):
     small(60)
-    shell(f"biasvar init {name} > x.yaml")
-    if Path(f"configs/{name}.py").exists():
-        shell(f"biasvar init {name}.py > {name}.py")
+    shell(f"biasvar init {name} -o x.yaml")
     shell(f"biasvar run x.yaml -j 1 --no-figures --allow-import {name}")
     shell("biasvar report results/x")  # which draws every figure that suits
     assert "<figure" in Path("results/x/report.html").read_text(encoding="utf-8")

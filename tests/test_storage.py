@@ -5,6 +5,7 @@ import json
 import shutil
 import subprocess
 import sys
+import warnings
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -182,6 +183,57 @@ def test_the_netcdf_library_opens_a_result(varied, tmp_path):
     )
     subprocess.run([sys.executable, "-c", rewrite], cwd=tmp_path, check=True)
     xr.testing.assert_identical(biasvar.load(tmp_path / "again.nc"), result)
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not importlib.util.find_spec("netCDF4"), reason="needs the dev extra")
+def test_the_netcdf_library_opens_a_result_after_an_append(varied, tmp_path):
+    file = shutil.copy(varied[1] / "result.nc", tmp_path)
+    xr.Dataset({"z": ("k", [1.0, 2, 3])}).to_netcdf(file, mode="a", group="mine", engine="h5netcdf")
+    code = """import netCDF4, xarray
+assert xarray.open_datatree("result.nc", engine="netcdf4").load()["mine/z"].sum() == 6
+assert netCDF4.Dataset("result.nc")["estimators/ols/mse"].get_dims()[0].group().path == "/"
+"""
+    subprocess.run([sys.executable, "-c", code], cwd=tmp_path, check=True)
+
+
+def first_row(X, y, alpha):
+    return X[0]
+
+
+def stored_again(folder, **changes):
+    biasvar.run(config(replicates=20, **changes), output=folder, figures=False, jobs=1)
+    return biasvar.load(folder)["estimators/it"]
+
+
+def test_a_huge_whole_number_labels_a_path(tmp_path):
+    estimator = {"kind": "function", "function": first_row, "vary": {"alpha": [1, 10**20]}}
+    assert stored_again(tmp_path, estimators={"it": estimator})["alpha"].values.tolist() == [1, 1e20]
+
+
+@pytest.mark.filterwarnings("ignore::biasvar.BiasvarWarning")
+def test_any_message_from_a_fit_is_stored(tmp_path):
+    def complaining(X, y):
+        warnings.warn("donn\udce9es\0.csv", stacklevel=1)
+        return X[0]
+
+    message = stored_again(tmp_path, estimators={"it": complaining})["first_warning"].item()
+    assert message.endswith(r"donn\udce9es\x00.csv")
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore::biasvar.BiasvarWarning")
+def test_thousands_of_variables_share_a_swept_dimension(tmp_path):
+    def wordy(X, y):
+        return {"coef": X[0]} | {f"k{i}": float(i) for i in range(900)}
+
+    found = stored_again(tmp_path, estimators={"it": wordy}, sweep={"noise.sigma": [1, 2]})
+    assert found["k899"].values.tolist() == [899, 899]
+
+
+def test_nul_in_a_config_is_refused_before_the_run():
+    with pytest.raises(biasvar.InputError, match="title: has a NUL"):
+        biasvar.Experiment(**config(title="a\0b"))
 
 
 def test_a_path_that_looks_like_an_address_is_a_local_file(tmp_path, monkeypatch):

@@ -21,7 +21,7 @@ from biasvar._assess.answer import AIMS, judge_aims, write_answer
 from biasvar._assess.least_squares import TableFit, cross_validation, estimates, fit_table, on_response
 from biasvar._assess.study import ConfigFile, study_config
 from biasvar._assess.text import as_text
-from biasvar._errors import BiasvarWarning, GridEdgeWarning, InputError
+from biasvar._errors import BiasvarWarning, GridEdgeWarning, InputError, warning_settings_kept
 from biasvar._names import REPORT_FILES
 from biasvar._reading.answer import GROUP, to_json
 from biasvar._reading.parts import group
@@ -30,6 +30,7 @@ from biasvar._run.running import run_and_amend
 from biasvar._storage.folder import Folder
 from biasvar._storage.outputs import Outputs
 from biasvar._tables import Frame, Options, Table, as_csv, as_source, without_constants
+from biasvar._typeset.escaping import encodable
 from biasvar._workers.thread_limits import single_threaded
 
 __all__ = ["Assessment", "assess"]
@@ -50,7 +51,7 @@ class Assessment:
     intercept: float
 
     def __str__(self) -> str:
-        return str(self.result.attrs["assessment"])
+        return encodable(str(self.result.attrs["assessment"]))
 
     @property
     def advice(self) -> dict[str, str]:
@@ -154,7 +155,10 @@ def assess(
         if not overwrite:
             config_file.refuse_to_replace()
         outputs.check([*REPORT_FILES, *data_files], overwrite)
-    with warnings.catch_warnings(record=True, action="always", category=BiasvarWarning) as caught:
+    with (
+        warning_settings_kept(),
+        warnings.catch_warnings(record=True, action="always", category=BiasvarWarning) as caught,
+    ):
         result = run_and_amend(
             config,
             overrides=STORED,

@@ -59,7 +59,9 @@ def _parser() -> argparse.ArgumentParser:
         metavar="NAME",
         help=f"{', '.join(FIGURES)}; by default all that suit",
     )
-    plot.add_argument("--format", action="append", choices=FORMATS, help="by default png")
+    plot.add_argument(
+        "--format", action="append", choices=FORMATS, help="by default png, or as the suffix of -o says"
+    )
     plot.add_argument("--metric", metavar="M", help="the metric to draw, in the figures that have a choice")
     plot.add_argument("--along", metavar="KEY", help="the swept key, or the unit of a path, for the x axis")
     plot.add_argument("--style", choices=STYLES, default="paper", help="by default paper")
@@ -82,7 +84,11 @@ def _parser() -> argparse.ArgumentParser:
         metavar="N",
         help="decimal places; by default those that suit the standard error",
     )
-    table.add_argument("--format", choices=TABLE_FORMATS, default="markdown", help="by default markdown")
+    table.add_argument(
+        "--format", choices=TABLE_FORMATS, help="by default markdown, or as the suffix of -o says"
+    )
+    plot.add_argument("-o", "--output", metavar="FILE", help="write the one figure here, and not into DIR")
+    table.add_argument("-o", "--output", metavar="FILE", help="write the table here, and print nothing")
     for reader in (check, plot, report, table):
         reader.add_argument("folder", metavar="DIR", help="a folder that `biasvar run` wrote")
     for exporter in (plot, report):
@@ -152,6 +158,8 @@ def _parser() -> argparse.ArgumentParser:
     init = command("init", "print a commented config")
     init.add_argument("example", nargs="?", default="ridge", metavar="EXAMPLE")
     init.add_argument("--list", action="store_true", help="name the examples")
+    init.add_argument("-o", "--output", metavar="FILE", help="write it here, with its module if it has one")
+    init.add_argument("--overwrite", action="store_true", help="replace those files if they differ")
     command("schema", "print the config's JSON Schema")
     return parser
 

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 import biasvar
 from biasvar._cli.console import notices, progress_bar, say
 from biasvar._errors import InputError
+from biasvar._names import FORMATS
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -114,8 +115,37 @@ def _plot(arguments: Namespace) -> None:
 
     options = {key: value for key in ("metric", "along") if (value := getattr(arguments, key)) is not None}
     result, formats = biasvar.load(arguments.folder), arguments.format or ["png"]
+    if arguments.output:
+        formats = _one_format(arguments)
     contents = figure_files(result, arguments.figure, formats, style=arguments.style, **options)
-    say(map(str, Outputs(_folder(arguments)).write(contents, arguments.overwrite)))
+    if not arguments.output:
+        say(map(str, Outputs(_folder(arguments)).write(contents, arguments.overwrite)))
+    elif len(contents) == 1:
+        _write(Path(arguments.output), *contents.values())
+    else:
+        names = ", ".join(Path(name).stem for name in contents)
+        raise InputError(f"-o takes one figure. Choose it with --figure, from: {names}.")
+
+
+def _one_format(arguments: Namespace) -> list[str]:
+    """Return the format of the figure that -o names."""
+    suffix = Path(arguments.output).suffix.lower().removeprefix(".")
+    formats = {*(arguments.format or ()), *([suffix] if suffix in FORMATS else ())}
+    if len(formats) != 1:
+        raise InputError(
+            f"-o {arguments.output} needs one format. End the name in one of .{', .'.join(FORMATS)}, "
+            "and leave --format out."
+        )
+    return list(formats)
+
+
+def _write(path: Path, content: bytes) -> None:
+    """Write the file that -o names. A shell's `>` cannot stand in for this: PowerShell's recodes the text."""
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(content)
+    except OSError as error:
+        raise InputError(f"cannot write {path}: {error.strerror}. Choose another file with -o.") from None
 
 
 def _report(arguments: Namespace) -> None:
@@ -125,9 +155,17 @@ def _report(arguments: Namespace) -> None:
 
 
 def _table(arguments: Namespace) -> None:
-    options = {key: getattr(arguments, key) for key in ("rows", "columns", "statistic", "digits", "format")}
-    text = biasvar.table(biasvar.load(arguments.folder), arguments.metric, **options)
-    say([text.removesuffix("\n")])
+    from biasvar._storage.outputs import for_excel
+
+    options = {key: getattr(arguments, key) for key in ("rows", "columns", "statistic", "digits")}
+    suffix = Path(arguments.output or "").suffix.lower()
+    options["format"] = arguments.format or {".tex": "latex", ".csv": "csv"}.get(suffix, "markdown")
+    text = biasvar.table(biasvar.load(arguments.folder), arguments.metric, **options).removesuffix("\n")
+    if arguments.output:
+        content = f"{text}\n".encode()
+        _write(Path(arguments.output), for_excel(content) if options["format"] == "csv" else content)
+    else:
+        say([text])
 
 
 def _assess(arguments: Namespace) -> int:
@@ -155,12 +193,25 @@ def _init(arguments: Namespace) -> None:
             for name, text in examples.items()
         }
         say(f"{name:22}{title}" for name, title in titles.items())
-    elif (name := arguments.example.removesuffix(".yaml")) in examples:
-        sys.stdout.write(examples[name])
-    elif name in (modules := {path.name: path for path in folder.glob("*.py")}):  # an example's own functions
-        sys.stdout.write(modules[name].read_text(encoding="utf-8"))
-    else:
+        return
+    name = arguments.example.removesuffix(".yaml")
+    modules = {path.name: path.read_text(encoding="utf-8") for path in folder.glob("*.py")}
+    if (text := (examples | modules).get(name)) is None:
         raise InputError(f"there is no example '{name}'. Choose from: {', '.join(examples)}.")
+    if not arguments.output:
+        sys.stdout.write(text)
+        return
+    files = {Path(arguments.output): text}
+    if (module := f"{name}.py") in modules:  # the config imports it by this name
+        files = {Path(arguments.output).parent / module: modules[module]} | files
+    for path, content in files.items():
+        if path.is_file() and path.read_bytes() != content.encode() and not arguments.overwrite:
+            raise InputError(
+                f"{path} exists. Move it, write elsewhere with -o, or replace it with --overwrite."
+            )
+    for path, content in files.items():
+        _write(path, content.encode())
+    say(map(str, files))
 
 
 def _schema(arguments: Namespace) -> None:

@@ -5,6 +5,7 @@ import xarray as xr
 from biasvar._overview.answer import Answer
 from biasvar._overview.terminal import to_text
 from biasvar._reading.parts import whole
+from biasvar._typeset.escaping import encodable
 
 __all__ = ["Overview", "overview"]
 
@@ -16,7 +17,7 @@ class Overview:
         self._answer = answer
 
     def __repr__(self) -> str:
-        return to_text(self._answer)
+        return encodable(to_text(self._answer))
 
     def _repr_html_(self) -> str:
         from biasvar._overview.markup import for_notebook  # late, so that the terminal does without Jinja

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from biasvar._common_work import forget_common_work
 from biasvar._config import Config, study_of
-from biasvar._errors import BiasvarWarning, InputError
+from biasvar._errors import BiasvarWarning, InputError, warning_settings_kept
 from biasvar._functions import exits_as_errors, modules_beside
 from biasvar._results.cell import FinishedCell
 from biasvar._run.identity import Identity, manifest, outdated_modules
@@ -91,6 +91,7 @@ def run_and_amend(
         raise InputError(f"jobs is {jobs!r}. Give the number of workers, 1 or more.")
     modules = [allow_import] if isinstance(allow_import, str) else allow_import
     with contextlib.ExitStack() as stack:
+        stack.enter_context(warning_settings_kept())
         stack.enter_context(single_threaded)
         stack.enter_context(exits_as_errors())
         stack.callback(forget_common_work)

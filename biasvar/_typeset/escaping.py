@@ -1,6 +1,7 @@
 """Text as LaTeX, Markdown and a terminal must be given it, so that it stays text."""
 
 import re
+import sys
 import unicodedata
 
 _GREEK = (
@@ -90,3 +91,33 @@ def _character(sign: str) -> str:
 def printable(text: str) -> str:
     """Users' text without the control characters that would steer a terminal."""
     return "".join(char if char.isprintable() or char == "\n" else repr(char)[1:-1] for char in text)
+
+
+_PLAIN_SIGNS = {
+    "−": "-",
+    "≤": "<=",
+    "≥": ">=",
+    "≈": "~",
+    "±": "+/-",
+    "×": "x",
+    "∞": "inf",
+    "‖": "||",
+    "\u0302": "^",
+}
+
+
+def encodable(text: str) -> str:
+    """Return the text with whatever standard output cannot encode spelled out, such as λ as lambda.
+
+    On Windows, Python writes to a file or a pipe in a code page such as cp1252, and `print` fails on the rest.
+    """
+    encoding = getattr(sys.stdout, "encoding", None) or "utf-8"
+
+    def spelled(char: str) -> str:
+        if char.encode(encoding, "ignore"):
+            return char
+        if (name := unicodedata.name(char, "")).startswith("GREEK SMALL LETTER"):
+            return name.split()[-1].lower().replace("lamda", "lambda")
+        return _PLAIN_SIGNS.get(char) or unicodedata.normalize("NFKC", char)
+
+    return "".join(map(spelled, text)).encode(encoding, "backslashreplace").decode(encoding)
