@@ -7,7 +7,7 @@ import numpy as np
 
 from biasvar._errors import SettingError
 from biasvar._estimators.fitter import Candidates, Choice, Context, Execution, Fits, Fitter
-from biasvar._estimators.linalg.batch import Batch
+from biasvar._estimators.linalg.batch import Batch, FurtherRows, Projection
 from biasvar._estimators.linalg.filters import filtered_fits
 from biasvar._estimators.memory import FLOAT, Memory
 from biasvar._estimators.tuning.criteria import held_out
@@ -38,8 +38,9 @@ class TunedDegree(Validating):
             fit=selection.fit,
             intercept=intercept,
             candidates=Candidates(name="degree", values=degrees, searched=True),
+            shuffles=True,
             execution=Execution(
-                operations=context.n * context.p * len(degrees) * 5, memory=selection.memory(context.n)
+                operations=context.n * context.p * len(degrees) * 5, memory=selection.memory(context)
             ),
         )
 
@@ -51,26 +52,30 @@ class _Selection:
     intercept: bool
     splits: Splits
 
-    def memory(self, n: int) -> Memory:
-        """Each candidate has its own columns, their factors and those of its folds."""
-        widths = self.widths.tolist()
-        widest = self.splits.memory(n, widths[-1])
-        if not self.splits.reused:
-            return widest + Memory(per_replicate=FLOAT * n * widths[-1])
-        held = sum(FLOAT * 2 * n * width + self.splits.memory(n, width).held for width in widths)
-        return replace(widest, held=held) + Memory(per_replicate=FLOAT * n)
+    def memory(self, context: Context) -> Memory:
+        """Return the bytes of the folds, and of each candidate's own columns and their factors."""
+        columns = FLOAT * 2 * context.n * float(self.widths.sum())
+        own = Memory(per_replicate=columns) if context.random else Memory(held=columns)
+        return own + self.splits.memory(context.n, self.widths[-1], len(self.widths))
 
-    def _candidate(self, batch: Batch, width: int) -> tuple[Array, Fits]:
-        """The validation error of the first columns, and their fit to all rows."""
-        rows = np.arange(batch.y.shape[-1])  # indexed like the design, for the same layout
-        model = Batch(designs=batch.designs.leading(width, keep=self.splits.reused), y=batch.y[..., rows])
-        error = held_out(model, np.zeros((1, 1)), self.intercept, self.splits)
-        return error, filtered_fits(model.project(self.intercept), np.ones(1), np.zeros(1))
+    def _projected(self, batch: Batch, width: int) -> Projection:
+        """Return the responses in the singular basis of the first columns."""
+        designs = batch.designs.memo.get(("leading columns", width), lambda: batch.designs.leading(width))
+        return Projection(designs.spectrum(self.intercept), batch.y, self.intercept)
+
+    def _held_out(self, training: Batch, rows: FurtherRows) -> Array:
+        errors = []
+        for width in self.widths:
+            narrow = replace(rows, points=replace(rows.points, phi=rows.points.phi[..., :width]))
+            errors.append(held_out(self._projected(training, width), np.zeros((1, 1)), narrow))
+        return np.concatenate(errors, axis=-1)
 
     def fit(self, batch: Batch) -> Fits:
         shape = (*batch.y.shape[:2], 1)
-        errors, refits = zip(*(self._candidate(batch, width) for width in self.widths), strict=True)
-        criterion = np.concatenate(errors, axis=-1)
+        criterion = self.splits.errors(batch, self._held_out, len(self.widths)) @ self.splits.weights
+        refits = tuple(
+            filtered_fits(self._projected(batch, width), np.ones(1), np.zeros(1)) for width in self.widths
+        )
         index = criterion.argmin(axis=-1)
         theta, level, rss = np.zeros((*shape, batch.designs.phi.shape[-1])), np.zeros(shape), np.zeros(shape)
         for candidate, (fits, width) in enumerate(zip(refits, self.widths, strict=True)):

@@ -9,7 +9,7 @@ from pydantic import model_validator
 from biasvar._claims import PenaltyUnit, RidgeClaim
 from biasvar._errors import SettingError
 from biasvar._estimators.fitter import Candidates, Choice, Context, Execution, Fits, Fitter
-from biasvar._estimators.linalg.batch import Batch
+from biasvar._estimators.linalg.batch import Batch, FurtherRows
 from biasvar._estimators.linalg.filters import filtered_fits
 from biasvar._estimators.linalg.penalties import (
     CANDIDATE_DEPTH,
@@ -86,6 +86,7 @@ class TunedRidge(Validating):
             fit=tuning.fit,
             intercept=intercept,
             candidates=Candidates(name="alpha", values=alphas, searched=self.by not in RULES, claim=claim),
+            shuffles=tuning.splits is not None,
             execution=Execution(
                 operations=n * context.p * (len(values) if self.by in ("loo", "kfold", "holdout") else 1),
                 memory=tuning.memory(context),
@@ -109,7 +110,7 @@ class _Tuning:
         memory = Memory(per_replicate=FLOAT * 2 * candidates)
         memory += Memory(per_replicate=factors) if context.random else Memory(working=factors)
         if self.splits:
-            return memory + self.splits.memory(n, p)
+            return memory + self.splits.memory(n, p, candidates)
         if self.rule == "loo":
             return memory + criteria.leave_one_out_memory(n, candidates, context.random)
         return memory
@@ -122,6 +123,10 @@ class _Tuning:
         fits = filtered_fits(data, *shrinkage(data.spectrum.s[:, None, None], choice.value[..., None]))
         return replace(fits, choice=choice)
 
+    def _held_out(self, training: Batch, rows: FurtherRows) -> Array:
+        assert training.path is not None
+        return criteria.held_out(training.project(self.intercept), training.path[:, 0], rows)
+
     def _choose(self, batch: Batch) -> Choice:
         data = batch.project(self.intercept)
         if self.rule in RULES:
@@ -131,7 +136,9 @@ class _Tuning:
             )
         alphas = self.alphas(data.spectrum.s)
         if self.splits:
-            criterion = criteria.held_out(batch, alphas, self.intercept, self.splits)
+            path = np.broadcast_to(alphas[:, None], (*batch.y.shape[:2], len(self.values)))
+            errors = self.splits.errors(replace(batch, path=path), self._held_out, len(self.values))
+            criterion = errors @ self.splits.weights
         else:
             criterion = _CRITERIA[self.rule](data, alphas, self.intercept)
         # Without a penalty, a row with leverage 1 has no leave-one-out error, so that candidate cannot win.

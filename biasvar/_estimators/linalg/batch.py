@@ -29,11 +29,10 @@ class Designs:
     ) -> None:
         self.phi, self.constant = phi, constant
         self.inputs = phi if inputs is None else inputs  # (designs, n, dim), of which the features were made
-        self.rows = np.arange(phi.shape[1]) if rows is None else rows  # their numbers in the whole data set
+        # The rows' numbers in the whole data set, rising, as (designs, n) or (1, n).
+        self.rows = np.arange(phi.shape[1])[None] if rows is None else rows
         self.memo = Memo()  # for what an estimator works out once for these designs
         self._spectra: dict[bool, Spectrum] = {}
-        self._leading: dict[int, Designs] = {}
-        self._folds: dict[tuple[bytes, bool], Spectrum] = {}
 
     def spectrum(self, intercept: bool) -> Spectrum:
         if intercept not in self._spectra:
@@ -56,34 +55,16 @@ class Designs:
             (spread > 0) & (spread <= RANK_TOLERANCE * OFFSET_WEIGHT * np.abs(phi[0]))
         ).tolist()
 
-    def leading(self, columns: int, keep: bool) -> "Designs":
-        """The first columns. With `keep`, they and their factors serve every later batch too."""
-        if columns in self._leading:
-            return self._leading[columns]
+    def leading(self, columns: int) -> "Designs":
+        """Return the first columns."""
         constant = self.constant if self.constant and self.constant.column < columns else None
-        # Indexed, not sliced: the layout of this copy decides the last bits of a fit.
-        designs = Designs(self.phi[:, np.arange(self.phi.shape[1]), :columns], constant)
-        if keep:
-            self._leading[columns] = designs
-        return designs
+        return Designs(np.ascontiguousarray(self.phi[..., :columns]), constant)
 
-    def of_rows(self, rows: Array) -> "Designs":
-        """Some of the rows."""
-        phi = self.phi[:, rows]
-        return Designs(
-            phi, self.constant, phi if self.inputs is self.phi else self.inputs[:, rows], self.rows[rows]
-        )
-
-    def spectrum_without(self, rows: Array, intercept: bool, keep: bool) -> Spectrum:
-        """That of all other rows. With `keep`, it serves every later batch too."""
-        key = rows.tobytes(), intercept
-        if key in self._folds:
-            return self._folds[key]
-        others = np.delete(np.arange(self.phi.shape[1]), rows)
-        spectrum = Designs(self.phi[:, others], self.constant).spectrum(intercept)
-        if keep:
-            self._folds[key] = spectrum
-        return spectrum
+    def of_rows(self, designs: Array, rows: Array) -> "Designs":
+        """Return a stack of these whole designs, each cut down to its own line of `rows`."""
+        at = designs[:, None], rows
+        phi = self.phi[at]
+        return Designs(phi, self.constant, phi if self.inputs is self.phi else self.inputs[at], rows)
 
 
 class Projection:
@@ -128,6 +109,7 @@ class Batch:
     )
     path: Array | None = None  # each replicate's own path values, for a fitter with `own_path`
     validation: FurtherRows | None = None  # for a fitter with `validation_rows`
+    replicates_per_shuffle: int = 1  # for a fitter that `shuffles`; above 1 only on a fixed design
     memo: Memo = field(default_factory=Memo)
 
     def with_responses(self, y: Array, start: int) -> "Batch":

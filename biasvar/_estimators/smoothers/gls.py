@@ -69,12 +69,11 @@ class _Whitening:
     """Turns the assumed noise into white noise, and the intercept's column into a constant one again."""
 
     def __init__(self, claim: GeneralisedClaim, designs: Designs) -> None:
-        self._order = np.argsort(designs.rows)
         self._scale = claim.scale(designs.inputs)[:, None]
         # Rows that tuning leaves out widen the gaps between the others.
-        self._carried = claim.rho ** np.diff(designs.rows[self._order])
+        self._carried = claim.rho ** np.diff(designs.rows)[:, None]
         self._mirror: Array | None = None
-        n = len(self._order)
+        n = designs.phi.shape[1]
         self.intercept_factor = np.ones((len(designs.phi), 1, 1))
         if claim.intercept:
             ones = self.apply(np.ones((len(designs.phi), 1, n)))
@@ -90,7 +89,7 @@ class _Whitening:
 
     def apply(self, values: Array) -> Array:
         """To (designs, any, n)."""
-        white = (values / self._scale)[..., self._order]
+        white = values / self._scale
         white[..., 1:] -= self._carried * white[..., :-1]
         white[..., 1:] /= np.sqrt((1 - self._carried) * (1 + self._carried))
         if self._mirror is not None:

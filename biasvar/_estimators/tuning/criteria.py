@@ -2,10 +2,9 @@
 
 import numpy as np
 
-from biasvar._estimators.linalg.batch import Batch, Projection
+from biasvar._estimators.linalg.batch import Batch, FurtherRows, Projection
 from biasvar._estimators.linalg.penalties import shrinkage
 from biasvar._estimators.memory import FLOAT, Memory
-from biasvar._estimators.tuning.validation import Splits
 from biasvar._schema import Array
 
 # Drawn designs are left out row by row in groups, whose errors at all candidates are about this many numbers.
@@ -69,15 +68,12 @@ def evidence(data: Projection, alphas: Array, intercept: bool) -> Array:
     return (n - intercept) * np.log(spread) + np.log1p(s**2 / alphas[..., None]).sum(axis=-1)[:, None]
 
 
-def held_out(batch: Batch, alphas: Array, intercept: bool, splits: Splits) -> Array:
-    """The mean squared error on the validation rows."""
-    total = np.zeros((*batch.y.shape[:2], alphas.shape[-1]))
-    for data, held in splits.training_sets(batch, intercept):
-        spectrum = data.spectrum
-        gains = shrinkage(spectrum.s[:, None], alphas)[0] * spectrum.inverse[:, None]
-        rows = (batch.designs.phi[:, held] - spectrum.centre[:, None]) @ spectrum.w
-        wanted = batch.y[..., held] - data.level[..., None]
-        for point in range(total.shape[-1]):
-            errors = wanted - (data.scores * gains[:, None, point]) @ rows.mT
-            total[..., point] += np.vecdot(errors, errors)
-    return total / sum(len(held) for held in splits.held)
+def held_out(data: Projection, alphas: Array, rows: FurtherRows) -> Array:
+    """Return the mean squared error on rows that the fit has not seen."""
+    spectrum, (designs, responses, r) = data.spectrum, data.scores.shape
+    gains = shrinkage(spectrum.s[:, None], alphas)[0] * spectrum.inverse[:, None]
+    seen = (rows.points.phi - spectrum.centre[:, None]) @ spectrum.w
+    weights = (data.scores[:, :, None] * gains[:, None]).reshape(designs, -1, r)
+    errors = (weights @ seen.mT).reshape(designs, responses, alphas.shape[-1], -1)
+    errors -= (rows.y - data.level[..., None])[:, :, None]
+    return np.einsum("drkm,drkm->drk", errors, errors) / errors.shape[-1]

@@ -8,7 +8,7 @@ import numpy as np
 
 from biasvar._claims import Points
 from biasvar._estimators.fitter import Fits, Fitter
-from biasvar._estimators.linalg.batch import Batch, Designs, FurtherRows
+from biasvar._estimators.linalg.batch import Batch, FurtherRows
 from biasvar._estimators.tuning.splits import Splits
 from biasvar._schema import Array
 
@@ -50,31 +50,18 @@ class ByFolds:
     splits: Splits
 
     def score(self, fitter: Fitter, batch: Batch) -> Scored:
-        designs, errors, message = batch.designs, [], ""
-        for held in self.splits.held:
-            others = np.delete(np.arange(batch.y.shape[-1]), held)
-            training = Batch(
-                designs=self._rows(designs, others),
-                y=batch.y[..., others],
-                start=batch.start,
-                path=batch.path,
-            )
-            points = Points(inputs=designs.inputs[:, held], phi=designs.phi[:, held])
-            error, failure = _held_out_error(
-                fitter, training, FurtherRows(points=points, y=batch.y[..., held])
-            )
-            errors.append(error)
-            message = message or failure
-        weights = np.array([len(held) for held in self.splits.held]) / batch.y.shape[-1]
-        by_fold = np.stack(errors, axis=-1)
+        failures = []
+
+        def error(training: Batch, held: FurtherRows) -> Array:
+            errors, failure = _held_out_error(fitter, training, held)
+            failures.append(failure)
+            return errors
+
+        by_fold, weights = self.splits.errors(batch, error, fitter.size), self.splits.weights
         mean, fits = by_fold @ weights, fitter.fit(batch)
         se = np.sqrt((by_fold - mean[..., None]) ** 2 @ weights / (len(weights) - 1))
-        return Scored(fits=replace(fits, error=fits.error or message), criterion=mean, se=se)
-
-    def _rows(self, designs: Designs, rows: Array) -> Designs:
-        if not self.splits.reused:
-            return designs.of_rows(rows)
-        return designs.memo.get(rows.tobytes(), lambda: designs.of_rows(rows))
+        message = fits.error or next(filter(None, failures), "")
+        return Scored(fits=replace(fits, error=message), criterion=mean, se=se)
 
 
 @dataclass(frozen=True)

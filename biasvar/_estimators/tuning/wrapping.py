@@ -53,6 +53,7 @@ def tuned(fitter: Fitter, tune: Tune, context: Context, oracle: ByOracle | None)
             extent=fitter.extent,
         ),
         validation_rows=rows,
+        shuffles=tune.by == "kfold",
         by_oracle=tune.by == "oracle",
         execution=replace(execution, fits_per_replicate=fitter.size),
     )
@@ -60,13 +61,8 @@ def tuned(fitter: Fitter, tune: Tune, context: Context, oracle: ByOracle | None)
 
 def _with_folds(execution: Execution, splits: Splits, context: Context, size: int) -> Execution:
     n, p, folds = context.n, context.p, len(splits.held)
-    memory = (
-        execution.memory
-        + splits.memory(n, p)
-        + Memory(per_replicate=FLOAT * size * (3 * folds + 2 * n / folds))
-    )
-    if splits.reused:  # each fold keeps its rows, and whatever the estimator keeps of a design
-        memory += Memory(held=folds * (FLOAT * n * p + execution.memory.held))
+    # A fold needs as much again as the estimator keeps of the whole design.
+    memory = execution.memory + splits.memory(n, p, size) + Memory(working=execution.memory.held)
     one_fit = execution.operations + 4 * n * p * (p if context.random else 1) + 2 * size * p * n / folds
     return replace(execution, operations=(folds + 1) * one_fit, memory=memory)
 
