@@ -339,8 +339,6 @@ def chosen_alphas(fit: TableFit) -> dict[str, float]:
         choice = fitter.fit(batch).choice
         assert choice is not None
         found[rule] = choice.value.item()
-    # Lawless and Wang's 1/F is a penalty for columns of unit length. Ours are √n times as long.
-    found["lw"] *= fit.rows
     return found | {fit.rule: fit.alpha}  # rounded, as it is everywhere else
 
 

@@ -14,7 +14,7 @@ from biasvar._claims import Facts, RidgeClaim
 from biasvar._engine.observers import Observer
 from biasvar._engine.subject import Subject
 from biasvar._estimators import OLS, Context, Estimator, Fitter
-from biasvar._estimators.linalg.penalties import spanning_alphas
+from biasvar._estimators.linalg.penalties import MARGIN, spanning_alphas
 from biasvar._estimators.ridge import Ridge
 from biasvar._metrics.base import Metric
 from biasvar._metrics.differences import Difference
@@ -39,16 +39,21 @@ class RidgeBound(LawCheck):
     names = ("dominance", "lambda_bound", "lambda_threshold", "bound_obstacle", "measurably_better")
 
     def with_defaults(self, spec: Estimator, context: Context, problem: Problem) -> Estimator:
-        """Ridge without a penalty gets a grid that has the bound among its values."""
+        """Ridge without a penalty gets a grid that reaches its best value, and has the bound if there is one."""
         if claimed := spec.claimed:
             return spec.model_copy(update={"claim": self.with_defaults(claimed, context, problem)})
         if not isinstance(spec, Ridge) or spec.has_penalty:
             return spec
         intercept = spec.frees_intercept(context)
-        if not np.isfinite(bound := _bound(problem.facts, intercept)):
-            return spec
-        values = spanning_alphas(context, intercept, through=bound * context.sigma**2) / context.sigma**2
-        values[np.argmin(np.abs(np.log(values / bound)))] = bound
+        if np.isfinite(bound := _bound(problem.facts, intercept)):
+            values = spanning_alphas(context, intercept, through=bound * context.sigma**2) / context.sigma**2
+            values[np.argmin(np.abs(np.log(values / bound)))] = bound
+        else:
+            # The least α then shrinks the signal by under σ/5 in all, so that it is as good as none.
+            test = problem.facts.test
+            signal = test.truth - (test.weights @ test.truth if intercept else 0)
+            depth = max(MARGIN, 5 * np.sqrt(context.n * test.weights @ signal**2) / context.sigma)
+            values = spanning_alphas(context, intercept, depth=depth) / context.sigma**2
         return spec.model_copy(update={"lam": tuple(values)})
 
     def rivals(self, fitter: Fitter) -> dict[str, Estimator]:

@@ -50,7 +50,7 @@ class GeneralisedClaim(SmootherClaim):
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class KernelClaim(SmootherClaim):
-    """w(x) = (K + αI)⁻¹k(x)."""
+    """w(x) = (K + αI)⁻¹k(x), or with an unpenalised constant beside the kernel if `intercept`."""
 
     kernel: Kernel
     parameter: float  # the width, or a polynomial kernel's degree

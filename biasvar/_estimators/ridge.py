@@ -10,7 +10,13 @@ from biasvar._claims import PenaltyUnit, RidgeClaim
 from biasvar._estimators.base import LinearEstimator
 from biasvar._estimators.fitter import Context, Fitter
 from biasvar._estimators.linalg.filters import spectral_fitter
-from biasvar._estimators.linalg.penalties import as_alpha, check_df, shrinkage, spanning_alphas
+from biasvar._estimators.linalg.penalties import (
+    as_alpha,
+    candidate_alphas,
+    check_df,
+    shrinkage,
+    spanning_alphas,
+)
 from biasvar._estimators.linalg.tridiagonal import accelerated
 from biasvar._schema import Array, Grid, grid_values
 
@@ -43,6 +49,8 @@ class Ridge(LinearEstimator):
         )
         if unit == "df":
             return replace(fitter, extent=(0, len(context.singular_values(intercept))))
+        if not self.has_penalty:
+            fitter = replace(fitter, extent=(values[0], values[-1]))
         return accelerated(fitter, path["alpha"], context)
 
     def _penalty(self, context: Context, intercept: bool) -> tuple[PenaltyUnit, Array]:
@@ -53,7 +61,8 @@ class Ridge(LinearEstimator):
             return "alpha", grid_values(self.alpha)
         if self.lam is not None:
             return "lambda", grid_values(self.lam)
-        return "lambda", spanning_alphas(context, intercept) / context.sigma**2
+        default = candidate_alphas if context.tuned else spanning_alphas
+        return "lambda", default(context, intercept) / context.sigma**2
 
 
 def _coordinates(unit: PenaltyUnit, values: Array, context: Context, intercept: bool) -> dict[str, Array]:

@@ -38,9 +38,9 @@ class TunedDegree(Validating):
             fit=selection.fit,
             intercept=intercept,
             candidates=Candidates(name="degree", values=degrees, searched=True),
-            shuffles=True,
             execution=Execution(
-                operations=context.n * context.p * len(degrees) * 5, memory=selection.memory(context)
+                operations=5 * context.n * context.p**2 * len(degrees) * len(splits.held),
+                memory=selection.memory(context),
             ),
         )
 

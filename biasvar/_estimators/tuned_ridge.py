@@ -8,17 +8,19 @@ from pydantic import model_validator
 
 from biasvar._claims import PenaltyUnit, RidgeClaim
 from biasvar._errors import SettingError
-from biasvar._estimators.fitter import Candidates, Choice, Context, Execution, Fits, Fitter
-from biasvar._estimators.linalg.batch import Batch, FurtherRows
+from biasvar._estimators.fitter import UNBOUNDED, Candidates, Choice, Context, Execution, Fits, Fitter
+from biasvar._estimators.linalg.batch import Batch, Designs, FurtherRows
 from biasvar._estimators.linalg.filters import filtered_fits
 from biasvar._estimators.linalg.penalties import (
     CANDIDATE_DEPTH,
     as_alpha,
+    candidate_alphas,
     check_df,
     shrinkage,
     spanning_alphas,
 )
 from biasvar._estimators.memory import FLOAT, Memory
+from biasvar._estimators.sparse.columns import Columns
 from biasvar._estimators.tuning import criteria
 from biasvar._estimators.tuning.plug_in import RULES, plug_in_alpha
 from biasvar._estimators.tuning.validation import Splits, Validating
@@ -58,11 +60,12 @@ class TunedRidge(Validating):
         rank, n = len(context.singular_values(intercept)), context.n
         unit: PenaltyUnit = "alpha" if self.df is None else "df"
         grid = self.alpha if self.df is None else self.df
-        values = (
-            spanning_alphas(context, intercept, depth=CANDIDATE_DEPTH)
-            if grid is None
-            else np.sort(grid_values(grid))
-        )
+        if grid is not None:
+            values = np.sort(grid_values(grid))
+        elif self.by in RULES:  # these values are only the bins of a histogram
+            values = spanning_alphas(context, intercept, depth=CANDIDATE_DEPTH)
+        else:
+            values = candidate_alphas(context, intercept)
         if unit == "df":
             check_df(values, context, intercept)
             values = values[::-1]
@@ -83,14 +86,16 @@ class TunedRidge(Validating):
         alphas = tuning.alphas(context.designs.spectrum(intercept).s)[0]
         claim = RidgeClaim(intercept=intercept, unit=unit, values=values)
         return Fitter(
-            fit=tuning.fit,
+            fit=tuning.fit_in_correlation_form if self.by == "lw" else tuning.fit,
             intercept=intercept,
-            candidates=Candidates(name="alpha", values=alphas, searched=self.by not in RULES, claim=claim),
-            shuffles=tuning.splits is not None,
-            execution=Execution(
-                operations=n * context.p * (len(values) if self.by in ("loo", "kfold", "holdout") else 1),
-                memory=tuning.memory(context),
+            candidates=Candidates(
+                name="alpha",
+                values=alphas,
+                searched=self.by not in RULES,
+                claim=claim,
+                extent=(alphas[0], alphas[-1]) if grid is None else UNBOUNDED,
             ),
+            execution=Execution(operations=tuning.operations(n, context.p), memory=tuning.memory(context)),
         )
 
 
@@ -101,6 +106,12 @@ class _Tuning:
     values: Array  # in order of rising α
     intercept: bool
     splits: Splits | None
+
+    def operations(self, n: int, p: int) -> float:
+        """Return the rough cost of one replicate. Each of its splits needs a factorisation."""
+        if self.splits:
+            return n * p * (len(self.values) + 4 * min(n, p) * len(self.splits.held))
+        return n * p * (len(self.values) if self.rule == "loo" else 1)
 
     def memory(self, context: Context) -> Memory:
         if self.rule in RULES:
@@ -123,6 +134,17 @@ class _Tuning:
         fits = filtered_fits(data, *shrinkage(data.spectrum.s[:, None, None], choice.value[..., None]))
         return replace(fits, choice=choice)
 
+    def fit_in_correlation_form(self, batch: Batch) -> Fits:
+        """Fit on columns of one length, as Lawless and Wang's rule assumes, and scale the coefficients back."""
+        designs = batch.designs
+        stretch, equal = designs.memo.get(
+            (_of_equal_length, self.intercept), lambda: _of_equal_length(designs, self.intercept)
+        )
+        fits, stretch = self.fit(Batch(designs=equal, y=batch.y)), stretch[:, None, None]
+        assert fits.theta is not None and fits.unit_variance
+        variance = fits.unit_variance
+        return replace(fits, theta=fits.theta * stretch, unit_variance=lambda: variance() * stretch**2)
+
     def _held_out(self, training: Batch, rows: FurtherRows) -> Array:
         assert training.path is not None
         return criteria.held_out(training.project(self.intercept), training.path[:, 0], rows)
@@ -143,3 +165,11 @@ class _Tuning:
             criterion = _CRITERIA[self.rule](data, alphas, self.intercept)
         # Without a penalty, a row with leverage 1 has no leave-one-out error, so that candidate cannot win.
         return Choice.least(criterion, alphas[:, None])
+
+
+def _of_equal_length(designs: Designs, intercept: bool) -> tuple[Array, Designs]:
+    """Return the factors (designs, p) that give all columns their root mean square length, and those columns."""
+    lengths = Columns(designs, intercept).lengths
+    lengths = np.where(lengths > 0, lengths, np.nan)
+    stretch = np.nan_to_num(np.sqrt(np.nanmean(lengths**2, axis=-1, keepdims=True)) / lengths, nan=1.0)
+    return stretch, Designs(designs.phi * stretch[:, None], designs.constant)

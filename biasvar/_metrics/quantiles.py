@@ -45,8 +45,24 @@ class FirstValues(Accumulator):
 
         below, above = np.maximum(levels - 2 * error, 0), np.minimum(levels + 2 * error, 1)
         slope = (at(above) - at(below)) / (above - below)
+        mcse = np.maximum(slope * error, _error_among_ties(ordered, at(levels), levels, error))
         enough = count * np.minimum(levels, 1 - levels) >= 5
-        return np.stack([at(levels), np.where(enough, slope * error, np.nan)])
+        return np.stack([at(levels), np.where(enough, mcse, np.nan)])
+
+
+def _error_among_ties(ordered: Array, quantiles: Array, levels: Array, error: Array) -> Array:
+    """Return a standard error for a quantile of counts, whose nearby order statistics may all be equal.
+
+    If the sample's share below the next value is z standard errors from the level, that value is put z standard
+    errors from the quantile, and at least 2.
+    """
+    quantiles, count = quantiles[..., None], np.maximum(np.isfinite(ordered).sum(axis=-1), 1)
+    found = np.zeros(error.shape)
+    for beyond, level in ((ordered < quantiles, levels), (ordered > quantiles, 1 - levels)):
+        step = np.where(beyond, np.abs(ordered - quantiles), np.inf).min(axis=-1, initial=np.inf)
+        z = np.maximum((level - beyond.sum(axis=-1) / count) / error, 2)
+        found = np.maximum(found, np.where(np.isfinite(step), step, 0) / z)
+    return found
 
 
 class _Collecting(Observer[FirstValues]):
@@ -81,12 +97,15 @@ class Quantile(Metric):
         return super().applies(subject) and self.of.applies(subject)
 
     def observers(self, subject: Subject) -> list[Observer]:
-        return [self._collecting]
+        return [self._collecting, *self.of.observers(subject)]
 
     def estimate(self, totals: Totals) -> Estimate:
         values, errors = totals.memo.get(self._collecting.name, self._collecting.total(totals.tally).table)
-        gaps = self.of.gaps(totals)
-        return Estimate(value=values[self._row], mcse=errors[self._row], gaps=gaps and Gaps(count=gaps.count))
+        gaps, mcse = self.of.gaps(totals), errors[self._row]
+        # A count that never varied is no more certain than its mean.
+        if (mcse == 0).any() and (of_mean := self.of.estimate(totals).mcse) is not None:
+            mcse = np.where(mcse == 0, of_mean, mcse)
+        return Estimate(value=values[self._row], mcse=mcse, gaps=gaps and Gaps(count=gaps.count))
 
     def rescaling(self, subject: Subject) -> Rescaling:
         return self.of.rescaling(subject)

@@ -50,10 +50,24 @@ class _KernelRidge(_Spectral):
         gram = np.array([self._kernel(rows, rows) for rows in given.inputs])
         finite = np.isfinite(gram).all(axis=(1, 2))
         gram[~finite] = 0
-        values, vectors = np.linalg.eigh(gram)
+        if claim.intercept:
+            # The kernel's weights sum to 0, and the constant undoes the mean of each curve over the rows.
+            basis = np.linalg.qr(np.ones((facts.n, 1)), mode="complete").Q
+            values, turn = np.linalg.eigh(basis[:, 1:].T @ gram @ basis[:, 1:])
+            vectors = np.concatenate(
+                [np.broadcast_to(basis[:, :1], gram[..., :1].shape), basis[:, 1:] @ turn], axis=-1
+            )
+            self._means, norm = gram.mean(axis=1, keepdims=True), np.linalg.norm(gram, axis=(1, 2))
+        else:
+            values, vectors = np.linalg.eigh(gram)
+            norm = values[:, -1]
         # A power multiplies the rounding of its base.
-        norm = values[:, -1] * (max(claim.parameter, 1) if claim.kernel == "polynomial" else 1)
-        self._shrink(vectors=vectors, values=values, alphas=claim.alphas, norm=np.where(finite, norm, np.inf))
+        norm = np.where(finite, norm, np.inf) * (
+            max(claim.parameter, 1) if claim.kernel == "polynomial" else 1
+        )
+        self._shrink(
+            vectors=vectors, values=values, alphas=claim.alphas, norm=norm, free=int(claim.intercept)
+        )
 
     def _kernel(self, places: Array, rows: Array) -> Array:
         kernel, parameter = self._claim.kernel, self._claim.parameter
@@ -64,7 +78,11 @@ class _KernelRidge(_Spectral):
 
     def at(self, points: Points) -> Map:
         similarities = np.array([self._kernel(points.inputs, rows) for rows in self.given.inputs])
-        return self._map(similarities @ self._scoring.mT)
+        if not self._claim.intercept:
+            return self._map(similarities @ self._scoring.mT)
+        seen = (similarities - self._means) @ self._scoring.mT
+        seen[..., 0] = self._scoring[:, :1, 0]
+        return self._map(seen)
 
 
 class _Spline(_Spectral):

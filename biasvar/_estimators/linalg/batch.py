@@ -67,12 +67,20 @@ class Designs:
         return Designs(phi, self.constant, phi if self.inputs is self.phi else self.inputs[at], rows)
 
 
+def level_of(y: Array, intercept: bool) -> Array:
+    """Return what a free intercept takes out of each response: its mean, or 0 without an intercept."""
+    if not intercept:
+        return np.zeros(y.shape[:-1])
+    # The mean of equal numbers may be rounded, and a fit would then take what is left for a signal.
+    return np.where((y == y[..., :1]).all(axis=-1), y[..., 0], y.mean(axis=-1))
+
+
 class Projection:
     """Responses in their design's singular basis: y = level + u·scores + residual."""
 
     def __init__(self, spectrum: Spectrum, y: Array, intercept: bool) -> None:
         self.spectrum, self.n = spectrum, y.shape[-1]
-        self.level = y.mean(axis=-1) if intercept else np.zeros(y.shape[:-1])  # (designs, responses)
+        self.level = level_of(y, intercept)
         self._centred = y - self.level[..., None] if intercept else y
         self.residual_dof = spectrum.residual_dof(intercept)  # (designs,)
         # (designs, responses, r), laid out so that each score's replicates are neighbours.
@@ -109,7 +117,6 @@ class Batch:
     )
     path: Array | None = None  # each replicate's own path values, for a fitter with `own_path`
     validation: FurtherRows | None = None  # for a fitter with `validation_rows`
-    replicates_per_shuffle: int = 1  # for a fitter that `shuffles`; above 1 only on a fixed design
     memo: Memo = field(default_factory=Memo)
 
     def with_responses(self, y: Array, start: int) -> "Batch":

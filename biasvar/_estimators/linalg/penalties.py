@@ -62,3 +62,10 @@ def spanning_alphas(
     low, high = np.fmin(weakest / depth, through / 3), np.fmax(strongest * MARGIN, through * 3)
     # Rounded ends keep the grid the same on machines whose singular values differ in the last bits.
     return np.geomspace(float(f"{low:.1e}"), float(f"{high:.1e}"), DEFAULT_POINTS)
+
+
+def candidate_alphas(context: Context, intercept: bool) -> Array:
+    """Return the default values of α to tune over. They start at least squares, unless that interpolates."""
+    alphas = spanning_alphas(context, intercept, depth=CANDIDATE_DEPTH)
+    interpolates = len(context.singular_values(intercept)) + intercept >= context.n
+    return alphas if interpolates else np.r_[0, alphas]

@@ -1,7 +1,8 @@
 """Kernel ridge regression along a path of penalties."""
 
+import math
 from dataclasses import dataclass
-from typing import Annotated, Literal, Self
+from typing import Annotated, ClassVar, Literal, Self
 
 import numpy as np
 import scipy  # which loads `spatial` on first use
@@ -10,25 +11,36 @@ from scipy.linalg import lapack
 
 from biasvar._claims import Kernel, KernelClaim
 from biasvar._errors import SettingError
-from biasvar._estimators.fitter import Context, Fitter
+from biasvar._estimators.fitter import UNBOUNDED, Context, Fitter
+from biasvar._estimators.linalg.penalties import MARGIN
 from biasvar._estimators.smoothers.predicting import InputSmoother, predicting_fitter, smoother_memory
-from biasvar._schema import Array, Count, Grid, Positive, Span, UnknownKeyError, grid_values
+from biasvar._schema import Array, Count, Grid, Positive, UnknownKeyError, grid_values
 
 # K + αI counts as singular once an eigenvalue is below this share of ‖K‖, where rounding alone decides the fit.
 SINGULAR = 1e-14
 FAILURE = "the kernel matrix overflows, or is singular in double precision at this alpha. Raise alpha."
+# The default grid is read from at most this many rows. A direction of K has a signal from this many σ.
+TRIAL_ROWS, CLEAR_SIGNAL = 500, 5
+# The range of its least α, as a share of ‖K‖: rounding allows no less, and a weak signal may need this much.
+LEAST_SHARE = (1e-12, 1e-6)
+POINTS_PER_DECADE = 4
 # Columns that LAPACK may take at a time.
 BLOCK = 32
 
 
 class KernelRidge(InputSmoother):
-    """f(x) = k(x)ᵀ(K + αI)⁻¹y, for the kernel's values K among the rows and k(x) between them and x."""
+    """f(x) = k(x)ᵀ(K + αI)⁻¹y, for the kernel's values K among the rows and k(x) between them and x.
+
+    With a free intercept, f(x) = b + k(x)ᵀc for c = (K + αI)⁻¹(y − b), and the b at which c sums to 0.
+    """
 
     kind: Literal["kernel_ridge"]
     kernel: Kernel = "rbf"
     width: Positive | None = None
     degree: Annotated[Count, Field(le=100)] | None = None
     alpha: Grid | None = None
+    intercept: bool | None = None
+    needs_trial: ClassVar[bool] = True
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
@@ -40,33 +52,57 @@ class KernelRidge(InputSmoother):
         return self
 
     def prepare(self, context: Context) -> Fitter:
-        alphas = grid_values(Span(log=(1e-4, 100), num=25) if self.alpha is None else self.alpha)
+        parameter, n = self.width or self.degree, context.n
+        assert parameter
+        alphas = (
+            _default_alphas(self.kernel, parameter, context)
+            if self.alpha is None
+            else grid_values(self.alpha)
+        )
+        # Outside code that claims to be kernel ridge means scikit-learn's, which has no intercept.
+        by_default = context.free_intercept and not context.claimed
+        intercept = by_default if self.intercept is None else self.intercept
         if alphas.min() == 0:
             raise SettingError(
                 "alpha", "has the value 0, where a kernel matrix may have no inverse. Use, say, 1e-6."
             )
-        parameter, n = self.width or self.degree, context.n
-        assert parameter
         return predicting_fitter(
             smoothing=_Reduced,
-            claim=KernelClaim(kernel=self.kernel, parameter=parameter, alphas=alphas),
+            claim=KernelClaim(kernel=self.kernel, parameter=parameter, alphas=alphas, intercept=intercept),
             path={"alpha": alphas},
             flexibility=-alphas,
             memory=smoother_memory(
                 context, kept=n * (n + 2 * len(alphas)), working=3 * n * n, per_replicate=3 * n * len(alphas)
             ),
             operations=20.0 * n**3 if context.random else 8.0 * n * n * len(alphas),
+            extent=(alphas[0], alphas[-1]) if self.alpha is None else UNBOUNDED,
             failure=FAILURE,
         )
 
 
-def _kernel(claim: KernelClaim, places: Array, inputs: Array) -> Array:
+def _default_alphas(kernel: Kernel, parameter: float, context: Context) -> Array:
+    """Return a grid from where the fit keeps all the signal of a trial data set to where it is nearly flat."""
+    assert context.trial
+    rows = slice(None, None, math.ceil(context.n / TRIAL_ROWS))
+    inputs, y = context.trial.designs.inputs[:1, rows], context.trial.y[0, 0, rows]
+    with np.errstate(all="ignore"):
+        gram = _kernel(kernel, parameter, inputs, inputs)[0]
+    if not np.trace(gram) < 1e290:  # every fit will fail, and say why
+        gram = np.eye(len(y))
+    values, vectors = np.linalg.eigh(gram)
+    has_signal = np.abs((y - y.mean()) @ vectors) > CLEAR_SIGNAL * context.sigma
+    share = np.clip(values[has_signal].min(initial=np.inf) / (MARGIN * values[-1]), *LEAST_SHARE)
+    largest = values[-1] * context.n / len(y)
+    # Whole powers of ten keep the grid the same on machines whose eigenvalues differ in the last bits.
+    low, high = np.round(np.log10([share * largest, MARGIN * largest]))
+    return np.logspace(low, high, POINTS_PER_DECADE * int(high - low) + 1)
+
+
+def _kernel(kernel: Kernel, parameter: float, places: Array, inputs: Array) -> Array:
     """(designs, places, n)."""
-    if claim.kernel == "polynomial":
-        return (1 + places @ inputs.mT) ** claim.parameter
-    metric, divisor = (
-        ("sqeuclidean", 2 * claim.parameter**2) if claim.kernel == "rbf" else ("euclidean", claim.parameter)
-    )
+    if kernel == "polynomial":
+        return (1 + places @ inputs.mT) ** parameter
+    metric, divisor = ("sqeuclidean", 2 * parameter**2) if kernel == "rbf" else ("euclidean", parameter)
     values = np.empty((*places.shape[:2], inputs.shape[1]))
     for design, rows in enumerate(inputs):
         scipy.spatial.distance.cdist(places[design], rows, metric, out=values[design])
@@ -79,15 +115,28 @@ class _Reduced:
 
     def __init__(self, claim: KernelClaim, inputs: Array) -> None:
         self.claim, self.inputs = claim, inputs
-        gram = _kernel(claim, inputs, inputs)
+        gram = _kernel(claim.kernel, claim.parameter, inputs, inputs)
         floor = SINGULAR * np.abs(gram).sum(axis=-1).max(axis=-1, keepdims=True)
         self.q, diagonal, beside = map(np.array, zip(*map(_tridiagonal, gram), strict=True))
         # All pivots are positive exactly where all eigenvalues are.
         regular = (_pivots(diagonal, beside, claim.alphas - floor) > 0).all(axis=0)
         self._pivots = np.where(regular, _pivots(diagonal, beside, claim.alphas), np.nan)[..., None]
         self._multipliers = beside.T[..., None, None] / self._pivots[:-1]
+        self._of_ones = self._solve(np.ones((*inputs.shape[:2], 1))) if claim.intercept else None
 
     def fit(self, y: Array) -> "_Expansion":
+        if self._of_ones is None:
+            dual, level = self._solve(y), np.zeros((1, 1, 1, y.shape[-1]))
+        else:
+            mean = y.mean(axis=1, keepdims=True)  # taken out first, since a large offset would cost digits
+            dual = self._solve(y - mean)
+            shift = dual.sum(axis=2, keepdims=True) / self._of_ones.sum(axis=2, keepdims=True)
+            dual, level = dual - shift * self._of_ones, mean[:, None] + shift
+        fitted = y[:, None] - self.claim.alphas[:, None, None] * dual
+        return _Expansion(reduced=self, dual=dual, level=level, fitted=fitted)
+
+    def _solve(self, y: Array) -> Array:
+        """Return (K + αI)⁻¹y, as (designs, path, n, responses)."""
         scores = (self.q.mT @ y).swapaxes(0, 1)[:, :, None]
         solved = np.repeat(scores, self.claim.size, axis=2)  # (n, designs, path, responses)
         for row, multiplier in enumerate(self._multipliers):
@@ -97,27 +146,24 @@ class _Reduced:
             solved[row] -= self._multipliers[row] * solved[row + 1]
         n, designs, size, responses = solved.shape
         dual = self.q @ solved.swapaxes(0, 1).reshape(designs, n, -1)
-        dual = dual.reshape(designs, n, size, responses).swapaxes(1, 2)
-        return _Expansion(
-            reduced=self, dual=dual, fitted=y[:, None] - self.claim.alphas[:, None, None] * dual
-        )
+        return np.asarray(dual.reshape(designs, n, size, responses).swapaxes(1, 2))
 
 
 @dataclass(frozen=True, kw_only=True)
 class _Expansion:
     reduced: _Reduced
-    dual: Array  # (K + αI)⁻¹y
+    dual: Array  # (K + αI)⁻¹(y − level)
+    level: Array
     fitted: Array
 
     def predict(self, places: Array, responses: slice, out: Array) -> None:
-        similarities, dual = (
-            _kernel(self.reduced.claim, places, self.reduced.inputs),
-            self.dual[..., responses],
-        )
+        claim, dual = self.reduced.claim, self.dual[..., responses]
+        similarities = _kernel(claim.kernel, claim.parameter, places, self.reduced.inputs)
         if dual.shape[-1] == 1:  # the path then makes the columns of one product
             out[..., 0] = np.ascontiguousarray(dual[..., 0]) @ similarities.mT
         else:
             np.matmul(similarities[:, None], dual, out=out)
+        out += self.level[..., responses]
 
 
 def _tridiagonal(matrix: Array) -> tuple[Array, Array, Array]:

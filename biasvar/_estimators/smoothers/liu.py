@@ -24,4 +24,6 @@ class Liu(LinearEstimator):
             return (power + d) / (power + 1), (1 - d) / (power + 1)
 
         claim = LiuClaim(intercept=self.frees_intercept(context), d=values)
-        return replace(spectral_fitter(filter, claim, {"d": values}), flexibility=values, counts_df=True)
+        return replace(
+            spectral_fitter(filter, claim, {"d": values}), flexibility=values, extent=(0, 1), counts_df=True
+        )

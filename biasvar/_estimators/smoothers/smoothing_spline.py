@@ -14,7 +14,8 @@ from biasvar._estimators.smoothers.predicting import InputSmoother, predicting_f
 from biasvar._estimators.smoothers.spline_filter import SplineFilter, roughness_for_df
 from biasvar._schema import Array, Grid, Span, grid_values
 
-MAX_DEFAULT_DF = 30
+# The default grid ends this many degrees of freedom short of interpolation, where α would be 0.
+SHORT_OF_INTERPOLATION = 0.001
 
 
 class SmoothingSpline(InputSmoother):
@@ -40,13 +41,14 @@ class SmoothingSpline(InputSmoother):
         distinct = n if context.random else fewest
         if distinct < 3:
             raise SettingError("kind", f"smoothing_spline needs 3 distinct inputs, not {distinct}. Add rows.")
-        claim = self._claim(distinct)
+        end = max(fewest, 3) - SHORT_OF_INTERPOLATION
+        claim = self._claim(distinct, end)
         fitter = predicting_fitter(
             smoothing=_Knots,
             claim=claim,
             path={claim.unit: claim.values},
             flexibility=claim.values if claim.unit == "df" else -claim.values,
-            extent=(2, distinct) if claim.unit == "df" else UNBOUNDED,
+            extent=(2, end) if claim.unit == "df" else UNBOUNDED,
             memory=smoother_memory(
                 context,
                 kept=19 * n * claim.size,
@@ -65,14 +67,14 @@ class SmoothingSpline(InputSmoother):
             return replace(fitter, warnings=(warning,))
         return fitter
 
-    def _claim(self, distinct: int) -> SplineClaim:
+    def _claim(self, distinct: int, end: float) -> SplineClaim:
         if self.alpha is not None:
             if (alphas := grid_values(self.alpha)).min() == 0:
                 raise SettingError(
                     "alpha", "has the value 0, which leaves no smoothing. Use a small one, or df."
                 )
             return SplineClaim(unit="alpha", values=alphas)
-        default = Span(log=(2, min(MAX_DEFAULT_DF, 1 + distinct / 2)), num=25)
+        default = Span(log=(2, end), num=max(25, round(5 * np.log(end))))
         df = grid_values(default if self.df is None else self.df)
         if df.min() < 2 or df.max() >= distinct:
             raise SettingError(

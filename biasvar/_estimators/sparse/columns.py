@@ -7,7 +7,7 @@ import numpy as np
 
 from biasvar._errors import SettingError
 from biasvar._estimators.fitter import Context, Fits
-from biasvar._estimators.linalg.batch import Batch, Designs
+from biasvar._estimators.linalg.batch import Batch, Designs, level_of
 from biasvar._estimators.linalg.spectrum import NEGLIGIBLE, OFFSET_WEIGHT, RANK_TOLERANCE
 from biasvar._lazy import lazy
 from biasvar._schema import Array
@@ -70,7 +70,7 @@ class Centred:
 
     def __init__(self, batch: Batch, intercept: bool) -> None:
         self.columns = Columns.of(batch.designs, intercept)
-        self.level = batch.y.mean(axis=-1) if intercept else np.zeros(batch.y.shape[:-1])
+        self.level = level_of(batch.y, intercept)
         self.y = for_compiled(batch.y - self.level[..., None] if intercept else batch.y)
 
     @lazy

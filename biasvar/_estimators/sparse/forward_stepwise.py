@@ -15,7 +15,6 @@ from biasvar._estimators.memory import FLOAT, Memory
 from biasvar._estimators.sparse.columns import Centred, for_compiled, load_compiled, slope_count
 from biasvar._schema import Array, WholeGrid, grid_values
 
-DEFAULT_STEPS = 50
 # From this many columns on, it pays to reduce a tall design to a square one first.
 MANY_COLUMNS = 16
 
@@ -29,9 +28,7 @@ class ForwardStepwise(LinearEstimator):
     def prepare(self, context: Context) -> Fitter:
         intercept, n, p = self.frees_intercept(context), context.n, context.p
         most = min(slope_count(context, intercept), n - 1 if intercept else n)
-        steps = np.arange(min(most, DEFAULT_STEPS) + 1)
-        if self.steps is not None:
-            steps = grid_values(self.steps, whole=True)
+        steps = np.arange(most + 1) if self.steps is None else grid_values(self.steps, whole=True)
         if steps.max() > most:
             raise SettingError(
                 "steps", f"reaches {steps.max()}, but at most {most} columns can be fitted. Stay within that."

@@ -9,7 +9,7 @@ from pydantic import AfterValidator, Field
 from biasvar._claims.sparse import NetOptimum
 from biasvar._errors import SettingError
 from biasvar._estimators.base import LinearEstimator
-from biasvar._estimators.fitter import Context, Execution, Fits, Fitter
+from biasvar._estimators.fitter import UNBOUNDED, Context, Execution, Fits, Fitter
 from biasvar._estimators.linalg.batch import Batch
 from biasvar._estimators.linalg.filters import intercepts
 from biasvar._estimators.linalg.penalties import DEFAULT_POINTS
@@ -17,8 +17,9 @@ from biasvar._estimators.memory import FLOAT, Memory
 from biasvar._estimators.sparse.columns import Centred, for_compiled, load_compiled, slope_count
 from biasvar._schema import MAX_GRID, Array, Grid, GridValue, Positive, grid_values
 
-# A default grid ends at this share of its first α. With too few rows for least squares, it ends earlier.
+# A default grid goes at least down to this share of its first α; the second is for too few rows for least squares.
 DEPTH, WIDE_DEPTH = 1e-3, 1e-2
+POINTS_PER_DECADE = 8
 # A study's default grid starts this far above the trial data's largest useful α, which varies with the noise.
 HEADROOM = 1.5
 # As a share of the penalty. An iterative solver meets it when its own tolerance is tight.
@@ -73,6 +74,7 @@ class NetEstimator(LinearEstimator):
             path=path,
             statements=() if context.tuned else (self._statement(net, context),),
             flexibility=net.flexibility(),
+            extent=UNBOUNDED if self.alpha is not None else (net.alphas.min(), net.alphas.max()),
             own_path=net.own_alphas if is_relative else None,
             execution=net.execution(context),
         )
@@ -85,12 +87,8 @@ class NetEstimator(LinearEstimator):
             raise SettingError("alpha", "is missing. Give the penalty, or the grid, that the model uses.")
         if ratios.min() == 0:
             raise SettingError("alpha", "has no default where l1_ratio is 0. Give a grid, or use ridge.")
-        intercept = self.frees_intercept(context)
-        rows = context.n - 1 if intercept else context.n
-        depth = DEPTH if rows > slope_count(context, intercept) else WIDE_DEPTH
-        if context.tuned:
-            return np.geomspace(1, depth, DEFAULT_POINTS)
-        return _spanning_alphas(context, intercept, depth) / ratios[0]
+        weights = _default_weights(context, self.frees_intercept(context), ratios.min())
+        return weights if context.tuned else weights / ratios[0]
 
     def _given_alphas(self, context: Context, ratios: Array) -> Array:
         assert self.alpha is not None
@@ -118,19 +116,28 @@ def _largest_useful(data: Centred) -> Array:
     return np.asarray(np.abs(data.products).max(axis=-1) / data.y.shape[-1])
 
 
-def _spanning_alphas(context: Context, intercept: bool, depth: float) -> Array:
-    """A logarithmic grid from where the lasso is all zeros to where it is nearly least squares."""
+def _default_weights(context: Context, intercept: bool, ratio: float) -> Array:
+    """Return weights α·r on ‖θ‖₁, from where the fit is all zeros to where the penalty no longer matters.
+
+    Under `tune`, they are shares of each replicate's own largest useful one.
+    """
     assert context.trial
+    depth = DEPTH if context.n - intercept > slope_count(context, intercept) else WIDE_DEPTH
     data = Centred(context.trial, intercept)
-    high = HEADROOM * _largest_useful(data).max()
+    high = _largest_useful(data).max() * (1 if context.tuned else HEADROOM)
     if not high > 0:  # no column varies, so any grid will do
         return np.geomspace(1, depth, DEFAULT_POINTS)
-    # The best α is near the noise in a gradient, which a strong signal or one long column leaves far below.
-    lengths = data.columns.lengths
-    noise = context.sigma * np.median(lengths[lengths > 0]) / context.n
-    low = min(high * depth, noise / 10)
+    # Along a singular direction s, the penalty moves θ by about nα(r + (1 − r)‖θ‖)/s², and the noise by σ/s.
+    # The grid goes on until the first is a tenth of the second, in the weakest direction or column.
+    fit, lengths = context.trial.project(intercept), data.columns.lengths
+    weakest = min(np.median(1 / fit.spectrum.inverse.max(axis=-1)), lengths[lengths > 0].min())
+    norm = np.median(np.linalg.norm(fit.scores * fit.spectrum.inverse[:, None], axis=-1))
+    low = min(high * depth, context.sigma * weakest / (10 * context.n * (1 + norm * (1 - ratio) / ratio)))
+    if context.tuned:
+        high, low = 1, low / high
     # Rounded ends keep the grid the same on machines whose sums differ in the last bits.
-    return np.geomspace(float(f"{high:.1e}"), float(f"{low:.1e}"), DEFAULT_POINTS)
+    high, low = float(f"{high:.1e}"), float(f"{low:.1e}")
+    return np.geomspace(high, low, max(DEFAULT_POINTS, round(POINTS_PER_DECADE * np.log10(high / low))))
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from biasvar._estimators.linalg.batch import Batch, FurtherRows, Projection
+from biasvar._estimators.linalg.batch import FurtherRows, Projection
 from biasvar._estimators.linalg.penalties import shrinkage
 from biasvar._estimators.memory import FLOAT, Memory
 from biasvar._schema import Array
@@ -65,7 +65,9 @@ def evidence(data: Projection, alphas: Array, intercept: bool) -> Array:
     """−2·log marginal likelihood up to a constant, for θ ~ N(0, σ²I/α) with σ² profiled out."""
     s, n = data.spectrum.s[:, None], data.n
     spread = data.rss[..., None] + data.scores**2 @ shrinkage(s, alphas)[1].mT
-    return (n - intercept) * np.log(spread) + np.log1p(s**2 / alphas[..., None]).sum(axis=-1)[:, None]
+    return (n - intercept) * np.log(np.maximum(spread, np.finfo(float).tiny)) + np.log1p(
+        s**2 / alphas[..., None]
+    ).sum(axis=-1)[:, None]
 
 
 def held_out(data: Projection, alphas: Array, rows: FurtherRows) -> Array:

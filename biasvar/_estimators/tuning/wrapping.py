@@ -53,7 +53,6 @@ def tuned(fitter: Fitter, tune: Tune, context: Context, oracle: ByOracle | None)
             extent=fitter.extent,
         ),
         validation_rows=rows,
-        shuffles=tune.by == "kfold",
         by_oracle=tune.by == "oracle",
         execution=replace(execution, fits_per_replicate=fitter.size),
     )
@@ -63,7 +62,7 @@ def _with_folds(execution: Execution, splits: Splits, context: Context, size: in
     n, p, folds = context.n, context.p, len(splits.held)
     # A fold needs as much again as the estimator keeps of the whole design.
     memory = execution.memory + splits.memory(n, p, size) + Memory(working=execution.memory.held)
-    one_fit = execution.operations + 4 * n * p * (p if context.random else 1) + 2 * size * p * n / folds
+    one_fit = execution.operations + 4 * n * p * min(n, p) + 2 * size * p * n / folds
     return replace(execution, operations=(folds + 1) * one_fit, memory=memory)
 
 
