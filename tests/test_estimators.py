@@ -79,16 +79,17 @@ def eigenvectors_of_gram(phi, y, free):
 
 
 def minimising(criterion):
-    def oracle(phi, y, free):
-        return sklearn_ridge(min(ALPHAS, key=lambda alpha: criterion(phi, y, free, alpha)))(phi, y, free)
+    def oracle(phi, y, free, *more):
+        best = min(ALPHAS, key=lambda alpha: criterion(phi, y, free, alpha, *more))
+        return sklearn_ridge(best)(phi, y, free)
 
     return oracle
 
 
 def refits(held_rows):
-    def criterion(phi, y, free, alpha):
+    def criterion(phi, y, free, alpha, replicate):
         total = 0
-        for held in held_rows(generator(0, "validation").permutation(len(y))):
+        for held in held_rows(generator(0, "folds", replicate).permutation(len(y))):
             model = Ridge(alpha, fit_intercept=free).fit(np.delete(phi, held, 0), np.delete(y, held))
             total += np.sum((model.predict(phi[held]) - y[held]) ** 2)
         return total
@@ -119,6 +120,12 @@ def formula(rule):
         return sklearn_ridge(rule(rss[0] / (len(y) - 5 - free), (axes.T @ theta) ** 2, power))(phi, y, free)
 
     return oracle
+
+
+def lawless_wang(phi, y, free):
+    """Ridge at 1/F in correlation form, scaled back."""
+    lengths = np.linalg.norm(centred(phi, y, free)[0], axis=0)
+    return formula(lambda v, a2, s2: 5 * v / (s2 @ a2))(phi / lengths, y, free) / lengths
 
 
 def quadrature(phi, y, free):
@@ -166,7 +173,7 @@ CASES = {
     "evidence": (tuned("evidence", alpha=ALPHAS), minimising(minus_log_evidence)),
     "hk": (tuned("hk"), formula(lambda v, a2, s2: v / a2.max())),
     "hkb": (tuned("hkb"), formula(lambda v, a2, s2: 5 * v / a2.sum())),
-    "lw": (tuned("lw"), formula(lambda v, a2, s2: 5 * v / (s2 @ a2))),
+    "lw": (tuned("lw"), lawless_wang),
     "kibria_am": (tuned("kibria_am"), formula(lambda v, a2, s2: np.mean(v / a2))),
     "kibria_gm": (tuned("kibria_gm"), formula(lambda v, a2, s2: stats.gmean(v / a2))),
     "kibria_median": (tuned("kibria_median"), formula(lambda v, a2, s2: np.median(v / a2))),
@@ -207,7 +214,8 @@ def test_a_run_fits_what_an_independent_implementation_fits(case, design, free):
     for replicate in range(3):
         data = biasvar.draw(settings, replicate)
         phi, y = data["phi"].values, data["y"].values
-        theta = np.array(CASES[case][1](phi, y, free))
+        shuffle = [replicate] if case in ("kfold", "holdout") else []
+        theta = np.array(CASES[case][1](phi, y, free, *shuffle))
         level = free * (y.mean() - theta @ phi.mean(axis=0))
         np.testing.assert_allclose(
             found["sample_estimate"][replicate].values.reshape(-1, 5), theta, atol=1e-6
@@ -231,14 +239,13 @@ def test_a_batch_equals_one_fit_at_a_time(case, design):
     draws = [biasvar.draw(settings, replicate) for replicate in range(6)]
     phi, y = (np.array([data[name].values for data in draws]) for name in ("phi", "y"))
 
-    def fit(phi, y):
-        theta = (
-            job.tracks["it"].subject.fitter.fit(Batch(designs=Designs(phi, job.problem.constant), y=y)).theta
-        )
+    def fit(phi, y, start=0):
+        batch = Batch(designs=Designs(phi, job.problem.constant), y=y, start=start)
+        theta = job.tracks["it"].subject.fitter.fit(batch).theta
         return theta.reshape(-1, *theta.shape[2:])
 
     together = fit(phi, y[:, None]) if design == "random" else fit(phi[:1], y[None])
-    singly = np.concatenate([fit(phi[[index]], y[None, [index]]) for index in range(6)])
+    singly = np.concatenate([fit(phi[[index]], y[None, [index]], index) for index in range(6)])
     np.testing.assert_allclose(together, singly, rtol=1e-9, atol=1e-10)
 
 
@@ -259,8 +266,8 @@ def test_tuned_degree_matches_polyfit_on_each_fold():
         replicates=10, design=design, features=features, truth=truth, estimators={"it": TUNED_DEGREE}
     )
     found, x = biasvar.run(settings, jobs=1)["estimators/it"], np.linspace(0, 1, 20)
-    folds = np.array_split(generator(0, "validation").permutation(20), 5)
     for replicate in range(10):
+        folds = np.array_split(generator(0, "folds", replicate).permutation(20), 5)
         y = biasvar.draw(settings, replicate)["y"].values
         fits = [[np.polyfit(np.delete(x, f), np.delete(y, f), degree) for f in folds] for degree in range(5)]
         errors = [

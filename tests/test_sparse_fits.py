@@ -250,10 +250,11 @@ def test_folds_choose_what_lasso_cv_chooses():
         noise={"sigma": 2},
         estimators={"it": {"kind": "lasso", "intercept": True, "tune": {"by": "kfold", "folds": 4}}},
     )
-    result, held = biasvar.run(study, jobs=1), np.array_split(generator(0, "validation").permutation(20), 4)
-    folds = [(np.delete(np.arange(20), rows), rows) for rows in held]
+    result = biasvar.run(study, jobs=1)
     for replicate, (phi, y, theta) in enumerate(replicates_of(study, result, "it")):
-        grid = np.abs((y - y.mean()) @ phi).max() / 20 * np.geomspace(1, 1e-3, 50)
+        held = np.array_split(generator(0, "folds", replicate).permutation(20), 4)
+        folds = [(np.delete(np.arange(20), rows), rows) for rows in held]
+        grid = np.abs((y - y.mean()) @ phi).max() / 20 * result["estimators/it/candidate_alpha"].values
         model = LassoCV(alphas=grid, cv=folds, **TIGHT).fit(phi, y)
         np.testing.assert_allclose(result["estimators/it/sample_alpha"][replicate], model.alpha_)
         np.testing.assert_allclose(theta[0], model.coef_, atol=1e-8)
@@ -265,11 +266,13 @@ def test_folds_choose_what_lasso_cv_chooses():
 def test_a_second_grid_is_searched_with_the_first(kind, key, grid):
     spec = {"kind": kind, key: grid, "tune": {"by": "validation"}}
     study = config(replicates=3, noise={"sigma": 2}, estimators={"it": spec})
-    for replicate, (phi, y, theta) in enumerate(replicates_of(study, biasvar.run(study, jobs=1), "it")):
+    result = biasvar.run(study, jobs=1)
+    depth = float(result["estimators/it/candidate_alpha"].min())
+    for replicate, (phi, y, theta) in enumerate(replicates_of(study, result, "it")):
         candidates, data = [], biasvar.draw(study, replicate)
         for value in grid:
             ratio, relax = (1, value) if key == "relax" else (value, 1)
-            alphas = np.abs(y @ phi).max() / (30 * ratio) * np.geomspace(1 + 1e-14, 1e-3, 50)
+            alphas = np.abs(y @ phi).max() / (30 * ratio) * np.geomspace(1 + 1e-14, depth, 50)
             path = enet_path(phi, y, alphas=alphas, l1_ratio=ratio, **TIGHT)[1].T
             candidates += [relax * fit + (1 - relax) * least_squares_on(fit != 0, phi, y) for fit in path]
         misses = np.array(candidates) @ data["validation_phi"].values.T - data["validation_y"].values

@@ -57,9 +57,9 @@ def _fit(batch: Batch, *, intercept: bool, positive: bool) -> Fits:
     rank = data.spectrum.rank[:, None]
     residual_df = (data.n - 1 if intercept else data.n) - rank
     explained = np.vecdot(data.scores, data.scores)
+    explained = np.where(explained > NOTHING * data.rss, explained, 0)
     lost = np.maximum(rank - 2, 0) * data.rss / ((residual_df + 2) * explained)
-    # Where least squares is 0, as for a constant y, so is every multiple of it.
-    lost = np.where(explained > NOTHING * data.rss, lost, 1)
+    lost[data.rss == 0] = 0  # without noise there is nothing to shrink; a constant y would give 0/0
     if positive:
         lost = np.minimum(lost, 1)
     lost = lost[..., None, None]  # the same in every direction

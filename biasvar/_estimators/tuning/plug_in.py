@@ -11,8 +11,7 @@ from biasvar._schema import Array
 RULES: dict[str, Callable[[Array, Array], Array]] = {
     "hk": lambda a2, s2: 1 / np.nanmax(a2, axis=-1),
     "hkb": lambda a2, s2: 1 / np.nanmean(a2, axis=-1),
-    # 1/F is a penalty for columns of unit length. Those of full rank have the mean s² as their squared length.
-    "lw": lambda a2, s2: np.nanmean(s2, axis=-1) / np.nanmean(s2 * a2, axis=-1),
+    "lw": lambda a2, s2: 1 / np.nanmean(s2 * a2, axis=-1),
     "kibria_am": lambda a2, s2: np.nanmean(1 / a2, axis=-1),
     "kibria_gm": lambda a2, s2: np.exp(-np.nanmean(np.log(a2), axis=-1)),
     "kibria_median": lambda a2, s2: np.nanmedian(1 / a2, axis=-1),
@@ -27,5 +26,7 @@ def residual_variance(data: Projection, intercept: bool) -> Array:
 def plug_in_alpha(rule: str, data: Projection, intercept: bool) -> Array:
     s2 = np.where(data.spectrum.s > 0, data.spectrum.s**2, np.nan)[:, None]
     variance = residual_variance(data, intercept)
+    if rule == "lw":  # 1/F is a penalty for columns of unit length, and these all have another
+        variance = variance * (data.spectrum.w**2 @ data.spectrum.s[..., None] ** 2).max(axis=1)
     # Without noise there is nothing to shrink. A constant y would otherwise give 0/0.
     return np.where(variance > 0, variance * RULES[rule](data.scores**2 / s2, s2), 0)
