@@ -1,6 +1,5 @@
 """Theory as a regression test. Failures are plain `AssertionError`s, so any test runner will do."""
 
-from biasvar.testing._estimator import check_estimator
-from biasvar.testing._result import assert_matches_theory
+from biasvar.testing._assertions import assert_matches_theory, check_estimator
 
 __all__ = ["assert_matches_theory", "check_estimator"]

@@ -1,25 +1,48 @@
-"""The designs and responses on which an estimator is probed. They are the same in every call."""
+"""The designs and responses to which a model under test is fitted. They are the same in every call.
+
+Each design has a feature that trips some solvers, and is scaled to where the claimed penalty matters most.
+"""
 
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 
 import numpy as np
+from scipy.spatial.distance import pdist
 
+from biasvar._claims import (
+    Claim,
+    GeneralisedClaim,
+    KernelClaim,
+    RidgeClaim,
+    SmootherClaim,
+    SplineClaim,
+    TikhonovClaim,
+)
+from biasvar._claims.sparse import NetOptimum, Optimum, SteinRule
 from biasvar._schema import Array
+from biasvar.theory._directions import directions
+from biasvar.theory._modes import modes_of
 
 Makers = Mapping[str, Callable[[int], Array]]  # from the number of columns
-
 USUAL_COLUMNS = 6
 # Responses beyond the affine basis, as multiples of fresh draws: a threshold or a clip shows at some size.
 SIZES = (0.1, -1.0, 100.0, -100.0)
+# Powers of two leave a design's digits, and so its exact collinearity, as they are.
+SCALES = 2.0 ** np.array(sorted(range(-160, 161), key=abs))
+# The lasso's α is brought near this share of the least one that leaves no coefficient.
+SHARE_OF_LARGEST = 0.1
+# A spline's α is brought near this share of the cube of the inputs' range, which leaves several degrees of freedom.
+SHARE_OF_CUBE = 1e-3
 
 
 def _normals(*shape: int) -> Array:
     # The legacy generator's stream is frozen across NumPy's versions.
+    """Return standard normals that depend on their shape alone."""
     return np.random.RandomState(shape).standard_normal(shape)
 
 
 def _uneven(n: int, p: int) -> Array:
-    """Columns are neither centred nor of one length, or hidden centring and scaling would change nothing."""
+    """Return columns that are neither centred nor of one length, so that hidden centring or scaling shows."""
     return (_normals(n, p) + 0.3) * np.geomspace(0.6, 1.7, p)
 
 
@@ -59,7 +82,11 @@ ONE_INPUT_DESIGNS: Makers = {
 
 
 def responses(phi: Array) -> Array:
-    """A response μ, then μ + ‖μ‖eᵢ for each row, which fix an affine map; then others; then μ again."""
+    """Return the responses to fit, one in each row.
+
+    The first n + 1 determine an affine map: a response μ, then μ + ‖μ‖eᵢ for each i. A few others show whether the
+    model is such a map. The last is μ again, which shows whether it is random.
+    """
     n, p = phi.shape
     signal = phi @ _normals(p)
     mu = 1 + 2 * signal / (np.abs(signal).max() or 1) + 0.3 * _normals(n)
@@ -68,20 +95,21 @@ def responses(phi: Array) -> Array:
 
 
 def noisy_responses(phi: Array, noise: Array) -> Array:
-    """μ, with further noise of each of these sizes."""
+    """Return the response μ with further noise of each of these sizes."""
     return responses(phi)[0] + noise[:, None] * _normals(len(noise), len(phi))
 
 
 def sample_weights(n: int) -> Array:
-    """Their mean is 1, so that it makes no difference whether a model rescales them to sum to n."""
+    """Return uneven weights with mean 1, so that a model may rescale them to sum to n."""
     weights = np.geomspace(1, 8, n)[np.argsort(_normals(n, 2)[:, 0])]
     return weights / weights.mean()
 
 
 def query_rows(phi: Array, between: bool = False) -> Array:
-    """The training rows, a step along each axis, and the origin: predictions there fix every coefficient.
+    """Return the rows to predict at: the training rows, a step along each axis, and the origin.
 
-    A fit that is not linear is also asked `between` the rows, at places that no two are equally near.
+    Those reveal every coefficient. A fit that is not linear is also asked `between` the training rows, at places to
+    which no two of them are equally near.
     """
     lengths = np.linalg.norm(phi, axis=0)
     steps = np.where(lengths > 0, lengths, 1) / np.sqrt(len(phi))
@@ -90,5 +118,58 @@ def query_rows(phi: Array, between: bool = False) -> Array:
 
 
 def on_axes(phi: Array) -> slice:
-    """Where the steps along the axes are among the query rows."""
+    """Return where the steps along the axes are among the query rows."""
     return slice(-phi.shape[1] - 1, -1)
+
+
+def telling_scale(claim: Claim | Optimum, sigma: float, phi: Array) -> float:
+    """Return the factor on the design at which the claim is tested most sharply.
+
+    At a fixed size, α = 1e-9 could not be told from 0, nor α = 1e9 from twice that.
+    """
+    match claim:
+        case GeneralisedClaim():
+            return _for_filter(
+                RidgeClaim(intercept=claim.intercept, unit="alpha", values=claim.alphas), sigma, phi
+            )
+        case KernelClaim(kernel="polynomial"):
+            size = 1 / np.linalg.norm(phi, axis=1).mean()
+        case KernelClaim():
+            size = claim.parameter / np.median(pdist(phi))
+        case SplineClaim(unit="alpha"):
+            size = np.cbrt(claim.values[0] / SHARE_OF_CUBE) / np.ptp(phi)
+        case NetOptimum() if claim.alphas[0] > 0:
+            centred = phi - phi.mean(axis=0) if claim.intercept else phi
+            largest = np.abs(responses(phi)[0] @ centred).max() / len(phi)
+            size = claim.alphas[0] / (SHARE_OF_LARGEST * largest)
+            if claim.l1_ratio < 1:  # the squared penalty goes with the square of the size
+                squared = claim.alphas[0] * (1 - claim.l1_ratio) / np.mean(centred**2)
+                size = max(size * claim.l1_ratio, np.sqrt(squared))
+        case SmootherClaim() | NetOptimum() | SteinRule():
+            size = 1
+        case _:
+            return _for_filter(claim, sigma, phi)
+    return float(2.0 ** np.round(np.log2(size)))
+
+
+def _for_filter(claim: Claim, sigma: float, phi: Array) -> float:
+    """Return the factor at which the filter factors react most to the claim's penalty or time."""
+    if isinstance(claim, TikhonovClaim):  # at tiny sizes, rounding in its null space would react too
+        claim = RidgeClaim(
+            intercept=claim.intercept, unit="alpha", values=claim.alphas * claim.matrix.diagonal().mean()
+        )
+    design = directions(phi[None], claim.intercept)
+    copies = {
+        name: np.broadcast_to(value, (len(SCALES), *value.shape[1:]))
+        for name, value in vars(design).items()
+        if name != "slopes"
+    }
+    with np.errstate(all="ignore"):
+        kept, nudged = (
+            modes_of(claim, replace(design, **copies | {"s": scales[:, None] * design.s}), sigma).kept[:, 0]
+            for scales in (SCALES, 1.01 * SCALES)
+        )
+        converges = np.all(np.abs(1 - nudged) <= 1, axis=-1)
+        reaction = np.where(converges, np.linalg.norm(nudged - kept, axis=-1), 0)
+    # Rounded, so that a claim that no size affects gets the first scale, which is 1.
+    return float(SCALES[np.argmax(reaction.round(8))])

@@ -1,32 +1,42 @@
-"""Holding an outside estimator to a claim or to a reference, without Monte Carlo."""
+"""The two public assertions, and the reading of their arguments.
+
+`check_estimator` fits one model to chosen responses and leaves the comparing to `_comparisons`.
+`assert_matches_theory` turns the verdicts of a whole study into an assertion.
+"""
 
 import numbers
+import os
+import warnings
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import xarray as xr
 from numpy.typing import ArrayLike
 
-from biasvar._claims import Claim
-from biasvar._errors import InputError
+from biasvar._config import Config
+from biasvar._errors import BiasvarWarning, InputError
+from biasvar._reading import catalogue
+from biasvar._reading.findings import RunVerdict, check_lines
+from biasvar._reading.frames import verdicts
+from biasvar._reading.parts import whole
+from biasvar._run.running import run
 from biasvar._schema import MAX_MAGNITUDE, Array, suggestion
+from biasvar._storage.netcdf import load
 from biasvar._workers.thread_limits import single_threaded
-from biasvar.testing._affine import assert_affine
-from biasvar.testing._causes import likely_cause
-from biasvar.testing._claimed import Claimed
+from biasvar.testing._claim import Claimed
+from biasvar.testing._comparisons import assert_agrees, assert_claim
 from biasvar.testing._designs import DESIGNS, USUAL_COLUMNS, Makers
-from biasvar.testing._model import Model
-from biasvar.testing._optimum import assert_optimal
-from biasvar.testing._reference import assert_agrees
-from biasvar.testing._sample_weights import assert_weighs_rows
-from biasvar.testing._scores import assert_passed
-from biasvar.testing._standard_errors import assert_standard_errors
-from biasvar.testing._trial import run_trial
+from biasvar.testing._trials import Model
 
+if TYPE_CHECKING:
+    import pandas as pd
 # A design costs a fit for each row, and memory for their square.
 MAX_ROWS = 1000
 # Errors are relative to the largest possible fit, so a model that predicts 0 scores less than 1.
 MAX_TOLERANCE = 0.1
+SHOWN = 10  # the most checks that a failure lists
 
 
 def check_estimator(
@@ -75,42 +85,18 @@ def check_estimator(
             return assert_agrees(tested, other, matrices, tolerance, weighs and other.takes_weights)
         claimed = Claimed(claim, sigma)
         matrices = _matrices(designs, claimed.designs, claimed.design)
-        return _assert_claim(tested, claimed, matrices, claimed.tolerance or tolerance, sigma, weighs)
-
-
-def _assert_claim(
-    model: Model,
-    claimed: Claimed,
-    matrices: dict[str, Array],
-    tolerance: float,
-    sigma: float | None,
-    weighs: bool,
-) -> dict[str, float]:
-    __tracebackhide__ = True
-    charge = f"{model.name} misses the claim {claimed.text}"
-    if claimed.kind == "affine":
-        return assert_affine(model, matrices, tolerance, charge)
-    claims, trials = [claimed.on(name, phi) for name, phi in matrices.items()], []
-    for claim, (name, phi) in zip(claims, matrices.items(), strict=True):
-        if not isinstance(claim, Claim):  # its conditions are the same on every design
-            return assert_optimal(model, claim, matrices, tolerance, charge)
-        trials.append(run_trial(model, claim, claimed.sigma, name, phi, tolerance))
-    errors = assert_passed([trial.score for trial in trials], charge, lambda: likely_cause(trials, sigma))
-    # An object's `se_` follows no convention, so it counts only if the claim says what it is.
-    if claimed.interval and (model.is_function or claimed.names_interval):
-        assert_standard_errors(trials, claimed.interval, charge, required=claimed.names_interval)
-    if weighs:
-        assert_weighs_rows(model, trials, tolerance, charge)
-    return errors
+        return assert_claim(tested, claimed, matrices, claimed.tolerance or tolerance, sigma, weighs)
 
 
 def _between(value: Any, low: float, high: float) -> bool:
+    """Return whether the value is a number within these limits."""
     return isinstance(value, numbers.Real) and not isinstance(value, bool) and low <= float(value) <= high
 
 
 def _matrices(
     designs: Sequence[str] | Mapping[str, ArrayLike] | None, known: Makers, make: Callable[[str], Array]
 ) -> dict[str, Array]:
+    """Return the designs by name: the user's own, or the chosen ones among those `known`."""
     designs = list(known) if designs is None else designs
     if isinstance(designs, Mapping) and designs:
         return {str(name): _own_matrix(name, rows) for name, rows in designs.items()}
@@ -128,6 +114,7 @@ def _matrices(
 
 
 def _own_matrix(name: str, rows: ArrayLike) -> Array:
+    """Return a user's design as an array, or refuse it."""
     try:
         phi = np.array(rows, dtype=float)
     except (TypeError, ValueError):
@@ -141,3 +128,71 @@ def _own_matrix(name: str, rows: ArrayLike) -> Array:
             f"designs.{name}: has shape {phi.shape}. Keep {MAX_ROWS:,} rows and columns at most."
         )
     return phi
+
+
+def assert_matches_theory(
+    study: xr.DataTree | Config, *, strict: bool = False, require: Sequence[str] = (), **options: Any
+) -> xr.DataTree:
+    """Assert that a simulation agrees with theory, and return its result.
+
+    Args:
+        study: a result, its folder or `.nc` file, or a config to run.
+        strict: fail on any inconclusive check, instead of warning.
+        require: estimators that must be checked. Others may have no theory.
+        options: for `biasvar.run`, such as `jobs` or `overrides`.
+
+    Raises:
+        AssertionError: a check failed, nothing could be checked, or no check of some estimator was conclusive.
+        InputError: the arguments cannot be used.
+    """
+    __tracebackhide__ = True
+    result = _result(study, options)
+    table, outcome = verdicts(result), RunVerdict.of(result)
+    required, names = [require] if isinstance(require, str) else list(require), table["estimator"].unique()
+    for name in required:
+        if name not in names:
+            raise InputError(f"require: the study has no estimator {name!r}. {suggestion(name, names)}")
+
+    if outcome.verdict == "fail":
+        headline = f"The simulation contradicts theory ({outcome.headline}):"
+        raise AssertionError(_listing(headline, check_lines(result, "fail", SHOWN)))
+    identifying = [name for name, info in catalogue.checks(whole(result)).items() if info.identifies]
+    table = table[table["check"].isin(identifying)]
+    if unchecked := _unchecked(table, list(names) if outcome.verdict == "no theory" else required):
+        raise AssertionError(_listing("Nothing could be checked against theory for:", unchecked))
+    if outcome.verdict == "inconclusive":
+        headline = f"Some checks are inconclusive ({outcome.headline}):"
+        message = _listing(headline, check_lines(result, "inconclusive", SHOWN))
+        if strict:
+            raise AssertionError(message)
+        warnings.warn(message, BiasvarWarning, stacklevel=2)
+    return result
+
+
+def _result(study: xr.DataTree | Config, options: dict[str, Any]) -> xr.DataTree:
+    """Return the study's result, which is given, stored, or still to be run."""
+    path = Path(study) if isinstance(study, str | os.PathLike) else None
+    stored = path if path and (path.is_dir() or path.suffix == ".nc") else None
+    if not (stored or isinstance(study, xr.DataTree)):
+        return run(study, **options)
+    if options:
+        raise InputError(f"{', '.join(options)}: a result is not run again. Remove that, or give the config.")
+    result = load(stored) if stored else study
+    if not (isinstance(result, xr.DataTree) and "checks" in result.children and "config" in result.attrs):
+        raise InputError("this tree is not a whole result. Give what biasvar.run or biasvar.load returned.")
+    return result
+
+
+def _unchecked(table: "pd.DataFrame", required: list[str]) -> list[str]:
+    """Return a line, with the reason, for each estimator that should have passed a check and passed none."""
+    lines = []
+    for name, rows in table.groupby("estimator", sort=False):
+        doubts = rows[rows["verdict"] == "inconclusive"]
+        if (len(doubts) or name in required) and not (rows["verdict"] == "pass").any():
+            first = (doubts if len(doubts) else rows).iloc[0]
+            lines.append(f"{name}, {first['check']}: {first['verdict']} ({first['detail']})")
+    return lines
+
+
+def _listing(headline: str, lines: list[str]) -> str:
+    return "\n  ".join([headline, *lines])
