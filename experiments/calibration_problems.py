@@ -1,4 +1,4 @@
-"""Calibration under contaminated and skewed noise, on scaled and on users' designs, and of the noise warning.
+"""Calibration under contaminated and skewed noise, on scaled and on users' designs, and of refused variances.
 
     python experiments/calibration_problems.py [--seeds 100] [--audits 50] [--only NAME …]
 
@@ -7,7 +7,6 @@ Prints Markdown tables, and exits with 1 if a target is missed.
 
 import argparse
 import sys
-import warnings
 
 import joblib
 import numpy as np
@@ -46,7 +45,7 @@ def _contaminated(rng, x, share=0.01, factor=30):
     return sd * rng.standard_normal(len(x)) / np.sqrt(1 - share + share * factor**2)
 
 
-# By name: a noise function, its `variance`, and whether that and the mean of 0 are right.
+# By name: a noise function, its `variance`, and whether that is right.
 NOISES = {
     "normal": (lambda rng, x: rng.standard_normal(len(x)), 1, True),
     "signs": (lambda rng, x: rng.choice([-1, 1], len(x)), 1, True),
@@ -58,7 +57,7 @@ NOISES = {
     "1% at 30 times": (_contaminated, 1, True),
     "Cauchy": (lambda rng, x: rng.standard_cauchy(len(x)), np.inf, True),
     "centred Pareto, index 1.5": (lambda rng, x: rng.pareto(1.5, len(x)) - 2, np.inf, True),
-    "mean 0.1": (lambda rng, x: rng.normal(0.1, size=len(x)), 1, False),
+    "mean 0.1": (lambda rng, x: rng.normal(0.1, size=len(x)), 1, True),
     "variance 1.2": (lambda rng, x: rng.normal(0, np.sqrt(1.2), len(x)), 1, False),
     "variance 0.8": (lambda rng, x: rng.normal(0, np.sqrt(0.8), len(x)), 1, False),
     "t, 3 df, as variance 1": (lambda rng, x: rng.standard_t(3, len(x)), 1, False),
@@ -66,7 +65,7 @@ NOISES = {
 }
 
 
-def noise_warnings(function, variance, seed):
+def is_refused(function, variance, seed):
     config = {
         "seed": seed,
         "replicates": 2,
@@ -75,10 +74,12 @@ def noise_warnings(function, variance, seed):
         "noise": {"kind": "function", "function": function, "variance": variance},
         "estimators": {"ols": {"kind": "ols"}},
     }
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always", biasvar.BiasvarWarning)
-        biasvar.run(config, jobs=1)
-    return [str(each.message) for each in caught if each.category is biasvar.BiasvarWarning]
+    try:
+        biasvar.draw(config)
+    except biasvar.InputError as error:
+        assert "noise.variance" in str(error)
+        return True
+    return False
 
 
 def _span(ratios):
@@ -89,7 +90,9 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("--seeds", type=int, default=100)
     parser.add_argument("--audits", type=int, default=50, help="runs for each noise function")
-    parser.add_argument("--only", nargs="+", choices=[*SCENARIOS, "warning"], default=[*SCENARIOS, "warning"])
+    parser.add_argument(
+        "--only", nargs="+", choices=[*SCENARIOS, "variance"], default=[*SCENARIOS, "variance"]
+    )
     parser.add_argument("-j", "--jobs", type=int, default=-1)
     arguments, met = parser.parse_args(), []
 
@@ -107,11 +110,11 @@ def main():
                 "|", " | ".join(map(str, (name, f"{count:,}", found.runs, *alarms, *spans))), "|", flush=True
             )
 
-    if "warning" in arguments.only:
-        print(f"\n| noise function | right | warnings in {arguments.audits} runs |\n| --- | --- | --- |")
+    if "variance" in arguments.only:
+        print(f"\n| noise function | right | refusals in {arguments.audits} runs |\n| --- | --- | --- |")
         for name, (function, variance, right) in NOISES.items():
-            runs = (joblib.delayed(noise_warnings)(function, variance, s) for s in range(arguments.audits))
-            count = sum(map(bool, joblib.Parallel(arguments.jobs)(runs)))
+            runs = (joblib.delayed(is_refused)(function, variance, s) for s in range(arguments.audits))
+            count = sum(joblib.Parallel(arguments.jobs)(runs))
             met.append(count == 0 if right else count >= 0.9 * arguments.audits)
             print(f"| {name} | {'yes' if right else 'no'} | {count} |", flush=True)
     print("\nEvery target is met." if all(met) else "\nA TARGET IS MISSED.")

@@ -6,7 +6,7 @@ import sys
 
 import numpy as np
 import pytest
-from calibration_problems import NOISES, noise_warnings
+from calibration_problems import NOISES, is_refused
 from numpy.random import laplace
 from oracles import THETA, assert_near, assert_same_bits, config, outcomes, run
 from scipy.stats import norm
@@ -142,16 +142,14 @@ def test_noise_without_a_variance_is_noted_and_stored(tmp_path):
 
 
 @pytest.mark.parametrize("name", NOISES)
-def test_a_warning_comes_just_when_the_mean_or_the_variance_is_wrong(name, seed):
+def test_a_stated_variance_is_refused_just_when_it_is_wrong(name, seed):
     function, variance, right = NOISES[name]
-    found = noise_warnings(function, variance, seed)
-    assert len(found) == (0 if right else 1)
-    assert all(("have mean" if "mean" in name else "have variance") in message for message in found)
+    assert is_refused(function, variance, seed) != right
 
 
 def test_noise_that_never_changes_is_warned_of():
-    (message,) = noise_warnings(lambda rng, x: np.random.default_rng(1).standard_normal(len(x)), 1, 0)
-    assert "the same errors" in message
+    with pytest.warns(biasvar.BiasvarWarning, match="the same errors"):
+        run(replicates=2, noise=noise(lambda rng, x: np.random.default_rng(1).standard_normal(len(x))))
 
 
 def broken(rng, n):

@@ -90,6 +90,10 @@ class Recorder:
     def variables(self, comparison: Comparison) -> Variables:
         return {}
 
+    def revised(self, variables: Variables, comparison: Comparison) -> Variables:
+        """Return all of the subject's variables, with any corrections. It is called once all have been added."""
+        return variables
+
 
 class Check(Recorder):
     """A test of the simulation against theory, with a row of evidence for each path value."""
@@ -120,10 +124,6 @@ class Check(Recorder):
     def metrics(self) -> list[Metric]:
         """Further metrics that the check reads, and that the result then holds."""
         return []
-
-    def revised(self, variables: Variables, comparison: Comparison) -> Variables:
-        """All of the subject's variables, less any values that this check has shown to be unfounded."""
-        return variables
 
     def problem_variables(self, problem: Problem, estimators: list[Variables]) -> Variables:
         """What the check adds to a cell's `/problem` group, given the variables of the cell's estimators."""

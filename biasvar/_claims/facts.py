@@ -63,6 +63,17 @@ class TestPoints(TruePoints):
 
     weights: Array
     noise_variance: float
+    # How far off an average over the points may be, as `_problems/rules.py` explains. None if not at all.
+    contrasts: Array | None = None
+    exact_if_linear: bool = False
+    # The errors of what was measured by drawing, as terms whose squares sum to its variance.
+    noise_errors: Array | None = None  # of `noise_variance`: from the points, then from a user's noise
+    truth_errors: Array | None = None  # (groups, points), where `truth` includes the mean of a user's noise
+
+    @property
+    def truth_blur(self) -> float:
+        """Return what the chance error of `truth` adds to every mean squared distance from it."""
+        return 0.0 if self.truth_errors is None else float((self.truth_errors**2).sum(axis=0) @ self.weights)
 
 
 @dataclass(frozen=True)

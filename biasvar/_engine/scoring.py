@@ -51,7 +51,7 @@ class Scoring:
             misses = self.of_predictions(replicates_last(fits.predictions))
         else:
             misses = self.of_estimates(estimates_of(fits))
-        noise = self._test.noise_variance
+        noise = self._test.noise_variance - self._test.truth_blur
         return squared_length(misses).T.reshape(fits.rss.shape) + (noise if np.isfinite(noise) else 0)
 
     def curves(self, predictions: Array) -> Array:

@@ -7,7 +7,7 @@ from biasvar._engine.factored import Form, Vectors
 from biasvar._engine.fitted import Fitted
 from biasvar._engine.observers import Observer
 from biasvar._engine.subject import Subject
-from biasvar._metrics.base import Estimate, Mean, Metric, Totals
+from biasvar._metrics.base import Estimate, Mean, Metric, Rescaling, Totals
 from biasvar._metrics.clouds import LONG, Cloud, Deviations, LongVectors
 from biasvar._metrics.losses import MSE, PRED_ERROR
 from biasvar._metrics.shortcut import score_moments
@@ -131,6 +131,9 @@ class Bias2(Metric):
 
     def estimate(self, totals: Totals) -> Estimate:
         return self.errors.cloud(totals).bias2()
+
+    def rescaling(self, subject: Subject) -> Rescaling:
+        return Rescaling(shift=-subject.facts.test.truth_blur if self.errors.loss is PRED_ERROR else 0.0)
 
 
 class Variance(Metric):

@@ -15,17 +15,17 @@ from biasvar._variables import MetricInfo, Tails
 
 
 class EffectiveDegreesOfFreedom(Mean):
-    """Σᵢ Cov(ŷᵢ, yᵢ)/σ², as the mean of (ŷ − c)ᵀε/σ². Any c that is free of the noise ε leaves that mean alone."""
+    """Σᵢ Cov(ŷᵢ, yᵢ)/σᵢ², as the mean of Σᵢ(ŷᵢ − cᵢ)εᵢ/σᵢ². Any c that is free of the noise ε gives that mean."""
 
     info = MetricInfo(
         name="effective_df", label="effective degrees of freedom", tails=Tails.NOISE, note="note"
     )
 
     def applies(self, subject: Subject) -> bool:
-        return math.isfinite(_noise_variance(subject))
+        return 0 < _noise_variance(subject) < math.inf and subject.facts.test.truth_errors is None
 
     def obstacle(self, subject: Subject) -> str:
-        return "has no meaning where the variance of the noise is infinite. Remove it."
+        return "has no meaning where the variance of the noise is infinite, or its mean is not 0. Remove it."
 
     def is_asked_for(self, subject: Subject) -> bool:
         return subject.fitter.counts_df or super().is_asked_for(subject)
@@ -33,6 +33,8 @@ class EffectiveDegreesOfFreedom(Mean):
     def values(self, fitted: Fitted) -> Array:
         subject, mean = fitted.subject, fitted.draws.conditions.mean
         noise = fitted.batch.y - mean[:, None]
+        if (scale := fitted.draws.conditions.scale) is not None:
+            noise = noise / np.where(scale > 0, scale**2, 1)[:, None]
         covariation = _inner_products(fitted.fits, fitted.batch, noise)
         if subject.fitter.claim and subject.facts.fixed:  # the fit to the noiseless response makes the best c
             noiseless = subject.memo.get("noiseless fit", lambda: _noiseless_fit(fitted))
@@ -41,8 +43,10 @@ class EffectiveDegreesOfFreedom(Mean):
             covariation = covariation - np.vecdot(noise, mean[:, None])[..., None]
         return replicates_last(covariation) / _noise_variance(subject)
 
-    def form(self, subject: Subject) -> Form:
+    def form(self, subject: Subject) -> Form | None:
         assert subject.factored
+        if subject.facts.scaled_noise:
+            return None
         kept = 1 - subject.factored.lost
         if subject.fitter.intercept:  # its score is the mean of y, which stands for n rows
             kept[:, -1] = subject.facts.n
@@ -50,8 +54,8 @@ class EffectiveDegreesOfFreedom(Mean):
 
 
 def _noise_variance(subject: Subject) -> float:
-    """σ², times the variance that a user's errors are stated to have."""
-    return subject.facts.sigma**2 * subject.problem.spec.noise.own_variance
+    """Return σ², or for a user's noise the variance that it has."""
+    return subject.facts.test.noise_variance if subject.problem.measured else subject.facts.sigma**2
 
 
 def _inner_products(fits: Fits, batch: Batch, noise: Array) -> Array:

@@ -62,7 +62,7 @@ class PredictionError(Mean):
         return subject.factored.squared_length(subject.factored.misses)
 
     def rescaling(self, subject: Subject) -> Rescaling:
-        return Rescaling(shift=subject.facts.test.noise_variance)
+        return Rescaling(shift=subject.facts.test.noise_variance - subject.facts.test.truth_blur)
 
 
 class TrainingError(Mean):

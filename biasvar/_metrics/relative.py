@@ -2,6 +2,10 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
 
 from biasvar._claims import Known
 from biasvar._engine.fitted import Fitted
@@ -17,21 +21,45 @@ NEGLIGIBLE = 1e-28
 INFINITE_NOISE = "has no meaning where the variance of the noise is infinite. Use excess_risk."
 
 
+class Sizes(NamedTuple):
+    """What an excess risk is compared with: averages over the test points."""
+
+    signal: float  # the truth's mean square about a free intercept, or else about 0
+    variance: float  # the truth's
+    noise: float
+
+
+def truth_squares(problem: Problem) -> Array:
+    """Return, at each test point, the squares whose averages are `Sizes.signal` and `Sizes.variance`."""
+    test = problem.facts.test
+    mean = test.weights @ test.truth
+    centred = (test.truth - mean) ** 2
+    if test.weights @ centred <= NEGLIGIBLE * mean**2:
+        centred = np.zeros_like(centred)
+    return np.array([centred if problem.spec.free_intercept else test.truth**2, centred])
+
+
+def sizes_of(problem: Problem) -> Sizes:
+    test = problem.facts.test
+    signal, variance = (truth_squares(problem) @ test.weights - test.truth_blur).tolist()
+    return Sizes(signal, variance, test.noise_variance)
+
+
 class Rescaled(Mean):
     """The excess risk times a factor, plus a shift. It shares its totals and its theory with `pred_error`."""
 
     sampled = True
 
     def __init__(
-        self, name: str, label: str, scale: Callable[[Problem], Rescaling | None], best: str = "least"
+        self, name: str, label: str, scale: Callable[[Sizes], Rescaling | None], best: str = "least"
     ) -> None:
-        self.info, self._scale = (
+        self.info, self.scale = (
             MetricInfo(name=name, label=label, tails=Tails.SQUARES, note="note", best=best),
             scale,
         )
 
     def applies(self, subject: Subject) -> bool:
-        return self._scale(subject.problem) is not None
+        return self.scale(sizes_of(subject.problem)) is not None
 
     def obstacle(self, subject: Subject) -> str:
         if math.isinf(subject.facts.test.noise_variance):
@@ -48,34 +76,28 @@ class Rescaled(Mean):
         return PRED_ERROR.exact(known)
 
     def rescaling(self, subject: Subject) -> Rescaling:
-        rescaling = self._scale(subject.problem)
+        rescaling = self.scale(sizes_of(subject.problem))
         assert rescaling
-        return rescaling
+        return replace(rescaling, shift=rescaling.shift - rescaling.factor * subject.facts.test.truth_blur)
 
 
-def _over_signal(problem: Problem) -> Rescaling | None:
-    """Over the truth's mean square less any intercept, so that predicting 0 scores 1."""
-    test, intercept = problem.facts.test, problem.signal.intercept or problem.spec.truth.intercept or 0.0
-    signal = float(test.weights @ (test.truth - intercept) ** 2)
-    return Rescaling(factor=1 / signal) if signal > NEGLIGIBLE * intercept**2 else None
+def _over_signal(sizes: Sizes) -> Rescaling | None:
+    """Divide by the excess risk of the null model, which predicts the mean if the intercept is free, or else 0."""
+    return Rescaling(factor=1 / sizes.signal) if sizes.signal > 0 else None
 
 
-def _over_noise(problem: Problem) -> Rescaling | None:
-    noise = problem.facts.test.noise_variance
-    return Rescaling(factor=1 / noise, shift=1) if 0 < noise < math.inf else None
+def _over_noise(sizes: Sizes) -> Rescaling | None:
+    return Rescaling(factor=1 / sizes.noise, shift=1) if 0 < sizes.noise < math.inf else None
 
 
-def _explained(problem: Problem) -> Rescaling | None:
-    """1 − pred_error/Var y."""
-    test = problem.facts.test
-    total = float(test.weights @ (test.truth - test.weights @ test.truth) ** 2) + test.noise_variance
-    return (
-        Rescaling(factor=-1 / total, shift=1 - test.noise_variance / total) if 0 < total < math.inf else None
-    )
+def _explained(sizes: Sizes) -> Rescaling | None:
+    """Give 1 − pred_error/Var y."""
+    total = sizes.variance + sizes.noise
+    return Rescaling(factor=-1 / total, shift=1 - sizes.noise / total) if 0 < total < math.inf else None
 
 
 RELATIVE = (
-    Rescaled("excess_risk", "excess risk", lambda problem: Rescaling()),
+    Rescaled("excess_risk", "excess risk", lambda sizes: Rescaling()),
     Rescaled("relative_risk", "relative risk", _over_signal),
     Rescaled("relative_error", "relative test error", _over_noise),
     Rescaled("pve", "proportion of variance explained", _explained, best="greatest"),

@@ -8,18 +8,17 @@ from biasvar._claims import Constant
 from biasvar._errors import SettingError
 from biasvar._features import FeatureMap, Features
 from biasvar._problems.populations import Population
+from biasvar._problems.rules import Rule
 from biasvar._problems.scaling import Scaling
 from biasvar._problems.spec import ProblemSpec, TestInputs
 from biasvar._schema import MAX_MAGNITUDE, Array
 
 
 @dataclass(frozen=True, kw_only=True)
-class Sites:
-    """Inputs with their features, and weights that sum to 1."""
+class Sites(Rule):
+    """Weighted inputs, scaled, with their features."""
 
-    inputs: Array
     phi: Array
-    weights: Array
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -67,6 +66,16 @@ class Layout:
             typical_phi=_typical_phi(spec, train),
         )
 
+    def with_sampled_test(self, spec: ProblemSpec) -> "Layout":
+        """Return the same design, with test points that suit a loss which is no polynomial."""
+        assert self.population
+        rule = self.population.points(spec.feature_spec.polynomial_degree or 1, False, spec.fixed_seed)
+        inputs = self.scaling.apply(rule.inputs)
+        phi = checked_features(self.features, inputs)
+        return replace(
+            self, test=Sites(inputs=inputs, phi=phi, weights=rule.weights, contrasts=rule.contrasts)
+        )
+
 
 def _sites(
     spec: ProblemSpec,
@@ -78,16 +87,15 @@ def _sites(
 ) -> tuple[Sites, Sites]:
     """The training and the test sites. `fixed` is a fixed design's inputs, already scaled."""
 
-    def sites(inputs: Array, weights: Array | None) -> Sites:
-        weights = np.full(len(inputs), 1 / len(inputs)) if weights is None else weights
-        return Sites(inputs=inputs, phi=checked_features(features, inputs), weights=weights)
+    def sites(rule: Rule) -> Sites:
+        return Sites(**vars(rule), phi=checked_features(features, rule.inputs))
 
-    def scaled(inputs: Array, weights: Array | None) -> Sites:
-        return sites(scaling.apply(inputs), weights)
+    def scaled(rule: Rule) -> Sites:
+        return sites(replace(rule, inputs=scaling.apply(rule.inputs)))
 
-    train = scaled(*_population_points(spec, population, own)) if fixed is None else sites(fixed, None)
+    train = scaled(_population_points(spec, population, own)) if fixed is None else sites(Rule.given(fixed))
     test_points = _test_points(spec, population, own)
-    return train, train if test_points is None else scaled(*test_points)
+    return train, train if test_points is None else scaled(test_points)
 
 
 def _typical_phi(spec: ProblemSpec, train: Sites) -> Array:
@@ -100,8 +108,8 @@ def _population_scaling(spec: ProblemSpec, population: Population | None) -> Sca
     if spec.design.scale == "none":
         return Scaling()
     assert population
-    points, weights = population.points(1, True, spec.fixed_seed)
-    return Scaling.of_population(points, weights, spec.design.shape[0], spec.design.scale)
+    rule = population.points(1, True, spec.fixed_seed)
+    return Scaling.of_population(rule.inputs, rule.weights, spec.design.shape[0], spec.design.scale)
 
 
 def _span(population: Population | None, raw: Array | None, scaling: Scaling) -> tuple[float, float]:
@@ -119,9 +127,7 @@ def checked_features(features: FeatureMap, inputs: Array) -> Array:
     return phi
 
 
-def _population_points(
-    spec: ProblemSpec, population: Population | None, own: Features | None
-) -> tuple[Array, Array]:
+def _population_points(spec: ProblemSpec, population: Population | None, own: Features | None) -> Rule:
     """They must do for the study's features, in which the truth may be given, and for any of the estimator's own."""
     assert population
     degrees = [each.polynomial_degree for each in (spec.feature_spec, own or spec.feature_spec)]
@@ -129,9 +135,7 @@ def _population_points(
     return population.points(highest, spec.polynomial_loss and None not in degrees, spec.fixed_seed)
 
 
-def _test_points(
-    spec: ProblemSpec, population: Population | None, own: Features | None
-) -> tuple[Array, Array | None] | None:
+def _test_points(spec: ProblemSpec, population: Population | None, own: Features | None) -> Rule | None:
     """The unscaled test inputs and their weights; None where the training points serve."""
     test, design = spec.test or ("population" if population else "train"), spec.design
     if test == "train":
@@ -142,11 +146,11 @@ def _test_points(
         if len(test.rows[0]) != design.shape[1]:
             problem = f"have {len(test.rows[0])} columns, but the design has {design.shape[1]}. Give as many."
             raise SettingError("test.rows", problem)
-        return np.array(test.rows), None
+        return Rule.given(np.array(test.rows))
     if population is None:
         raise SettingError("test", f"a {design.kind} has no population. Use train, or give rows.")
     if isinstance(test, TestInputs) and test.size:
-        return population.sample(test.size, spec.fixed_seed, "test"), None
+        return population.test_sample(test.size, spec.fixed_seed)
     return None if design.is_random else _population_points(spec, population, own)
 
 

@@ -87,11 +87,6 @@ class Noise(Spec):
         if self.snr and self.variance == math.inf:
             raise SettingError("snr", "means nothing where the noise has no variance. Give sigma.")
 
-    @property
-    def own_variance(self) -> float:
-        """That of the errors which σ multiplies."""
-        return self.variance or 1.0
-
     def user_draws(self) -> NoiseDraws | None:
         return NoiseDraws(self.function, self.params) if self.function else None
 
@@ -104,7 +99,7 @@ class Noise(Spec):
         """For a function, whether it may have."""
         if self.kind == "student" and self.df:
             return self.df > 4
-        return self.own_variance < math.inf
+        return self.variance != math.inf
 
     @property
     def is_mixture(self) -> bool:
@@ -115,13 +110,15 @@ class Noise(Spec):
     def no_verdict(self) -> str:
         return {"chi2": SKEWED, "function": UNKNOWN}.get(self.kind, "")
 
-    def standard_deviation(self, signal_variance: float, residual_sigma: float | None) -> float:
-        """σ. Both `snr` and a table's residuals give the size of the whole noise."""
+    def standard_deviation(
+        self, signal_variance: float, residual_sigma: float | None, variance: float
+    ) -> float:
+        """Return σ, for errors of this `variance`. Both `snr` and a table's residuals give the whole noise's size."""
         whole = math.sqrt(signal_variance / self.snr) if self.snr else residual_sigma
         if self.sigma:
             sigma = self.sigma
-        elif whole is not None and self.own_variance < math.inf:
-            sigma = whole / math.sqrt(self.own_variance)
+        elif whole is not None and 0 < variance < math.inf:
+            sigma = whole / math.sqrt(variance)
         elif self.function and whole is None:
             sigma = 1.0
         else:

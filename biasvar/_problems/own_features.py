@@ -2,12 +2,15 @@
 
 from dataclasses import dataclass, replace
 
-from biasvar._claims import TruePoints
+import numpy as np
+
+from biasvar._claims import TestPoints, TruePoints
 from biasvar._features import Features
 from biasvar._lazy import lazy
-from biasvar._problems.layout import checked_features
-from biasvar._problems.problem import Problem, gaussian_rows, has_linear_rows
+from biasvar._problems.layout import Layout, checked_features
+from biasvar._problems.problem import Problem, gaussian_rows, has_linear_rows, test_points
 from biasvar._problems.sampling import Draws
+from biasvar._problems.user_noise import MeasuredNoise, measure_noise
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -32,15 +35,14 @@ def with_features(problem: Problem, own: Features | None) -> Problem:
     ):
         return problem
     layout = problem.layout.in_features(spec, own)
-    test = layout.test
-    truth = problem.signal.at(test.inputs, checked_features(problem.layout.features, test.inputs))
+    test, measured = _test_points_of(problem, layout)
     facts = replace(
         facts,
         p=len(layout.features.names),
         # Its coefficients estimate something only if its columns are those that the truth's multiply.
         theta=problem.signal.coefficients if all_inputs and problem.signal.on_inputs else None,
         constant=layout.constant,
-        test=replace(facts.test, inputs=test.inputs, phi=test.phi, weights=test.weights, truth=truth),
+        test=test,
         fixed=facts.fixed and replace(facts.fixed, phi=layout.train.phi[None]),
         linear_rows=has_linear_rows(spec, own),
         gaussian_rows=gaussian_rows(spec, own, problem.signal),
@@ -51,8 +53,28 @@ def with_features(problem: Problem, own: Features | None) -> Problem:
         signal=problem.signal,
         facts=facts,
         noise_draws=problem.noise_draws,
+        measured=measured,
         study=problem,
     )
+
+
+def with_sampled_points(problem: Problem) -> Problem:
+    """Return the problem for a fit that is not linear in the features, which a product rule would misjudge."""
+    test = problem.layout.test
+    if not test.exact_if_linear or test.contrasts is not None:
+        return problem
+    layout = problem.layout.with_sampled_test(problem.spec)
+    points, measured = _test_points_of(problem.study if isinstance(problem, Refeatured) else problem, layout)
+    return replace(problem, layout=layout, facts=replace(problem.facts, test=points), measured=measured)
+
+
+def _test_points_of(study: Problem, layout: Layout) -> tuple[TestPoints, MeasuredNoise | None]:
+    """Return the study's truth and noise at the test points of another layout."""
+    test, measured = layout.test, study.measured
+    truth = study.signal.at(test.inputs, checked_features(study.layout.features, test.inputs))
+    if study.noise_draws and not np.array_equal(test.inputs, study.facts.test.inputs):
+        measured = measure_noise(study.spec, layout, study.noise_draws)
+    return test_points(study.spec, test, truth, study.sigma, measured), measured
 
 
 def seen_by(problem: Problem, draws: Draws) -> Draws:

@@ -3,19 +3,22 @@
 import functools
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import ClassVar
 
 import numpy as np
 from numpy.polynomial import hermite_e, legendre
 from scipy import special
 
+from biasvar._problems.rules import Rule, group_contrasts, roughness_contrasts, without_error_in
 from biasvar._schema import Array
 from biasvar._streams import Draw, Stream, generator
 
 MAX_QUADRATURE_POINTS = 20_000
 MATCHED_POINTS = 1024
 SOBOL_POINTS = 8192
+# Fewer, longer sequences would be more accurate, but would say less about their own error.
+SOBOL_SEQUENCES = 16
 
 Reader = Callable[[int, int], Array]  # from a first replicate and the one after the last, to their inputs
 
@@ -28,12 +31,16 @@ class Population:
         """Rows that are drawn once."""
         raise NotImplementedError
 
+    def test_sample(self, count: int, seed: int) -> Rule:
+        """Return so many rows, drawn once, as test points."""
+        return Rule.sampled(self.sample(count, seed, "test"), np.arange(count))
+
     def reader(self, rows: int, seed: int, name: str) -> Reader:
         """Rows that are drawn anew in each replicate."""
         raise NotImplementedError
 
-    def points(self, degree: int, polynomial: bool, seed: int) -> tuple[Array, Array]:
-        """Points and weights that stand for the population. They are exact for a `polynomial` loss if few can be."""
+    def points(self, degree: int, polynomial: bool, seed: int) -> Rule:
+        """Return points that stand for the population. They are exact for a `polynomial` loss if few can be."""
         raise NotImplementedError
 
     def extent(self, drawn: Array | None) -> Array:
@@ -76,37 +83,55 @@ class _Affine(Population):
         """Raw draws and weights from points of the unit cube, for features of about this degree."""
         return uniform, np.ones(len(uniform))
 
-    def points(self, degree: int, polynomial: bool, seed: int) -> tuple[Array, Array]:
-        raw, weights = _raw_points(type(self), self.dim, degree, polynomial, seed)  # type: ignore[arg-type]
-        return self.inputs(raw), weights / weights.sum()
+    def points(self, degree: int, polynomial: bool, seed: int) -> Rule:
+        raw = _raw_points(type(self), self.dim, degree, polynomial, seed)  # type: ignore[arg-type]
+        return replace(raw, inputs=self.inputs(raw.inputs))
 
 
 @functools.lru_cache(maxsize=4)
-def _raw_points(
-    kind: type[_Affine], dim: int, degree: int, polynomial: bool, seed: int
-) -> tuple[Array, Array]:
+def _raw_points(kind: type[_Affine], dim: int, degree: int, polynomial: bool, seed: int) -> Rule:
     source = generator(seed, "population")
     if dim == 1:
         points, weights = kind.fine_rule(degree)
-        return points[:, None], weights
+        weights = weights / weights.sum()
+        contrasts = roughness_contrasts(weights)
+        return Rule(inputs=points[:, None], weights=weights, contrasts=contrasts, exact_if_linear=polynomial)
     if polynomial and degree <= 1:
-        # Mirrored and whitened draws have the population's first two moments.
-        count = max(MATCHED_POINTS // 2, 2 * dim)
-        half = kind.draw(source, (count, dim)) - kind.raw_mean
-        half = np.linalg.solve(np.linalg.cholesky(half.T @ half / count), half.T).T * kind.raw_sd
-        return kind.raw_mean + np.concatenate([half, -half]), np.ones(2 * count)
+        return _matched_points(kind, dim, source)
     if (
         polynomial
         and (nodes := max(degree + 1, int(SOBOL_POINTS ** (1 / dim)))) ** dim <= MAX_QUADRATURE_POINTS
     ):
         points, weights = kind.rule(nodes)
         index = np.indices((nodes,) * dim).reshape(dim, -1).T
-        return points[index], weights[index].prod(axis=1)
+        weights = weights[index].prod(axis=1)
+        return Rule(inputs=points[index], weights=weights / weights.sum(), exact_if_linear=True)
     # A product rule is far too coarse for anything else.
     from scipy.stats import qmc  # costs half a second, and few studies need it
 
-    return kind.spread(
-        qmc.Sobol(dim, seed=int(source.integers(2**32))).random(SOBOL_POINTS) + 2.0**-31, degree
+    length, seeds = SOBOL_POINTS // SOBOL_SEQUENCES, source.integers(2**32, size=SOBOL_SEQUENCES)
+    uniform = np.concatenate([qmc.Sobol(dim, seed=int(each)).random(length) for each in seeds])
+    points, weights = kind.spread(uniform + 2.0**-31, degree)
+    return Rule.sampled(points, np.arange(SOBOL_POINTS) // length, weights)
+
+
+def _matched_points(kind: type[_Affine], dim: int, source: np.random.Generator) -> Rule:
+    """Return mirrored and whitened draws, which have the population's first two moments."""
+    count = max(MATCHED_POINTS // 2, 2 * dim)
+    half = kind.draw(source, (count, dim)) - kind.raw_mean
+    half = np.linalg.solve(np.linalg.cholesky(half.T @ half / count), half.T).T * kind.raw_sd
+    # The quadratic part of a loss has no error. Where it has too many terms to fit, the error is overstated.
+    if dim * (dim + 1) <= count:
+        i, j = np.triu_indices(dim)
+        quadratic = half[:, i] * half[:, j]
+    else:
+        quadratic = np.vecdot(half, half)
+    of_pairs = group_contrasts(np.arange(count), np.full(count, 1 / count))
+    return Rule(
+        inputs=kind.raw_mean + np.concatenate([half, -half]),
+        weights=np.full(2 * count, 1 / (2 * count)),
+        contrasts=np.tile(without_error_in(np.column_stack([np.ones(count), quadratic]), of_pairs) / 2, 2),
+        exact_if_linear=True,
     )
 
 

@@ -1,5 +1,7 @@
 """One cell's design, truth, noise and test inputs, resolved to numbers."""
 
+import contextlib
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,13 +10,19 @@ from biasvar._claims import Conditions, Constant, Facts, GaussianRows, TestPoint
 from biasvar._errors import SettingError
 from biasvar._features import Features
 from biasvar._lazy import lazy
-from biasvar._problems.layout import Layout
-from biasvar._problems.noise_audit import noise_warnings, trial_inputs
+from biasvar._problems.layout import Layout, Sites
+from biasvar._problems.rules import GROUPS
 from biasvar._problems.signal import FittedTruth, Signal
 from biasvar._problems.spec import ProblemSpec
 from biasvar._problems.user_draws import NoiseDraws
+from biasvar._problems.user_noise import MeasuredNoise, ignores_generator, measure_noise, trial_inputs
+from biasvar._problems.user_population import UserPopulation
+from biasvar._schema import Array
+from biasvar._streams import generator, global_generators_kept
 
 CURVE_POINTS = 101
+# The size of the designs from which a user's random design gets its σ, whatever its own n.
+REFERENCE_ROWS = 1024
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -24,25 +32,34 @@ class Problem:
     signal: Signal
     facts: Facts
     noise_draws: NoiseDraws | None  # if the noise is a user's
+    measured: MeasuredNoise | None  # likewise
 
     @classmethod
     def of(cls, spec: ProblemSpec, layout: Layout, fitted: FittedTruth | None = None) -> "Problem":
         signal = Signal.of(spec, layout, fitted)
-        train = layout.train
-        mean = signal.at(train.inputs, train.phi)
-        variance = float(train.weights @ (mean - train.weights @ mean) ** 2) if np.ptp(mean) else 0.0
-        sigma = spec.noise.standard_deviation(variance, fitted.sigma if fitted else None)
-        facts, noise_draws = _facts(spec, layout, signal, sigma), spec.noise.user_draws()
+        noise_draws, measured = spec.noise.user_draws(), None
         if noise_draws:
-            noise_draws.require_repeatable(trial_inputs(spec, layout, facts.n))
-        return cls(spec=spec, layout=layout, signal=signal, facts=facts, noise_draws=noise_draws)
+            noise_draws.require_repeatable(trial_inputs(spec, layout))
+            measured = measure_noise(spec, layout, noise_draws)
+        signal_variance, scale2 = _sizes(spec, layout, signal)
+        residual = fitted.sigma if fitted else None
+        sigma = spec.noise.standard_deviation(
+            signal_variance, residual, measured.variance if measured else scale2
+        )
+        facts = _facts(spec, layout, signal, sigma, measured)
+        return cls(
+            spec=spec, layout=layout, signal=signal, facts=facts, noise_draws=noise_draws, measured=measured
+        )
 
     @lazy
     def warnings(self) -> tuple[str, ...]:
-        """What trial calls of a user's noise function show to be wrong with it."""
-        if self.noise_draws is None:
-            return ()
-        return tuple(noise_warnings(self.spec, self.layout, self.noise_draws, self.n))
+        """Return what trial calls of a user's noise function show to be wrong with it."""
+        if self.noise_draws and ignores_generator(self.noise_draws, trial_inputs(self.spec, self.layout)):
+            name = self.noise_draws.function.name
+            return (
+                f"{name} gave the same errors in every trial call; draw them from the rng that it is given",
+            )
+        return ()
 
     @property
     def n(self) -> int:
@@ -83,16 +100,69 @@ class Problem:
         return TruePoints(inputs=inputs, phi=phi, truth=truth)
 
 
-def _facts(spec: ProblemSpec, layout: Layout, signal: Signal, sigma: float) -> Facts:
+def _sizes(spec: ProblemSpec, layout: Layout, signal: Signal) -> tuple[float, float]:
+    """Return the signal's variance and the mean square of `noise.scale`, over the training inputs."""
+
+    def squares(inputs: Array, phi: Array, weights: Array) -> Array:
+        mean, scale = signal.at(inputs, phi), spec.noise.scale_at(inputs)
+        centred = mean - weights @ mean if np.ptp(mean) else np.zeros_like(mean)
+        return np.array([centred, np.ones_like(mean) if scale is None else scale]) ** 2
+
+    train, population = layout.train, layout.population
+    values = squares(train.inputs, train.phi, train.weights)
+    sizes = values @ train.weights
+    if spec.noise.snr and train.contrasts is not None and isinstance(population, UserPopulation):
+        # These points are another sample at each n. Designs of one size give all n the same σ, unless the function
+        # cannot make them or its law depends on n.
+        weights, drawn = np.full(REFERENCE_ROWS, 1 / REFERENCE_ROWS), []
+        with contextlib.suppress(SettingError), global_generators_kept():
+            for call in range(GROUPS):
+                rows = population.draws.draw(generator(spec.fixed_seed, "snr", call), REFERENCE_ROWS)
+                inputs = layout.scaling.apply(rows)
+                drawn.append(squares(inputs, layout.features.apply(inputs), weights) @ weights)
+            reference = np.mean(drawn, axis=0)
+            own_error = np.linalg.norm(train.contrasts @ values.T, axis=0)
+            error = np.hypot(own_error, np.std(drawn, axis=0) * math.sqrt(2 / GROUPS))
+            sizes = np.where(np.abs(reference - sizes) <= 6 * error, reference, sizes)
+    return float(sizes[0]), float(sizes[1])
+
+
+def test_points(
+    spec: ProblemSpec, test: Sites, truth: Array, sigma: float, measured: MeasuredNoise | None
+) -> TestPoints:
+    """Return the test points with the mean and the variance of a new response there."""
+    variance, errors, truth_errors = 1.0, None, None
+    if measured:
+        variance, errors = measured.floor, measured.floor_errors
+        if measured.mean is not None and measured.mean_errors is not None:
+            truth, truth_errors = truth + sigma * measured.mean, sigma * measured.mean_errors
+    elif (scale := spec.noise.scale_at(test.inputs)) is not None:
+        variance = float(test.weights @ scale**2)
+        errors = None if test.contrasts is None else np.r_[test.contrasts @ scale**2, np.zeros(GROUPS)]
+    return TestPoints(
+        inputs=test.inputs,
+        phi=test.phi,
+        truth=truth,
+        weights=test.weights,
+        noise_variance=sigma**2 * variance,
+        contrasts=test.contrasts,
+        exact_if_linear=test.exact_if_linear and truth_errors is None,
+        noise_errors=None if errors is None else sigma**2 * errors,
+        truth_errors=truth_errors,
+    )
+
+
+def _facts(
+    spec: ProblemSpec, layout: Layout, signal: Signal, sigma: float, measured: MeasuredNoise | None
+) -> Facts:
     noise, train, test = spec.noise, layout.train, layout.test
-    scale, test_scale = noise.scale_at(train.inputs), noise.scale_at(test.inputs)
+    scale = noise.scale_at(train.inputs)
     fixed = Conditions(
         inputs=train.inputs[None],
         phi=train.phi[None],
         mean=signal.at(train.inputs, train.phi)[None],
         scale=None if scale is None else scale[None],
     )
-    variance = noise.own_variance if test_scale is None else float(test.weights @ test_scale**2)
     return Facts(
         n=spec.design.shape[0],
         p=len(layout.features.names),
@@ -106,13 +176,7 @@ def _facts(spec: ProblemSpec, layout: Layout, signal: Signal, sigma: float) -> F
         theta=signal.theta0,
         intercept=signal.intercept,
         constant=layout.constant,
-        test=TestPoints(
-            inputs=test.inputs,
-            phi=test.phi,
-            truth=signal.at(test.inputs, test.phi),
-            weights=test.weights,
-            noise_variance=sigma**2 * variance,
-        ),
+        test=test_points(spec, test, signal.at(test.inputs, test.phi), sigma, measured),
         fixed=None if spec.design.is_random else fixed,
         linear_rows=has_linear_rows(spec, spec.feature_spec),
         centred_rows=spec.design.is_random and spec.design.scale != "none",

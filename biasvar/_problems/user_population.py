@@ -7,6 +7,7 @@ import numpy as np
 
 from biasvar._lazy import lazy
 from biasvar._problems.populations import SOBOL_POINTS, Population, Reader
+from biasvar._problems.rules import GROUPS, Rule, group_contrasts
 from biasvar._problems.user_draws import DesignDraws
 from biasvar._schema import Array
 from biasvar._streams import generator, global_generators_kept
@@ -44,17 +45,26 @@ class UserPopulation(Population):
 
         return read
 
-    @lazy
-    def _pool(self) -> tuple[Array, Array]:
-        rows = self.sample(pooled_rows(self.n, self.dim), self.seed, "population")
-        points, counts = np.unique(rows, axis=0, return_counts=True)
-        return points, counts / counts.sum()
+    def test_sample(self, count: int, seed: int) -> Rule:
+        return Rule.sampled(self.sample(count, seed, "test"), self._units(count))
 
-    def points(self, degree: int, polynomial: bool, seed: int) -> tuple[Array, Array]:
+    def _units(self, count: int) -> Array:
+        """Return which rows count as independent: whole designs, or single rows where there are too few designs."""
+        return np.arange(count) // (self.n if count >= self.n * GROUPS // 4 else 1)
+
+    @lazy
+    def _pool(self) -> Rule:
+        rows = self.sample(pooled_rows(self.n, self.dim), self.seed, "population")
+        points, place, counts = np.unique(rows, axis=0, return_inverse=True, return_counts=True)
+        of_rows = group_contrasts(self._units(len(rows)), np.full(len(rows), 1 / len(rows)))
+        contrasts = np.array([np.bincount(place.ravel(), each) for each in of_rows])
+        return Rule(inputs=points, weights=counts / counts.sum(), contrasts=contrasts)
+
+    def points(self, degree: int, polynomial: bool, seed: int) -> Rule:
         return self._pool
 
     def extent(self, drawn: Array | None) -> Array:
-        return self._pool[0] if drawn is None else drawn
+        return self._pool.inputs if drawn is None else drawn
 
 
 def _some(rows: Array, count: int, seed: int, name: str, index: int) -> Array:

@@ -88,8 +88,8 @@ def _share(subject: Subject, tally: Tally, replicates: int, theories: dict[Probl
         if clashes := added.keys() & variables.keys():
             raise RunError(f"{subject.name}: the result would hold {min(clashes)} twice. Rename that metric.")
         variables |= added
-    for check in checks_of(subject):
-        variables = check.revised(variables, comparison)
+    for recorder in recorders_of(subject, metrics):
+        variables = recorder.revised(variables, comparison)
     rows = [row for check in checks_of(subject) for row in check.evidence(comparison)]
     evidence = with_claim(with_failures(sorted(rows, key=lambda row: row.point), totals), subject)
     return Share(

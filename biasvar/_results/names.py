@@ -26,8 +26,9 @@ _DIMENSIONS = (
     "candidate",
     "criterion_sample",
     "parameter",
+    "test_term",
 )
-_SUFFIXES = ("", "_mcse", "_exact", "_conditional", "_conditional_mcse", "_limit", "_failed")
+_SUFFIXES = ("", "_mcse", "_exact", "_conditional", "_conditional_mcse", "_limit", "_failed", "_test_errors")
 
 
 def require_distinct_names(subjects: list[Subject], swept: Collection[str]) -> None:

@@ -12,6 +12,8 @@ def problem_variables(cell: FinishedCell) -> Variables:
     problem, signal = cell.job.problem, cell.job.problem.signal
     found = scalars({"n": problem.n, "p": problem.p, "sigma": problem.sigma, "intercept": signal.intercept})
     found |= scalars({"noise_variance": problem.facts.test.noise_variance})
+    if (errors := problem.facts.test.noise_errors) is not None:
+        found |= scalars({"noise_variance_mcse": np.linalg.norm(errors)})
     found["feature"] = Variable(("coef",), np.array(problem.layout.features.names))
     if cell.precise is not None:
         found |= scalars({"precision_reached": int(cell.precise)})

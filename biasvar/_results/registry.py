@@ -13,6 +13,7 @@ from biasvar._results.conditional import Conditional
 from biasvar._results.failures import Failures
 from biasvar._results.fitter_details import FitterDetails
 from biasvar._results.own_features import OwnFeatures
+from biasvar._results.point_errors import PointErrors
 from biasvar._results.samples import Samples
 from biasvar.theory._theory import Theory
 
@@ -44,6 +45,7 @@ def every_recorder(subject: Subject, metrics: list[Metric]) -> list[Recorder]:
         FitterDetails(),
         OwnFeatures(),
         *CHECKS,
+        PointErrors(metrics),
     ]
 
 

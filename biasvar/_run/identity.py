@@ -22,7 +22,7 @@ from biasvar._engine.subject import BASELINE
 from biasvar._errors import BiasvarWarning
 from biasvar._functions import UserFunction, edited_since_import
 from biasvar._pickling import digest_of
-from biasvar._problems import ProblemSpec, Sampler
+from biasvar._problems import Problem, ProblemSpec, Sampler
 from biasvar._results.registry import checks_of, metrics_of
 from biasvar._run.plan import CellPlan, Plan
 from biasvar._tables import names_a_frame
@@ -82,6 +82,14 @@ def with_user_code(job: Job) -> list[str]:
     return [name for name, track in job.tracks.items() if in_problem or track.subject.runs_user_code]
 
 
+def _stated_values(problem: Problem) -> list[Any]:
+    """Return the truth at the test points and the noise variance, without what is measured of a user's noise."""
+    test = problem.facts.test
+    if problem.measured is None:
+        return [test.truth, test.noise_variance]
+    return [problem.signal.at(test.inputs, test.phi), problem.sigma**2 * (problem.spec.noise.variance or 1.0)]
+
+
 class Identity:
     """The digests of one cell.
 
@@ -97,12 +105,12 @@ class Identity:
         self.modules: set[str] = set()
         self.unpicklable = ""
         settings, job = cell.settings, cell.job
-        config, facts = settings.dump(), job.problem.facts
+        config = settings.dump()
         problem = {key: config.get(key) for key in ProblemSpec.model_fields}
         if table := settings.design.table():
             problem["design"] = config["design"] | {"path": table.digest}
         functions = _problem_functions(settings)
-        values = [facts.test.truth, facts.test.noise_variance] if functions else []
+        values = _stated_values(job.problem) if functions else []
         if drawn_by := [each for each in (settings.design, settings.noise) if each.kind == "function"]:
             functions += [dict(section)["params"] for section in drawn_by]
             # The config spells all closures alike, and all arrays, so their numbers tell the cells apart.

@@ -16,7 +16,7 @@ from biasvar._estimators.tuning.judges import ByOracle
 from biasvar._estimators.tuning.wrapping import tuned
 from biasvar._lazy import Memo
 from biasvar._problems import Problem, Sampler
-from biasvar._problems.own_features import seen_by, with_features
+from biasvar._problems.own_features import seen_by, with_features, with_sampled_points
 from biasvar._run.layouts import Layouts
 from biasvar._run.memory import footprints
 from biasvar._run.own_weights import prepared
@@ -93,6 +93,12 @@ class _Stage:
             problem = self._view(spec)
             context = replace(self._context(problem), name=name, tuned=spec.tune is not None)
             fitter = self._fitter(spec, context, problem)
+            if fitter.predicts and not fitter.has_coefficients:
+                sampled = self._views.get(
+                    (with_sampled_points, problem), lambda: with_sampled_points(problem)
+                )
+                if sampled is not problem:
+                    problem, fitter = sampled, self._fitter(spec, context, sampled)
             size = footprints.of_estimators(self._settings, [(problem, fitter)])
             size.require_within_limit(
                 "", "Use fewer rows, test points, path values, folds, candidates or features."

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from biasvar._claims import TruePoints
+from biasvar._claims import Conditions, Facts, TruePoints
 from biasvar._schema import Array
 
 MATRIX_NUMBERS = 2**19
@@ -32,6 +32,14 @@ def path_slices(points: int, numbers_per_point: int) -> Iterator[slice]:
     """Pieces of a path whose matrices fit in the cache, or one point at a time."""
     step = max(MATRIX_NUMBERS // numbers_per_point, 1)
     return (slice(start, min(start + step, points)) for start in range(0, points, step))
+
+
+def effective_df(facts: Facts, given: Conditions, covariance: Array, hat_trace: Array) -> Array:
+    """Return Σᵢ Cov(ŷᵢ, yᵢ)/σᵢ², from Σᵢ Cov(ŷᵢ, yᵢ) if all σᵢ are equal, or as tr S if the errors are independent."""
+    if given.scale is None:
+        return covariance / facts.sigma**2
+    known = given.scale.all(axis=-1)[:, None, None] & (not facts.noise_rho)
+    return np.broadcast_to(np.where(known, hat_trace[:, None], np.nan), covariance.shape)
 
 
 @dataclass(frozen=True, kw_only=True)

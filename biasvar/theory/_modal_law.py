@@ -14,7 +14,7 @@ from biasvar._lazy import lazy
 from biasvar._schema import Array
 from biasvar.theory._coarse_rounding import coarse_rounding
 from biasvar.theory._directions import Directions
-from biasvar.theory._law import ByDirection, Law, Rounding, dot, path_slices
+from biasvar.theory._law import ByDirection, Law, Rounding, dot, effective_df, path_slices
 from biasvar.theory._modal_rounding import ModalRounding
 from biasvar.theory._modes import modes_of
 from biasvar.theory._noise import projected_covariance, total_variance
@@ -236,7 +236,8 @@ class ModalLaw(Law):
             values[loss] = values[f"{prefix}variance"] + values[f"{prefix}bias2"]
         values["norm2"] = dot(self.mean[..., 1:], self.mean[..., 1:])[:, None] + values["variance"]
         values["train_error"] = self._rss() / self.facts.n
-        values["effective_df"] = dot(self.kept[:, None], self.mode_variances) / self.facts.sigma**2
+        covariance = dot(self.kept[:, None], self.mode_variances)
+        values["effective_df"] = effective_df(self.facts, self.given, covariance, self.hat_trace)
         if self.modes.limit is not None:
             values["ridge_distance2"] = self._distance_from_limit(self.modes.limit)
         shape = values["mse"].shape

@@ -13,7 +13,7 @@ from biasvar._claims import Conditions, Facts, SmootherClaim, TruePoints
 from biasvar._lazy import lazy
 from biasvar._schema import Array
 from biasvar.theory import _generalised, _kernels, _neighbors  # noqa: F401  (they register their weights)
-from biasvar.theory._law import UNIT, Law, Rounding, path_slices
+from biasvar.theory._law import UNIT, Law, Rounding, effective_df, path_slices
 from biasvar.theory._maps import Map
 from biasvar.theory._noise import NoiseRoot
 from biasvar.theory._readings import Readings, chosen_test_points, reading_maps, readings_of
@@ -88,7 +88,7 @@ class SmootherLaw(Law):
             "pred_bias2": bias2,
             "pred_error": variance + bias2,
             "train_error": (np.vecdot(missed, missed) + hat.residual)[:, None] / facts.n,
-            "effective_df": hat.covariance[:, None] / facts.sigma**2,
+            "effective_df": effective_df(facts, weights.given, hat.covariance[:, None], hat.trace),
         }
         if weights.coefficients:
             biases["mse"] = self._coefficient_bias(weights)
