@@ -111,7 +111,7 @@ def test_a_function_is_never_code(text):
 
 def test_drawn_test_points_stay_near_the_population(seed):
     drawn, whole = (run(seed=seed, replicates=2, test=test) for test in ({"size": 100_000}, "population"))
-    ratio = drawn["estimators/ols/pred_variance_exact"] / whole["estimators/ols/pred_variance_exact"]
+    ratio = drawn["estimators/ols/pred_variance_conditional"] / whole["estimators/ols/pred_variance_exact"]
     assert 0 < abs(ratio - 1) < 6 * np.sqrt(2 / 100_000)
 
 
@@ -130,11 +130,12 @@ GAUSSIAN, BOX = {"kind": "gaussian"}, {"kind": "uniform"}
     ],
 )
 def test_the_populations_points_average_any_function(design, dim, function, mean_square, seed):
-    """The estimate is 0, so bias² is the function's mean square. 1% is ten standard deviations."""
+    """The estimate is 0, so bias² is the function's mean square. The error has 15 degrees of freedom."""
     estimators = {"zero": {"kind": "pcr", "components": 0}}
     design, truth = design | {"n": 9, "dim": dim}, {"function": function}
     result = run(seed=seed, replicates=2, design=design, truth=truth, estimators=estimators)
-    assert result["estimators/zero/pred_bias2_exact"].item() == pytest.approx(mean_square, rel=0.01)
+    zero = result["estimators/zero"]
+    assert abs(zero["pred_bias2"] - mean_square) < 6 * zero["pred_bias2_mcse"] < 0.05 * mean_square
 
 
 @pytest.mark.parametrize("truth", [{"theta": [0] * 10 + [1] + [0] * 4}, {"function": "x1**4"}])
@@ -144,5 +145,6 @@ def test_the_populations_points_reach_a_polynomials_tails(truth, seed):
     result = run(
         seed=seed, replicates=2, design=design, features=features, truth=truth, estimators=estimators
     )
-    tolerance = 0.01 if "function" in truth else 1e-10
-    assert result["estimators/zero/pred_bias2_exact"].item() == pytest.approx(105, rel=tolerance)
+    zero = result["estimators/zero"]
+    assert abs(zero["pred_bias2"] - 105) < 6 * zero["pred_bias2_mcse"] + 1e-8 < 5
+    assert np.isnan(zero["pred_bias2_exact"]) == ("function" in truth)

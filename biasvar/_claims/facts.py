@@ -67,7 +67,7 @@ class TestPoints(TruePoints):
     contrasts: Array | None = None
     exact_if_linear: bool = False
     # The errors of what was measured by drawing, as terms whose squares sum to its variance.
-    noise_errors: Array | None = None  # of `noise_variance`: from the points, then from a user's noise
+    noise_errors: Array | None = None  # of `noise_variance`: from these points, then from other draws
     truth_errors: Array | None = None  # (groups, points), where `truth` includes the mean of a user's noise
 
     @property

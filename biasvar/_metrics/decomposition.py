@@ -133,7 +133,8 @@ class Bias2(Metric):
         return self.errors.cloud(totals).bias2()
 
     def rescaling(self, subject: Subject) -> Rescaling:
-        return Rescaling(shift=-subject.facts.test.truth_blur if self.errors.loss is PRED_ERROR else 0.0)
+        of_predictions = self.errors.loss.name == PRED_ERROR.name
+        return Rescaling(shift=-subject.facts.test.truth_blur if of_predictions else 0.0)
 
 
 class Variance(Metric):

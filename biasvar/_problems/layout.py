@@ -66,15 +66,13 @@ class Layout:
             typical_phi=_typical_phi(spec, train),
         )
 
-    def with_sampled_test(self, spec: ProblemSpec) -> "Layout":
-        """Return the same design, with test points that suit a loss which is no polynomial."""
+    def for_any_function(self, spec: ProblemSpec, rule: Rule) -> Rule:
+        """Return the rule, or points for the same population if it was made for polynomials in several inputs."""
+        if not rule.exact_if_linear or rule.inputs.shape[1] == 1:
+            return rule
         assert self.population
-        rule = self.population.points(spec.feature_spec.polynomial_degree or 1, False, spec.fixed_seed)
-        inputs = self.scaling.apply(rule.inputs)
-        phi = checked_features(self.features, inputs)
-        return replace(
-            self, test=Sites(inputs=inputs, phi=phi, weights=rule.weights, contrasts=rule.contrasts)
-        )
+        sampled = self.population.points(spec.feature_spec.polynomial_degree or 1, False, spec.fixed_seed)
+        return replace(sampled, inputs=self.scaling.apply(sampled.inputs))
 
 
 def _sites(

@@ -7,7 +7,7 @@ import numpy as np
 from biasvar._claims import TestPoints, TruePoints
 from biasvar._features import Features
 from biasvar._lazy import lazy
-from biasvar._problems.layout import Layout, checked_features
+from biasvar._problems.layout import Layout, Sites, checked_features
 from biasvar._problems.problem import Problem, gaussian_rows, has_linear_rows, test_points
 from biasvar._problems.sampling import Draws
 from biasvar._problems.user_noise import MeasuredNoise, measure_noise
@@ -63,7 +63,9 @@ def with_sampled_points(problem: Problem) -> Problem:
     test = problem.layout.test
     if not test.exact_if_linear or test.contrasts is not None:
         return problem
-    layout = problem.layout.with_sampled_test(problem.spec)
+    rule = problem.layout.for_any_function(problem.spec, test)
+    sites = Sites(**vars(rule), phi=checked_features(problem.layout.features, rule.inputs))
+    layout = replace(problem.layout, test=sites)
     points, measured = _test_points_of(problem.study if isinstance(problem, Refeatured) else problem, layout)
     return replace(problem, layout=layout, facts=replace(problem.facts, test=points), measured=measured)
 
@@ -74,7 +76,7 @@ def _test_points_of(study: Problem, layout: Layout) -> tuple[TestPoints, Measure
     truth = study.signal.at(test.inputs, checked_features(study.layout.features, test.inputs))
     if study.noise_draws and not np.array_equal(test.inputs, study.facts.test.inputs):
         measured = measure_noise(study.spec, layout, study.noise_draws)
-    return test_points(study.spec, test, truth, study.sigma, measured), measured
+    return test_points(study.spec, layout, truth, study.sigma, measured), measured
 
 
 def seen_by(problem: Problem, draws: Draws) -> Draws:

@@ -10,7 +10,7 @@ from biasvar._claims import Conditions, Constant, Facts, GaussianRows, TestPoint
 from biasvar._errors import SettingError
 from biasvar._features import Features
 from biasvar._lazy import lazy
-from biasvar._problems.layout import Layout, Sites
+from biasvar._problems.layout import Layout
 from biasvar._problems.rules import GROUPS
 from biasvar._problems.signal import FittedTruth, Signal
 from biasvar._problems.spec import ProblemSpec
@@ -100,17 +100,25 @@ class Problem:
         return TruePoints(inputs=inputs, phi=phi, truth=truth)
 
 
+def _scale_squared(spec: ProblemSpec, inputs: Array) -> Array:
+    scale = spec.noise.scale_at(inputs)
+    return np.ones(len(inputs)) if scale is None else scale**2
+
+
 def _sizes(spec: ProblemSpec, layout: Layout, signal: Signal) -> tuple[float, float]:
     """Return the signal's variance and the mean square of `noise.scale`, over the training inputs."""
+    train, population = layout.train, layout.population
 
     def squares(inputs: Array, phi: Array, weights: Array) -> Array:
-        mean, scale = signal.at(inputs, phi), spec.noise.scale_at(inputs)
+        mean = signal.at(inputs, phi)
         centred = mean - weights @ mean if np.ptp(mean) else np.zeros_like(mean)
-        return np.array([centred, np.ones_like(mean) if scale is None else scale]) ** 2
+        return np.array([centred**2, _scale_squared(spec, inputs)])
 
-    train, population = layout.train, layout.population
     values = squares(train.inputs, train.phi, train.weights)
-    sizes = values @ train.weights
+    sizes = np.array([train.weights @ values[0], 1.0])
+    if spec.noise.scale is not None:
+        rule = layout.for_any_function(spec, train)
+        sizes[1] = rule.weights @ _scale_squared(spec, rule.inputs)
     if spec.noise.snr and train.contrasts is not None and isinstance(population, UserPopulation):
         # These points are another sample at each n. Designs of one size give all n the same σ, unless the function
         # cannot make them or its law depends on n.
@@ -128,17 +136,21 @@ def _sizes(spec: ProblemSpec, layout: Layout, signal: Signal) -> tuple[float, fl
 
 
 def test_points(
-    spec: ProblemSpec, test: Sites, truth: Array, sigma: float, measured: MeasuredNoise | None
+    spec: ProblemSpec, layout: Layout, truth: Array, sigma: float, measured: MeasuredNoise | None
 ) -> TestPoints:
     """Return the test points with the mean and the variance of a new response there."""
-    variance, errors, truth_errors = 1.0, None, None
+    test, variance, errors, truth_errors = layout.test, 1.0, None, None
     if measured:
         variance, errors = measured.floor, measured.floor_errors
         if measured.mean is not None and measured.mean_errors is not None:
             truth, truth_errors = truth + sigma * measured.mean, sigma * measured.mean_errors
-    elif (scale := spec.noise.scale_at(test.inputs)) is not None:
-        variance = float(test.weights @ scale**2)
-        errors = None if test.contrasts is None else np.r_[test.contrasts @ scale**2, np.zeros(GROUPS)]
+    elif spec.noise.scale is not None:
+        rule = layout.for_any_function(spec, test)
+        squares = _scale_squared(spec, rule.inputs)
+        variance = float(rule.weights @ squares)
+        if rule.contrasts is not None:
+            errors = np.zeros(2 * GROUPS)
+            errors[slice(GROUPS) if rule is test else slice(GROUPS, None)] = rule.contrasts @ squares
     return TestPoints(
         inputs=test.inputs,
         phi=test.phi,
@@ -176,7 +188,7 @@ def _facts(
         theta=signal.theta0,
         intercept=signal.intercept,
         constant=layout.constant,
-        test=test_points(spec, test, signal.at(test.inputs, test.phi), sigma, measured),
+        test=test_points(spec, layout, signal.at(test.inputs, test.phi), sigma, measured),
         fixed=None if spec.design.is_random else fixed,
         linear_rows=has_linear_rows(spec, spec.feature_spec),
         centred_rows=spec.design.is_random and spec.design.scale != "none",

@@ -55,9 +55,8 @@ class ProblemSpec(Spec):
 
     @property
     def polynomial_loss(self) -> bool:
-        """Whether a linear fit's prediction loss is a polynomial in the inputs."""
-        plain = self.truth.function is None and self.noise.scale is None
-        return plain and self.feature_spec.polynomial_degree is not None
+        """Whether a linear fit's excess risk is a polynomial in the inputs."""
+        return self.truth.function is None and self.feature_spec.polynomial_degree is not None
 
     @property
     def free_intercept(self) -> bool:

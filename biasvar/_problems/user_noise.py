@@ -54,10 +54,14 @@ def measure_noise(spec: ProblemSpec, layout: Layout, draws: NoiseDraws) -> Measu
     mean_errors = (sums - counts * mean) / visits * math.sqrt(GROUPS / (GROUPS - 1))
     has_mean = _has_mean(test, sums)
 
-    variance = float(mean_squares.mean() - (test.weights @ mean) ** 2 * has_mean)
+    offset = (test.weights @ mean) ** 2 if has_mean else 0.0
+    variance = float(mean_squares.mean() - offset)
     error = float(np.linalg.norm([_error_of_points(test, counts, squares), of_calls]))
     allowed = STANDARD_ERRORS * error + TOLERANCE * variance
-    if stated and not -allowed <= stated - variance <= allowed + UNSEEN * largest / counts.sum():
+    # Wild errors have a wild standard error too. But by Markov's inequality, a group's mean square is below twice
+    # its expectation at least half of the time.
+    least = max(variance - allowed, mean_squares.min() / 2 - offset)
+    if stated and not least <= stated <= variance + allowed + UNSEEN * largest / counts.sum():
         raise SettingError(
             "noise.variance",
             f"is {stated:g}, but {draws.function.name}'s errors have variance {variance:.3g} ± {error:.2g} at the "

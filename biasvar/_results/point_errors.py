@@ -32,6 +32,8 @@ from biasvar.theory._theory import Theory
 LINEAR_REPLICATES = 256
 # An error below this share of a value changes none of the six digits to which exact values are shown.
 NEGLIGIBLE = 1e-7
+# One group of draws with this share of the noise variance's squared error marks it as heavy-tailed.
+DOMINANT = 0.7
 
 
 class PointErrors(Recorder):
@@ -58,7 +60,9 @@ class PointErrors(Recorder):
                 found |= _widened(metric, np.nan_to_num(errors, posinf=0, neginf=0), found)
         # Where a few points carry the loss, those that were not drawn may carry more.
         if (name := f"{PRED_ERROR.name}_mcse") in found:
-            heavy = terms.pointwise("").heavy & (found[name].values > 1.1 * variables[name].values)
+            noise = _of_noise(comparison.subject) ** 2
+            heavy = terms.pointwise("").heavy | (noise.max() > DOMINANT * noise.sum())
+            heavy = heavy & (found[name].values > 1.1 * variables[name].values)
             notes = found[PRED_ERROR.info.note].values
             found[PRED_ERROR.info.note] = Variable(
                 ("path",), np.where(heavy & (notes == ""), HEAVY_TAILS, notes)
@@ -116,17 +120,17 @@ class _Terms:
     def of(self, metric: Metric) -> Array | None:
         """Return them as (path, terms), or None for a metric that is no average over the test points."""
         subject = self._subject
-        if metric is PRED_BIAS2:
+        if metric.name == PRED_BIAS2.name:
             return self.pointwise("").bias2
-        if metric is PRED_VARIANCE:
+        if metric.name == PRED_VARIANCE.name:
             return self.pointwise("").variance
-        if metric is PRED_ERROR:
+        if metric.name == PRED_ERROR.name:
             return self._excess("") + _of_noise(subject)
         if isinstance(metric, Rescaled):
             return self._rescaled(metric)
         if isinstance(metric, Quantile):
             return self.of(metric.of)  # its error is taken to be that of the mean
-        if isinstance(metric, Difference) and metric.of is PRED_ERROR:
+        if isinstance(metric, Difference) and metric.of.name == PRED_ERROR.name:
             return self._excess("") - self._excess(metric.rival)
         if isinstance(metric, Ratio) and metric.info.compares == PRED_ERROR.name:
             own, rival = (self._excess(role) + _of_noise(subject) for role in ("", metric.rival))
@@ -195,7 +199,8 @@ class _Misses(Observer[Accumulator]):
             bias2[:, :GROUPS] = (mean**2 - spread / count) @ test.contrasts.T
             variance[:, :GROUPS] = spread @ test.contrasts.T
             shares = (mean**2 + spread) * test.weights
-            heavy = looks_heavy(Tail.of(shares), Moments.of(shares), tame=False)
+            built_in = self._of.problem.spec.design.kind != "function"
+            heavy = looks_heavy(Tail.of(shares), Moments.of(shares), tame=built_in)
         if test.truth_errors is not None:
             bias2[:, GROUPS:] = -2 * (mean * test.weights) @ test.truth_errors.T
         return _Pointwise(bias2, variance, heavy)

@@ -126,7 +126,7 @@ def draw_series(
         dashes = look.dashes if joined else ""
         legend.series[label] = Line2D([], [], color=look.color, ls=dashes, marker=look.marker, ms=3.2)
     for kind, values, style, words in (
-        ("conditional", series.conditional, _CONDITIONAL, "theory averaged over designs"),
+        ("conditional", series.conditional, _CONDITIONAL, "theory, given the drawn inputs"),
         ("limit", series.limit, _LIMIT, "limit of large n and p"),
         ("exact", series.exact, {"ls": look.dashes}, "theory"),
     ):

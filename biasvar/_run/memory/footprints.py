@@ -20,6 +20,7 @@ from biasvar._metrics.clouds import LONG
 from biasvar._metrics.quantiles import QUANTILE_REPLICATES
 from biasvar._problems import Problem
 from biasvar._problems.populations import MATCHED_POINTS, SOBOL_POINTS
+from biasvar._problems.rules import GROUPS
 from biasvar._problems.spec import TestInputs
 from biasvar._problems.user_population import pooled_rows
 from biasvar._results.samples import REFITTED_AT_ONCE
@@ -41,7 +42,7 @@ def of_problem(settings: Settings) -> Footprint:
     if max(n, p, dim, written.size or 0 if written else 0) > MAX_BYTES:  # and perhaps past a float's range
         return Footprint(held=FLOAT * MAX_BYTES)
     tests, own_columns = _test_points(settings, p), _own_columns(settings, p)
-    held = tests * (p + 2) + p * min(p, tests)
+    held = tests * (p + 2 + GROUPS) + p * min(p, tests)
     if settings.design.is_random:
         rows = _population_points(settings, p)
         held += rows * (p + min(rows, p))
