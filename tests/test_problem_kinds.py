@@ -77,7 +77,7 @@ def test_skewed_noise_keeps_the_exact_values_and_gets_no_verdict(seed):
     noise = {"rho": 0.5, "scale": "1 + abs(x1)"}
     skewed, normal = run(seed=seed, noise=CHI2 | noise), run(seed=seed, noise={"sigma": 0.5} | noise)
     ridge = skewed["estimators/ridge"]
-    for metric in ("mse", "pred_error", "train_error", "bias"):
+    for metric in ("mse", "pred_variance", "train_error", "bias"):
         np.testing.assert_allclose(ridge[f"{metric}_exact"], normal[f"estimators/ridge/{metric}_exact"])
         assert_near(ridge[metric], ridge[f"{metric}_mcse"], ridge[f"{metric}_exact"])
     assert outcomes(skewed) == {"no theory"}

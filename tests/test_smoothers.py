@@ -118,7 +118,9 @@ def test_exact_values_follow_from_the_weights_of_other_libraries(noise):
                 "curve_variance_exact": variance[6:],
                 "train_error_exact": (np.sum((left @ truth(x)) ** 2) + np.trace(left @ covariance @ left.T))
                 / 12,
-                "effective_df_exact": np.trace(hat @ covariance) / SIGMA**2,
+                "effective_df_exact": np.nan
+                if noise == "correlated, unequal"
+                else np.trace(hat @ covariance / np.diag(covariance)),
                 "hat_trace": np.trace(hat),
             }
             for variable, values in expected.items():
