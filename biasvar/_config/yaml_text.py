@@ -11,7 +11,7 @@ from ruamel.yaml.composer import MaxDepthExceededError
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
 from ruamel.yaml.reader import ReaderError
 
-from biasvar._errors import InputError
+from biasvar._errors import InputError, warning_settings_kept
 
 MAX_BYTES = 1_000_000
 MAX_DEPTH = 30
@@ -33,7 +33,7 @@ def parse(data: bytes, source: str) -> tuple[Any, Lines]:
     yaml = YAML(typ="safe", pure=True)
     yaml.max_depth = MAX_DEPTH
     try:
-        with warnings.catch_warnings():
+        with warning_settings_kept(), warnings.catch_warnings():
             warnings.simplefilter("ignore")
             node = yaml.compose(data)
             if node is None:

@@ -69,8 +69,8 @@ class Outputs:
     def refusal(self, clashes: list[str]) -> str:
         them = "it" if len(clashes) == 1 else "them"
         return (
-            f"{self.folder} holds {', '.join(clashes)}, which may be your own work: no checksum shows that "
-            f"biasvar wrote {them} so. "
+            f"{self.folder} holds {', '.join(clashes)}, which biasvar did not write, or which changed since "
+            "(or release 1.0 wrote, which kept no checksums). "
             f"Move {them}, use another folder, or replace {them} with --overwrite."
         )
 
