@@ -1,6 +1,7 @@
 """A real Dask scheduler and worker processes, on loopback."""
 
 import contextlib
+import importlib
 import logging
 import os
 import socket
@@ -84,6 +85,16 @@ def test_plain_functions_give_the_bits_of_a_local_run(client):
         metrics={"first": lambda fit, data: fit.coef[0]},
     )
     assert_same_bits(biasvar.run(settings, scheduler=client), biasvar.run(settings, jobs=1))
+
+
+@pytest.mark.filterwarnings("error::biasvar.BiasvarWarning")
+def test_a_module_that_the_workers_lack_travels_with_its_settings(client, tmp_path, monkeypatch):
+    (tmp_path / "only_here.py").write_text("FACTOR = 1\ndef fit(X, y): return FACTOR * X.T @ y")
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setattr(importlib.import_module("only_here"), "FACTOR", 0.01)
+    settings = config(replicates=100, estimators={"own": {"kind": "function", "function": "only_here.fit"}})
+    remote = biasvar.run(settings, scheduler=client, allow_import=["only_here"])
+    assert_same_bits(remote, biasvar.run(settings, jobs=1, allow_import=["only_here"]))
 
 
 def test_a_design_is_sent_once_and_tasks_in_flight_are_bounded(client, cluster, monkeypatch):
@@ -243,8 +254,8 @@ def test_tasks_lengthen_as_the_cluster_grows_and_give_the_same_bits(client, monk
     settings, lengths, submit = config(replicates=1_000_000), [], Cluster.submit
 
     def measuring(pool, task, handle, *arguments):
-        if task is run_spans:
-            lengths.append(sum(stop - start for start, stop in arguments[1]))
+        if arguments[0] is run_spans:
+            lengths.append(sum(stop - start for start, stop in arguments[2]))
         return submit(pool, task, handle, *arguments)
 
     monkeypatch.setattr(Cluster, "submit", measuring)

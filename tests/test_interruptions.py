@@ -4,6 +4,7 @@ import os
 import signal
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import psutil
@@ -56,3 +57,20 @@ def test_the_same_command_continues(workspace, cli, victim, number, status):
     assert_same_bits(
         biasvar.load("results/study"), biasvar.run("study.yaml", jobs=1, allow_import=["stalling"])
     )
+
+
+@pytest.mark.slow
+def test_ctrl_c_while_workers_start_prints_no_traceback(workspace):
+    workspace(**stalling_config())
+    STALL.touch()
+    command = [sys.executable, "-m", "biasvar", *RUN.split(), "-j", "2"]
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join(map(str, Path(__file__).parents[:2]))}
+    with subprocess.Popen(command, env=environment, stderr=subprocess.PIPE, start_new_session=True) as run:
+        try:
+            wait_for(lambda: len(psutil.Process(run.pid).children()) >= 4)  # two are resource trackers
+            time.sleep(0.1)  # the workers are importing NumPy now
+            os.killpg(run.pid, signal.SIGINT)
+            assert b"Traceback" not in run.communicate(timeout=30)[1]
+            assert run.returncode == 130
+        finally:
+            run.kill()

@@ -179,6 +179,15 @@ def test_a_run_stays_here_if_workers_get_other_numbers(monkeypatch):
     assert_same_bits(result, biasvar.run(settings, jobs=1))
 
 
+def test_a_generator_that_a_function_keeps_is_not_copied_to_workers(seed):
+    kept = np.random.default_rng(seed)
+    settings = study(200, ols={"kind": "ols"}, mine=lambda X, y: jittered(X, y, kept)) | {"seed": seed}
+    with pytest.warns(biasvar.BiasvarWarning, match="keeps state between calls"):
+        result = biasvar.run(settings, jobs=2)
+    expected = value(result, "ols", "variance_exact") + 5
+    assert_near(value(result, "mine", "variance"), value(result, "mine", "variance_mcse"), expected)
+
+
 def test_code_that_cannot_be_pickled_runs_here_and_is_never_reused(tmp_path, reuses):
     with (tmp_path / "log").open("w") as log:
         settings = study(mine=lambda X, y: print(y[0], file=log) or ols(X, y))

@@ -104,8 +104,8 @@ def _after_trial(shared: _OnTrial, task: Task, *arguments: Any) -> Any:
         shared.differing = [name for name in found if not _agree(found[name], shared.expected[name])]
     if shared.differing:
         raise Unfaithful(
-            f"{', '.join(shared.differing)}: a worker gets other numbers than this process (the code keeps a "
-            "generator or other state between calls, or depends on something that workers lack)"
+            f"{', '.join(shared.differing)}: a worker gets other numbers than this process (the code has an "
+            "unseeded generator, keeps state between calls, or depends on something that workers lack)"
         )
     return task(shared.item, *arguments)
 
