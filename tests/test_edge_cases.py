@@ -56,7 +56,7 @@ def test_what_double_precision_cannot_tell_is_inconclusive():
         noise={"sigma": 1e-8, "scale": "where(x>0.5,1,1e-6)"},
         estimators=OLS,
     )
-    assert outcomes(result) == {"inconclusive"}
+    assert set(biasvar.verdicts(result).query("check != 'noise'")["verdict"]) == {"inconclusive"}
 
 
 def test_a_truth_far_from_zero_keeps_its_exact_slope(seed):
@@ -89,7 +89,8 @@ def shifted(shift):
 
 
 def test_a_small_fault_still_fails_on_a_design_of_zeros():
-    assert outcomes(run(replicates=20, estimators=shifted(1e-9), **ZERO_DESIGN)) == {"fail"}
+    rows = biasvar.verdicts(run(replicates=20, estimators=shifted(1e-9), **ZERO_DESIGN))
+    assert set(rows.query("check != 'noise'")["verdict"]) == {"fail"}
 
 
 def notes(result):

@@ -58,7 +58,7 @@ def test_a_short_run_says_that_nothing_disagreed_and_following_its_advice_gives_
     """Each of the two runs raises a false alarm with probability at most 1e-6."""
     study = {"replicates": 200, "seed": seed, "estimators": {"ols": OLS}} | changes
     result = run(**study)
-    assert outcomes(result) == {"inconclusive"}
+    assert outcomes(result) == {"inconclusive", "pass"}
     text = str(biasvar.overview(result))
     assert text.splitlines()[1].startswith("Verdict: Nothing disagreed with exact theory")
     assert "INCONCLUSIVE" not in text and "bias:" not in text

@@ -73,15 +73,18 @@ def test_correct_code_passes(name, seed):
     assert outcomes(biasvar.run(EXAMPLE, overrides=changes, jobs=1)) == {"pass"}
 
 
-def test_skewed_noise_keeps_the_exact_values_and_gets_no_verdict(seed):
+def test_skewed_noise_keeps_the_exact_values_and_only_the_fit_is_checked(seed):
     noise = {"rho": 0.5, "scale": "1 + abs(x1)"}
     skewed, normal = run(seed=seed, noise=CHI2 | noise), run(seed=seed, noise={"sigma": 0.5} | noise)
     ridge = skewed["estimators/ridge"]
     for metric in ("mse", "pred_variance", "train_error", "bias"):
         np.testing.assert_allclose(ridge[f"{metric}_exact"], normal[f"estimators/ridge/{metric}_exact"])
         assert_near(ridge[metric], ridge[f"{metric}_mcse"], ridge[f"{metric}_exact"])
-    assert outcomes(skewed) == {"no theory"}
-    assert biasvar.verdicts(skewed)["detail"].str.contains("skewed").all()
+    rows = biasvar.verdicts(skewed)
+    of_fit, of_law = rows.query("check == 'same_fit'"), rows.query("check != 'same_fit'")
+    assert set(of_fit["verdict"]) == {"pass"}
+    assert set(of_law["verdict"]) == {"no theory"}
+    assert of_law["detail"].str.contains("skewed").all()
     assert "direction_variance_mcse" not in ridge
 
 

@@ -40,5 +40,8 @@ def test_a_config_gives_what_it_gave(name):
         np.testing.assert_allclose(
             actual, expected, rtol=1e-7, atol=rounding, err_msg=f"{estimator} {metric}"
         )
-    counts = biasvar.verdicts(result).groupby(["estimator", "check", "verdict"]).size()
+    rows = biasvar.verdicts(result)
+    is_newer = rows["check"].isin(["same_fit", "noise"])
+    assert "fail" not in set(rows[is_newer]["verdict"])
+    counts = rows[~is_newer].groupby(["estimator", "check", "verdict"]).size()
     assert {", ".join(key): count for key, count in counts.items()} == recorded["verdicts"]
