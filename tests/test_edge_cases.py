@@ -136,8 +136,9 @@ def test_a_lone_estimator_without_a_fit_leads_the_summary(workspace, cli, replic
 
 
 def test_an_estimator_without_a_fit_is_never_part_of_a_pass(workspace, cli):
-    """Every check of least squares on a design of zeros passes, however short the run."""
-    workspace(replicates=20, estimators=OLS | {"m": CLASSIFIER}, **ZERO_DESIGN)
+    """Every check of least squares on a design of zeros passes, at a resolution that a short run reaches."""
+    checks = {"false_alarm": 1e-6, "resolution": 1}
+    workspace(replicates=300, checks=checks, estimators=OLS | {"m": CLASSIFIER}, **ZERO_DESIGN)
     status, printed, _ = cli("run study.yaml -o out --no-figures --strict -j 1")
     assert outcomes(biasvar.load("out")) == {"pass", "no theory"}
     assert status == 1

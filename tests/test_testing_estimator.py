@@ -6,7 +6,7 @@ import time
 
 import numpy as np
 import pytest
-from scipy.linalg import solve_triangular
+from scipy.linalg import qr, solve_triangular
 from scipy.optimize import brentq
 from sklearn.decomposition import PCA
 from sklearn.kernel_ridge import KernelRidge
@@ -314,3 +314,47 @@ def test_a_forgotten_identity_matrix_is_still_affine():
         check_estimator(
             Linear(lambda x, y: np.linalg.solve(x.T @ x + 3, x.T @ y)), {"kind": "ridge", "alpha": 3}
         )
+
+
+class KeepsCoefficients(Linear):
+    def fit(self, x, y):
+        if not hasattr(self, "theta"):
+            super().fit(x, y)
+
+
+class KeepsGram(Linear):
+    def fit(self, x, y):
+        self.gram = getattr(self, "gram", x.T @ x)
+        self.theta = np.linalg.solve(self.gram + 3 * np.eye(x.shape[1]), x.T @ y)
+
+
+@pytest.mark.parametrize(("model", "failures"), [(KeepsCoefficients(ridge), 2), (KeepsGram(None), 1)])
+def test_what_is_kept_from_an_earlier_fit_is_caught(model, failures):
+    with pytest.raises(AssertionError, match=f"fitted again, .* on {failures} of 2"):
+        check_estimator(model, RIDGE, designs=["tall"])
+
+
+def test_a_warm_start_is_no_fault():
+    model = Lasso(0.2, tol=1e-14, max_iter=10**5, warm_start=True)
+    errors = check_estimator(model, {"kind": "lasso", "alpha": 0.2, "intercept": True}, designs=["tall"])
+    assert errors["tall"] < 1e-8
+
+
+def scales_in_place(x, y):
+    y *= 2
+    return ridge(x, y) / 2
+
+
+def factorises_in_place(x, y):
+    q, triangle = qr(x, overwrite_a=True, mode="economic")
+    return ridge(triangle, q.T @ y)
+
+
+@pytest.mark.parametrize(("model", "name"), [(scales_in_place, "y"), (Linear(factorises_in_place), "X")])
+def test_overwriting_the_callers_arrays_is_caught(model, name):
+    with pytest.raises(AssertionError, match=f"(?s)overwrites its caller's arrays.*changed {name}$"):
+        check_estimator(model, RIDGE, designs=["tall"])
+
+
+def test_overwriting_that_is_stated_is_no_fault():
+    assert check_estimator(Ridge(3, copy_X=False), FREE, designs=["tall"])["tall"] < 1e-8

@@ -26,7 +26,12 @@ from biasvar._schema import MAX_MAGNITUDE, Array, suggestion
 from biasvar._storage.netcdf import load
 from biasvar._workers.thread_limits import single_threaded
 from biasvar.testing._claim import Claimed
-from biasvar.testing._comparisons import assert_agrees, assert_claim
+from biasvar.testing._comparisons import (
+    assert_agrees,
+    assert_claim,
+    assert_leaves_arrays_alone,
+    assert_refits_afresh,
+)
 from biasvar.testing._designs import DESIGNS, USUAL_COLUMNS, Makers
 from biasvar.testing._trials import Model
 
@@ -52,7 +57,8 @@ def check_estimator(
     """Assert that a model computes the claimed estimator, or what a reference does, and return its error by design.
 
     Copies of the model are fitted to n + 1 responses, which determine an affine map, and to a few more,
-    which show whether it is one. Its standard errors and its use of `sample_weight` are checked too.
+    which show whether it is one. Its standard errors and its use of `sample_weight` are checked too,
+    and so is that it starts afresh on a refit and leaves its caller's arrays alone.
 
     Args:
         model: any object with `fit(X, y)` and `predict(X)`, or a function of X and y. It is left as it is.
@@ -82,10 +88,17 @@ def check_estimator(
         if reference is not None:
             other = Model(source=reference, role="reference")
             matrices = _matrices(designs, DESIGNS, lambda name: DESIGNS[name](USUAL_COLUMNS))
-            return assert_agrees(tested, other, matrices, tolerance, weighs and other.takes_weights)
-        claimed = Claimed(claim, sigma)
-        matrices = _matrices(designs, claimed.designs, claimed.design)
-        return assert_claim(tested, claimed, matrices, claimed.tolerance or tolerance, sigma, weighs)
+            errors = assert_agrees(tested, other, matrices, tolerance, weighs and other.takes_weights)
+        else:
+            claimed = Claimed(claim, sigma)
+            matrices = _matrices(designs, claimed.designs, claimed.design)
+            errors = assert_claim(tested, claimed, matrices, claimed.tolerance or tolerance, sigma, weighs)
+        if not tested.is_function:
+            name, phi = next(iter(matrices.items()))
+            assert_refits_afresh(tested, name, phi, tolerance)
+        if not tested.may_overwrite:
+            assert_leaves_arrays_alone(tested, matrices, weighs)
+    return errors
 
 
 def _between(value: Any, low: float, high: float) -> bool:

@@ -30,6 +30,7 @@ from biasvar.testing._claim import (
 from biasvar.testing._designs import (
     noisy_responses,
     query_rows,
+    responses,
     sample_weights,
 )
 from biasvar.testing._mistakes import (
@@ -422,3 +423,45 @@ def _pattern(wrong: Sequence[ReferenceTrial]) -> str:
     if at_origin[0] != at_origin[1]:
         return f"only the {'model' if at_origin[0] else 'reference'} fits an intercept"
     return "they differ on every response, so they are not the same estimator. Compare their penalties and scaling"
+
+
+# Whatever the model computes
+
+
+def assert_refits_afresh(model: Model, name: str, phi: Array, tolerance: float) -> None:
+    """Assert that an object which was fitted before gives the same fit as a fresh copy. It may refuse to refit."""
+    __tracebackhide__ = True
+    y = noisy_responses(phi, np.ones(2))
+    fresh = model.fits(phi, y, phi).predictions
+    scores = []
+    for words, earlier_phi in (("another y", phi), ("another X and y", 2 * phi[::-1])):
+        refits = replace(model, earlier=(earlier_phi, 1 - 3 * y[0, ::-1])).fits(phi, y, phi)
+        assert fresh is not None and refits.predictions is not None
+        if not refits.error:
+            error = float(np.linalg.norm(refits.predictions - fresh) / np.linalg.norm(y))
+            # A warm start may stop elsewhere than a cold one, while old coefficients are wrong by far more.
+            allowed = MAX_ROUNDING + 2 * tolerance
+            scores.append(Score(design=f"{name}, after {words}", phi=phi, error=error, allowed=allowed))
+    assert_passed(
+        scores,
+        f"When it is fitted again, {model.name} differs from a fresh copy",
+        lambda: "fit keeps something from the earlier fit, such as its coefficients or a factorisation",
+    )
+
+
+def assert_leaves_arrays_alone(model: Model, matrices: dict[str, Array], weighs: bool) -> None:
+    """Assert that the model does not write into the arrays that it is given."""
+    __tracebackhide__ = True
+    scores = []
+    for name, phi in matrices.items():
+        variants = [model, model.weighted(sample_weights(len(phi)))] if weighs else [model]
+        changed = dict.fromkeys(each for one in variants for each in one.overwritten(phi, responses(phi)[0]))
+        remark = f"changed {', '.join(changed)}" if changed else ""
+        scores.append(Score(design=name, phi=phi, error=0, allowed=0, remark=remark))
+    assert_passed(
+        scores,
+        f"{model.name} overwrites its caller's arrays",
+        lambda: (
+            "an operation in place, such as X -= X.mean(axis=0) or overwrite_a=True. Copy the array first"
+        ),
+    )

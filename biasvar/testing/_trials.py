@@ -4,10 +4,12 @@ A trial only measures. `_comparisons` decides which trials to run and raises the
 from failed trials what went wrong.
 """
 
+import contextlib
 import inspect
+import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -27,7 +29,7 @@ from biasvar._estimators.intervals.spec import IntervalSettings
 from biasvar._estimators.outside import models
 from biasvar._estimators.outside.answers import Answer, Outputs, read_answer
 from biasvar._estimators.outside.fitting import one_by_one
-from biasvar._estimators.outside.seeding import Template
+from biasvar._estimators.outside.seeding import Template, seed_globally, seeded_globally
 from biasvar._functions import UserFunction
 from biasvar._schema import Array
 from biasvar.testing._claim import (
@@ -62,6 +64,7 @@ class Model:
     source: Any
     role: str  # the argument that it came as
     weights: Array | None = None  # passed to each fit as `sample_weight`
+    earlier: tuple[Array, Array] | None = None  # an X and a y to which each copy of an object is fitted first
 
     def __post_init__(self) -> None:
         if self.is_function and (inspect.isclass(self.source) or not callable(self.source)):
@@ -83,30 +86,59 @@ class Model:
     def takes_weights(self) -> bool:
         return UserFunction(self.source if self.is_function else self.source.fit).takes("sample_weight")
 
+    @property
+    def may_overwrite(self) -> bool:
+        """Whether the model says, as scikit-learn's do, that it works in its caller's arrays."""
+        parts = [] if self.is_function else models.parts(self.source)
+        return any(getattr(part, name, None) is False for part in parts for name in ("copy_X", "copy"))
+
     def weighted(self, weights: Array) -> "Model":
         return replace(self, weights=weights)
 
     def fitter(self, phi: Array) -> Fitter:
         """Return the model as an estimator of a study, which fits a fresh, seeded copy to each response."""
-        context = context_of(phi)
-        call = self._function_call() if self.is_function else self._object_call(context)
-        return one_by_one([call], _ALL_PARTS, context, path={}, claimed=None, user_code=(self.source,))
+        call = self._call(phi)
+
+        def fit(phi: Array, y: Array, seed: int) -> Answer:
+            weights = {} if self.weights is None else {"sample_weight": self.weights.copy()}
+            return call(phi, y, seed, **weights)
+
+        return one_by_one([fit], _ALL_PARTS, context_of(phi), path={}, claimed=None, user_code=(self.source,))
 
     def fits(self, phi: Array, y: Array, rows: Array) -> Fits:
         """Fit each of the responses (responses, n), and predict at these rows."""
         queries = Points(inputs=rows[None], phi=rows[None])
         return self.fitter(phi).fit(Batch(designs=Designs(phi[None]), y=y[None], queries=queries))
 
-    def _keywords(self) -> dict[str, Any]:
-        return {} if self.weights is None else {"sample_weight": self.weights.copy()}
+    def overwritten(self, phi: Array, y: Array) -> list[str]:
+        """Return the names of the arguments whose arrays a fit or a prediction changes."""
+        call, changed = self._call(phi), set()
+        originals = {"X": phi, "y": y, "the X of predict": phi}
+        if self.weights is not None:
+            originals["sample_weight"] = self.weights
+        # NumPy works in place in either order, but LAPACK only on arrays in Fortran's.
+        for copy in (np.copy, partial(np.copy, order="F")):
+            given = {name: copy(values) for name, values in originals.items()}
+            weights = {name: given[name] for name in given.keys() & {"sample_weight"}}
+            # Errors and warnings are for the other comparisons to report.
+            with seeded_globally(0), warnings.catch_warnings(), contextlib.suppress(Exception):
+                warnings.simplefilter("ignore")
+                if predict := call(given["X"], given["y"], 0, **weights).predict:
+                    predict(given["the X of predict"])
+            changed |= {name for name in given if not np.array_equal(given[name], originals[name])}
+        return [name for name in originals if name in changed]
 
-    def _function_call(self) -> Callable[[Array, Array, int], Answer]:
+    def _call(self, phi: Array) -> Callable[..., Answer]:
+        """Return a function of X, y, a seed and any weights, which makes one fit."""
+        return self._function_call() if self.is_function else self._object_call(context_of(phi))
+
+    def _function_call(self) -> Callable[..., Answer]:
         takes_rng = UserFunction(self.source).takes("rng")
 
-        def call(phi: Array, y: Array, seed: int) -> Answer:
+        def call(phi: Array, y: Array, seed: int, **weights: Array) -> Answer:
             np.random.seed(seed)
             seeded = {"rng": np.random.default_rng(seed)} if takes_rng else {}
-            answer = read_answer(self.source(phi, y, **seeded, **self._keywords()), phi.shape[1])
+            answer = read_answer(self.source(phi, y, **seeded, **weights), phi.shape[1])
             if answer.predict is None:
                 answer.intercept = 0.0 if answer.intercept is None else answer.intercept
                 answer.predict = lambda rows: rows @ answer.coef + answer.intercept
@@ -115,16 +147,19 @@ class Model:
 
         return call
 
-    def _object_call(self, context: Context) -> Callable[[Array, Array, int], Answer]:
+    def _object_call(self, context: Context) -> Callable[..., Answer]:
         try:  # a study's own rehearsal refuses invalid parameters
             External.model_validate({"kind": "sklearn", "class": self.source}).prepare(context)
         except SettingError as error:
             raise InputError(f"{self.role}: {error.problem}") from None
         template = Template(models.build(self.source, {}, ()))
 
-        def call(phi: Array, y: Array, seed: int) -> Answer:
+        def call(phi: Array, y: Array, seed: int, **weights: Array) -> Answer:
             fitted = template.fresh(seed)
-            fitted.fit(phi, y, **self._keywords())
+            if self.earlier:
+                fitted.fit(*map(np.copy, self.earlier))
+                seed_globally(seed)
+            fitted.fit(phi, y, **weights)
             coef, se = (_per_column(fitted, name, phi.shape[1]) for name in ("coef_", "se_"))
             return Answer(predict=fitted.predict, coef=coef, uncertainty={} if se is None else {"se": se})
 
