@@ -106,7 +106,7 @@ def _locator(axis: Axis, most: int) -> ticker.Locator:
         # The locator is kept if it can be, since the figure may have asked it for whole numbers.
         current = axis.get_major_locator()
         locator = current if isinstance(current, ticker.MaxNLocator) else ticker.MaxNLocator()
-        locator.set_params(nbins=most - 1, steps=ROUND_STEPS)
+        locator.set_params(nbins=most, steps=ROUND_STEPS)
     return ticker.FixedLocator(ticks_between(locator, low, high)) if bounds else locator
 
 

@@ -1,4 +1,8 @@
-"""One estimator's part of a result, as plain arrays, with what a figure calls it."""
+"""Gives a figure one estimator's part of a result as plain arrays, with the words for its titles and axes.
+
+A `Subset` (`_subset.py`) makes the views. A view stands in one cell of the sweep, and runs along at most one dimension,
+which is the estimator's path or a swept key. `view["bias2"]` then has a value for each step along it.
+"""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
@@ -22,7 +26,7 @@ _OF_FEATURES = ("feature", "curve_phi", "theta0", "own_features")
 
 @dataclass(frozen=True)
 class View:
-    """One estimator at some positions. Its arrays have the dimension `along` first, if there is one."""
+    """One estimator at the positions `where`. Its arrays have the dimension `along` first, if there is one."""
 
     name: str
     position: int  # among the config's estimators
@@ -37,30 +41,34 @@ class View:
     wanted: str = ""  # the value of the path that was asked for, as an equation
 
     def __getitem__(self, name: str) -> Array:
-        """NaN where the estimator lacks the variable."""
+        """Return one of the estimator's variables, or NaN if it lacks that."""
         return self._read(self._holder(name), name, np.nan)
 
     def fact(self, name: str) -> Array:
+        """Return a variable of the problem, such as `sigma`, or NaN if the result lacks that."""
         return self._read(self.problem, name, np.nan)
 
     def text(self, name: str) -> Array:
-        """Empty where the estimator lacks the variable."""
+        """Return one of the estimator's variables as text, which is empty if it lacks that."""
         return self._read(self._holder(name), name, "").astype(str)
 
     def _holder(self, name: str) -> xr.Dataset:
         return self.with_features() if name in _OF_FEATURES else self.data
 
     def info(self, metric: str) -> MetricInfo:
-        """A metric that the result lacks has no notes, and all its values are NaN."""
+        """Return a metric's description. One that the result lacks has no notes, and all its values are NaN."""
         return self.metrics.get(metric) or MetricInfo(name=metric, label=metric)
 
     def notes(self, metric: str = MAIN_LOSS) -> Array:
-        """Why the metric's average cannot be trusted, where it cannot."""
+        """Return why the metric's average cannot be trusted, or "" where it can."""
         info = self.info(metric)
         return own_notes(info, self.text(info.note), self[f"{metric}_mcse"])
 
     def _read(self, data: xr.Dataset, name: str, missing: Any) -> Array:
-        """By NumPy, since a figure reads thousands of slices, and xarray takes ten times as long over each."""
+        """Return a variable at this view's positions.
+
+        It indexes by NumPy, since a figure reads thousands of slices and xarray takes ten times as long over each.
+        """
         variable = data.variables.get(name)
         values, dims = (np.array(missing), ()) if variable is None else (variable.values, variable.dims)
         where = self.where | ({self.along: np.arange(self.data.sizes[self.along])} if self.along else {})
@@ -72,6 +80,7 @@ class View:
         return values
 
     def has(self, name: str) -> bool:
+        """Return whether the variable has any value here."""
         return not np.isnan(self[name]).all()
 
     @property
@@ -81,11 +90,12 @@ class View:
 
     @property
     def path(self) -> str:
+        """The name of the path's dimension, which is empty without a path."""
         return str(self.data.attrs["path_dimension"])
 
     @property
     def parameter(self) -> str:
-        """Where cells have different paths, the dimension is only a position."""
+        """The name of the path's parameter. Where cells have different paths, the dimension is only a position."""
         return str(self["parameter"].flat[0]) if self.path == "point" else self.path
 
     @property
@@ -94,7 +104,7 @@ class View:
 
     @property
     def points(self) -> Array:
-        """The positions that exist: a sweep pads short paths."""
+        """The positions on the path that exist, since a sweep pads short paths."""
         return np.flatnonzero(np.isfinite(self["used"]))
 
     @property
@@ -106,6 +116,7 @@ class View:
         return replace(self, where=self.where | {"coef": position})
 
     def at(self, point: int) -> "View":
+        """Return the view of the single fit at this step of `along`."""
         if not self.along:
             return self
         where = {dim: int(at[point]) if isinstance(at, np.ndarray) else at for dim, at in self.where.items()}
@@ -124,7 +135,7 @@ class View:
         return self.at(int(np.argmin(self.guide(judge)))) if self.along else self
 
     def axis(self, unit: str | None = None) -> tuple[str, Array, str]:
-        """The unit, values and label of `along`. A path is given in `unit` if it has that one too."""
+        """Return the unit, the values and the label of `along`. A path is given in `unit` if it has that one too."""
         if self.along != self.path:
             return (
                 self.along,
@@ -136,21 +147,28 @@ class View:
         return self.parameter, as_written(self.path_values), self.words(self.parameter)
 
     def axis_name(self, unit: str | None) -> tuple[str, str]:
-        """Views that agree in this can share an axis. A user may give two units one label."""
+        """Return the unit and the label of the axis. Views that agree in both can share a panel."""
         own_unit, _, label = self.axis(unit)
         return own_unit, label
 
     def words(self, parameter: str) -> str:
-        """A path's parameter at length. That of a user's code keeps its name, since its `alpha` need not be our α."""
+        """Return the axis label of a path's parameter.
+
+        That of a user's code keeps its name, since its `alpha` need not be our α.
+        """
         if self.data.attrs["kind"] in parts.OUTSIDE_KINDS:
             return written(self.labels.given(parameter) or parameter)
         return written(self.labels.path_axis(parameter))
 
     def symbol(self, parameter: str) -> str:
+        """Return the short form of a path's parameter, such as "λ"."""
         return written(self.labels.path(parameter))
 
     def cell_tags(self, beside_label: bool = False) -> list[str]:
-        """Beside the estimator's label, a setting of its own need not say whose it is."""
+        """Return a phrase such as "σ = 1" for each swept key at which the view stands.
+
+        `beside_label` says that the estimator is named too, so that a setting of its own need not say whose it is.
+        """
         variables, own, tags = self.data.variables, f"estimators.{self.name}.", []
         for key in map(str, variables["used"].dims):
             if key not in self.where or key == self.path or key in self.idle:
@@ -168,13 +186,14 @@ class View:
         return tags
 
     def path_tags(self) -> list[str]:
+        """Return a phrase such as "λ = 0.1" if the view stands at a point of a path, and else none."""
         if self.path not in self.where or not self.parameter:
             return []
         first, *others = set(self.path_values.ravel().tolist())
         return [self.varying_tag() if others else equation(self.symbol(self.parameter), first)]
 
     def varying_tag(self) -> str:
-        """For a path that stands at different values in different cells."""
+        """Return the phrase for a path that stands at different values in different cells."""
         symbol = self.symbol(self.parameter)
         return f"nearest to {self.wanted}" if self.wanted else f"best {symbol} in each cell"
 
@@ -183,18 +202,19 @@ class View:
         return ", ".join([self.label, *self.path_tags()])
 
     def tags(self) -> list[str]:
+        """Return the phrases of a panel's title: the estimator, the cell, and the point of the path."""
         return [self.label, *self.cell_tags(beside_label=True), *self.path_tags()]
 
 
 def as_written(values: Array) -> Array:
-    """Values for an axis: numbers as they are, and words ready to be shown."""
+    """Return values for an axis: numbers as they are, and words ready to be shown."""
     if values.dtype.kind not in "OU":
         return values
     return np.array([written(str(value)) for value in values.flat], dtype=object).reshape(values.shape)
 
 
 def level_values(labels: Labels, key: str, levels: Array) -> Array:
-    """A swept key's levels for an axis: numbers as they are, and names by their labels."""
+    """Return a swept key's levels for an axis: numbers as they are, and names by their labels."""
     if levels.dtype.kind not in "OU":
         return levels
     return np.array([written(labels.level(key, level)) for level in levels.tolist()], dtype=object)
