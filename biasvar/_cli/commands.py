@@ -27,11 +27,11 @@ def _output(arguments: Namespace, source: str) -> Path:
 
 
 def _status(result: "xr.DataTree", strict: bool) -> int:
-    from biasvar._reading.findings import RunVerdict
+    from biasvar._reading.findings import RunVerdict, lacks_an_estimator
 
     verdict = RunVerdict.of(result).verdict
     failed = verdict != "pass" if strict else verdict == "fail"
-    return 1 if failed else 0
+    return 1 if failed or lacks_an_estimator(result) else 0
 
 
 def _run(arguments: Namespace) -> int:

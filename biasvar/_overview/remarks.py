@@ -21,13 +21,14 @@ _UNRELIABLE = {
 def warnings(result: xr.DataTree, labels: Labels) -> list[Label]:
     """Under the labels of their estimators and cells, where the result says which those are."""
     sources, levels, found = json.loads(result.attrs.get("warning_sources", "{}")), list(cells(result)), []
+    everyone = estimators(result)
     for message in json.loads(result.attrs["warnings"]):
         source = sources.get(message)
-        if not source or source["estimator"] not in estimators(result):  # such as one about the noise
+        if not source or source["estimator"] not in everyone:  # such as one about the noise
             found.append(Label.of(message))
             continue
         name, count = source["estimator"], source["cells"]
-        if source["kind"] == "failed" and not np.nansum(estimators(result)[name]["used"].values):
+        if source["kind"] == "failed" and not np.nansum(everyone[name]["used"].values):
             continue  # the verdict leads with that
         cell = labels.cell(levels[source["first_cell"]])
         where = Label.of(f" (in {count:,} cells, first at " if count > 1 else " (at ", cell, ")")
@@ -39,7 +40,7 @@ def remarks(result: xr.DataTree, labels: Labels) -> list[tuple[Label, list[Label
     """Each estimator of which there is something to say, and its remarks."""
     found, is_sweep = [], bool(swept(result))
     for name, data in estimators(result).items():
-        lines = [] if is_sweep else [*ridge_lines(result, name), *_settings(data, labels)]
+        lines = [] if is_sweep else [*ridge_lines(result, labels, name), *_settings(data, labels)]
         if lines := lines + list(map(Label.of, _caveats(result, name, data))):
             found.append((labels.estimator(name), lines))
     return found

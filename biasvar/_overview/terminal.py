@@ -4,10 +4,11 @@ import math
 from collections.abc import Iterable
 
 from biasvar._overview.answer import Answer
-from biasvar._overview.contests import Contest, Entrant, Standing
+from biasvar._overview.contests import Contest
 from biasvar._overview.verdict import Verdict
 from biasvar._reading.coverage_findings import HEADING
 from biasvar._reading.labels import Label
+from biasvar._reading.ranking import NOT_COMPARABLE, Placing, Ranking
 from biasvar._typeset.escaping import printable
 
 SHOWN_CELLS = 12
@@ -58,43 +59,44 @@ def _checks(verdict: Verdict, shown: int) -> Lines:
     return lines
 
 
-def _number(entrant: Entrant) -> str:
-    exact = f"exact {entrant.exact}" if entrant.exact else ""
-    return "  ".join(filter(None, [entrant.value, exact, entrant.difference]))
+def _number(contest: Contest, placing: Placing) -> str:
+    exact = f"exact {contest.exact(placing)}" if contest.exact(placing) else ""
+    return "  ".join(filter(None, [contest.value(placing), exact, contest.difference(placing)]))
 
 
 def _ranking(contest: Contest) -> Lines:
-    entrants = contest.entrants
-    name_width = max(len(each.estimator.plain) for each in entrants)
-    place_width = max(len(each.place.plain) for each in entrants)
+    name_width = max(len(contest.estimator(each).plain) for each in contest.placings)
+    place_width = max(len(contest.place(each).plain) for each in contest.placings)
+    is_unopposed = contest.has_rivals and len(contest.rankings[0].compared) < 2
     return _under(
         f"{contest.loss.capitalised()}, best first (* the best, and those that cannot be told from it)",
         (
-            f"{'*' if each.leads else ' '} {each.estimator.plain:{name_width}}  "
-            f"{each.place.plain:{place_width}}  {_number(each)}"
-            for each in entrants
+            f"{'*' if each.leads and not is_unopposed else ' '} {contest.estimator(each).plain:{name_width}}  "
+            f"{contest.place(each).plain:{place_width}}  {_number(contest, each)}"
+            for each in contest.placings
         ),
     )
 
 
 def _by_cell(contest: Contest) -> Lines:
     heading = f"Least {contest.loss} in each cell, with those that cannot be told from it"
-    standings = contest.standings
+    cells = list(zip(contest.cells, contest.rankings, strict=True))
     if not contest.has_rivals:
         heading = f"{contest.loss.capitalised()} by cell, least first"
-        standings = sorted(
-            standings, key=lambda each: each.entrants[0].placing.cost if each.entrants else math.inf
-        )
-    lines = [f"{standing.cell}: {_leaders(standing)}" for standing in standings[:SHOWN_CELLS]]
-    if len(standings) > SHOWN_CELLS:
-        lines.append(f"… and {len(standings) - SHOWN_CELLS:,} more cells in summary.csv")
+        cells.sort(key=lambda each: each[1].placings[0].cost if each[1].placings else math.inf)
+    lines = [f"{cell}: {_leaders(contest, ranking)}" for cell, ranking in cells[:SHOWN_CELLS]]
+    if len(cells) > SHOWN_CELLS:
+        lines.append(f"… and {len(cells) - SHOWN_CELLS:,} more cells in summary.csv")
     return _under(heading, lines)
 
 
-def _leaders(standing: Standing) -> str:
-    if not standing.entrants:
+def _leaders(contest: Contest, ranking: Ranking) -> str:
+    if not ranking.placings:
         return "no value"
-    return f"{Label.join(each.name for each in standing.leaders)}  {_number(standing.entrants[0])}"
+    first, *ties = ranking.leaders
+    line = f"{Label.join([contest.name(first), *map(contest.marked_name, ties)])}  {_number(contest, first)}"
+    left_out = [contest.estimator(each) for each in ranking.placings[1:] if not each.comparable]
+    return line + (f"; {NOT_COMPARABLE}: {Label.join(left_out)}" if left_out else "")
 
 
 def _coverage(answer: Answer) -> Lines:

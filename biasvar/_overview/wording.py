@@ -27,3 +27,12 @@ def share_of(count: int, total: int, noun: str) -> str:
 
 def with_aside(label: Label, aside: Label) -> Label:
     return Label.of(label, " (", aside, ")") if aside else label
+
+
+def on_an_edge(estimators: Sequence[Label]) -> Label:
+    """Return the sentence for estimators whose best point is an end of the user's grid."""
+    return (
+        "For "
+        + listed(estimators)
+        + ", the best value is on the edge of the grid: a wider grid may do better."
+    )

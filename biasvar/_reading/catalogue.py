@@ -10,6 +10,7 @@ from biasvar._variables import CheckInfo, MetricInfo, Tails
 # The loss that every estimator has. A path stands at its least value of this, unless a metric ranks it itself.
 MAIN_LOSS = "pred_error"
 OVER_COEF = ("coef",)
+VS_OLS = "_vs_ols"  # ends the name of a difference from least squares
 
 
 def metrics(result: xr.DataTree) -> dict[str, MetricInfo]:

@@ -64,10 +64,7 @@ class _Findings:
         self._is_size = rate_names(result, data) == "size"
         self._level = np.broadcast_to(self._intervals.level[:, None, None], found.estimate.shape)
         self._scored = ~np.isnan(found.estimate)
-        # Theory speaks for the intervals unless a check has contradicted it.
-        checks = group(result, "checks")
-        contradicted = ((checks["estimator"] == name) & (checks["verdict"] == "fail")).any()
-        self._exact = self._scored & ~np.isnan(found.exact) & (not contradicted)
+        self._exact = self._scored & ~np.isnan(found.exact)
         self._coverage = np.where(self._exact, found.exact, found.estimate)
 
     def finding(self) -> CoverageFinding:

@@ -1,20 +1,25 @@
-"""One metric of one estimator, with all that a table says of it."""
+"""One metric of one estimator, in every cell and at every point of its path.
 
-from dataclasses import dataclass
+The summary, the tables, the slider and the ranking all read a metric through `Estimates`.
+"""
+
+import functools
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
-from biasvar._reading.parts import by_cell_and_point
+from biasvar._reading.parts import by_cell_and_point, path_columns
 from biasvar._schema import Array
 from biasvar._variables import MetricInfo, own_notes
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, eq=False)
 class Estimates:
     """Arrays are (cells, path values), then the metric's own dimensions. NaN stands for what the result lacks."""
 
+    data: xr.Dataset  # the estimator's group
     info: MetricInfo
     estimate: Array
     mcse: Array
@@ -22,9 +27,15 @@ class Estimates:
     used: Array  # the replicates that have a value; NaN where a sweep pads a short path
     failed: Array  # those whose fit failed, or has no value of this metric
     note: Array
+    samples: Array  # the values of the stored replicates along a last axis, which may be empty
+    # The mean difference from the baseline, on the replicates where both fits succeeded.
+    diff: Array
+    diff_mcse: Array
+    median_of: Array | None = None  # if the estimates are medians: of how many replicates
 
     @classmethod
     def of(cls, data: xr.Dataset, info: MetricInfo) -> "Estimates":
+        """Read a metric from an estimator's group."""
         used = by_cell_and_point(data, "used", *info.dims)
 
         def read(name: str, missing: Any) -> Array:
@@ -34,6 +45,7 @@ class Estimates:
 
         mcse, valueless = read(f"{info.name}_mcse", np.nan), np.nan_to_num(read(f"{info.name}_failed", 0))
         return cls(
+            data=data,
             info=info,
             estimate=read(info.name, np.nan),
             mcse=mcse,
@@ -42,9 +54,75 @@ class Estimates:
             failed=read("failed", 0) + valueless,
             # Loaded text has a fixed width, which would cut a longer note short.
             note=own_notes(info, read(info.note, ""), mcse).astype(object),
+            samples=stored_values(data, info.name, *info.dims),
+            diff=read(f"{info.name}_diff", np.nan),
+            diff_mcse=read(f"{info.name}_diff_mcse", np.nan),
         )
 
     @property
     def present(self) -> Array:
-        """Where there is a value or a failure to report. A sweep may lack the metric in some cells."""
+        """Return where there is a value or a failure to report. A sweep may lack the metric in some cells."""
         return np.isfinite(self.used) & (~np.isnan(self.estimate) | (self.failed > 0))
+
+    def path_value(self, cell: int, point: int) -> tuple[str, Any]:
+        """Return the path's parameter and its value at one point. Without a path the parameter is empty."""
+        parameters, values = self.path
+        return str(parameters[cell, point]), values[cell, point]
+
+    @functools.cached_property
+    def path(self) -> tuple[Array, Array]:
+        """Return the path's parameter and value at every point."""
+        return path_columns(self.data)
+
+    def as_part_of(self, loss: MetricInfo) -> "Estimates":
+        """Return a loss's bias² or variance with each stored replicate's term in it, by which two can be paired.
+
+        A fit's term in the variance is its squared distance from the mean fit. The rest of its loss is bias².
+        """
+        spread = stored_values(self.data, f"{loss.name}_spread")
+        if self.info.name == loss.parts[1] or not spread.size:
+            return replace(self, samples=spread)
+        return replace(self, samples=stored_values(self.data, loss.name) - spread)
+
+    def without_coefficients(self, left_out: Array, theta0: Array, loss: MetricInfo) -> "Estimates":
+        """Return the coefficient error, its bias² or its variance, less the terms of some coefficients.
+
+        `left_out` and `theta0` are (cells, coefficients), and `loss` describes the coefficient error.
+        """
+
+        def total(terms: Array) -> Array:
+            mask = left_out.reshape(len(left_out), *[1] * (terms.ndim - 2), -1)
+            return np.where(mask, terms, 0).sum(axis=-1)
+
+        def read(name: str) -> Array:
+            return by_cell_and_point(self.data, name, "coef")
+
+        def share(bias2: Array, variance: Array) -> Array:
+            return dict(zip(loss.parts, (bias2, variance), strict=True)).get(self.info.name, bias2 + variance)
+
+        variance = total(read("coef_variance"))
+        estimate = self.estimate - share(total(read("bias") ** 2) - variance / self.used, variance)
+        exact = self.exact - share(total(read("bias_exact") ** 2), total(read("coef_variance_exact")))
+        samples, mcse = self.samples[..., :0], self.mcse
+        if self.info.name == loss.name and self.samples.size and "sample_estimate" in self.data:
+            fits = by_cell_and_point(self.data, "sample_estimate", "sample", "coef")
+            samples = self.samples - total((fits - theta0[:, None, None]) ** 2)[..., : self.samples.shape[-1]]
+            kept, whole = np.ma.masked_invalid(samples), np.ma.masked_invalid(self.samples)
+            mcse = mcse * np.ma.filled(kept.std(axis=-1) / whole.std(axis=-1), 1)
+            if self.median_of is not None:
+                estimate = np.ma.median(kept, axis=-1).filled(np.nan)
+        return replace(
+            self,
+            estimate=estimate,
+            mcse=mcse,
+            exact=np.where(np.isinf(self.exact), self.exact, exact),
+            samples=samples,
+            diff_mcse=np.where(left_out.any(axis=1, keepdims=True), np.nan, self.diff_mcse),
+        )
+
+
+def stored_values(data: xr.Dataset, name: str, *dims: str) -> Array:
+    """Return a quantity's value in each stored replicate, as (cells, path values, *dims, replicates)."""
+    if f"sample_{name}" in data:
+        return by_cell_and_point(data, f"sample_{name}", *dims, "sample")
+    return np.empty((*by_cell_and_point(data, "used", *dims).shape, 0))

@@ -8,9 +8,11 @@ import xarray as xr
 
 from biasvar._reading import catalogue
 from biasvar._reading.check_rows import CheckRows, ConfigNames
+from biasvar._reading.estimates import Estimates
 from biasvar._reading.labels import Label, Labels
 from biasvar._reading.numbers import Rounded
-from biasvar._reading.parts import estimators, group, whole
+from biasvar._reading.parts import by_cell_and_point, estimators, group, whole
+from biasvar._reading.ranking import best_on_an_edge, best_points
 from biasvar._reading.rivals import other_ols
 from biasvar._variables import MetricInfo
 
@@ -76,15 +78,21 @@ class RunVerdict:
         )
 
 
+def lacks_an_estimator(result: xr.DataTree) -> bool:
+    """Return whether some estimator has no fit at all in some cell, at any point of its path."""
+    used = (by_cell_and_point(data, "used") for data in estimators(result).values())
+    return any((np.nansum(each, axis=1) == 0).any() for each in used)
+
+
 def check_lines(result: xr.DataTree, verdict: str, limit: int) -> list[str]:
     """The most striking checks with this verdict, under the config's own names."""
     rows = CheckRows(result, group(result, "checks")["verdict"].values == verdict, ConfigNames(result))
     return list(map(str, rows.most_striking(limit)))
 
 
-def ridge_lines(result: xr.DataTree, name: str) -> list[Label]:
+def ridge_lines(result: xr.DataTree, labels: Labels, name: str) -> list[Label]:
     """The bound, the threshold, and the best penalty's gain over OLS. For a result without a sweep."""
-    data, checks = estimators(result)[name], group(result, "checks")
+    data, checks = group(result, f"estimators/{name}"), group(result, "checks")
     if "lambda_bound" not in data:
         return []
     rows = (checks["estimator"].values == name) & (checks["check"].values == "bound")
@@ -101,12 +109,13 @@ def ridge_lines(result: xr.DataTree, name: str) -> list[Label]:
         if tested.any()
         else details[0]
     )
-    dimension, labels, found = data.attrs["path_dimension"], Labels(result), list(map(Label.of, lines))
-    for loss in catalogue.losses(result):
+    dimension, found = data.attrs["path_dimension"], list(map(Label.of, lines))
+    for loss, info in catalogue.losses(result).items():
         if f"{loss}_vs_ols" in data and data[loss].notnull().any():
-            guide = data[loss] if data[f"{loss}_exact"].isnull().any() else data[f"{loss}_exact"]
-            best = data.isel({dimension: guide.argmin(dimension)}) if dimension else data
-            place = "best " + _place(best, dimension, labels) + " for " if data[loss].size > 1 else ""
+            judge = Estimates.of(data, info)
+            best = data.isel({dimension: best_points(judge)[0]}) if dimension else data
+            lead = "best on the grid, at its edge, " if best_on_an_edge(result, name, judge) else "best "
+            place = lead + _place(best, dimension, labels) + " for " if data[loss].size > 1 else ""
             gain = _gain(best, catalogue.metrics(result)[f"{loss}_vs_ols"])
             found.append(Label.of(place, labels.metric(loss), ": ", gain))
     if rival := other_ols(result, name):

@@ -11,7 +11,7 @@ import numpy as np
 import xarray as xr
 
 from biasvar._errors import InputError
-from biasvar._reading import release_1
+from biasvar._reading import catalogue, release_1
 from biasvar._schema import Array
 
 OUTSIDE_KINDS = ("sklearn", "function")  # the estimators that run a user's code
@@ -27,7 +27,7 @@ def layout(result: xr.DataTree) -> str:
 
 
 def whole(result: object) -> xr.DataTree:
-    """A result as it was run, in the form that readers expect. Anything else is refused."""
+    """Return a result in the form that readers expect, without refuted theory. Anything else is refused."""
     if not isinstance(result, xr.DataTree) or "layout" not in result.attrs:
         raise InputError(
             f"expected a biasvar result, got {type(result).__name__}. Give what biasvar.run or biasvar.load returns."
@@ -37,7 +37,32 @@ def whole(result: object) -> xr.DataTree:
             "this result was cut or reordered after its run, so its checks no longer line up with it. Give the "
             "whole result; then filter the table, or choose what a figure shows with at= and estimators=."
         )
-    return result if "metrics" in result.attrs else release_1.described(result)
+    return _without_refuted_theory(result if "metrics" in result.attrs else release_1.described(result))
+
+
+def _without_refuted_theory(result: xr.DataTree) -> xr.DataTree:
+    """Return the result with NaN for all that theory says of the estimators that failed a check.
+
+    Every output reads a result through `whole`, so none can pick a point by such values or show them as exact.
+    A claim that is wrong in one cell is trusted in none. The caller's tree and result.nc keep the values.
+    """
+    checks = group(result, "checks")
+    refuted = set(checks["estimator"].values[checks["verdict"].values == "fail"])
+    if not refuted or "theory_withheld" in result.attrs:
+        return result
+    result, metrics = result.copy(), catalogue.metrics(result)
+    result.attrs["theory_withheld"] = 1
+    # A difference from the baseline, or a ratio to it, rests on the baseline's theory too.
+    paired = [name for name, info in metrics.items() if info.compares and not name.endswith(catalogue.VS_OLS)]
+    of_baseline = paired if result.attrs["baseline"] in refuted else []
+    for name, data in estimators(result).items():
+        withheld = {}
+        for variable in map(str, data.data_vars.keys() - metrics.keys()):
+            stem, _, ending = variable.rpartition("_")
+            if ending in ("exact", "conditional", "limit") and (name in refuted or stem in of_baseline):
+                withheld[variable] = xr.full_like(data.variables[variable], np.nan, float)
+        result[f"estimators/{name}"].update(withheld)
+    return result
 
 
 def config(result: xr.DataTree) -> dict[str, Any]:
@@ -59,6 +84,24 @@ def cells(result: xr.DataTree) -> Iterator[Levels]:
 
 def cell_count(result: xr.DataTree) -> int:
     return math.prod(map(len, swept(result).values()))
+
+
+def setting(stored: Mapping[str, Any], cell: Levels, key: str) -> Any:
+    """Return the value that a stored config gives a dotted key in one cell, or None if it gives none."""
+    layers = [stored, (stored.get("scenarios") or {}).get(cell.get("scenario")) or {}]
+    for swept_key, levels in stored.get("sweep", {}).items():
+        level = cell[swept_key]
+        layers.append({swept_key: levels.get(level, level) if isinstance(levels, dict) else level})
+
+    def find(values: Any, rest: str) -> Any:
+        if not isinstance(values, Mapping):
+            return None
+        inner = (
+            find(each, rest[len(name) + 1 :]) for name, each in values.items() if rest.startswith(f"{name}.")
+        )
+        return values.get(rest, next((each for each in inner if each is not None), None))
+
+    return next((found for layer in reversed(layers) if (found := find(layer, key)) is not None), None)
 
 
 def cell_name(cell: Mapping[str, Any], digits: int = 6) -> str:

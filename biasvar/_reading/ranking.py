@@ -1,123 +1,139 @@
-"""Estimators in order of a metric, with those that cannot be told from the best marked."""
+"""Who wins: the best point of each path, the order of the estimators, and the ties.
 
+The summary, the tables, the figures and the slider all ask here, so that they cannot disagree. Theory that a check
+has refuted never gets this far: `parts.whole` withholds it.
+"""
+
+import functools
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
-from statistics import NormalDist
 from typing import Any
 
 import numpy as np
 import xarray as xr
-from scipy.special import ndtr, stdtrit
+from scipy.special import ndtr, ndtri, stdtrit
 
 from biasvar._reading import catalogue
+from biasvar._reading.check_rows import failed_checks
 from biasvar._reading.estimates import Estimates
-from biasvar._reading.parts import by_cell_and_point, cell_count, estimators, path_columns
+from biasvar._reading.parts import by_cell_and_point, cell_count, cells, config, estimators, group, setting
 from biasvar._schema import Array
-from biasvar._variables import MetricInfo
+from biasvar._variables import INFINITE_MEAN, MetricInfo
 
 TIE_LEVEL = 0.05
-WORSE_BY = "worse by"  # comes before a gap from the best
+# Beyond this share of failed fits, an average says more about which data sets were given up than about the method.
+MAX_FAILED = 0.01
 # With fewer stored replicates, their correlation is too rough to use, and the comparison is unpaired.
 MIN_PAIRED = 30
 # Two medians differ even if no replicate lies above one and below the other. So this many are taken to do so.
 UNSEEN_CROSSINGS = 2
 ALIKE = 1e-10  # two losses within this share of each other differ only by rounding
 
+WORSE_BY = "worse by"  # comes before a gap from the best
+NOT_COMPARABLE = "not comparable"
+WITH_CONSTANT = "includes the constant"
+CONSTANT_MEANING = "estimators are ranked without the constant's coefficient, since some fit a free intercept"
 
-@dataclass(frozen=True, kw_only=True)
+
+@dataclass(frozen=True, kw_only=True, eq=False)
 class Placing:
-    """An estimator in one cell, at the best value of its path."""
+    """An estimator in one cell, at one point of its path."""
 
-    name: str
+    name: str = ""
+    found: Estimates  # what is shown
+    # What is compared. It differs for a ratio, which ranks as its loss does, and where a constant is left out.
+    tested: Estimates
+    cell: int
     point: int
-    parameter: str
-    value: Any
-    estimate: float
-    mcse: float
-    exact: float
-    note: str
-    failed: int
-    sign: int  # times which the metric is a cost
-    sampled_costs: Array  # of the stored replicates
-    paired_mcse: float  # of the difference from the baseline
-    unpaired_mcse: float  # its share in the error of a gap: `mcse`, except for a ratio
-    replicates: float  # behind the estimate
-    is_median: bool
+    is_part: bool = False  # whether the metric is a loss's bias² or variance
+    chances: int = 1  # the points among which the simulation picked this one
+    with_constant: bool = False  # whether what is shown includes a coefficient that the ranking leaves out
+    failed_check: bool = False  # anywhere in this cell
     tied: bool = False  # the best itself, or not measurably worse than it
     gap: float = np.nan  # how much worse than the best it is, where both have a mean to go by
     gap_mcse: float = np.nan
 
     @property
-    def cost(self) -> float:
-        """What it is ranked by, least first: theory's value, where the average is unreliable."""
-        return self.sign * (self.exact if self.note and not np.isnan(self.exact) else self.estimate)
+    def at(self) -> tuple[int, int]:
+        return self.cell, self.point
 
     @property
-    def infinitely_bad(self) -> bool:
-        return self.sign * self.exact == np.inf
+    def path_value(self) -> tuple[str, Any]:
+        return self.found.path_value(*self.at)
+
+    @property
+    def estimate(self) -> float:
+        return float(self.found.estimate[self.at])
+
+    @property
+    def mcse(self) -> float:
+        return float(self.found.mcse[self.at])
+
+    @property
+    def exact(self) -> float:
+        return float(self.found.exact[self.at])
+
+    @property
+    def note(self) -> str:
+        return str(self.found.note[self.at])
+
+    @property
+    def failed(self) -> int:
+        return int(np.nan_to_num(self.found.failed[self.at]))
+
+    @property
+    def comparable(self) -> bool:
+        return bool(_comparable(self.found.used[self.at], self.failed))
+
+    @property
+    def exact_cost(self) -> float:
+        return cost_sign(self.tested.info) * float(self.tested.exact[self.at])
+
+    @property
+    def cost(self) -> float:
+        """Return what it is ranked by, least first: theory's value, where the average is unreliable."""
+        if self.note and not np.isnan(self.exact_cost):
+            return self.exact_cost
+        return cost_sign(self.tested.info) * float(self.tested.estimate[self.at])
+
+    @property
+    def sampled_costs(self) -> Array:
+        return cost_sign(self.tested.info) * self.tested.samples[self.at]
+
+    @property
+    def leads(self) -> bool:
+        """Return whether it is the best, or cannot be told from it. An infinite mean never leads."""
+        return self.tied and self.note != INFINITE_MEAN
 
 
-@dataclass(frozen=True, kw_only=True)
-class Contender:
-    """One estimator's values of a metric, with what pairs them with another's. Arrays are (cells, path values)."""
+@dataclass(frozen=True)
+class Ranking:
+    """The estimators that have a value in one cell, best first."""
 
-    found: Estimates
-    points: list[int]  # in each cell, the point of its path that is ranked
-    path: tuple[Array, Array]  # the parameter and its value
-    samples: Array  # then the stored replicates, of which there may be none
-    paired_mcse: Array
-    unpaired_mcse: Array
-    replicates: Array
-    is_median: bool = False
+    placings: list[Placing]
 
-    @classmethod
-    def of(cls, data: xr.Dataset, info: MetricInfo) -> "Contender":
-        found = Estimates.of(data, info)
-        # Ratios share their denominator, so two of them differ exactly where their losses do.
-        tested, scale = info.compares or info.name, np.ones(found.mcse.shape)
-        if info.compares:
-            with np.errstate(all="ignore"):
-                scale = found.estimate / by_cell_and_point(data, tested)
+    @property
+    def compared(self) -> list[Placing]:
+        """Return those that did not fail too often to be compared."""
+        return [each for each in self.placings if each.comparable]
 
-        def errors(name: str) -> Array:
-            return scale * (by_cell_and_point(data, name) if name in data else np.nan)
+    @property
+    def leaders(self) -> list[Placing]:
+        """Return the first, and those that cannot be told from it."""
+        return [*self.placings[:1], *(each for each in self.placings[1:] if each.leads)]
 
-        return cls(
-            found=found,
-            points=best_points(found),
-            path=path_columns(data),
-            samples=stored_values(data, tested),
-            paired_mcse=errors(f"{tested}_diff_mcse"),
-            unpaired_mcse=errors(f"{tested}_mcse"),
-            replicates=found.used,
-        )
+    @functools.cached_property
+    def best(self) -> Placing | None:
+        """Return the first, if it has a rival. An average that has not converged is never called the best."""
+        return self.placings[0] if len(self.compared) > 1 and not self.placings[0].note else None
 
-    def placing(self, name: str, cell: int) -> Placing:
-        found, sign, at = self.found, cost_sign(self.found.info), (cell, self.points[cell])
-        return Placing(
-            name=name,
-            point=self.points[cell],
-            parameter=str(self.path[0][at]),
-            value=self.path[1][at],
-            estimate=float(found.estimate[at]),
-            mcse=float(found.mcse[at]),
-            exact=float(found.exact[at]),
-            note=str(found.note[at]),
-            failed=int(np.nan_to_num(found.failed[at])),
-            sign=sign,
-            sampled_costs=sign * self.samples[at],
-            paired_mcse=float(self.paired_mcse[at]),
-            unpaired_mcse=float(self.unpaired_mcse[at]),
-            replicates=float(self.replicates[at]),
-            is_median=self.is_median,
-        )
+    @property
+    def winner(self) -> Placing | None:
+        """Return the best, if it has no tie."""
+        return self.best if len(self.leaders) == 1 else None
 
-
-def stored_values(data: xr.Dataset, metric: str) -> Array:
-    """A metric's value in each stored replicate, as (cells, path values, replicates)."""
-    if f"sample_{metric}" in data:
-        return by_cell_and_point(data, f"sample_{metric}", "sample")
-    return np.empty((*by_cell_and_point(data, "used").shape, 0))
+    def of(self, name: str) -> Placing | None:
+        return next((each for each in self.placings if each.name == name), None)
 
 
 def is_ranked(info: MetricInfo) -> bool:
@@ -125,113 +141,299 @@ def is_ranked(info: MetricInfo) -> bool:
 
 
 def cost_sign(info: MetricInfo) -> int:
-    """The factor that makes less of the metric better."""
+    """Return the factor that makes less of the metric better."""
     return -1 if info.best == "greatest" else 1
 
 
-def path_judge(result: xr.DataTree, info: MetricInfo) -> MetricInfo:
-    """The metric by whose best value a path stands, where only one point of it is shown."""
-    return info if is_ranked(info) else catalogue.metrics(result)[catalogue.MAIN_LOSS]
+def _comparable(used: Array, failed: Array | int) -> Array:
+    return failed <= MAX_FAILED * (used + failed)
 
 
-def best_points(found: Estimates) -> list[int]:
-    """In each cell, the path's best position: by theory where all of it is known, else by simulation."""
-    points, sign = [], cost_sign(found.info)
-    for estimate, exact in zip(sign * found.estimate, sign * found.exact, strict=True):
-        (known,) = np.nonzero(~np.isnan(estimate))
-        guide = estimate if np.isnan(exact[known]).any() else exact
-        guide = np.where(exact == np.inf, 1e300, guide)
-        points.append(int(known[np.argmin(guide[known])]) if len(known) else 0)
-    return points
+# The best point of a path
+
+
+def path_judge(result: xr.DataTree, *shown: MetricInfo) -> MetricInfo:
+    """Return the metric at whose best value a path stands, for metrics that are shown together.
+
+    A loss's parts, differences and ratios go where the loss goes. Metrics that would choose different points, or
+    none, stand at the least main loss: each at its own best would describe no estimator that exists.
+    """
+    known = catalogue.metrics(result)
+    own = (_loss_of(known, info) or known.get(info.compares, info) for info in shown)
+    judges = {info.name: info for info in own if is_ranked(info)}
+    return judges.popitem()[1] if len(judges) == 1 else known[catalogue.MAIN_LOSS]
+
+
+def _loss_of(known: Mapping[str, MetricInfo], part: MetricInfo) -> MetricInfo | None:
+    return next((loss for loss in known.values() if part.name in loss.parts), None)
+
+
+def costs(info: MetricInfo, estimate: Array, exact: Array, used: Array, failed: Array) -> Array:
+    """Return what to choose among some points by, least first. It is infinite where a point cannot be chosen.
+
+    That is theory where it knows every point, and else the simulation. Points that failed too often are passed
+    over, and if all did, those that failed least remain.
+    """
+    known, sign = ~np.isnan(estimate), cost_sign(info)
+    guide = estimate if np.isnan(exact[known]).any() else exact
+    guide = np.minimum(np.where(sign * exact == np.inf, np.inf, sign * guide), np.finfo(float).max)
+    eligible = known & _comparable(used, failed)
+    if known.any() and not eligible.any():
+        eligible = known & (failed == failed[known].min())
+    return np.where(eligible, guide, np.inf)
+
+
+def best_points(judge: Estimates) -> list[int]:
+    """Return the position of the path's best point in each cell."""
+    return [_best_point(judge, cell) for cell in range(len(judge.estimate))]
+
+
+def _best_point(judge: Estimates, cell: int) -> int:
+    guide = costs(judge.info, judge.estimate[cell], judge.exact[cell], judge.used[cell], judge.failed[cell])
+    points = np.flatnonzero(guide < np.finfo(float).max)
+    if _chances(judge, cell) == 1 or not judge.failed[cell, points].any():
+        return int(guide.argmin())
+    return _first([Placing(found=judge, tested=judge, cell=cell, point=int(at)) for at in points]).point
+
+
+def _chances(judge: Estimates, cell: int) -> int:
+    """Return among how many points the simulation picks. Where theory picks, luck has no part."""
+    known = ~np.isnan(judge.estimate[cell])
+    return int(known.sum()) if np.isnan(judge.exact[cell, known]).any() else 1
+
+
+def best_on_an_edge(result: xr.DataTree, name: str, judge: Estimates) -> bool:
+    """Return whether, in some cell, the best point is an end of a grid that the user gave, and could extend.
+
+    A default grid reaches the optimum or the path's natural end. So does a grid that starts at 0.
+    """
+    parameters, values = judge.path
+    if values.shape[1] < 2:
+        return False
+    stored = config(result)
+    for cell, (levels, point) in enumerate(zip(cells(result), best_points(judge), strict=True)):
+        parameter, grid = parameters[cell, point], values[cell, np.isfinite(judge.used[cell])]
+        keys = ("vary", "lambda" if parameter == "lam" else parameter)
+        is_users = any(setting(stored, levels, f"estimators.{name}.{key}") is not None for key in keys)
+        if is_users and len(grid) > 1 and not isinstance(grid[0], str) and judge.used[cell, point] > 0:
+            best = values[cell, point]
+            if best == grid.max() < np.inf or best == grid.min() != 0:
+                return True
+    return False
+
+
+# The order of the estimators
 
 
 def rankings(
     result: xr.DataTree,
     metric: str = catalogue.MAIN_LOSS,
     *,
+    judge: MetricInfo | None = None,
     names: Iterable[str] | None = None,
     cells: Iterable[int] | None = None,
-) -> list[list[Placing]]:
-    """For each cell, the estimators that have a value of `metric`, best first. By default, all of both.
+) -> list[Ranking]:
+    """Return the ranking by `metric` in each cell, with paths at the best `judge`. By default, of all in all."""
+    everyone, info = estimators(result), catalogue.metrics(result)[metric]
+    judge = judge or path_judge(result, info)
+    having = [name for name in (everyone if names is None else names) if metric in everyone[name].data_vars]
+    found = {name: Estimates.of(everyone[name], info) for name in having}
+    judges = found if judge == info else {name: Estimates.of(everyone[name], judge) for name in having}
+    return rank(result, found, judges, cells)
+
+
+def rank(
+    result: xr.DataTree,
+    found: Mapping[str, Estimates],
+    judges: Mapping[str, Estimates],
+    cells: Iterable[int] | None = None,
+) -> list[Ranking]:
+    """Return the ranking in each cell, of values that the caller has read.
 
     Ties are paired tests against the best, which share 5% among them. So the truly best is among the ties at least
-    95% of the time, though one of many equal estimators is left out more often than 5%. Under heavy tails the exact
-    mean stands in where it is known. Estimators with failed fits come after the others, and an infinite mean last.
+    95% of the time, though one of many equal estimators is left out more often than 5%. Infinite means come after
+    the others, and last those that failed too often to be compared.
     """
-    everyone, info = estimators(result), catalogue.metrics(result)[metric]
-    contenders = {
-        name: Contender.of(everyone[name], info)
-        for name in (everyone if names is None else names)
-        if metric in everyone[name].data_vars
-    }
-    return rank(contenders, result.attrs["baseline"], range(cell_count(result)) if cells is None else cells)
+    known, refuted = catalogue.metrics(result), failed_checks(result)
+    wanted = range(cell_count(result)) if cells is None else list(cells)
+    freed = _freed_constants(result, found.values())
+    by_cell: list[list[Placing]] = [[] for _ in wanted]
+    for name, shown in found.items():
+        loss = _loss_of(known, shown.info)
+        tested = Estimates.of(shown.data, known[shown.info.compares]) if shown.info.compares else shown
+        tested = tested.as_part_of(loss) if loss else tested
+        tested, with_constant = _on_shared_coefficients(result, tested, loss or tested.info, freed)
+        for placings, cell in zip(by_cell, wanted, strict=True):
+            placing = Placing(
+                name=name,
+                found=shown,
+                tested=tested,
+                cell=cell,
+                point=_best_point(judges[name], cell),
+                is_part=loss is not None,
+                chances=_chances(judges[name], cell),
+                with_constant=bool(with_constant[cell]),
+                failed_check=(name, cell) in refuted,
+            )
+            if not np.isnan(placing.estimate):
+                placings.append(placing)
+    return [_ranked(placings, result.attrs["baseline"]) for placings in by_cell]
 
 
-def rank(contenders: Mapping[str, Contender], baseline: str, cells: Iterable[int]) -> list[list[Placing]]:
-    """As `rankings`, for values that the caller has read."""
-    by_cell = ([each.placing(name, cell) for name, each in contenders.items()] for cell in cells)
-    return [
-        _ranked([each for each in placings if not np.isnan(each.estimate)], baseline) for placings in by_cell
-    ]
+def _freed_constants(result: xr.DataTree, found: Iterable[Estimates]) -> Array:
+    """Return, as (cells, features), the constant features that some estimator replaces by a free intercept."""
+    problem = group(result, "problem")
+    features = problem["feature"].values.reshape(cell_count(result), -1)
+    freed = np.zeros(features.shape, dtype=bool)
+    for data in (each.data for each in found if each.info.square_of == "coefficients"):
+        if "bias" in data and "feature" not in data:  # with features of its own it has other coefficients
+            # Such a feature is dropped. If that holds in only some cells, its coefficient there is always 0.
+            lacks, coefs = np.ones_like(freed), data["coef"].values
+            errors = sum(np.abs(by_cell_and_point(data, name, "coef")) for name in ("bias", "coef_variance"))
+            is_zero = (errors == 0) | ~np.isfinite(by_cell_and_point(data, "used"))[..., None]
+            lacks[:, coefs] = is_zero.all(axis=1) & (features[:, coefs] == "1")
+            freed |= lacks
+    return freed
 
 
-def _ranked(placings: list[Placing], baseline: str) -> list[Placing]:
-    # An average over the fits that happened to succeed cannot lead.
-    placings.sort(key=lambda each: (each.infinitely_bad, each.failed > 0, each.cost))
-    critical = NormalDist().inv_cdf(1 - TIE_LEVEL / (2 * max(len(placings) - 1, 1)))
-    return [_against(each, placings[0], baseline, critical) for each in placings]
+def _on_shared_coefficients(
+    result: xr.DataTree, found: Estimates, loss: MetricInfo, freed: Array
+) -> tuple[Estimates, Array]:
+    """Return a coefficient error without the freed constants, and the cells in which that changes it."""
+    data, nowhere = found.data, np.zeros(len(freed), dtype=bool)
+    if not (freed.any() and loss.parts and "bias" in data and "feature" not in data):
+        return found, nowhere
+    coefs = data["coef"].values
+    left_out = freed[:, coefs] & (by_cell_and_point(data, "coef_variance", "coef") > 0).any(axis=1)
+    if not left_out.any():
+        return found, nowhere
+    theta0 = group(result, "problem")["theta0"].values.reshape(len(freed), -1)[:, coefs]
+    with np.errstate(all="ignore"):
+        return found.without_coefficients(left_out, theta0, loss), left_out.any(axis=1)
+
+
+def _ranked(placings: list[Placing], baseline: str) -> Ranking:
+    placings = sorted(placings, key=lambda each: (not each.comparable, each.exact_cost == np.inf, each.cost))
+    compared = [each for each in placings if each.comparable]
+    if not compared:
+        return Ranking(placings)
+    best = _first([each for each in compared if each.exact_cost != np.inf] or compared, baseline)
+    # A point that the simulation picked had as many chances to look best as its path has points.
+    critical = float(-ndtri(TIE_LEVEL / (2 * max(len(compared) - 1, 1) * best.chances)))
+    others = [_against(each, best, baseline, critical) for each in compared if each is not best]
+    return Ranking([replace(best, tied=True, gap=0.0, gap_mcse=0.0), *others, *placings[len(compared) :]])
+
+
+def _first(placings: list[Placing], baseline: str = "") -> Placing:
+    """Return the best. An average over fewer replicates must also be less on those that both have."""
+    best, *others = sorted(placings, key=lambda each: (each.failed > 0, each.cost))
+    for other in others:
+        if other.failed or other.is_part:
+            gap, _, _ = _gap(other, best, baseline, critical=0)
+            if gap < -_rounding(best):
+                best = other
+    return best
+
+
+# Ties
+
+
+def _rounding(placing: Placing) -> float:
+    return ALIKE * float(np.fmax(abs(placing.tested.estimate[placing.at]), placing.tested.mcse[placing.at]))
 
 
 def _against(other: Placing, best: Placing, baseline: str, critical: float) -> Placing:
-    """`other`, with its gap from the best, and whether that is a tie."""
-    gap, both = other.cost - best.cost, (other, best)
-    paired = other.paired_mcse + best.paired_mcse  # the baseline's own is 0
-    if any(each.note and np.isnan(each.exact) for each in both):
-        beaten = gap == np.inf or _loses_robustly(other.sampled_costs, best.sampled_costs, critical)
+    """Return `other` with its gap from the best, and whether that is a tie."""
+    if any(each.note and np.isnan(each.exact_cost) for each in (other, best)):
+        beaten = other.cost - best.cost == np.inf or _loses_robustly(other, best, critical)
         return replace(other, tied=not beaten)
-    if any(each.note for each in both):
-        if np.isnan(other.exact - best.exact):
-            error = sum(each.unpaired_mcse for each in both if not each.note)
-        else:
-            gap, error = best.sign * (other.exact - best.exact), 0
-    elif baseline in (best.name, other.name) and not (np.isnan(paired) or other.failed):
-        error = paired
-    else:
-        correlation, support = (0.0, np.inf) if other.failed else _correlation(other, best)
-        first, second = other.unpaired_mcse, best.unpaired_mcse
-        error = np.sqrt((first - second) ** 2 + 2 * (1 - correlation) * first * second)
-        if support < np.inf and 0 < error < (unpaired := np.hypot(first, second)):
-            # Doubt about the correlation can cost no more than doing without it.
-            critical = min(float(stdtrit(support, ndtr(critical))), critical * unpaired / error)
-    beaten = gap > critical * error + 1e-12 * abs(best.estimate)
-    return replace(other, tied=not beaten, gap=gap, gap_mcse=float(error))
+    gap, error, critical = _gap(other, best, baseline, critical)
+    beaten = gap > critical * error + _rounding(best)
+    # The gap of a ratio is in the ratio's own units.
+    unit = other.estimate / other.cost if other.found.info.compares and other.cost else 1
+    return replace(other, tied=not beaten, gap=gap * unit, gap_mcse=error * unit)
+
+
+def _gap(other: Placing, best: Placing, baseline: str, critical: float) -> tuple[float, float, float]:
+    """Return how much worse `other` is, the standard error of that, and how many of those make it measurable."""
+    both, gap = (other, best), other.cost - best.cost
+    first, second = (float(each.tested.mcse[each.at]) for each in both)
+    exact_gap = other.exact_cost - best.exact_cost
+    if (other.note or best.note or other.is_part) and not np.isnan(exact_gap):
+        return exact_gap, 0.0, critical
+    if other.note or best.note:
+        return gap, (0 if other.note else first) + (0 if best.note else second), critical
+    paired = float(sum(each.tested.diff_mcse[each.at] for each in both))  # the baseline's own is 0
+    if baseline and baseline in (other.name, best.name) and not np.isnan(paired):
+        gap = float(other.tested.diff[other.at] - best.tested.diff[best.at])
+        return cost_sign(best.tested.info) * gap, paired, critical
+    correlation, support = _correlation(other, best)
+    error = float(np.sqrt((first - second) ** 2 + 2 * (1 - correlation) * first * second))
+    if support < np.inf and critical and 0 < error < (unpaired := np.hypot(first, second)):
+        # Doubt about the correlation can cost no more than doing without it.
+        critical = min(float(stdtrit(support, ndtr(critical))), critical * unpaired / error)
+    if (other.failed or best.failed) and best.tested.median_of is None:
+        return (*_despite_failures(other, best, gap, error, critical), critical)
+    return gap, error, critical
+
+
+def _despite_failures(
+    other: Placing, best: Placing, gap: float, error: float, critical: float
+) -> tuple[float, float]:
+    """Return the gap on the replicates where both fits succeeded, and its standard error.
+
+    The gap between the two averages stands if it would be measurable even had the failed replicates been the
+    most extreme of the stored ones. Otherwise only the stored replicates can tell.
+    """
+    first, second = _shared_samples(other, best)
+    if len(first) < 2:
+        return gap, float(np.hypot(other.tested.mcse[other.at], best.tested.mcse[best.at]))
+    extremes = np.ptp(np.ma.masked_invalid([other.sampled_costs, best.sampled_costs]))
+    sway = extremes * sum(each.failed / each.tested.used[each.at] for each in (other, best))
+    if abs(gap) > sway + critical * error:
+        return gap, error
+    gaps = first - second
+    return float(gaps.mean()), float(gaps.std(ddof=1) / np.sqrt(len(gaps)))
+
+
+def _shared_samples(one: Placing, other: Placing) -> tuple[Array, Array]:
+    """Return each one's costs in the stored replicates that both have."""
+    first, second = one.sampled_costs, other.sampled_costs
+    if len(first) != len(second):
+        return first[:0], second[:0]
+    both = np.isfinite(first) & np.isfinite(second)
+    return first[both], second[both]
 
 
 def _correlation(one: Placing, other: Placing) -> tuple[float, float]:
-    """Of two estimates, from the stored replicates; and the degrees of freedom of the error that follows from it.
+    """Return that of two estimates, and the degrees of freedom of the error that follows from it.
 
-    It is less if one has replicates that the other lacks.
+    It is taken from the stored replicates, and is less if one estimate has replicates that the other lacks.
     """
-    first, second = one.sampled_costs, other.sampled_costs
-    if len(first) != len(second):
+    first, second = _shared_samples(one, other)
+    is_median = one.tested.median_of is not None
+    if is_median:  # two medians are correlated as the events that a replicate lies above each of them
+        first, second = 1.0 * (first > one.cost), 1.0 * (second > other.cost)
+    if len(first) < MIN_PAIRED or np.ptp(first) == 0 or np.ptp(second) == 0:
         return 0.0, np.inf
-    both = np.isfinite(first) & np.isfinite(second)
-    if both.sum() < MIN_PAIRED or np.ptp(first[both]) == 0 or np.ptp(second[both]) == 0:
-        return 0.0, np.inf
-    first, second = first[both], second[both]
     correlation, support = min(float(np.corrcoef(first, second)[0, 1]), 1.0), np.inf
-    fewer, more = sorted([one.replicates, other.replicates])
-    if one.is_median:
-        correlation -= 2 * UNSEEN_CROSSINGS / len(first)
+    fewer, more = sorted(
+        (each.tested.used if each.tested.median_of is None else each.tested.median_of)[each.at]
+        for each in (one, other)
+    )
+    if one.is_part:  # a small bias² is the square of a mean, and squares are correlated as ρ²
+        correlation = min(correlation, correlation**2)
+    if is_median:
+        correlation -= 2 * (UNSEEN_CROSSINGS + one.failed + other.failed) / len(first)
     elif len(first) < fewer:
         if np.allclose(first, second, rtol=ALIKE, atol=0):  # any gap arose in replicates that are not stored
             return 0.0, np.inf
         support = _differing(first, second)
-    return float(correlation * np.sqrt(fewer / more)), support
+    return float(max(correlation, -1) * np.sqrt(fewer / more)), support
 
 
 def _differing(first: Array, second: Array) -> float:
-    """How many replicates carry the distance of their correlation from 1, by Satterthwaite's count.
+    """Return how many replicates carry the distance of their correlation from 1, by Satterthwaite's count.
 
     Two estimators that mostly make the same choice may differ in only a handful of the stored replicates.
     """
@@ -239,8 +441,10 @@ def _differing(first: Array, second: Array) -> float:
     return float(squares.sum() ** 2 / (squares @ squares)) if squares.any() else np.inf
 
 
-def _loses_robustly(costs: Array, best: Array, critical: float) -> bool:
-    """By the sign test and by a self-normalised mean of the stored replicates, neither of which needs a variance."""
-    with np.errstate(invalid="ignore"):  # two infinite losses are a tie
-        gaps = np.nan_to_num(costs - best) if len(costs) == len(best) else np.zeros(0)
+def _loses_robustly(other: Placing, best: Placing, critical: float) -> bool:
+    """Return whether the sign test and a self-normalised mean both say so. Neither needs a variance."""
+    first, second = other.sampled_costs, best.sampled_costs
+    with np.errstate(invalid="ignore"):  # two infinite losses are a tie, and so is a failed fit
+        gaps = np.nan_to_num(first - second) if len(first) == len(second) else np.zeros(0)
+    gaps[np.abs(gaps) <= ALIKE * np.abs(np.nan_to_num(second[: len(gaps)], posinf=0))] = 0
     return all(each.sum() > critical * np.linalg.norm(each) for each in (gaps, np.sign(gaps)))

@@ -3,10 +3,8 @@
 import numpy as np
 import xarray as xr
 
-from biasvar._reading.catalogue import MAIN_LOSS
-from biasvar._reading.parts import by_cell_and_point, config, estimators
-
-VS_OLS = "_vs_ols"  # ends the name of a difference from least squares
+from biasvar._reading.catalogue import MAIN_LOSS, VS_OLS
+from biasvar._reading.parts import by_cell_and_point, config, group
 
 
 def other_ols(result: xr.DataTree, name: str) -> str:
@@ -14,13 +12,16 @@ def other_ols(result: xr.DataTree, name: str) -> str:
 
     It has the ridge estimator's own intercept and features, whatever the listed ones have.
     """
-    everyone, specs = estimators(result), config(result)["estimators"]
-    own = everyone[name]
-    listed = [other for other, data in everyone.items() if data.attrs["kind"] == "ols"]
-    if MAIN_LOSS + VS_OLS not in own or not listed or any(_is_rival(everyone[each], own) for each in listed):
+    own, specs = group(result, f"estimators/{name}"), config(result)["estimators"]
+    listed = {
+        other: node.to_dataset()
+        for other, node in result["estimators"].children.items()
+        if node.attrs["kind"] == "ols"
+    }
+    if MAIN_LOSS + VS_OLS not in own or not listed or any(_is_rival(listed[each], own) for each in listed):
         return ""
     traits = []
-    if any(everyone[each].attrs["intercept"] != own.attrs["intercept"] for each in listed):
+    if any(listed[each].attrs["intercept"] != own.attrs["intercept"] for each in listed):
         traits.append("with a free intercept" if own.attrs["intercept"] else "without a free intercept")
     if any(specs[each].get("features") != specs[name].get("features") for each in listed) or not traits:
         traits.append("on the same features")

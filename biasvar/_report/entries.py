@@ -4,7 +4,7 @@ import itertools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 import xarray as xr
@@ -13,7 +13,7 @@ from biasvar._reading import catalogue, rounding_gaps
 from biasvar._reading.estimates import Estimates
 from biasvar._reading.labels import Label
 from biasvar._reading.numbers import Rounded
-from biasvar._reading.parts import group, path_columns, with_features
+from biasvar._reading.parts import group, with_features
 from biasvar._schema import Array
 from biasvar._typeset.phrases import counted
 from biasvar._variables import INFINITE_MEAN, MetricInfo
@@ -131,7 +131,6 @@ class Numbers:
     def __init__(self, result: xr.DataTree, name: str, decimals: int | None = None) -> None:
         self.data = with_features(group(result, f"estimators/{name}"), group(result, "problem"))
         self._result, self._metrics, self._decimals = result, catalogue.metrics(result), decimals
-        self._parameter, self._value = path_columns(self.data)
         self._rounding = rounding_gaps.RoundingGaps(result, name)
         self._estimates: dict[str, Estimates] = {}
         self._rounding_gaps: dict[str, Array] = {}
@@ -141,10 +140,6 @@ class Numbers:
             found = self._estimates[metric] = Estimates.of(self.data, self._metrics[metric])
             self._rounding_gaps[metric] = self._rounding.of(found)
         return self._estimates[metric]
-
-    def path_value(self, at: Position) -> tuple[str, Any]:
-        """The path's parameter, and its value."""
-        return str(self._parameter[at[:2]]), self._value[at[:2]]
 
     def plain(self, found: Estimates, at: Position) -> TableEntry:
         """The estimate, or the reason why there is none to trust."""

@@ -14,7 +14,7 @@ import xarray as xr
 from biasvar._reading import parts
 from biasvar._reading.catalogue import MAIN_LOSS
 from biasvar._reading.labels import Labels
-from biasvar._reading.ranking import cost_sign, is_ranked
+from biasvar._reading.ranking import costs
 from biasvar._schema import Array
 from biasvar._variables import MetricInfo, own_notes
 from biasvar.plots._text import equation, written
@@ -33,6 +33,7 @@ class View:
     data: xr.Dataset
     problem: xr.Dataset
     with_features: Callable[[], xr.Dataset]  # `data` with its coefficients' features, which few figures need
+    best_points: Callable[[str], Array]  # for a metric: where the path stands in each cell
     metrics: Mapping[str, MetricInfo]
     labels: Labels
     where: Where
@@ -123,16 +124,19 @@ class View:
         return replace(self, where=where | {self.along: int(point)}, along="")
 
     def guide(self, metric: str) -> Array:
-        """What to judge by, least first: theory where all of it is known, else the simulation. Never NaN."""
-        exact, simulated = self[f"{metric}_exact"], self[metric]
-        if (np.isnan(exact) & ~np.isnan(simulated)).any():
-            exact = np.where(np.isinf(exact), exact, simulated)
-        return np.nan_to_num(cost_sign(self.info(metric)) * exact, nan=np.inf)
+        """Return what to choose among the steps of `along` by, least first. It is never NaN."""
+        return costs(self.info(metric), self[metric], self[f"{metric}_exact"], self["used"], self["failed"])
+
+    def best_step(self, metric: str) -> int:
+        """Return the step of `along` at which the tables of this metric stand, or the best level of a swept key."""
+        if self.along != self.path:
+            return int(np.argmin(self.guide(metric)))
+        keys = [str(dim) for dim in self.data.variables["used"].dims if dim != self.path]
+        points = self.best_points(metric).reshape([self.data.sizes[key] for key in keys])
+        return int(points[tuple(self.where[key] for key in keys)])
 
     def best(self, metric: str) -> "View":
-        """At the metric's best value, or at the least prediction error if it has no best."""
-        judge = metric if is_ranked(self.info(metric)) else MAIN_LOSS
-        return self.at(int(np.argmin(self.guide(judge)))) if self.along else self
+        return self.at(self.best_step(metric)) if self.along else self
 
     def axis(self, unit: str | None = None) -> tuple[str, Array, str]:
         """Return the unit, the values and the label of `along`. A path is given in `unit` if it has that one too."""

@@ -13,8 +13,10 @@ import numpy as np
 import xarray as xr
 
 from biasvar._reading import catalogue
+from biasvar._reading.estimates import Estimates
 from biasvar._reading.labels import Label, Labels
 from biasvar._reading.parts import by_cell_and_point, cells, estimators, group, path_columns, swept
+from biasvar._reading.ranking import best_points, costs
 from biasvar._report.entries import Numbers
 from biasvar._report.slider.pictures import Picture, dartboard, fitted_curves, tradeoff
 
@@ -146,6 +148,17 @@ def _stop_data(result: xr.DataTree, numbers: Numbers, route: _Route) -> list[xr.
     return stops
 
 
+def _start(loss: Estimates, route: _Route) -> int:
+    """Return the stop at the least loss. A long path is thinned, and may have no stop at its best point."""
+    if route.along_path:
+        cell = route.places[0][0]
+        if (best := (cell, best_points(loss)[cell])) in route.places:
+            return route.places.index(best)
+    along = tuple(np.transpose(route.places))
+    arrays = (loss.estimate, loss.exact, loss.used, loss.failed)
+    return int(costs(loss.info, *(each[along] for each in arrays)).argmin())
+
+
 def _view(result: xr.DataTree, labels: Labels, numbers: Numbers, route: _Route) -> Slider | None:
     stops = _stop_data(result, numbers, route)
     picture, loss = fitted_curves(stops), catalogue.MAIN_LOSS
@@ -177,6 +190,6 @@ def _view(result: xr.DataTree, labels: Labels, numbers: Numbers, route: _Route) 
             labels.place(key, each) if route.along_path else labels.cell({key: each}) for each in route.values
         ],
         readouts=readouts,
-        start=int(np.nan_to_num(bias2 + variance, nan=np.inf).argmin()),
+        start=_start(numbers.of(loss), route),
         panels=(picture, tradeoff(bias2, variance, axis, route.values, title)),
     )

@@ -9,7 +9,16 @@ import pandas as pd
 from biasvar._reading.labels import Label, numerals
 from biasvar._reading.parts import path_columns, swept
 from biasvar._report.entries import ABSENT, Aside, Position, ReportTable, TableEntry, TableRow, Words
-from biasvar._report.tables.quantities import CHECKS, INTERVAL, POINT, RATE, Quantity, Source, Values
+from biasvar._report.tables.quantities import (
+    CHECKS,
+    INTERVAL,
+    POINT,
+    RATE,
+    Quantity,
+    Source,
+    Values,
+    judge_of,
+)
 from biasvar._report.tables.remarks import remarks
 
 ESTIMATOR, COEF, METRIC, PATH = "estimator", "coef", "metric", "path"
@@ -43,10 +52,12 @@ class Crosstab:
         rows: Sequence[str],
         columns: Sequence[str],
         names: Sequence[str] | None = None,
+        judge: Quantity | None = None,
     ) -> None:
         self._source, self._row_keys, self._column_keys = source, rows, columns
         self._names, self._whole_paths = list(names or source.numbers), PATH in (*rows, *columns)
-        self._values = {each.name: Values(source, each, self._names) for each in quantities}
+        judge = judge or judge_of(source, quantities)
+        self._values = {each.name: Values(source, each, self._names, judge) for each in quantities}
         located = list(self._located())
         self._places = {
             (tuple(levels[key] for key in rows), tuple(levels[key] for key in columns)): place

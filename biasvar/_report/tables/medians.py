@@ -6,9 +6,8 @@ import numpy as np
 import xarray as xr
 
 from biasvar._metrics.quantiles import QUANTILE_REPLICATES, FirstValues
-from biasvar._reading.estimates import Estimates
-from biasvar._reading.parts import by_cell_and_point, path_columns
-from biasvar._reading.ranking import Contender, best_points, stored_values
+from biasvar._reading.estimates import Estimates, stored_values
+from biasvar._reading.parts import by_cell_and_point
 from biasvar._schema import Array
 from biasvar._variables import QUANTILES, MetricInfo
 
@@ -17,7 +16,8 @@ def has_medians(data: xr.Dataset, metric: str) -> bool:
     return f"{metric}_median" in data or f"sample_{metric}" in data
 
 
-def medians(data: xr.Dataset, info: MetricInfo) -> Contender:
+def medians(data: xr.Dataset, info: MetricInfo) -> Estimates:
+    """Return a metric with its medians in place of its means."""
     means, values = Estimates.of(data, info), _first_values(data, info.name)
     nothing = np.full(means.estimate.shape, np.nan)
     estimate, mcse = _of_values(values) if values.size else (nothing, nothing)
@@ -25,17 +25,15 @@ def medians(data: xr.Dataset, info: MetricInfo) -> Contender:
     if kept.any():
         estimate = np.where(kept, by_cell_and_point(data, f"{info.name}_median"), estimate)
         mcse = np.where(kept, by_cell_and_point(data, f"{info.name}_median_mcse"), mcse)
-    found = replace(means, estimate=estimate, mcse=mcse, exact=nothing, note=np.full(kept.shape, ""))
-    return Contender(
-        found=found,
-        points=best_points(found),
-        path=path_columns(data),
-        # Two medians are correlated as the events that a replicate lies above each of them.
-        samples=np.where(np.isnan(values), np.nan, values > estimate[..., None]),
-        paired_mcse=nothing,
-        unpaired_mcse=mcse,
-        replicates=_replicates(data, info),
-        is_median=True,
+    return replace(
+        means,
+        estimate=estimate,
+        mcse=mcse,
+        exact=nothing,
+        note=np.full(kept.shape, ""),
+        samples=values,
+        diff_mcse=nothing,
+        median_of=_replicates(data, info),
     )
 
 

@@ -1,7 +1,7 @@
 """What a table shows of a metric: each estimator's entries, the points of the paths, and the best of each cell."""
 
 import functools
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
@@ -10,10 +10,20 @@ import xarray as xr
 
 from biasvar._reading import catalogue, intervals, parts
 from biasvar._reading.check_rows import FAILED_CHECK, failed_checks
+from biasvar._reading.estimates import Estimates
 from biasvar._reading.intervals import Intervals
 from biasvar._reading.labels import Label, Labels
 from biasvar._reading.numbers import Rounded
-from biasvar._reading.ranking import WORSE_BY, Contender, Placing, is_ranked, path_judge, rank
+from biasvar._reading.ranking import (
+    NOT_COMPARABLE,
+    WITH_CONSTANT,
+    WORSE_BY,
+    Ranking,
+    best_points,
+    is_ranked,
+    path_judge,
+    rank,
+)
 from biasvar._report.entries import ABSENT, Aside, Numbers, Position, TableEntry
 from biasvar._report.tables.medians import has_medians, medians
 from biasvar._schema import Array
@@ -53,17 +63,15 @@ class Source:
 
 
 class Values:
-    """One quantity, for those of the named estimators that have it."""
+    """One quantity, for those of the named estimators that have it. A path stands at its best `judge`."""
 
-    def __init__(self, source: Source, quantity: Quantity, names: Iterable[str]) -> None:
+    def __init__(self, source: Source, quantity: Quantity, names: Iterable[str], judge: Quantity) -> None:
         self.source, self.quantity, self.info = source, quantity, quantity.info
         self.numbers = {name: source.numbers[name] for name in names if self._has(source.numbers[name].data)}
-        self.judge = _judge(source, quantity.beside or quantity)
-        self.found = {
-            name: medians(each.data, self.info).found if self._is_median else each.of(self.info.name)
-            for name, each in self.numbers.items()
-        }
-        self.points = {name: _read(each.data, self.judge).points for name, each in self.numbers.items()}
+        self.judge = judge
+        self.found = {name: _read(each, quantity) for name, each in self.numbers.items()}
+        self.judges = {name: _read(each, judge) for name, each in self.numbers.items()}
+        self.points = {name: best_points(each) for name, each in self.judges.items()}
 
     def positions(self, name: str, whole_path: bool) -> list[Position]:
         """Where the estimator has a value or a failure to show."""
@@ -100,14 +108,19 @@ class Values:
         return replace(entry, failed=True) if (name, at[0]) in self.source.failed else entry
 
     def marked_entry(self, name: str, at: Position) -> TableEntry:
-        """An average that has not converged may tie, but is never called the best."""
-        entry, ranked = self.entry(name, at), self._rankings[at[0]]
-        own = next((placing for placing in ranked if placing.name == name), None)
-        if own is None or len(ranked) < 2 or own.note == INFINITE_MEAN:
+        """Return the entry with what its cell's ranking says of it."""
+        entry, ranking = self.entry(name, at), self._rankings[at[0]]
+        if (own := ranking.of(name)) is None or len(ranking.placings) < 2:
+            return entry
+        if own.with_constant:
+            entry = entry.saying(Aside(WITH_CONSTANT))
+        if not own.comparable:
+            return entry.saying(Aside(NOT_COMPARABLE))
+        if len(ranking.compared) < 2 or own.note == INFINITE_MEAN:
             return entry
         if own.tied:
-            return replace(entry, mark="best" if own is ranked[0] and not own.note else "tied")
-        best = self.entry(ranked[0].name, (at[0], ranked[0].point))
+            return replace(entry, mark="best" if own is ranking.best else "tied")
+        best = self.entry(ranking.placings[0].name, ranking.placings[0].at)
         if entry.number and best.number and entry.number.looks_like(best.number):
             return entry.saying(Aside(WORSE_BY, Rounded.of(own.gap, own.gap_mcse)))
         return entry
@@ -116,7 +129,7 @@ class Values:
         """What else a reader must know of an entry, by kind. A kind that says nothing here is empty."""
         if self.quantity.beside:
             return {}
-        point = self.source.labels.place(*self.numbers[name].path_value(at))
+        point = self.source.labels.place(*self.found[name].path_value(*at[:2]))
         found = {POINT: point if self.found[name].used[at] > 0 else Label()}
         if self.info.name in intervals.METRICS:
             found[INTERVAL] = Label.of(self.intervals[name].name(at[0]))
@@ -135,15 +148,10 @@ class Values:
         }
 
     @functools.cached_property
-    def _rankings(self) -> list[list[Placing]]:
-        cells = range(len(self.source.cells))
+    def _rankings(self) -> list[Ranking]:
         if self.quantity.beside or self.quantity.statistic == "exact" or not is_ranked(self.info):
-            return [[] for _ in cells]
-        contenders = {
-            name: replace(_read(each.data, self.quantity), points=self.points[name])
-            for name, each in self.numbers.items()
-        }
-        return rank(contenders, self.source.result.attrs["baseline"], cells)
+            return [Ranking([]) for _ in self.source.cells]
+        return rank(self.source.result, self.found, self.judges)
 
     @property
     def _is_median(self) -> bool:
@@ -157,14 +165,15 @@ class Values:
         return has_medians(data, self.info.name) if self._is_median else self.info.name in data.data_vars
 
 
-def _judge(source: Source, quantity: Quantity) -> Quantity:
-    """That by whose best value a path stands. A loss's parts and its difference go where the loss goes."""
-    known, info = catalogue.metrics(source.result), quantity.info
-    whole = next((loss for loss in known.values() if info.name in loss.parts), None)
-    judge = path_judge(source.result, whole or known.get(info.compares, info))
-    by_median = quantity.statistic == "median" and judge == info
+def judge_of(source: Source, quantities: Sequence[Quantity]) -> Quantity:
+    """Return that at whose best value a path stands, for all these quantities."""
+    shown = [each.beside or each for each in quantities]
+    judge = path_judge(source.result, *(each.info for each in shown))
+    by_median = {each.statistic for each in shown if each.info == judge} == {"median"}
     return replace(source.quantity(judge), statistic="median" if by_median else "mean")
 
 
-def _read(data: xr.Dataset, quantity: Quantity) -> Contender:
-    return (medians if quantity.statistic == "median" else Contender.of)(data, quantity.info)
+def _read(numbers: Numbers, quantity: Quantity) -> Estimates:
+    if quantity.statistic == "median":
+        return medians(numbers.data, quantity.info)
+    return numbers.of(quantity.info.name)

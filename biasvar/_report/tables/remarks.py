@@ -2,12 +2,24 @@
 
 from collections.abc import Collection, Iterator, Sequence
 
+import numpy as np
+
+from biasvar._overview.wording import on_an_edge
 from biasvar._reading import intervals, rounding_gaps
-from biasvar._reading.catalogue import MAIN_LOSS
+from biasvar._reading.catalogue import MAIN_LOSS, VS_OLS
 from biasvar._reading.check_rows import FAILED_CHECK
 from biasvar._reading.labels import Label
-from biasvar._reading.ranking import TIE_LEVEL, WORSE_BY, is_ranked
-from biasvar._reading.rivals import VS_OLS, other_ols
+from biasvar._reading.ranking import (
+    CONSTANT_MEANING,
+    MAX_FAILED,
+    NOT_COMPARABLE,
+    TIE_LEVEL,
+    WITH_CONSTANT,
+    WORSE_BY,
+    best_on_an_edge,
+    is_ranked,
+)
+from biasvar._reading.rivals import other_ols
 from biasvar._report.entries import TIE_MARK, TableEntry, Words
 from biasvar._report.tables.medians import replicates_behind
 from biasvar._report.tables.quantities import Values
@@ -60,20 +72,16 @@ def _medians(shown: Sequence[Values]) -> Iterator[Words]:
 
 
 def _points(shown: Sequence[Values]) -> Iterator[Words]:
-    by_point: dict[Label, list[Label]] = {}
-    for values in shown:
-        has_choice = any(
-            (each.of(MAIN_LOSS).present.sum(axis=1) > 1).any() for each in values.numbers.values()
+    source, judge = shown[0].source, shown[0].judge
+    judges = {name: each for values in shown for name, each in values.judges.items()}
+    if any((np.isfinite(each.used).sum(axis=1) > 1).any() for each in judges.values()):
+        median = "median " if judge.statistic == "median" else ""
+        yield Label.of(
+            f"Each path stands at its {judge.info.best} {median}", source.labels.metric(judge.name), "."
         )
-        if has_choice and not values.quantity.beside:
-            judge, median = values.judge.info, "median " if values.judge.statistic == "median" else ""
-            point = Label.of(f"at its {judge.best} {median}", values.source.labels.metric(judge.name))
-            by_point.setdefault(point, []).append(values.quantity.label)
-    for point, labels in by_point.items():
-        opening = "Each" if len(by_point) == 1 else "Under “" + Label.join(labels, "” and “") + "”, each"
-        yield Label.of(opening, " path stands ", point, ".")
-    if by_point:
         yield "Only someone who knows the truth could choose that point."
+    if names := [name for name, each in judges.items() if best_on_an_edge(source.result, name, each)]:
+        yield on_an_edge(list(map(source.labels.estimator, names)))
 
 
 def _marks(shown: Sequence[Values], entries: Collection[TableEntry]) -> Iterator[Words]:
@@ -85,6 +93,10 @@ def _marks(shown: Sequence[Values], entries: Collection[TableEntry]) -> Iterator
         yield f"Among the estimators, the {best} value is bold."
     if any(entry.mark == "tied" for entry in entries):
         yield f"{TIE_MARK} marks one that cannot be told from it at the {TIE_LEVEL:.0%} level."
+    if _says(entries, NOT_COMPARABLE):
+        yield f"An estimator is “{NOT_COMPARABLE}” where over {MAX_FAILED:.0%} of its fits failed or have no value."
+    if _says(entries, WITH_CONSTANT):
+        yield f"Where a value “{WITH_CONSTANT}”, {CONSTANT_MEANING}."
     if _says(entries, WORSE_BY):
         yield f"Where a worse value prints like it, “{WORSE_BY}” gives their difference on the same data sets."
 

@@ -11,7 +11,7 @@ from biasvar._reading.parts import by_cell_and_point, group, swept
 from biasvar._report.entries import ReportTable, TableEntry, TableRow
 from biasvar._report.tables.chosen import layout
 from biasvar._report.tables.crosstab import COEF, ESTIMATOR, METRIC, PATH, Crosstab
-from biasvar._report.tables.quantities import Quantity, Source
+from biasvar._report.tables.quantities import Quantity, Source, judge_of
 from biasvar._variables import MetricInfo
 
 MAX_ROWS = 200  # of a table along a path, over the coefficients or in detail
@@ -24,24 +24,27 @@ def tables(result: xr.DataTree) -> list[ReportTable]:
     """One for each loss and each further metric, then their details, each short path, and the verdicts."""
     source = Source(result)
     losses = sorted(catalogue.losses(result).values(), key=lambda info: info.name != catalogue.MAIN_LOSS)
-    compared = [table for info in (*losses, *catalogue.further(result)) for table in _of_metric(source, info)]
+    # Metrics such as true and false positives are read side by side, so all their tables stand at one point.
+    added = judge_of(source, [source.quantity(info) for info in catalogue.added(result)])
+    compared = [table for info in losses for table in _of_metric(source, info, source.quantity(info))]
+    compared += [table for info in catalogue.further(result) for table in _of_metric(source, info, added)]
     along = [*losses, *(info for info in catalogue.added(result) if not info.dims)]
     paths = [_path(source, name, along) for name in source.numbers]
     found = [table for table in (*compared, *paths) if table and table.rows]
     return [*sorted(found, key=lambda table: table.supplement), _verdicts(source)]
 
 
-def _of_metric(source: Source, info: MetricInfo) -> list[ReportTable]:
+def _of_metric(source: Source, info: MetricInfo, judge: Quantity) -> list[ReportTable]:
     """With several rows, the metric has a table to itself, and what explains it goes into a second one."""
     main, cell_keys = source.quantity(info), list(swept(source.result))
     title = main.label + (", by coefficient" if info.dims else "")
     explained = _explained(source, main)
     keys = [*cell_keys, *([COEF] if info.dims else [])]
-    detailed = Crosstab(source, explained, rows=[*keys, METRIC], columns=[ESTIMATOR])
+    detailed = Crosstab(source, explained, rows=[*keys, METRIC], columns=[ESTIMATOR], judge=judge)
     if not keys:
         return [detailed.table(title)]
     rows, columns = layout(source.result, [main])
-    alone = Crosstab(source, [main], rows=rows, columns=columns)
+    alone = Crosstab(source, [main], rows=rows, columns=columns, judge=judge)
     table = _cut(alone, title, info) if info.dims else alone.table(title)
     is_minor = bool(info.dims) and (info.standard or info.name in _MINOR_OF_INTERVALS)
     found = [replace(table, folded=is_minor or len(table.rows) > MAX_UNFOLDED_ROWS, supplement=is_minor)]
