@@ -6,14 +6,16 @@ from oracles import run
 from scipy import stats
 
 from biasvar._reading import ratios
+from biasvar._reading.estimates import Estimates
 from biasvar._reading.ranking import Placing, _ranked, rankings
+from biasvar._variables import MetricInfo
 
 OLS = {"ols": {"kind": "ols"}}
 
 
 def order(result):
-    (standings,) = rankings(result, "mse")
-    return [(each.name, each.tied) for each in standings]
+    (ranking,) = rankings(result, "mse")
+    return [(each.name, each.tied) for each in ranking.placings]
 
 
 def test_equal_estimators_tie_and_a_worse_one_does_not(seed):
@@ -65,21 +67,26 @@ def test_failing_on_the_hard_replicates_wins_nothing(seed):
     assert order(result)[0] == ("ols", True)
 
 
-def placing(losses, stored):
-    mcse = stats.tstd(losses) / len(losses) ** 0.5
-    unused = {"name": "", "point": 0, "parameter": "", "value": None, "note": "", "failed": 0}
-    return Placing(
-        **unused,
-        estimate=losses.mean(),
-        mcse=mcse,
-        exact=np.nan,
-        sign=1,
-        sampled_costs=losses[:stored],
-        paired_mcse=np.nan,
-        unpaired_mcse=mcse,
-        replicates=len(losses),
-        is_median=False,
-    )
+def tie(first, second, stored=100):
+    """Whether two estimators with these losses tie. NaN is a failed fit."""
+
+    def placing(losses):
+        used = np.isfinite(losses).sum()
+        arrays = {"estimate": np.nanmean(losses), "mcse": np.nanstd(losses, ddof=1) / used**0.5, "note": ""}
+        arrays |= {"used": used, "failed": len(losses) - used, "samples": losses[:stored]}
+        arrays |= dict.fromkeys(["exact", "diff", "diff_mcse"], np.nan)
+        info = MetricInfo(name="loss", label="loss", best="least")
+        found = Estimates(data=None, info=info, **{key: np.array([[each]]) for key, each in arrays.items()})
+        return Placing(found=found, tested=found, cell=0, point=0)
+
+    return _ranked([placing(first), placing(second)], "baseline").placings[1].tied
+
+
+@pytest.mark.parametrize("stored", [0, 100, 1000])
+def test_giving_up_on_the_hardest_few_data_sets_wins_nothing(seed, stored):
+    """The quitter's average is 4% lower, which is over 20 standard errors."""
+    losses = np.random.default_rng(seed).chisquare(1, 1_000_000)
+    assert tie(losses, np.where(losses > np.quantile(losses, 0.995), np.nan, losses), stored)
 
 
 @pytest.mark.parametrize("differing", [0.01, 0.03, 1])
@@ -88,8 +95,8 @@ def test_equal_estimators_that_seldom_differ_are_seldom_ranked_apart(seed, diffe
     rng, trials, count, apart = np.random.default_rng(seed), 400, 3000, 0
     for _ in range(trials):
         shared, where = rng.chisquare(5, count), rng.random(count) < differing
-        both = [placing(shared + where * rng.exponential(5, count), 100) for _ in range(2)]
-        apart += not _ranked(both, "baseline")[1].tied
+        both = [shared + where * rng.exponential(5, count) for _ in range(2)]
+        apart += not tie(*both)
     assert apart <= stats.binom.isf(1e-6, trials, 0.05)
 
 
@@ -97,7 +104,7 @@ def test_a_small_steady_gap_is_still_seen_from_few_stored_replicates(seed):
     rng = np.random.default_rng(seed)
     losses = rng.chisquare(5, 3000)
     worse = losses + 1e-4 * rng.normal(1, 1, 3000)
-    assert not _ranked([placing(losses, 100), placing(worse, 100)], "baseline")[1].tied
+    assert not tie(losses, worse)
 
 
 @pytest.mark.parametrize("alpha", [10, 1e7, 1e9, 1e12])
@@ -122,4 +129,4 @@ def test_one_odd_stored_replicate_does_not_hide_a_gap_that_needs_no_pairing(seed
     worse = losses + 0.35
     worse[0] += 40
     assert stats.ttest_ind(worse, losses).pvalue < 0.001
-    assert not _ranked([placing(losses, 100), placing(worse, 100)], "baseline")[1].tied
+    assert not tie(losses, worse)

@@ -129,7 +129,7 @@ def test_further_metrics_reach_the_tables_with_their_own_failures(result):
 
 def test_the_greatest_of_a_negated_loss_is_the_least_of_that_loss(result):
     by_gain, by_loss = (
-        [(each.name, each.point, each.tied) for each in rankings(result, metric)[0]]
+        [(each.name, each.point, each.tied) for each in rankings(result, metric)[0].placings]
         for metric in ("gain", "mse")
     )
     assert by_gain == by_loss

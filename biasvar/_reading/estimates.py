@@ -77,12 +77,13 @@ class Estimates:
     def as_part_of(self, loss: MetricInfo) -> "Estimates":
         """Return a loss's bias² or variance with each stored replicate's term in it, by which two can be paired.
 
-        A fit's term in the variance is its squared distance from the mean fit. The rest of its loss is bias².
+        For the errors e of neighbouring fits, the terms are ‖eᵢ − eᵢ₋₁‖²/2 for the variance, and eᵢᵀeᵢ₋₁ for bias².
         """
         spread = stored_values(self.data, f"{loss.name}_spread")
         if self.info.name == loss.parts[1] or not spread.size:
             return replace(self, samples=spread)
-        return replace(self, samples=stored_values(self.data, loss.name) - spread)
+        losses = stored_values(self.data, loss.name)
+        return replace(self, samples=(losses + np.roll(losses, 1, axis=-1)) / 2 - spread)
 
     def without_coefficients(self, left_out: Array, theta0: Array, loss: MetricInfo) -> "Estimates":
         """Return the coefficient error, its bias² or its variance, less the terms of some coefficients.

@@ -22,7 +22,8 @@ class Rounded:
         if decimals is not None:
             form = f"z.{decimals}{'f' if abs(estimate) < 1e15 else 'e'}"
             return cls(format(estimate, form), format(mcse, form) if 0 < mcse < np.inf else "")
-        if not (np.isfinite(estimate) and 0 < mcse < np.inf):
+        # An error below the spacing of doubles is the rounding in a mean of equal values.
+        if not (np.isfinite(estimate) and np.finfo(float).eps * abs(estimate) < mcse < np.inf):
             return cls(f"{estimate:z.{PLAIN_DIGITS}g}")
         decimals = 1 - math.floor(math.log10(mcse))
         if -4 <= decimals <= 8 and abs(estimate) < 1e7:

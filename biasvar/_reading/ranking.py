@@ -280,13 +280,19 @@ def rank(
     return [_ranked(placings, result.attrs["baseline"]) for placings in by_cell]
 
 
+def _has_study_coefficients(data: xr.Dataset) -> bool:
+    """Return whether an estimator has a bias for each of the study's features, and no features of its own."""
+    has_own = data["own_features"].any() if "own_features" in data else "feature" in data
+    return "bias" in data and not has_own
+
+
 def _freed_constants(result: xr.DataTree, found: Iterable[Estimates]) -> Array:
     """Return, as (cells, features), the constant features that some estimator replaces by a free intercept."""
     problem = group(result, "problem")
     features = problem["feature"].values.reshape(cell_count(result), -1)
     freed = np.zeros(features.shape, dtype=bool)
     for data in (each.data for each in found if each.info.square_of == "coefficients"):
-        if "bias" in data and "feature" not in data:  # with features of its own it has other coefficients
+        if _has_study_coefficients(data):
             # Such a feature is dropped. If that holds in only some cells, its coefficient there is always 0.
             lacks, coefs = np.ones_like(freed), data["coef"].values
             errors = sum(np.abs(by_cell_and_point(data, name, "coef")) for name in ("bias", "coef_variance"))
@@ -301,7 +307,7 @@ def _on_shared_coefficients(
 ) -> tuple[Estimates, Array]:
     """Return a coefficient error without the freed constants, and the cells in which that changes it."""
     data, nowhere = found.data, np.zeros(len(freed), dtype=bool)
-    if not (freed.any() and loss.parts and "bias" in data and "feature" not in data):
+    if not (freed.any() and loss.parts and _has_study_coefficients(data)):
         return found, nowhere
     coefs = data["coef"].values
     left_out = freed[:, coefs] & (by_cell_and_point(data, "coef_variance", "coef") > 0).any(axis=1)
@@ -387,7 +393,9 @@ def _despite_failures(
     """
     first, second = _shared_samples(other, best)
     if len(first) < 2:
-        return gap, float(np.hypot(other.tested.mcse[other.at], best.tested.mcse[best.at]))
+        # By Cauchy–Schwarz, leaving out k of R replicates moves a mean by at most √k standard errors.
+        mcse = float(np.hypot(other.tested.mcse[other.at], best.tested.mcse[best.at]))
+        return gap, mcse * float(np.sqrt(1 + other.failed + best.failed))
     extremes = np.ptp(np.ma.masked_invalid([other.sampled_costs, best.sampled_costs]))
     sway = extremes * sum(each.failed / each.tested.used[each.at] for each in (other, best))
     if abs(gap) > sway + critical * error:

@@ -12,6 +12,8 @@ from biasvar._engine.observers import Observer
 from biasvar._engine.scoring import replicates_last
 from biasvar._engine.subject import Subject
 from biasvar._metrics.base import Mean, Metric
+from biasvar._metrics.clouds import Deviations
+from biasvar._metrics.decomposition import COEFFICIENT_ERRORS, PREDICTION_ERRORS
 from biasvar._metrics.losses import NORM2
 from biasvar._metrics.reportable import reportable
 from biasvar._schema import Array
@@ -19,15 +21,17 @@ from biasvar._variables import Variable, Variables
 from biasvar.theory._theory import Theory
 
 REFITTED_AT_ONCE = 128
+_SPREADS = {f"{errors.loss.name}_spread": errors for errors in (COEFFICIENT_ERRORS, PREDICTION_ERRORS)}
 
 
 class Samples(Recorder):
     """Adds `sample_estimate`, `sample_intercept`, `sample_curve`, and `sample_<metric>` for sampled metrics.
 
     The first two end after `store.estimates` replicates, and NaN fills in when the cells are stacked.
+    `sample_<loss>_spread` is half a fit's squared distance from the fit before it, by which variances are paired.
     """
 
-    names = ("sample_estimate", "sample_intercept", "sample_curve")
+    names = ("sample_estimate", "sample_intercept", "sample_curve", *(f"sample_{name}" for name in _SPREADS))
 
     def __init__(self, metrics: list[Metric]) -> None:
         self._means = [metric for metric in metrics if isinstance(metric, Mean) and metric.sampled]
@@ -52,6 +56,9 @@ class Samples(Recorder):
                     mean.rescaling(subject).value(kept.values.by_name[mean.name].values),
                     *mean.info.dims,
                 )
+        for name, errors in _SPREADS.items():
+            if errors.loss.name in comparison.estimates and name in kept.values.by_name:
+                add(name, kept.values.by_name[name].values)
         if kept.estimates and reportable(NORM2, comparison.totals).any():
             add("estimate", kept.estimates.values, "coef")
             if kept.intercepts and not subject.fitter.predicts:
@@ -93,9 +100,24 @@ class _Keeping(Observer[_Sampled]):
             intercepts, estimates = Kept.first(both[:, 0], whole), Kept.first(both[:, 1:], whole)
         if fitted.fits.predictions is not None and subject.problem.curve:
             curves = Kept.first(subject.scoring.curves(replicates_last(fitted.fits.predictions)), count)
+        values = {mean.name: mean.measure(fitted) for mean in self._means}
+        for name, errors in _SPREADS.items():
+            if errors.loss.name in values:
+                values[name] = _spread(errors.deviations(fitted))
         return _Sampled(
-            values=Named({mean.name: Kept.first(mean.measure(fitted), count) for mean in self._means}),
+            values=Named({name: Kept.first(each, count) for name, each in values.items()}),
             estimates=estimates,
             intercepts=intercepts,
             curves=curves,
         )
+
+
+def _spread(errors: Deviations) -> Array:
+    """Return ‖eᵢ − eᵢ₋₁‖²/2, whose mean is the variance. It is NaN for a batch's first fit, and beside a failed one.
+
+    Distances from a batch's mean would not pair two estimators whose batches differ in size.
+    """
+    spread = np.square(np.diff(errors.values, axis=-1)).sum(axis=1) / 2
+    if errors.valid is not None:
+        spread = np.where(errors.valid[:, 1:] & errors.valid[:, :-1], spread, np.nan)
+    return np.pad(spread, [(0, 0), (1, 0)], constant_values=np.nan)

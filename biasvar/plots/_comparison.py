@@ -16,7 +16,8 @@ from matplotlib.transforms import offset_copy
 
 from biasvar._errors import InputError
 from biasvar._reading import catalogue
-from biasvar._reading.ranking import TIE_LEVEL, Placing, is_ranked, rankings
+from biasvar._reading.check_rows import FAILED_CHECK
+from biasvar._reading.ranking import NOT_COMPARABLE, TIE_LEVEL, Ranking, is_ranked, rankings
 from biasvar._variables import INFINITE_MEAN, MetricInfo
 from biasvar.plots import _scales as scales
 from biasvar.plots._legend import LegendEntries
@@ -45,6 +46,7 @@ PLACES: dict[str, dict[str, Any]] = {
     BEST: {"marker": "D", "color": VERMILION, "ms": 4.5},
     TIED: {"marker": "s", "color": BLUE, "ms": 4},
     WORSE: {"marker": "o", "color": GREY, "ms": 3},
+    NOT_COMPARABLE: {"marker": "x", "color": GREY, "ms": 3.5},
 }
 
 
@@ -141,8 +143,6 @@ def _intervals(
             (ranked,) = rankings(
                 chosen.result, judge.name, names=chosen.names, cells=[chosen.cell_number(cell)]
             )
-            points = {placing.name: placing.point for placing in ranked}
-            views = [chosen.view(name, cell).at(points.get(name, 0)) for name in names]
         # No difference from an infinite mean is a number.
         meanless = baseline and (chosen.view(baseline, cell).notes(judge.name) == INFINITE_MEAN).any()
         axis = (judge, judge.label) if meanless else (shown, " ".join(label))
@@ -186,7 +186,7 @@ def _draw_curves(views: list[View], info: MetricInfo, label: str, ax: Axes, lege
 
 def _draw_rows(
     views: list[View],
-    ranked: list[Placing] | None,
+    ranked: Ranking | None,
     info: MetricInfo,
     label: str,
     ax: Axes,
@@ -197,7 +197,8 @@ def _draw_rows(
     _set_scale(ax.xaxis, legend, info, series)
     if ranked is not None:
         for words, style in PLACES.items():
-            legend.mark(words, ls="", **style)
+            if words != NOT_COMPARABLE or len(ranked.compared) < len(ranked.placings):
+                legend.mark(words, ls="", **style)
     for row, view in enumerate(views):
         estimate, half_width = series.estimate[row], series.half_width[row]
         note_failures(legend, view, info.name)
@@ -223,18 +224,27 @@ def _draw_rows(
     if (known := np.isfinite(series.exact) & np.isfinite(series.estimate) & (series.half_width != 0)).any():
         exact: dict[str, Any] = {"ls": "", "marker": "|", "color": BLACK, "ms": 8, "mew": 0.7, "zorder": 4}
         legend.add(ax.plot(series.exact[known], np.flatnonzero(known), label="exact value", **exact)[0])
-    scales.named(ax.yaxis, [view.title for view in views], inches=2.6)
+    scales.named(
+        ax.yaxis, [_marked(view.title, view.name, [ranked] if ranked else []) for view in views], inches=2.6
+    )
     ax.set(ylim=(len(views) - 0.4, -0.6), xlabel=label)
     ax.grid(axis="y", color=SHADE, lw=0.5)
     ax.set_axisbelow(True)
 
 
-def _place_of(name: str, ranked: list[Placing]) -> str:
-    """Return whether the estimator is the best of a cell, tied with the best, or worse."""
-    placing = next((each for each in ranked if each.name == name), None)
-    if placing is None or not placing.tied or placing.infinitely_bad:
+def _place_of(name: str, ranking: Ranking) -> str:
+    placing = ranking.of(name)
+    if placing and len(ranking.placings) > 1 and (not placing.comparable or len(ranking.compared) < 2):
+        return NOT_COMPARABLE
+    if placing is None or not placing.leads:
         return WORSE
-    return BEST if placing is ranked[0] else TIED
+    return BEST if placing is ranking.placings[0] else TIED
+
+
+def _marked(label: str, name: str, ranked: list[Ranking]) -> str:
+    """Return an estimator's label, which says so if it failed a check in one of these cells."""
+    failed = any(placing.failed_check for each in ranked if (placing := each.of(name)))
+    return f"{label} ({FAILED_CHECK})" if failed else label
 
 
 def _winners_panel(chosen: Subset, names: list[str], info: MetricInfo, most: int) -> Panel:
@@ -258,13 +268,15 @@ def _draw_winners(
     places = np.array([[_place_of(name, cell) for cell in ranked] for name in names])
     for words, style in PLACES.items():
         rows, columns = np.nonzero(places == words)
+        if words == NOT_COMPARABLE and not len(rows):
+            continue
         faint: dict[str, Any] = {"color": PALE, "ms": 1.5} if words == WORSE else {}
         ax.plot(columns, rows, ls="", label=words, **style | faint)
         legend.mark(words, ls="", **style)
-    for column in (at for at, cell in enumerate(ranked) if any(placing.note for placing in cell)):
+    for column in (at for at, cell in enumerate(ranked) if any(placing.note for placing in cell.placings)):
         words = "a mean is heavy-tailed or infinite"
         legend.add(ax.axvspan(column - 0.5, column + 0.5, color=SHADE, lw=0, zorder=0, label=words))
-    scales.named(ax.yaxis, [chosen.view(name, {}).label for name in names], 1.5)
+    scales.named(ax.yaxis, [_marked(chosen.view(name, {}).label, name, ranked) for name in names], 1.5)
     ax.set(xlim=(-0.5, len(ranked) - 0.5), ylim=(len(names) - 0.4, -0.6), xticks=[])
     ax.set_title(f"{info.best} {info.label} in each cell")
     _label_cells(ax, chosen, positions)

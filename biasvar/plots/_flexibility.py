@@ -155,5 +155,5 @@ def _ends_and_best(view: View) -> list[int]:
     _, variance_name = view.info(MAIN_LOSS).parts
     variance = view.guide(variance_name)[points]
     points = points[::-1] if variance[0] > variance[-1] else points
-    best = int(np.argmin(view.guide(MAIN_LOSS)[points]))
+    best = int(np.argmax(points == view.best_step(MAIN_LOSS)))
     return points[[0, best if 0 < best < len(points) - 1 else len(points) // 2, -1]].tolist()

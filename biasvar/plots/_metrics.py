@@ -11,6 +11,7 @@ from matplotlib.axes import Axes
 
 from biasvar._errors import InputError
 from biasvar._reading import catalogue
+from biasvar._reading.ranking import path_judge
 from biasvar._variables import MetricInfo
 from biasvar.plots import _scales as scales
 from biasvar.plots._legend import LegendEntries
@@ -57,10 +58,13 @@ def metrics(
     infos = chosen.first(infos, room(ax, most, max(most // max(len(units), 1), 1)), "metrics")
     shown = chosen.having(lambda data: any(stores(data, info.name) for info in infos), most=len(LOOKS))
     looks = dict(zip(shown, chosen.looks(shown), strict=True))
+    judge = path_judge(chosen.result, *infos).name  # so that all panels show a path at one point
     panels = [
         panel
         for info in infos
-        for panel in _without_repeats(_panels(chosen, info, looks, along, most // len(infos)), info.name)
+        for panel in _without_repeats(
+            _panels(chosen, info, judge, looks, along, most // len(infos)), info.name
+        )
     ]
     return show(chosen, panels, ax)
 
@@ -79,28 +83,28 @@ class _Candidate(NamedTuple):
 
 
 def _panels(
-    chosen: Subset, info: MetricInfo, looks: dict[str, Look], along: str | None, most: int
+    chosen: Subset, info: MetricInfo, judge: str, looks: dict[str, Look], along: str | None, most: int
 ) -> list[_Candidate]:
     """Return about `most` panels of one metric: along paths, along a swept key, by coefficient or by estimator."""
     names = [name for name in looks if stores(chosen.everyone[name], info.name)]
     if not names:
         return []
     if not info.dims and (paths := chosen.free_paths(names, along)):
-        return _path_panels(chosen, info, looks, names, paths, along, most)
+        return _path_panels(chosen, info, judge, looks, names, paths, along, most)
     if any(chosen.everyone[name].attrs["path_dimension"] for name in names):
         chosen.notes.append(
-            "Where one value of a path is shown and none was asked for, it is the metric's best, "
-            "or else that of least prediction error."
+            "Where one value of a path is shown and none was asked for, it is that of "
+            f"{chosen.metrics[judge].best} {chosen.metrics[judge].label}."
         )
     key = along if along in chosen.levels else chosen.longest_key()
     if key and not info.dims:
         draw = partial(_draw_curves, key, [])
         groups = [
-            [chosen.across(name, cell, key, info.name) for name in names] for cell in chosen.cells(most, key)
+            [chosen.across(name, cell, key, judge) for name in names] for cell in chosen.cells(most, key)
         ]
     else:
         draw = partial(_draw_by_coefficient if info.dims else _draw_by_estimator)
-        groups = [[chosen.point(name, cell, info.name) for name in names] for cell in chosen.cells(most)]
+        groups = [[chosen.point(name, cell, judge) for name in names] for cell in chosen.cells(most)]
     return [_Candidate(views, partial(draw, info, looks, views)) for views in groups]
 
 
@@ -112,6 +116,7 @@ def _units(chosen: Subset, paths: list[str], along: str | None) -> set[tuple[str
 def _path_panels(
     chosen: Subset,
     info: MetricInfo,
+    judge: str,
     looks: dict[str, Look],
     names: list[str],
     paths: list[str],
@@ -128,7 +133,7 @@ def _path_panels(
             if name in paths and view.parameter:  # a sweep may take a path away
                 by_unit.setdefault(view.axis_name(along), []).append(view)
             else:
-                single.append(chosen.point(name, cell, info.name))
+                single.append(chosen.point(name, cell, judge))
         for views in by_unit.values():
             panels.append(
                 _Candidate(views + single, partial(_draw_curves, along, single, info, looks, views))

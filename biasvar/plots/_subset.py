@@ -18,8 +18,9 @@ import xarray as xr
 from biasvar._errors import InputError
 from biasvar._reading import catalogue, parts, ratios
 from biasvar._reading.catalogue import MAIN_LOSS
+from biasvar._reading.estimates import Estimates
 from biasvar._reading.labels import Labels
-from biasvar._reading.ranking import is_ranked
+from biasvar._reading.ranking import best_points, path_judge
 from biasvar._schema import Array
 from biasvar._variables import MetricInfo
 from biasvar.plots._styles import LOOKS, Look, looks_at
@@ -50,6 +51,7 @@ class Subset:
             name: functools.cache(functools.partial(parts.with_features, data, self.problem))
             for name, data in self.everyone.items()
         }
+        self._best_points = functools.cache(self._find_best_points)
         self.named = estimators is not None  # whether the user chose the estimators
         self.names = list(self.everyone) if estimators is None else listed(estimators)
         for name in self.names:
@@ -69,6 +71,10 @@ class Subset:
         self.notes: list[str] = []  # what was left out, for the figure to say
         self.is_cut = False  # whether a note counts what is shown
 
+    def _find_best_points(self, name: str, metric: str) -> Array:
+        judge = path_judge(self.result, self.metrics[metric])
+        return np.array(best_points(Estimates.of(self.everyone[name], judge)))
+
     def view(self, name: str, cell: Where) -> View:
         """Return an estimator in one cell, along its path if it has one."""
         data = self.everyone[name]
@@ -78,6 +84,7 @@ class Subset:
             data=data,
             problem=self.problem,
             with_features=self._with_features[name],
+            best_points=functools.partial(self._best_points, name),
             metrics=self.metrics,
             labels=self.labels,
             where={key: cell[key] for key in cell.keys() & self.levels},
@@ -174,7 +181,8 @@ class Subset:
 
     def note_best_point(self, info: MetricInfo) -> None:
         """Note that a path is shown at its best point, which is chosen by knowing the truth."""
-        point = "best value" if is_ranked(info) else "least prediction error"
+        judge = self.metrics[path_judge(self.result, info).name]
+        point = "best value" if judge.name == info.name else f"{judge.best} {judge.label}"
         self.notes.append(f"A path stands at its {point}, which no real analysis can know.")
 
     def across(self, name: str, cell: Where, key: str, metric: str) -> View:

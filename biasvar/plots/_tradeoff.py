@@ -206,7 +206,7 @@ def _draw(
         _draw_reference(ax, legend, *curves.reference)
     if view.along and view.along == view.path:
         draw_landmarks(ax, legend, view, unit, alone)
-        _draw_minimum(ax, legend, x + shifts[0], error, view.guide(loss.name))
+        _draw_minimum(ax, legend, x + shifts[0], error, view.best_step(loss.name))
     for each in curves.views:
         note_failures(legend, each)
 
@@ -315,9 +315,8 @@ def _draw_noise(ax: Axes, legend: LegendEntries, x: Array, noise: Array, joined:
         )
 
 
-def _draw_minimum(ax: Axes, legend: LegendEntries, x: Array, error: Series, guide: Array) -> None:
-    """Circle the error where `guide` is least, unless that error is unknown or unreliable."""
-    best = int(np.argmin(guide))
+def _draw_minimum(ax: Axes, legend: LegendEntries, x: Array, error: Series, best: int) -> None:
+    """Circle the error at the step `best`, unless that error is unknown or unreliable."""
     if np.isfinite(error.best_known[best]) and not (error.heavy[best] and np.isnan(error.exact[best])):
         style: dict[str, Any] = {"ls": "", "marker": "o", "ms": 8, "mfc": "none", "mec": BLACK, "mew": 0.8}
         legend.add(ax.plot(x[best], error.best_known[best], label="least error", **style)[0])
