@@ -78,8 +78,8 @@ def test_typed_cells(save):
     rows = [["day", "ok", 2020, "x", "y"], [day, True, 5, "1,5", 1.234], [day, False, 6, 2.125, " 3 "]]
     table = read_table(save(Data=rows), response="y", decimal=",")
     assert table.names == ("ok=TRUE", "2020", "x")
-    assert (table.inputs.tolist(), table.response.tolist()) == ([[5, 1.5], [6, 2.125]], [1.234, 3])
-    assert list(table.left_out) == ["day", "ok"]
+    assert (table.inputs.tolist(), table.response.tolist()) == ([[1, 5, 1.5], [0, 6, 2.125]], [1.234, 3])
+    assert list(table.left_out) == ["day"]
 
 
 def test_an_error_cell_is_a_missing_value(save):
