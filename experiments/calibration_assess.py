@@ -4,8 +4,8 @@
 
 Each table has correlated normal inputs and a known truth, so the errors of the two fits that `assess` prints are known
 exactly, for each aim. Advice is wrong if the advised fit has over 10% more error than the other on that very table.
-"Either" is wrong if one of them has. The output is a Markdown table, which also says how often always keeping least
-squares would be wrong.
+"Either" is wrong if one of them has. The output is a Markdown table. It also gives ridge's error over least squares'
+where ridge was advised, as a geometric mean, and how often always keeping least squares would be wrong.
 """
 
 import argparse
@@ -66,11 +66,8 @@ def main():
     study.MOST_REPLICATES = arguments.replicates
     warnings.simplefilter("ignore", biasvar.BiasvarWarning)
 
-    print(
-        f"| tables | aim | {' | '.join(ADVICE)} | wrong | always least squares: wrong |\n"
-        + "| --- " * 8
-        + "|"
-    )
+    heads = ["tables", "aim", *ADVICE, "wrong", "always least squares: wrong", "ridge's error where advised"]
+    print(f"| {' | '.join(heads)} |\n" + "| --- " * len(heads) + "|")
     for shape, sizes in SHAPES.items():
         found = [each for _ in range(arguments.tables) for each in one_table(rng, *rng.choice(sizes))]
         for aim, tables in pd.DataFrame(found, columns=["aim", "advice", "ratio"]).groupby("aim", sort=False):
@@ -83,7 +80,9 @@ def main():
                 wrong.mean(),
                 ridge_wins.mean(),
             ]
-            print(f"| {shape} | {aim} | {' | '.join(f'{share:.0%}' for share in shares)} |", flush=True)
+            ratio = np.exp(np.log(tables.ratio[tables.advice == "ridge"]).mean())
+            cells = [shape, aim, *(f"{share:.0%}" for share in shares), f"{ratio:.2f}"]
+            print(f"| {' | '.join(cells)} |", flush=True)
 
 
 if __name__ == "__main__":
