@@ -13,7 +13,7 @@ import numpy as np
 from pydantic import BaseModel, PlainSerializer, PlainValidator, WithJsonSchema
 
 from biasvar._errors import RunError, SettingError
-from biasvar._pickling import is_compiled, is_library, location_of
+from biasvar._pickling import has_compiled_parts, is_library, location_of
 from biasvar._schema import Array, suggestion
 
 # For each of the user's modules, its spec, which a reload replaces, and its source when a run first used it.
@@ -128,15 +128,14 @@ def modules_beside(folder: Path, allowed: Sequence[str]) -> Iterator[None]:
     try:
         yield
     finally:
-        new = {name: module for name, module in sys.modules.copy().items() if name not in before}
+        new = sys.modules.copy().keys() - before
         for package in new if allowed else ():
             location = "." not in package and not is_library(package) and location_of(package)
-            if location and (
-                str(location.parent) in folders or any(is_under(each, package) for each in allowed)
-            ):
-                members = [name for name in new if is_under(name, package)]
-                if not any(is_compiled(new[name]) for name in members):  # those cannot be loaded twice
-                    for name in members:
+            if not location or has_compiled_parts(package):
+                continue
+            if str(location.parent) in folders or any(is_under(each, package) for each in allowed):
+                for name in new:
+                    if is_under(name, package):
                         sys.modules.pop(name, None)
         # By identity, since the caller may have the same folders on the path.
         sys.path[:] = [entry for entry in sys.path if not any(entry is each for each in folders)]

@@ -1,9 +1,10 @@
 """Pickles of users' code, which carry it to the workers and tell whether stored work came from the same code.
 
 cloudpickle sends whatever can be imported by its name alone, so a worker would run the file on its disk, without
-the settings that a script has made since the import. Here only installed libraries go by name. Every other
-function, class and module goes by value, as the caller has it in memory. The digest of a piece of code is the hash
-of the same pickle, less the parts that differ between two runs of an unchanged script.
+the settings that a script has made since the import. Here only installed libraries, and packages with
+compiled parts, go by name. Every other function, class and module goes by value, as the caller has it in memory.
+The digest of a piece of code is the hash of the same pickle, less the parts that differ between two runs of an
+unchanged script, and of the files of the packages that go by name.
 """
 
 import dis
@@ -83,6 +84,8 @@ def digest_of(value: Any, modules: set[str]) -> str:
     pickler.dump_with_imports(value)
     for package in sorted(pickler.by_name | pickler.imported):
         digest.update(_files_of(package))
+        if not is_library(package):
+            modules.update(_loaded_modules(package))
     return digest.hexdigest()
 
 
@@ -94,16 +97,20 @@ class _Pickler(cloudpickle.Pickler):
         self.by_value: set[str] = set()  # the modules whose code is in the pickle
         self.by_name: set[str] = set()  # the packages that it only names
         self.imported: set[str] = set()  # the packages that its functions import when they are called
+        self._goes_by_name = functools.cache(
+            lambda package: is_library(package) or has_compiled_parts(package)
+        )
 
     def dump_with_imports(self, value: Any) -> None:
         """Write `value`, and then batches of the user's modules that it imports, the last of which is empty."""
         self.dump(value)
         written: set[str] = set()
         while True:
-            packages = {name for name in self.imported - written if not is_library(name)}
+            packages = {name for name in self.imported - written if not self._goes_by_name(name)}
             written |= packages
-            loaded = sorted(sys.modules.copy().items()) if packages else []
-            modules = {name: module for name, module in loaded if _top(name) in packages}
+            modules = dict(
+                entry for package in sorted(packages) for entry in _loaded_modules(package).items()
+            )
             self.dump(modules)
             if not modules:
                 return
@@ -126,15 +133,17 @@ class _Pickler(cloudpickle.Pickler):
             return threading.local, (), vars(item), None, None, _fill
         if type(item) is weakref.WeakKeyDictionary:  # as functools.singledispatch has
             return weakref.WeakKeyDictionary, (dict(item),)
-        if isinstance(item, _CACHED_FUNCTION) and not is_library(item.__module__):
-            return _cached, (item.__wrapped__, item.cache_parameters())
+        if isinstance(item, _CACHED_FUNCTION):
+            is_importable = getattr(sys.modules.get(item.__module__), item.__name__, None) is item
+            if not (is_importable and self._goes_by_name(_top(item.__module__))):
+                return _cached, (item.__wrapped__, item.cache_parameters())
         return super().reducer_override(item)
 
     def _reduce_definition(self, item: Any) -> Any:
         """Return how to rebuild a function, a class or a module, in the form of `__reduce__`."""
         name = item.__name__ if isinstance(item, types.ModuleType) else str(item.__module__)
         module = sys.modules.get(name)
-        if is_library(name) or is_compiled(module):
+        if self._goes_by_name(_top(name)):
             self.by_name.add(_top(name))
             return super().reducer_override(item)
         self.by_value.add(name)
@@ -220,9 +229,18 @@ def _imports(code: types.CodeType, own_package: str) -> Iterator[str]:
             yield from _imports(constant, own_package)
 
 
-def is_compiled(module: types.ModuleType | None) -> bool:
-    """Return whether a module is an extension, written in a language such as C."""
-    return str(getattr(module, "__file__", "")).endswith(tuple(EXTENSION_SUFFIXES))
+def _loaded_modules(package: str) -> dict[str, types.ModuleType]:
+    """Return those modules of a top-level package that have been imported, in order of name."""
+    return dict(sorted(entry for entry in sys.modules.copy().items() if _top(entry[0]) == package))
+
+
+def _loaded_files(package: str) -> list[str]:
+    return [str(getattr(module, "__file__", "")) for module in _loaded_modules(package).values()]
+
+
+def has_compiled_parts(package: str) -> bool:
+    """Return whether a package has loaded code in a language such as C, which cannot be pickled or loaded twice."""
+    return any(file.endswith(tuple(EXTENSION_SUFFIXES)) for file in _loaded_files(package))
 
 
 def is_library(module: str) -> bool:
@@ -269,10 +287,11 @@ def _checksums(location: Path) -> bytes:
 
 def _files_of(package: str) -> bytes:
     """Return bytes that change with the code of a package on disk."""
-    if package == "biasvar" or (location := location_of(package)) is None:
+    if package in ("biasvar", "__main__") or (location := location_of(package)) is None:
         return b""
     if is_library(package):
         return _checksums(location)
-    files = sorted(location.rglob("*")) if location.is_dir() else [location]
+    # An editable install may keep its compiled files in a build folder elsewhere.
+    files = sorted({location, *location.rglob("*"), *map(Path, _loaded_files(package))})
     suffixes = tuple(suffix for suffix in all_suffixes() if suffix != ".pyc")
     return b"".join(file.read_bytes() for file in files if file.name.endswith(suffixes) and file.is_file())

@@ -7,6 +7,7 @@ import os
 import random
 import subprocess
 import sys
+import types
 import warnings
 from pathlib import Path
 
@@ -64,8 +65,10 @@ def least_squares(X, y):
 def one() -> float:
     return TABLE["weight"][0]
 
+eye = functools.lru_cache(np.eye)
+
 def fit(X, y):
-    return SHRINK * Solver().solve(X, y)
+    return SHRINK * eye(X.shape[1]) @ Solver().solve(X, y)
 """
 
 
@@ -247,6 +250,16 @@ def test_a_module_that_was_edited_after_the_caller_imported_it_is_named(helpers,
     with pytest.warns(biasvar.BiasvarWarning, match="own_helpers has been edited since it was imported"):
         reuses(study(mine=helpers.fit))
     assert not reuses(study(mine=importlib.reload(helpers).fit))
+
+
+def test_a_package_with_compiled_parts_is_known_by_its_files(helpers, reuses, tmp_path, monkeypatch):
+    (binary := tmp_path / f"core{importlib.machinery.EXTENSION_SUFFIXES[0]}").write_bytes(b"first build")
+    monkeypatch.setitem(sys.modules, "own_helpers.core", core := types.ModuleType("own_helpers.core"))
+    core.__file__ = str(binary)
+    settings = study(mine=helpers.fit)
+    assert [reuses(settings), reuses(settings)] == [False, True]
+    binary.write_bytes(b"second build")
+    assert not reuses(settings)
 
 
 def test_a_metric_sees_its_own_replicates_fit_when_one_model_is_refitted():
