@@ -2,7 +2,6 @@
 
 import argparse
 import errno
-import gc
 import io
 import os
 import signal
@@ -165,10 +164,8 @@ def _parser() -> argparse.ArgumentParser:
 
 
 def script() -> int:
-    """Run `main` in a process of its own, which need not search the libraries' objects for garbage as it ends."""
-    status = main()
-    gc.freeze()
-    return status
+    """Run the `biasvar` command, and return its exit status."""
+    return main()
 
 
 def main(argv: Sequence[str] | None = None) -> int:
