@@ -154,6 +154,16 @@ def test_long_numbers_and_titles_neither_touch_nor_leave_the_page(name, source, 
         )
 
 
+def test_the_labels_of_square_panels_stay_clear_of_each_other():
+    at = {"lambda": [0.01, 1, 100]}
+    axes = plots.dartboard(run("noises"), figure := page(), estimators="ridge", at=at)
+    figure.draw_without_rendering()
+    boxes = [ax.get_tightbbox().padded(0.04 * figure.dpi) for ax in axes]
+    assert len(axes) == 6 and not any(
+        upper.overlaps(lower) for upper, lower in zip(boxes, boxes[3:], strict=False)
+    )
+
+
 def test_a_tall_formula_in_the_notes_is_clear_of_the_legend():
     plots.curves(result_of("tall formula"), figure := page(), metric="coverage", along="scenario")
     figure.set_layout_engine(None)

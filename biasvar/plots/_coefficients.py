@@ -80,9 +80,11 @@ def _paths(view: View) -> tuple[Array, Array, Array, str]:
     """Return the band's centre, lower edge and upper edge, each as (path, coef), and words that say what they are."""
     if (view.notes() != "").any() and "sample_estimate" in view.data:
         samples = view["sample_estimate"]
-        padding = np.isnan(samples).all(axis=1, keepdims=True)  # of which nanquantile would warn
-        quartiles = np.nanquantile(np.where(padding, 0, samples), [0.5, 0.25, 0.75], axis=1)
-        centre, low, high = np.where(padding[:, 0], np.nan, quartiles)
+        padding = np.isnan(samples).all(axis=1)  # of which nanquantile would warn
+        quartiles = np.nanquantile(
+            np.where(np.expand_dims(padding, 1), 0, samples), [0.5, 0.25, 0.75], axis=1
+        )
+        centre, low, high = np.where(padding, np.nan, quartiles)
         return centre, low, high, "median and quartiles, for heavy tails"
     if view.has("bias"):
         centre, spread = view["theta0"] + view["bias"], np.sqrt(view["coef_variance"])

@@ -28,6 +28,22 @@ _SIDE_MARGIN = 0.07  # left and right of each panel
 _AMPLE_HEIGHT = 3.0  # more than the labels of any row of panels take
 
 
+class _Engine(ConstrainedLayoutEngine):
+    """The constrained layout, in which a square panel is measured as if it filled its place in the grid.
+
+    Otherwise the engine counts the space round the square as room for labels, then enlarges the square, and the labels
+    of neighbouring panels touch.
+    """
+
+    def execute(self, fig: Figure) -> None:
+        aspects = {ax: ax.get_aspect() for ax in fig.axes}
+        for ax in aspects:
+            ax.set_aspect("auto")
+        super().execute(fig)
+        for ax, aspect in aspects.items():
+            ax.set_aspect(aspect)
+
+
 class PanelGrid:
     """The axes of a figure of our own. Once they have been drawn on, `finish` adds the text and sizes the figure.
 
@@ -79,9 +95,7 @@ class PanelGrid:
         self._drop_repeated_labels()
         least = np.array([max(least_height * zoom(), *map(self._fit_y_names, row)) for row in self._rows])
         self._drop_repeated_names()
-        engine = ConstrainedLayoutEngine(
-            h_pad=_MARGIN * zoom(), w_pad=_SIDE_MARGIN * zoom(), hspace=0, wspace=0
-        )
+        engine = _Engine(h_pad=_MARGIN * zoom(), w_pad=_SIDE_MARGIN * zoom(), hspace=0, wspace=0)
         self._figure.set_layout_engine(engine)
         self._fit_to_widths(engine, legend)
 
