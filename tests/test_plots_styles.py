@@ -3,6 +3,7 @@
 import functools
 import io
 import itertools
+import pickle
 import shutil
 import warnings
 from concurrent.futures import ThreadPoolExecutor
@@ -180,6 +181,12 @@ def test_a_tall_title_on_a_users_axes_stays_on_the_page():
     )
     assert ax.get_title().count("\n") > 1
     assert ax.title.get_window_extent().y1 <= ax.figure.bbox.y1 + 1
+
+
+def test_a_figure_can_be_pickled_with_its_ticks():
+    plots.tradeoff(run("ridge"), figure := page())
+    copy = pickle.loads(pickle.dumps(figure))
+    assert {"10⁻²", "10²"} <= {text.get_text() for text in texts(copy)}
 
 
 def test_an_unknown_style_is_refused():

@@ -4,6 +4,7 @@ A figure sets only the scale and the limits of its axes (`_scales.py`). Once a p
 each numeric axis as many round ticks as it has room for. The report's slider takes its ticks from the same locators.
 """
 
+import functools
 import itertools
 import math
 from collections.abc import Sequence
@@ -137,11 +138,13 @@ def _formatter(axis: Axis) -> ticker.Formatter:
     sizes = sizes[sizes > noise]
     if not len(sizes) or (sizes.min() >= 2e-4 and sizes.max() <= min(9e5, 2e3 * sizes.min())):
         return ticker.ScalarFormatter(useOffset=False) if even else ticker.StrMethodFormatter("{x:g}")
-    # Powers are written as in the rest of the figure. matplotlib's own are formulas, which are slow to parse.
-    final_form = for_latex if rcParams["text.usetex"] else str
-    return ticker.FuncFormatter(
-        lambda x, _: final_form(scientific(x, 9)) if noise < abs(x) < math.inf else "0"
-    )
+    return ticker.FuncFormatter(functools.partial(_power_of_ten, noise, rcParams["text.usetex"]))
+
+
+def _power_of_ten(noise: float, usetex: bool, value: float, position: int | None) -> str:
+    """Write a tick as the rest of the figure would. matplotlib's own powers are formulas, which are slow to parse."""
+    text = scientific(value, 9) if noise < abs(value) < math.inf else "0"
+    return for_latex(text) if usetex else text
 
 
 def _labels_touch(axis: Axis) -> bool:
