@@ -76,7 +76,7 @@ def tie(first, second, stored=100):
         arrays |= {"used": used, "failed": len(losses) - used, "samples": losses[:stored]}
         arrays |= dict.fromkeys(["exact", "diff", "diff_mcse"], np.nan)
         info = MetricInfo(name="loss", label="loss", best="least")
-        found = Estimates(data=None, info=info, **{key: np.array([[each]]) for key, each in arrays.items()})
+        found = Estimates(data={}, info=info, **{key: np.array([[each]]) for key, each in arrays.items()})
         return Placing(found=found, tested=found, cell=0, point=0)
 
     return _ranked([placing(first), placing(second)], "baseline").placings[1].tied

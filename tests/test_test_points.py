@@ -50,6 +50,14 @@ def test_neighbours_are_within_their_standard_error_of_the_population(dim, other
     assert "fail" not in set(biasvar.verdicts(result)["verdict"])
 
 
+def test_a_tie_counts_the_error_of_the_test_points():
+    """On these inputs, 50,000 points put k4 ahead, and the default ones k3."""
+    study = {"design": GAUSSIAN | {"dim": 5}, "truth": {"theta": [1] * 5}, "estimators": NEIGHBOURS}
+    for baseline in ({}, {"baseline": "k3"}):
+        summary = str(biasvar.overview(run(0, replicates=2000, **study, **baseline)))
+        assert "* k3" in summary and "* k4" in summary
+
+
 def test_a_product_rule_does_not_score_neighbours(seed):
     """Its three nodes on each axis would suit the polynomial fit alone."""
     study = {"design": GAUSSIAN | {"dim": 8, "n": 60}, "features": {"kind": "polynomial", "degree": 2}}

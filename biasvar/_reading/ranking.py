@@ -82,6 +82,16 @@ class Placing:
         return int(np.nan_to_num(self.found.failed[self.at]))
 
     @property
+    def test_errors(self) -> Array:
+        """Return the part of its error that comes from the test points, as terms whose squares add up."""
+        data, name = self.tested.data, f"{self.tested.info.name}_test_errors"
+        return (
+            np.nan_to_num(by_cell_and_point(data, name, "test_term")[self.at])
+            if name in data
+            else np.zeros(1)
+        )
+
+    @property
     def comparable(self) -> bool:
         return bool(_comparable(self.found.used[self.at], self.failed))
 
@@ -351,7 +361,10 @@ def _rounding(placing: Placing) -> float:
 def _against(other: Placing, best: Placing, baseline: str, critical: float) -> Placing:
     """Return `other` with its gap from the best, and whether that is a tie."""
     if any(each.note and np.isnan(each.exact_cost) for each in (other, best)):
-        beaten = other.cost - best.cost == np.inf or _loses_robustly(other, best, critical)
+        gap = other.cost - best.cost
+        beaten = gap == np.inf or (
+            _loses_robustly(other, best, critical) and not gap < critical * _error_of_points(other, best)
+        )
         return replace(other, tied=not beaten)
     gap, error, critical = _gap(other, best, baseline, critical)
     beaten = gap > critical * error + _rounding(best)
@@ -363,12 +376,18 @@ def _against(other: Placing, best: Placing, baseline: str, critical: float) -> P
 def _gap(other: Placing, best: Placing, baseline: str, critical: float) -> tuple[float, float, float]:
     """Return how much worse `other` is, the standard error of that, and how many of those make it measurable."""
     both, gap = (other, best), other.cost - best.cost
-    first, second = (float(each.tested.mcse[each.at]) for each in both)
+    # Two estimates are paired in one way by the replicates, and in another by the test points.
+    first, second = (
+        float(np.sqrt(np.maximum(each.tested.mcse[each.at] ** 2 - np.sum(each.test_errors**2), 0)))
+        for each in both
+    )
+    of_points = _error_of_points(other, best)
     exact_gap = other.exact_cost - best.exact_cost
     if (other.note or best.note or other.is_part) and not np.isnan(exact_gap):
         return exact_gap, 0.0, critical
     if other.note or best.note:
-        return gap, (0 if other.note else first) + (0 if best.note else second), critical
+        error = (0 if other.note else first) + (0 if best.note else second)
+        return gap, float(np.hypot(error, of_points)), critical
     paired = float(sum(each.tested.diff_mcse[each.at] for each in both))  # the baseline's own is 0
     if baseline and baseline in (other.name, best.name) and not np.isnan(paired):
         gap = float(other.tested.diff[other.at] - best.tested.diff[best.at])
@@ -379,8 +398,13 @@ def _gap(other: Placing, best: Placing, baseline: str, critical: float) -> tuple
         # Doubt about the correlation can cost no more than doing without it.
         critical = min(float(stdtrit(support, ndtr(critical))), critical * unpaired / error)
     if (other.failed or best.failed) and best.tested.median_of is None:
-        return (*_despite_failures(other, best, gap, error, critical), critical)
-    return gap, error, critical
+        gap, error = _despite_failures(other, best, gap, error, critical)
+    return gap, float(np.hypot(error, of_points)), critical
+
+
+def _error_of_points(one: Placing, other: Placing) -> float:
+    """Return the standard error that the test points leave in the gap between two estimates."""
+    return float(np.linalg.norm(one.test_errors - other.test_errors))
 
 
 def _despite_failures(

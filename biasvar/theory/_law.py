@@ -38,7 +38,7 @@ def effective_df(facts: Facts, given: Conditions, covariance: Array, hat_trace: 
     """Return Σᵢ Cov(ŷᵢ, yᵢ)/σᵢ², from Σᵢ Cov(ŷᵢ, yᵢ) if all σᵢ are equal, or as tr S if the errors are independent."""
     if given.scale is None:
         return covariance / facts.sigma**2
-    known = given.scale.all(axis=-1)[:, None, None] & (not facts.noise_rho)
+    known = np.all(given.scale, axis=-1, keepdims=True)[..., None] & (not facts.noise_rho)
     return np.broadcast_to(np.where(known, hat_trace[:, None], np.nan), covariance.shape)
 
 
