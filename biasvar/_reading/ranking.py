@@ -325,7 +325,7 @@ def _on_shared_coefficients(
         return found, nowhere
     theta0 = group(result, "problem")["theta0"].values.reshape(len(freed), -1)[:, coefs]
     with np.errstate(all="ignore"):
-        return found.without_coefficients(left_out, theta0, loss), left_out.any(axis=1)
+        return found.without_coefficients(left_out, theta0, loss), np.asarray(left_out.any(axis=1))
 
 
 def _ranked(placings: list[Placing], baseline: str) -> Ranking:
