@@ -412,18 +412,17 @@ def _despite_failures(
 ) -> tuple[float, float]:
     """Return the gap on the replicates where both fits succeeded, and its standard error.
 
-    The gap between the two averages stands if it would be measurable even had the failed replicates been the
-    most extreme of the stored ones. Otherwise only the stored replicates can tell.
+    By Cauchy–Schwarz, leaving out k replicates moves a mean by at most √k standard errors. The gap between the
+    two averages stands if it is measurable even so. Otherwise only the stored replicates can tell.
     """
-    first, second = _shared_samples(other, best)
-    if len(first) < 2:
-        # By Cauchy–Schwarz, leaving out k of R replicates moves a mean by at most √k standard errors.
-        mcse = float(np.hypot(other.tested.mcse[other.at], best.tested.mcse[best.at]))
-        return gap, mcse * float(np.sqrt(1 + other.failed + best.failed))
-    extremes = np.ptp(np.ma.masked_invalid([other.sampled_costs, best.sampled_costs]))
-    sway = extremes * sum(each.failed / each.tested.used[each.at] for each in (other, best))
+    sway = (
+        np.sqrt(best.failed) * other.tested.mcse[other.at] + np.sqrt(other.failed) * best.tested.mcse[best.at]
+    )
     if abs(gap) > sway + critical * error:
         return gap, error
+    first, second = _shared_samples(other, best)
+    if len(first) < 2:
+        return 0.0, np.inf
     gaps = first - second
     return float(gaps.mean()), float(gaps.std(ddof=1) / np.sqrt(len(gaps)))
 
