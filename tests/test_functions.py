@@ -2,7 +2,6 @@
 
 import importlib
 import sys
-import warnings
 
 import numpy as np
 import pytest
@@ -289,25 +288,3 @@ def test_yaml_needs_leave_to_import_and_never_meets_stale_work(workspace, cli, t
     first = rerun(factor=1, size=1)
     assert rerun(factor=2, size=1)["norm2"] == pytest.approx(4 * float(first["norm2"]))
     assert rerun(factor=2, size=7)["size"] == 7
-
-
-def centred_lstsq(X, y):
-    coef = lstsq(X - X.mean(axis=0), y - y.mean())
-    return {"coef": coef, "intercept": y.mean() - X.mean(axis=0) @ coef}
-
-
-@pytest.mark.parametrize(("intercept", "warned"), [(3, ["bare"]), (0, [])])
-def test_a_function_that_forgets_the_truths_intercept_is_named(intercept, warned):
-    estimators = {
-        "ols": OLS,
-        "bare": lstsq,
-        "centred": centred_lstsq,
-        "meant": lambda X, y: {"coef": lstsq(X, y), "intercept": 0},
-        "origin": OLS | {"intercept": False},
-    }
-    with warnings.catch_warnings(record=True, action="always") as caught:
-        result = run(replicates=20, truth={"theta": THETA, "intercept": intercept}, estimators=estimators)
-    texts = [str(each.message) for each in caught]
-    assert [text.partition(":")[0] for text in texts if "returns no intercept" in text] == warned
-    for own, built_in in (("centred", "ols"), ("meant", "origin")):
-        np.testing.assert_allclose(group(result, own)["pred_error"], group(result, built_in)["pred_error"])

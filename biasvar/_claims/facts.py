@@ -1,7 +1,7 @@
 """What theory may know of a problem, and what it gives back."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -99,6 +99,9 @@ class Facts:
     unknown_noise: bool = False  # a user's, whose dependence is unknown, so that nothing has an exact value
     no_verdict: str = ""  # why no check against an estimate's law is possible under this noise
     theta: Array | None  # None where the truth is outside the model
+    input_theta: Array | None = (
+        None  # if the features are some of a linear truth's inputs, their coefficients
+    )
     intercept: float = 0.0
     constant: Constant | None = None
     test: TestPoints
@@ -127,6 +130,16 @@ class Facts:
     def has_fixed_law(self) -> bool:
         """Whether an affine estimate has one known mean and covariance in every replicate."""
         return self.fixed is not None and not self.unknown_noise
+
+    @property
+    def has_targets(self) -> bool:
+        """Whether each coefficient has a true value, as it also does in a fit that omits some inputs."""
+        return self.theta is not None or self.input_theta is not None
+
+    def targets(self, intercept: bool) -> Array:
+        """Return those true values, with 0 for a constant that a free intercept replaces."""
+        facts = self if self.theta is not None else replace(self, theta=self.input_theta)
+        return facts.reference(intercept)[1:]
 
     def reference(self, intercept: bool) -> Array:
         """The truth as β for an estimator with or without a free intercept; zeros if it is outside the model."""

@@ -23,7 +23,8 @@ class Has(Flag):
 
     NOTHING = 0
     COEFFICIENTS = auto()
-    THETA0 = auto()
+    THETA0 = auto()  # the truth is inside the model
+    TARGETS = auto()  # each coefficient has a true value, even if the model omits some inputs
     INTERVAL = auto()
     UNKNOWN_TAILS = auto()  # its losses are not quadratic forms in Gaussian noise
 
@@ -78,7 +79,7 @@ class Subject:
     @lazy
     def theta0(self) -> Array:
         """What its coefficients estimate: θ₀, with 0 for a constant that a free intercept replaces."""
-        return self.facts.reference(self.fitter.intercept)[1:]
+        return self.facts.targets(self.fitter.intercept)
 
     def shares_coefficients_with(self, other: "Subject") -> bool:
         """Not so in other features, or where only one of them takes a constant feature for its free intercept."""
@@ -94,6 +95,8 @@ class Subject:
             found |= Has.INTERVAL
         if self.facts.theta is not None:
             found |= Has.THETA0
+        if self.facts.has_targets:
+            found |= Has.TARGETS
         if not (self.facts.one_law and self.fitter.claim):
             found |= Has.UNKNOWN_TAILS
         return found

@@ -81,7 +81,7 @@ class Metric:
 
     def obstacle(self, subject: Subject) -> str:
         """Why it does not apply, with the fix; empty if there is no more to say."""
-        if Has.THETA0 in self.needs and Has.THETA0 not in subject.has:
+        if self.needs & (Has.THETA0 | Has.TARGETS) not in subject.has:
             return "needs a θ₀, and this truth has none. Use pred_error."
         if Has.COEFFICIENTS in self.needs and Has.COEFFICIENTS not in subject.has:
             return "needs coefficients, and no estimator here has any. Use pred_error."

@@ -60,7 +60,7 @@ def _moments(totals: Totals) -> CoefficientMoments:
 
 
 class _FromMoments(Metric):
-    needs = Has.COEFFICIENTS | Has.THETA0
+    needs = Has.COEFFICIENTS | Has.TARGETS
 
     def observers(self, subject: Subject) -> list[Observer]:
         return COEFFICIENT_ERRORS.observers(subject)
@@ -117,6 +117,7 @@ class CoefficientVariance(_FromMoments):
 
 
 class Covariance(_FromMoments):
+    needs = Has.COEFFICIENTS | Has.THETA0
     info = MetricInfo(
         name="covariance",
         label="covariance",

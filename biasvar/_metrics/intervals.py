@@ -97,7 +97,7 @@ def _rate(hits: Array, count: Array, added_variance: Array | float = 0.0) -> Est
 
 
 class IntervalMetric(Metric):
-    needs = Has.INTERVAL | Has.COEFFICIENTS | Has.THETA0
+    needs = Has.INTERVAL | Has.COEFFICIENTS | Has.TARGETS
 
     def observers(self, subject: Subject) -> list[Observer]:
         return [_Gathering()]

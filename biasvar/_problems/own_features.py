@@ -41,6 +41,7 @@ def with_features(problem: Problem, own: Features | None) -> Problem:
         p=len(layout.features.names),
         # Its coefficients estimate something only if its columns are those that the truth's multiply.
         theta=problem.signal.coefficients if all_inputs and problem.signal.on_inputs else None,
+        input_theta=problem.signal.of_inputs(spec, own, len(layout.features.names)),
         constant=layout.constant,
         test=test,
         fixed=facts.fixed and replace(facts.fixed, phi=layout.train.phi[None]),

@@ -186,6 +186,7 @@ def _facts(
         unknown_noise=noise.function is not None,
         no_verdict=noise.no_verdict,
         theta=signal.theta0,
+        input_theta=signal.of_inputs(spec, spec.feature_spec, len(layout.features.names)),
         intercept=signal.intercept,
         constant=layout.constant,
         test=test_points(spec, layout, signal.at(test.inputs, test.phi), sigma, measured),

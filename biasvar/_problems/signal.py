@@ -7,7 +7,7 @@ import numpy as np
 
 from biasvar._claims import Constant
 from biasvar._expression import evaluate
-from biasvar._features import Inputs
+from biasvar._features import Features, Inputs
 from biasvar._problems.layout import Layout
 from biasvar._problems.spec import ProblemSpec
 from biasvar._schema import Array
@@ -48,6 +48,13 @@ class Signal:
     def theta0(self) -> Array | None:
         """The coefficients of the features; None where the truth is outside the model."""
         return None if self.on_inputs else self.coefficients
+
+    def of_inputs(self, spec: ProblemSpec, features: Features, p: int) -> Array | None:
+        """Return the coefficients of these p features, if they are inputs and the truth is linear in the inputs."""
+        is_linear = self.on_inputs or spec.feature_spec.are_inputs
+        if self.coefficients is None or not (is_linear and features.are_inputs):
+            return None
+        return np.pad(self.coefficients, (0, p))[:p]
 
     def at(self, inputs: Array, phi: Array) -> Array:
         if self.coefficients is None:

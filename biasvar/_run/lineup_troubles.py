@@ -13,7 +13,7 @@ def troubles_ahead(lineup: Lineup) -> Troubles:
                 f"column {drowned[0] + 1} varies by less than 1e-15 of its size, so the fits and the exact values "
                 "take it for a constant. If it is none, subtract its offset"
             )
-    return found | _unlike_coefficients(lineup) | _forgotten_intercepts(lineup)
+    return found | _unlike_coefficients(lineup)
 
 
 def _unlike_coefficients(lineup: Lineup) -> Troubles:
@@ -32,19 +32,3 @@ def _unlike_coefficients(lineup: Lineup) -> Troubles:
         "coefficient errors cannot be compared. Compare their prediction errors, or give both a free intercept"
     )
     return {(name, "constant"): warning for name, fitter in fitters.items() if fitter.intercept}
-
-
-def _forgotten_intercepts(lineup: Lineup) -> Troubles:
-    """Built-in estimators get an intercept unasked where the truth has one. A function of bare coefficients cannot."""
-    warning = (
-        "it returns no intercept, but the truth has one, so its errors include the bias of a fit through the origin. "
-        "Fit one, and return it beside coef as intercept. If none is meant, return an intercept of 0"
-    )
-    return {
-        (name, "intercept"): warning
-        for name, each in lineup.listed.items()
-        if each.fitter.is_outside
-        and not (each.fitter.intercept or each.fitter.predicts)
-        and each.problem.constant is None
-        and lineup.problem.facts.intercept != 0
-    }

@@ -22,7 +22,7 @@ BLUR = "{} blur"
 def why_no_rates(statement: IntervalStatement, claim: Claim | None, theory: "Theory") -> str:
     """What keeps theory from knowing any coverage or rejection rate; empty if nothing does."""
     facts = theory.facts
-    if facts.theta is None:
+    if not facts.has_targets:
         return "the truth has no θ₀ in these features, so the intervals have nothing to cover"
     if statement.naive:
         return "the interval is naive: its estimator is tuned, selects, or is otherwise not affine in y"
@@ -35,7 +35,9 @@ def why_no_rates(statement: IntervalStatement, claim: Claim | None, theory: "The
     if facts.fixed is None:
         if _exact_given_each_design(statement, claim, facts).any():
             return ""
-        return "on a random design, only least squares' classical interval under white noise has a known coverage"
+        return (
+            "on a random design, only least squares' classical interval in a true model has a known coverage"
+        )
     if IntervalLaw(statement, Regression.of(claim, theory)).too_large:
         return (
             f"the exact rates would take too long: they are given up to n = {MAX_ROWS:,}, "
@@ -46,7 +48,7 @@ def why_no_rates(statement: IntervalStatement, claim: Claim | None, theory: "The
 
 @values_of.register(IntervalStatement)
 def _values(statement: IntervalStatement, claim: Claim | None, theory: "Theory") -> dict[str, Array]:
-    if claim is None or statement.kind is None or theory.facts.theta is None or not claim.is_linear_model:
+    if claim is None or statement.kind is None or not theory.facts.has_targets or not claim.is_linear_model:
         return {}
     with np.errstate(all="ignore"):
         if theory.facts.fixed:
@@ -73,7 +75,7 @@ def _on_a_fixed_design(statement: IntervalStatement, claim: Claim, theory: "Theo
 
 def _exact_given_each_design(statement: IntervalStatement, claim: Claim, facts: Facts) -> Array:
     """Where along the path the interval is the textbook's: least squares, white noise and a true model."""
-    true_model = claim.intercept or not facts.intercept
+    true_model = facts.theta is not None and (claim.intercept or not facts.intercept)
     textbook = statement.kind in ("classical", "posterior") and facts.white_noise and true_model
     return _unpenalised(facts, claim) & (textbook and not isinstance(claim, SmootherClaim))
 

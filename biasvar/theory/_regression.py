@@ -44,12 +44,12 @@ class Regression:
         if isinstance(claim, GeneralisedClaim):
             return _whitened(claim, theory)
         rounding = theory.fixed.modal_rounding(claim)
-        law = rounding.law
+        law, truth = rounding.law, theory.facts.targets(claim.intercept)
         return cls(
             law=law,
             residuals=Residuals.of(law),
-            truth=law.reference[1:],
-            bias=law.bias[0, :, 1:],
+            truth=truth,
+            bias=law.bias[0, :, 1:] + (law.reference[1:] - truth),
             error=coefficient_error(rounding)[0],
             residual_error=_residual_error(law, law.reference[1:]),
         )
@@ -87,7 +87,7 @@ def _whitened(claim: GeneralisedClaim, theory: "Theory") -> Regression:
         ),
     )
     sd = facts.sigma * (np.ones(facts.n) if given.scale is None else given.scale[0])
-    truth, true_noise = facts.reference(claim.intercept)[1:], partial(covariance_times, sd, facts.noise_rho)
+    truth, true_noise = facts.targets(claim.intercept), partial(covariance_times, sd, facts.noise_rho)
     relative = sd / assumed[0]
     residuals = Residuals(
         u=np.hstack([law.u[0], level]),

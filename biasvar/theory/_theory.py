@@ -100,6 +100,14 @@ class Theory:
             further = self._stated.get(statement, partial(values_of, statement, claim, self))
             note = np.maximum(known.note, note_of(statement, self.facts))
             known = replace(known, values={**known.values, **further}, note=note)
+        if claim and self.facts.theta is None and self.facts.has_targets and "bias" in known.values:
+            # A law measures from 0 where the truth is outside the model.
+            bias = known.values["bias"] - self.facts.targets(claim.intercept)
+            known = replace(known, values={**known.values, "bias": bias})
+        elif self.facts.theta is None:
+            known = replace(
+                known, values={name: each for name, each in known.values.items() if name != "bias"}
+            )
         return known
 
     def _from_claim(self, claim: Claim | None, size: int, with_covariance: bool) -> Known:

@@ -10,9 +10,11 @@ import numpy as np
 from biasvar import _numbers as numbers
 from biasvar._errors import SettingError
 from biasvar._estimators.fitter import Context, Fitter
+from biasvar._estimators.linalg.batch import level_of
 from biasvar._estimators.outside.answers import Answer, Outputs, predictions_of, read_answer
 from biasvar._estimators.outside.base import Outside
 from biasvar._estimators.outside.claims import claimed_fitter
+from biasvar._estimators.outside.coefficients import NEGLIGIBLE_GAP
 from biasvar._estimators.outside.fitting import one_by_one
 from biasvar._estimators.outside.rehearsal import made_up_data
 from biasvar._estimators.outside.seeding import drew_globally_since, seed_globally, seeded_globally
@@ -26,6 +28,9 @@ class FunctionEstimator(Outside):
 
     kind: Literal["function"]
     function: Function
+    intercept: bool | None = (
+        None  # whether a fit through the origin gets centred data; by default as the study says
+    )
     needs_trial = True
 
     def prepare(self, context: Context) -> Fitter:
@@ -36,14 +41,19 @@ class FunctionEstimator(Outside):
         points, path = self.varied(context.name, attempt)
         calls = [self._call(self.params | changes) for changes in points]
         with seeded_globally(0):
-            outputs = self._tried(calls, context)
+            outputs, through_origin = self._tried(calls, context)
             draws_globally = drew_globally_since(0)
+        claimed = claimed_fitter(self.claim, context, len(calls))
+        centres = through_origin and self._frees_intercept(context, claimed)
         fitter = one_by_one(
-            [replace(call, expected=outputs, draws_globally=draws_globally) for call in calls],
-            outputs,
+            [
+                replace(call, expected=outputs, draws_globally=draws_globally, centres=centres)
+                for call in calls
+            ],
+            replace(outputs, intercept=True) if centres else outputs,
             context,
             path=path,
-            claimed=claimed_fitter(self.claim, context, len(calls)),
+            claimed=claimed,
             user_code=(self.function, [call.params for call in calls]),
         )
         # A function may take no longer than scoring it does, so more fits share the cost of a batch.
@@ -61,6 +71,14 @@ class FunctionEstimator(Outside):
             except Exception:
                 return numbers.Outcome()
 
+    def _frees_intercept(self, context: Context, claimed: Fitter | None) -> bool:
+        """Return whether the function is to have a free intercept that its columns do not give it already."""
+        wanted = context.free_intercept if self.intercept is None else self.intercept
+        if not wanted or context.designs.constant or (claimed and not claimed.intercept):
+            return False
+        # Columns that sum to a constant, as B-splines do, would become collinear if they were centred.
+        return not len(context.singular_values(True)) < len(context.singular_values(False)) < context.n
+
     def _call(self, params: Mapping[str, Any]) -> "_Call":
         given = {}
         for name, value in params.items():
@@ -70,11 +88,14 @@ class FunctionEstimator(Outside):
             function=self.function, params=given, takes_rng=self.function.takes("rng") and "rng" not in given
         )
 
-    def _tried(self, calls: list["_Call"], context: Context) -> Outputs:
-        """What the function returns, from trial calls. A data set may defeat it, so it gets several."""
+    def _tried(self, calls: list["_Call"], context: Context) -> tuple[Outputs, bool]:
+        """Return what the function returns, and whether its fits all pass through the origin.
+
+        A data set may defeat it, so it gets several.
+        """
         assert context.trial
         name, trial = self.function.name, context.trial
-        found, first_error = None, ""
+        found, through_origin, first_error = None, True, ""
         with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
             for design, response in np.ndindex(trial.y.shape[:2]):
                 phi, y = trial.designs.phi[design], trial.y[design, response]
@@ -84,17 +105,31 @@ class FunctionEstimator(Outside):
                         if answer.predict:  # on other rows than its own, or fitted values would pass
                             predictions_of(answer, np.vstack([phi, phi[:1]]))
                         found = Outputs.of(answer)
+                        through_origin &= _is_through_origin(answer, phi)
                     except WrongReturn as mistake:
                         raise SettingError("function", f"{name} {mistake}") from None
                     except Exception as error:
                         first_error = first_error or with_own_line(error)
                 if found:
-                    return found
+                    return found, through_origin
         raise SettingError(
             "function",
             f"{name} raised in every trial call: {first_error}. It is called as {name}(X, y, **params), "
             f"with X of shape ({context.n}, {context.p}).",
         )
+
+
+def _is_through_origin(answer: Answer, phi: Array) -> bool:
+    """Return whether a fit is Φθ for some θ, with no intercept, even if it only predicts."""
+    if answer.intercept is not None or not answer.predict:
+        return answer.intercept is None
+    try:
+        rows = np.vstack([phi, -phi[:1], np.eye(phi.shape[1])])
+        predictions = predictions_of(answer, rows)
+    except Exception:  # a linear fit can predict anywhere
+        return False
+    theta = predictions[-phi.shape[1] :]
+    return bool((np.abs(rows @ theta - predictions) <= NEGLIGIBLE_GAP * np.abs(rows) @ np.abs(theta)).all())
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -104,8 +139,20 @@ class _Call:
     takes_rng: bool
     draws_globally: bool = False  # seeding costs as much as a small fit, so others are seeded by the batch
     expected: Outputs | None = None
+    centres: bool = False  # it frees the intercept, by fitting centred data
 
     def __call__(self, phi: Array, y: Array, seed: int) -> Answer:
+        if not self.centres:
+            return self._answer(phi, y, seed)
+        centre, level = phi.mean(axis=0), level_of(y, intercept=True)
+        answer = self._answer(phi - centre, y - level, seed)
+        return replace(
+            answer,
+            intercept=None if answer.coef is None else level - centre @ answer.coef,
+            predict=answer.predict and (lambda rows: level + predictions_of(answer, rows - centre)),
+        )
+
+    def _answer(self, phi: Array, y: Array, seed: int) -> Answer:
         # Copied, so that a function that changes a list or an array among them cannot reach later fits.
         params = fresh_copy(self.params, seed) if self.params else {}
         if self.draws_globally:
