@@ -203,7 +203,9 @@ def test_agreement_draws_each_p_value_inside_the_bonferroni_band():
     np.testing.assert_allclose(
         [lambdas, np.abs(z)], [LAMBDAS, stats.norm.isf(own["p_value"] / 2)], atol=1e-12
     )
-    assert -ax.patches[0].get_y() == pytest.approx(stats.norm.isf(0.001 / checks["p_value"].count() / 2))
+    # same_fit involves no chance, and ridge's one check of the noise has a share for each of its penalties.
+    shares = checks.query("check != 'same_fit'")["p_value"].count() + len(LAMBDAS) - 1
+    assert -ax.patches[0].get_y() == pytest.approx(stats.norm.isf(0.001 / shares / 2))
     assert not starting(ax, "fail")
 
 

@@ -299,5 +299,5 @@ def test_a_slide_without_room_for_each_path_shows_each_estimators_best_fit():
     with plots.style("slides"):
         plots.fits(result, figure := Figure())
     titles = [" ".join(ax.get_title(side) for side in ("left", "center")) for ax in figure.axes]
-    best = int(result["estimators/near/pred_error_exact"].idxmin())
+    best = int(result["estimators/near/pred_error_conditional"].idxmin())
     assert len(titles) == 2 and f"k = {best}" in titles[0] and "ridge" in titles[1] and "30" not in titles[1]
