@@ -107,6 +107,7 @@ def test_equal_fits_tie_whichever_frees_the_constant(seed, metric):
     )
     assert sorted(marks(result, metric).values()) == ["best", "tied"]
     assert " is best" not in summary(result)
+    assert marks(result, "mse")["free"] == "best"  # it shows the lesser number
 
 
 @pytest.mark.parametrize("metric", ["variance", "pred_variance"])

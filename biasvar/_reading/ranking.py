@@ -344,7 +344,9 @@ def _first(placings: list[Placing], baseline: str = "") -> Placing:
     """Return the best. An average over fewer replicates must also be less on those that both have."""
     best, *others = sorted(placings, key=lambda each: (each.failed > 0, each.cost))
     for other in others:
-        if other.failed or other.is_part:
+        if best.with_constant and not other.with_constant and abs(other.cost - best.cost) <= _rounding(best):
+            best = other  # of equal fits, the one that shows the lesser number
+        elif other.failed or other.is_part:
             gap, _, _ = _gap(other, best, baseline, critical=0)
             if gap < -_rounding(best):
                 best = other
