@@ -105,7 +105,7 @@ def test_ridge_reaches_least_squares_for_a_truth_that_is_a_function():
         noise={"sigma": 1e-4},
         estimators={"ols": OLS, "it": {"kind": "ridge"}},
     )
-    assert found["it/pred_error_exact"].min() < 1.01 * found["ols/pred_error_exact"]
+    assert found["it/pred_error"].min() < 1.01 * found["ols/pred_error"]
 
 
 def test_stepwise_goes_on_to_the_last_column():
@@ -129,7 +129,7 @@ def test_a_smoothers_default_grid_is_as_good_as_a_fine_one(truth, sigma, estimat
         noise={"sigma": sigma},
         estimators={"default": estimator, "fine": estimator | finer},
     )
-    assert found["default/pred_error_exact"].min() < 1.03 * found["fine/pred_error_exact"].min()
+    assert found["default/pred_error"].min() < 1.03 * found["fine/pred_error"].min()
 
 
 @pytest.mark.parametrize("sampling", ["fixed", "random"])

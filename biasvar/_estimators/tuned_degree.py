@@ -79,6 +79,7 @@ class _Selection:
         index = criterion.argmin(axis=-1)
         theta, level, rss = np.zeros((*shape, batch.designs.phi.shape[-1])), np.zeros(shape), np.zeros(shape)
         for candidate, (fits, width) in enumerate(zip(refits, self.widths, strict=True)):
+            assert fits.theta is not None and fits.intercept is not None
             chosen = index == candidate
             theta[chosen, :, :width], level[chosen], rss[chosen] = (
                 values[chosen] for values in (fits.theta, fits.intercept, fits.rss)
