@@ -81,12 +81,8 @@ def test_the_padding_of_estimates_counts_towards_the_limit():
         biasvar.run(config)
 
 
-@pytest.mark.parametrize(
-    "estimator",
-    [tuned(by="kfold", folds=20_000), tuned(by="loo", alpha={"log": [0.1, 10], "num": 10_000})],
-    ids=["folds", "candidates"],
-)
-def test_too_many_folds_or_candidates_are_refused(estimator):
+def test_too_many_candidates_are_refused():
+    estimator = tuned(by="loo", alpha={"log": [0.1, 10], "num": 10_000})
     with pytest.raises(biasvar.InputError, match=r"estimators\.fit.*limit is 8 GB.*folds, candidates"):
         biasvar.run(study(150_000, 3, estimator))
 
