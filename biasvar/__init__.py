@@ -10,13 +10,13 @@ if TYPE_CHECKING:
     from biasvar import plots, testing, theory
     from biasvar._assess import assess
     from biasvar._config import Experiment
-    from biasvar._overview import overview
-    from biasvar._reading.frames import summary, verdicts
     from biasvar._report import report
+    from biasvar._report.summary import overview
     from biasvar._report.tables import table
-    from biasvar._run.drawing import draw
-    from biasvar._run.running import run
-    from biasvar._storage.netcdf import load
+    from biasvar._results.frames import summary, verdicts
+    from biasvar._results.netcdf import load
+    from biasvar._run import run
+    from biasvar._simulate.draw import draw
 
 __all__ = [
     "BiasvarWarning",
@@ -42,14 +42,14 @@ __all__ = [
 _HOMES = {
     "Experiment": "_config",
     "assess": "_assess",
-    "draw": "_run.drawing",
-    "load": "_storage.netcdf",
-    "overview": "_overview",
+    "draw": "_simulate.draw",
+    "load": "_results.netcdf",
+    "overview": "_report.summary",
     "report": "_report",
-    "run": "_run.running",
-    "summary": "_reading.frames",
+    "run": "_run",
+    "summary": "_results.frames",
     "table": "_report.tables",
-    "verdicts": "_reading.frames",
+    "verdicts": "_results.frames",
 }
 
 

@@ -22,16 +22,16 @@ from biasvar._assess.least_squares import TableFit, cross_validation, estimates,
 from biasvar._assess.study import ConfigFile, study_config
 from biasvar._assess.text import as_text
 from biasvar._errors import BiasvarWarning, GridEdgeWarning, InputError, warning_settings_kept
+from biasvar._files import Outputs
 from biasvar._names import REPORT_FILES
-from biasvar._reading.answer import GROUP, to_json
-from biasvar._reading.parts import group
 from biasvar._report import report
-from biasvar._run.running import run_and_amend
-from biasvar._storage.folder import Folder
-from biasvar._storage.outputs import Outputs
+from biasvar._results.answer import GROUP, to_json
+from biasvar._results.parts import group
+from biasvar._run import run_and_amend
+from biasvar._simulate.folder import Folder
+from biasvar._simulate.threads import single_threaded
 from biasvar._tables import Frame, Options, Table, as_csv, as_source, without_constants
-from biasvar._typeset.escaping import encodable
-from biasvar._workers.thread_limits import single_threaded
+from biasvar._text.escaping import encodable
 
 __all__ = ["Assessment", "assess"]
 

@@ -25,11 +25,11 @@ from biasvar._assess.tables import (
     validation_table,
 )
 from biasvar._assess.text import joined, number, penalty, percent
-from biasvar._reading.answer import AnswerPassage
-from biasvar._reading.findings import RunVerdict, check_lines
-from biasvar._reading.parts import Levels, cells, config, estimators
+from biasvar._results.answer import AnswerPassage
+from biasvar._results.findings import RunVerdict, check_lines
+from biasvar._results.parts import Levels, cells, config, estimators
 from biasvar._tables import Table, names_a_frame
-from biasvar._typeset.phrases import counted, first_few
+from biasvar._text.numbers import counted, first_few
 
 CHOLESKY_CONDITION = 1e10  # past this, scikit-learn's default solver loses the fit's digits
 

@@ -13,16 +13,15 @@ import pandas as pd
 import xarray as xr
 
 from biasvar._assess.text import joined
+from biasvar._data.streams import generator
 from biasvar._errors import InputError, SettingError
 from biasvar._estimators import Batch, Context, Designs
-from biasvar._estimators.linalg.batch import Projection
-from biasvar._estimators.linalg.penalties import MARGIN, shrinkage
-from biasvar._estimators.tuned_ridge import TunedRidge
-from biasvar._estimators.tuning import criteria
-from biasvar._estimators.tuning.plug_in import RULES as FORMULAS
-from biasvar._estimators.tuning.plug_in import residual_variance
+from biasvar._estimators import tuned_ridge as criteria
+from biasvar._estimators.batch import Projection
+from biasvar._estimators.filters import MARGIN, shrinkage
+from biasvar._estimators.tuned_ridge import RULES as FORMULAS
+from biasvar._estimators.tuned_ridge import TunedRidge, residual_variance
 from biasvar._schema import MAX_MAGNITUDE, Array
-from biasvar._streams import generator
 from biasvar._tables import UNCALCULATED, Table, varies
 
 MIN_ROWS = 3

@@ -8,10 +8,10 @@ import xarray as xr
 from biasvar._assess.advice import Gain, gain, promised
 from biasvar._assess.least_squares import TableFit, cross_validation, estimates
 from biasvar._assess.text import ABSENT, changes, number, penalty
-from biasvar._reading.answer import AnswerTable
-from biasvar._reading.numbers import Rounded
-from biasvar._reading.parts import Levels
-from biasvar._variables import HEAVY_TAILS
+from biasvar._results.answer import AnswerTable
+from biasvar._results.parts import Levels
+from biasvar._results.variables import HEAVY_TAILS
+from biasvar._text.numbers import Rounded
 
 # The simulation's answer is about these two, whatever else the result holds.
 LOSSES = {"mse": "coefficients", "pred_error": "prediction at your rows"}

@@ -10,8 +10,8 @@ from collections.abc import Iterable
 
 from rich.cells import cell_len
 
-from biasvar._reading.answer import AnswerPassage, AnswerTable
-from biasvar._typeset.phrases import in_series
+from biasvar._results.answer import AnswerPassage, AnswerTable
+from biasvar._text.numbers import in_series
 
 ABSENT = "—"
 MOST_DECIMALS = 5  # past which a change is written with an exponent

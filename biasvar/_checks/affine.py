@@ -4,14 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from biasvar._accumulators import Accumulator, Maximum, Total
 from biasvar._checks.base import Check, Comparison, Evidence, Standing
 from biasvar._claims import WeightsClaim
-from biasvar._claims.probing import Affinity, Finding, probed_in
-from biasvar._engine.fitted import Fitted
-from biasvar._engine.observers import Observer
-from biasvar._engine.subject import Subject
-from biasvar._variables import CheckInfo, Variable, Variables
+from biasvar._claims.estimators import Affinity, Finding, probed_in
+from biasvar._metrics.accumulators import Accumulator, Maximum, Total
+from biasvar._metrics.subject import Fitted, Observer, Subject
+from biasvar._results.variables import CheckInfo, Variable, Variables
 from biasvar.theory._theory import Theory
 
 OWN_VALUES = (

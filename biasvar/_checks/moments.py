@@ -5,22 +5,26 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from biasvar._accumulators import Accumulator, Scatter
-from biasvar._checks.base import Comparison, Evidence
-from biasvar._checks.caveats import LawCheck
-from biasvar._checks.checked import Checked, LawObserver, claim_of
-from biasvar._checks.pivots import Pivots, covariance_evidence, mean_evidence
-from biasvar._checks.power import MEAN_SHIFT, VARIANCE_SHARE
-from biasvar._engine.factored import Factored
-from biasvar._engine.fitted import Fitted
-from biasvar._engine.observers import Observer
-from biasvar._engine.subject import Subject
+from biasvar._checks.base import (
+    MEAN_SHIFT,
+    VARIANCE_SHARE,
+    Checked,
+    Comparison,
+    Evidence,
+    LawCheck,
+    LawObserver,
+    claim_of,
+)
+from biasvar._checks.statistics import Pivots, covariance_evidence, mean_evidence
+from biasvar._metrics.accumulators import Accumulator, Scatter
+from biasvar._metrics.factored import Factored
 from biasvar._metrics.losses import fits_used
 from biasvar._metrics.shortcut import score_moments
+from biasvar._metrics.subject import Fitted, Observer, Subject
+from biasvar._results.variables import CheckInfo, Variable, Variables
 from biasvar._schema import Array
-from biasvar._variables import CheckInfo, Variable, Variables
 from biasvar.theory._law import path_slices
-from biasvar.theory._modal_rounding import ModalRounding
+from biasvar.theory._rounding import ModalRounding
 from biasvar.theory._theory import Theory
 
 

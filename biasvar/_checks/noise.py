@@ -6,15 +6,11 @@ It sees all n·R numbers of a run and needs no decomposition of a design, so it 
 import numpy as np
 from scipy import special
 
-from biasvar._accumulators import Total
-from biasvar._checks.base import Check, Comparison, Evidence, Standing
-from biasvar._checks.pivots import size_p_value
-from biasvar._checks.power import VARIANCE_SHARE
-from biasvar._checks.tails import standardised_sum_tail
-from biasvar._engine.fitted import Fitted
-from biasvar._engine.observers import Observer
-from biasvar._engine.subject import Subject
-from biasvar._variables import CheckInfo
+from biasvar._checks.base import VARIANCE_SHARE, Check, Comparison, Evidence, Standing
+from biasvar._checks.statistics import size_p_value, standardised_sum_tail
+from biasvar._metrics.accumulators import Total
+from biasvar._metrics.subject import Fitted, Observer, Subject
+from biasvar._results.variables import CheckInfo
 from biasvar.theory._noise import whitened_noise
 from biasvar.theory._theory import Theory
 

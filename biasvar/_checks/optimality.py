@@ -4,13 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from biasvar._accumulators import Accumulator, Maximum, Total
 from biasvar._checks.base import Check, Comparison, Evidence
-from biasvar._claims.sparse import Optimum, SteinRule, stated_optimum
-from biasvar._engine.fitted import Fitted
-from biasvar._engine.observers import Observer
-from biasvar._engine.subject import Subject
-from biasvar._variables import CheckInfo
+from biasvar._claims.estimators import Optimum, SteinRule, stated_optimum
+from biasvar._metrics.accumulators import Accumulator, Maximum, Total
+from biasvar._metrics.subject import Fitted, Observer, Subject
+from biasvar._results.variables import CheckInfo
 from biasvar.theory._optimality import breach_of
 from biasvar.theory._theory import Theory
 

@@ -4,24 +4,29 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from biasvar._accumulators import Maximum
-from biasvar._checks.base import Comparison, Evidence, Standing
-from biasvar._checks.caveats import DOUBTFUL, LawCheck
-from biasvar._checks.checked import Checked, LawObserver, claim_of
-from biasvar._checks.loss_tests import LossTest, StandardisedLosses, under_one_law
-from biasvar._checks.prediction import prediction_test
+from biasvar._checks.base import (
+    DOUBTFUL,
+    Checked,
+    Comparison,
+    Evidence,
+    LawCheck,
+    LawObserver,
+    Standing,
+    claim_of,
+)
+from biasvar._checks.prediction import LossTest, StandardisedLosses, prediction_test, under_one_law
 from biasvar._claims import Facts, RidgeClaim
-from biasvar._engine.observers import Observer
-from biasvar._engine.subject import Subject
+from biasvar._data import Problem
 from biasvar._estimators import OLS, Context, Estimator, Fitter
-from biasvar._estimators.linalg.penalties import MARGIN, spanning_alphas
+from biasvar._estimators.filters import MARGIN, spanning_alphas
 from biasvar._estimators.ridge import Ridge
+from biasvar._metrics.accumulators import Maximum
 from biasvar._metrics.base import Metric
-from biasvar._metrics.differences import Difference
+from biasvar._metrics.comparisons import Difference
 from biasvar._metrics.losses import MSE, PRED_ERROR, fits_used
-from biasvar._problems import Problem
+from biasvar._metrics.subject import Observer, Subject
+from biasvar._results.variables import CheckInfo, Variables, along_path, scalars
 from biasvar._schema import Array
-from biasvar._variables import CheckInfo, Variables, along_path, scalars
 from biasvar.theory._modal_law import ModalLaw
 from biasvar.theory._modes import ridge_alphas
 from biasvar.theory._ridge import dominance, dominance_margin, lambda_bound, threshold

@@ -8,17 +8,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from biasvar._accumulators import Accumulator, Maximum, Total
-from biasvar._checks.base import Check, Comparison, Evidence, Standing
-from biasvar._checks.caveats import DOUBTFUL, UNRESOLVED
-from biasvar._checks.checked import Checked
-from biasvar._checks.pivots import STRAY
-from biasvar._claims.probing import probed_in
-from biasvar._engine.fitted import Fitted
-from biasvar._engine.observers import Observer
-from biasvar._engine.subject import Subject
+from biasvar._checks.base import DOUBTFUL, UNRESOLVED, Check, Checked, Comparison, Evidence, Standing
+from biasvar._checks.statistics import STRAY
+from biasvar._claims.estimators import probed_in
+from biasvar._metrics.accumulators import Accumulator, Maximum, Total
+from biasvar._metrics.subject import Fitted, Observer, Subject
+from biasvar._results.variables import CheckInfo
 from biasvar._schema import Array
-from biasvar._variables import CheckInfo
 from biasvar.theory._directions import directions
 from biasvar.theory._law import STRAY_MARGIN
 from biasvar.theory._noise import total_variance

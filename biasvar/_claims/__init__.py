@@ -4,14 +4,24 @@ Arrays of data sets have the leading axes (designs, responses). A fixed design i
 responses, a random one many designs with one response each. Coefficient vectors β are [intercept, θ].
 """
 
-from biasvar._claims.affine import (
+from biasvar._claims.estimators import (
+    AffineValues,
     Claim,
     ComponentsClaim,
     DescentClaim,
     FlowClaim,
+    GeneralisedClaim,
+    Kernel,
+    KernelClaim,
+    LiuClaim,
+    NeighborsClaim,
     PenaltyUnit,
     RidgeClaim,
+    SmootherClaim,
+    SplineClaim,
+    Statement,
     TikhonovClaim,
+    WeightsClaim,
 )
 from biasvar._claims.facts import (
     Conditions,
@@ -23,18 +33,6 @@ from biasvar._claims.facts import (
     TestPoints,
     TruePoints,
 )
-from biasvar._claims.smoothers import (
-    AffineValues,
-    GeneralisedClaim,
-    Kernel,
-    KernelClaim,
-    LiuClaim,
-    NeighborsClaim,
-    SmootherClaim,
-    SplineClaim,
-    WeightsClaim,
-)
-from biasvar._claims.statements import Statement
 
 __all__ = [
     "AffineValues",

@@ -63,7 +63,7 @@ class TestPoints(TruePoints):
 
     weights: Array
     noise_variance: float
-    # How far off an average over the points may be, as `_problems/rules.py` explains. None if not at all.
+    # How far off an average over the points may be, as `_data/populations.py` explains. None if not at all.
     contrasts: Array | None = None
     exact_if_linear: bool = False
     # The errors of what was measured by drawing, as terms whose squares sum to its variance.

@@ -12,7 +12,7 @@ from typing import Any
 
 from biasvar._errors import InputError, RunError
 from biasvar._names import FIGURES, FORMATS, STATISTICS, STYLES, TABLE_FORMATS
-from biasvar._typeset.escaping import printable
+from biasvar._text.escaping import printable
 from biasvar._version import __version__
 
 BAD_INPUT, UNFINISHED, INTERRUPTED = 2, 3, 130

@@ -27,7 +27,7 @@ def _output(arguments: Namespace, source: str) -> Path:
 
 
 def _status(result: "xr.DataTree", strict: bool) -> int:
-    from biasvar._reading.findings import RunVerdict, lacks_an_estimator
+    from biasvar._results.findings import RunVerdict, lacks_an_estimator
 
     verdict = RunVerdict.of(result).verdict
     failed = verdict != "pass" if strict else verdict == "fail"
@@ -51,7 +51,7 @@ def _run(arguments: Namespace) -> int:
             progress=progress,
         )
     if not arguments.quiet:
-        from biasvar._storage.folder import table_names
+        from biasvar._simulate.folder import table_names
 
         files = ["result.nc", *table_names(result)]
         if not arguments.no_figures:
@@ -62,8 +62,8 @@ def _run(arguments: Namespace) -> int:
 
 def _dry_run(experiment: "biasvar.Experiment", arguments: Namespace) -> int:
     from biasvar._config import study_of
-    from biasvar._run.pilot import forecast
-    from biasvar._run.staffing import local_workers
+    from biasvar._simulate.choose_workers import local_workers
+    from biasvar._simulate.pilot import forecast
 
     workers = local_workers(arguments.jobs)
     expected = forecast(study_of(experiment), workers, arguments.allow_import)
@@ -88,10 +88,10 @@ def _dry_run(experiment: "biasvar.Experiment", arguments: Namespace) -> int:
 
 
 def _check(arguments: Namespace) -> int:
-    from biasvar._overview.terminal import verdict_text
-    from biasvar._overview.verdict import Verdict
-    from biasvar._reading.labels import Labels
-    from biasvar._reading.parts import whole
+    from biasvar._report.summary.layout import verdict_text
+    from biasvar._report.summary.verdict import Verdict
+    from biasvar._results.labels import Labels
+    from biasvar._results.parts import whole
 
     result = whole(biasvar.load(arguments.folder))
     table = biasvar.verdicts(result)
@@ -110,7 +110,7 @@ def _folder(arguments: Namespace) -> Path:
 
 
 def _plot(arguments: Namespace) -> None:
-    from biasvar._storage.outputs import Outputs
+    from biasvar._files import Outputs
     from biasvar.plots._saving import figure_files
 
     options = {key: value for key in ("metric", "along") if (value := getattr(arguments, key)) is not None}
@@ -155,7 +155,7 @@ def _report(arguments: Namespace) -> None:
 
 
 def _table(arguments: Namespace) -> None:
-    from biasvar._storage.outputs import for_excel
+    from biasvar._files import for_excel
 
     options = {key: getattr(arguments, key) for key in ("rows", "columns", "statistic", "digits")}
     suffix = Path(arguments.output or "").suffix.lower()

@@ -9,7 +9,7 @@ from typing import Any
 
 from biasvar._errors import BiasvarWarning
 from biasvar._heartbeat import shown_by
-from biasvar._typeset.escaping import printable
+from biasvar._text.escaping import printable
 
 
 def say(lines: Iterable[str]) -> None:

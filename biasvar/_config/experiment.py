@@ -11,7 +11,7 @@ import numpy as np
 from biasvar._config import yaml_text
 from biasvar._config.study import Origin, Study
 from biasvar._errors import InputError
-from biasvar._estimators.outside.models import is_model
+from biasvar._estimators.outside.building import is_model
 from biasvar._tables import Frame, is_dataframe
 
 Overrides = Mapping[str, Any] | Iterable[str]

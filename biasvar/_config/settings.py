@@ -1,18 +1,125 @@
 """Every key of a config."""
 
 import re
+from collections.abc import Iterable, Mapping
 from typing import Annotated, Any, Self
 
-from pydantic import Field, field_validator, model_validator
+import numpy as np
+from pydantic import Field, PlainSerializer, PlainValidator, WithJsonSchema, field_validator, model_validator
 
-from biasvar._config.measured import Measured
-from biasvar._config.storable import require_unicode
+from biasvar._data import ProblemSpec
 from biasvar._errors import SettingError
 from biasvar._estimators import EstimatorSpec
 from biasvar._metrics.registry import METRICS
-from biasvar._problems import ProblemSpec
 from biasvar._schema import Count, Number, Positive, Spec, Text, Whole, plain_word, suggestion
-from biasvar._typeset.spec import LabelSpec
+from biasvar._text.formula import LabelSpec
+from biasvar._user_code.functions import UserFunction, as_function
+
+# The `metrics` key: built-in ones by name, and users' functions.
+
+
+MAX_METRICS = 100
+
+# By name. A built-in one has no function.
+Metrics = dict[str, UserFunction | None]
+
+
+def _read(written: Any) -> Metrics:
+    if isinstance(written, Mapping):
+        entries = [(str(name), name, source) for name, source in written.items()]
+    else:
+        items = written if isinstance(written, list | tuple) else [written]
+        entries = [(str(index), None, source) for index, source in enumerate(items)]
+    if len(entries) > MAX_METRICS:
+        raise ValueError(f"has {len(entries)} entries. Give {MAX_METRICS} at most.")
+    found: Metrics = {}
+    for key, given_name, source in entries:
+        try:
+            name, function = _entry(given_name, source)
+        except ValueError as error:
+            raise SettingError(key, str(error)) from None
+        if name in found:
+            raise SettingError(
+                key, f"is a second metric named {name}. Remove one, or name each: {{first: …, second: …}}."
+            )
+        found[name] = function
+    return found
+
+
+def _entry(name: str | None, source: Any) -> tuple[str, UserFunction | None]:
+    if name is not None and source is None:
+        source = name
+    if isinstance(source, str) and "." not in source:
+        if name not in (None, source):
+            raise ValueError(
+                f"renames a built-in metric. Write {source}: {source}, or name a function with its module."
+            )
+        return plain_word(source), None
+    function = as_function(source)
+    name = function.name if name is None else name
+    if not name.isidentifier():
+        raise ValueError(
+            f"has the name {name!r}, which is no plain word. Give a mapping, such as {{my_metric: function}}."
+        )
+    return name, function
+
+
+def _written(metrics: Metrics) -> dict[str, str]:
+    return {name: function.describe() if function else name for name, function in metrics.items()}
+
+
+_SCHEMA = {
+    "anyOf": [
+        {"type": "string"},
+        {"type": "array", "items": {"type": "string"}},
+        {"type": "object", "additionalProperties": {"type": ["string", "null"]}},
+    ]
+}
+
+
+class Measured(Spec):
+    metrics: (
+        Annotated[Metrics, PlainValidator(_read), PlainSerializer(_written), WithJsonSchema(_SCHEMA)] | None
+    ) = None
+
+    @property
+    def own_metrics(self) -> dict[str, UserFunction]:
+        return {name: function for name, function in (self.metrics or {}).items() if function}
+
+
+# What a result file cannot hold, refused before the run rather than after it.
+
+
+def require_unicode(value: Any, key: str = "") -> None:
+    """Refuse text, at any depth, that a result cannot hold: NUL, half of a surrogate pair, or an undecoded byte."""
+    if isinstance(value, str):
+        if "\0" in value:
+            raise SettingError(key, "has a NUL character, which a result cannot hold. Remove it.")
+        try:
+            value.encode()
+        except UnicodeEncodeError as error:
+            problem = f"has {value[error.start]!a}, which is not valid Unicode. Type the character again."
+            raise SettingError(key, problem) from None
+    elif isinstance(value, Mapping):
+        for name, item in value.items():
+            require_unicode(name, key)
+            require_unicode(item, f"{key}.{name}".lstrip("."))
+    elif isinstance(value, list | tuple):
+        for item in value:
+            require_unicode(item, key)
+
+
+def require_storable_labels(key: str, labels: Iterable[float | str]) -> None:
+    """The labels of a swept key become a coordinate of the result, whose integers have 64 bits."""
+    labels = list(labels)
+    require_unicode(labels, "scenarios" if key == "scenario" else f"sweep.{key}")
+    if np.array(labels).dtype == object:
+        raise SettingError(
+            f"sweep.{key}",
+            "has a level too large to label a result. Keep whole numbers below 1.8e19, or name each level: "
+            "{first: …, second: …}.",
+        )
+
 
 MAX_REPLICATES = 10**12
 MAX_ESTIMATORS = 200

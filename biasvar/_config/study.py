@@ -11,16 +11,26 @@ from pydantic import ValidationError
 
 from biasvar._config import yaml_text
 from biasvar._config.messages import first_fault
-from biasvar._config.scenarios import SCENARIO, scenario_factors, shared_base, with_scenario
-from biasvar._config.settings import Settings
-from biasvar._config.storable import require_storable_labels
-from biasvar._config.sweeps import Factor, Label, factors, require_few_cells, spelled_out, value_at, with_key
+from biasvar._config.settings import Settings, require_storable_labels
+from biasvar._config.sweeps import (
+    SCENARIO,
+    Factor,
+    Label,
+    factors,
+    require_few_cells,
+    scenario_factors,
+    shared_base,
+    spelled_out,
+    value_at,
+    with_key,
+    with_scenario,
+)
+from biasvar._data import TableDesign
 from biasvar._errors import InputError, SettingError
 from biasvar._estimators import OLS
 from biasvar._estimators.outside.base import Outside
-from biasvar._estimators.outside.models import describe, is_model
+from biasvar._estimators.outside.building import describe, is_model
 from biasvar._heartbeat import announced
-from biasvar._problems import TableDesign
 from biasvar._schema import UnknownKeyError
 
 

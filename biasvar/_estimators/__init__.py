@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from pydantic import BeforeValidator
 
-from biasvar._estimators.base import Estimator
-from biasvar._estimators.fitter import Context, Fits, Fitter
-from biasvar._estimators.linalg.batch import Batch, Designs
-from biasvar._estimators.ols import OLS
-from biasvar._estimators.outside.external import External
+from biasvar._estimators.base import Context, Fits, Fitter
+from biasvar._estimators.batch import Batch, Designs
+from biasvar._estimators.least_squares import OLS
 from biasvar._estimators.outside.function import FunctionEstimator
+from biasvar._estimators.outside.model import External
 from biasvar._estimators.registry import BUILT_IN
+from biasvar._estimators.spec import Estimator
 from biasvar._schema import by_kind
 
 

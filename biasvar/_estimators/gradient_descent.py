@@ -6,15 +6,20 @@ from typing import Annotated, Literal, Self
 import numpy as np
 from pydantic import Field, model_validator
 
-from biasvar._claims import DescentClaim
+from biasvar._claims import DescentClaim, FlowClaim
 from biasvar._errors import SettingError
-from biasvar._estimators.base import LinearEstimator
-from biasvar._estimators.fitter import Context, Execution, Fits, Fitter
-from biasvar._estimators.linalg.batch import Batch
-from biasvar._estimators.linalg.filters import filtered_fits, filtered_variance, intercepts
-from biasvar._estimators.linalg.penalties import shrinkage
-from biasvar._schema import Array, Number, Positive, WholeGrid, grid_values
-from biasvar._variables import MetricInfo, Tails
+from biasvar._estimators.base import Context, Execution, Fits, Fitter
+from biasvar._estimators.batch import Batch
+from biasvar._estimators.filters import (
+    filtered_fits,
+    filtered_variance,
+    intercepts,
+    shrinkage,
+    spectral_fitter,
+)
+from biasvar._estimators.spec import LinearEstimator
+from biasvar._results.variables import MetricInfo, Tails
+from biasvar._schema import Array, Grid, Number, Positive, WholeGrid, grid_values
 
 MAX_STEPS = 10_000_000
 RIDGE_DISTANCE = MetricInfo(
@@ -142,3 +147,23 @@ class _Descent:
         slow = -np.expm1(steps * np.log1p(-np.minimum(pace, 0.5)))
         covered = np.where(pace < 0.5, slow, 1 - (1 - pace) ** steps)
         return covered * power / np.where(power > 0, power + self.lam, 1)
+
+
+# Gradient flow: gradient descent with infinitely small steps.
+
+
+class GradientFlow(LinearEstimator):
+    """dθ/dt = Φᵀ(y − Φθ) from θ = 0, whose filter factors are 1 − exp(−time·s²)."""
+
+    kind: Literal["gradient_flow"]
+    time: Grid
+
+    def prepare(self, context: Context) -> Fitter:
+        times = grid_values(self.time)
+
+        def flow(s: Array) -> tuple[Array, Array]:
+            exponent = -times[:, None] * s[:, None] ** 2
+            return -np.expm1(exponent), np.exp(exponent)
+
+        claim = FlowClaim(intercept=self.frees_intercept(context), times=times)
+        return spectral_fitter(flow, claim, {"time": times})

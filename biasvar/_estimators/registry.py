@@ -1,17 +1,13 @@
 """The built-in estimators. A new one needs its line here."""
 
-from biasvar._estimators.constrained import Constrained
-from biasvar._estimators.gradient_descent import GradientDescent
-from biasvar._estimators.gradient_flow import GradientFlow
-from biasvar._estimators.hierarchical import Hierarchical
-from biasvar._estimators.ols import OLS
-from biasvar._estimators.pcr import PrincipalComponents
-from biasvar._estimators.ridge import Ridge
+from biasvar._estimators.gradient_descent import GradientDescent, GradientFlow
+from biasvar._estimators.least_squares import OLS, PrincipalComponents
+from biasvar._estimators.ridge import Constrained, Ridge
 from biasvar._estimators.smoothers import SMOOTHERS
 from biasvar._estimators.sparse import SPARSE
 from biasvar._estimators.tikhonov import Tikhonov
 from biasvar._estimators.tuned_degree import TunedDegree
-from biasvar._estimators.tuned_ridge import TunedRidge
+from biasvar._estimators.tuned_ridge import Hierarchical, TunedRidge
 
 BUILT_IN = (
     OLS,

@@ -6,19 +6,22 @@ from typing import Literal, Self
 import numpy as np
 from pydantic import Field, model_validator
 
-from biasvar._claims import PenaltyUnit, RidgeClaim
-from biasvar._estimators.base import LinearEstimator
-from biasvar._estimators.fitter import Context, Fitter
-from biasvar._estimators.linalg.filters import spectral_fitter
-from biasvar._estimators.linalg.penalties import (
+from biasvar._claims import LiuClaim, PenaltyUnit, RidgeClaim
+from biasvar._estimators.base import Context, Execution, Fits, Fitter
+from biasvar._estimators.batch import Batch, Projection
+from biasvar._estimators.filters import (
+    NEWTON_STEPS,
     as_alpha,
     candidate_alphas,
     check_df,
+    filtered_fits,
     shrinkage,
     spanning_alphas,
+    spectral_fitter,
 )
-from biasvar._estimators.linalg.tridiagonal import accelerated
-from biasvar._schema import Array, Grid, grid_values
+from biasvar._estimators.spec import LinearEstimator
+from biasvar._estimators.tridiagonal import accelerated
+from biasvar._schema import Array, Grid, Span, grid_values
 
 
 class Ridge(LinearEstimator):
@@ -82,3 +85,66 @@ def _coordinates(unit: PenaltyUnit, values: Array, context: Context, intercept: 
         | {"lam": alpha / context.sigma**2, "alpha": alpha, "df": df, "condition_number": condition}
         | given
     )
+
+
+# Least squares inside a ball.
+
+
+class Constrained(LinearEstimator):
+    """θ minimises ‖y − Φθ‖² subject to θᵀθ ≤ t: ridge, at each replicate's own multiplier α."""
+
+    kind: Literal["constrained"]
+    t: Grid
+
+    def prepare(self, context: Context) -> Fitter:
+        intercept, limits = self.frees_intercept(context), grid_values(self.t)
+
+        def fit(batch: Batch) -> Fits:
+            data = batch.project(intercept)
+            return filtered_fits(data, *shrinkage(data.spectrum.s[:, None, None], _multiplier(data, limits)))
+
+        return Fitter(
+            fit=fit,
+            intercept=intercept,
+            path={"t": limits},
+            execution=Execution(operations=500.0 * context.p * len(limits)),
+        )
+
+
+def _multiplier(data: Projection, limits: Array) -> Array:
+    """Newton's method on 1/‖θ(α)‖, which is concave, so the iterates rise from 0 to the root."""
+    s = data.spectrum.s[:, None, None]
+    power, numerator = np.where(s > 0, s**2, 1), s * data.scores[:, :, None]
+    radius = np.sqrt(np.where(limits > 0, limits, np.inf))
+    alpha = np.zeros((*data.scores.shape[:2], len(limits)))
+    for _ in range(NEWTON_STEPS):
+        denominator = power + alpha[..., None]
+        weights = numerator / denominator
+        norm2, slope = np.vecdot(weights, weights), np.vecdot(weights, weights / denominator)
+        excess = np.maximum(np.sqrt(norm2) / radius - 1, 0)
+        if not np.any(excess > 1e-14):
+            break
+        alpha += excess * norm2 / np.where(slope > 0, slope, 1)
+    return np.where(limits > 0, alpha, np.inf)
+
+
+# Liu's estimator, which blends least squares with ridge.
+
+
+class Liu(LinearEstimator):
+    """θ = (G + I)⁻¹(G + dI)θ_OLS, for G = ΦᵀΦ. At d = 1 it is least squares, and at d = 0 ridge with α = 1."""
+
+    kind: Literal["liu"]
+    d: Grid | None = None
+
+    def prepare(self, context: Context) -> Fitter:
+        values = grid_values(Span(linear=(0, 1), num=11) if self.d is None else self.d)
+
+        def filter(s: Array) -> tuple[Array, Array]:
+            power, d = s[:, None] ** 2, values[:, None]
+            return (power + d) / (power + 1), (1 - d) / (power + 1)
+
+        claim = LiuClaim(intercept=self.frees_intercept(context), d=values)
+        return replace(
+            spectral_fitter(filter, claim, {"d": values}), flexibility=values, extent=(0, 1), counts_df=True
+        )

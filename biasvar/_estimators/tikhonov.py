@@ -6,11 +6,10 @@ import numpy as np
 
 from biasvar._claims import TikhonovClaim
 from biasvar._errors import SettingError
-from biasvar._estimators.base import LinearEstimator
-from biasvar._estimators.fitter import Context, Execution, Fits, Fitter
-from biasvar._estimators.linalg.batch import Batch, Designs
-from biasvar._estimators.linalg.filters import intercepts
-from biasvar._estimators.memory import FLOAT, Memory
+from biasvar._estimators.base import FLOAT, Context, Execution, Fits, Fitter, Memory
+from biasvar._estimators.batch import Batch, Designs
+from biasvar._estimators.filters import intercepts
+from biasvar._estimators.spec import LinearEstimator
 from biasvar._schema import Array, Grid, Rows, grid_values
 
 

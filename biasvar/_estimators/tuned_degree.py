@@ -6,12 +6,11 @@ from typing import Literal
 import numpy as np
 
 from biasvar._errors import SettingError
-from biasvar._estimators.fitter import Candidates, Choice, Context, Execution, Fits, Fitter
-from biasvar._estimators.linalg.batch import Batch, FurtherRows, Projection
-from biasvar._estimators.linalg.filters import filtered_fits
-from biasvar._estimators.memory import FLOAT, Memory
-from biasvar._estimators.tuning.criteria import held_out
-from biasvar._estimators.tuning.validation import Splits, Validating
+from biasvar._estimators.base import FLOAT, Candidates, Choice, Context, Execution, Fits, Fitter, Memory
+from biasvar._estimators.batch import Batch, FurtherRows, Projection
+from biasvar._estimators.filters import filtered_fits
+from biasvar._estimators.tuned_ridge import held_out
+from biasvar._estimators.validation import Splits, Validating
 from biasvar._schema import Array, WholeGrid, grid_values
 
 

@@ -4,16 +4,33 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from biasvar._accumulators import Accumulator, Earliest, Moments, Pieces, Tail, Tally
 from biasvar._claims import Known
-from biasvar._engine.factored import Form
-from biasvar._engine.fitted import Fitted
-from biasvar._engine.observers import Observer
-from biasvar._engine.subject import BASELINE, Has, Subject
 from biasvar._lazy import Memo
-from biasvar._metrics.heavy_tails import looks_heavy
+from biasvar._metrics.accumulators import Accumulator, Earliest, Moments, Pieces, Tail, Tally
+from biasvar._metrics.factored import Form
+from biasvar._metrics.subject import BASELINE, Fitted, Has, Observer, Subject
+from biasvar._results.variables import MetricInfo, Tails
 from biasvar._schema import Array
-from biasvar._variables import MetricInfo, Tails
+
+# Telling from the largest values that a mean's standard error cannot be trusted.
+
+
+def looks_heavy(tail: Tail, moments: Moments, tame: bool) -> Array:
+    """Whether the largest values look like a law without a variance, and dominate the standard error.
+
+    The tail's shape is Dekkers, Einmahl and de Haan's moment estimate, which is 1/2 where the variance ends.
+    Its threshold rises for short runs, where an exponential tail scatters that far. In a `tame` problem the
+    variance is known to exist, so it takes one replicate that outweighs all the others.
+    """
+    length = int(min(tail.values.shape[-1] - 1, moments.count.max() // 5))
+    if length < 8:
+        return np.zeros(moments.mean.shape, dtype=bool)
+    top = np.sort(tail.values, axis=-1)[..., -length - 1 :]
+    excess = np.log(top[..., 1:] / top[..., :1])
+    first, second = excess.mean(axis=-1), (excess**2).mean(axis=-1)
+    shape = first + 1 - 0.5 / (1 - first**2 / second)
+    largest_share = (top[..., -1] - np.abs(moments.mean)) ** 2 / moments.squares
+    return (shape > max(0.5, 0.2 + 3.3 / np.sqrt(length))) & ~(largest_share < (0.5 if tame else 0.05))
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from biasvar._accumulators import Accumulator, Moments, Scatter, centre
-from biasvar._engine.factored import Vectors
+from biasvar._metrics.accumulators import Accumulator, Moments, Scatter, centre
 from biasvar._metrics.base import Estimate
+from biasvar._metrics.factored import Vectors
 from biasvar._schema import Array
 
 CACHED_NUMBERS = 2**16

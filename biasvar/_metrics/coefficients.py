@@ -4,17 +4,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from biasvar._accumulators import Scatter
-from biasvar._engine.fitted import Fitted
-from biasvar._engine.observers import Observer
-from biasvar._engine.subject import Has, Subject
+from biasvar._metrics.accumulators import FourMoments, Scatter
 from biasvar._metrics.base import Estimate, Metric, Totals
 from biasvar._metrics.clouds import LongVectors
 from biasvar._metrics.decomposition import COEFFICIENT_ERRORS
-from biasvar._metrics.higher_moments import FourMoments
 from biasvar._metrics.shortcut import score_moments
+from biasvar._metrics.subject import Fitted, Has, Observer, Subject
+from biasvar._results.variables import MetricInfo, Tails
 from biasvar._schema import Array
-from biasvar._variables import MetricInfo, Tails
 
 # A factored path writes out only its first fits, for the checks. Its fourth moments come from this many.
 KURTOSIS_REPLICATES = 2048

@@ -2,17 +2,15 @@
 
 import numpy as np
 
-from biasvar._accumulators import Accumulator, Scatter
-from biasvar._engine.factored import Form, Vectors
-from biasvar._engine.fitted import Fitted
-from biasvar._engine.observers import Observer
-from biasvar._engine.subject import Subject
+from biasvar._metrics.accumulators import Accumulator, Scatter
 from biasvar._metrics.base import Estimate, Mean, Metric, Rescaling, Totals
 from biasvar._metrics.clouds import LONG, Cloud, Deviations, LongVectors
+from biasvar._metrics.factored import Form, Vectors
 from biasvar._metrics.losses import MSE, PRED_ERROR
 from biasvar._metrics.shortcut import score_moments
+from biasvar._metrics.subject import Fitted, Observer, Subject
+from biasvar._results.variables import MetricInfo, Tails
 from biasvar._schema import Array
-from biasvar._variables import MetricInfo, Tails
 
 
 class Errors(Observer[Accumulator]):

@@ -4,14 +4,13 @@ import math
 
 import numpy as np
 
-from biasvar._engine.factored import Form
-from biasvar._engine.fitted import Fitted
-from biasvar._engine.scoring import replicates_last
-from biasvar._engine.subject import Subject
 from biasvar._estimators import Batch, Fits
 from biasvar._metrics.base import Mean
+from biasvar._metrics.factored import Form
+from biasvar._metrics.scoring import replicates_last
+from biasvar._metrics.subject import Fitted, Subject
+from biasvar._results.variables import MetricInfo, Tails
 from biasvar._schema import Array
-from biasvar._variables import MetricInfo, Tails
 
 
 class EffectiveDegreesOfFreedom(Mean):

@@ -1,14 +1,21 @@
 """The squared errors of a fit: in its coefficients, in new predictions, and on its own rows."""
 
+import math
+from collections.abc import Callable
+from dataclasses import replace
+from typing import NamedTuple
+
 import numpy as np
 
-from biasvar._engine.factored import Form
-from biasvar._engine.fitted import Fitted
-from biasvar._engine.scoring import squared_length
-from biasvar._engine.subject import Has, Subject
-from biasvar._metrics.base import Gaps, Mean, Rescaling, Totals
+from biasvar._claims import Known
+from biasvar._data import Problem
+from biasvar._metrics.accumulators import Accumulator, Named, Total
+from biasvar._metrics.base import Averaging, Gaps, Mean, Metric, Rescaling, Totals
+from biasvar._metrics.factored import Form
+from biasvar._metrics.scoring import replicates_last, squared_length
+from biasvar._metrics.subject import Fitted, Has, Observer, Subject
+from biasvar._results.variables import MetricInfo, Tails
 from biasvar._schema import Array
-from biasvar._variables import MetricInfo, Tails
 
 
 class CoefficientError(Mean):
@@ -118,3 +125,130 @@ def gaps_in(mean: Mean, totals: Totals, first_error: str = "") -> Gaps | None:
 def fits_used(totals: Totals) -> Array:
     """How many fits did not fail, at each path value."""
     return totals.memo.get(fits_used, lambda: PRED_ERROR.average(totals).moments.count)
+
+
+# The prediction error on the scales that papers report.
+
+
+# A truth that is this small beside its intercept is only the rounding of that.
+NEGLIGIBLE = 1e-28
+INFINITE_NOISE = "has no meaning where the variance of the noise is infinite. Use excess_risk."
+
+
+class Sizes(NamedTuple):
+    """What an excess risk is compared with: averages over the test points."""
+
+    signal: float  # the truth's mean square about a free intercept, or else about 0
+    variance: float  # the truth's
+    noise: float
+
+
+def truth_squares(problem: Problem) -> Array:
+    """Return, at each test point, the squares whose averages are `Sizes.signal` and `Sizes.variance`."""
+    test = problem.facts.test
+    mean = test.weights @ test.truth
+    centred = (test.truth - mean) ** 2
+    if test.weights @ centred <= NEGLIGIBLE * mean**2:
+        centred = np.zeros_like(centred)
+    return np.array([centred if problem.spec.free_intercept else test.truth**2, centred])
+
+
+def sizes_of(problem: Problem) -> Sizes:
+    test = problem.facts.test
+    signal, variance = (truth_squares(problem) @ test.weights - test.truth_blur).tolist()
+    return Sizes(signal, variance, test.noise_variance)
+
+
+class Rescaled(Mean):
+    """The excess risk times a factor, plus a shift. It shares its totals and its theory with `pred_error`."""
+
+    sampled = True
+
+    def __init__(
+        self, name: str, label: str, scale: Callable[[Sizes], Rescaling | None], best: str = "least"
+    ) -> None:
+        self.info, self.scale = (
+            MetricInfo(name=name, label=label, tails=Tails.SQUARES, note="note", best=best),
+            scale,
+        )
+
+    def applies(self, subject: Subject) -> bool:
+        return self.scale(sizes_of(subject.problem)) is not None
+
+    def obstacle(self, subject: Subject) -> str:
+        if math.isinf(subject.facts.test.noise_variance):
+            return INFINITE_NOISE
+        return "would divide by the size of the truth, which is 0. Use excess_risk."
+
+    def measure(self, fitted: Fitted) -> Array:
+        return PRED_ERROR.measure(fitted)
+
+    def observer(self, subject: Subject) -> Averaging:
+        return PRED_ERROR.observer(subject)
+
+    def exact(self, known: Known) -> Array | None:
+        return PRED_ERROR.exact(known)
+
+    def rescaling(self, subject: Subject) -> Rescaling:
+        rescaling = self.scale(sizes_of(subject.problem))
+        assert rescaling
+        return replace(rescaling, shift=rescaling.shift - rescaling.factor * subject.facts.test.truth_blur)
+
+
+def _over_signal(sizes: Sizes) -> Rescaling | None:
+    """Divide by the excess risk of the null model, which predicts the mean if the intercept is free, or else 0."""
+    return Rescaling(factor=1 / sizes.signal) if sizes.signal > 0 else None
+
+
+def _over_noise(sizes: Sizes) -> Rescaling | None:
+    return Rescaling(factor=1 / sizes.noise, shift=1) if 0 < sizes.noise < math.inf else None
+
+
+def _explained(sizes: Sizes) -> Rescaling | None:
+    """Give 1 − pred_error/Var y."""
+    total = sizes.variance + sizes.noise
+    return Rescaling(factor=-1 / total, shift=1 - sizes.noise / total) if 0 < total < math.inf else None
+
+
+RELATIVE = (
+    Rescaled("excess_risk", "excess risk", lambda sizes: Rescaling()),
+    Rescaled("relative_risk", "relative risk", _over_signal),
+    Rescaled("relative_error", "relative test error", _over_noise),
+    Rescaled("pve", "proportion of variance explained", _explained, best="greatest"),
+)
+
+
+# Where a subject's coefficients can be reported. A mean over the fits that happen to have some is no answer.
+
+
+class _Counting(Observer[Named[Total]]):
+    """Counts the fits that succeeded but have no coefficients to report, for the subject and for its rivals."""
+
+    name = "fits without coefficients"
+
+    def observe(self, fitted: Fitted) -> Accumulator:
+        counts = {}
+        for each in (fitted, *fitted.rivals.values()):
+            if each.subject.fitter.predicts and each.fits.reportable is not None:
+                lacking = ~replicates_last(each.fits.reportable)
+                counts[each.subject.name] = Total(
+                    (lacking if each.valid is None else lacking & each.valid).sum(axis=-1)
+                )
+        return Named(counts)
+
+
+def reportable_observers(subject: Subject) -> list[Observer]:
+    everyone = (subject, *subject.rivals.values())
+    return [_Counting()] if any(each.fitter.predicts for each in everyone) else []
+
+
+def reportable(metric: Metric, totals: Totals) -> Array:
+    """Where along the path the fits have what the metric needs."""
+    subject = totals.subject
+    if Has.COEFFICIENTS not in metric.needs:
+        return np.ones(subject.size, dtype=bool)
+    found, counts = fits_used(totals) > 0, _Counting().total_if_any(totals.tally)
+    for each in (subject, subject.rivals.get(metric.rival, subject)):
+        if counts and each.name in counts.by_name:
+            found = found & (counts.by_name[each.name].value == 0)
+    return found

@@ -9,18 +9,43 @@ from typing import Any
 
 import numpy as np
 
-from biasvar._accumulators import Accumulator
 from biasvar._claims import Points
-from biasvar._engine.fitted import Fitted
-from biasvar._engine.observers import Observer
-from biasvar._engine.subject import Subject
-from biasvar._estimators.outside.seeding import seed_globally, seed_of
-from biasvar._functions import UserFunction, numbers_from, with_own_line
-from biasvar._metrics.base import Totals
-from biasvar._metrics.extras import UsersMean
+from biasvar._data.streams import global_generators_kept
+from biasvar._estimators.outside.fitting import seed_globally, seed_of
+from biasvar._metrics.accumulators import Accumulator
+from biasvar._metrics.base import Gaps, Mean, Totals
+from biasvar._metrics.losses import gaps_in
+from biasvar._metrics.scoring import replicates_last
+from biasvar._metrics.subject import Fitted, Observer, Subject
+from biasvar._results.variables import MetricInfo
 from biasvar._schema import Array
-from biasvar._streams import global_generators_kept
-from biasvar._variables import MetricInfo
+from biasvar._user_code.functions import UserFunction, numbers_from, with_own_line
+
+# Further numbers that an estimator gives with each fit.
+
+
+class UsersMean(Mean):
+    """A mean of numbers from outside biasvar, which may be missing, or have any tails."""
+
+    def __init__(self, info: MetricInfo) -> None:
+        self.info = info
+        self.sampled = self.watch_tails = not (info.dims or info.standard)
+
+    def first_error(self, totals: Totals) -> str:
+        return "the value was not finite"
+
+    def gaps(self, totals: Totals) -> Gaps | None:
+        return gaps_in(self, totals, self.first_error(totals))
+
+
+class Extra(UsersMean):
+    """The mean of one entry of `Fits.extras`, which its fitter describes."""
+
+    def applies(self, subject: Subject) -> bool:
+        return self.info in subject.fitter.extras
+
+    def values(self, fitted: Fitted) -> Array:
+        return replicates_last(fitted.fits.extras[self.name])
 
 
 class OwnMetric(UsersMean):

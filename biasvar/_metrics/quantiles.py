@@ -4,13 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from biasvar._accumulators import Accumulator
-from biasvar._engine.fitted import Fitted
-from biasvar._engine.observers import Observer
-from biasvar._engine.subject import Has, Subject
+from biasvar._metrics.accumulators import Accumulator
 from biasvar._metrics.base import Estimate, Gaps, Mean, Metric, Rescaling, Totals
+from biasvar._metrics.subject import Fitted, Has, Observer, Subject
+from biasvar._results.variables import QUANTILES, MetricInfo, Tails
 from biasvar._schema import Array
-from biasvar._variables import QUANTILES, MetricInfo, Tails
 
 QUANTILE_REPLICATES = 1000
 

@@ -1,17 +1,15 @@
 """The built-in metrics, in the order of the tables. A new one needs its line here."""
 
-from biasvar._engine.subject import Has, Subject
 from biasvar._metrics import coefficients, decomposition, intervals, losses
 from biasvar._metrics.base import Mean, Metric
+from biasvar._metrics.comparisons import Difference, Ratio
 from biasvar._metrics.degrees_of_freedom import EffectiveDegreesOfFreedom
-from biasvar._metrics.differences import Difference
-from biasvar._metrics.extras import Extra
-from biasvar._metrics.own import OwnMetric
+from biasvar._metrics.losses import RELATIVE
+from biasvar._metrics.own import Extra, OwnMetric
 from biasvar._metrics.quantiles import Quantile
-from biasvar._metrics.ratios import Ratio
-from biasvar._metrics.relative import RELATIVE
 from biasvar._metrics.selection import SELECTION
-from biasvar._variables import QUANTILES
+from biasvar._metrics.subject import Has, Subject
+from biasvar._results.variables import QUANTILES
 
 # Every run has those of these that apply.
 METRICS: tuple[Metric, ...] = (

@@ -4,13 +4,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from biasvar._accumulators import Accumulator, Moments
 from biasvar._claims import Known
-from biasvar._engine.fitted import Fitted
-from biasvar._engine.subject import Has, Subject
+from biasvar._metrics.accumulators import Accumulator, Moments
 from biasvar._metrics.base import Average, Averaging, Estimate, Mean, Totals
+from biasvar._metrics.subject import Fitted, Has, Subject
+from biasvar._results.variables import MetricInfo, Tails
 from biasvar._schema import Array
-from biasvar._variables import MetricInfo, Tails
 
 
 class _OfSelection(Mean):

@@ -5,14 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from biasvar._accumulators import Accumulator, Earliest, Moments, Pieces, Scatter, Tally, merged
-from biasvar._engine.factored import Factored, Form
-from biasvar._engine.fitted import Fitted
-from biasvar._engine.observers import Observer
-from biasvar._engine.subject import Subject
+from biasvar._metrics.accumulators import Accumulator, Earliest, Moments, Pieces, Scatter, Tally, merged
 from biasvar._metrics.base import Average, Averaging, Totals
 from biasvar._metrics.clouds import CACHED_NUMBERS
-from biasvar._metrics.differences import Difference
+from biasvar._metrics.comparisons import Difference
+from biasvar._metrics.factored import Factored, Form
+from biasvar._metrics.subject import Fitted, Observer, Subject
 from biasvar._schema import Array
 
 ANCHOR_REPLICATES = 16

@@ -7,12 +7,11 @@ from pathlib import Path
 import xarray as xr
 
 from biasvar._errors import InputError
+from biasvar._files import Outputs
 from biasvar._names import REPORT_FILES
-from biasvar._reading.parts import whole
-from biasvar._report.lead import leading_tables
-from biasvar._report.page import to_html
+from biasvar._report.page import leading_tables, to_html
 from biasvar._report.tables import tables, to_latex, to_markdown
-from biasvar._storage.outputs import Outputs
+from biasvar._results.parts import whole
 
 __all__ = ["report"]
 

@@ -7,16 +7,56 @@ from collections.abc import Sequence
 import xarray as xr
 
 from biasvar._config.yaml_text import to_text
-from biasvar._overview.answer import Answer
-from biasvar._overview.markup import templates
-from biasvar._reading.parts import config
-from biasvar._report.entries import ReportTable
-from biasvar._report.lead import as_report_table, leading_passages
 from biasvar._report.methods import methods
-from biasvar._report.slider.pictures import SIDE
-from biasvar._report.slider.views import views
+from biasvar._report.slider import SIDE, views
+from biasvar._report.summary.answer import Answer
+from biasvar._report.summary.layout import templates
 from biasvar._report.tables import table_to_html
+from biasvar._report.tables.entries import ReportTable, TableEntry, TableRow
+from biasvar._results.answer import AnswerPassage, AnswerTable, stored_answer
+from biasvar._results.parts import config
+from biasvar._text.numbers import Rounded
 from biasvar.plots._saving import render, suitable
+
+# The section that leads the page, ahead of the verdict: the answer that `assess` stored in the result.
+
+
+MAX_UNFOLDED_ROWS = 60
+
+
+def leading_passages(result: xr.DataTree) -> list[AnswerPassage]:
+    """Return the passages that lead the page. An ordinary run has none, and starts with the verdict."""
+    if stored := stored_answer(result):
+        return stored
+    # Release 1.0 stored only what it printed.
+    printed = result.attrs.get("assessment", "").removeprefix(result.attrs["title"]).lstrip()
+    return [AnswerPassage(code=printed)] if printed else []
+
+
+def leading_tables(result: xr.DataTree) -> list[ReportTable]:
+    return [as_report_table(table) for passage in leading_passages(result) for table in passage.tables]
+
+
+def as_report_table(table: AnswerTable) -> ReportTable:
+    count = table.label_columns
+    return ReportTable(
+        title=table.title,
+        remarks=[table.note] if table.note else [],
+        labels=table.header[:count],
+        quantities=table.header[count:],
+        rows=[
+            TableRow([*(TableEntry(words=str(cell)) for cell in row[:count]), *map(_entry, row[count:])])
+            for row in table.rows
+        ],
+        has_errors=False,
+        folded=len(table.rows) > MAX_UNFOLDED_ROWS,
+    )
+
+
+def _entry(cell: str | Rounded) -> TableEntry:
+    """Return a cell in a column of figures, where a hyphen among words is a minus sign."""
+    return TableEntry(words=cell.replace("-", "−")) if isinstance(cell, str) else TableEntry(number=cell)
+
 
 MAX_CHECKS = 10_000  # of one estimator and one verdict, which take about 2 MB
 

@@ -1,1 +1,1 @@
-"""Building a result: from a cell's totals to its variables, and from all cells to one tree."""
+"""A result, where simulation and reporting meet: saving it, opening it, reading it and ranking its estimators."""

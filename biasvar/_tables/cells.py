@@ -16,7 +16,7 @@ from pathlib import Path
 import numpy as np
 
 from biasvar._errors import InputError
-from biasvar._typeset.phrases import first_few
+from biasvar._text.numbers import first_few
 
 Content = str | float
 

@@ -14,7 +14,7 @@ import numpy as np
 
 from biasvar._errors import InputError
 from biasvar._tables.cells import listing, option
-from biasvar._typeset.phrases import first_few
+from biasvar._text.numbers import first_few
 
 _CHOICES = {"missing": ("error", "drop"), "decimal": (".", ","), "categories": ("code", "omit")}
 

@@ -10,10 +10,10 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
 from biasvar._errors import InputError
-from biasvar._reading import catalogue
-from biasvar._reading.parts import by_cell_and_point, group, path_columns
+from biasvar._results import catalogue
+from biasvar._results.parts import by_cell_and_point, group, path_columns
+from biasvar._results.variables import CheckInfo
 from biasvar._schema import Array
-from biasvar._variables import CheckInfo
 from biasvar.plots import _scales as scales
 from biasvar.plots._legend import LegendEntries
 from biasvar.plots._panels import Drawn, Panel, Target, room, show

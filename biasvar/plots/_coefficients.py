@@ -12,7 +12,7 @@ from matplotlib.patches import Patch
 
 from biasvar._errors import InputError
 from biasvar._schema import Array
-from biasvar._typeset.powers import superscript
+from biasvar._text.numbers import superscript
 from biasvar.plots import _scales as scales
 from biasvar.plots._legend import LegendEntries
 from biasvar.plots._panels import Drawn, Panel, Target, room, show

@@ -15,10 +15,10 @@ from matplotlib.axis import Axis
 from matplotlib.transforms import offset_copy
 
 from biasvar._errors import InputError
-from biasvar._reading import catalogue
-from biasvar._reading.check_rows import FAILED_CHECK
-from biasvar._reading.ranking import NOT_COMPARABLE, TIE_LEVEL, Ranking, is_ranked, rankings
-from biasvar._variables import INFINITE_MEAN, MetricInfo
+from biasvar._results import catalogue
+from biasvar._results.check_rows import FAILED_CHECK
+from biasvar._results.ranking import NOT_COMPARABLE, TIE_LEVEL, Ranking, is_ranked, rankings
+from biasvar._results.variables import INFINITE_MEAN, MetricInfo
 from biasvar.plots import _scales as scales
 from biasvar.plots._legend import LegendEntries
 from biasvar.plots._panels import Drawn, Panel, Target, room, show

@@ -11,8 +11,8 @@ import xarray as xr
 from matplotlib.axes import Axes
 
 from biasvar._errors import InputError
-from biasvar._reading.catalogue import MAIN_LOSS
-from biasvar._reading.intervals import COVERAGE, DEBIASED, NAIVE, NAIVE_MEANING, REJECTION
+from biasvar._results.catalogue import MAIN_LOSS
+from biasvar._results.parts import COVERAGE, DEBIASED, NAIVE, NAIVE_MEANING, REJECTION
 from biasvar._schema import Array
 from biasvar.plots import _scales as scales
 from biasvar.plots._legend import LegendEntries

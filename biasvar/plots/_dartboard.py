@@ -13,8 +13,8 @@ from matplotlib.axes import Axes
 from matplotlib.patches import Circle
 
 from biasvar._errors import InputError
+from biasvar._results.variables import INFINITE_MEAN
 from biasvar._schema import Array
-from biasvar._variables import INFINITE_MEAN
 from biasvar.plots import _scales as scales
 from biasvar.plots._flexibility import stages
 from biasvar.plots._legend import LegendEntries

@@ -10,9 +10,9 @@ import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
 
-from biasvar._reading.rivals import other_ols
+from biasvar._results.parts import other_ols
+from biasvar._results.variables import INFINITE_MEAN, MetricInfo
 from biasvar._schema import Array
-from biasvar._variables import INFINITE_MEAN, MetricInfo
 from biasvar.plots import _scales as scales
 from biasvar.plots._legend import LegendEntries
 from biasvar.plots._panels import Drawn, Panel, Target, room, show

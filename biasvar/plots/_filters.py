@@ -7,7 +7,7 @@ import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
-from biasvar._reading.parts import OUTSIDE_KINDS
+from biasvar._results.parts import OUTSIDE_KINDS
 from biasvar._schema import Array
 from biasvar.plots import _scales as scales
 from biasvar.plots._legend import LegendEntries

@@ -9,7 +9,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from biasvar._reading.catalogue import MAIN_LOSS
+from biasvar._results.catalogue import MAIN_LOSS
 from biasvar.plots._panels import Target, room
 from biasvar.plots._scales import is_text
 from biasvar.plots._subset import Subset, has_path, path_coordinates, stores

@@ -8,11 +8,11 @@ import xarray as xr
 from matplotlib.axes import Axes
 
 from biasvar._errors import InputError
-from biasvar._reading import catalogue
-from biasvar._reading.estimates import Estimates
-from biasvar._reading.parts import cell_count
+from biasvar._results import catalogue
+from biasvar._results.estimates import Estimates
+from biasvar._results.parts import cell_count
+from biasvar._results.variables import QUANTILES, MetricInfo
 from biasvar._schema import Array
-from biasvar._variables import QUANTILES, MetricInfo
 from biasvar.plots import _scales as scales
 from biasvar.plots._legend import LegendEntries
 from biasvar.plots._panels import Drawn, Panel, Target, room, show

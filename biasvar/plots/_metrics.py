@@ -10,9 +10,9 @@ import xarray as xr
 from matplotlib.axes import Axes
 
 from biasvar._errors import InputError
-from biasvar._reading import catalogue
-from biasvar._reading.ranking import path_judge
-from biasvar._variables import MetricInfo
+from biasvar._results import catalogue
+from biasvar._results.ranking import path_judge
+from biasvar._results.variables import MetricInfo
 from biasvar.plots import _scales as scales
 from biasvar.plots._legend import LegendEntries
 from biasvar.plots._panels import Drawn, Panel, Target, room, show

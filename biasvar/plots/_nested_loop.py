@@ -10,8 +10,8 @@ import xarray as xr
 from matplotlib.axes import Axes
 
 from biasvar._errors import InputError
+from biasvar._results.variables import MetricInfo
 from biasvar._schema import Array
-from biasvar._variables import MetricInfo
 from biasvar.plots import _scales as scales
 from biasvar.plots._legend import LegendEntries
 from biasvar.plots._panels import Drawn, Panel, Target, room, show

@@ -6,8 +6,8 @@ import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
 
+from biasvar._results.variables import INFINITE_MEAN
 from biasvar._schema import Array
-from biasvar._variables import INFINITE_MEAN
 from biasvar.plots import _scales as scales
 from biasvar.plots._fits import curve_stages, fitted_curves, has_curves
 from biasvar.plots._legend import LegendEntries

@@ -16,7 +16,7 @@ from matplotlib.transforms import Bbox
 
 from biasvar._errors import InputError
 from biasvar._names import FIGURES, FORMATS
-from biasvar._reading.parts import cell_count, swept, whole
+from biasvar._results.parts import cell_count, swept, whole
 from biasvar.plots import _styles
 from biasvar.plots._subset import Subset, require_one_of
 

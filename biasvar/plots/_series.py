@@ -14,10 +14,10 @@ from matplotlib.collections import LineCollection
 from matplotlib.lines import Line2D
 from matplotlib.markers import CARETDOWN, CARETUP
 
-from biasvar._reading.catalogue import MAIN_LOSS
-from biasvar._reading.intervals import COVERAGE, DEBIASED
+from biasvar._results.catalogue import MAIN_LOSS
+from biasvar._results.parts import COVERAGE, DEBIASED
+from biasvar._results.variables import HEAVY_TAILS, INFINITE_MEAN, MetricInfo, Tails
 from biasvar._schema import Array
-from biasvar._variables import HEAVY_TAILS, INFINITE_MEAN, MetricInfo, Tails
 from biasvar.plots import _scales as scales
 from biasvar.plots._legend import LegendEntries
 from biasvar.plots._styles import GREY, NOMINAL, Look

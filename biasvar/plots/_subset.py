@@ -16,13 +16,14 @@ import numpy as np
 import xarray as xr
 
 from biasvar._errors import InputError
-from biasvar._reading import catalogue, parts, ratios
-from biasvar._reading.catalogue import MAIN_LOSS
-from biasvar._reading.estimates import Estimates
-from biasvar._reading.labels import Labels
-from biasvar._reading.ranking import best_points, path_judge
+from biasvar._results import catalogue, parts
+from biasvar._results import estimates as ratios
+from biasvar._results.catalogue import MAIN_LOSS
+from biasvar._results.estimates import Estimates
+from biasvar._results.labels import Labels
+from biasvar._results.ranking import best_points, path_judge
+from biasvar._results.variables import MetricInfo
 from biasvar._schema import Array
-from biasvar._variables import MetricInfo
 from biasvar.plots._styles import LOOKS, Look, looks_at
 from biasvar.plots._text import equation, written
 from biasvar.plots._view import View, Where

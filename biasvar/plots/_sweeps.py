@@ -7,10 +7,10 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from biasvar._errors import InputError
-from biasvar._reading.catalogue import MAIN_LOSS
-from biasvar._reading.parts import by_cell_and_point
+from biasvar._results.catalogue import MAIN_LOSS
+from biasvar._results.parts import by_cell_and_point
+from biasvar._results.variables import INFINITE_MEAN, MetricInfo
 from biasvar._schema import Array
-from biasvar._variables import INFINITE_MEAN, MetricInfo
 from biasvar.plots._legend import LegendEntries
 from biasvar.plots._series import ROUNDING, WIDE_RANGE, Series
 from biasvar.plots._styles import MANY_LOOKS, Look

@@ -16,9 +16,9 @@ from matplotlib import font_manager, rcParams
 from matplotlib.text import Text
 from matplotlib.textpath import text_to_path
 
-from biasvar._reading.labels import Label, Maths
-from biasvar._typeset.escaping import suits_pdflatex
-from biasvar._typeset.powers import scientific
+from biasvar._results.labels import Label, Maths
+from biasvar._text.escaping import suits_pdflatex
+from biasvar._text.numbers import scientific
 from biasvar.plots._styles import FONT
 
 LINE = 1.25 / 72  # the height of a line of text in inches, for each point of its size

@@ -14,8 +14,8 @@ import numpy as np
 from matplotlib import rcParams, ticker
 from matplotlib.axis import Axis
 
-from biasvar._typeset.escaping import for_latex
-from biasvar._typeset.powers import scientific
+from biasvar._text.escaping import for_latex
+from biasvar._text.numbers import scientific
 from biasvar.plots._styles import small
 from biasvar.plots._text import typeset
 

@@ -9,8 +9,8 @@ from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 
 from biasvar._errors import InputError
-from biasvar._reading.answer import GROUP
-from biasvar._reading.parts import group
+from biasvar._results.answer import GROUP
+from biasvar._results.parts import group
 from biasvar.plots import _scales as scales
 from biasvar.plots._legend import LegendEntries
 from biasvar.plots._panels import Drawn, Panel, Target, show

@@ -11,9 +11,9 @@ import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
 
-from biasvar._reading import catalogue
+from biasvar._results import catalogue
+from biasvar._results.variables import MetricInfo
 from biasvar._schema import Array
-from biasvar._variables import MetricInfo
 from biasvar.plots import _scales as scales
 from biasvar.plots._dominance import draw_landmarks
 from biasvar.plots._flexibility import TRACE, beside_paths, on_common_axis

@@ -11,12 +11,12 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from biasvar._reading import parts
-from biasvar._reading.catalogue import MAIN_LOSS
-from biasvar._reading.labels import Labels
-from biasvar._reading.ranking import costs
+from biasvar._results import parts
+from biasvar._results.catalogue import MAIN_LOSS
+from biasvar._results.labels import Labels
+from biasvar._results.ranking import costs
+from biasvar._results.variables import MetricInfo, own_notes
 from biasvar._schema import Array
-from biasvar._variables import MetricInfo, own_notes
 from biasvar.plots._text import equation, written
 
 Where = dict[str, Any]  # a position along each dimension, or an array with one for each step of `along`

@@ -7,8 +7,8 @@ import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
 
-from biasvar._reading.catalogue import MAIN_LOSS
-from biasvar._reading.intervals import NAIVE_MEANING
+from biasvar._results.catalogue import MAIN_LOSS
+from biasvar._results.parts import NAIVE_MEANING
 from biasvar._schema import Array
 from biasvar.plots import _scales as scales
 from biasvar.plots._coverage import (

@@ -17,14 +17,14 @@ from numpy.typing import ArrayLike
 
 from biasvar._config import Config
 from biasvar._errors import BiasvarWarning, InputError
-from biasvar._reading import catalogue
-from biasvar._reading.findings import RunVerdict, check_lines
-from biasvar._reading.frames import verdicts
-from biasvar._reading.parts import whole
-from biasvar._run.running import run
+from biasvar._results import catalogue
+from biasvar._results.findings import RunVerdict, check_lines
+from biasvar._results.frames import verdicts
+from biasvar._results.netcdf import load
+from biasvar._results.parts import whole
+from biasvar._run import run
 from biasvar._schema import MAX_MAGNITUDE, Array, suggestion
-from biasvar._storage.netcdf import load
-from biasvar._workers.thread_limits import single_threaded
+from biasvar._simulate.threads import single_threaded
 from biasvar.testing._claim import Claimed
 from biasvar.testing._comparisons import (
     assert_agrees,

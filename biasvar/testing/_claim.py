@@ -22,13 +22,12 @@ from biasvar._claims import (
     TestPoints,
     TikhonovClaim,
 )
-from biasvar._claims.intervals import ONLY_FOR
-from biasvar._claims.sparse import Optimum, stated_optimum
+from biasvar._claims.estimators import ONLY_FOR, Optimum, stated_optimum
 from biasvar._config.messages import first_fault
 from biasvar._errors import InputError, SettingError
 from biasvar._estimators import Context, Designs, Estimator, Fitter
-from biasvar._estimators.intervals.spec import IntervalSettings, settings_of
-from biasvar._estimators.outside.claims import ClaimSpec, spelled_out
+from biasvar._estimators.outside.base import ClaimSpec, spelled_out
+from biasvar._estimators.settings import IntervalSettings, settings_of
 from biasvar._schema import Array
 from biasvar.testing._designs import (
     DESIGNS,

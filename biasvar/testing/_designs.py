@@ -18,7 +18,7 @@ from biasvar._claims import (
     SplineClaim,
     TikhonovClaim,
 )
-from biasvar._claims.sparse import NetOptimum, Optimum, SteinRule
+from biasvar._claims.estimators import NetOptimum, Optimum, SteinRule
 from biasvar._schema import Array
 from biasvar.theory._directions import directions
 from biasvar.theory._modes import modes_of

@@ -23,8 +23,7 @@ from biasvar._claims import (
     SplineClaim,
     TikhonovClaim,
 )
-from biasvar._claims.intervals import ROBUST_KINDS
-from biasvar._claims.sparse import NetOptimum, Optimum, SteinRule
+from biasvar._claims.estimators import ROBUST_KINDS, NetOptimum, Optimum, SteinRule
 from biasvar._schema import Array
 from biasvar.testing._claim import (
     ROUNDING_UNIT,

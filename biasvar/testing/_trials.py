@@ -21,17 +21,22 @@ from biasvar._claims import (
     Points,
     RidgeClaim,
 )
-from biasvar._claims.intervals import ROBUST_KINDS
-from biasvar._claims.sparse import Optimum
+from biasvar._claims.estimators import ROBUST_KINDS, Optimum
 from biasvar._errors import InputError, SettingError
 from biasvar._estimators import Batch, Context, Designs, External, Fits, Fitter
-from biasvar._estimators.intervals.spec import IntervalSettings
-from biasvar._estimators.outside import models
-from biasvar._estimators.outside.answers import Answer, Outputs, read_answer
-from biasvar._estimators.outside.fitting import one_by_one
-from biasvar._estimators.outside.seeding import Template, seed_globally, seeded_globally
-from biasvar._functions import UserFunction
+from biasvar._estimators.outside import building as models
+from biasvar._estimators.outside.fitting import (
+    Answer,
+    Outputs,
+    Template,
+    one_by_one,
+    read_answer,
+    seed_globally,
+    seeded_globally,
+)
+from biasvar._estimators.settings import IntervalSettings
 from biasvar._schema import Array
+from biasvar._user_code.functions import UserFunction
 from biasvar.testing._claim import (
     MAX_ROUNDING,
     ROUNDING_UNIT,

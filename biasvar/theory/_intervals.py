@@ -1,16 +1,155 @@
 """Exact coverage and rejection rates, and what else is known of an estimator's intervals."""
 
+from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import numpy as np
+from scipy import special
 
-from biasvar._claims import Claim, Facts, SmootherClaim
-from biasvar._claims.intervals import IntervalStatement
+from biasvar._claims import Claim, Facts, RidgeClaim, SmootherClaim
+from biasvar._claims.estimators import ROBUST_KINDS, IntervalStatement
+from biasvar._lazy import lazy
 from biasvar._schema import Array
-from biasvar.theory._interval_law import MAX_ROWS, MAX_WORK, IntervalLaw
+from biasvar.theory._directions import ZERO
+from biasvar.theory._law import path_slices
+from biasvar.theory._modes import ridge_alphas
 from biasvar.theory._random import _unpenalised
-from biasvar.theory._regression import Regression
+from biasvar.theory._regression import NEVER, Regression, SumOfSquares, chance_within
 from biasvar.theory._statements import values_of
+
+# The exact behaviour of an affine estimator's intervals on a fixed design. Arrays are (path, p).
+
+
+WHOLE = 1 - 1e-10  # a leverage, or a share of a coefficient's axis, above this is 1
+TRACE = 1e-16  # a smaller share of a coefficient's aᵀa is rounding
+# Where a rate needs n × n eigendecompositions, it is given up to this n, and this n³ times their number.
+MAX_ROWS, MAX_WORK = 3000, 5e10
+
+
+@dataclass(frozen=True, kw_only=True)
+class Rate:
+    chance: Array
+    blur: Array  # how far rounding may move the interval, in standard deviations, where that matters
+
+
+class IntervalLaw:
+    """Each se² is scale·Σ weightᵢeᵢ². Robust kinds have weights for each coefficient, and the others none."""
+
+    def __init__(self, statement: IntervalStatement, regression: Regression) -> None:
+        self._kind, self._regression = statement.kind, regression
+        self._law, self._residuals = regression.law, regression.residuals
+        self._basis, self._gains = self._law.basis[0, 1:], self._law.gains[0]
+        self._mean, self._bias = self._law.mean[0, :, 1:], regression.bias
+        # t² is F(1, m), so q²/(m + q²) is a beta variable's quantile.
+        m, miss = self._residuals.dof, 1 - statement.level
+        self._q2 = m * special.betainccinv(0.5, m / 2, miss) / special.betaincinv(m / 2, 0.5, miss)
+
+    @property
+    def too_large(self) -> bool:
+        """Whether the rates would take too long."""
+        n, robust = len(self._residuals.u), self._kind in ROBUST_KINDS
+        if self._residuals.white_variance and not robust:
+            return False
+        return n > MAX_ROWS or n**3 * (self._law.design.slopes.sum() if robust else 1) > MAX_WORK
+
+    @lazy
+    def _identified(self) -> Array:
+        design = self._law.design
+        if design.full_rank[0]:
+            return design.slopes
+        rank = np.count_nonzero(design.s)
+        rows = (design.s[0] * design.w[0])[:, :rank].T
+        lengths = np.sqrt((rows**2).sum(axis=0))
+        lengths[lengths <= ZERO * design.norms[0]] = np.inf
+        return (np.linalg.svd(rows / lengths, full_matrices=False).Vh ** 2).sum(axis=0) > WHOLE
+
+    @lazy
+    def _weights(self) -> Array:
+        """Those of a robust kind, as (p, n), with NaN for a coefficient that a leverage of 1 leaves without."""
+        residuals = self._residuals
+        shares = ((self._basis * self._gains[0]) @ residuals.u.T) ** 2
+        free = residuals.leverages < WHOLE
+        power = {"hc2": 1, "hc3": 2}.get(self._kind or "", 0)
+        weights = np.zeros_like(shares)
+        weights[:, free] = shares[:, free] / (1 - residuals.leverages[free]) ** power
+        if self._kind == "hc1":
+            weights *= len(free) / residuals.dof
+        on_free, on_rest = shares[:, free].sum(axis=1), shares[:, ~free].sum(axis=1)
+        weights[on_rest > TRACE * on_free if power else on_free < TRACE * on_rest] = np.nan
+        return weights
+
+    @lazy
+    def _scale(self) -> Array:
+        """NaN where there is no interval."""
+        if self._kind in ROBUST_KINDS:
+            return np.where(self._identified & ~np.isnan(self._weights[:, 0]), 1, np.nan)[None]
+        if self._kind == "classical":
+            return np.where(self._identified, self._gains**2 @ self._basis.T**2, np.nan) / self._residuals.dof
+        claim, design = self._law.claim, self._law.design
+        assert isinstance(claim, RidgeClaim)
+        # (G + αI)⁻¹ is f/s² along each direction, and 1/α on the null space.
+        inverse = (self._law.modes.kept[0] / np.where(design.s > 0, design.s, 1) ** 2) @ design.w[0].T ** 2
+        alpha = ridge_alphas(claim.unit, claim.values, design.s, self._law.facts.sigma).T
+        null = (1 - np.vecdot(design.w, design.w)) / np.where((alpha > 0) & design.slopes, alpha, np.nan)
+        return (inverse + np.where(self._identified, 0, null)) / self._residuals.dof
+
+    @lazy
+    def model_se(self) -> Array:
+        """√(E se²), whatever the noise's distribution."""
+        squares = self._residuals.mean_squares
+        total = self._weights @ squares if self._kind in ROBUST_KINDS else squares.sum()
+        return np.sqrt(self._scale * total)
+
+    def under_gaussian_noise(self, sd: Array) -> tuple[Array, dict[str, Rate]]:
+        """The mean width, and the chance of holding θ₀, 0 and E θ̂. `sd` is that of the estimates."""
+        gaps = np.array([self._bias, self._mean, np.zeros_like(self._bias)])
+        width, chances = np.full(sd.shape, np.nan), np.full(gaps.shape, np.nan)
+        for columns, squares, with_modes in self._sums_of_squares():
+            width[:, columns] = 2 * np.sqrt(self._q2 * self._scale[:, columns]) * squares.mean_root()
+            numbers = 8 * len(columns) * max(len(squares.sd), self._basis.shape[1])
+            for points in path_slices(len(sd), numbers):
+                own_sd = sd[points, columns].reshape(-1, 1)
+                factor = self._q2 * self._scale[points, columns].reshape(-1, 1) / own_sd**2
+                loadings = None
+                if with_modes is not None:
+                    on_modes = (self._gains[points, None] * self._basis[columns]).reshape(len(own_sd), -1)
+                    loadings = np.tile(on_modes @ with_modes[: on_modes.shape[1]] / own_sd, (len(gaps), 1))
+                standardised = gaps[:, points, columns] / sd[points, columns]
+                found = chance_within(
+                    squares, np.tile(factor[:, 0], len(gaps)), standardised.ravel(), loadings
+                )
+                chances[:, points, columns] = found.reshape(standardised.shape)
+        targets = {"truth": self._regression.truth, "zero": np.zeros(1), "mean": None}
+        return width, {
+            name: self._rate(chance, gap, target, sd)
+            for (name, target), chance, gap in zip(targets.items(), chances, gaps, strict=True)
+        }
+
+    def _sums_of_squares(self) -> Iterator[tuple[Array, SumOfSquares, Array | None]]:
+        """Each distinct Σ weightᵢeᵢ², after the coefficients that it serves."""
+        columns = np.flatnonzero(~np.isnan(self._scale).all(axis=0))
+        if self._kind in ROBUST_KINDS:
+            for column in columns:
+                yield np.array([column]), *self._residuals.sum_of_squares(self._weights[column])
+        elif len(columns):
+            yield columns, *self._residuals.sum_of_squares()
+
+    def _rate(self, chance: Array, gap: Array, target: Array | None, sd: Array) -> Rate:
+        """The chance, settled where the interval is out of reach or a point, and withheld where rounding decides."""
+        error = self._regression.error
+        heaviest = self._weights.max(axis=1) if self._kind in ROBUST_KINDS else 1
+        se_error = np.sqrt(self._scale * heaviest) * self._regression.residual_error
+        far = np.abs(gap) > NEVER * (error + sd + np.sqrt(self._q2) * (self.model_se + se_error))
+        # A standard error's own standard deviation is about its size over √m.
+        blur = error / sd + se_error * np.sqrt(self._residuals.dof) / self.model_se
+        chance, blur = np.where(far, 0, chance), np.where(far, 0, blur)
+        # A fit that is 0 whatever the data has the interval [0, 0].
+        nothing = ~(self._law.modes.kept[0].any(axis=1) | self._mean.any(axis=1))
+        chance[nothing], blur[nothing] = 1 if target is None else target == 0, 0
+        known = (blur < 1) & ~np.isnan(self._scale)
+        return Rate(chance=np.where(known, chance, np.nan), blur=np.where(np.isnan(self._scale), 0, blur))
+
 
 if TYPE_CHECKING:
     from biasvar.theory._theory import Theory

@@ -12,12 +12,11 @@ from biasvar._claims import Claim, Conditions, Facts, TruePoints
 from biasvar._common_work import done_once_for
 from biasvar._lazy import lazy
 from biasvar._schema import Array
-from biasvar.theory._coarse_rounding import coarse_rounding
 from biasvar.theory._directions import Directions
 from biasvar.theory._law import ByDirection, Law, Rounding, dot, effective_df, path_slices
-from biasvar.theory._modal_rounding import ModalRounding
 from biasvar.theory._modes import modes_of
 from biasvar.theory._noise import projected_covariance, total_variance
+from biasvar.theory._rounding import ModalRounding, coarse_rounding
 
 
 @dataclass(frozen=True)

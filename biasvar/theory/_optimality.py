@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import scipy  # which loads `optimize` on first use
 
-from biasvar._claims.sparse import NetOptimum, Optimum, SteinRule
+from biasvar._claims.estimators import NetOptimum, Optimum, SteinRule
 from biasvar._lazy import lazy
 from biasvar._schema import Array
 from biasvar.theory._directions import TINY, UNCENTRED_SHARE, directions

@@ -15,9 +15,9 @@ from biasvar._claims import (
     RidgeClaim,
     TikhonovClaim,
 )
-from biasvar._claims.sparse import EndsInLeastSquares
+from biasvar._claims.estimators import EndsInLeastSquares
+from biasvar._results.variables import Note
 from biasvar._schema import Array
-from biasvar._variables import Note
 from biasvar.theory._statements import note_of
 
 
@@ -182,3 +182,18 @@ def isotropic_limit(facts: Facts, claim: Claim, root: Array) -> dict[str, Array]
         "mse": values["bias2"] + variance,
         "pred_error": values["pred_bias2"] + values["pred_variance"],
     }
+
+
+# What can be said under a user's noise. It has no exact values, but some averages are known to be wild.
+
+
+def note_under_unknown_noise(facts: Facts, claim: Claim | None, root: Array, size: int) -> Array:
+    """A `Note` for each path value."""
+    if np.isinf(facts.test.noise_variance):
+        # An affine estimate inherits the noise's tails. Any other may be robust to them.
+        return np.full(size, Note.INFINITE_MEAN if claim else Note.HEAVY_TAILS)
+    note = np.full(size, Note.NONE)
+    if claim is None or facts.fixed:
+        return note
+    # Nearly singular designs are as common as ever, but the noise may vanish just where they are.
+    return np.minimum(known_on_random_designs(facts, claim, root, note).note, Note.HEAVY_TAILS)

@@ -1,19 +1,206 @@
 """The regression that an estimator's intervals are made from. For `gls` it is that of the whitened data."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
+from scipy.linalg import solve_banded
 
 from biasvar._claims import Claim, Conditions, GeneralisedClaim, RidgeClaim
+from biasvar._lazy import lazy
 from biasvar._schema import Array
 from biasvar.theory._directions import directions
-from biasvar.theory._generalised import _Precision
 from biasvar.theory._law import UNIT
 from biasvar.theory._modal_law import ModalLaw
-from biasvar.theory._modal_rounding import ModalRounding
-from biasvar.theory._residuals import Residuals, covariance_times
+from biasvar.theory._rounding import ModalRounding
+from biasvar.theory._weights import _Precision
+
+# The law of t² against S, for a normal t and a sum S of squared normals that t may depend on.
+#
+# P(t² ≤ cS) comes from the moment generating function M(s) of t² − cS, by Imhof's inversion. His path, the imaginary
+# axis, is turned here to a ray on which M decays without oscillating. Along it the trapezoid rule in log|s|
+# converges geometrically, so halving the nodes measures the error.
+
+
+# Each ray's angle, and its step in log|s|. M decays to the right where cS dominates, and to the left where t² does.
+RAYS = ((3 * np.pi / 8, 0.06), (5 * np.pi / 8, 0.06), (7 * np.pi / 16, 0.015), (9 * np.pi / 16, 0.015))
+TOLERANCE = 1e-8
+NUMBERS_AT_ONCE = 2**16
+# A normal variable is never this many times its root mean square: the chance is below 1e-22.
+NEVER = 10.0
+
+
+@dataclass(frozen=True, kw_only=True)
+class SumOfSquares:
+    """S = Σ (shiftₖ + sdₖ·zₖ)² for independent standard normal z. A term may stand for several, with one shift."""
+
+    sd: Array
+    shift: Array
+    count: Array
+
+    @property
+    def mean(self) -> float:
+        return float(self.count @ self.sd**2 + self.shift @ self.shift)
+
+    def log_laplace(self, r: Array) -> Array:
+        """log E exp(−rS)."""
+        growth = 2 * np.outer(r, self.sd**2)
+        # log(1 + growth) in real arithmetic, which is several times faster.
+        x, y = growth.real.copy(), growth.imag.copy()
+        logs = np.log1p(x * (2 + x) + y * y) @ self.count / 2 + 1j * (np.arctan2(y, 1 + x) @ self.count)
+        if not self.shift.any():
+            return -logs / 2
+        return -logs / 2 - r * (1 / (1 + growth) @ self.shift**2)
+
+    def mean_root(self) -> float:
+        """E√S = ∫ (1 − E exp(−rS))·r^(−3/2) dr/(2√π)."""
+        if self.mean == 0:
+            return 0.0
+        step = 0.4
+        r = np.exp(np.arange(-60, 60, step)) / self.mean
+        return float(step * -np.expm1(self.log_laplace(r).real) @ r**-0.5 / (2 * np.sqrt(np.pi)))
+
+
+def chance_within(squares: SumOfSquares, factor: Array, mean: Array, loadings: Array | None) -> Array:
+    """P(t² ≤ factor·S) for several t, or NaN where the integral does not settle.
+
+    Each t has variance 1, and the covariances `loadings` (cases, terms) with the z of `squares`, if any.
+    """
+    found = np.full(len(mean), np.nan)
+    if not squares.sd.any():
+        return found
+    reach = np.sqrt(factor * squares.mean)
+    found[(np.abs(mean) > NEVER * (1 + reach)) | (factor == 0)] = 0
+    for angle, step in RAYS:
+        if len(left := np.flatnonzero(np.isnan(found) & np.isfinite(reach + mean))):
+            with np.errstate(all="ignore"):  # on the wrong ray M overflows, and the result is discarded
+                found[left] = _along_ray(
+                    squares,
+                    factor[left],
+                    mean[left],
+                    None if loadings is None else loadings[left],
+                    angle,
+                    step,
+                )
+    return found
+
+
+def _along_ray(
+    squares: SumOfSquares, factor: Array, mean: Array, loadings: Array | None, angle: float, step: float
+) -> Array:
+    # The nodes are in r = factor·s, so that all cases share the work on S.
+    nearest = 0.01 * TOLERANCE * np.min(factor / (1 + mean**2 + factor * squares.mean))
+    nodes = np.exp(np.arange(np.log(nearest), np.log(_vanishing_point(squares)), step) + 1j * angle)
+    width = 2 * max(NUMBERS_AT_ONCE // (2 * max(len(mean), len(squares.sd))), 8)
+    sums = np.zeros((2, len(mean)))  # of the even and the odd nodes
+    for first in range(0, len(nodes), width):
+        values = _generating_function(squares, factor, mean, loadings, nodes[first : first + width])
+        sums += values.imag[:, ::2].sum(axis=1), values.imag[:, 1::2].sum(axis=1)
+    outside = (angle + step * sums.sum(axis=0)) / np.pi
+    settled = (step * np.abs(sums[0] - sums[1]) < TOLERANCE) & (np.abs(values[:, -1]) < 0.01 * TOLERANCE)
+    return np.where(settled, np.clip(1 - outside, 0, 1), np.nan)
+
+
+def _vanishing_point(squares: SumOfSquares) -> float:
+    """An r past which E exp(−rS) is negligible on every ray."""
+    r = np.exp(np.arange(0, 80.0)) / (squares.count @ squares.sd**2)
+    size = -np.log1p((2 * np.outer(r, squares.sd**2)) ** 2) @ squares.count / 4
+    return float(3 * r[np.argmax(size < np.log(1e-14))])
+
+
+def _generating_function(
+    squares: SumOfSquares, factor: Array, mean: Array, loadings: Array | None, r: Array
+) -> Array:
+    """M at s = r/factor, as (cases, nodes). Under the weight exp(−rS), t is still normal."""
+    s, centre, variance = r / factor[:, None], mean[:, None], np.ones(1)
+    if loadings is not None:
+        damping = 1 / (1 + 2 * np.outer(squares.sd**2, r))
+        apart = np.maximum(1 - np.vecdot(loadings, loadings), 0)
+        variance = apart[:, None] + loadings**2 @ damping
+        if squares.shift.any():
+            centre = centre - 2 * r * (loadings * squares.sd * squares.shift @ damping)
+    room = 1 - 2 * s * variance
+    return np.exp(squares.log_laplace(r) + s * centre**2 / room) / np.sqrt(room)
+
+
+# The law of least squares' residuals on a fixed design, from which every standard error is made.
+
+
+# An eigenvalue below this share of the largest is rounding.
+FLAT = 1e-14
+
+
+@dataclass(frozen=True, kw_only=True)
+class Residuals:
+    """e = (I − uuᵀ)y, where ξ = uᵀε starts with the estimator's modes."""
+
+    u: Array  # (n, r), orthonormal but for columns of zeros
+    mean: Array  # of e
+    white_variance: float | None  # σ², if Cov ε = σ²I
+    noise_variances: Array  # the diagonal of Ω = Cov ε
+    noise_times: Callable[[Array], Array]  # Ω·columns
+
+    @classmethod
+    def of(cls, law: ModalLaw) -> "Residuals":
+        facts, u = law.facts, law.u[0]
+        sd = facts.sigma * (np.ones(facts.n) if law.given.scale is None else law.given.scale[0])
+        return cls(
+            u=u,
+            mean=law.outside[0] - u @ law.outside_scores[0],
+            white_variance=facts.sigma**2 if facts.white_noise else None,
+            noise_variances=sd**2,
+            noise_times=partial(covariance_times, sd, facts.noise_rho),
+        )
+
+    @property
+    def dof(self) -> int:
+        return len(self.u) - int(self.u.any(axis=0).sum())
+
+    @lazy
+    def leverages(self) -> Array:
+        return np.vecdot(self.u, self.u)
+
+    @lazy
+    def mean_squares(self) -> Array:
+        """E eᵢ²."""
+        pulled = self.noise_times(self.u)
+        fitted = np.vecdot(self.u @ (self.u.T @ pulled) - 2 * pulled, self.u)
+        return np.maximum(self.noise_variances + fitted, 0) + self.mean**2
+
+    @lazy
+    def _covariances(self) -> tuple[Array, Array]:
+        """Cov e, and Cov(ξ, e)."""
+        with_noise = self.noise_times(np.eye(len(self.u)) - self.u @ self.u.T)
+        with_modes = self.u.T @ with_noise
+        return with_noise - self.u @ with_modes, with_modes
+
+    def sum_of_squares(self, weights: Array | None = None) -> tuple[SumOfSquares, Array | None]:
+        """The law of Σ weightᵢeᵢ², and the covariances (r, terms) of ξ with its standard normals, if any."""
+        if weights is None and self.white_variance:
+            sd, shift = np.sqrt([self.white_variance]), np.sqrt([self.mean @ self.mean])
+            return SumOfSquares(sd=sd, shift=shift, count=np.array([float(self.dof)])), None
+        root = np.ones(len(self.u)) if weights is None else np.sqrt(weights)
+        covariance, with_modes = self._covariances
+        variances, axes = np.linalg.eigh(root[:, None] * covariance * root)
+        varies = variances > FLAT * variances[-1]
+        sd = np.sqrt(np.where(varies, variances, 0))
+        squares = SumOfSquares(sd=sd, shift=(root * self.mean) @ axes, count=np.ones(len(sd)))
+        if self.white_variance:
+            return squares, None
+        return squares, (with_modes * root) @ axes / np.where(varies, sd, np.inf)
+
+
+def covariance_times(sd: Array, rho: float, columns: Array) -> Array:
+    """Ω·columns, for AR(1) noise with these standard deviations. Its correlations have a tridiagonal inverse."""
+    found = sd[:, None] * columns
+    if rho:
+        bands = np.outer([-rho, 1 + rho**2, -rho], np.ones(len(sd)))
+        bands[1, [0, -1]] = 1
+        found = (1 - rho**2) * solve_banded((1, 1), bands, found, check_finite=False)
+    return sd[:, None] * found
+
 
 if TYPE_CHECKING:
     from biasvar.theory._theory import Theory

@@ -11,9 +11,9 @@ import numpy as np
 from scipy import special
 
 from biasvar._claims import Claim, Facts
-from biasvar._claims.sparse import NetOptimum, SteinRule
+from biasvar._claims.estimators import NetOptimum, SteinRule
+from biasvar._results.variables import Note
 from biasvar._schema import Array
-from biasvar._variables import Note
 from biasvar.theory._directions import directions
 from biasvar.theory._random import least_squares_note
 from biasvar.theory._statements import note_of, values_of

@@ -4,8 +4,8 @@ from functools import singledispatch
 from typing import TYPE_CHECKING
 
 from biasvar._claims import Claim, Facts, Statement
+from biasvar._results.variables import Note
 from biasvar._schema import Array
-from biasvar._variables import Note
 
 if TYPE_CHECKING:
     from biasvar.theory._theory import Theory

@@ -9,17 +9,16 @@ import numpy as np
 from biasvar._claims import Claim, Conditions, Facts, Known, SmootherClaim, Statement
 from biasvar._common_work import done_once_for
 from biasvar._lazy import Memo, lazy
+from biasvar._results.variables import Note
 from biasvar._schema import Array
-from biasvar._variables import Note
 from biasvar.theory import _intervals, _sparse  # noqa: F401  (they register with `values_of`)
 from biasvar.theory._directions import directions, drawn_directions
 from biasvar.theory._law import Law, Rounding
 from biasvar.theory._modal_law import ModalLaw
-from biasvar.theory._modal_rounding import ModalRounding
-from biasvar.theory._random import isotropic_limit, known_on_random_designs
+from biasvar.theory._random import isotropic_limit, known_on_random_designs, note_under_unknown_noise
+from biasvar.theory._rounding import ModalRounding
 from biasvar.theory._smoother_law import SmootherLaw
 from biasvar.theory._statements import note_of, values_of
-from biasvar.theory._unknown_noise import note_under_unknown_noise
 
 
 class Laws:

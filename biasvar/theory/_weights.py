@@ -1,13 +1,30 @@
 """A smoother's weights on some designs. Each kind of claim registers its mathematics in its own file."""
 
+import copy
+from dataclasses import replace
 from functools import singledispatch
 
 import numpy as np
+import scipy  # which loads `spatial` on first use
 
-from biasvar._claims import AffineValues, Conditions, Facts, Points, SmootherClaim, WeightsClaim
+from biasvar._claims import (
+    AffineValues,
+    Conditions,
+    Facts,
+    GeneralisedClaim,
+    KernelClaim,
+    NeighborsClaim,
+    Points,
+    SmootherClaim,
+    SplineClaim,
+    WeightsClaim,
+)
+from biasvar._claims.estimators import TIED_DISTANCE_SHARE, TIED_LENGTH_SHARE
 from biasvar._schema import Array
-from biasvar.theory._law import UNIT
-from biasvar.theory._maps import Dense, Map
+from biasvar.theory._directions import ORDINARY_CONDITION, Directions, directions
+from biasvar.theory._law import GRAM_CONDITION, UNIT
+from biasvar.theory._maps import Dense, Filtered, Map
+from biasvar.theory._modes import ridge_alphas
 from biasvar.theory._noise import NoiseRoot
 
 
@@ -81,3 +98,297 @@ def _dense(values: AffineValues, chosen: Array | slice = slice(None)) -> Dense:
 
 
 weights_of.register(WeightsClaim, _Given)
+
+
+# The weights of nearest neighbours: 1/k on each row within the radius that holds k of them.
+
+
+class _Balls(Map):
+    def __init__(self, places: Array, inputs: Array, counts: Array) -> None:
+        """`places` is (designs, points, dim), and `inputs` (designs, n, dim)."""
+        self._counts, self._factors = counts, np.ones((1, 1))
+        self._distances = np.array(
+            [scipy.spatial.distance.cdist(*each) for each in zip(places, inputs, strict=True)]
+        )
+        radii = np.sort(self._distances, axis=-1)
+        lengths = np.linalg.norm(places, axis=-1) + np.linalg.norm(inputs, axis=-1).max(
+            axis=-1, keepdims=True
+        )
+        tied = np.diff(radii) <= TIED_DISTANCE_SHARE * radii[..., 1:] + TIED_LENGTH_SHARE * lengths[..., None]
+        self._radii = radii[..., counts - 1]
+        # Where the k-th row is tied with the next, the ball cannot take both.
+        self._split = np.pad(tied, ((0, 0), (0, 0), (0, 1)))[..., counts - 1]
+        self._tied, self._sorted = tied, radii
+
+    @property
+    def size(self) -> int:
+        return len(self._counts)
+
+    def matrix(self, point: int) -> Array:
+        count = self._counts[point]
+        within = self._distances <= self._radii[..., point, None]
+        if (split := self._split[..., point]).any():
+            within[split] = _with_earliest(
+                self._distances[split], self._sorted[split], self._tied[split], count
+            )
+        weights = within.astype(float)
+        weights *= self._factors / count
+        return weights
+
+    def scaled(self, factors: Array) -> Map:
+        scaled = copy.copy(self)
+        scaled._factors = self._factors * factors[:, None]
+        return scaled
+
+
+def _with_earliest(distances: Array, radii: Array, tied: Array, count: int) -> Array:
+    """The rows inside the shell of ties that holds the k-th, and as many of the shell's first as make up k."""
+    inner = count - 1 - np.cumprod(tied[:, : count - 1][:, ::-1], axis=-1).sum(axis=-1)
+    outer = count - 1 + np.cumprod(tied[:, count - 1 :], axis=-1).sum(axis=-1)
+    each = np.arange(len(radii))
+    inside = distances < radii[each, inner, None]
+    shell = ~inside & (distances <= radii[each, outer, None])
+    return inside | (shell & (np.cumsum(shell, axis=-1) <= (count - inner)[:, None]))
+
+
+class _Neighbors(Weights):
+    def __init__(self, claim: NeighborsClaim, facts: Facts, given: Conditions) -> None:
+        super().__init__(facts, given)
+        self._counts, self.fitted = claim.counts, _Balls(given.inputs, given.inputs, claim.counts)
+        self.condition = np.ones((len(given.inputs), claim.size))
+        self.blur = self.y_length * np.sqrt(claim.counts)
+
+    def at(self, points: Points) -> Map:
+        inputs = self.given.inputs
+        return _Balls(
+            np.broadcast_to(points.inputs, (len(inputs), *points.inputs.shape)), inputs, self._counts
+        )
+
+
+weights_of.register(NeighborsClaim, _Neighbors)
+
+
+# The weights of kernel ridge and of the smoothing spline, from the eigenvectors of their kernel matrices.
+
+
+# A solver finds the α of a given df to within this many rounding units.
+SEARCH_ERROR = 1e4
+
+
+class _Spectral(Weights):
+    """Weights that shrink each of n orthonormal directions of y by λ/(λ + α)."""
+
+    def _shrink(self, *, vectors: Array, values: Array, alphas: Array, norm: Array, free: int = 0) -> None:
+        """The first `free` vectors have no eigenvalue, and are kept whole. `norm` (designs,) is at least ‖K‖."""
+        values, alphas = np.maximum(values, 0)[:, None], alphas[..., None]
+        gains = 1 / (values + alphas)
+        self._scoring, self._gains = vectors.mT, _led_by(1, free, gains)
+        self.fitted = Filtered(
+            seen=vectors,
+            gains=_led_by(1, free, values * gains),
+            scoring=vectors.mT,
+            orthonormal=True,
+            lost=_led_by(0, free, 1 / (1 + values / alphas)),
+        )
+        # An error δK moves a prediction by wᵀ·δK·a, where a = (K + αI)⁻¹y.
+        scores = np.abs(self.given.mean[:, None] @ vectors[..., free:]) + self.noise_size[..., None]
+        self.condition = 1 + norm[:, None] * gains.max(axis=-1)
+        self.blur = (
+            norm[:, None] * np.linalg.norm(gains * scores, axis=-1) + self.y_length * self.facts.n**0.5
+        )
+
+    def _map(self, seen: Array) -> Map:
+        return Filtered(seen=seen, gains=self._gains, scoring=self._scoring, orthonormal=True)
+
+
+def _led_by(value: float, count: int, others: Array) -> Array:
+    return np.concatenate([np.full((*others.shape[:-1], count), float(value)), others], axis=-1)
+
+
+class _KernelRidge(_Spectral):
+    def __init__(self, claim: KernelClaim, facts: Facts, given: Conditions) -> None:
+        super().__init__(facts, given)
+        self._claim = claim
+        gram = np.array([self._kernel(rows, rows) for rows in given.inputs])
+        finite = np.isfinite(gram).all(axis=(1, 2))
+        gram[~finite] = 0
+        if claim.intercept:
+            # The kernel's weights sum to 0, and the constant undoes the mean of each curve over the rows.
+            basis = np.linalg.qr(np.ones((facts.n, 1)), mode="complete").Q
+            values, turn = np.linalg.eigh(basis[:, 1:].T @ gram @ basis[:, 1:])
+            vectors = np.concatenate(
+                [np.broadcast_to(basis[:, :1], gram[..., :1].shape), basis[:, 1:] @ turn], axis=-1
+            )
+            self._means, norm = gram.mean(axis=1, keepdims=True), np.linalg.norm(gram, axis=(1, 2))
+        else:
+            values, vectors = np.linalg.eigh(gram)
+            norm = values[:, -1]
+        # A power multiplies the rounding of its base.
+        norm = np.where(finite, norm, np.inf) * (
+            max(claim.parameter, 1) if claim.kernel == "polynomial" else 1
+        )
+        self._shrink(
+            vectors=vectors, values=values, alphas=claim.alphas, norm=norm, free=int(claim.intercept)
+        )
+
+    def _kernel(self, places: Array, rows: Array) -> Array:
+        kernel, parameter = self._claim.kernel, self._claim.parameter
+        if kernel == "polynomial":
+            return (1 + places @ rows.T) ** parameter
+        widths = scipy.spatial.distance.cdist(places, rows) / parameter
+        return np.exp(-(widths**2) / 2 if kernel == "rbf" else -widths)
+
+    def at(self, points: Points) -> Map:
+        similarities = np.array([self._kernel(points.inputs, rows) for rows in self.given.inputs])
+        if not self._claim.intercept:
+            return self._map(similarities @ self._scoring.mT)
+        seen = (similarities - self._means) @ self._scoring.mT
+        seen[..., 0] = self._scoring[:, :1, 0]
+        return self._map(seen)
+
+
+class _Spline(_Spectral):
+    """A natural cubic spline is a straight line plus Σ cᵢ|x − xᵢ|³/12, with c orthogonal to every straight line."""
+
+    def __init__(self, claim: SplineClaim, facts: Facts, given: Conditions) -> None:
+        super().__init__(facts, given)
+        x = given.inputs[..., 0]
+        self._low, self._span = x.min(axis=-1, keepdims=True), np.ptp(x, axis=-1, keepdims=True)
+        self._knots = self._placed(x)
+        basis, triangle = np.linalg.qr(_line(self._knots), mode="complete")
+        lines, curves = basis[..., :2], basis[..., 2:]
+        self._to_lines = np.linalg.inv(triangle[:, :2])
+        gram = self._kernel(self._knots)
+        values, turn = np.linalg.eigh(curves.mT @ gram @ curves)
+        self._curves = curves @ turn
+        self._tilts = lines.mT @ gram @ self._curves  # the straight part of each curve, which the line undoes
+        if claim.unit == "df":
+            alphas = ridge_alphas("df", claim.values - 2, np.sqrt(np.maximum(values, 0)), facts.sigma)
+        else:
+            alphas = claim.values / self._span**3
+        vectors = np.concatenate([lines, self._curves], axis=-1)
+        self._shrink(
+            vectors=vectors, values=values, alphas=alphas, norm=gram.sum(axis=-1).max(axis=-1), free=2
+        )
+        if claim.unit == "df":
+            self.blur += SEARCH_ERROR * self.y_length
+
+    def _placed(self, x: Array) -> Array:
+        """In units where the knots run from 0 to 1."""
+        return (x - self._low) / self._span
+
+    def _kernel(self, places: Array) -> Array:
+        """Continued by its tangent beyond the knots, where the cubes would cancel to that anyway."""
+        inside = np.clip(places, 0, 1)[..., None]
+        gaps = inside - self._knots[:, None]
+        return gaps * np.abs(gaps) * (gaps + 3 * (places[..., None] - inside)) / 12
+
+    def at(self, points: Points) -> Map:
+        places = self._placed(points.inputs[:, 0])
+        straight = _line(places) @ self._to_lines
+        curved = self._kernel(places) @ self._curves - straight @ self._tilts
+        return self._map(np.concatenate([straight, curved], axis=-1))
+
+
+def _line(x: Array) -> Array:
+    return np.stack([np.ones_like(x), x], axis=-1)
+
+
+weights_of.register(KernelClaim, _KernelRidge)
+weights_of.register(SplineClaim, _Spline)
+
+
+# The weights of generalised least squares: an oblique projection on the design's own singular directions.
+
+
+class _Precision:
+    """A root U of the assumed Ω⁻¹ = UᵀU. It takes from each row what the next one predicts of it."""
+
+    def __init__(self, scale: Array, rho: float) -> None:
+        self._scale, self._rho = scale[..., None], rho
+        self._lengths = np.r_[np.full(scale.shape[-1] - 1, np.sqrt((1 - rho) * (1 + rho))), 1][:, None]
+        self.condition = scale.max(axis=-1) / scale.min(axis=-1) * (1 + abs(rho)) / (1 - abs(rho))
+
+    def times(self, columns: Array) -> Array:
+        found = columns / self._scale
+        found[:, :-1] -= self._rho * found[:, 1:]
+        return found / self._lengths
+
+    def transposed_times(self, columns: Array) -> Array:
+        found = columns / self._lengths
+        found[:, 1:] -= self._rho * found[:, :-1]
+        return found / self._scale
+
+
+class _Generalised(Weights):
+    coefficients: Filtered
+
+    def __init__(self, claim: GeneralisedClaim, facts: Facts, given: Conditions) -> None:
+        super().__init__(facts, given)
+        self._reference = facts.reference(claim.intercept)
+        precision = _Precision(claim.scale(given.inputs), claim.rho)
+        design = directions(given.phi, claim.intercept, facts.constant)
+        columns = precision.times(design.u * design.s[:, None])
+        # A free intercept is the weighted mean `level`·y, less that of the fitted slopes. Otherwise it is 0.
+        ones = precision.times(np.ones((len(columns), facts.n, 1)))
+        level = ones / (ones.mT @ ones) if claim.intercept else np.zeros_like(ones)
+        tilt = level.mT @ columns
+        inner = directions(columns - ones @ tilt)
+        slopes = design.w @ inner.w
+        seen = np.zeros((len(columns), facts.p + 1, slopes.shape[-1] + 1))
+        seen[:, 0, 0], seen[:, 1:, 1:] = 1, slopes
+        seen[:, :1, 1:] = -(design.centre[:, None] @ slopes + tilt @ inner.w)
+        s, alphas = inner.s[:, None], claim.alphas[:, None]
+        gains = np.where(s > 0, s, 0) / np.where(s > 0, s**2 + alphas, 1)
+        self.coefficients = Filtered(
+            seen=seen,
+            gains=np.concatenate([np.ones((*gains.shape[:2], 1)), gains], axis=-1),
+            scoring=precision.transposed_times(np.concatenate([level, inner.u], axis=-1)).mT,
+            orthonormal=False,
+        )
+        self.fitted = self._through(_with_ones(given.phi))
+        in_model = facts.theta is not None and (claim.intercept or self._reference[0] == 0)
+        self.unbiased = in_model & design.full_rank[:, None] & (claim.alphas == 0)
+        self._bound_rounding(claim, precision, design, inner)
+
+    def _bound_rounding(
+        self, claim: GeneralisedClaim, precision: _Precision, design: Directions, inner: Directions
+    ) -> None:
+        """From each direction's size among the whitened columns, over the curvature that holds it in place."""
+        norms = np.linalg.norm(precision.times(self.given.phi), axis=1) * design.slopes
+        reach = (norms[:, None] @ np.abs(self.coefficients.seen[:, 1:, 1:]))[:, 0]
+        # An ordinary SVD errs relative to the whole matrix, a careful one relative to each column.
+        largest = np.maximum(inner.s[:, :1], norms.max(axis=-1, keepdims=True))
+        ordinary = largest < 2 * ORDINARY_CONDITION * inner.s[:, -1:]
+        reach = np.where(ordinary, np.maximum(reach, largest), reach)
+        curvature = np.where(inner.s > 0, inner.s**2, np.inf)[:, None] + claim.alphas[:, None]
+        worst = (reach[:, None] / np.sqrt(curvature)).max(axis=-1)
+        # Along a null space only the penalty does, in a solver that does not find the rank, or finds another.
+        in_doubt = (design.borderline | inner.borderline)[:, None]
+        leaks = ~design.full_rank[:, None] & (in_doubt | (claim.normal_equations & (claim.alphas > 0)))
+        worst = np.where(leaks, np.fmax(worst, largest / np.sqrt(claim.alphas)), worst)
+        squared = worst if claim.normal_equations else np.minimum(worst, GRAM_CONDITION)
+        self.condition = np.minimum(precision.condition[:, None] + worst + squared**2, 1 / UNIT)
+        self.blur = self.y_length * precision.condition[:, None] * (self.facts.n**0.5 + worst + squared**2)
+
+    def _through(self, rows: Array) -> Map:
+        """The map to rows·[intercept, θ]."""
+        return replace(self.coefficients, seen=rows @ self.coefficients.seen)
+
+    def at(self, points: Points) -> Map:
+        return self._through(_with_ones(points.phi))
+
+    def loss_space(self, root: Array) -> tuple[Map, Array]:
+        return self._through(root[:, :-1]), root[:, :-1] @ self._reference - root[:, -1]
+
+
+def _with_ones(phi: Array) -> Array:
+    return np.concatenate([np.ones((*phi.shape[:-1], 1)), phi], axis=-1)
+
+
+weights_of.register(GeneralisedClaim, _Generalised)
+
+
+@numbers_per_design.register
+def _numbers(claim: GeneralisedClaim, facts: Facts) -> int:
+    return facts.n * max(facts.p + 1, claim.size)

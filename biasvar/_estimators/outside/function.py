@@ -7,20 +7,26 @@ from typing import Any, Literal
 
 import numpy as np
 
-from biasvar import _numbers as numbers
+from biasvar._data.streams import fresh_copy
 from biasvar._errors import SettingError
-from biasvar._estimators.fitter import Context, Fitter
-from biasvar._estimators.linalg.batch import level_of
-from biasvar._estimators.outside.answers import Answer, Outputs, predictions_of, read_answer
-from biasvar._estimators.outside.base import Outside
-from biasvar._estimators.outside.claims import claimed_fitter
-from biasvar._estimators.outside.coefficients import NEGLIGIBLE_GAP
-from biasvar._estimators.outside.fitting import one_by_one
-from biasvar._estimators.outside.rehearsal import made_up_data
-from biasvar._estimators.outside.seeding import drew_globally_since, seed_globally, seeded_globally
-from biasvar._functions import Function, UserFunction, WrongReturn, with_own_line
+from biasvar._estimators.base import Context, Fitter
+from biasvar._estimators.batch import level_of
+from biasvar._estimators.outside.base import Outside, claimed_fitter
+from biasvar._estimators.outside.fitting import (
+    NEGLIGIBLE_GAP,
+    Answer,
+    Outputs,
+    drew_globally_since,
+    one_by_one,
+    predictions_of,
+    read_answer,
+    seed_globally,
+    seeded_globally,
+)
+from biasvar._estimators.outside.model import made_up_data
 from biasvar._schema import Array
-from biasvar._streams import fresh_copy
+from biasvar._user_code import parameters as numbers
+from biasvar._user_code.functions import Function, UserFunction, WrongReturn, with_own_line
 
 
 class FunctionEstimator(Outside):

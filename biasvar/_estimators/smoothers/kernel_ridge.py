@@ -11,9 +11,9 @@ from scipy.linalg import lapack
 
 from biasvar._claims import Kernel, KernelClaim
 from biasvar._errors import SettingError
-from biasvar._estimators.fitter import UNBOUNDED, Context, Fitter
-from biasvar._estimators.linalg.penalties import MARGIN
-from biasvar._estimators.smoothers.predicting import InputSmoother, predicting_fitter, smoother_memory
+from biasvar._estimators.base import UNBOUNDED, Context, Fitter
+from biasvar._estimators.filters import MARGIN
+from biasvar._estimators.smoothers.base import InputSmoother, predicting_fitter, smoother_memory
 from biasvar._schema import Array, Count, Grid, Positive, UnknownKeyError, grid_values
 
 # K + αI counts as singular once an eigenvalue is below this share of ‖K‖, where rounding alone decides the fit.

@@ -6,10 +6,10 @@ import numpy as np
 import scipy  # which loads `spatial` on first use
 
 from biasvar._claims import NeighborsClaim
-from biasvar._claims.smoothers import TIED_DISTANCE_SHARE, TIED_LENGTH_SHARE
+from biasvar._claims.estimators import TIED_DISTANCE_SHARE, TIED_LENGTH_SHARE
 from biasvar._errors import SettingError
-from biasvar._estimators.fitter import Context, Fitter
-from biasvar._estimators.smoothers.predicting import InputSmoother, predicting_fitter, smoother_memory
+from biasvar._estimators.base import Context, Fitter
+from biasvar._estimators.smoothers.base import InputSmoother, predicting_fitter, smoother_memory
 from biasvar._schema import Array, Span, WholeGrid, grid_values
 
 

@@ -5,14 +5,13 @@ from typing import Literal
 
 import numpy as np
 
-from biasvar._claims.sparse import EndsInLeastSquares
+from biasvar._claims.estimators import EndsInLeastSquares
 from biasvar._errors import SettingError
-from biasvar._estimators.base import LinearEstimator
-from biasvar._estimators.fitter import Context, Execution, Fits, Fitter
-from biasvar._estimators.linalg.batch import Batch
-from biasvar._estimators.linalg.filters import intercepts
-from biasvar._estimators.memory import FLOAT, Memory
+from biasvar._estimators.base import FLOAT, Context, Execution, Fits, Fitter, Memory
+from biasvar._estimators.batch import Batch
+from biasvar._estimators.filters import intercepts
 from biasvar._estimators.sparse.columns import Centred, for_compiled, load_compiled, slope_count
+from biasvar._estimators.spec import LinearEstimator
 from biasvar._schema import Array, WholeGrid, grid_values
 
 # From this many columns on, it pays to reduce a tall design to a square one first.

@@ -1,12 +1,253 @@
-"""The lasso, and the relaxed lasso."""
+"""What the lasso and the elastic net share: their grids of penalties, and their fits along one."""
 
-from typing import Literal
+from dataclasses import dataclass, replace
+from typing import Annotated, ClassVar, Literal
 
 import numpy as np
+from pydantic import AfterValidator, Field
 
-from biasvar._estimators.fitter import Context, Fitter
-from biasvar._estimators.sparse.net import NetEstimator, Shares
-from biasvar._schema import grid_values
+from biasvar._claims.estimators import NetOptimum
+from biasvar._errors import SettingError
+from biasvar._estimators.base import FLOAT, UNBOUNDED, Context, Execution, Fits, Fitter, Memory
+from biasvar._estimators.batch import Batch
+from biasvar._estimators.filters import DEFAULT_POINTS, intercepts
+from biasvar._estimators.sparse.columns import Centred, for_compiled, load_compiled, slope_count
+from biasvar._estimators.spec import LinearEstimator
+from biasvar._schema import MAX_GRID, Array, Grid, GridValue, Positive, grid_values
+
+# A default grid goes at least down to this share of its first α; the second is for too few rows for least squares.
+DEPTH, WIDE_DEPTH = 1e-3, 1e-2
+POINTS_PER_DECADE = 8
+# A study's default grid starts this far above the trial data's largest useful α, which varies with the noise.
+HEADROOM = 1.5
+# As a share of the penalty. An iterative solver meets it when its own tolerance is tight.
+CLAIM_TOLERANCE = 1e-4
+UNFINISHED = "the search for the nonzero coefficients overflowed or did not end"
+
+
+def _at_most_one(grid: GridValue) -> GridValue:
+    if (largest := grid_values(grid).max()) > 1:
+        raise ValueError(f"has the value {largest:g}. Use values from 0 to 1.")
+    return grid
+
+
+Shares = Annotated[Grid, AfterValidator(_at_most_one)]
+
+
+class NetEstimator(LinearEstimator):
+    """θ minimises ‖y − Φθ‖²/(2n) + α·r‖θ‖₁ + α(1 − r)‖θ‖²/2, for r = `l1_ratio`."""
+
+    needs_trial: ClassVar[bool] = True
+    has_affine_coefficients = False
+
+    alpha: Grid | None = None
+    # How far the optimality conditions may be missed besides rounding, as a share of the penalty.
+    tolerance: Annotated[Positive, Field(lt=1)] | None = None
+
+    def net_fitter(self, context: Context, *, ratios: Array, relax: Array) -> Fitter:
+        """The fitter for these values of `l1_ratio` and `relax`, of which at most one has several."""
+        intercept = self.frees_intercept(context)
+        is_relative = self.alpha is None and context.tuned
+        net = NetPath(
+            alphas=self._alphas(context, ratios),
+            ratios=ratios,
+            relax=relax,
+            intercept=intercept,
+            is_relative=is_relative,
+        )
+        path = net.coordinates()
+        for key, values in (("l1_ratio", ratios), ("relax", relax)):
+            if len(values) > 1 and not context.tuned:
+                raise SettingError(key, "can be a grid only with tune. Give one number, or sweep it.")
+            if len(values) > 1 and len(path["alpha"]) > MAX_GRID:
+                raise SettingError(
+                    key, f"makes {len(path['alpha']):,} pairs with alpha. Give at most {MAX_GRID:,}."
+                )
+        if not context.claimed:
+            load_compiled(self.kind, net.fit)
+        return Fitter(
+            fit=net.fit,
+            intercept=intercept,
+            selects=True,
+            path=path,
+            statements=() if context.tuned else (self._statement(net, context),),
+            flexibility=net.flexibility(),
+            extent=UNBOUNDED if self.alpha is not None else (net.alphas.min(), net.alphas.max()),
+            own_path=net.own_alphas if is_relative else None,
+            execution=net.execution(context),
+        )
+
+    def _alphas(self, context: Context, ratios: Array) -> Array:
+        """The given grid or a default one. Under `tune`, that is in shares of the largest useful α."""
+        if self.alpha is not None:
+            return self._given_alphas(context, ratios)
+        if context.claimed:
+            raise SettingError("alpha", "is missing. Give the penalty, or the grid, that the model uses.")
+        if ratios.min() == 0:
+            raise SettingError("alpha", "has no default where l1_ratio is 0. Give a grid, or use ridge.")
+        weights = _default_weights(context, self.frees_intercept(context), ratios.min())
+        return weights if context.tuned else weights / ratios[0]
+
+    def _given_alphas(self, context: Context, ratios: Array) -> Array:
+        assert self.alpha is not None
+        alphas, intercept = grid_values(self.alpha), self.frees_intercept(context)
+        # The lasso's path ends at the least ‖θ‖₁. The net's ends elsewhere, which α = 0 alone does not tell.
+        needs_full_rank = alphas.min() == 0 and ratios.min() < 1
+        if needs_full_rank and len(context.singular_values(intercept)) < slope_count(context, intercept):
+            raise SettingError(
+                "alpha", "has the value 0, where this design has many solutions. Use values above 0, or ols."
+            )
+        return alphas
+
+    def _statement(self, net: "NetPath", context: Context) -> NetOptimum:
+        return NetOptimum(
+            intercept=net.intercept,
+            alphas=net.alphas,
+            l1_ratio=float(net.ratios[0]),
+            relax=float(net.relax[0]),
+            tolerance=self.tolerance or (CLAIM_TOLERANCE if context.claimed else 0.0),
+        )
+
+
+def _largest_useful(data: Centred) -> Array:
+    """The least α at which the lasso is all zeros, as (designs, responses)."""
+    return np.asarray(np.abs(data.products).max(axis=-1) / data.y.shape[-1])
+
+
+def _default_weights(context: Context, intercept: bool, ratio: float) -> Array:
+    """Return weights α·r on ‖θ‖₁, from where the fit is all zeros to where the penalty no longer matters.
+
+    Under `tune`, they are shares of each replicate's own largest useful one.
+    """
+    assert context.trial
+    depth = DEPTH if context.n - intercept > slope_count(context, intercept) else WIDE_DEPTH
+    data = Centred(context.trial, intercept)
+    high = _largest_useful(data).max() * (1 if context.tuned else HEADROOM)
+    if not high > 0:  # no column varies, so any grid will do
+        return np.geomspace(1, depth, DEFAULT_POINTS)
+    # Along a singular direction s, the penalty moves θ by about nα(r + (1 − r)‖θ‖)/s², and the noise by σ/s.
+    # The grid goes on until the first is a tenth of the second, in the weakest direction or column.
+    fit, lengths = context.trial.project(intercept), data.columns.lengths
+    weakest = min(np.median(1 / fit.spectrum.inverse.max(axis=-1)), lengths[lengths > 0].min())
+    norm = np.median(np.linalg.norm(fit.scores * fit.spectrum.inverse[:, None], axis=-1))
+    low = min(high * depth, context.sigma * weakest / (10 * context.n * (1 + norm * (1 - ratio) / ratio)))
+    if context.tuned:
+        high, low = 1, low / high
+    # Rounded ends keep the grid the same on machines whose sums differ in the last bits.
+    high, low = float(f"{high:.1e}"), float(f"{low:.1e}")
+    return np.geomspace(high, low, max(DEFAULT_POINTS, round(POINTS_PER_DECADE * np.log10(high / low))))
+
+
+@dataclass(frozen=True, kw_only=True)
+class NetPath:
+    """Every α, for each value of `relax`, for each `l1_ratio`, as one flat path."""
+
+    alphas: Array
+    ratios: Array
+    relax: Array
+    intercept: bool
+    is_relative: bool = False  # the alphas are shares of each replicate's largest useful one
+
+    def coordinates(self) -> dict[str, Array]:
+        ratios, relax, alphas = self._flat()
+        path = {"alpha": alphas}
+        if len(self.ratios) > 1:
+            path["l1_ratio"] = ratios
+        if len(self.relax) > 1:
+            path["relax"] = relax
+        return path
+
+    def flexibility(self) -> Array:
+        """Ranks: a smaller weight on ‖θ‖₁ is more flexible, and at the same weight, less further shrinkage."""
+        ratios, relax, alphas = self._flat()
+        sparsity = alphas if self.is_relative else alphas * ratios
+        return np.argsort(np.lexsort((-relax, ratios, -alphas, -sparsity))).astype(float)
+
+    def own_alphas(self, batch: Batch) -> Array:
+        ratios, _, shares = self._flat()
+        return _largest_useful(batch.derived(Centred, self.intercept))[..., None] * (shares / ratios)
+
+    def execution(self, context: Context) -> Execution:
+        n, p, size = context.n, context.p, len(self.alphas) * len(self.ratios)
+        is_lasso = self.ratios.min() == 1
+        members = min(n, p) if is_lasso else p
+        operations = 4 * (size + members) * members * p + (0 if is_lasso else size * members**3 / 6)
+        columns = FLOAT * p * (n + min(n, p))
+        memory = Memory(
+            held=0 if context.random else columns,
+            working=FLOAT * members * (n + 2 * p + members),
+            per_replicate=FLOAT * (n + 2 * size) + (columns if context.random else 0),
+        )
+        return Execution(operations=operations, memory=memory)
+
+    def fit(self, batch: Batch) -> Fits:
+        data = batch.derived(Centred, self.intercept)
+        # (designs, responses, ratios, alphas): the values of `relax` share their penalties.
+        shape = (*data.level.shape, len(self.ratios), len(self.relax), len(self.alphas))
+        flat = self._flat()[2] if batch.path is None else batch.path
+        alphas = np.broadcast_to(flat, (*shape[:2], flat.shape[-1])).reshape(shape)[..., 0, :]
+
+        def solved(with_variance: bool) -> list[Array]:
+            parts = [
+                self._solve(data, alphas[:, :, index], ratio, with_variance)
+                for index, ratio in enumerate(self.ratios)
+            ]
+            if len(parts) == 1:
+                return list(parts[0])
+            return [np.concatenate(arrays, axis=2) for arrays in zip(*parts, strict=True)]
+
+        theta, rss, _ = solved(with_variance=False)
+        failed = np.isnan(rss)
+        theta[failed] = np.nan
+        fits = Fits(
+            theta=theta,
+            intercept=intercepts(data.level, data.columns.centre, theta),
+            rss=rss,
+            unit_variance=lambda: np.where(failed[..., None], np.nan, solved(with_variance=True)[2]),
+        )
+        return replace(fits, error=UNFINISHED) if failed.any() else fits
+
+    def _flat(self) -> list[Array]:
+        return [grid.ravel() for grid in np.meshgrid(self.ratios, self.relax, self.alphas, indexing="ij")]
+
+    def _solve(self, data: Centred, alphas: Array, ratio: float, with_variance: bool) -> tuple[Array, ...]:
+        """θ, the RSS and the unit variances at one `l1_ratio`, each led by (designs, responses, path)."""
+        from biasvar._estimators.sparse.compiled import active_set
+
+        columns, (designs, responses, size) = data.columns, alphas.shape
+        p, n = columns.values.shape[1:]
+        shape = (designs, responses, len(self.relax), size)
+        paths = active_set.Paths(
+            l1=for_compiled(alphas * (n * ratio)),
+            l2=for_compiled(alphas * (n * (1 - ratio))),
+            order=np.argsort(-self.alphas),
+            relax=for_compiled(self.relax),
+            theta=np.zeros((*shape, p)),
+            rss=np.zeros(shape),
+            unit_variance=np.zeros((designs, responses, size, p if with_variance else 0)),
+        )
+        # Few columns of a wide design ever enter, so most of its Gram matrix is never needed.
+        is_tall = p <= n
+        active_set.fill_paths(
+            for_compiled(columns.values),
+            for_compiled(columns.lengths),
+            for_compiled(columns.floors),
+            columns.max_rank,
+            for_compiled(columns.gram) if is_tall else np.empty((1, p, p)),
+            np.full(p, is_tall),
+            data.y,
+            data.products,
+            active_set.empty_set(n, p, capacity=columns.max_rank if ratio == 1 else p),
+            paths,
+        )
+        return (
+            paths.theta.reshape(designs, responses, -1, p),
+            paths.rss.reshape(designs, responses, -1),
+            np.tile(paths.unit_variance, (len(self.relax), 1)),
+        )
+
+
+# The lasso, and the relaxed lasso.
 
 
 class Lasso(NetEstimator):
@@ -21,3 +262,16 @@ class Lasso(NetEstimator):
     def prepare(self, context: Context) -> Fitter:
         relax = np.ones(1) if self.relax is None else grid_values(self.relax)
         return self.net_fitter(context, ratios=np.ones(1), relax=relax)
+
+
+# The elastic net.
+
+
+class ElasticNet(NetEstimator):
+    """θ minimises ‖y − Φθ‖²/(2n) + α·r‖θ‖₁ + α(1 − r)‖θ‖²/2, for r = `l1_ratio`."""
+
+    kind: Literal["elastic_net"]
+    l1_ratio: Shares = 0.5
+
+    def prepare(self, context: Context) -> Fitter:
+        return self.net_fitter(context, ratios=grid_values(self.l1_ratio), relax=np.ones(1))

@@ -3,7 +3,7 @@
 from biasvar._report.tables.chosen import table
 from biasvar._report.tables.html import table_to_html
 from biasvar._report.tables.latex import to_latex
-from biasvar._report.tables.markdown import to_markdown
+from biasvar._report.tables.plain import to_markdown
 from biasvar._report.tables.standard import tables
 
 __all__ = ["table", "table_to_html", "tables", "to_latex", "to_markdown"]

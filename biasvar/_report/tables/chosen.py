@@ -11,15 +11,13 @@ import xarray as xr
 
 from biasvar._errors import BiasvarWarning, InputError
 from biasvar._names import STATISTICS, TABLE_FORMATS
-from biasvar._reading import catalogue, parts
-from biasvar._reading.labels import Label
-from biasvar._reading.ratios import with_ratios
 from biasvar._report.tables.crosstab import COEF, ESTIMATOR, METRIC, PATH, Crosstab
-from biasvar._report.tables.csv import to_csv
 from biasvar._report.tables.latex import to_latex
-from biasvar._report.tables.markdown import one_to_markdown
-from biasvar._report.tables.medians import has_medians
-from biasvar._report.tables.quantities import Quantity, Source
+from biasvar._report.tables.plain import one_to_markdown, to_csv
+from biasvar._report.tables.quantities import Quantity, Source, has_medians
+from biasvar._results import catalogue, parts
+from biasvar._results.estimates import with_ratios
+from biasvar._results.labels import Label
 from biasvar._schema import suggestion
 
 MAX_DIGITS = 15

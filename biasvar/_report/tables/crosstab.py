@@ -6,9 +6,7 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-from biasvar._reading.labels import Label, numerals
-from biasvar._reading.parts import path_columns, swept
-from biasvar._report.entries import ABSENT, Aside, Position, ReportTable, TableEntry, TableRow, Words
+from biasvar._report.tables.entries import ABSENT, Aside, Position, ReportTable, TableEntry, TableRow, Words
 from biasvar._report.tables.quantities import (
     CHECKS,
     INTERVAL,
@@ -20,6 +18,8 @@ from biasvar._report.tables.quantities import (
     judge_of,
 )
 from biasvar._report.tables.remarks import remarks
+from biasvar._results.labels import Label, numerals
+from biasvar._results.parts import path_columns, swept
 
 ESTIMATOR, COEF, METRIC, PATH = "estimator", "coef", "metric", "path"
 _HEADS = {ESTIMATOR: "Estimator", COEF: "Coefficient", METRIC: "", PATH: POINT, "scenario": "Scenario"}

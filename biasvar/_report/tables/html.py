@@ -8,9 +8,18 @@ import html
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from biasvar._reading.labels import Label
-from biasvar._report.entries import TIE_MARK, Aside, Head, ReportTable, TableEntry, Words, numeral, spans
+from biasvar._report.tables.entries import (
+    TIE_MARK,
+    Aside,
+    Head,
+    ReportTable,
+    TableEntry,
+    Words,
+    numeral,
+    spans,
+)
 from biasvar._report.tables.packing import packed
+from biasvar._results.labels import Label
 
 # Widths are in digits of DejaVu Sans, which is among the widest of the fonts that browsers use.
 SHEET, PHONE = 110, 42  # A4 with the page's margins, and a screen of 390 px

@@ -10,10 +10,10 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from biasvar._reading.labels import Label, Maths
-from biasvar._reading.numbers import Rounded
-from biasvar._report.entries import Aside, Head, ReportTable, TableEntry, Words, spans
+from biasvar._report.tables.entries import Aside, Head, ReportTable, TableEntry, Words, spans
 from biasvar._report.tables.packing import packed
+from biasvar._results.labels import Label, Maths
+from biasvar._text.numbers import Rounded
 
 # Widths are in characters. The line of a plain article holds about 88, and what exceeds it is shrunk to fit.
 MAX_WIDTH = 105

@@ -4,12 +4,16 @@ from collections.abc import Collection, Iterator, Sequence
 
 import numpy as np
 
-from biasvar._overview.wording import on_an_edge
-from biasvar._reading import intervals, rounding_gaps
-from biasvar._reading.catalogue import MAIN_LOSS, VS_OLS
-from biasvar._reading.check_rows import FAILED_CHECK
-from biasvar._reading.labels import Label
-from biasvar._reading.ranking import (
+from biasvar._report.summary.wording import on_an_edge
+from biasvar._report.tables.entries import TIE_MARK, TableEntry, Words
+from biasvar._report.tables.quantities import Values, replicates_behind
+from biasvar._results import estimates as rounding_gaps
+from biasvar._results import parts as intervals
+from biasvar._results.catalogue import MAIN_LOSS, VS_OLS
+from biasvar._results.check_rows import FAILED_CHECK
+from biasvar._results.labels import Label
+from biasvar._results.parts import other_ols
+from biasvar._results.ranking import (
     CONSTANT_MEANING,
     MAX_FAILED,
     NOT_COMPARABLE,
@@ -19,10 +23,6 @@ from biasvar._reading.ranking import (
     best_on_an_edge,
     is_ranked,
 )
-from biasvar._reading.rivals import other_ols
-from biasvar._report.entries import TIE_MARK, TableEntry, Words
-from biasvar._report.tables.medians import replicates_behind
-from biasvar._report.tables.quantities import Values
 
 
 def remarks(

@@ -5,14 +5,15 @@ from dataclasses import replace
 import numpy as np
 import xarray as xr
 
-from biasvar._reading import catalogue, intervals
-from biasvar._reading.labels import Label
-from biasvar._reading.parts import by_cell_and_point, group, swept
-from biasvar._report.entries import ReportTable, TableEntry, TableRow
 from biasvar._report.tables.chosen import layout
 from biasvar._report.tables.crosstab import COEF, ESTIMATOR, METRIC, PATH, Crosstab
+from biasvar._report.tables.entries import ReportTable, TableEntry, TableRow
 from biasvar._report.tables.quantities import Quantity, Source, judge_of
-from biasvar._variables import MetricInfo
+from biasvar._results import catalogue
+from biasvar._results import parts as intervals
+from biasvar._results.labels import Label
+from biasvar._results.parts import by_cell_and_point, group, swept
+from biasvar._results.variables import MetricInfo
 
 MAX_ROWS = 200  # of a table along a path, over the coefficients or in detail
 MAX_UNFOLDED_ROWS = 40

@@ -1,0 +1,276 @@
+"""What an estimator that is affine in y says of itself."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from enum import Enum, auto
+from typing import ClassVar, Literal
+
+from biasvar._schema import Array
+
+PenaltyUnit = Literal["lambda", "alpha", "df"]
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Claim:
+    """The mathematics that an estimator should obey along its path."""
+
+    intercept: bool
+    # Solving through ΦᵀΦ squares the condition number, so more rounding error is allowed.
+    normal_equations: bool = False
+    is_linear_model: ClassVar[bool] = True  # its predictions are intercept + Φθ
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class RidgeClaim(Claim):
+    """Ridge at each value; a penalty of 0 is minimum-norm least squares."""
+
+    unit: PenaltyUnit
+    values: Array
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class TikhonovClaim(Claim):
+    alphas: Array
+    matrix: Array
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class DescentClaim(Claim):
+    steps: Array
+    step_size: float | None
+    step_fraction: float
+    unit: PenaltyUnit
+    penalty: float
+    start: Array
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class FlowClaim(Claim):
+    times: Array
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class ComponentsClaim(Claim):
+    components: Array
+
+
+# What an estimator may say of itself besides an affine claim.
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Statement:
+    """Plain data, from which theory may know further exact values, or which a check may hold the fits to."""
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class WrittenClaim(Statement):
+    """The claim of outside code as its user wrote it, for a failed check to repeat."""
+
+    text: str
+
+
+# What an estimator says of its intervals.
+
+
+IntervalKind = Literal["classical", "hc0", "hc1", "hc2", "hc3", "posterior"]
+ROBUST_KINDS = ("hc0", "hc1", "hc2", "hc3")
+# The one estimator that has each of these kinds.
+ONLY_FOR = dict.fromkeys(ROBUST_KINDS, "ols") | {"posterior": "ridge"}
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class IntervalStatement(Statement):
+    """Each interval is θ̂ⱼ ± q·se, with this kind's se, and q from Student's t on least squares' residuals."""
+
+    kind: IntervalKind | None  # None for outside code's own, of which only the nominal level is known
+    level: float
+    naive: bool = False  # it ignores that the fit was tuned or selected
+
+
+def stated_interval(statements: tuple[Statement, ...]) -> IntervalStatement:
+    """That of an estimator which is known to have intervals."""
+    return next(each for each in statements if isinstance(each, IntervalStatement))
+
+
+# What probing found out about outside code that claims only to be affine.
+
+
+class Affinity(Enum):
+    AFFINE = auto()
+    NOT_AFFINE = auto()
+    UNCLEAR = auto()
+    NOT_PROBED = auto()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Finding:
+    """At one path value."""
+
+    outcome: Affinity
+    reason: str = ""  # unless it is affine
+    departure: float = 0.0  # the largest seen on data like the study's, in standard deviations of the fit
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Leeway:
+    """How far the run's own fits may lie from the weights."""
+
+    sd: Array  # (path, test points): the unit of a departure
+    allowed: Array  # (path,): for a response within `radius` of `centre`. It grows in step beyond that.
+    centre: Array
+    radius: float
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Probed(Statement):
+    findings: tuple[Finding, ...]  # along the path
+    leeway: Leeway | None = None  # if it is affine anywhere
+
+
+def probed_in(statements: tuple[Statement, ...]) -> Probed | None:
+    return next((each for each in statements if isinstance(each, Probed)), None)
+
+
+# What a linear smoother says of itself: it predicts w(x)ᵀy, with weights that do not depend on y.
+
+
+Kernel = Literal["rbf", "laplace", "polynomial"]
+
+# Two distances are tied if they differ by no more than the first share of the longer one, plus the second share
+# of the lengths of the query and of the longest row. Rounding moves a distance by far less.
+TIED_DISTANCE_SHARE, TIED_LENGTH_SHARE = 1e-9, 2.0**-46
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class LiuClaim(Claim):
+    """θ = (G + I)⁻¹(G + dI)θ_OLS for each d. It filters the singular directions, as ridge does."""
+
+    d: Array
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class SmootherClaim(Claim):
+    """A claim whose law theory works out from the weights that it gives to y."""
+
+    intercept: bool = False
+    is_linear_model = False
+
+    @property
+    def size(self) -> int:
+        """The number of values on its path."""
+        raise NotImplementedError
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class GeneralisedClaim(SmootherClaim):
+    """θ minimises (y − Φθ)ᵀΩ⁻¹(y − Φθ) + α‖θ‖², for the assumed Ωᵢⱼ = scaleᵢ·scaleⱼ·rho^|i − j|."""
+
+    alphas: Array
+    rho: float
+    scale: Callable[[Array], Array]  # from inputs (…, dim) to positive numbers (…)
+    is_linear_model = True
+
+    @property
+    def size(self) -> int:
+        return len(self.alphas)
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class KernelClaim(SmootherClaim):
+    """w(x) = (K + αI)⁻¹k(x), or with an unpenalised constant beside the kernel if `intercept`."""
+
+    kernel: Kernel
+    parameter: float  # the width, or a polynomial kernel's degree
+    alphas: Array
+
+    @property
+    def size(self) -> int:
+        return len(self.alphas)
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class NeighborsClaim(SmootherClaim):
+    """1/k on the k nearest rows. Of rows whose distances are tied, the earlier counts as the nearer."""
+
+    counts: Array
+
+    @property
+    def size(self) -> int:
+        return len(self.counts)
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class SplineClaim(SmootherClaim):
+    """f minimises ‖y − f‖² + α∫f″², at each α or at the α that gives each trace `df`."""
+
+    unit: Literal["alpha", "df"]
+    values: Array
+
+    @property
+    def size(self) -> int:
+        return len(self.values)
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class AffineValues:
+    """Some values along a path, each weights·y + offset."""
+
+    weights: Array  # (path, values, n)
+    offsets: Array  # (path, values)
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class WeightsClaim(SmootherClaim):
+    """Weights that are given outright, for one fixed design."""
+
+    fitted: AffineValues  # the predictions at the training rows
+    test: AffineValues  # at the problem's test points
+    curve: AffineValues | None = None  # along the input; needed where the problem has such a curve
+    coefficients: AffineValues | None = None  # [intercept, θ]; only if every fit has them
+    # How far rounding, in the model or in these weights, may move a value, as a share of ‖weights‖·‖y‖.
+    # One number, or one for each path value.
+    accuracy: Array | float = 1e-10
+
+    @property
+    def size(self) -> int:
+        return len(self.fitted.weights)
+
+
+# What the lasso and its relatives say of themselves.
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class NetOptimum(Statement):
+    """At each α, the fit minimises ‖y − Φθ‖²/(2n) + α·r‖θ‖₁ + α(1 − r)‖θ‖²/2, for r = `l1_ratio`."""
+
+    intercept: bool
+    alphas: Array
+    l1_ratio: float
+    # Below 1, the fit is this share of that optimum, and the rest of least squares on its nonzero columns.
+    relax: float
+    tolerance: float  # by which the optimality conditions may be missed besides rounding, as a share of α
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class SteinRule(Statement):
+    """The fit is least squares times James and Stein's factor, or times its positive part."""
+
+    intercept: bool
+    positive: bool
+    tolerance: ClassVar[float] = 0.0
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class EndsInLeastSquares(Statement):
+    """At these points of its path, the fit is least squares on all the columns."""
+
+    intercept: bool
+    points: Array  # a mask
+
+
+# Conditions that define a fit which is not affine in y, so that each fit can be held to them.
+Optimum = NetOptimum | SteinRule
+
+
+def stated_optimum(statements: tuple[Statement, ...]) -> Optimum | None:
+    return next((each for each in statements if isinstance(each, Optimum)), None)

@@ -1,0 +1,106 @@
+"""Random streams, each keyed by a seed and a name alone, so that cells and estimators share their draws."""
+
+import contextlib
+import copy
+import math
+import random
+import threading
+import zlib
+from collections.abc import Callable, Hashable, Iterator
+from typing import TypeVar
+
+import numpy as np
+
+from biasvar._common_work import done_once
+from biasvar._schema import Array
+from biasvar._user_code.pickling import global_generators
+
+# Enough numbers to make seeding free, few enough to make skipping into a chunk cheap.
+CHUNK_NUMBERS = 2**19
+# The cells of a sweep read the same streams, so this many of a stream's first numbers are kept for the next cell.
+SHARED_NUMBERS = 2_600_000
+
+T = TypeVar("T")
+Draw = Callable[[np.random.Generator, tuple[int, ...]], Array]
+
+# A Dask worker may have several threads, and they would reseed each other's global generators.
+_GLOBAL_STATE = threading.RLock()
+
+
+def generator(seed: int, name: str, *index: int) -> np.random.Generator:
+    # SFC64 draws normals about a quarter faster than NumPy's default.
+    key = (zlib.crc32(name.encode()), *index)
+    return np.random.Generator(np.random.SFC64(np.random.SeedSequence(seed, spawn_key=key)))
+
+
+@contextlib.contextmanager
+def global_generators_kept() -> Iterator[None]:
+    """Within it, NumPy's and Python's global generators may be seeded for users' code."""
+    with _GLOBAL_STATE:
+        states = np.random.get_state(), random.getstate()
+        try:
+            yield
+        finally:
+            np.random.set_state(states[0])
+            random.setstate(states[1])
+
+
+def seed_global_generators(source: np.random.Generator) -> int:
+    """Seed them from this one, with 64 bits each so that no two replicates are likely to meet. Return NumPy's seed."""
+    for_numpy, for_python = source.bit_generator.random_raw(2).tolist()
+    np.random.seed(divmod(for_numpy, 2**32))
+    random.seed(for_python)
+    return int(for_numpy)
+
+
+def fresh_copy(value: T, seed: int | None = None) -> T:
+    """Return a deep copy of a user's model or parameters, for one call.
+
+    A plain copy of a random generator would repeat its numbers in every call. So the global generators are
+    shared with the copy, and any other generator starts from its own state mixed with `seed`, if that is given.
+    """
+    shared = {id(each): each for each in global_generators()}
+    copies = dict(shared)
+    copied = copy.deepcopy(value, copies)
+    for key, each in copies.items():
+        if seed is None or key in shared:
+            continue
+        if isinstance(each, np.random.BitGenerator):
+            each.state = type(each)([seed, each.random_raw()]).state
+        elif type(each) is random.Random:
+            each.seed(seed << 64 | each.getrandbits(64))
+    return copied
+
+
+def power_of_two_below(limit: float) -> int:
+    return 1 << max(int(limit).bit_length() - 1, 0)
+
+
+class Stream:
+    """One array of a given shape per replicate. A replicate's numbers do not depend on how they are read."""
+
+    def __init__(self, seed: int, name: str, shape: tuple[int, ...], draw: Draw, law: Hashable) -> None:
+        """Streams with equal arguments and an equal `law` must draw the same numbers."""
+        self._key = seed, name, shape, law
+        self._seed, self._name, self._shape, self._draw = seed, name, shape, draw
+        self._chunk = power_of_two_below(CHUNK_NUMBERS / math.prod(shape))
+        self._position = -1
+        self._generator: np.random.Generator
+
+    def read(self, start: int, stop: int) -> Array:
+        if stop * math.prod(self._shape) > SHARED_NUMBERS:
+            return self._drawn(start, stop)
+        return done_once((*self._key, start, stop), lambda: (self._drawn(start, stop),))[0]
+
+    def _drawn(self, start: int, stop: int) -> Array:
+        parts = []
+        while start < stop:
+            chunk, offset = divmod(start, self._chunk)
+            if offset == 0 or start != self._position:
+                self._generator = generator(self._seed, self._name, chunk)
+                if offset:
+                    self._draw(self._generator, (offset, *self._shape))
+            count = min(stop - start, self._chunk - offset)
+            parts.append(self._draw(self._generator, (count, *self._shape)))
+            self._position = start = start + count
+        return parts[0] if len(parts) == 1 else np.concatenate(parts)

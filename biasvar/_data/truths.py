@@ -1,0 +1,74 @@
+"""The `truth` section: the noiseless response."""
+
+from typing import Annotated, Literal, Self
+
+import numpy as np
+from pydantic import Discriminator, Field, Tag, model_validator
+
+from biasvar._data.expression import Expression
+from biasvar._data.streams import generator
+from biasvar._errors import SettingError
+from biasvar._schema import Array, Number, Size, Spec, form_of
+
+Direction = Literal["equal", "random", "top_eigenvector", "bottom_eigenvector"]
+Theta = Annotated[
+    Annotated[Direction, Tag("<scalar>")] | Annotated[tuple[Number, ...], Tag("<list>")],
+    Discriminator(form_of, custom_error_type="list_type"),
+]
+
+
+class Truth(Spec):
+    """Coefficients θ₀, a function of the inputs, or a fit to a table's response."""
+
+    theta: Theta | None = None
+    norm: Annotated[Number, Field(ge=0)] | None = None
+    nonzero: Size | None = None
+    function: Expression | None = None
+    fit: Literal["ols", "evidence"] | None = None
+    intercept: Number | None = None
+    space: Literal["features", "inputs"] = "features"
+
+    @model_validator(mode="after")
+    def _one_form(self) -> Self:
+        form = self.one_of("theta", "function", "fit")
+        for key in ("norm", "nonzero"):
+            if form != "theta" and getattr(self, key) is not None:
+                raise SettingError(key, f"applies to 'theta', not to '{form}'. Remove it.")
+        if form == "fit" and self.intercept is not None:
+            raise SettingError("intercept", "is fitted too under 'fit'. Remove it.")
+        return self
+
+    def coefficients(self, columns: Array, seed: int) -> Array:
+        """θ₀ for these columns, whose rows are weighted so that their Gram matrix is the relevant one."""
+        size = columns.shape[1]
+        if self.nonzero and self.nonzero > size:
+            raise SettingError("truth.nonzero", f"is {self.nonzero}, but θ₀ has {size} entries. Lower it.")
+        if isinstance(self.theta, tuple):
+            if len(self.theta) != size:
+                raise SettingError(
+                    "truth.theta",
+                    f"has {len(self.theta)} entries, but there are {size} {self.space}. "
+                    f"Give {size}, or a direction such as theta: equal.",
+                )
+            theta, norm = np.array(self.theta), self.norm
+        else:
+            theta, norm = _direction(self.theta, columns, seed), 1.0 if self.norm is None else self.norm
+        theta[self.nonzero or size :] = 0
+        if norm and not theta.any():
+            raise SettingError("truth.norm", "cannot be reached, because θ₀ is 0. Remove it, or change θ₀.")
+        return theta if norm is None else theta * (norm / (np.linalg.norm(theta) or 1))
+
+
+def _direction(name: Direction | None, columns: Array, seed: int) -> Array:
+    size = columns.shape[1]
+    if name == "equal":
+        return np.ones(size)
+    if name == "random":
+        return generator(seed, "theta").standard_normal((size,))
+    _, values, vectors = np.linalg.svd(np.linalg.qr(columns, mode="r"))
+    values = np.pad(values, (0, size - len(values)))
+    wanted = values[0 if name == "top_eigenvector" else -1]
+    tied = vectors[np.abs(values - wanted) <= 1e-9 * wanted + 1e-15 * values[0]]
+    # One rule for signs and ties: project the first axis that lies closest to the eigenspace.
+    closeness = (tied**2).sum(axis=0)
+    return tied.T @ tied[:, np.argmax(closeness >= closeness.max() * (1 - 1e-6))]

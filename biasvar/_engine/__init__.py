@@ -1,1 +1,0 @@
-"""The simulation: it draws batches of data sets, fits them, and hands the fits to observers."""

@@ -1,0 +1,247 @@
+"""The data that an estimator is given, with the work that several estimators can share."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from typing import TypeVar
+
+import numpy as np
+from scipy import linalg
+
+from biasvar._claims import Constant, Points
+from biasvar._lazy import Memo, lazy
+from biasvar._schema import Array
+
+# The estimators' singular value decomposition: as cheap as each design's conditioning allows.
+
+
+GRAM_CONDITION = 1e2  # ΦᵀΦ loses twice the digits: four
+PLAIN_CONDITION = 1e5
+RANK_TOLERANCE = 1e-13  # on columns of unit length
+# A centred column is as uncertain as the last digits of its offset: 1e-15 of it, at the tolerance above.
+OFFSET_WEIGHT = 1e-2
+NEGLIGIBLE = 1e-60  # a shorter column is taken for zero, since its coefficient would overflow
+
+
+@dataclass(frozen=True)
+class Spectrum:
+    """Φ − centre = u·diag(s)·wᵀ for each design. Directions past the rank are zero in all three."""
+
+    u: Array  # (designs, n, r)
+    s: Array  # (designs, r), falling
+    w: Array  # (designs, p, r)
+    centre: Array  # (designs, p); zero without an intercept
+
+    def residual_dof(self, intercept: bool) -> Array:
+        """The degrees of freedom that least squares leaves, with or without a free intercept."""
+        return self.u.shape[1] - int(intercept) - self.rank
+
+    @property
+    def rank(self) -> Array:
+        return np.count_nonzero(self.s, axis=-1)
+
+    @property
+    def inverse(self) -> Array:
+        return 1 / np.where(self.s > 0, self.s, np.inf)
+
+
+def decompose(phi: Array, intercept: bool, skip: int | None) -> Spectrum:
+    """Factorise a stack of designs, leaving out the column `skip`."""
+    if skip is not None:
+        part = decompose(np.delete(phi, skip, axis=-1), intercept, None)
+        return Spectrum(
+            part.u, part.s, np.insert(part.w, skip, 0, axis=1), np.insert(part.centre, skip, 0, axis=1)
+        )
+    count, n, p = phi.shape
+    r = min(n - intercept, p)
+    centre = np.ones(n) @ phi / n if intercept else np.zeros((count, p))
+    centred = phi - centre[:, None] if intercept else phi
+    if r == 0:
+        return Spectrum(np.zeros((count, n, 1)), np.zeros((count, 1)), np.zeros((count, p, 1)), centre)
+    # Centring cancels digits too, so conditioning is judged against the size of the uncentred columns.
+    lost = np.sqrt(n) * np.abs(centre).max(axis=-1)
+
+    def worse_than(limit: float) -> Array:
+        return np.flatnonzero((s[:, -1] * limit <= np.maximum(s[:, 0], lost)) | (s[:, -1] < NEGLIGIBLE))
+
+    if count == 1:
+        u, s, w = _plain(centred, r)
+    else:
+        u, s, w = _through_gram(centred, r)
+        if len(hard := worse_than(GRAM_CONDITION)):
+            u[hard], s[hard], w[hard] = _plain(centred[hard], r)
+    for index in worse_than(PLAIN_CONDITION):
+        columns = centred[index]
+        if intercept:  # the rounding of a large mean would pass for a direction
+            remainder = np.ones(n) @ columns / n
+            columns = columns - remainder
+            centre[index] += remainder
+        offsets = OFFSET_WEIGHT * np.sqrt(n) * np.abs(centre[index])
+        u[index], s[index], w[index] = _graded(
+            columns, np.maximum(np.linalg.norm(columns, axis=0), offsets), r
+        )
+    return Spectrum(u, s, w, centre)
+
+
+def _through_gram(phi: Array, r: int) -> tuple[Array, Array, Array]:
+    wide = phi.shape[-1] > phi.shape[-2]
+    tall = phi.mT if wide else phi
+    values, vectors = np.linalg.eigh(tall.mT @ tall)
+    s = np.sqrt(np.maximum(values[:, ::-1][:, :r], 0))
+    short = np.ascontiguousarray(vectors[..., ::-1][..., :r])
+    long = tall @ (short / np.where(s > 0, s, np.inf)[:, None])
+    return (short, s, long) if wide else (long, s, short)
+
+
+def _plain(phi: Array, r: int) -> tuple[Array, Array, Array]:
+    u, s, wt = np.linalg.svd(phi, full_matrices=False)
+    return np.ascontiguousarray(u[..., :r]), s[:, :r], np.ascontiguousarray(wt[:, :r].mT)
+
+
+def _graded(phi: Array, norms: Array, r: int) -> tuple[Array, Array, Array]:
+    """Accurate for columns of any scale: find the rank on unit columns, then pivot the largest first."""
+    (n, p), phi, norms = phi.shape, np.where(norms > NEGLIGIBLE, phi, 0), np.maximum(norms, NEGLIGIBLE)
+    u, s, w = np.zeros((n, r)), np.zeros(r), np.zeros((p, r))
+    span, values, _ = linalg.svd(phi / norms, full_matrices=False, check_finite=False)
+    rank = min(r, np.count_nonzero(values > RANK_TOLERANCE * max(values[0], 1)))
+    if rank:
+        span = span[:, :rank]
+        q, triangle, order = linalg.qr(span.T @ phi, mode="economic", pivoting=True, check_finite=False)
+        right, s[:rank], left = linalg.svd(triangle.T, full_matrices=False, lapack_driver="gesvd")
+        u[:, :rank], w[order, :rank] = span @ (q @ left.T), right
+    return u, s, w
+
+
+# ‖y‖² − ‖scores‖² saves a matrix product, but cancels when the signal dwarfs the noise.
+MAX_CANCELLATION = 1e3
+
+T = TypeVar("T")
+
+
+class Designs:
+    """A stack of feature matrices (designs, n, p). A fixed design is factorised once for the whole run."""
+
+    def __init__(
+        self,
+        phi: Array,
+        constant: Constant | None = None,
+        inputs: Array | None = None,
+        rows: Array | None = None,
+    ) -> None:
+        self.phi, self.constant = phi, constant
+        self.inputs = phi if inputs is None else inputs  # (designs, n, dim), of which the features were made
+        # The rows' numbers in the whole data set, rising, as (designs, n) or (1, n).
+        self.rows = np.arange(phi.shape[1])[None] if rows is None else rows
+        self.memo = Memo()  # for what an estimator works out once for these designs
+        self._spectra: dict[bool, Spectrum] = {}
+
+    def spectrum(self, intercept: bool) -> Spectrum:
+        if intercept not in self._spectra:
+            skip = self.constant.column if intercept and self.constant else None
+            self._spectra[intercept] = decompose(self.phi, intercept, skip)
+        return self._spectra[intercept]
+
+    def with_same_spectra(self) -> "Designs":
+        """A copy for another cell. What estimators have worked out stays behind, since it may depend on the cell."""
+        copy = Designs(self.phi, self.constant, self.inputs, self.rows)
+        copy._spectra = self._spectra
+        return copy
+
+    @lazy
+    def drowned_columns(self) -> list[int]:
+        """Those of the first design that vary, but only in the last bits of their offset."""
+        phi = self.phi[0]
+        spread = (phi - phi[0]).std(axis=0)
+        return np.flatnonzero(
+            (spread > 0) & (spread <= RANK_TOLERANCE * OFFSET_WEIGHT * np.abs(phi[0]))
+        ).tolist()
+
+    def leading(self, columns: int) -> "Designs":
+        """Return the first columns."""
+        constant = self.constant if self.constant and self.constant.column < columns else None
+        return Designs(np.ascontiguousarray(self.phi[..., :columns]), constant)
+
+    def of_rows(self, designs: Array, rows: Array) -> "Designs":
+        """Return a stack of these whole designs, each cut down to its own line of `rows`."""
+        at = designs[:, None], rows
+        phi = self.phi[at]
+        return Designs(phi, self.constant, phi if self.inputs is self.phi else self.inputs[at], rows)
+
+
+def level_of(y: Array, intercept: bool) -> Array:
+    """Return what a free intercept takes out of each response: its mean, or 0 without an intercept."""
+    if not intercept:
+        return np.zeros(y.shape[:-1])
+    # The mean of equal numbers may be rounded, and a fit would then take what is left for a signal.
+    return np.where((y == y[..., :1]).all(axis=-1), y[..., 0], y.mean(axis=-1))
+
+
+class Projection:
+    """Responses in their design's singular basis: y = level + u·scores + residual."""
+
+    def __init__(self, spectrum: Spectrum, y: Array, intercept: bool) -> None:
+        self.spectrum, self.n = spectrum, y.shape[-1]
+        self.level = level_of(y, intercept)
+        self._centred = y - self.level[..., None] if intercept else y
+        self.residual_dof = spectrum.residual_dof(intercept)  # (designs,)
+        # (designs, responses, r), laid out so that each score's replicates are neighbours.
+        self.scores = (spectrum.u.mT @ self._centred.mT).mT
+        total = np.vecdot(self._centred, self._centred)
+        self.rss = total - np.einsum("dbr,dbr->db", self.scores, self.scores)  # that of least squares
+        if not (self.rss * MAX_CANCELLATION > total).all():
+            self.rss = np.vecdot(self.residual, self.residual)
+
+    @lazy
+    def residual(self) -> Array:
+        residual = self._centred - self.scores @ self.spectrum.u.mT
+        residual[self.residual_dof <= 0] = 0
+        return residual
+
+
+@dataclass(frozen=True, kw_only=True)
+class FurtherRows:
+    """Observations beside each data set's own."""
+
+    points: Points  # led by (designs × responses), or by 1 if all share them
+    y: Array  # (designs, responses, rows)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Batch:
+    """Data sets: one design with many responses, or many designs with one each."""
+
+    designs: Designs
+    y: Array  # (designs, responses, n)
+    start: int = 0  # the first replicate's number
+    queries: Points | None = (
+        None  # where an estimator that predicts is to do so, led by 1 or (designs × responses)
+    )
+    path: Array | None = None  # each replicate's own path values, for a fitter with `own_path`
+    validation: FurtherRows | None = None  # for a fitter with `validation_rows`
+    memo: Memo = field(default_factory=Memo)
+
+    def with_responses(self, y: Array, start: int) -> "Batch":
+        return replace(self, y=y, start=start, memo=Memo())
+
+    def only(self, number: int) -> "Batch":
+        """Its `number`th data set."""
+        design, response = divmod(number, self.y.shape[1])
+        designs, at = self.designs, (slice(design, design + 1), slice(response, response + 1))
+        if len(self.y) > 1:
+            designs = Designs(designs.phi[at[0]], designs.constant, designs.inputs[at[0]], designs.rows)
+        validation = None
+        if further := self.validation:
+            own = slice(number, number + 1) if len(further.points.phi) > 1 else slice(None)
+            points = Points(inputs=further.points.inputs[own], phi=further.points.phi[own])
+            validation = FurtherRows(points=points, y=further.y[at])
+        return Batch(designs=designs, y=self.y[at], start=self.start + number, validation=validation)
+
+    def derived(self, make: Callable[["Batch", bool], T], intercept: bool) -> T:
+        """`make(batch, intercept)`, worked out once for all the estimators that ask."""
+        return self.memo.get((make, intercept), lambda: make(self, intercept))
+
+    def project(self, intercept: bool) -> Projection:
+        return self.derived(_projection, intercept)
+
+
+def _projection(batch: Batch, intercept: bool) -> Projection:
+    return Projection(batch.designs.spectrum(intercept), batch.y, intercept)

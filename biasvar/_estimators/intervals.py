@@ -1,0 +1,287 @@
+"""Adding the interval that a config asks for."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy import special
+
+from biasvar._claims import RidgeClaim
+from biasvar._claims.estimators import ONLY_FOR, ROBUST_KINDS, IntervalKind, IntervalStatement
+from biasvar._errors import SettingError
+from biasvar._estimators.base import FLOAT, Context, Fits, Fitter, Interval, Memory
+from biasvar._estimators.batch import RANK_TOLERANCE, Batch, Designs
+from biasvar._estimators.filters import as_alpha
+from biasvar._estimators.settings import settings_of
+from biasvar._estimators.spec import Estimator
+from biasvar._lazy import Memo, lazy
+from biasvar._schema import Array
+from biasvar._text.numbers import first_few
+
+# What least squares on a stack of designs gives to intervals, before any response is seen.
+
+
+# A leverage this near to 1 is 1, and so is the share of a coefficient's axis that the design sees.
+NEAR_ONE = 1e-10
+# A row with a smaller share of a coefficient's aᵀa has no part in it.
+NO_PART = 1e-16
+
+
+class Geometry:
+    """Arrays lead with the designs."""
+
+    def __init__(self, designs: Designs, intercept: bool) -> None:
+        self._phi, self._intercept, self._memo = designs.phi, intercept, Memo()
+        self.spectrum = designs.spectrum(intercept)
+        _, self.n, p = designs.phi.shape
+        self.residual_dof = self.spectrum.residual_dof(intercept)
+        # A constant feature that the free intercept replaces is no coefficient.
+        self.slopes = np.arange(p) != (designs.constant.column if intercept and designs.constant else -1)
+
+    @classmethod
+    def of(cls, designs: Designs, intercept: bool) -> "Geometry":
+        """Worked out once for all estimators and batches that share the designs."""
+        return designs.memo.get(("interval geometry", intercept), lambda: cls(designs, intercept))
+
+    @lazy
+    def identified(self) -> Array:
+        """Which coefficients (designs, p) no change in the others could imitate."""
+        spectrum = self.spectrum
+        found = np.tile(self.slopes, (len(spectrum.s), 1))
+        for index in np.flatnonzero(spectrum.rank < self.slopes.sum()):
+            rank = spectrum.rank[index]
+            columns = spectrum.w[index, :, :rank] * spectrum.s[index, :rank]
+            # On columns of unit length, the answer does not depend on their units.
+            lengths = np.linalg.norm(columns, axis=1)
+            varies = lengths > RANK_TOLERANCE * np.linalg.norm(self._phi[index], axis=0)
+            seen = np.linalg.qr(columns / np.where(varies, lengths, np.inf)[:, None]).Q
+            found[index] &= varies & (np.vecdot(seen, seen) > 1 - NEAR_ONE)
+        return found
+
+    @lazy
+    def squared_weights(self) -> Array:
+        """aᵢ² for least squares' θ̂ⱼ = aᵀy, as (designs, n, p)."""
+        weights = self.spectrum.u @ (self.spectrum.w * self.spectrum.inverse[:, None]).mT
+        return np.square(weights, out=weights)
+
+    @lazy
+    def residual_share(self) -> Array:
+        """1 − leverage, as (designs, n). It is exactly 0 for a row that the fit must pass through."""
+        share = 1 - np.einsum("dnr,dnr->dn", self.spectrum.u, self.spectrum.u)
+        if self._intercept:
+            share -= 1 / self.n
+        return np.where(share > NEAR_ONE, share, 0)
+
+    def inflation(self, kind: IntervalKind) -> Array:
+        """The factor (designs, n) on each squared residual in a robust standard error."""
+        return self._memo.get(kind, lambda: self._inflation(kind))
+
+    def _inflation(self, kind: IntervalKind) -> Array:
+        share = self.residual_share
+        if kind in ("hc2", "hc3"):
+            inverse = 1 / np.where(share > 0, share, np.inf)
+            return inverse if kind == "hc2" else inverse**2
+        factor = self.n / np.maximum(self.residual_dof, 1)[:, None] if kind == "hc1" else 1.0
+        return np.where(share > 0, factor, 0)
+
+    def spoilt_by_leverage(self, kind: IntervalKind) -> Array:
+        """Which coefficients (designs, p) have no robust standard error because a row has leverage 1.
+
+        Such a row's residual is 0 whatever its noise. In hc2 and hc3 that makes 0/0 for any coefficient that
+        the row moves. In hc0 and hc1 it is merely left out, unless the coefficient rests on such rows alone.
+        """
+        pinned = self.residual_share == 0
+        if not pinned.any():
+            return np.zeros(self.identified.shape, dtype=bool)
+        rows = np.stack([pinned, ~pinned], axis=1).astype(float)
+        on_pinned, on_others = (rows @ self.squared_weights).swapaxes(0, 1)
+        if kind in ("hc2", "hc3"):
+            return on_pinned > NO_PART * on_others
+        return on_others < NO_PART * on_pinned
+
+
+# What is said before the run about intervals that cannot be made.
+
+
+NAMED = 5  # coefficients in one message
+
+
+def require_suitable(kind: IntervalKind | None, fitter: Fitter, spec: Estimator, context: Context) -> None:
+    """Refuse a kind of interval that this estimator does not have."""
+    if not fitter.has_coefficients:
+        raise SettingError("interval", "is for coefficients, and this estimator has none. Remove interval.")
+    if context.p == 1 and fitter.intercept and context.designs.constant and spec.interval:
+        raise SettingError(
+            "interval",
+            "is for coefficients, and the free intercept replaces the only feature. Set intercept: false.",
+        )
+    if fitter.is_outside and not fitter.has_interval:
+        raise SettingError(
+            "interval",
+            "outside code must bring its own. Use a function that returns se, or lower and upper, beside coef.",
+        )
+    if kind is None and not fitter.has_interval:
+        raise SettingError("interval", "needs a kind. Add one of: classical, hc0, hc1, hc2, hc3, posterior.")
+    if fitter.has_interval and fitter.claim is None:
+        return  # the kind only says which quantile to take
+    family = (spec.claimed or spec).kind
+    if (suitable := ONLY_FOR.get(kind or "", family)) != family:
+        raise SettingError("interval", f"{kind} is only for {suitable}, not for {family}. Use classical.")
+    if kind == "posterior" and not isinstance(fitter.claim, RidgeClaim):
+        raise SettingError("interval", "posterior is only for ridge at given penalties. Use classical.")
+
+
+def require_residuals(fitter: Fitter, context: Context) -> None:
+    """Refuse a design that least squares fits exactly."""
+    fitted = len(context.singular_values(fitter.intercept)) + fitter.intercept
+    if fitted >= context.n:
+        raise SettingError(
+            "interval",
+            f"needs residuals to estimate the noise, but {context.n} rows leave no residual degrees of freedom "
+            f"after {fitted} coefficients. Use more rows or fewer features, or remove interval.",
+        )
+
+
+def design_warnings(kind: IntervalKind, fitter: Fitter, context: Context) -> tuple[str, ...]:
+    """Which coefficients will have no interval. Where that depends on a drawn design, it is only counted."""
+    geometry, found = Geometry.of(context.designs, fitter.intercept), []
+    unidentified = geometry.slopes & ~geometry.identified[0]
+    if kind == "posterior":
+        assert isinstance(fitter.claim, RidgeClaim)
+        unpenalised = geometry.spectrum.rank[0] if fitter.claim.unit == "df" else 0
+        unidentified &= unpenalised in fitter.claim.values
+    if unidentified.any():
+        where = " at α = 0" if kind == "posterior" else ""
+        found.append(
+            f"no interval{where} for {_listed(unidentified)}, which the design does not identify; "
+            "remove a redundant feature"
+        )
+    if kind in ROBUST_KINDS and not context.random:
+        spoilt = geometry.spoilt_by_leverage(kind)[0] & geometry.identified[0]
+        if spoilt.any():
+            row = np.flatnonzero(geometry.residual_share[0] == 0)[0] + 1
+            found.append(
+                f"no {kind} interval for {_listed(spoilt)}, because row {row} has leverage 1 and so no residual"
+            )
+    return tuple(found)
+
+
+def _listed(features: Array) -> str:
+    numbers = [str(column + 1) for column in np.flatnonzero(features)]
+    if len(numbers) == 1:
+        return f"the coefficient of feature {numbers[0]}"
+    return f"the coefficients of features {first_few(numbers, NAMED)}"
+
+
+# Each kind of interval's se², as (designs, responses, path, p) or a shape that broadcasts to it.
+#
+# It is NaN where the design gives a coefficient none.
+
+
+def classical(batch: Batch, fits: Fits, intercept: bool) -> Array:
+    """σ̂²aᵀa. A coefficient that a selection has dropped has a = 0."""
+    assert fits.unit_variance is not None
+    unit = fits.unit_variance()
+    if np.isnan(unit).any():
+        unit = np.where(np.isnan(unit) & (fits.theta == 0), 0, unit)
+    identified = Geometry.of(batch.designs, intercept).identified
+    return _residual_variance(batch, fits, intercept) * np.where(identified[:, None, None], unit, np.nan)
+
+
+def robust(batch: Batch, kind: IntervalKind, intercept: bool) -> Array:
+    """Σ aᵢ²eᵢ²wᵢ, for least squares."""
+    geometry = Geometry.of(batch.designs, intercept)
+    squares, inflation = batch.derived(_squared_residuals, intercept), geometry.inflation(kind)
+    if len(squares) == 1:  # one design has fewer weights than residuals
+        variance = squares @ (geometry.squared_weights * inflation[..., None])
+    else:
+        variance = (squares * inflation[:, None]) @ geometry.squared_weights
+    exists = geometry.identified & ~geometry.spoilt_by_leverage(kind)
+    return np.where(exists[:, None], variance, np.nan)[:, :, None]
+
+
+def posterior(batch: Batch, fits: Fits, claim: RidgeClaim, sigma: float) -> Array:
+    """σ̂²[(G + αI)⁻¹]ⱼⱼ. Where the design does not identify a coefficient, a penalty does."""
+    geometry = Geometry.of(batch.designs, claim.intercept)
+    s, shares = geometry.spectrum.s, geometry.spectrum.w**2
+    alpha = as_alpha(claim.unit, claim.values, s, sigma)[..., None]
+    unit = 1 / (np.where(s > 0, s**2, np.inf)[:, None] + alpha) @ shares.mT
+    unseen = np.where(geometry.slopes, np.maximum(1 - shares.sum(axis=-1), 0), np.nan)[:, None]
+    unit += np.where(geometry.identified[:, None], 0, unseen / np.where(alpha > 0, alpha, np.nan))
+    return _residual_variance(batch, fits, claim.intercept) * unit[:, None]
+
+
+def _residual_variance(batch: Batch, fits: Fits, intercept: bool) -> Array:
+    if fits.residual_variance is not None:
+        return fits.residual_variance()[..., None, None]
+    dof = Geometry.of(batch.designs, intercept).residual_dof
+    return (batch.project(intercept).rss / np.where(dof > 0, dof, np.nan)[:, None])[..., None, None]
+
+
+def _squared_residuals(batch: Batch, intercept: bool) -> Array:
+    return batch.project(intercept).residual ** 2
+
+
+# Arrays of the coefficients' shape that are alive while intervals are made and scored.
+ARRAYS = 8
+
+
+def with_interval(fitter: Fitter, spec: Estimator, context: Context) -> Fitter:
+    """The fitter, with intervals and a statement of their kind, if the config asks or the fitter brings any."""
+    if spec.interval is None and not fitter.has_interval:
+        return fitter
+    settings, own = settings_of(spec.interval), fitter.has_interval
+    require_suitable(settings.kind, fitter, spec, context)
+    if settings.kind:
+        require_residuals(fitter, context)
+    statement = IntervalStatement(
+        kind=settings.kind, level=settings.level, naive=not own and fitter.claim is None
+    )
+    stated = replace(fitter, has_interval=True, statements=(*fitter.statements, statement))
+    if own and not fitter.interval_from_se:
+        return stated
+    warnings = design_warnings(settings.kind, fitter, context) if settings.kind and not own else ()
+    memory = fitter.execution.memory + Memory(per_replicate=FLOAT * ARRAYS * fitter.size * context.p)
+    return replace(
+        stated,
+        fit=_WithLimits(fitter, statement, context.sigma).fit,
+        execution=replace(fitter.execution, memory=memory),
+        warnings=(*fitter.warnings, *warnings),
+    )
+
+
+@dataclass(frozen=True)
+class _WithLimits:
+    inner: Fitter
+    statement: IntervalStatement
+    sigma: float  # only to convert λ
+
+    def fit(self, batch: Batch) -> Fits:
+        fits = self.inner.fit(batch)
+        if fits.theta is None or (self.inner.has_interval and fits.interval is None):
+            return fits
+        se = np.broadcast_to(self._standard_errors(batch, fits), fits.theta.shape)
+        reach = self._quantile(batch) * se
+        return replace(fits, interval=Interval(lower=fits.theta - reach, upper=fits.theta + reach, se=se))
+
+    def _standard_errors(self, batch: Batch, fits: Fits) -> Array:
+        inner, kind = self.inner, self.statement.kind
+        if fits.interval is not None:
+            assert fits.interval.se is not None
+            return fits.interval.se
+        if kind == "classical":
+            return np.sqrt(classical(batch, fits, inner.intercept))
+        if kind == "posterior":
+            assert isinstance(inner.claim, RidgeClaim)
+            return np.sqrt(posterior(batch, fits, inner.claim, self.sigma))
+        assert kind
+        return np.sqrt(robust(batch, kind, inner.intercept))
+
+    def _quantile(self, batch: Batch) -> Array:
+        """Student's for a named kind, and the normal one for outside code's standard errors."""
+        tail = (1 - self.statement.level) / 2
+        if self.statement.kind is None:
+            return -special.ndtri(tail)
+        dofs, which = np.unique(
+            Geometry.of(batch.designs, self.inner.intercept).residual_dof, return_inverse=True
+        )
+        return -special.stdtrit(np.where(dofs > 0, dofs, np.nan), tail)[which, None, None, None]

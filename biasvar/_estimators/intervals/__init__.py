@@ -1,1 +1,0 @@
-"""Intervals for the coefficients, put round any fitter that can have them."""

@@ -1,0 +1,48 @@
+"""Ordinary least squares."""
+
+from dataclasses import replace
+from typing import Literal
+
+import numpy as np
+
+from biasvar._claims import ComponentsClaim, RidgeClaim
+from biasvar._errors import SettingError
+from biasvar._estimators.base import Context, Fitter
+from biasvar._estimators.filters import shrinkage, spectral_fitter
+from biasvar._estimators.spec import LinearEstimator
+from biasvar._estimators.tridiagonal import accelerated
+from biasvar._schema import Array, WholeGrid, grid_values
+
+
+class OLS(LinearEstimator):
+    """θ minimises ‖y − Φθ‖², and has the least norm where many do."""
+
+    kind: Literal["ols"]
+
+    def prepare(self, context: Context) -> Fitter:
+        claim = RidgeClaim(intercept=self.frees_intercept(context), unit="alpha", values=np.zeros(1))
+        fitter = spectral_fitter(lambda s: shrinkage(s[:, None], np.zeros((1, 1))), claim)
+        return accelerated(fitter, np.zeros(1), context)
+
+
+# Principal components regression.
+
+
+class PrincipalComponents(LinearEstimator):
+    """Least squares on the leading singular directions of Φ."""
+
+    kind: Literal["pcr"]
+    components: WholeGrid
+
+    def prepare(self, context: Context) -> Fitter:
+        counts = grid_values(self.components, whole=True)
+        if counts.max() > context.p:
+            raise SettingError("components", f"reaches {counts.max()}, but p is {context.p}. Stay within it.")
+
+        def leading(s: Array) -> tuple[Array, Array]:
+            kept = ((np.arange(s.shape[-1]) < counts[:, None]) & (s[:, None] > 0)).astype(float)
+            return kept, 1 - kept
+
+        claim = ComponentsClaim(intercept=self.frees_intercept(context), components=counts)
+        fitter = spectral_fitter(leading, claim, {"components": counts})
+        return replace(fitter, extent=(0, len(context.singular_values(claim.intercept))))

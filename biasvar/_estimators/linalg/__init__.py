@@ -1,1 +1,0 @@
-"""The linear algebra that estimators share."""

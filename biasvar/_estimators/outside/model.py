@@ -1,0 +1,162 @@
+"""Any scikit-learn regressor, or any object with `fit` and `predict`."""
+
+import contextlib
+import warnings
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import partial
+from typing import Annotated, Any, Literal
+
+import numpy as np
+from pydantic import Field, WithJsonSchema
+
+from biasvar._claims import Constant
+from biasvar._data.streams import global_generators_kept
+from biasvar._errors import SettingError
+from biasvar._estimators.base import Context, Fitter
+from biasvar._estimators.outside import building as models
+from biasvar._estimators.outside.base import Described, Outside, claimed_fitter
+from biasvar._estimators.outside.fitting import Answer, Outputs, Template, one_by_one
+from biasvar._schema import Array
+from biasvar._user_code import parameters as numbers
+from biasvar._user_code.parameters import Outcome
+
+# What a fit to made-up data tells of an outside model before the run. No seed of the study enters it.
+
+
+# The made-up responses are of order 1, so a smaller prediction at the origin is rounding.
+NO_INTERCEPT = 1e-9
+
+
+@dataclass(frozen=True)
+class Rehearsal:
+    outcome: Outcome
+    intercept: bool | None = None  # whether it predicts other than 0 at the origin; None if it did not say
+
+
+def made_up_data(n: int, p: int, constant: Constant | None = None) -> tuple[Array, Array]:
+    """Positive, well conditioned, and with a large intercept, so that nearly any regressor fits it."""
+    source = np.random.default_rng(0)
+    phi = source.uniform(0.1, 0.9, (n, p))
+    y = 3 + phi @ source.uniform(1, 2, p) / np.sqrt(p) + source.uniform(-0.5, 0.5, n)
+    if constant:
+        phi[:, constant.column] = constant.value
+    return phi, y
+
+
+def rehearse(template: Template, phi: Array, y: Array) -> Rehearsal:
+    with global_generators_kept(), warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        try:
+            model = template.fresh(seed=0)
+            model.fit(phi.copy(), y.copy())
+            outcome = Outcome(output=np.asarray(model.predict(phi.copy()), dtype=float))
+        except TypeError as error:
+            # scikit-learn's error for an invalid parameter is a TypeError, as is Python's for range(2.5).
+            return Rehearsal(Outcome(refusal=" ".join(str(error).split()) or "TypeError"))
+        except Exception:
+            # The data may be to blame, so the run is left to count its own failures.
+            return Rehearsal(Outcome())
+        with contextlib.suppress(Exception):  # the origin may lie outside the model's domain
+            at_origin = np.asarray(model.predict(np.zeros_like(phi)), dtype=float).flat[0]
+            if np.isfinite(at_origin):
+                return Rehearsal(outcome, intercept=bool(abs(at_origin) > NO_INTERCEPT))
+        return Rehearsal(outcome)
+
+
+class External(Outside):
+    """A model that is copied, seeded and fitted on Φ once for each replicate."""
+
+    kind: Literal["sklearn"]
+    model: Annotated[Described, WithJsonSchema({"type": "string"})] = Field(alias="class")
+
+    def prepare(self, context: Context) -> Fitter:
+        base = self._base(context)
+
+        def variant(changes: Mapping[str, Any]) -> Any:
+            allowed = context.allowed_modules
+            values = {name: models.argument(name, value, allowed, "vary.") for name, value in changes.items()}
+            return models.configured(base, values, "vary") if values else base
+
+        def attempt(name: str, level: Any) -> numbers.Outcome:
+            given = numbers.Verbatim(level) if numbers.is_number(level) else level
+            return _rehearsal(Template(variant({name: given})), context).outcome
+
+        points, path = self.varied(context.name, attempt)
+        templates = [Template(variant(changes)) for changes in points]
+        claimed = claimed_fitter(self.claim, context, len(templates))
+        has_intercept = self._rehearse_path(templates, path, context)
+        return one_by_one(
+            [partial(_fit_copy, template) for template in templates],
+            Outputs(coef=True, intercept=has_intercept, predict=True),
+            context,
+            path=path,
+            claimed=claimed,
+            user_code=tuple(template.model for template in templates),
+        )
+
+    def rehearse(
+        self, params: Mapping[str, Any], allowed: tuple[str, ...], phi: Array, y: Array
+    ) -> numbers.Outcome:
+        try:
+            return rehearse(Template(models.build(self.model, params, allowed)), phi, y).outcome
+        except SettingError as error:
+            return numbers.Outcome(refusal=error.problem)
+
+    def _base(self, context: Context) -> Any:
+        """The model with its `params`. A whole number that it takes only as a float stays one."""
+
+        def built(params: Mapping[str, Any]) -> Any:
+            return models.build(self.model, params, context.allowed_modules)
+
+        def refused(params: Mapping[str, Any]) -> bool:
+            try:
+                return bool(_rehearsal(Template(built(params)), context).outcome.refusal)
+            except SettingError:
+                return True
+
+        params = dict(self.params)
+        for name, value in self.params.items():
+            if type(numbers.alone(value)) is not type(value) and refused(params):
+                as_written = params | {name: numbers.Verbatim(value)}
+                if not refused(as_written):
+                    params = as_written
+        return built(params)
+
+    def _rehearse_path(self, templates: list[Template], path: dict[str, Array], context: Context) -> bool:
+        """Refuse invalid parameters, and return whether the model has an intercept anywhere on its path."""
+        has_parameters = self.params or self.vary or hasattr(templates[0].model, "get_params")
+        found = []
+        for point, template in enumerate(templates):
+            intercept = None
+            # An intercept changes the scores only where it takes the place of a constant feature.
+            if has_parameters or context.designs.constant:
+                rehearsal = _rehearsal(template, context)
+                if has_parameters and rehearsal.outcome.refusal:
+                    raise self._refused(rehearsal.outcome.refusal, path, point)
+                intercept = rehearsal.intercept
+            if intercept is None:
+                intercept = getattr(template.model, "fit_intercept", False) is True
+            found.append(intercept)
+        return any(found)
+
+    def _refused(self, refusal: str, path: dict[str, Array], point: int) -> SettingError:
+        said = f"{refusal.rstrip('.')}. Correct the parameter."
+        for name, labels in path.items():
+            # A later value's refusal is its own fault. The first one's may be that of `params`.
+            key = "params" if self.params and point == 0 else f"vary.{name}"
+            return SettingError(key, f"with {name} = {labels[point]}, the model refuses a trial fit: {said}")
+        return SettingError("params" if self.params else "class", f"the model refuses a trial fit: {said}")
+
+
+def _fit_copy(template: Template, phi: Array, y: Array, seed: int) -> Answer:
+    model = template.fresh(seed)
+    model.fit(phi, y)
+    coef = getattr(model, "coef_", None)
+    if coef is None or np.size(coef) != phi.shape[1]:
+        return Answer(predict=model.predict)
+    return Answer(predict=model.predict, coef=np.ravel(coef), intercept=getattr(model, "intercept_", None))
+
+
+def _rehearsal(template: Template, context: Context) -> Rehearsal:
+    return rehearse(template, *made_up_data(context.n, context.p, context.designs.constant))

@@ -1,0 +1,127 @@
+"""What the smoothers without coefficients share: they see the inputs, and predict wherever they are asked."""
+
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import Any, Protocol, Self
+
+import numpy as np
+from pydantic import model_validator
+
+from biasvar._claims import SmootherClaim
+from biasvar._errors import SettingError
+from biasvar._estimators.base import FLOAT, UNBOUNDED, Context, Execution, Fits, Fitter, Memory
+from biasvar._estimators.batch import Batch
+from biasvar._estimators.spec import Estimator
+from biasvar._schema import Array
+
+# Drawn designs are fitted a few at a time, so that their matrices stay near this size.
+PIECE_NUMBERS = 2**19
+
+
+class Curves(Protocol):
+    """A smoother's fits to some data sets. Arrays are (designs, path, points, responses)."""
+
+    @property
+    def fitted(self) -> Array:
+        """Its predictions at its own rows."""
+
+    def predict(self, places: Array, responses: slice, out: Array) -> None:
+        """Write the predictions of these responses at places (designs, points, dim)."""
+
+
+class Smoothing(Protocol):
+    """A smoother with the work done that depends on the inputs alone."""
+
+    def fit(self, y: Array) -> Curves:
+        """To responses (designs, n, responses)."""
+
+
+class InputSmoother(Estimator):
+    """An estimator that sees the inputs, not the features."""
+
+    @model_validator(mode="after")
+    def _no_features(self) -> Self:
+        if self.features is not None:
+            raise SettingError("features", f"does not apply, since {self.kind} sees the inputs. Remove it.")
+        return self
+
+
+def smoother_memory(context: Context, *, kept: float, working: float, per_replicate: float) -> Memory:
+    """From counts of numbers: those kept of one design, and more while it is prepared or a replicate is fitted."""
+    if context.random:  # a few designs are fitted at a time, however large the batch
+        return Memory(working=FLOAT * (kept + working + per_replicate))
+    return Memory(held=FLOAT * kept, working=FLOAT * working, per_replicate=FLOAT * per_replicate)
+
+
+def predicting_fitter(
+    *,
+    smoothing: Callable[[Any, Array], Smoothing],
+    claim: SmootherClaim,
+    path: Mapping[str, Array],
+    flexibility: Array,
+    memory: Memory,
+    operations: float,
+    extent: tuple[float, float] = UNBOUNDED,
+    square: bool = True,
+    failure: str = "",
+) -> Fitter:
+    """The fitter of a smoother. `smoothing` takes the claim's settings and inputs (designs, n, dim).
+
+    If `square`, it works with a matrix of every query by every row.
+    `failure` explains a fit that is NaN.
+    """
+    return Fitter(
+        fit=partial(_fit, smoothing, claim, square, failure),
+        intercept=False,
+        has_coefficients=False,
+        predicts=True,
+        counts_df=True,
+        path=path,
+        claim=claim,
+        flexibility=flexibility,
+        extent=extent,
+        execution=Execution(operations=operations, memory=memory),
+    )
+
+
+def _fit(
+    smoothing: Callable[[Any, Array], Smoothing],
+    claim: SmootherClaim,
+    square: bool,
+    failure: str,
+    batch: Batch,
+) -> Fits:
+    assert batch.queries
+    inputs, queries = batch.designs.inputs, batch.queries.inputs
+    designs, responses, n = batch.y.shape
+    y, points = np.ascontiguousarray(batch.y.mT), queries.shape[1]
+    # With the responses last, every step runs along neighbours in memory.
+    fitted, predictions = (np.empty((designs, claim.size, count, responses)) for count in (n, points))
+    if len(queries) > 1:
+        queries = queries.reshape(designs, -1, *queries.shape[1:])
+    else:
+        queries = np.broadcast_to(queries, (designs, 1, *queries.shape[1:]))
+    step = max(PIECE_NUMBERS // (max(n, points) * (n if square else claim.size)), 1)
+    for piece in (slice(first, first + step) for first in range(0, designs, step)):
+        prepare = partial(smoothing, claim, inputs[piece])
+        curves = (batch.designs.memo.get(claim, prepare) if designs == 1 else prepare()).fit(y[piece])
+        fitted[piece] = curves.fitted
+        _predict(curves, queries[piece], predictions[piece])
+    residuals = y[:, None] - fitted
+    rss = np.einsum("dknb,dknb->dbk", residuals, residuals)
+    return Fits(
+        rss=rss,
+        predictions=np.moveaxis(predictions, -1, 1),
+        fitted=np.moveaxis(fitted, -1, 1),
+        error=failure if np.isnan(rss).any() else "",
+    )
+
+
+def _predict(curves: Curves, queries: Array, out: Array) -> None:
+    """`queries` is (designs, 1, points, dim), or has a set of points for each response."""
+    if queries.shape[1] == 1:
+        curves.predict(queries[:, 0], slice(None), out)
+        return
+    for response in range(queries.shape[1]):
+        own = slice(response, response + 1)
+        curves.predict(queries[:, response], own, out[..., own])

@@ -1,1 +1,0 @@
-"""Ways to choose a value on a path from the data."""

@@ -1,0 +1,289 @@
+"""Totals that can be merged, and whose size does not grow with the replicates.
+
+Replicates run along the last axis of every input. Merging is not associative in floating point, so totals
+are always merged in replicate order.
+"""
+
+from dataclasses import dataclass
+from typing import Any, Generic, Self, TypeVar
+
+import numpy as np
+
+from biasvar._schema import Array
+
+TAIL_LENGTH = 128
+
+_KINDS: dict[str, type] = {}  # a checkpoint can name these classes and no others
+
+
+def _kind(cls: type) -> str:
+    return f"{cls.__module__}.{cls.__name__}"
+
+
+class Accumulator:
+    """A frozen dataclass of arrays, plain values or other accumulators. By default it merges field by field."""
+
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        _KINDS[_kind(cls)] = cls
+
+    def merge(self, later: Any) -> Self:
+        return type(self)(**{name: merged(part, getattr(later, name)) for name, part in vars(self).items()})
+
+
+T = TypeVar("T", bound=Accumulator)
+
+Tally = dict[str, Accumulator]  # all that is gathered of one estimator, by the observer's name
+
+
+def to_record(part: Any) -> Any:
+    """A tally or any part of it as nested lists, mappings and arrays, for a checkpoint."""
+    if isinstance(part, Accumulator):
+        return [_kind(type(part)), to_record(vars(part))]
+    if isinstance(part, dict):
+        return {name: to_record(item) for name, item in part.items()}
+    return part
+
+
+def from_record(record: Any) -> Any:
+    if isinstance(record, list):
+        kind, fields = record
+        return _KINDS[kind](**from_record(fields))
+    if isinstance(record, dict):
+        return {name: from_record(item) for name, item in record.items()}
+    return record
+
+
+def merged(earlier: T | None, later: T | None) -> Any:
+    """Two totals as one. Either may be missing."""
+    if earlier is None or later is None:
+        return earlier or later
+    return earlier.merge(later)
+
+
+def merged_by_name(earlier: dict[str, T], later: dict[str, T]) -> dict[str, T]:
+    return earlier | {name: merged(earlier.get(name), total) for name, total in later.items()}
+
+
+@dataclass(frozen=True)
+class Named(Accumulator, Generic[T]):
+    """Totals of one kind, by name."""
+
+    by_name: dict[str, T]
+
+    def merge(self, later: "Named[T]") -> "Named[T]":
+        return Named(merged_by_name(self.by_name, later.by_name))
+
+
+def centre(values: Array, valid: Array | None) -> tuple[Array, Array, Array]:
+    """The count, the mean and the deviations of the valid values; other deviations are 0."""
+    if valid is None:
+        mean = values.sum(axis=-1) / values.shape[-1]
+        return np.full(mean.shape, float(values.shape[-1])), mean, values - mean[..., None]
+    count = np.broadcast_to(valid, values.shape).sum(axis=-1).astype(float)
+    mean = np.where(valid, values, 0).sum(axis=-1) / np.maximum(count, 1)
+    return count, mean, np.where(valid, values - mean[..., None], 0)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Moments(Accumulator):
+    """Count, mean and sum of squared deviations, element by element."""
+
+    count: Array
+    mean: Array
+    squares: Array
+
+    @classmethod
+    def of(cls, values: Array, valid: Array | None = None) -> "Moments":
+        count, mean, deviations = centre(values, valid)
+        return cls(count=count, mean=mean, squares=np.vecdot(deviations, deviations))
+
+    @classmethod
+    def of_finite(cls, values: Array) -> "Moments":
+        moments = cls.of(values)
+        return moments if np.isfinite(moments.mean).all() else cls.of(values, np.isfinite(values))
+
+    def merge(self, later: "Moments") -> "Moments":
+        count = self.count + later.count
+        share, gap = later.count / np.maximum(count, 1), later.mean - self.mean
+        squares = self.squares + later.squares + self.count * share * gap**2
+        return Moments(count=count, mean=self.mean + share * gap, squares=squares)
+
+    @property
+    def average(self) -> Array:
+        return np.where(self.count > 0, self.mean, np.nan)
+
+    @property
+    def variance(self) -> Array:
+        return self.squares / np.where(self.count > 1, self.count - 1, np.nan)
+
+    @property
+    def mcse(self) -> Array:
+        return np.sqrt(self.variance / np.maximum(self.count, 1))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Scatter(Accumulator):
+    """Count (…), mean vector (…, d) and sum of outer products of the deviations (…, d, d)."""
+
+    count: Array
+    mean: Array
+    products: Array
+
+    def merge(self, later: "Scatter") -> "Scatter":
+        count = self.count + later.count
+        share, gap = later.count / np.maximum(count, 1), later.mean - self.mean
+        between = (self.count * share)[..., None, None] * gap[..., :, None] * gap[..., None, :]
+        products = self.products + later.products
+        products += between
+        return Scatter(count=count, mean=self.mean + share[..., None] * gap, products=products)
+
+    @property
+    def covariance(self) -> Array:
+        return self.products / np.where(self.count > 1, self.count - 1, np.nan)[..., None, None]
+
+
+@dataclass(frozen=True)
+class Total(Accumulator):
+    value: Array
+
+    def merge(self, later: "Total") -> "Total":
+        return Total(self.value + later.value)
+
+
+@dataclass(frozen=True)
+class Maximum(Accumulator):
+    value: Array
+
+    def merge(self, later: "Maximum") -> "Maximum":
+        return Maximum(np.maximum(self.value, later.value))
+
+
+@dataclass(frozen=True)
+class Earliest(Accumulator):
+    """The first value seen, of something that no block changes."""
+
+    value: Array
+
+    def merge(self, later: "Earliest") -> "Earliest":
+        return self
+
+
+@dataclass(frozen=True)
+class Kept(Accumulator):
+    """Values in replicate order. Only the first blocks add to them."""
+
+    values: Array
+
+    @classmethod
+    def first(cls, values: Array, count: int) -> "Kept":
+        return cls(values[..., :count].copy())
+
+    def merge(self, later: "Kept") -> "Kept":
+        return Kept(np.concatenate([self.values, later.values], axis=-1))
+
+
+@dataclass(frozen=True)
+class Pieces(Accumulator):
+    """The batches' values, held only until their block closes."""
+
+    parts: list[Array]
+
+    def merge(self, later: "Pieces") -> "Pieces":
+        return Pieces(self.parts + later.parts)
+
+    def joined(self) -> Array:
+        return np.concatenate(self.parts, axis=-1)
+
+
+@dataclass(frozen=True)
+class Tail(Accumulator):
+    """The largest values, in no order."""
+
+    values: Array
+
+    @classmethod
+    def of(cls, values: Array) -> "Tail":
+        if values.shape[-1] > TAIL_LENGTH:
+            values = np.partition(values, -TAIL_LENGTH, axis=-1)[..., -TAIL_LENGTH:].copy()
+        return cls(values)
+
+    def merge(self, later: "Tail") -> "Tail":
+        return Tail.of(np.concatenate([self.values, later.values], axis=-1))
+
+
+# Mergeable moments up to the fourth, which a variance's standard error needs where the values are not normal.
+
+
+@dataclass(frozen=True, kw_only=True)
+class FourMoments(Accumulator):
+    """The first two moments, and the sums of the deviations' cubes and fourth powers."""
+
+    low: Moments
+    cubes: Array
+    fourths: Array
+
+    @classmethod
+    def of_deviations(cls, count: Array, mean: Array, deviations: Array) -> "FourMoments":
+        squares = deviations * deviations
+        return cls(
+            low=Moments(count=count, mean=mean, squares=squares.sum(axis=-1)),
+            cubes=np.vecdot(squares, deviations),
+            fourths=np.vecdot(squares, squares),
+        )
+
+    def merge(self, later: "FourMoments") -> "FourMoments":
+        low = self.low.merge(later.low)
+        cubes, fourths = self._about(low.mean) + later._about(low.mean)
+        return FourMoments(low=low, cubes=cubes, fourths=fourths)
+
+    def _about(self, origin: Array) -> Array:
+        shift, count, squares = self.low.mean - origin, self.low.count, self.low.squares
+        cubes = self.cubes + shift * (3 * squares + count * shift**2)
+        fourths = self.fourths + shift * (4 * self.cubes + shift * (6 * squares + count * shift**2))
+        return np.array([cubes, fourths])
+
+    def variance_mcse(self, count: Array) -> Array:
+        """The standard deviation of the sample variance of `count` such values."""
+        variance = self.low.variance
+        return np.sqrt(
+            np.maximum(self.fourths / self.low.count - variance**2 * (count - 3) / (count - 1), 0) / count
+        )
+
+
+@dataclass(frozen=True, kw_only=True)
+class WithCompanion(Accumulator):
+    """The moments of values x, of a companion v, and of the two together."""
+
+    values: FourMoments
+    companion: Moments
+    with_deviations: Array  # Σ (x − x̄)(v − v̄)
+    with_squares: Array  # Σ (x − x̄)²(v − v̄)
+
+    @classmethod
+    def of(cls, values: Array, companion: Array, valid: Array | None) -> "WithCompanion":
+        count, mean, deviations = centre(values, valid)
+        _, other_mean, others = centre(companion, valid)
+        products = deviations * others
+        return cls(
+            values=FourMoments.of_deviations(count, mean, deviations),
+            companion=Moments(count=count, mean=other_mean, squares=np.vecdot(others, others)),
+            with_deviations=products.sum(axis=-1),
+            with_squares=np.vecdot(products, deviations),
+        )
+
+    def merge(self, later: "WithCompanion") -> "WithCompanion":
+        values, companion = self.values.merge(later.values), self.companion.merge(later.companion)
+        origins = values.low.mean, companion.mean
+        first, second = self._about(*origins) + later._about(*origins)
+        return WithCompanion(values=values, companion=companion, with_deviations=first, with_squares=second)
+
+    def _about(self, origin: Array, other_origin: Array) -> Array:
+        low = self.values.low
+        shift, other = low.mean - origin, self.companion.mean - other_origin
+        second = (
+            self.with_squares
+            + 2 * shift * self.with_deviations
+            + other * (low.squares + low.count * shift**2)
+        )
+        return np.array([self.with_deviations + low.count * shift * other, second])

@@ -1,0 +1,118 @@
+"""Theory on a random design: its values given each drawn design, combined by the law of total variance."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from biasvar._checks.base import Checked, Comparison, LawObserver, Recorder
+from biasvar._claims import Claim, Known
+from biasvar._metrics.accumulators import Accumulator, Moments, Named, Scatter, Total
+from biasvar._metrics.base import Estimate, Metric
+from biasvar._metrics.clouds import Cloud, Deviations, LongVectors
+from biasvar._metrics.losses import LOSSES
+from biasvar._metrics.subject import Observer, Subject
+from biasvar._recorders.metric_variables import estimate_variables, without_false_errors
+from biasvar._results.variables import Variables, along_path
+from biasvar._schema import Array
+from biasvar.theory._theory import Theory
+
+
+class Conditional(Recorder):
+    """Adds `<metric>_conditional`: b = E[b|Φ] and V = E[V|Φ] + Cov[b|Φ], over the designs that are checked.
+
+    It also adds `hat_trace`, the mean of tr S over those designs.
+    """
+
+    names = ("hat_trace",)
+
+    def __init__(self, metrics: list[Metric]) -> None:
+        self._metrics = metrics
+
+    def applies(self, subject: Subject) -> bool:
+        return subject.problem.random and subject.fitter.claim is not None and not subject.facts.unknown_noise
+
+    def observers(self, subject: Subject, theory: Theory) -> list[Observer]:
+        return [_GivenEachDesign(subject, theory, self._metrics)]
+
+    def variables(self, comparison: Comparison) -> Variables:
+        subject = comparison.subject
+        given = _GivenEachDesign(subject, comparison.theory, self._metrics).total(comparison.totals.tally)
+        estimates = {
+            name: Estimate(value=each.average, mcse=each.mcse) for name, each in given.means.by_name.items()
+        }
+        for loss in LOSSES:
+            bias2, variance = loss.info.parts
+            if variance in estimates:
+                biases = given.biases.by_name[loss.name]
+                cloud = biases.cloud() if isinstance(biases, LongVectors) else Cloud.of(biases)
+                between = cloud.variance(given.spreads.by_name[loss.name])
+                estimates[variance] = replace(between, value=estimates[variance].value + between.value)
+                estimates[bias2] = cloud.bias2()
+        # A mean over just the designs whose values are known would be no answer.
+        unknown = given.unknown.value > 0
+        found = along_path({"hat_trace": np.where(unknown, np.nan, given.hat_trace.average)})
+        for metric in self._metrics:
+            simulated = comparison.estimates.get(metric.name)
+            if metric.name in estimates and simulated and not simulated.certain:
+                # Theory is given each replicate's mixing of the noise, so its averages have that mixing's tails.
+                estimate = without_false_errors(
+                    _without(unknown, estimates[metric.name]),
+                    metric,
+                    comparison.known,
+                    subject.facts.finite_kurtosis,
+                )
+                found |= estimate_variables(metric, estimate, subject, "_conditional")
+        return found
+
+
+def _without(points: Array, estimate: Estimate) -> Estimate:
+    assert estimate.mcse is not None
+    value, mcse = np.where(points, np.nan, [estimate.value, estimate.mcse])
+    return replace(estimate, value=value, mcse=mcse)
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Given(Accumulator):
+    means: Named[Moments]  # of theory's values, by metric
+    # By loss: the bias vectors, and each design's share of the total variance.
+    biases: Named[Scatter | LongVectors]
+    spreads: Named[Moments]
+    hat_trace: Moments
+    unknown: Total  # the designs whose values are lost to rounding
+
+
+class _GivenEachDesign(LawObserver[_Given]):
+    name = "theory given each design"
+
+    def __init__(self, subject: Subject, theory: Theory, metrics: list[Metric]) -> None:
+        super().__init__(subject, theory)
+        self._metrics = metrics
+
+    def compare(self, checked: Checked) -> _Given:
+        def known(claim: Claim) -> Known:
+            """With the designs along the last axis."""
+            values = checked.laws.law(claim).metrics.items()
+            return Known(values={name: np.moveaxis(each[:, 0], 0, -1) for name, each in values})
+
+        claims = {role: rival.fitter.claim for role, rival in checked.subject.rivals.items()}
+        own = replace(
+            known(checked.claim), rivals={role: known(claim) for role, claim in claims.items() if claim}
+        )
+        means, biases, spreads = {}, dict[str, Scatter | LongVectors](), {}
+        for metric in self._metrics:
+            if (values := metric.exact(own)) is not None:
+                means[metric.name] = Moments.of_finite(values)
+        for loss in LOSSES:
+            if (variance := loss.info.parts[1]) in means:
+                deviations = Deviations(np.moveaxis(checked.law.bias_vectors(loss.name), 0, -1), None)
+                # A linear fit's bias has at most p + 2 coordinates. A smoother's has one for each test point.
+                long = deviations.mean.shape[-1] > checked.subject.facts.p + 2
+                biases[loss.name] = LongVectors.of(deviations) if long else deviations.scatter()
+                spreads[loss.name] = Moments.of_finite(deviations.spread() + own.values[variance])
+        return _Given(
+            means=Named(means),
+            biases=Named(biases),
+            spreads=Named(spreads),
+            hat_trace=Moments.of_finite(checked.law.hat_trace.T),
+            unknown=Total(checked.law.unknown.sum(axis=0)),
+        )

@@ -1,0 +1,218 @@
+"""The error that comes from the test points and the responses drawn there, which more replicates do not reduce.
+
+All replicates are scored at the same points, so the metrics' own standard errors, theory and the checks are all
+given those points. What the result shows is about the population, and gets their error here. It is held as a few
+terms whose squares sum to its variance (see `_data/populations.py`), and the terms of two estimators are paired.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from biasvar._checks.base import Comparison, Recorder
+from biasvar._data.populations import GROUPS
+from biasvar._metrics.accumulators import Accumulator, Kept, Moments, Tail
+from biasvar._metrics.base import Metric, Rescaling, Totals, looks_heavy
+from biasvar._metrics.comparisons import Difference, Ratio
+from biasvar._metrics.decomposition import PRED_BIAS2, PRED_VARIANCE, PREDICTION_ERRORS
+from biasvar._metrics.degrees_of_freedom import EffectiveDegreesOfFreedom
+from biasvar._metrics.losses import PRED_ERROR, Rescaled, Sizes, sizes_of, truth_squares
+from biasvar._metrics.quantiles import Quantile
+from biasvar._metrics.subject import Fitted, Observer, Subject
+from biasvar._results.variables import HEAVY_TAILS, Variable, Variables
+from biasvar._schema import Array
+from biasvar.theory._theory import Theory
+
+# A linear fit is not otherwise evaluated at each point, so only this many replicates are.
+LINEAR_REPLICATES = 256
+# An error below this share of a value changes none of the six digits to which exact values are shown.
+NEGLIGIBLE = 1e-7
+# One group of draws with this share of the noise variance's squared error marks it as heavy-tailed.
+DOMINANT = 0.7
+
+
+class PointErrors(Recorder):
+    """Widens the standard errors of the metrics that depend on the test points, and adds `<metric>_test_errors`.
+
+    Theory's value given the points is no longer called exact: it becomes `<metric>_conditional`.
+    """
+
+    def __init__(self, metrics: list[Metric]) -> None:
+        self._metrics = metrics
+
+    def applies(self, subject: Subject) -> bool:
+        drawn = subject.facts.test.noise_errors is not None
+        return drawn or any(map(_is_inexact, (subject, *subject.rivals.values())))
+
+    def observers(self, subject: Subject, theory: Theory) -> list[Observer]:
+        roles = {"": subject, **subject.rivals}
+        return [_Misses(subject, role) for role, each in roles.items() if _is_inexact(each)]
+
+    def revised(self, variables: Variables, comparison: Comparison) -> Variables:
+        terms, found = _Terms(comparison.totals, variables), dict(variables)
+        for metric in self._metrics:
+            if f"{metric.name}_mcse" in variables and (errors := terms.of(metric)) is not None:
+                found |= _widened(metric, np.nan_to_num(errors, posinf=0, neginf=0), found)
+        # Where a few points carry the loss, those that were not drawn may carry more.
+        if (name := f"{PRED_ERROR.name}_mcse") in found:
+            noise = _of_noise(comparison.subject) ** 2
+            heavy = terms.pointwise("").heavy | (noise.max() > DOMINANT * noise.sum())
+            heavy = heavy & (found[name].values > 1.1 * variables[name].values)
+            notes = found[PRED_ERROR.info.note].values
+            found[PRED_ERROR.info.note] = Variable(
+                ("path",), np.where(heavy & (notes == ""), HEAVY_TAILS, notes)
+            )
+        return found
+
+
+def _widened(metric: Metric, errors: Array, variables: Variables) -> Variables:
+    """Return the variables that these terms, of shape (path, terms), change or add."""
+    name, error = metric.name, np.linalg.norm(errors, axis=1)
+    # A bias² of 0 or a difference of 0 has only rounding for its error, so the whole loss sets the scale too.
+    scale = np.abs(variables[name].values)
+    if metric.info.square_of == "predictions":
+        scale = scale + NEGLIGIBLE * variables[PRED_ERROR.name].values
+    if not (error > NEGLIGIBLE * scale).any():
+        return {}
+    found = {
+        key: np.hypot(variables[key].values, error)
+        for key in (f"{name}_mcse", f"{name}_conditional_mcse")
+        if key in variables
+    }
+    if exact := variables.get(f"{name}_exact"):
+        given_points = np.isfinite(exact.values) & (error > 0)
+        found[f"{name}_exact"] = np.where(given_points, np.nan, exact.values)
+        if given_points.any() and f"{name}_conditional" not in variables:
+            found[f"{name}_conditional"], found[f"{name}_conditional_mcse"] = exact.values, error
+    added = {key: Variable(("path",), values) for key, values in found.items()}
+    return added | (
+        {f"{name}_test_errors": Variable(("path", "test_term"), errors)} if metric.info.best else {}
+    )
+
+
+def _is_inexact(subject: Subject) -> bool:
+    """Return whether the subject's excess risk has such an error."""
+    test = subject.facts.test
+    sampled = test.contrasts is not None and (subject.fitter.predicts or not test.exact_if_linear)
+    return sampled or test.truth_errors is not None
+
+
+@dataclass(frozen=True)
+class _Pointwise:
+    """The error terms of bias² and of the variance, as (path, terms), and where the loss is heavy-tailed."""
+
+    bias2: Array
+    variance: Array
+    heavy: Array
+
+
+class _Terms:
+    """Works out each metric's error terms, in the units that the result shows, by the delta method."""
+
+    def __init__(self, totals: Totals, variables: Variables) -> None:
+        self._totals, self._subject, self._variables = totals, totals.subject, variables
+
+    def of(self, metric: Metric) -> Array | None:
+        """Return them as (path, terms), or None for a metric that is no average over the test points."""
+        subject = self._subject
+        if metric.name == PRED_BIAS2.name:
+            return self.pointwise("").bias2
+        if metric.name == PRED_VARIANCE.name:
+            return self.pointwise("").variance
+        if metric.name == PRED_ERROR.name:
+            return self._excess("") + _of_noise(subject)
+        if isinstance(metric, Rescaled):
+            return self._rescaled(metric)
+        if isinstance(metric, Quantile):
+            return self.of(metric.of)  # its error is taken to be that of the mean
+        if isinstance(metric, Difference) and metric.of.name == PRED_ERROR.name:
+            return self._excess("") - self._excess(metric.rival)
+        if isinstance(metric, Ratio) and metric.info.compares == PRED_ERROR.name:
+            own, rival = (self._excess(role) + _of_noise(subject) for role in ("", metric.rival))
+            ratio = self._shown(metric)
+            return (own - ratio * rival) * ratio / self._shown(PRED_ERROR)
+        if isinstance(metric, EffectiveDegreesOfFreedom) and subject.problem.measured:
+            return -self._shown(metric) * _of_noise(subject) / subject.facts.test.noise_variance
+        return None
+
+    def pointwise(self, role: str) -> _Pointwise:
+        observer = _Misses(self._subject, role)
+        return self._totals.memo.get(observer.name, lambda: observer.pointwise(self._totals))
+
+    def _excess(self, role: str) -> Array:
+        return self.pointwise(role).bias2 + self.pointwise(role).variance
+
+    def _shown(self, metric: Metric) -> Array:
+        return self._variables[metric.name].values[:, None]
+
+    def _rescaled(self, metric: Rescaled) -> Array:
+        """Return the terms of the excess risk, with those of the sizes that it is divided by."""
+        problem, test = self._subject.problem, self._subject.facts.test
+        sizes, moves = sizes_of(problem), np.zeros((3, 2 * GROUPS))
+        if test.contrasts is not None and not test.exact_if_linear:
+            moves[:2, :GROUPS] = truth_squares(problem) @ test.contrasts.T
+        moves[2] = _of_noise(self._subject)
+        usual = metric.scale(sizes) or Rescaling()
+        excess = (self._shown(metric)[:, 0] - usual.shift) / usual.factor
+        moved = [metric.scale(Sizes(*(sizes + move))) or usual for move in moves.T]
+        changes = np.column_stack([each.value(excess) - usual.value(excess) for each in moved])
+        return usual.factor * self._excess("") + changes
+
+
+def _of_noise(subject: Subject) -> Array:
+    errors = subject.facts.test.noise_errors
+    return np.zeros(2 * GROUPS) if errors is None else errors
+
+
+class _Misses(Observer[Accumulator]):
+    """Gathers what gives the mean and the variance of a subject's misses at each point, or those of its rival."""
+
+    def __init__(self, subject: Subject, role: str) -> None:
+        self._role, self._of = role, subject.rivals[role] if role else subject
+        self.name = f"misses of {self._of.name} at each test point"
+        if not self._of.fitter.predicts:
+            self.limit = LINEAR_REPLICATES
+
+    def observe(self, fitted: Fitted) -> Accumulator:
+        fitted = fitted.rivals[self._role] if self._role else fitted
+        if self._of.fitter.predicts:
+            batch = PREDICTION_ERRORS.deviations(fitted)
+            count = np.broadcast_to(batch.count[:, None], batch.mean.shape)
+            return Moments(count=count, mean=batch.mean, squares=np.vecdot(batch.values, batch.values))
+        wanted = fitted.before(self.limit)
+        fitted = fitted.part(0, wanted) if self._of.factored else fitted
+        return Kept.first(fitted.masked(fitted.estimates), wanted)
+
+    def pointwise(self, totals: Totals) -> _Pointwise:
+        test, size = self._of.facts.test, self._of.size
+        bias2, variance = np.zeros((2, size, 2 * GROUPS))
+        if not _is_inexact(self._of):
+            return _Pointwise(bias2, variance, np.zeros(size, dtype=bool))
+        mean, spread, count = self._at_points(self.total(totals.tally))
+        heavy = np.zeros(size, dtype=bool)
+        if test.contrasts is not None:
+            bias2[:, :GROUPS] = (mean**2 - spread / count) @ test.contrasts.T
+            variance[:, :GROUPS] = spread @ test.contrasts.T
+            shares = (mean**2 + spread) * test.weights
+            built_in = self._of.problem.spec.design.kind != "function"
+            heavy = looks_heavy(Tail.of(shares), Moments.of(shares), tame=built_in)
+        if test.truth_errors is not None:
+            bias2[:, GROUPS:] = -2 * (mean * test.weights) @ test.truth_errors.T
+        return _Pointwise(bias2, variance, heavy)
+
+    def _at_points(self, total: Accumulator) -> tuple[Array, Array, Array]:
+        """Return the misses' mean and variance as (path, points), and the number of fits behind them."""
+        test = self._of.facts.test
+        if isinstance(total, Moments):  # of misses that were multiplied by the roots of the weights
+            return total.average / np.sqrt(test.weights), total.variance / test.weights, total.count
+        assert isinstance(total, Kept)
+        columns = np.vstack([np.ones(test.count), test.phi.T])
+        (mean, spread), count = np.full((2, self._of.size, test.count), np.nan), np.ones((self._of.size, 1))
+        for point, estimates in enumerate(total.values):
+            fits = estimates[:, np.isfinite(estimates).all(axis=0)].T
+            if len(fits) > 1:
+                centre, count[point] = fits.mean(axis=0), len(fits)
+                deviations = np.linalg.qr(fits - centre, mode="r") @ columns
+                mean[point] = centre @ columns - test.truth
+                spread[point] = np.einsum("dt,dt->t", deviations, deviations) / (len(fits) - 1)
+        return mean, spread, count

@@ -1,0 +1,120 @@
+"""The first replicates, stored whole for figures and paired comparisons."""
+
+import functools
+from dataclasses import dataclass
+
+import numpy as np
+
+from biasvar._checks.base import Comparison, Recorder
+from biasvar._metrics.accumulators import Accumulator, Kept, Named, merged
+from biasvar._metrics.base import Mean, Metric
+from biasvar._metrics.clouds import Deviations
+from biasvar._metrics.decomposition import COEFFICIENT_ERRORS, PREDICTION_ERRORS
+from biasvar._metrics.losses import NORM2, reportable
+from biasvar._metrics.scoring import replicates_last
+from biasvar._metrics.subject import Fitted, Observer, Subject
+from biasvar._results.variables import Variable, Variables
+from biasvar._schema import Array
+from biasvar.theory._theory import Theory
+
+REFITTED_AT_ONCE = 128
+_SPREADS = {f"{errors.loss.name}_spread": errors for errors in (COEFFICIENT_ERRORS, PREDICTION_ERRORS)}
+
+
+class Samples(Recorder):
+    """Adds `sample_estimate`, `sample_intercept`, `sample_curve`, and `sample_<metric>` for sampled metrics.
+
+    The first two end after `store.estimates` replicates, and NaN fills in when the cells are stacked.
+    `sample_<loss>_spread` is half a fit's squared distance from the fit before it, by which variances are paired.
+    """
+
+    names = ("sample_estimate", "sample_intercept", "sample_curve", *(f"sample_{name}" for name in _SPREADS))
+
+    def __init__(self, metrics: list[Metric]) -> None:
+        self._means = [metric for metric in metrics if isinstance(metric, Mean) and metric.sampled]
+
+    def applies(self, subject: Subject) -> bool:
+        return subject.detail.samples > 0
+
+    def observers(self, subject: Subject, theory: Theory) -> list[Observer]:
+        return [_Keeping(subject, self._means)]
+
+    def variables(self, comparison: Comparison) -> Variables:
+        subject = comparison.subject
+        kept, found = _Keeping(subject, self._means).total(comparison.totals.tally), Variables()
+
+        def add(name: str, values: Array, *dims: str) -> None:
+            found[f"sample_{name}"] = Variable(("sample", "path", *dims), np.moveaxis(values, -1, 0))
+
+        for mean in self._means:
+            if mean.name in comparison.estimates:
+                add(
+                    mean.name,
+                    mean.rescaling(subject).value(kept.values.by_name[mean.name].values),
+                    *mean.info.dims,
+                )
+        for name, errors in _SPREADS.items():
+            if errors.loss.name in comparison.estimates and name in kept.values.by_name:
+                add(name, kept.values.by_name[name].values)
+        if kept.estimates and reportable(NORM2, comparison.totals).any():
+            add("estimate", kept.estimates.values, "coef")
+            if kept.intercepts and not subject.fitter.predicts:
+                add("intercept", kept.intercepts.values)
+        if kept.curves:
+            add("curve", kept.curves.values, "curve")
+        return found
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Sampled(Accumulator):
+    values: Named[Kept]  # by metric
+    estimates: Kept | None
+    intercepts: Kept | None
+    curves: Kept | None  # of an estimator that makes its own predictions
+
+
+class _Keeping(Observer[_Sampled]):
+    name = "samples"
+    keeps_samples = True
+
+    def __init__(self, subject: Subject, means: list[Mean]) -> None:
+        self.limit, self._means = subject.detail.samples, means
+
+    def observe(self, fitted: Fitted) -> _Sampled:
+        if not fitted.subject.factored:
+            return self._kept(fitted)
+        # Factored fits are made only for this. Parts have one size, so rounding does not depend on `store.samples`.
+        firsts = range(0, fitted.before(self.limit), REFITTED_AT_ONCE)
+        return functools.reduce(
+            merged, (self._kept(fitted.part(first, REFITTED_AT_ONCE)) for first in firsts)
+        )
+
+    def _kept(self, fitted: Fitted) -> _Sampled:
+        subject, count = fitted.subject, fitted.before(self.limit)
+        estimates = intercepts = curves = None
+        if subject.fitter.has_coefficients and (whole := fitted.before(subject.detail.estimates)) > 0:
+            both = fitted.masked(fitted.estimates)
+            intercepts, estimates = Kept.first(both[:, 0], whole), Kept.first(both[:, 1:], whole)
+        if fitted.fits.predictions is not None and subject.problem.curve:
+            curves = Kept.first(subject.scoring.curves(replicates_last(fitted.fits.predictions)), count)
+        values = {mean.name: mean.measure(fitted) for mean in self._means}
+        for name, errors in _SPREADS.items():
+            if errors.loss.name in values:
+                values[name] = _spread(errors.deviations(fitted))
+        return _Sampled(
+            values=Named({name: Kept.first(each, count) for name, each in values.items()}),
+            estimates=estimates,
+            intercepts=intercepts,
+            curves=curves,
+        )
+
+
+def _spread(errors: Deviations) -> Array:
+    """Return ‖eᵢ − eᵢ₋₁‖²/2, whose mean is the variance. It is NaN for a batch's first fit, and beside a failed one.
+
+    Distances from a batch's mean would not pair two estimators whose batches differ in size.
+    """
+    spread = np.square(np.diff(errors.values, axis=-1)).sum(axis=1) / 2
+    if errors.valid is not None:
+        spread = np.where(errors.valid[:, 1:] & errors.valid[:, :-1], spread, np.nan)
+    return np.pad(spread, [(0, 0), (1, 0)], constant_values=np.nan)

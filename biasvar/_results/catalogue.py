@@ -1,0 +1,66 @@
+"""The metrics and the checks that a result holds, as the result itself describes them."""
+
+import functools
+import json
+
+import xarray as xr
+
+from biasvar._results.variables import CheckInfo, MetricInfo, Tails
+
+# The loss that every estimator has. A path stands at its least value of this, unless a metric ranks it itself.
+MAIN_LOSS = "pred_error"
+OVER_COEF = ("coef",)
+VS_OLS = "_vs_ols"  # ends the name of a difference from least squares
+
+
+def metrics(result: xr.DataTree) -> dict[str, MetricInfo]:
+    """Those that any estimator has, by name, in the order of the tables."""
+    return {info.name: info for info in _parsed(result.attrs["metrics"])}
+
+
+@functools.lru_cache(maxsize=8)
+def _parsed(stored: str) -> list[MetricInfo]:
+    found = []
+    for fields in json.loads(stored):
+        typed = {
+            "dims": tuple(fields["dims"]),
+            "parts": tuple(fields["parts"]),
+            "tails": Tails(fields["tails"]),
+        }
+        found.append(MetricInfo(**fields | typed))
+    return found
+
+
+def losses(result: xr.DataTree) -> dict[str, MetricInfo]:
+    """The metrics that split into bias² and variance. Summaries rank the estimators by these."""
+    return {name: info for name, info in metrics(result).items() if info.parts}
+
+
+def tabulated(result: xr.DataTree, dims: tuple[str, ...]) -> list[MetricInfo]:
+    """The metrics of the flat table that has these further dimensions."""
+    return [info for info in metrics(result).values() if info.in_tables and info.dims == dims]
+
+
+def further(result: xr.DataTree) -> list[MetricInfo]:
+    """The metrics that the general figure and tables show: those a study adds, then the rest over `coef`."""
+    candidates = [*tabulated(result, ()), *tabulated(result, OVER_COEF)]
+    found = [info for info in candidates if not info.accompanies and (info.dims or not info.standard)]
+    return sorted(found, key=lambda info: info.standard)
+
+
+def added(result: xr.DataTree) -> list[MetricInfo]:
+    """The further metrics that not every run has."""
+    return [info for info in further(result) if not info.standard]
+
+
+def difference(result: xr.DataTree, metric: str) -> MetricInfo | None:
+    """The metric's paired difference from the baseline, if the result has it."""
+    return metrics(result).get(f"{metric}_diff")
+
+
+def median(result: xr.DataTree, metric: str) -> MetricInfo | None:
+    return metrics(result).get(f"{metric}_median")
+
+
+def checks(result: xr.DataTree) -> dict[str, CheckInfo]:
+    return {fields["name"]: CheckInfo(**fields) for fields in json.loads(result.attrs["checks"])}

@@ -1,0 +1,131 @@
+"""A result as the flat tables `summary.csv`, `coefficients.csv` and `checks.csv`."""
+
+from typing import Literal
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from biasvar._errors import InputError
+from biasvar._results import catalogue
+from biasvar._results import estimates as rounding_gaps
+from biasvar._results import parts as intervals
+from biasvar._results.estimates import Estimates
+from biasvar._results.parts import (
+    by_cell_and_point,
+    estimators,
+    group,
+    path_columns,
+    swept,
+    whole,
+    with_features,
+)
+from biasvar._results.variables import MetricInfo
+from biasvar._schema import Array
+
+_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+
+
+def summary(result: xr.DataTree, by: Literal["coef"] | None = None) -> pd.DataFrame:
+    """The rows of `summary.csv`: one for each cell, estimator, path value and metric.
+
+    With `by="coef"`, those of `coefficients.csv`, which has the metrics that each coefficient has a value of.
+    """
+    result = whole(result)
+    if by not in (None, "coef"):
+        raise InputError(f"by is {by!r}. Give 'coef' for a row per coefficient, or leave it out.")
+    metrics = catalogue.tabulated(result, catalogue.OVER_COEF if by else ())
+    if not metrics:
+        raise InputError(
+            "this result has no metric of single coefficients. Their bias and variance need a true θ₀ "
+            "(truth.theta), and an estimator that has coefficients of the same features."
+        )
+    frames = [
+        _rows(result, name, data, own)
+        for name, data in estimators(result).items()
+        if (own := [info for info in metrics if info.name in data.data_vars])
+    ]
+    return _with_swept_keys(result, pd.concat(frames).sort_values("cell", kind="stable"))
+
+
+def _rows(result: xr.DataTree, name: str, data: xr.Dataset, metrics: list[MetricInfo]) -> pd.DataFrame:
+    """One estimator's rows, for metrics that all have the same dimensions."""
+    found, gaps = [Estimates.of(data, info) for info in metrics], rounding_gaps.RoundingGaps(result, name)
+    present = np.stack([each.present for each in found], axis=-1)
+    if metrics[0].dims:
+        features = by_cell_and_point(with_features(data, group(result, "problem")), "feature", "coef")
+        present &= (features != "")[..., None]  # a sweep pads the cells that have fewer
+    rows = np.nonzero(present)
+    cell, point, metric = rows[0], rows[1], rows[-1]
+    parameter, value = path_columns(data)
+    columns = {
+        "cell": cell,
+        "estimator": name,
+        "parameter": parameter[cell, point],
+        "value": value[cell, point].astype(object),
+    }
+    if metrics[0].dims:
+        columns["coef"] = features.astype(object)[rows[:-1]]
+    columns["metric"] = np.array([info.name for info in metrics], dtype=object)[metric]
+    by_metric = {
+        "estimate": [each.estimate for each in found],
+        "mcse": [each.mcse for each in found],
+        "exact": [each.exact for each in found],
+        "replicates": [each.used for each in found],
+        "failed": [each.failed for each in found],
+        "note": [_notes(result, data, each, gaps) for each in found],
+    }
+    columns |= {key: np.stack(arrays, axis=-1)[rows] for key, arrays in by_metric.items()}
+    return pd.DataFrame(columns).astype({"replicates": np.int64, "failed": np.int64})
+
+
+def _notes(
+    result: xr.DataTree, data: xr.Dataset, found: Estimates, gaps: rounding_gaps.RoundingGaps
+) -> Array:
+    notes = np.where(gaps.of(found), rounding_gaps.NOTE, found.note)
+    for further in intervals.remarks(result, data, found.info.name, found.used):
+        notes = (
+            notes
+            + np.where((notes != "") & (further != ""), "; ", "").astype(object)
+            + further.astype(object)
+        )
+    return notes
+
+
+def verdicts(result: xr.DataTree) -> pd.DataFrame:
+    """The rows of `checks.csv`: one for each cell, estimator, path value and check."""
+    result = whole(result)
+    checks = group(result, "checks")
+    cell, point, names = (checks[key].values for key in ("cell", "point", "estimator"))
+    parameter, value = np.empty((2, len(cell)), dtype=object)
+    for name, data in estimators(result).items():
+        rows = names == name
+        parameter[rows], value[rows] = (column[cell[rows], point[rows]] for column in path_columns(data))
+    columns = {"cell": cell, "estimator": names, "parameter": parameter, "value": value}
+    columns |= {key: checks[key].values for key in ("check", "p_value", "verdict", "detail")}
+    return _with_swept_keys(result, pd.DataFrame(columns))
+
+
+def _with_swept_keys(result: xr.DataTree, frame: pd.DataFrame) -> pd.DataFrame:
+    cell, levels = frame.pop("cell").to_numpy(), swept(result)
+    positions = np.unravel_index(cell, [len(each) for each in levels.values()]) if levels else ()
+    for column, (key, position) in enumerate(zip(levels, positions, strict=True)):
+        # A swept `replicates` shares its name with a column, so readers of ours take swept keys by position.
+        frame.insert(column, key, np.array(levels[key])[position], allow_duplicates=True)
+    return frame.reset_index(drop=True).infer_objects()
+
+
+def to_csv(frame: pd.DataFrame) -> bytes:
+    """Return the frame as CSV in UTF-8. Text that a spreadsheet would run as a formula gets a leading apostrophe."""
+    guarded = frame.rename(columns=_as_text)
+    for position, dtype in enumerate(frame.dtypes):
+        if not pd.api.types.is_numeric_dtype(dtype):
+            values = [_as_text(value) for value in frame.iloc[:, position].tolist()]
+            guarded.isetitem(position, pd.Series(values, index=frame.index, dtype=object))
+    # A carriage return is quoted only if it is part of the line ending. Unquoted, it would start a new row.
+    text = guarded.to_csv(index=False, lineterminator="\r\n")
+    return text.replace("\r\n", "\n").encode(errors="backslashreplace")
+
+
+def _as_text(value: object) -> object:
+    return f"'{value}" if isinstance(value, str) and value.startswith(_FORMULA_STARTS) else value

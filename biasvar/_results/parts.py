@@ -1,0 +1,252 @@
+"""The cells, estimators and paths of a result."""
+
+import hashlib
+import itertools
+import json
+import math
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from biasvar._errors import InputError
+from biasvar._results import catalogue
+from biasvar._results import migration as release_1
+from biasvar._results.catalogue import MAIN_LOSS, VS_OLS
+from biasvar._schema import Array
+
+OUTSIDE_KINDS = ("sklearn", "function")  # the estimators that run a user's code
+
+Levels = dict[str, Any]  # a level of each swept key
+
+
+def layout(result: xr.DataTree) -> str:
+    """A digest of the sweep's levels and the paths, which `/checks` refers to by position."""
+    nodes = [result, *result["estimators"].children.values()]
+    labels = {node.path: {str(dim): index.tolist() for dim, index in node.indexes.items()} for node in nodes}
+    return hashlib.sha256(json.dumps(labels, sort_keys=True).encode()).hexdigest()[:20]
+
+
+def whole(result: object) -> xr.DataTree:
+    """Return a result in the form that readers expect, without refuted theory. Anything else is refused."""
+    if not isinstance(result, xr.DataTree) or "layout" not in result.attrs:
+        raise InputError(
+            f"expected a biasvar result, got {type(result).__name__}. Give what biasvar.run or biasvar.load returns."
+        )
+    if "estimators" not in result or layout(result) != result.attrs["layout"]:
+        raise InputError(
+            "this result was cut or reordered after its run, so its checks no longer line up with it. Give the "
+            "whole result; then filter the table, or choose what a figure shows with at= and estimators=."
+        )
+    return _without_refuted_theory(result if "metrics" in result.attrs else release_1.described(result))
+
+
+def _without_refuted_theory(result: xr.DataTree) -> xr.DataTree:
+    """Return the result with NaN for all that theory says of the estimators that failed a check.
+
+    Every output reads a result through `whole`, so none can pick a point by such values or show them as exact.
+    A claim that is wrong in one cell is trusted in none. The caller's tree and result.nc keep the values.
+    """
+    checks = group(result, "checks")
+    refuted = set(checks["estimator"].values[checks["verdict"].values == "fail"])
+    if not refuted or "theory_withheld" in result.attrs:
+        return result
+    result, metrics = result.copy(), catalogue.metrics(result)
+    result.attrs["theory_withheld"] = 1
+    # A difference from the baseline, or a ratio to it, rests on the baseline's theory too.
+    paired = [name for name, info in metrics.items() if info.compares and not name.endswith(catalogue.VS_OLS)]
+    of_baseline = paired if result.attrs["baseline"] in refuted else []
+    for name, data in estimators(result).items():
+        withheld = {}
+        for variable in map(str, data.data_vars.keys() - metrics.keys()):
+            stem, _, ending = variable.rpartition("_")
+            if ending in ("exact", "conditional", "limit") and (name in refuted or stem in of_baseline):
+                withheld[variable] = xr.full_like(data.variables[variable], np.nan, float)
+        result[f"estimators/{name}"].update(withheld)
+    return result
+
+
+def config(result: xr.DataTree) -> dict[str, Any]:
+    return dict(json.loads(result.attrs["config"]))
+
+
+def swept(result: xr.DataTree) -> dict[str, list[Any]]:
+    """Each swept key's levels, in the config's order. Scenarios count as the first."""
+    stored = config(result)
+    keys = ["scenario"] if stored.get("scenarios") else []
+    return {key: result.coords[key].values.tolist() for key in (*keys, *stored.get("sweep", {}))}
+
+
+def cells(result: xr.DataTree) -> Iterator[Levels]:
+    """In the order that `/checks` numbers them. Without a sweep there is one, which is empty."""
+    levels = swept(result)
+    return (dict(zip(levels, chosen, strict=True)) for chosen in itertools.product(*levels.values()))
+
+
+def cell_count(result: xr.DataTree) -> int:
+    return math.prod(map(len, swept(result).values()))
+
+
+def setting(stored: Mapping[str, Any], cell: Levels, key: str) -> Any:
+    """Return the value that a stored config gives a dotted key in one cell, or None if it gives none."""
+    layers = [stored, (stored.get("scenarios") or {}).get(cell.get("scenario")) or {}]
+    for swept_key, levels in stored.get("sweep", {}).items():
+        level = cell[swept_key]
+        layers.append({swept_key: levels.get(level, level) if isinstance(levels, dict) else level})
+
+    def find(values: Any, rest: str) -> Any:
+        if not isinstance(values, Mapping):
+            return None
+        inner = (
+            find(each, rest[len(name) + 1 :]) for name, each in values.items() if rest.startswith(f"{name}.")
+        )
+        return values.get(rest, next((each for each in inner if each is not None), None))
+
+    return next((found for layer in reversed(layers) if (found := find(layer, key)) is not None), None)
+
+
+def cell_name(cell: Mapping[str, Any], digits: int = 6) -> str:
+    return ", ".join(
+        f"{key} = {level if isinstance(level, str) else format(level, f'.{digits}g')}"
+        for key, level in cell.items()
+    )
+
+
+def group(result: xr.DataTree, path: str) -> xr.Dataset:
+    node = result[path]
+    assert isinstance(node, xr.DataTree)
+    return node.to_dataset()
+
+
+def estimators(result: xr.DataTree) -> dict[str, xr.Dataset]:
+    """In the config's order."""
+    return {name: group(result, f"estimators/{name}") for name in config(result)["estimators"]}
+
+
+def by_cell_and_point(data: xr.Dataset, name: str, *further: str) -> Array:
+    """A variable as (cells, path values, further dimensions), where an estimator without a path has one value."""
+    points = data.sizes.get(data.attrs["path_dimension"], 1)
+    sizes = {key: data.sizes[key] for key in (*data.variables["used"].dims, *further)}
+    shape = data.variables["used"].size // points, points, *(sizes[key] for key in further)
+    return data.variables[name].set_dims(sizes).values.reshape(shape)
+
+
+def with_features(data: xr.Dataset, problem: xr.Dataset) -> xr.Dataset:
+    """An estimator's group with the `feature`, `curve_phi` and `theta0` of its coefficients: its own, else the study's.
+
+    `own_features` says which, cell by cell, since a sweep may give it features of its own in some only.
+    """
+    if "coef" not in data.dims:
+        return data
+    own = (data["feature"] != "").any("coef") if "feature" in data else xr.DataArray(False)
+    found = {"own_features": own}
+    for name, padding in (("feature", ""), ("curve_phi", np.nan), ("theta0", np.nan)):
+        if name in problem:
+            shared = problem[name].reindex(coef=data["coef"], fill_value=padding)
+            found[name] = data[name].where(own, shared) if name in data else shared.where(~own, padding)
+    return data.assign(found)
+
+
+def replicate_counts(result: xr.DataTree) -> Array:
+    """In each cell."""
+    first = next(iter(estimators(result).values()))
+    return (by_cell_and_point(first, "used") + by_cell_and_point(first, "failed"))[:, 0].astype(int)
+
+
+def path_columns(data: xr.Dataset) -> tuple[Array, Array]:
+    """The path's parameter and value, as (cells, path values); '' and NaN without a path."""
+    dimension = data.attrs["path_dimension"]
+    if dimension == "point":
+        return by_cell_and_point(data, "parameter"), by_cell_and_point(data, "value")
+    shape = by_cell_and_point(data, "used").shape
+    values = by_cell_and_point(data, dimension) if dimension else np.full(shape, np.nan)
+    return np.full(shape, dimension, dtype=object), values
+
+
+# Which least squares a ridge estimator's gain is measured from.
+
+
+def other_ols(result: xr.DataTree, name: str) -> str:
+    """Words for that least squares, if the config lists only other ones. Otherwise, nothing.
+
+    It has the ridge estimator's own intercept and features, whatever the listed ones have.
+    """
+    own, specs = group(result, f"estimators/{name}"), config(result)["estimators"]
+    listed = {
+        other: node.to_dataset()
+        for other, node in result["estimators"].children.items()
+        if node.attrs["kind"] == "ols"
+    }
+    if MAIN_LOSS + VS_OLS not in own or not listed or any(_is_rival(listed[each], own) for each in listed):
+        return ""
+    traits = []
+    if any(listed[each].attrs["intercept"] != own.attrs["intercept"] for each in listed):
+        traits.append("with a free intercept" if own.attrs["intercept"] else "without a free intercept")
+    if any(specs[each].get("features") != specs[name].get("features") for each in listed) or not traits:
+        traits.append("on the same features")
+    return f"OLS {' and '.join(traits)}, not the listed one"
+
+
+def _is_rival(listed: xr.Dataset, own: xr.Dataset) -> bool:
+    """By their errors, since a sweep can change either's settings from cell to cell."""
+    loss, gap = (by_cell_and_point(own, name) for name in (MAIN_LOSS, MAIN_LOSS + VS_OLS))
+    with np.errstate(invalid="ignore"):
+        differs = np.abs(loss - gap - by_cell_and_point(listed, MAIN_LOSS)) > 1e-6 * (
+            np.abs(loss) + np.abs(gap)
+        )
+    return not (differs & (by_cell_and_point(own, "failed") == 0)).any()
+
+
+# How an estimator's intervals are named wherever their metrics are shown.
+
+
+COVERAGE, DEBIASED, REJECTION = "coverage", "coverage_debiased", "rejection"
+METRICS = (COVERAGE, DEBIASED, REJECTION, "width", "model_se", "empirical_se", "se_error")
+NAIVE, NO_INTERVAL = "naive", "no interval"
+NAIVE_MEANING = "treats a fit that was tuned or selected as if it had been fixed in advance"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Intervals:
+    """Those of one estimator, by cell. The level is NaN in a cell where it has none."""
+
+    kind: Array
+    level: Array
+    naive: Array
+
+    @classmethod
+    def of(cls, data: xr.Dataset) -> "Intervals":
+        kind, level, naive = (
+            by_cell_and_point(data, f"interval_{name}")[:, 0] for name in ("kind", "level", "naive")
+        )
+        return cls(kind=kind, level=level, naive=naive == 1)
+
+    def name(self, cell: int) -> str:
+        """Such as "95% hc3", or "95% naive classical"."""
+        kind = "self-reported" if self.kind[cell] == "own" else str(self.kind[cell])
+        words = [f"{100 * self.level[cell]:.10g}%", NAIVE if self.naive[cell] else "", kind]
+        return " ".join(filter(None, words))
+
+
+def has_intervals(data: xr.Dataset) -> bool:
+    return "interval_kind" in data
+
+
+def rate_names(result: xr.DataTree, data: xr.Dataset) -> Array:
+    """What a rejection rate is, as (cells, path values, coefficients): size where θ₀ⱼ = 0, and power elsewhere."""
+    truth = by_cell_and_point(with_features(data, group(result, "problem")), "theta0", "coef")
+    return np.where(truth == 0, "size", "power")
+
+
+def remarks(result: xr.DataTree, data: xr.Dataset, metric: str, used: Array) -> list[Array]:
+    """What `coefficients.csv` notes beside this metric. Each array broadcasts against `used`."""
+    if metric not in METRICS or not has_intervals(data):
+        return []
+    fitted = by_cell_and_point(data, "used")[..., None] > 0
+    found = [
+        np.where(Intervals.of(data).naive[:, None, None], NAIVE, ""),
+        np.where(fitted & (used == 0), NO_INTERVAL, ""),
+    ]
+    return [rate_names(result, data), *found] if metric == REJECTION else found

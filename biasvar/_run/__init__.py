@@ -1,1 +1,0 @@
-"""Running a study: planning its cells, scheduling their blocks, and resuming stored work."""

@@ -1,0 +1,154 @@
+"""A cell's totals, turned into its share of the result."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from biasvar._checks.base import Comparison, Evidence, with_claim, with_failures
+from biasvar._checks.registry import CHECKS
+from biasvar._data import Problem, Sampler
+from biasvar._errors import RunError
+from biasvar._metrics.accumulators import Tally
+from biasvar._metrics.base import Totals
+from biasvar._metrics.subject import Subject
+from biasvar._recorders import checks_of, metrics_of, recorders_of
+from biasvar._recorders.metric_variables import estimate_all, known_of, metric_variables
+from biasvar._results.variables import Variable, Variables, scalars
+from biasvar._simulate.blocks import Job
+from biasvar.theory._theory import Theory
+
+
+@dataclass(frozen=True, kw_only=True)
+class Share:
+    """What one estimator in one cell adds to the result."""
+
+    replicates: int
+    variables: Variables
+    evidence: list[Evidence]
+    metric_errors: dict[str, str]  # the first, for each metric that some fits have no value of
+
+    def to_record(self) -> dict[str, Any]:
+        """Samples go last, as in the totals that they came from, so that a checkpoint finds the two equal."""
+        return vars(self) | {"variables": _with_samples_moved(self.variables, 0, -1)}
+
+    @classmethod
+    def from_record(cls, record: dict[str, Any]) -> "Share":
+        """From its fields, as a checkpoint gives them back."""
+        stored = record["variables"].items()
+        variables = {name: Variable(tuple(dims), np.asarray(values)) for name, (dims, values) in stored}
+        return cls(
+            replicates=record["replicates"],
+            variables=_with_samples_moved(variables, -1, 0),
+            evidence=[Evidence(*row) for row in record["evidence"]],
+            metric_errors=record["metric_errors"],
+        )
+
+
+def _with_samples_moved(variables: Variables, source: int, destination: int) -> Variables:
+    return variables | {
+        name: Variable(dims, np.moveaxis(values, source, destination))
+        for name, (dims, values) in variables.items()
+        if dims and dims[0] == "sample"
+    }
+
+
+@dataclass(frozen=True, kw_only=True)
+class FinishedCell:
+    job: Job
+    shares: dict[str, Share]
+    precise: bool | None  # whether it reached the precision, if it was run to one
+
+
+def theories_of(subjects: Iterable[Subject]) -> dict[Problem, Theory]:
+    """One for each set of features that these subjects and their rivals see."""
+    problems = {each.problem for subject in subjects for each in (subject, *subject.rivals.values())}
+    return {problem: Theory(problem.facts) for problem in problems}
+
+
+def shares_of(job: Job, tallies: dict[str, Tally], replicates: int) -> dict[str, Share]:
+    """Estimate every metric of these estimators, set theory beside it, and gather the checks' evidence."""
+    subjects = [job.tracks[name].subject for name in tallies]
+    # Fresh ones, so that the cell's laws are freed when it is done.
+    theories = theories_of(subjects)
+    with np.errstate(all="ignore"):
+        return {each.name: _share(each, tallies[each.name], replicates, theories) for each in subjects}
+
+
+def _share(subject: Subject, tally: Tally, replicates: int, theories: dict[Problem, Theory]) -> Share:
+    totals, metrics = Totals(subject=subject, tally=tally, replicates=replicates), metrics_of(subject)
+    known, theory = known_of(subject, theories), theories[subject.problem]
+    comparison = Comparison(
+        totals=totals, estimates=estimate_all(metrics, totals, known), known=known, theory=theory
+    )
+    variables = metric_variables(metrics, comparison)
+    for recorder in recorders_of(subject, metrics):
+        added = recorder.variables(comparison)
+        if clashes := added.keys() & variables.keys():
+            raise RunError(f"{subject.name}: the result would hold {min(clashes)} twice. Rename that metric.")
+        variables |= added
+    for recorder in recorders_of(subject, metrics):
+        variables = recorder.revised(variables, comparison)
+    rows = [row for check in checks_of(subject) for row in check.evidence(comparison)]
+    evidence = with_claim(with_failures(sorted(rows, key=lambda row: row.point), totals), subject)
+    return Share(
+        replicates=replicates,
+        variables=variables,
+        evidence=evidence,
+        metric_errors={
+            name: each.gaps.first_error
+            for name, each in comparison.estimates.items()
+            if each.gaps and each.gaps.first_error
+        },
+    )
+
+
+# One cell's share of the result's `/problem` group.
+
+
+def problem_variables(cell: FinishedCell) -> Variables:
+    problem, signal = cell.job.problem, cell.job.problem.signal
+    found = scalars({"n": problem.n, "p": problem.p, "sigma": problem.sigma, "intercept": signal.intercept})
+    found |= scalars({"noise_variance": problem.facts.test.noise_variance})
+    if (errors := problem.facts.test.noise_errors) is not None:
+        found |= scalars({"noise_variance_mcse": np.linalg.norm(errors)})
+    found["feature"] = Variable(("coef",), np.array(problem.layout.features.names))
+    if cell.precise is not None:
+        found |= scalars({"precision_reached": int(cell.precise)})
+    if signal.coefficients is not None:
+        name, dimension = ("theta_inputs", "input") if signal.on_inputs else ("theta0", "coef")
+        found[name] = Variable((dimension,), signal.coefficients)
+    if designs := cell.job.designs:
+        found["phi"] = Variable(("row", "coef"), designs.phi[0])
+        found["singular_values"] = Variable(("direction",), designs.spectrum(False).s[0])
+    for check in CHECKS:
+        with np.errstate(all="ignore"):
+            found |= check.problem_variables(problem, [share.variables for share in cell.shares.values()])
+    return found | _from_table(problem) | _first_data_set(problem)
+
+
+def _from_table(problem: Problem) -> Variables:
+    found, design = Variables(), problem.spec.design
+    if table := design.table():
+        if problem.spec.features or design.scale != "none":
+            found["inputs"] = Variable(("row", "input"), table.inputs)
+        if table.response is not None:
+            found["response"] = Variable(("row",), table.response)
+    return found
+
+
+def _first_data_set(problem: Problem) -> Variables:
+    """For figures, where it has few enough dimensions to be drawn."""
+    if problem.dim > 1 and problem.p > 2:
+        return {}
+    first = Sampler(problem).draw(0, 1)
+    found = {"sample_y": Variable(("row",), first.y[0, 0])}
+    if problem.p <= 2:
+        found["sample_phi"] = Variable(("row", "coef"), first.conditions.phi[0])
+    if curve := problem.curve:
+        found["sample_x"] = Variable(("row",), first.inputs[0, :, 0])
+        found["curve_x"] = Variable(("curve",), curve.inputs[:, 0])
+        found["curve_phi"] = Variable(("curve", "coef"), curve.phi)
+        found["curve_truth"] = Variable(("curve",), curve.truth)
+    return found

@@ -1,0 +1,90 @@
+"""Any one data set of an experiment."""
+
+import operator
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from biasvar._config import Config, Settings, study_of
+from biasvar._config.swept_parameters import is_model_parameter, with_problem_numbers
+from biasvar._data import Problem, Sampler
+from biasvar._errors import InputError, SettingError
+from biasvar._results.variables import Variable, Variables
+from biasvar._simulate import memory as footprints
+from biasvar._simulate.blocks import Supply
+from biasvar._simulate.prepare import make_problem
+from biasvar._simulate.threads import single_threaded
+from biasvar._user_code.functions import modules_beside
+
+# A replicate's validation rows, for `biasvar.draw`.
+
+
+def validation_variables(settings: Settings, problem: Problem, replicate: int) -> Variables:
+    """`validation_x`, `_phi` and `_y`. Where estimators ask for several sizes, the later ones' names end in theirs."""
+    tunes = (spec.tune for spec in settings.estimators.values() if spec.tune and spec.tune.by == "validation")
+    found = Variables()
+    for size in dict.fromkeys(tune.size or problem.n for tune in tunes):
+        draws, end = Supply(problem).draws(replicate, replicate + 1, size), f"_{size}" if found else ""
+        row = f"validation_row{end}"
+        found[f"validation_x{end}"] = Variable((row, "input"), draws.inputs[0].copy())
+        found[f"validation_phi{end}"] = Variable((row, "coef"), draws.conditions.phi[0].copy())
+        found[f"validation_y{end}"] = Variable((row,), draws.y[0, 0])
+    return found
+
+
+def _shaping_data(labels: Mapping[str, float | str]) -> dict[str, float | str]:
+    """A model's parameters change no data, and a run may have rounded their levels."""
+    return {key: label for key, label in labels.items() if not is_model_parameter(key)}
+
+
+def draw(
+    config: Config,
+    replicate: int = 0,
+    *,
+    cell: Mapping[str, float | str] | None = None,
+    overrides: Mapping[str, Any] | Sequence[str] = (),
+    allow_import: Sequence[str] = (),
+) -> xr.Dataset:
+    """The very data set that a run fits as this replicate, counted from 0.
+
+    It holds `x`, `phi`, `y`, the noiseless `truth`, `sigma` and, where there is one, `theta0`. If an estimator is
+    tuned on a validation sample, it also holds `validation_x`, `validation_phi` and `validation_y`. In a sweep,
+    `cell` gives the level of each swept key, and the `scenario` if there are any. `allow_import` names the modules
+    from which the config may take its design and its noise.
+    """
+    modules = [allow_import] if isinstance(allow_import, str) else allow_import
+    study = study_of(config, overrides)
+    with single_threaded, modules_beside(study.folder, modules):
+        study = with_problem_numbers(study, modules)
+    wanted = _shaping_data(cell or {})
+    found = next((each for each in study.cells if _shaping_data(each.levels) == wanted), None)
+    if found is None:
+        raise InputError(
+            f"there is no cell {cell}. Give a level of each swept key, as in cell={study.cells[0].levels}."
+        )
+    if (replicate := operator.index(replicate)) < 0:
+        raise InputError(f"replicate is {replicate}. Replicates are counted from 0.")
+    with single_threaded, modules_beside(study.folder, modules):
+        try:
+            footprints.of_problem(found.settings).require_within_limit(
+                "design", "Lower n, dim or the number of features."
+            )
+            problem = make_problem(found.settings)
+            validation = validation_variables(found.settings, problem, replicate)
+        except SettingError as error:
+            raise study.located(error, found.levels) from None
+        draws = Sampler(problem).draw(replicate, replicate + 1)
+    data = xr.Dataset(
+        {
+            "x": (("row", "input"), draws.inputs[0].copy()),
+            "phi": (("row", "coef"), draws.conditions.phi[0].copy()),
+            "y": ("row", draws.y[0, 0]),
+            "truth": ("row", draws.conditions.mean[0]),
+            "sigma": problem.sigma,
+            **{name: tuple(variable) for name, variable in validation.items()},
+        },
+        coords={"coef": np.arange(problem.p)},
+    )
+    return data if problem.facts.theta is None else data.assign(theta0=("coef", problem.facts.theta))

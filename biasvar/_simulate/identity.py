@@ -1,0 +1,278 @@
+"""Telling whether stored work belongs to a study, and whether it still holds.
+
+There are three tests, from the coarsest to the finest. The manifest says which study a folder holds, and a config
+that would discard some of it is refused. The digest of an estimator's work adds the code and the software, and work
+with another digest is simulated again. The hash of its first block catches what no digest can see, such as a file
+that the code reads. `resume.py` applies them to a folder.
+"""
+
+import hashlib
+import json
+import uuid
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import scipy
+from pydantic import BaseModel
+
+from biasvar._data import Problem, ProblemSpec, Sampler
+from biasvar._errors import BiasvarWarning
+from biasvar._metrics.accumulators import Tally, to_record
+from biasvar._metrics.subject import BASELINE
+from biasvar._recorders import checks_of, metrics_of
+from biasvar._simulate.blocks import Job, Track
+from biasvar._simulate.plan import CellPlan, Plan
+from biasvar._tables import names_a_frame
+from biasvar._user_code.functions import UserFunction, edited_since_import
+from biasvar._user_code.pickling import digest_of
+from biasvar._version import NUMBERS_VERSION, __version__
+
+# Raise it with any change to what a checkpoint holds.
+CHECKPOINT_VERSION = 9
+# Any of these may change the bits that a block gives, or how they are stored.
+SOFTWARE = (
+    f"biasvar {__version__} (numbers {NUMBERS_VERSION}, checkpoints {CHECKPOINT_VERSION}), "
+    f"numpy {np.__version__}, scipy {scipy.__version__}"
+)
+# A change to these leaves the study the same one, though it may call for some work to be done again.
+_FREE = {
+    "title",
+    "checks",
+    "baseline",
+    "store",
+    "subsample",
+    "replicates",
+    "precision",
+    "sweep",
+    "scenarios",
+    "metrics",
+    "labels",
+    "label",
+    "path",
+}
+
+
+def _digest(*parts: Any) -> str:
+    digest = hashlib.sha256()
+    for part in parts:
+        digest.update(
+            part.tobytes() if isinstance(part, np.ndarray) else json.dumps(part, sort_keys=True).encode()
+        )
+    return digest.hexdigest()[:20]
+
+
+def _callables(value: Any) -> list[Any]:
+    """Return the Python functions anywhere in a section, including the bare ones that may stand for a formula."""
+    if isinstance(value, UserFunction):
+        return [value.function]
+    if isinstance(value, BaseModel):
+        return [function for _, field in value for function in _callables(field)]
+    return [value] if callable(value) else []
+
+
+def _problem_functions(spec: ProblemSpec) -> list[Any]:
+    """Return the user's functions for the design, the truth and the noise."""
+    return [function for key in ProblemSpec.model_fields for function in _callables(getattr(spec, key))]
+
+
+def with_user_code(job: Job) -> list[str]:
+    """Return the names of the estimators whose numbers depend on code from outside biasvar."""
+    in_problem = _problem_functions(job.problem.spec)
+    return [name for name, track in job.tracks.items() if in_problem or track.subject.runs_user_code]
+
+
+def _stated_values(problem: Problem) -> list[Any]:
+    """Return the truth at the test points and the noise variance, without what is measured of a user's noise."""
+    test = problem.facts.test
+    if problem.measured is None:
+        return [test.truth, test.noise_variance]
+    return [problem.signal.at(test.inputs, test.phi), problem.sigma**2 * (problem.spec.noise.variance or 1.0)]
+
+
+class Identity:
+    """The digests of one cell.
+
+    Attributes:
+        cell: the name of the cell's checkpoint.
+        estimators: for each estimator, which study this is. Results keep it, so no release may change it.
+        work: for each estimator, which stored numbers may be reused. It changes with the code as well.
+        modules: the user's modules that the cell's code comes from.
+        unpicklable: why some of that code has no digest, or "" if all of it has.
+    """
+
+    def __init__(self, cell: CellPlan) -> None:
+        self.modules: set[str] = set()
+        self.unpicklable = ""
+        settings, job = cell.settings, cell.job
+        config = settings.dump()
+        problem = {key: config.get(key) for key in ProblemSpec.model_fields}
+        if table := settings.design.table():
+            problem["design"] = config["design"] | {"path": table.digest}
+        functions = _problem_functions(settings)
+        values = _stated_values(job.problem) if functions else []
+        if drawn_by := [each for each in (settings.design, settings.noise) if each.kind == "function"]:
+            functions += [dict(section)["params"] for section in drawn_by]
+            # The config spells all closures alike, and all arrays, so their numbers tell the cells apart.
+            first = Sampler(job.problem).draw(0, 1)
+            values += [first.inputs, first.y]
+        specs = {
+            name: {k: v for k, v in spec.items() if k != "label"}
+            for name, spec in config["estimators"].items()
+        }
+        # Cells of a sweep may share their problem and differ in an estimator, the replicates or the precision.
+        swept = {key: label for key, label in cell.levels.items() if key.partition(".")[0] not in problem}
+        self.cell = _digest(_digest(problem, *values), swept)
+        self.estimators = {name: _digest(self.cell, name, spec) for name, spec in specs.items()}
+        self.work = {}
+        problem_code, metrics_code = self._code_digest(functions), self._code_digest(settings.metrics)
+        code = {name: self._code_digest(track.subject.fitter.user_code) for name, track in job.tracks.items()}
+        for name in specs:
+            subject = job.tracks[name].subject
+            baseline = subject.rivals.get(BASELINE)
+            self.work[name] = _digest(
+                SOFTWARE,
+                self.estimators[name],
+                problem_code,
+                code[name],
+                baseline and [self.estimators[baseline.name], code[baseline.name]],
+                {role: rival.name for role, rival in subject.rivals.items()},  # the totals go by these names
+                # Another machine may pick another basis for the scores, and those could not be merged.
+                subject.factored and subject.factored.basis,
+                subject.checked,
+                metrics_code,
+                # Stored totals cannot serve a metric or a check that was added to biasvar since.
+                [metric.name for metric in metrics_of(subject)],
+                [check.name for check in checks_of(subject)],
+                config["store"],
+            )
+
+    def _code_digest(self, code: Any) -> str | None:
+        """Return the digest of users' code. Code that has none gets a random one, which no stored work matches."""
+        try:
+            return digest_of(code, self.modules) if code else None
+        except Exception as error:
+            self.unpicklable = str(error) or type(error).__name__
+            return uuid.uuid4().hex
+
+
+def outdated_modules(identities: list[Identity]) -> list[BiasvarWarning]:
+    """Return a warning for each of the user's modules that Python has loaded from an older version of its file."""
+    return [
+        BiasvarWarning(
+            f"the module {name} has been edited since it was imported, and these numbers come from the old code. "
+            "Reload it with importlib.reload, or restart Python"
+        )
+        for name in edited_since_import({name for identity in identities for name in identity.modules})
+    ]
+
+
+@dataclass(frozen=True, kw_only=True)
+class FirstBlock:
+    """A hash of the totals of an estimator's first block, which ends before the replicate `stop`."""
+
+    stop: int
+    digest: str
+
+    @classmethod
+    def of(cls, track: Track, stop: int, tally: Tally) -> "FirstBlock":
+        # How many replicates are stored whole may change from run to run, so those are left out.
+        samples = {observer.name for observer in track.observers if observer.keeps_samples}
+        totals = to_record({name: total for name, total in tally.items() if name not in samples})
+        return cls(stop=stop, digest=_digest(json.dumps(totals, sort_keys=True, default=_array_digest)))
+
+
+def _array_digest(value: Any) -> str:
+    array = np.asarray(value)
+    return _digest(array.dtype.str, array.shape, array)
+
+
+def manifest(plan: Plan, identities: list[Identity]) -> dict[str, Any]:
+    """Return what a folder must remember to tell later whether a config extends this one."""
+    work = {
+        digest: [cell.settings.replicates, cell.settings.precision and cell.settings.precision.dump()]
+        for cell, identity in zip(plan.cells, identities, strict=True)
+        for digest in identity.estimators.values()
+    }
+    return {"config": plan.study.to_dict(), "work": work}
+
+
+def conflict(old: dict[str, Any], new: dict[str, Any]) -> str | None:
+    """Return why the new manifest would discard some of the old one's work, naming the key, or else None."""
+    for digest, (replicates, precision) in old["work"].items():
+        if digest not in new["work"]:
+            if reason := _change(old["config"], new["config"]):
+                return reason
+            sections = {key: old["config"].get(key, {}).get("kind") for key in ("design", "noise")}
+            if drawn_by := [f"{key}.function" for key, kind in sections.items() if kind == "function"]:
+                return f"{' or '.join(drawn_by)}: its draws, or the truth at them, have changed"
+            if sections["design"] == "table":
+                is_frame = names_a_frame(old["config"]["design"].get("path"))
+                return f"design.path: the {'DataFrame' if is_frame else 'data file'} has changed"
+            if "scenarios" in old["config"]:
+                return "scenarios: the values of a function, or a data file, have changed"
+            return "truth.function, noise.scale or sweep: its values have changed"
+        if new["work"][digest][0] < replicates:
+            return f"replicates was {replicates}, and is now {new['work'][digest][0]}"
+        if not stops_no_earlier(precision, new["work"][digest][1]):
+            return f"precision was {json.dumps(precision)}, and is now {json.dumps(new['work'][digest][1])}"
+    return None
+
+
+def stops_no_earlier(old: dict[str, Any] | None, new: dict[str, Any] | None) -> bool:
+    """Return whether a run to the new precision goes at least as far as one to the old."""
+    if new is None or old is None:
+        return new is None
+    return new["metric"] == old["metric"] and all(
+        new.get(key, 0) <= old.get(key, 0) for key in ("relative", "absolute")
+    )
+
+
+def _change(old: dict[str, Any], new: dict[str, Any]) -> str | None:
+    """Return the first difference between two configs that could discard work."""
+    swept = tuple(old.get("sweep", ()))
+    # What a config shows of its scenarios' keys depends on how far they agree, so those are looked at last.
+    scenarios = [*old.get("scenarios", {}).values(), *new.get("scenarios", {}).values()]
+    varied = (*swept, *(key for keys in scenarios for key in keys))
+    return (
+        _lost_scenario(old.get("scenarios", {}), new.get("scenarios", {}))
+        or _lost_level(old, new)
+        or _difference(old, new, "", varied)
+        or _difference(old, new, "", swept)
+    )
+
+
+def _lost_scenario(old: dict[str, Any], new: dict[str, Any]) -> str | None:
+    if new and not old:
+        return "scenarios was not set, and the stored cells belong to none"
+    for name, keys in old.items():
+        if name not in new:
+            return f"scenarios no longer has {name}"
+        for key in keys | new[name]:
+            free = key.partition(".")[0] in _FREE or (key.endswith(".label") and ".params." not in key)
+            if not free and (found := _difference(keys.get(key), new[name].get(key), key, ())):
+                return f"the scenario {name} has changed: {found}"
+    return None
+
+
+def _lost_level(old: dict[str, Any], new: dict[str, Any]) -> str | None:
+    for key, levels in old.get("sweep", {}).items():
+        now = new.get("sweep", {}).get(key, [])
+        for level in levels:
+            if level not in now or (
+                isinstance(levels, dict) and isinstance(now, dict) and levels[level] != now[level]
+            ):
+                return f"sweep.{key} no longer has the level {level} as it was"
+    return None
+
+
+def _difference(old: Any, new: Any, key: str, swept: tuple[str, ...]) -> str | None:
+    if not (isinstance(old, dict) and isinstance(new, dict)):
+        was, now = ("not set" if value is None else json.dumps(value)[:80] for value in (old, new))
+        return None if old == new else f"{key} was {was}, and is now {now}"
+    for part in old if key == "estimators" else old | new:
+        path = f"{key}.{part}".lstrip(".")
+        free = part in _FREE and key != "estimators" and ".params" not in key
+        if not (free or path in swept) and (found := _difference(old.get(part), new.get(part), path, swept)):
+            return found
+    return None

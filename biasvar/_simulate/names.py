@@ -1,0 +1,116 @@
+"""The names in an estimator's group of the result, which users' own names must not take."""
+
+from collections.abc import Collection, Iterable
+
+from biasvar._checks.registry import CHECKS
+from biasvar._errors import SettingError
+from biasvar._estimators import Fitter
+from biasvar._metrics.base import Metric
+from biasvar._metrics.comparisons import Difference
+from biasvar._metrics.losses import LOSSES
+from biasvar._metrics.own import Extra, UsersMean
+from biasvar._metrics.quantiles import Quantile
+from biasvar._metrics.registry import on_request
+from biasvar._metrics.subject import Subject
+from biasvar._recorders import every_recorder, possible_metrics, recorders_of
+from biasvar._results.variables import MetricInfo
+
+_DIMENSIONS = (
+    "path",
+    "point",
+    "coef",
+    "coef2",
+    "sample",
+    "direction",
+    "curve",
+    "candidate",
+    "criterion_sample",
+    "parameter",
+    "test_term",
+)
+_SUFFIXES = ("", "_mcse", "_exact", "_conditional", "_conditional_mcse", "_limit", "_failed", "_test_errors")
+
+
+def require_distinct_names(subjects: list[Subject], swept: Collection[str]) -> None:
+    """Refuse a path, a user's metric or an estimator's further output whose name the result uses otherwise."""
+    of_others = {"value", *(name for subject in subjects for name in _of_fitter(subject.fitter))}
+    of_others |= {name for recorder in every_recorder(subjects[0], []) for name in recorder.names}
+    for subject in subjects:
+        if subject.fitter.is_outside or subject.detail.further.own:
+            _require_distinct(subject, swept, of_others)
+
+
+def require_one_meaning(subjects: Iterable[Subject]) -> None:
+    """Refuse a name that is a number for one estimator or in one cell, and one per coefficient elsewhere."""
+    meanings: dict[str, MetricInfo] = {}
+    for subject in subjects:
+        places = dict.fromkeys(subject.fitter.extras, f"estimators.{subject.name}")
+        for info, key in (places | {info: "metrics" for info, _ in subject.detail.further.own}).items():
+            if meanings.setdefault(info.name, info) != info:
+                raise SettingError(
+                    key,
+                    f"returned '{info.name}' in another shape or meaning than it has for an earlier estimator "
+                    "or cell. Rename one of them, or give both one shape.",
+                )
+
+
+def _of_fitter(fitter: Fitter) -> set[str]:
+    names = set(fitter.constants)
+    if tuned := fitter.candidates:
+        losses = (f"{loss.name}_exact" for loss in LOSSES)
+        names |= {f"candidate_{name}" for name in (tuned.name, *tuned.coordinates, *losses)}
+    return names
+
+
+def _require_distinct(subject: Subject, swept: Collection[str], of_others: set[str]) -> None:
+    fitter, where, possible = subject.fitter, f"estimators.{subject.name}", possible_metrics(subject)
+    users = [metric for metric in possible if isinstance(metric, UsersMean) and not metric.info.standard]
+    ours = [metric for metric in possible if _source(metric) not in users]
+    taken = {*_DIMENSIONS, *swept, *(name for metric in ours for name in _variables(metric))}
+    # Readers look for the checks' variables in every estimator, whether or not the check applies to it.
+    taken |= {name for recorder in (*recorders_of(subject, []), *CHECKS) for name in recorder.names}
+    if (tuned := fitter.candidates) and f"sample_{tuned.name}" in taken:
+        raise SettingError(
+            f"{where}.vary.{tuned.name}",
+            f"cannot be tuned, since the result has its own use for the name sample_{tuned.name}. "
+            "Give the parameter another name.",
+        )
+    for name in fitter.path.keys() & taken:
+        raise SettingError(
+            f"{where}.vary.{name}",
+            "cannot name a dimension, since the result has its own use for that name. "
+            f"Sweep {where}.params.{name} instead.",
+        )
+    # Another estimator of the study may have these, and a name means one thing throughout a result.
+    taken |= {
+        *of_others,
+        *fitter.path,
+        *(name for metric in on_request(subject) for name in _variables(metric)),
+    }
+    if fitter.candidates:
+        taken.add(f"sample_{fitter.candidates.name}")
+    for user in users:
+        names = {name for metric in possible if _source(metric) is user for name in _variables(metric)}
+        if names & taken:
+            use = f"the result has its own use for the name {min(names & taken, key=len)}"
+            if isinstance(user, Extra):
+                raise SettingError(
+                    f"{where}.function", f"returned '{user.name}', but {use}. Rename that key."
+                )
+            raise SettingError(
+                "metrics", f"{user.name} clashes: {use}. Name it otherwise, as in {{my_{user.name}: …}}."
+            )
+        taken |= names
+
+
+def _source(metric: Metric) -> Metric:
+    """The metric of which this one is a difference or a quantile, or else itself."""
+    return metric.of if isinstance(metric, Difference | Quantile) else metric
+
+
+def _variables(metric: Metric) -> set[str]:
+    return {
+        f"sample_{metric.name}",
+        *filter(None, [metric.info.note]),
+        *(metric.name + suffix for suffix in _SUFFIXES),
+    }

@@ -1,0 +1,349 @@
+"""A cell's estimators, made ready for its problem and paired with their rivals."""
+
+import warnings
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from biasvar._checks.registry import CHECKS
+from biasvar._claims.estimators import Affinity, Finding, Probed
+from biasvar._config import Settings
+from biasvar._data import Draws, Problem, ProblemSpec, Sampler
+from biasvar._data.layout import Layout
+from biasvar._data.own_features import seen_by, with_features, with_sampled_points
+from biasvar._data.signal import FittedTruth, truth_columns
+from biasvar._errors import SettingError
+from biasvar._estimators import OLS, Batch, Context, Designs, Estimator, Fitter
+from biasvar._estimators.base import FLOAT, Memory
+from biasvar._estimators.intervals import with_interval
+from biasvar._estimators.outside.base import Affine
+from biasvar._estimators.outside.fitting import seeded_globally
+from biasvar._estimators.outside.probing import Places, probe
+from biasvar._estimators.tuned_ridge import TunedRidge, residual_variance
+from biasvar._estimators.tuning import ByOracle, tuned
+from biasvar._lazy import Memo
+from biasvar._metrics.own import arguments_of
+from biasvar._metrics.registry import METRICS, on_request
+from biasvar._metrics.scoring import Scoring, test_triangle
+from biasvar._metrics.subject import BASELINE, FurtherMetrics, Subject
+from biasvar._results.variables import MetricInfo
+from biasvar._schema import Span, suggestion
+from biasvar._simulate import memory as footprints
+from biasvar._simulate.blocks import VALIDATION_STREAM, Supply, batch_of
+from biasvar._simulate.memory import Footprint
+from biasvar._simulate.threads import single_threaded
+from biasvar._user_code.functions import UserFunction, WrongReturn, numbers_from, with_own_line
+
+# Cells that differ only in their truth, noise or estimators share their design and its factors.
+
+
+class Layouts:
+    """Those of one study."""
+
+    def __init__(self) -> None:
+        self._layouts = Memo()
+        self._designs: dict[int, tuple[Layout, Designs]] = {}  # by id, which holding the layout keeps unique
+
+    def of(self, spec: ProblemSpec) -> Layout:
+        if spec.design.kind == "function":  # its parameters may be any objects, which cannot be compared
+            return Layout.of(spec)
+        key = spec.design, spec.fixed_seed, spec.feature_spec, spec.test, spec.polynomial_loss
+        return self._layouts.get(key, lambda: Layout.of(spec))
+
+    def designs(self, layout: Layout) -> Designs:
+        """The fixed design, or one that is typical of the random ones."""
+        if id(layout) not in self._designs:
+            designs = Designs(layout.typical_phi[None], layout.constant, layout.train.inputs[None])
+            self._designs[id(layout)] = layout, designs
+        return self._designs[id(layout)][1].with_same_spectra()
+
+
+# `claim: affine`: outside code is probed once for each cell, while the run is planned.
+
+
+RANDOM_DESIGN = (
+    "claim: affine gives no exact values on a random design, where each replicate would need its own "
+    "n + 1 probing fits. Fix the design, or claim a built-in estimator"
+)
+
+
+def prepared(spec: Estimator, context: Context, problem: Problem) -> Fitter:
+    """The estimator made ready, with its own weights as its claim if it claims only to be affine."""
+    if not isinstance(claim := spec.claimed, Affine):
+        return spec.prepare(context)
+    if problem.facts.has_fixed_law:
+        _weights_bytes(problem, 1)  # first, since even a trial fit may be slow at such a size
+        fitter, probed = _with_weights(spec.prepare(context), context, problem, claim.tolerance)
+    else:
+        fitter = spec.prepare(context)
+        reason = RANDOM_DESIGN if problem.random else problem.facts.no_verdict
+        probed = Probed(findings=(Finding(outcome=Affinity.NOT_PROBED, reason=reason),) * fitter.size)
+    warnings = fitter.warnings
+    if context.tuned:  # it has no check to say why its candidates lack exact values
+        reasons = [each.reason for each in probed.findings if each.outcome != Affinity.AFFINE]
+        warnings += tuple(f"{len(reasons)} candidate(s) have no exact values: {each}" for each in reasons[:1])
+    return replace(fitter, statements=(*fitter.statements, probed), warnings=warnings)
+
+
+def _with_weights(
+    fitter: Fitter, context: Context, problem: Problem, tolerance: float
+) -> tuple[Fitter, Probed]:
+    assert context.trial
+    held, test = _weights_bytes(problem, fitter.size), problem.facts.test
+    with single_threaded:
+        places = Places(test=test, shares=test.weights, curve=problem.curve)
+        probed, claim = probe(fitter, context.trial, places, tolerance)
+    if claim is None:
+        return fitter, probed
+    execution = replace(fitter.execution, memory=fitter.execution.memory + Memory(held=held))
+    return replace(fitter, claim=claim, counts_df=True, execution=execution), probed
+
+
+def _weights_bytes(problem: Problem, path_size: int) -> float:
+    """What the weights take. They are refused if they and theory's work on them would pass the limit."""
+    n, tests = problem.n, problem.facts.test.count
+    values = n + tests + (problem.curve.count if problem.curve else 0) + problem.p + 1
+    size = Footprint(held=FLOAT * path_size * values * n, working=FLOAT * n * max(5 * n, 3 * tests))
+    size.require_within_limit(
+        "claim",
+        "Its weights take n numbers for each row, test point and path value. Use fewer, or remove it.",
+    )
+    return size.held
+
+
+# A cell's problem. It is built here because `truth.fit` needs an estimator, and problems know none.
+
+
+TRIAL_START = 2**40  # past the most replicates that a run can have
+TRIAL_REPLICATES = 8
+
+
+def make_problem(spec: ProblemSpec, layout: Layout | None = None) -> Problem:
+    layout = layout or Layout.of(spec)
+    return Problem.of(spec, layout, _fitted_truth(spec, layout) if spec.truth.fit else None)
+
+
+def _fitted_truth(spec: ProblemSpec, layout: Layout) -> FittedTruth:
+    """A table's own fit, with a free intercept, and σ̂ from the residuals of least squares."""
+    table = spec.design.table()
+    if table is None or table.response is None:
+        raise SettingError("truth.fit", "needs data. Use design: {kind: table, path: …, response: …}.")
+    columns, constant = truth_columns(spec, layout)
+    (n, p), designs = columns.shape, Designs(columns[None], constant)
+    context = Context(name="truth", n=n, p=p, sigma=1.0, designs=designs, free_intercept=True)
+    batch, s = Batch(designs=designs, y=table.response[None, None]), context.singular_values(True)
+    if len(s) == 0:
+        raise SettingError("truth.fit", "no column of the table varies. Choose other columns.")
+    sigma = float(np.sqrt(residual_variance(batch.project(True), True)[0, 0])) if n > len(s) + 1 else None
+    if sigma is None and not (spec.noise.sigma or spec.noise.snr):
+        raise SettingError(
+            "noise",
+            f"σ cannot be estimated, because least squares fits all {n} rows exactly. "
+            "Add, for example, noise: {sigma: 0.5}, or use fewer columns.",
+        )
+    fine = Span.model_construct(log=(s[-1] ** 2 * 1e-8, s[0] ** 2 * 1e4), num=4000)
+    estimator = (
+        OLS(kind="ols") if spec.truth.fit == "ols" else TunedRidge.model_construct(by="evidence", alpha=fine)
+    )
+    fits = estimator.prepare(context).fit(batch)
+    assert fits.intercept is not None and fits.theta is not None
+    return FittedTruth(intercept=fits.intercept.item(), theta=fits.theta.ravel(), sigma=sigma)
+
+
+def trial_draws(problem: Problem) -> Draws:
+    """A few data sets that no run fits, and that are the same for every `seed`."""
+    reseeded = replace(problem, spec=problem.spec.model_copy(update={"seed": problem.spec.fixed_seed}))
+    return Sampler(reseeded).draw(TRIAL_START, TRIAL_START + TRIAL_REPLICATES)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Entrant:
+    """A fitter, with the problem in the features that it sees."""
+
+    fitter: Fitter
+    problem: Problem
+    designs: Designs  # the fixed design, or one that is typical of the random ones
+
+
+@dataclass(frozen=True, kw_only=True)
+class Lineup:
+    settings: Settings
+    problem: Problem
+    designs: Designs
+    entrants: dict[str, Entrant]  # the config's, and then any that a check adds as a rival
+    rivals: dict[str, dict[str, str]]  # for each of the config's estimators: from a role to an entrant's name
+
+    @property
+    def listed(self) -> dict[str, Entrant]:
+        return {name: self.entrants[name] for name in self.settings.estimators}
+
+
+def line_up(
+    settings: Settings, baseline: str | None, allowed_modules: tuple[str, ...], layouts: Layouts
+) -> Lineup:
+    stage = _Stage(settings, allowed_modules, layouts)
+    entrants = {name: stage.entrant(name, spec) for name, spec in settings.estimators.items()}
+    if baseline and (size := entrants[baseline].fitter.size) > 1:
+        raise SettingError("baseline", f"{baseline} has {size} path values. Name an estimator with one.")
+    rivals = {name: {BASELINE: baseline} if baseline else {} for name in settings.estimators}
+    for name, check in ((name, check) for name in settings.estimators for check in CHECKS):
+        for role, spec in check.rivals(entrants[name].fitter).items():
+            spec = spec.model_copy(update={"features": settings.estimators[name].features})
+            rivals[name][role] = rival = stage.name_of(spec)
+            if rival not in entrants:
+                entrants[rival] = stage.entrant(rival, spec)
+    return Lineup(
+        settings=settings,
+        problem=stage.problem,
+        designs=stage.context.designs,
+        entrants=entrants,
+        rivals=rivals,
+    )
+
+
+class _Stage:
+    """Prepares estimators for one cell. Those with the same features share their design and its factors."""
+
+    def __init__(self, settings: Settings, allowed_modules: tuple[str, ...], layouts: Layouts) -> None:
+        self._settings, self._allowed_modules, self._layouts = settings, allowed_modules, layouts
+        self._views, self._contexts, self.problem = (
+            Memo(),
+            Memo(),
+            make_problem(settings, layouts.of(settings)),
+        )
+        self.context = self._context(self.problem)
+
+    def name_of(self, rival: Estimator) -> str:
+        """That of a listed estimator which makes the same fits, or else one that no config can use."""
+        wanted = rival.essence(self.context)
+        listed = ((name, spec) for name, spec in self._settings.estimators.items() if spec.kind == rival.kind)
+        return next(
+            (name for name, spec in listed if spec.essence(self.context) == wanted), f"unlisted {wanted}"
+        )
+
+    def entrant(self, name: str, spec: Estimator) -> Entrant:
+        try:
+            problem = self._view(spec)
+            context = replace(self._context(problem), name=name, tuned=spec.tune is not None)
+            fitter = self._fitter(spec, context, problem)
+            if fitter.predicts and not fitter.has_coefficients:
+                sampled = self._views.get(
+                    (with_sampled_points, problem), lambda: with_sampled_points(problem)
+                )
+                if sampled is not problem:
+                    problem, fitter = sampled, self._fitter(spec, context, sampled)
+            size = footprints.of_estimators(self._settings, [(problem, fitter)])
+            size.require_within_limit(
+                "", "Use fewer rows, test points, path values, folds, candidates or features."
+            )
+        except SettingError as error:
+            raise SettingError(f"estimators.{name}.{error.key}".rstrip("."), error.problem) from None
+        return Entrant(fitter=fitter, problem=problem, designs=context.designs)
+
+    def _view(self, spec: Estimator) -> Problem:
+        if spec.features:
+            size = footprints.of_problem(self._settings.model_copy(update={"features": spec.features}))
+            size.require_within_limit("features", "Use fewer of them.")
+        return self._views.get(spec.features, lambda: with_features(self.problem, spec.features))
+
+    def _fitter(self, spec: Estimator, context: Context, problem: Problem) -> Fitter:
+        if spec.needs_trial or (spec.claimed and spec.claimed.needs_trial):
+            draws = seen_by(problem, trial_draws(self.problem))
+            context = replace(context, trial=batch_of(draws, problem, context.designs, 0))
+        # A check's defaults may depend on θ₀, which a tuned estimator's candidates must not.
+        if spec.tune is None:
+            for check in CHECKS:
+                spec = check.with_defaults(spec, context, problem)
+            return with_interval(prepared(spec, context, problem), spec, context)
+        fitter, oracle = prepared(spec, context, problem), None
+        if spec.tune.by == "oracle":
+            oracle = ByOracle(Scoring(problem, fitter, test_triangle(problem.facts)).true_error)
+        fitter = tuned(fitter, spec.tune, context, oracle)
+        if fitter.validation_rows:
+            self._require_further_rows(fitter.validation_rows)
+        return with_interval(fitter, spec, context)
+
+    def _require_further_rows(self, rows: int) -> None:
+        try:
+            Sampler(self.problem, rows=rows, stream=VALIDATION_STREAM)
+        except SettingError as error:
+            raise SettingError("tune.size", error.problem) from None
+
+    def _context(self, problem: Problem) -> Context:
+        layout = problem.layout
+        return self._contexts.get(
+            problem,
+            lambda: Context(
+                name="",
+                n=problem.n,
+                p=problem.p,
+                sigma=problem.sigma,
+                designs=self._layouts.designs(layout),
+                random=problem.random,
+                degrees=layout.features.degrees,
+                features_are_inputs=np.array_equal(layout.train.phi, layout.train.inputs),
+                free_intercept=problem.spec.free_intercept,
+                seed=problem.spec.seed,
+                problem_seed=problem.spec.fixed_seed,
+                keeps_predictors=bool(self._settings.own_metrics),
+                allowed_modules=self._allowed_modules,
+            ),
+        )
+
+
+# The metrics that a config adds, tried before the run.
+
+
+def further_metrics(settings: Settings, problem: Problem, subjects: list[Subject]) -> FurtherMetrics:
+    if not settings.metrics:
+        return FurtherMetrics()
+    own = settings.own_metrics
+    return FurtherMetrics(
+        built_in=tuple(name for name in settings.metrics if name not in own),
+        own=tuple((_tried(name, function, problem, subjects), function) for name, function in own.items()),
+    )
+
+
+def require_available(further: FurtherMetrics, subjects: list[Subject]) -> None:
+    """Refuse a built-in metric that is not known, or that no estimator can have."""
+    for name in further.built_in:
+        offered = [(subject, metric) for subject in subjects for metric in (*on_request(subject), *METRICS)]
+        named = [(subject, metric) for subject, metric in offered if metric.name == name]
+        if not named:
+            hint = suggestion(name, (metric.name for metric in on_request(subjects[0])))
+            raise SettingError(
+                "metrics",
+                f"{name} is not built in. {hint} Name a function with its module, as in mine.{name}.",
+            )
+        if not any(metric.applies(subject) for subject, metric in named):
+            subject, metric = named[0]
+            raise SettingError(
+                "metrics", f"{name} {metric.obstacle(subject) or 'applies to no estimator here. Remove it.'}"
+            )
+
+
+def _tried(name: str, function: UserFunction, problem: Problem, subjects: list[Subject]) -> MetricInfo:
+    """Whether it gives a number or one for each coefficient, from its first call that does not raise."""
+    first_error, supply = "", Supply(problem)
+    with seeded_globally(0), warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
+        for replicate in range(TRIAL_START, TRIAL_START + TRIAL_REPLICATES):
+            for fitted in supply.fitted(subjects, replicate, replicate + 1).values():
+                p = fitted.subject.problem.p
+                for _, fit, data in arguments_of(fitted):
+                    try:
+                        returned = function.function(fit, data)
+                        numbers_from(
+                            returned, [(), (p,)], f"a number, or one for each of the {p} coefficients"
+                        )
+                    except WrongReturn as mistake:
+                        raise SettingError("metrics", f"{function.name} {mistake}") from None
+                    except Exception as error:
+                        first_error = first_error or with_own_line(error)
+                    else:
+                        dims = ("coef",) if np.ndim(returned) and np.size(returned) == p else ()
+                        return MetricInfo(name=name, label=name, dims=dims, note=f"{name}_note")
+    cause = first_error or "no estimator had a fit to try it on"
+    raise SettingError(
+        "metrics",
+        f"{function.name} raised in every trial call: {cause}. It is called as {function.name}(fit, data).",
+    )

@@ -1,1 +1,0 @@
-"""Files: the result, its tables, checkpoints, and the folder that holds them."""

@@ -1,0 +1,393 @@
+"""How far a correct solver may stray from a modal law in double precision, and estimates standardised by that law.
+
+The bounds are first-order backward-error bounds: each column of Φ, and y, are perturbed by a few rounding
+units. They may be generous, since the verdicts' stated resolution includes them.
+"""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from biasvar._lazy import Memo, lazy
+from biasvar._schema import Array
+from biasvar.theory._directions import ORDINARY_CONDITION, ZERO
+from biasvar.theory._law import GRAM_CONDITION, RESOLVED, STRAY_MARGIN, UNIT, Rounding, dot
+
+if TYPE_CHECKING:
+    from biasvar.theory._modal_law import ModalLaw
+
+NEGLIGIBLE_SHARE = 1e-6
+
+
+class ModalRounding(Rounding):
+    """Arrays are (designs, path, …), or (designs, responses, path, …) where they depend on the noise's law."""
+
+    def __init__(self, law: "ModalLaw") -> None:
+        self._law, design, n = law, law.design, law.facts.n
+        self._of_losses = Memo()
+        self._sd = np.abs(law.gains)[:, None] * np.sqrt(law.mode_variances)
+        self._size = np.abs(law.mean) + 4 * np.sqrt(self._sd.max(axis=1) ** 2 @ (law.basis**2).mT)
+        self._length = np.linalg.norm(self._size[..., 1:], axis=-1)
+
+        # An ordinary SVD errs relative to the whole matrix, a careful one relative to each column.
+        # A fragile method is taken to be of the first kind on every design.
+        ordinary = (design.condition < 2 * ORDINARY_CONDITION)[:, None] | (law.modes.fragility is not None)
+        self._ordinary = ordinary
+        largest = np.maximum(design.s[:, :1], design.norms.max(axis=-1, keepdims=True))
+        norms = np.column_stack([np.full(len(largest), np.sqrt(n)), design.norms])
+        reach = np.where(ordinary, largest * np.linalg.norm(law.basis[:, 1:], axis=1), 0)
+        reach = np.maximum(reach, (norms[:, None] @ np.abs(law.basis))[:, 0])
+        noise = np.sqrt(n * law.mode_variances.max(axis=(1, 3)))
+        self._magnitude = (
+            np.linalg.norm(law.given.mean, axis=-1, keepdims=True)
+            + 2 * noise
+            + np.vecdot(self._size + np.abs(law.reference), norms[:, None])
+            + np.where(ordinary, largest * self._length, 0)
+        )
+        squared = law.claim.normal_equations | (design.condition < GRAM_CONDITION)[:, None]
+        rss = np.abs(law.metrics["train_error"]).max(axis=1) * n
+        self._pull = np.where(squared, self._magnitude, np.sqrt(rss) + 2 * noise)
+        self._unit = UNIT * (
+            np.ones_like(self._length) if law.modes.fragility is None else law.modes.fragility
+        )
+
+        s, pull, reach = law.s[:, None], self._pull[..., None], reach[:, None]
+        sensitivity = np.abs(law.gains) / np.where(s > 0, s, 1)
+        if (own := law.modes.sensitivity) is not None:
+            sensitivity[..., -own.shape[-1] :] = own
+            pull = np.where(law.kept == 0, self._magnitude[..., None], pull)
+        solving = sensitivity * (reach * pull + s * self._magnitude[..., None])
+        mixing = (
+            np.where(ordinary, self._length, 0)[..., None]
+            * np.linalg.norm(law.dual[..., 1:], axis=-1)[:, None]
+        )
+        storing = self._size @ np.abs(law.dual).mT + mixing
+        self.tolerance = UNIT * solving + self._unit[..., None] * storing
+        if not ordinary.all():
+            self.tolerance += np.where(ordinary[..., None], 0, self._crosstalk())
+        if not design.full_rank.all():
+            self.tolerance = np.maximum(self.tolerance, self._misplaced_truth())
+
+    @property
+    def law(self) -> "ModalLaw":
+        return self._law
+
+    def _misplaced_truth(self) -> Array:
+        """Theory's directions are rounded, so a huge part of the truth in the null space leaks into the modes.
+
+        The cap keeps a real error in theory from passing for rounding.
+        """
+        law = self.law
+        cap = 4 * UNIT * np.linalg.norm(law.reference[1:]) * np.linalg.norm(law.dual, axis=-1) * law.s
+        error = np.where(law.design.full_rank[:, None], 0, np.minimum(law.signal_error(), cap))
+        return 2 * np.abs(law.gains) * error[:, None]
+
+    def _crosstalk(self) -> Array:
+        """What theory's own mean spills from one mode into another, since its directions are rounded too."""
+        law = self.law
+        overlaps = np.abs(law.dual @ law.basis) * (1 - np.eye(law.s.shape[-1]))
+        return 2 * np.abs(law.mean @ law.dual.mT) @ np.minimum(overlaps, 4 * UNIT).mT
+
+    @lazy
+    def _bias_error(self) -> Array:
+        """Theory's own rounding in each entry of its bias, which it reaches by another route than its mean.
+
+        The cap keeps a real disagreement between the two from passing for rounding.
+        """
+        law = self.law
+        cap = 4 * UNIT * np.linalg.norm(law.reference[1:]) * np.linalg.norm(law.basis, axis=-1)[:, None]
+        return 2 * np.minimum(np.abs(law.mean - law.reference - law.bias), cap)
+
+    @lazy
+    def _null_space(self) -> tuple[Array, Array]:
+        """How far an estimate may leave the modes' span, and whether the span itself is in doubt."""
+        law, design, modes = self.law, self.law.design, self.law.modes
+        short = ~law.design.full_rank[:, None]
+        if not (short.any() or design.borderline.any()):
+            return np.zeros(self._length.shape), np.zeros(self._length.shape, dtype=bool)
+        share = np.sqrt(np.maximum(1 - (design.w**2).sum(axis=-1), 0))
+        reach = np.vecdot(share, design.norms)[:, None]
+        reach = np.where(self._ordinary, np.maximum(reach, design.s[:, :1]), reach)
+        turn = UNIT * reach / np.where(modes.s > 0, modes.s, np.inf)
+        weights = (
+            np.abs(law.mean[..., 1:] @ modes.dual.mT) + 4 * self._sd.max(axis=1)[..., -modes.s.shape[-1] :]
+        )
+        # What a solver may take for a singular value where theory sees none.
+        phantom = reach * np.where(design.borderline[:, None], 10 * ZERO, UNIT)
+        # A solver that truncates the rank leaks nothing, unless it turns its directions by cutting among them.
+        leaks = law.claim.normal_equations | design.borderline[:, None] | (modes.sensitivity is not None)
+        leak = np.where(leaks & np.isfinite(modes.leak), modes.leak, 0) * phantom * self._magnitude
+        tolerance = self._unit * self._length + np.vecdot(weights, turn[:, None]) + leak
+        unsure_rank = design.borderline[:, None] & (modes.leak * phantom**2 > NEGLIGIBLE_SHARE)
+        unsure_span = short & (np.abs(modes.kept) * turn[:, None] > RESOLVED**2).any(axis=-1)
+        return np.where(short, tolerance, 0), unsure_rank | unsure_span
+
+    @property
+    def doubtful(self) -> Array:
+        fragile = self._unit > RESOLVED**2
+        return self._null_space[1] | fragile | ~(self.law.metrics["mse"].max(axis=1) < 1e140)
+
+    @lazy
+    def _whitening(self) -> tuple[Array, Array, Array | None]:
+        """Which modes are resolved, the rounding in their standard deviations, and the decorrelating matrix."""
+        law = self.law
+        slack = self.tolerance[:, None] / self._sd
+        usable = slack <= RESOLVED
+        if law.noise is None:
+            return usable, np.where(usable, slack, 0), None
+        # Each decorrelated mode draws on those before it, so they must all be usable.
+        pivots = np.diagonal(law.noise_root, axis1=-2, axis2=-1)[:, :, None] ** 2
+        usable = np.logical_and.accumulate(
+            usable & (pivots > 1e-8 * law.mode_variances.max(axis=-1, keepdims=True)), -1
+        )
+        inverse = np.tril(np.linalg.inv(law.noise_root)).mT
+        slack = np.where(usable, slack * np.sqrt(law.mode_variances), 0) @ np.abs(inverse)
+        resolved = usable & (slack <= RESOLVED)
+        return resolved, np.where(resolved, slack, 0), inverse
+
+    @property
+    def resolved(self) -> Array:
+        return self._whitening[0]
+
+    @property
+    def slack(self) -> Array:
+        return self._whitening[1]
+
+    @property
+    def unresolved(self) -> Array:
+        return self._unresolved
+
+    @lazy
+    def _unresolved(self) -> Array:
+        if self.resolved.all():
+            return np.zeros(self.resolved.shape[:-1], dtype=bool)
+        law, hidden = self.law, False
+        for weights in ((law.basis[:, 1:] ** 2).sum(axis=1), law.s**2):
+            variances = self._sd**2 * weights[:, None, None]
+            hidden = hidden | (
+                np.vecdot(variances, ~self.resolved) > NEGLIGIBLE_SHARE * variances.sum(axis=-1)
+            )
+        return np.asarray(hidden)
+
+    @property
+    def axes(self) -> Array:
+        return self.law.axes
+
+    def standardise_fits(
+        self, estimates: Array | None, predictions: Array | None, noise: Array | None = None
+    ) -> tuple[Array, Array]:
+        assert estimates is not None
+        return self.standardise(self.law.deviations(estimates, noise))
+
+    def standardise(self, deviations: Array, points: slice = slice(None)) -> tuple[Array, Array]:
+        """Deviations from the mean (designs, responses, path, p + 1) as standard normals, 0 where unresolved.
+
+        Also returns how far each lies where the law has no variance to speak of, in units of its tolerance.
+        """
+        law, (resolved, _, inverse) = self.law, self._whitening
+        resolved, sd, shape = resolved[:, :, points], self._sd[:, :, points], deviations.shape
+        flat = deviations.reshape(shape[0], -1, shape[-1])
+        modal = (flat @ law.dual.mT).reshape(*shape[:-1], -1)
+        stray = np.zeros(shape[:-1])
+        if not resolved.all():
+            allowed = STRAY_MARGIN * self.tolerance[:, None, points] + 10 * sd + 1e-300
+            stray = np.where(resolved, 0, np.abs(modal) / allowed).max(axis=-1)
+        if not law.design.full_rank.all():
+            beyond = (flat - modal.reshape(*flat.shape[:2], -1) @ law.basis.mT)[..., 1:]
+            allowed = np.where(
+                law.design.full_rank[:, None], np.inf, STRAY_MARGIN * self._null_space[0] + 1e-300
+            )[:, None, points]
+            stray = np.maximum(stray, np.linalg.norm(beyond, axis=-1).reshape(shape[:-1]) / allowed)
+        if not law.claim.intercept:
+            allowed = STRAY_MARGIN * UNIT * self._magnitude[:, None, points] + 1e-300
+            stray = np.maximum(stray, np.abs(deviations[..., 0]) / allowed)
+        gains = law.gains[:, None, points]
+        scores = modal * np.where(gains != 0, 1 / gains, 0)
+        white = scores / law.facts.sigma if inverse is None else scores @ inverse
+        return np.where(resolved, white * law.signs[:, None, None], 0), stray
+
+    def of_loss(self, loss: str) -> Array:
+        return self._of_losses.get(loss, lambda: self._of_loss(loss))
+
+    def _of_loss(self, loss: str) -> Array:
+        law = self.law
+        seen, _ = law.spaces[loss]
+        scales, units = law.loss_scales(loss)
+        direct = (self._size + np.abs(law.reference)) @ scales[:-1] + scales[-1]
+        error = (
+            units * UNIT * direct
+            + self._bias_error @ scales[:-1]
+            + np.vecdot(self.tolerance, np.linalg.norm(seen, axis=1)[:, None])
+            + self._null_space[0] * np.linalg.norm(scales[1:-1])
+        )[:, None]
+        return error * (2 * np.sqrt(law.metrics[loss]) + error)
+
+
+# Rounding on well-conditioned random designs, where one bound serves for all modes of a fit.
+#
+# It is the bound of `_modal_rounding`, with each vector replaced by its length. So it is never smaller, and costs a
+# tenth as much. It is used only where it shows that rounding is negligible.
+
+
+if TYPE_CHECKING:
+    from biasvar.theory._modal_law import ModalLaw
+
+NEGLIGIBLE = 1e-7  # in standard deviations
+
+
+def coarse_rounding(law: "ModalLaw") -> "CoarseRounding | None":
+    """None unless the law is a plain filter of sound designs under white noise, and rounding is negligible."""
+    modes, design = law.modes, law.design
+    plain = modes.basis is design.w and modes.offset is None and modes.fragility is None
+    if not (
+        plain and law.noise is None and design.full_rank.all() and design.condition.max() < GRAM_CONDITION
+    ):
+        return None
+    rounding = CoarseRounding(law)
+    return rounding if rounding.is_negligible else None
+
+
+class CoarseRounding(Rounding):
+    """Every mode is resolved, and nothing is in doubt. Its own arrays are (designs, path)."""
+
+    def __init__(self, law: "ModalLaw") -> None:
+        self._law, design, sigma, root_n = law, law.design, law.facts.sigma, np.sqrt(law.facts.n)
+        self._inverse_gains = 1 / law.gains
+        response = np.sqrt(dot(law.given.mean, law.given.mean))[:, None] + 4 * sigma * root_n
+        width = np.sqrt(dot(design.norms, design.norms))[:, None]
+        # The slopes are no longer than ‖mean‖ + 4 sd, which is at most √17 times their root mean square.
+        length = np.sqrt(17 * law.metrics["norm2"][:, 0])
+        level = (response + width * length) / root_n if law.claim.intercept else 0
+        truth = np.abs(law.reference)
+        self._magnitude = response + root_n * (level + truth[0]) + (design.norms @ truth[1:])[:, None]
+        self._magnitude = self._magnitude + 2 * width * length
+        spill = width / root_n if law.claim.intercept else 0  # of the slopes into the intercept
+        self._size = length + level + np.linalg.norm(truth) * (1 + spill)
+        solving = (2 * width / design.s[:, -1:] + 3) * self._magnitude
+        storing = 2 * length * np.sqrt(dot(self._inverse_gains, self._inverse_gains))
+        self._slack = UNIT / sigma * (solving + storing)
+        self._errors = {loss: self._error_of_vector(loss) for loss in law.spaces}
+
+    def _error_of_vector(self, loss: str) -> Array:
+        """That of the vector whose squared length is the loss."""
+        law = self._law
+        scales, units = law.loss_scales(loss)
+        # Eight more units are for theory's own rounding in its bias.
+        direct = (units + 8) * UNIT * (self._size * scales[:-1].sum() + scales[-1])
+        return direct + self._slack * np.sqrt(law.gains.shape[-1] * law.vector_variance(loss)[:, 0])
+
+    @property
+    def is_negligible(self) -> bool:
+        shares = [
+            error / np.sqrt(self._law.vector_variance(loss)[:, 0]) for loss, error in self._errors.items()
+        ]
+        return bool(np.max(shares) < NEGLIGIBLE and self._law.metrics["mse"].max() < 1e140)
+
+    @property
+    def law(self) -> "ModalLaw":
+        return self._law
+
+    @property
+    def doubtful(self) -> Array:
+        return np.zeros(self._slack.shape, dtype=bool)
+
+    @property
+    def unresolved(self) -> Array:
+        return self.doubtful[:, None]
+
+    @property
+    def resolved(self) -> Array:
+        return np.ones((1, 1, *self._law.gains.shape[1:]), dtype=bool)
+
+    @property
+    def slack(self) -> Array:
+        return self._slack.max(axis=0)[:, None] * self.resolved
+
+    @property
+    def axes(self) -> Array:
+        return self._law.axes
+
+    def standardise_fits(
+        self, estimates: Array | None, predictions: Array | None, noise: Array | None = None
+    ) -> tuple[Array, Array]:
+        assert estimates is not None
+        law = self._law
+        deviations = law.deviations(estimates, noise)[:, 0]
+        white = deviations @ (law.dual * (law.signs / law.facts.sigma)[..., None]).mT
+        white *= self._inverse_gains
+        stray = np.zeros(self._slack.shape)
+        if not law.claim.intercept:
+            stray = np.abs(deviations[..., 0]) / (STRAY_MARGIN * UNIT * self._magnitude)
+        return white[:, None], stray[:, None]
+
+    def of_loss(self, loss: str) -> Array:
+        error = self._errors[loss][:, None]
+        return error * (2 * np.sqrt(self._law.metrics[loss]) + error)
+
+
+# A smoother's fits, standardised by its law as far as double precision allows.
+
+
+if TYPE_CHECKING:
+    from biasvar.theory._smoother_law import SmootherLaw
+
+
+class SmootherRounding(Rounding):
+    """Its directions are the innovations of the law's readings."""
+
+    def __init__(self, law: "SmootherLaw") -> None:
+        self._law, self._readings = law, law.summary.readings
+
+    @property
+    def law(self) -> "SmootherLaw":
+        return self._law
+
+    @property
+    def doubtful(self) -> Array:
+        sizes = [
+            self.law.metrics[name].max(axis=1) for name in ("pred_error", "norm2") if name in self.law.metrics
+        ]
+        return ~((UNIT * self.law.summary.condition <= RESOLVED**2) & (np.max(sizes, axis=0) < 1e140))
+
+    @property
+    def unresolved(self) -> Array:
+        return self._readings.unresolved
+
+    @property
+    def resolved(self) -> Array:
+        return self._readings.resolved
+
+    @property
+    def slack(self) -> Array:
+        return self._readings.slack
+
+    def standardise_fits(
+        self, estimates: Array | None, predictions: Array | None, noise: Array | None = None
+    ) -> tuple[Array, Array]:
+        readings = self._readings
+        deviations = self._read(estimates, predictions) - readings.mean[:, None]
+        if noise is not None:
+            deviations -= self.law.read_noise(noise)
+        if readings.innovating.shape[1] == 1:  # one product serves all responses
+            innovations = (deviations.swapaxes(1, 2) @ readings.innovating[:, 0].mT).swapaxes(1, 2)
+        else:
+            innovations = (readings.innovating @ deviations[..., None])[..., 0]
+        stray = np.where(readings.resolved, 0, np.abs(innovations) / readings.allowed).max(axis=-1)
+        return np.where(readings.resolved, innovations / readings.sd, 0), stray
+
+    def _read(self, estimates: Array | None, predictions: Array | None) -> Array:
+        chosen = self.law.chosen
+        if predictions is not None:
+            values = predictions[..., chosen]
+        else:
+            assert estimates is not None
+            values = estimates[..., :1] + estimates[..., 1:] @ self.law.facts.test.phi[chosen].T
+        if self._readings.mean.shape[-1] == len(chosen):
+            return values
+        assert estimates is not None, "a claim with coefficients needs fits that have them"
+        return np.concatenate([values, estimates], axis=-1)
+
+    def of_loss(self, loss: str) -> Array:
+        assert loss == "pred_error"
+        error = self.law.summary.miss_error[:, None]
+        return error * (2 * np.sqrt(self.law.metrics[loss]) + error)

@@ -1,0 +1,96 @@
+"""Timing and memory for the benchmark. A machine's speed drifts, so rivals take turns and ratios are medians."""
+
+import functools
+import io
+import os
+import subprocess
+import sys
+import tarfile
+import tempfile
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+CHECKOUT = Path(__file__).parents[2]
+RELEASE_1_COMMIT = "3f4d823"
+
+
+@functools.cache
+def release_1():
+    """A temporary folder with release 1.0, from this checkout's history. Python started there imports that release."""
+    archive = subprocess.run(
+        ["git", "archive", RELEASE_1_COMMIT], cwd=CHECKOUT, capture_output=True, check=True
+    )
+    folder = Path(tempfile.mkdtemp())
+    with tarfile.open(fileobj=io.BytesIO(archive.stdout)) as files:
+        files.extractall(folder, filter="data")
+    return folder
+
+
+def seconds(work, *arguments, **options):
+    start = time.perf_counter()
+    work(*arguments, **options)
+    return time.perf_counter() - start
+
+
+def in_turn(rivals, rounds):
+    """Seconds per replicate as (rivals, rounds). Each rival is a function of a count, and that count."""
+    for work, count in rivals:
+        work(max(count // 100, 2))
+    return np.array([[seconds(work, count) / count for work, count in rivals] for _ in range(rounds)]).T
+
+
+@dataclass(frozen=True)
+class Usage:
+    seconds: float
+    megabytes: float  # the peak of the largest process
+    busy_cores: float
+
+
+def commands(*lines, release=CHECKOUT):
+    """Run these `biasvar` command lines side by side. `release` is the folder of the code, and they start in it."""
+    start, cpu, peak = time.perf_counter(), 0.0, 0
+    started = [
+        subprocess.Popen(
+            [sys.executable, "-m", "biasvar", *map(str, line)], cwd=release, stdout=subprocess.DEVNULL
+        )
+        for line in lines
+    ]
+    for process in started:
+        _, status, usage = os.wait4(process.pid, 0)
+        process.returncode = os.waitstatus_to_exitcode(status)
+        if process.returncode:
+            raise subprocess.CalledProcessError(process.returncode, process.args)
+        cpu, peak = cpu + usage.ru_utime + usage.ru_stime, max(peak, usage.ru_maxrss)
+    elapsed = time.perf_counter() - start
+    return Usage(elapsed, peak / (1e6 if sys.platform == "darwin" else 976.5), cpu / elapsed)
+
+
+@dataclass(frozen=True)
+class Figure:
+    what: str
+    value: float
+    at_most: float | None = None
+    at_least: float | None = None
+
+    @property
+    def met(self):
+        return (self.at_least or -np.inf) <= self.value <= (self.at_most or np.inf)
+
+    def row(self):
+        target = " and ".join(
+            f"{sign} {bound:g}" for sign, bound in (("≥", self.at_least), ("≤", self.at_most)) if bound
+        )
+        return f"| {self.what} | {float(f'{self.value:.3g}'):,g} | {target}{'' if self.met else ' MISSED'} |"
+
+
+def reported(figures):
+    """Print a Markdown table as the figures come. Returns the exit status: 1 if a target is missed."""
+    met = True
+    print("| figure | measured | target |\n| --- | --- | --- |")
+    for figure in figures:
+        print(figure.row(), flush=True)
+        met &= figure.met
+    return int(not met)

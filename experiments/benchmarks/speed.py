@@ -1,0 +1,266 @@
+"""Speed, memory and scale, against their targets. Run it on an idle machine with two cores or more.
+
+    python -m experiments.benchmarks.speed [PART …]
+
+Prints a Markdown table, and exits with 1 if a target is missed.
+"""
+
+import argparse
+import multiprocessing
+import sys
+import tempfile
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
+from pathlib import Path
+from unittest import mock
+
+import numpy as np
+
+from experiments.benchmarks.measuring import Figure, commands, in_turn, reported, seconds
+
+EXAMPLE = Path(__file__).parents[1] / "reference.yaml"
+PATH = {"ols": {"kind": "ols"}, "ridge": {"kind": "ridge", "alpha": {"log": [1e-3, 1e3], "num": 50}}}
+ROUNDS = 5
+
+
+def study(n=100, p=10, sampling="fixed", estimators=PATH, **more):
+    design = {"kind": "gaussian", "n": n, "dim": p, "sampling": sampling}
+    return {
+        "design": design,
+        "truth": {"theta": "equal"},
+        "noise": {"sigma": 1.1},
+        "estimators": estimators,
+        **more,
+    }
+
+
+def correlated(settings):
+    return settings | {"design": settings["design"] | {"correlation": {"kind": "ar1", "rho": 0.9}}}
+
+
+def whole_run(settings, count):
+    import biasvar
+
+    return lambda count: biasvar.run(settings | {"replicates": count}, jobs=1), count
+
+
+def peer(name, settings, count):
+    from experiments.benchmarks import peers
+
+    return partial(getattr(peers, name), settings), count
+
+
+def timed_in_turn(rivals):
+    from threadpoolctl import threadpool_limits
+
+    with threadpool_limits(1):
+        return in_turn(rivals, ROUNDS)
+
+
+def race(settings, count, cells=1, **peer_counts):
+    """Microseconds per replicate of a whole run on one core, and each peer's time over that."""
+    peers = [peer(name, settings, count) for name, count in peer_counts.items()]
+    ours, *theirs = timed_in_turn([whole_run(settings, count), *peers])
+    ours /= cells
+    return 1e6 * np.median(ours), *(np.median(each / ours) for each in theirs)
+
+
+def path(name, settings, count, over_normals, under_sklearn, **peer):
+    micros, normals, sklearn = race(settings, count, normals=count, **peer)
+    yield Figure(f"{name}: µs per replicate", micros)
+    yield Figure(f"{name}: times the cost of the normals", 1 / normals, at_most=over_normals)
+    yield Figure(f"{name}: times faster than scikit-learn", sklearn, at_least=under_sklearn)
+
+
+def papers():
+    """Whole runs of the size that papers have."""
+    sigmas = {"noise.sigma": [0.5, 1, 2, 4]}
+    correlations = {"design.correlation.rho": [0, 0.3, 0.6, 0.9]}
+    many_sigmas = {"noise.sigma": {"log": [0.1, 10], "num": 100}}
+    for name, settings, cells, target in (
+        ("random design, 4 cells of σ", study(sampling="random", sweep=sigmas), 4, 10),
+        ("random design, 4 cells of ρ", correlated(study(sampling="random", sweep=correlations)), 4, 10),
+        ("fixed design, 100 cells of σ", study(sweep=many_sigmas), 100, 8),
+    ):
+        micros, normals, numpy, sklearn = race(
+            settings, 2000, cells=cells, normals=2000 * cells, numpy_loop=4000, sklearn_loop=500
+        )
+        name = f"{name}, R = 2,000"
+        yield Figure(f"{name}: times the cost of the normals", 1 / normals, at_most=target)
+        yield Figure(f"{name}: µs per replicate", micros)
+        yield Figure(f"{name}: times faster than a NumPy loop", numpy)
+        yield Figure(f"{name}: times faster than a scikit-learn loop", sklearn)
+
+
+def further():
+    """What a further replicate costs: the difference between a long run and one of a fifth its length."""
+    for name, settings, count, target in (
+        ("random design with AR(1) inputs at ρ = 0.9", correlated(study(sampling="random")), 100_000, 3.5),
+        ("fixed design", study(), 2_000_000, 1.9),
+    ):
+        long, short, normals = timed_in_turn(
+            [whole_run(settings, count), whole_run(settings, count // 5), peer("normals", settings, count)]
+        )
+        each = (5 * long - short) / 4
+        yield Figure(
+            f"{name}, a further replicate: times its normals", np.median(each / normals), at_most=target
+        )
+        yield Figure(f"{name}, a further replicate: µs", 1e6 * np.median(each))
+
+
+def small():
+    yield from path("fixed, n = 100, p = 10", study(), 3_000_000, 2, 12, multi_output_ridge=50_000)
+
+
+def large():
+    yield from path("fixed, n = 1000, p = 100", study(1000, 100), 400_000, 5, 8, multi_output_ridge=4000)
+
+
+def random():
+    yield from path("random, n = 100, p = 10", study(sampling="random"), 100_000, 3.5, 12, sklearn_loop=2000)
+
+
+def tuning():
+    for rule, target in (("loo", 1.5), ("gcv", 6)):
+        estimators = {rule: PATH["ridge"] | {"kind": "tuned_ridge", "by": rule}}
+        yield Figure(
+            f"{rule}: times faster than RidgeCV",
+            race(study(estimators=estimators), 400_000, ridge_cv=80_000)[1],
+            at_least=target,
+        )
+
+
+def outside():
+    from sklearn.linear_model import Ridge
+    from sklearn.tree import DecisionTreeRegressor
+
+    for model in (Ridge(), DecisionTreeRegressor()):
+        ratio = race(study(estimators={"it": model}, test="train"), 3000, own_fits=3000)[1]
+        yield Figure(f"{type(model).__name__}: times its own fits and predictions", 1 / ratio, at_most=1.3)
+
+
+def function():
+    def least_squares(phi, y):
+        return np.linalg.lstsq(phi, y)[0]
+
+    ratio = race(study(estimators={"it": least_squares}), 30_000, own_calls=30_000)[1]
+    yield Figure("a function that calls lstsq: times its own time", 1 / ratio, at_most=2)
+
+
+def mlxtend():
+    import biasvar
+    from experiments.benchmarks import peers
+
+    settings = study(estimators={"ols": PATH["ols"]})
+    ols, theirs = biasvar.run(settings)["estimators/ols"], peers.mlxtend_decomposition(settings, 1000)
+    for metric, value in zip(("pred_bias2", "pred_variance"), theirs, strict=True):
+        for source, number in (
+            ("exact", ols[f"{metric}_exact"]),
+            ("biasvar", ols[metric]),
+            ("its MCSE", ols[f"{metric}_mcse"]),
+            ("mlxtend", value),
+        ):
+            yield Figure(f"OLS `{metric}`, {source}", float(number))
+    yield Figure("OLS: times faster than mlxtend", race(settings, 1_000_000, mlxtend_decomposition=1000)[1])
+
+
+def example(*settings, jobs=1, figures=False):
+    """A command line that runs the reference study, so changed, into a new folder."""
+    options = [f"--set={setting}" for setting in settings] + ([] if figures else ["--no-figures"])
+    return ["run", EXAMPLE, "-o", tempfile.mkdtemp(), "-j", jobs, *options]
+
+
+def start():
+    yield Figure(
+        "`biasvar --help`, s", np.median([commands(["--help"]).seconds for _ in range(ROUNDS)]), at_most=0.3
+    )
+    times = [commands(example(jobs=2, figures=True)).seconds for _ in range(ROUNDS)]
+    yield Figure("the example with its figures, s", np.median(times), at_most=5)
+
+
+def parallel():
+    def best_times(replicates):
+        """Of one worker, of two, and of two independent commands side by side."""
+        line = partial(
+            example, "design.n=100", "design.dim=10", "truth.theta=equal", f"replicates={replicates}"
+        )
+        rounds = [
+            [commands(line()).seconds, commands(line(jobs=2)).seconds, commands(line(), line()).seconds]
+            for _ in range(ROUNDS)
+        ]
+        return np.min(rounds, axis=0)
+
+    whole, start_up = best_times(10_000_000), best_times(1000)
+    alone, shared, pair = whole - start_up
+    yield Figure("`-j 2`: speed-up, less start-up and saving", alone / shared)
+    yield Figure("`-j 2`: share of that of two independent processes", pair / (2 * shared), at_least=0.85)
+    yield Figure("the same share for the whole command", whole[2] / (2 * whole[1]))
+
+
+def scale():
+    short, long = (commands(example(f"replicates={count}")) for count in (1e7, 1e8))
+    yield Figure("10⁸ replicates of the example on one core, s", long.seconds)
+    yield Figure("10⁸ replicates, MB", long.megabytes, at_most=500)
+    yield Figure("10⁸ over 10⁷ replicates, time", long.seconds / short.seconds, at_most=11)
+    yield Figure("10⁸ over 10⁷ replicates, memory", long.megabytes / short.megabytes, at_most=1.1)
+    big = commands(
+        example("design.n=10000", "design.dim=1000", "truth.theta=equal", "replicates=10000", jobs=2)
+    )
+    yield Figure("n = 10,000, p = 1,000, 50 penalties, R = 10,000, s", big.seconds)
+    yield Figure("the same, MB", big.megabytes, at_most=2000)
+
+
+def sweeps():
+    def sweep(cells, *more, figures=False):
+        levels = f"sweep.noise.sigma={{log: [0.1, 10], num: {cells}}}"
+        return example("replicates=1000", levels, *more, jobs=2, figures=figures)
+
+    few, many = commands(sweep(200)), commands(sweep(2000))
+    yield Figure("200 cells of the example at R = 1,000 on two workers, s", few.seconds, at_most=10)
+    yield Figure("the same, cores busy", few.busy_cores)
+    yield Figure("the same with figures, s", commands(sweep(200, figures=True)).seconds)
+    yield Figure("the same on a random design, s", commands(sweep(200, "design.sampling=random")).seconds)
+    yield Figure("2,000 over 200 cells, time", many.seconds / few.seconds, at_most=11)
+
+
+def checkpoints():
+    import biasvar
+    from biasvar._simulate.resume import Journal
+
+    # Timed directly, since the difference of two runs would be smaller than the machine's drift.
+    save, spent = Journal.save, []
+    sweep = {"replicates": 1000, "sweep.noise.sigma": {"log": [0.1, 10], "num": 200}}
+    for name, changes in (("10⁷ replicates", {"replicates": 10**7}), ("200 cells", sweep)):
+        with mock.patch.object(Journal, "save", lambda journal: spent.append(seconds(save, journal))):
+            total = seconds(biasvar.run, EXAMPLE, overrides=changes, output=tempfile.mkdtemp(), figures=False)
+        yield Figure(f"checkpoints' share of the time, {name}", sum(spent) / total, at_most=0.05)
+        spent.clear()
+
+
+SPEED = (papers, further, small, large, random, tuning, outside, function, mlxtend, checkpoints)
+COMMANDS = (start, parallel, scale, sweeps)
+PARTS = {part.__name__: part for part in (*SPEED, *COMMANDS)}
+
+
+def measured(name):
+    """A part's figures, from a fresh process: a command starts with its parent's memory as its peak."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
+        return process.submit(_figures, name).result()
+
+
+def _figures(name):
+    with tempfile.TemporaryDirectory() as tempfile.tempdir:
+        return list(PARTS[name]())
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
+    parser.add_argument("parts", nargs="*", metavar="PART", help=f"{', '.join(PARTS)}; by default all")
+    wanted = parser.parse_args().parts or PARTS
+    for unknown in set(wanted) - PARTS.keys():
+        parser.error(f"there is no part '{unknown}'. Choose from: {', '.join(PARTS)}.")
+    return reported(figure for name in PARTS if name in wanted for figure in measured(name))
+
+
+if __name__ == "__main__":
+    sys.exit(main())

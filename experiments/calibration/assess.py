@@ -1,0 +1,89 @@
+"""Measure how often the advice of `assess` is wrong, on tall, nearly square and wide tables.
+
+    python -m experiments.calibration.assess [--tables 100] [--replicates 500]
+
+Each table has correlated normal inputs and a known truth, so the errors of the two fits that `assess` prints are known
+exactly, for each aim. Advice is wrong if the advised fit has over 10% more error than the other on that very table.
+"Either" is wrong if one of them has. The output is a Markdown table. It also gives ridge's error over least squares'
+where ridge was advised, as a geometric mean, and how often always keeping least squares would be wrong.
+"""
+
+import argparse
+import warnings
+
+import numpy as np
+import pandas as pd
+from scipy import linalg
+
+import biasvar
+from biasvar._assess import study
+
+MARGIN = 1.1
+ADVICE = ("ridge", "least squares", "either", "undecided")
+# Rows and inputs. Each table draws one pair, a correlation of neighbouring inputs, and a ratio of signal to noise.
+SHAPES = {
+    "tall": [(13, 4), (30, 10), (100, 10), (200, 3)],
+    "nearly square": [(20, 15), (20, 18), (20, 19), (40, 36)],
+    "wide": [(20, 22), (20, 40), (30, 60)],
+}
+CORRELATIONS = (0, 0.5, 0.95)
+SIGNALS = (0.2, 1, 5, 50)
+
+
+def one_table(rng, rows, inputs):
+    """Return, for each aim, the advice and the true error of ridge over that of least squares."""
+    covariance = linalg.toeplitz(rng.choice(CORRELATIONS) ** np.arange(inputs))
+    theta = rng.standard_normal(inputs)
+    theta *= np.sqrt(rng.choice(SIGNALS) / (theta @ covariance @ theta))
+    x = rng.multivariate_normal(np.zeros(inputs), covariance, rows)
+    y = x @ theta + rng.standard_normal(rows)
+    assessment = biasvar.assess(pd.DataFrame(x).add_prefix("x").assign(y=y), response="y", jobs=1)
+
+    standardised = (x - x.mean(axis=0)) / x.std(axis=0)
+    determined = linalg.orth(standardised.T)  # the coefficients' error counts only these directions
+
+    def errors(slopes):
+        intercept, miss = y.mean() - x.mean(axis=0) @ slopes, slopes - theta
+        return {
+            "coefficients": np.sum((miss * x.std(axis=0) @ determined) ** 2),
+            "own_rows": 1 + np.mean((intercept + x @ miss) ** 2),
+            "new_rows": 1 + intercept**2 + miss @ covariance @ miss,
+        }
+
+    ols, ridge = (errors(assessment.estimates[fit].to_numpy()) for fit in ("ols", "ridge"))
+    return [(aim, advice, ridge[aim] / ols[aim]) for aim, advice in assessment.advice.items()]
+
+
+def main():
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("--tables", type=int, default=100, help="of each shape")
+    parser.add_argument(
+        "--replicates", type=int, default=500, help="for each truth; assess itself takes more"
+    )
+    arguments, rng = parser.parse_args(), np.random.default_rng(0)
+    study.MOST_REPLICATES = arguments.replicates
+    warnings.simplefilter("ignore", biasvar.BiasvarWarning)
+
+    heads = ["tables", "aim", *ADVICE, "wrong", "always least squares: wrong", "ridge's error where advised"]
+    print(f"| {' | '.join(heads)} |\n" + "| --- " * len(heads) + "|")
+    for shape, sizes in SHAPES.items():
+        found = [each for _ in range(arguments.tables) for each in one_table(rng, *rng.choice(sizes))]
+        for aim, tables in pd.DataFrame(found, columns=["aim", "advice", "ratio"]).groupby("aim", sort=False):
+            ridge_loses, ridge_wins = tables.ratio > MARGIN, tables.ratio < 1 / MARGIN
+            wrong = (tables.advice.isin(["ridge", "either"]) & ridge_loses) | (
+                tables.advice.isin(["least squares", "either"]) & ridge_wins
+            )
+            shares = [
+                *((tables.advice == advice).mean() for advice in ADVICE),
+                wrong.mean(),
+                ridge_wins.mean(),
+            ]
+            ratio = np.exp(np.log(tables.ratio[tables.advice == "ridge"]).mean())
+            cells = [shape, aim, *(f"{share:.0%}" for share in shares), f"{ratio:.2f}"]
+            print(f"| {' | '.join(cells)} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,61 @@
+"""Faults planted inside biasvar's simulation, for calibration.py to catch. Each is a context manager."""
+
+from dataclasses import replace
+from unittest import mock
+
+import numpy as np
+
+from biasvar._data import streams as _streams
+from biasvar._data.noise import Noise
+from biasvar._estimators import Fits, ridge
+
+
+def _penalty(wrong):
+    right = ridge.as_alpha
+    return mock.patch.object(ridge, "as_alpha", lambda *given: wrong(right(*given), sigma=given[-1]))
+
+
+def _noise(factor):
+    return mock.patch.object(Noise, "correlate", lambda noise, draws: draws * factor(noise.sigma))
+
+
+def _penalised_intercept():
+    right = ridge.Ridge.prepare
+
+    def prepare(spec, context):
+        fitter = right(spec, context)
+        design = np.column_stack([np.ones(context.n), context.designs.phi[0]])
+        gram = design.T @ design
+        inverses = np.linalg.inv(gram + np.multiply.outer(fitter.path["alpha"], np.eye(len(gram))))
+
+        def fit(batch):
+            pull = batch.y @ design
+            beta = (pull @ inverses).swapaxes(0, 1)[None]
+            rss = np.vecdot(batch.y, batch.y)[..., None] + np.vecdot(beta, beta @ gram - 2 * pull[:, :, None])
+            return Fits(theta=beta[..., 1:], intercept=beta[..., 0], rss=rss)
+
+        return replace(fitter, fit=fit, filter=None)
+
+    return mock.patch.object(ridge.Ridge, "prepare", prepare)
+
+
+def _one_seed():
+    right = _streams.generator
+    return mock.patch.object(_streams, "generator", lambda seed, name, *block: right(seed, name))
+
+
+def generalised_least_squares(X, y, rho):
+    """Return GLS under AR(1) noise, by the Prais-Winsten transformation. It is a fault to claim another ρ."""
+    data = np.column_stack([X, y])
+    white = np.vstack([np.sqrt(1 - rho**2) * data[:1], data[1:] - rho * data[:-1]])
+    return np.linalg.lstsq(white[:, :-1], white[:, -1])[0]
+
+
+FAULTS = {
+    "α used for λ": lambda: _penalty(lambda alpha, sigma: alpha / sigma**2),
+    "penalty 2% too large": lambda: _penalty(lambda alpha, sigma: 1.02 * alpha),
+    "noise variance 2% too large": lambda: _noise(lambda sigma: np.sqrt(1.02)),
+    "σ² used for σ": lambda: _noise(lambda sigma: sigma),
+    "intercept penalised": _penalised_intercept,
+    "all blocks on one seed": _one_seed,
+}

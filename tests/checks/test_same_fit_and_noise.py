@@ -1,0 +1,97 @@
+"""The `same_fit` and `noise` checks. Correct runs fail with probability 1e-6 each."""
+
+from unittest import mock
+
+import numpy as np
+import pytest
+from sklearn.linear_model import Ridge
+
+import biasvar
+from biasvar._data.noise import Noise
+
+STUDY = {
+    "replicates": 64,
+    "design": {"kind": "gaussian", "n": 30, "dim": 3},
+    "truth": {"theta": [1, -2, 0.5]},
+    "noise": {"sigma": 1},
+    "estimators": {"ols": {"kind": "ols"}},
+    "checks": {"false_alarm": 1e-6},
+}
+SAMPLINGS = pytest.mark.parametrize("sampling", ["fixed", "random"])
+
+
+def rows(check, seed, overrides):
+    table = biasvar.verdicts(biasvar.run(STUDY, overrides=overrides | {"seed": seed}, jobs=1))
+    return table[table["check"] == check]
+
+
+def gls(X, y, rho):
+    lags = np.arange(len(y))
+    precision = np.linalg.inv(rho ** np.abs(lags[:, None] - lags))
+    return np.linalg.solve(X.T @ precision @ X, X.T @ precision @ y)
+
+
+def three_neighbours(X, y):
+    return {"predict": lambda at: y[np.argsort(((at[:, None] - X) ** 2).sum(axis=-1))[:, :3]].mean(axis=1)}
+
+
+@SAMPLINGS
+def test_a_slightly_wrong_claim_fails_and_is_repeated(sampling, seed):
+    claim = {"kind": "gls", "rho": 0.6}
+    estimators = {
+        name: {"kind": "function", "function": gls, "params": {"rho": rho}, "claim": claim}
+        for name, rho in (("right", 0.6), ("wrong", 0.5))
+    }
+    found = rows("same_fit", seed, {"design.sampling": sampling, "noise.rho": 0.6, "estimators": estimators})
+    assert list(found["verdict"]) == ["pass", "fail"]
+    assert found["detail"].iloc[1].endswith("the claim is gls with rho: 0.6")
+
+
+@SAMPLINGS
+def test_a_smoother_is_held_to_its_weights_also_under_skewed_noise(sampling, seed):
+    estimators = {
+        f"k{k}": {"kind": "function", "function": three_neighbours, "claim": {"kind": "knn", "neighbors": k}}
+        for k in (3, 4)
+    }
+    changes = {"design.sampling": sampling, "noise.kind": "chi2", "noise.df": 2, "replicates": 8}
+    assert list(rows("same_fit", seed, changes | {"estimators": estimators})["verdict"]) == ["pass", "fail"]
+
+
+@pytest.mark.parametrize("solver", ["lsqr", "sparse_cg", "sag", "saga"])
+def test_a_solver_that_stops_at_its_default_tolerance_does_not_fail(solver, seed):
+    mine = {
+        "kind": "sklearn",
+        "class": Ridge(3, solver=solver),
+        "claim": {"kind": "ridge", "alpha": 3, "intercept": True},
+    }
+    design = {"kind": "gaussian", "n": 50, "dim": 10, "correlation": {"kind": "ar1", "rho": 0.9}}
+    changes = {"design": design, "truth": {"theta": "equal", "norm": 2}, "estimators": {"mine": mine}}
+    assert list(rows("same_fit", seed, changes | {"replicates": 16})["verdict"]) == ["pass"]
+
+
+@SAMPLINGS
+@pytest.mark.parametrize(
+    "fault",
+    [
+        lambda z: z * np.sqrt(1.04),
+        lambda z: z + 0.03,
+        lambda z: (z + 0.03 * np.roll(z, 1, axis=-1)) / np.hypot(1, 0.03),
+    ],
+    ids=["variance", "mean", "correlation"],
+)
+def test_slightly_wrong_noise_fails_beyond_the_subsample(fault, sampling, seed):
+    """Each fault is over 12 standard errors, and the check fails from about 5.5."""
+    changes = {"design.n": 100, "design.sampling": sampling, "replicates": 2000, "subsample": 50}
+    with mock.patch.object(Noise, "correlate", lambda noise, draws: fault(draws)):
+        assert list(rows("noise", seed, changes)["verdict"]) == ["fail"]
+
+
+@SAMPLINGS
+def test_correlated_unequal_and_heavy_noise_is_whitened(sampling, seed):
+    noise = {"kind": "student", "df": 3, "sigma": 0.5, "rho": -0.7, "scale": "1 + abs(x1)"}
+    changes = {"design.sampling": sampling, "noise": noise, "replicates": 2000, "subsample": 50}
+    assert list(rows("noise", seed, changes)["verdict"]) == ["pass"]
+
+
+def test_noise_that_rounding_hides_is_no_failure(seed):
+    assert list(rows("noise", seed, {"noise.sigma": 1e-25})["verdict"]) == ["inconclusive"]
