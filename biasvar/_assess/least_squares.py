@@ -331,11 +331,11 @@ def chosen_alphas(fit: TableFit) -> dict[str, float]:
     for rule in RULES:
         grid = {} if rule in FORMULAS else {"alpha": fit.candidates.tolist()}
         try:
-            fitter = TunedRidge.model_validate({"kind": "tuned_ridge", "by": rule} | grid).prepare(context)
+            prepared = TunedRidge.model_validate({"kind": "tuned_ridge", "by": rule} | grid).prepare(context)
         except SettingError:
             found[rule] = math.nan
             continue
-        choice = fitter.fit(batch).choice
+        choice = prepared.fit(batch).choice
         assert choice is not None
         found[rule] = choice.value.item()
     return found | {fit.rule: fit.alpha}  # rounded, as it is everywhere else

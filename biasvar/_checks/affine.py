@@ -8,7 +8,7 @@ from biasvar._checks.base import Check, Comparison, Evidence, Standing
 from biasvar._claims import WeightsClaim
 from biasvar._claims.estimators import Affinity, Finding, probed_in
 from biasvar._metrics.accumulators import Accumulator, Maximum, Total
-from biasvar._metrics.subject import Fitted, Observer, Subject
+from biasvar._metrics.subject import Observer, ScoredFits, Subject
 from biasvar._results.variables import CheckInfo, Variable, Variables
 from biasvar.theory._theory import Theory
 
@@ -30,9 +30,13 @@ class _Held(Accumulator):
 class _Holding(Observer[_Held]):
     name = "own weights"
 
-    def observe(self, fitted: Fitted) -> _Held:
+    def observe(self, fitted: ScoredFits) -> _Held:
         subject, fits, y = fitted.subject, fitted.fits, fitted.batch.y[0]
-        claim, probed, test = subject.fitter.claim, probed_in(subject.fitter.statements), subject.facts.test
+        claim, probed, test = (
+            subject.prepared.claim,
+            probed_in(subject.prepared.statements),
+            subject.facts.test,
+        )
         assert isinstance(claim, WeightsClaim) and probed and probed.leeway
         if fits.predictions is None:
             seen = fitted.estimates[:, :1] + test.phi @ fitted.estimates[:, 1:]
@@ -57,13 +61,13 @@ class AffineCheck(Check):
     info = CheckInfo(name="affine", label="affine", identifies=False, remark=OWN_VALUES)
 
     def applies(self, subject: Subject) -> bool:
-        return probed_in(subject.fitter.statements) is not None
+        return probed_in(subject.prepared.statements) is not None
 
     def observers(self, subject: Subject, theory: Theory) -> list[Observer]:
-        return [_Holding()] if subject.fitter.claim else []
+        return [_Holding()] if subject.prepared.claim else []
 
     def evidence(self, comparison: Comparison) -> list[Evidence]:
-        probed = probed_in(comparison.subject.fitter.statements)
+        probed = probed_in(comparison.subject.prepared.statements)
         assert probed
         held = _Holding().total_if_any(comparison.totals.tally)
         return [self._row(point, finding, held) for point, finding in enumerate(probed.findings)]

@@ -12,12 +12,12 @@ from scipy import special
 from biasvar._claims import Claim, Known
 from biasvar._claims.estimators import WrittenClaim, probed_in
 from biasvar._data import Problem
-from biasvar._estimators import Context, Estimator, Fitter
+from biasvar._estimators import Context, Estimator, PreparedEstimator
 from biasvar._metrics.accumulators import Accumulator, Total
 from biasvar._metrics.base import Estimate, Metric, Totals
 from biasvar._metrics.losses import fits_used
 from biasvar._metrics.scoring import replicates_last
-from biasvar._metrics.subject import Fitted, Observer, Subject
+from biasvar._metrics.subject import Observer, ScoredFits, Subject
 from biasvar._results.variables import CheckInfo, Variables
 from biasvar._schema import Array
 from biasvar.theory._law import Law, Rounding
@@ -174,7 +174,7 @@ class Check(Recorder):
         """The estimator with open settings filled in, so that this check has something to show."""
         return spec
 
-    def rivals(self, fitter: Fitter) -> dict[str, Estimator]:
+    def rivals(self, prepared: PreparedEstimator) -> dict[str, Estimator]:
         """Estimators to pair this one with, by role. They are fitted even if the config does not list them."""
         return {}
 
@@ -196,7 +196,7 @@ T = TypeVar("T", bound=Accumulator)
 class Checked:
     """The first `count` replicates of a batch. Arrays are (designs, responses, path), as theory's are."""
 
-    def __init__(self, fitted: Fitted, theory: Theory, count: int) -> None:
+    def __init__(self, fitted: ScoredFits, theory: Theory, count: int) -> None:
         self.fitted, self.subject, self.count = fitted, fitted.subject, count
         if theory.facts.one_law:
             self.laws = theory.fixed
@@ -253,7 +253,7 @@ class LawObserver(Observer[T]):
     def __init__(self, subject: Subject, theory: Theory) -> None:
         self.limit, self._theory = subject.checked, theory
 
-    def observe(self, fitted: Fitted) -> T | None:
+    def observe(self, fitted: ScoredFits) -> T | None:
         return self.compare(Checked(fitted, self._theory, fitted.before(self.limit)))
 
     def compare(self, checked: Checked) -> T | None:
@@ -262,8 +262,8 @@ class LawObserver(Observer[T]):
 
 def claim_of(subject: Subject) -> Claim:
     """That of a subject which is known to make one."""
-    assert subject.fitter.claim
-    return subject.fitter.claim
+    assert subject.prepared.claim
+    return subject.prepared.claim
 
 
 # What keeps any check from passing: failed fits, and laws that rounding blurs.
@@ -303,7 +303,7 @@ def with_failures(rows: list[Evidence], totals: Totals) -> list[Evidence]:
 
 def with_claim(rows: list[Evidence], subject: Subject) -> list[Evidence]:
     """Return the evidence, with what outside code claims to be. The noise does not depend on that claim."""
-    for statement in subject.fitter.statements:
+    for statement in subject.prepared.statements:
         if isinstance(statement, WrittenClaim):
             return [row if row.check == "noise" else row._replace(claimed=statement.text) for row in rows]
     return rows
@@ -336,7 +336,9 @@ class LawCheck(Check):
 
     def evidence(self, comparison: Comparison) -> list[Evidence]:
         rows = self._with_caveats(comparison)
-        if probed := probed_in(comparison.subject.fitter.statements):  # it knows better why a law is lacking
+        if probed := probed_in(
+            comparison.subject.prepared.statements
+        ):  # it knows better why a law is lacking
             for index, row in enumerate(rows):
                 if reason := probed.findings[row.point].reason:
                     rows[index] = self.without_test(row.point, reason, Standing.NO_THEORY)
@@ -344,7 +346,7 @@ class LawCheck(Check):
 
     def _with_caveats(self, comparison: Comparison) -> list[Evidence]:
         subject = comparison.subject
-        if reason := NO_CLAIM if subject.fitter.claim is None else subject.facts.no_verdict:
+        if reason := NO_CLAIM if subject.prepared.claim is None else subject.facts.no_verdict:
             return [self.without_test(k, reason, Standing.NO_THEORY) for k in range(subject.size)]
         doubtful, unresolved = comparison.totals.memo.get(_Blur, lambda: _blurred_shares(comparison))
         scope = ""

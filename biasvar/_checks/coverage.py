@@ -22,7 +22,7 @@ from biasvar._claims.estimators import stated_interval
 from biasvar._metrics.accumulators import Kept, Moments
 from biasvar._metrics.intervals import INTERVAL_METRICS, Limits, interval_totals
 from biasvar._metrics.losses import fits_used
-from biasvar._metrics.subject import Fitted, Has, Observer, Subject
+from biasvar._metrics.subject import Has, Observer, ScoredFits, Subject
 from biasvar._results.variables import CheckInfo, Variable, Variables, scalars
 from biasvar._schema import Array
 from biasvar.theory._intervals import BLUR, why_no_rates
@@ -46,7 +46,7 @@ class IntervalDetails(Recorder):
 
     def variables(self, comparison: Comparison) -> Variables:
         subject, totals = comparison.subject, comparison.totals
-        stated = stated_interval(subject.fitter.statements)
+        stated = stated_interval(subject.prepared.statements)
         found = scalars(
             {
                 "interval_kind": stated.kind or "own",
@@ -72,7 +72,7 @@ class _Keeping(Observer[Kept]):
     def __init__(self, subject: Subject) -> None:
         self.limit = subject.detail.samples
 
-    def observe(self, fitted: Fitted) -> Kept:
+    def observe(self, fitted: ScoredFits) -> Kept:
         limits, count = Limits.of(fitted), fitted.before(self.limit)
         return Kept(np.array([limits.lower[..., :count], limits.upper[..., :count]]))
 
@@ -136,7 +136,7 @@ class CoverageCheck(IntervalDetails, Check):
         if left_out.any():
             return row.with_caveat(_SOME_BLURRED)
         # A built-in fit has no interval only on a drawn design that does not identify it, whatever y is.
-        may_lack = subject.problem.random and not subject.fitter.is_outside
+        may_lack = subject.problem.random and not subject.prepared.is_outside
         if (known & (count < used)).any() and not may_lack:
             return row.with_caveat("some fits gave no interval")
         return row
@@ -146,7 +146,7 @@ _SOME_BLURRED = "double precision cannot tell for some coefficients, which were 
 
 
 def _obstacle(subject: Subject, theory: Theory) -> str:
-    return why_no_rates(stated_interval(subject.fitter.statements), subject.fitter.claim, theory)
+    return why_no_rates(stated_interval(subject.prepared.statements), subject.prepared.claim, theory)
 
 
 @dataclass(frozen=True, kw_only=True)

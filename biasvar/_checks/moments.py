@@ -20,7 +20,7 @@ from biasvar._metrics.accumulators import Accumulator, Scatter
 from biasvar._metrics.factored import Factored
 from biasvar._metrics.losses import fits_used
 from biasvar._metrics.shortcut import score_moments
-from biasvar._metrics.subject import Fitted, Observer, Subject
+from biasvar._metrics.subject import Observer, ScoredFits, Subject
 from biasvar._results.variables import CheckInfo, Variable, Variables
 from biasvar._schema import Array
 from biasvar.theory._law import path_slices
@@ -48,7 +48,7 @@ class CovarianceCheck(LawCheck):
         return [_Standardising(subject, theory)]
 
     def observers(self, subject: Subject, theory: Theory) -> list[Observer]:
-        return [_Marking(), *super().observers(subject, theory)] if subject.fitter.claim else []
+        return [_Marking(), *super().observers(subject, theory)] if subject.prepared.claim else []
 
     def test(self, comparison: Comparison) -> list[Evidence]:
         return _tested(comparison).covariance
@@ -65,9 +65,9 @@ class CovarianceCheck(LawCheck):
     def variables(self, comparison: Comparison) -> Variables:
         """The simulated variance along each singular direction, where those are independent."""
         subject = comparison.subject
-        if not (subject.fitter.claim and subject.facts.one_law and subject.facts.white_noise):
+        if not (subject.prepared.claim and subject.facts.one_law and subject.facts.white_noise):
             return {}
-        if (directions := comparison.theory.fixed.law(subject.fitter.claim).by_direction()) is None:
+        if (directions := comparison.theory.fixed.law(subject.prepared.claim).by_direction()) is None:
             return {}
         exact = directions.variances
         ratios = _tested(comparison).variance_ratios[:, -exact.shape[1] :]
@@ -191,5 +191,5 @@ class _Marks(Accumulator):
 class _Marking(Observer[_Marks]):
     name = "marks"
 
-    def observe(self, fitted: Fitted) -> _Marks:
+    def observe(self, fitted: ScoredFits) -> _Marks:
         return _Marks(first=fitted.draws.mark)

@@ -9,7 +9,7 @@ from scipy import special
 from biasvar._checks.base import VARIANCE_SHARE, Check, Comparison, Evidence, Standing
 from biasvar._checks.statistics import size_p_value, standardised_sum_tail
 from biasvar._metrics.accumulators import Total
-from biasvar._metrics.subject import Fitted, Observer, Subject
+from biasvar._metrics.subject import Observer, ScoredFits, Subject
 from biasvar._results.variables import CheckInfo
 from biasvar.theory._noise import whitened_noise
 from biasvar.theory._theory import Theory
@@ -22,11 +22,11 @@ class _Summing(Observer[Total]):
 
     name = "whitened noise"
 
-    def observe(self, fitted: Fitted) -> Total:
+    def observe(self, fitted: ScoredFits) -> Total:
         # All the estimators of a batch see the same responses.
         return fitted.shared.get(_Summing, lambda: self._sums(fitted))
 
-    def _sums(self, fitted: Fitted) -> Total:
+    def _sums(self, fitted: ScoredFits) -> Total:
         white, usable, error = whitened_noise(fitted.subject.facts, fitted.draws.conditions, fitted.draws.y)
         # Replicates are independent too, so the whole batch is one series.
         z, repeats = white.ravel(), white.size // error.size
@@ -42,7 +42,7 @@ class NoiseCheck(Check):
 
     def applies(self, subject: Subject) -> bool:
         # A pass must not vouch for a run in which no estimator has theory.
-        return subject.fitter.claim is not None and not subject.facts.no_verdict
+        return subject.prepared.claim is not None and not subject.facts.no_verdict
 
     def observers(self, subject: Subject, theory: Theory) -> list[Observer]:
         return [_Summing()]

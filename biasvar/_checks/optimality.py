@@ -7,7 +7,7 @@ import numpy as np
 from biasvar._checks.base import Check, Comparison, Evidence
 from biasvar._claims.estimators import Optimum, SteinRule, stated_optimum
 from biasvar._metrics.accumulators import Accumulator, Maximum, Total
-from biasvar._metrics.subject import Fitted, Observer, Subject
+from biasvar._metrics.subject import Observer, ScoredFits, Subject
 from biasvar._results.variables import CheckInfo
 from biasvar.theory._optimality import breach_of
 from biasvar.theory._theory import Theory
@@ -34,11 +34,11 @@ class _Holding(Observer[_Findings]):
     name = "optimality conditions"
 
     def __init__(self, subject: Subject) -> None:
-        statement = stated_optimum(subject.fitter.statements)
+        statement = stated_optimum(subject.prepared.statements)
         assert statement
         self.statement, self.limit = statement, subject.detail.subsample
 
-    def observe(self, fitted: Fitted) -> _Findings:
+    def observe(self, fitted: ScoredFits) -> _Findings:
         count, fits = fitted.before(self.limit), fitted.fits
         assert fits.theta is not None and fits.intercept is not None
         # One of the first two axes has length 1, so this takes the first replicates of either kind of design.
@@ -70,7 +70,7 @@ class OptimalityCheck(Check):
     info = CheckInfo(name="optimality", label="optimality")
 
     def applies(self, subject: Subject) -> bool:
-        return stated_optimum(subject.fitter.statements) is not None
+        return stated_optimum(subject.prepared.statements) is not None
 
     def observers(self, subject: Subject, theory: Theory) -> list[Observer]:
         return [_Holding(subject)]

@@ -17,7 +17,7 @@ from biasvar._checks.base import (
 from biasvar._checks.prediction import LossTest, StandardisedLosses, prediction_test, under_one_law
 from biasvar._claims import Facts, RidgeClaim
 from biasvar._data import Problem
-from biasvar._estimators import OLS, Context, Estimator, Fitter
+from biasvar._estimators import OLS, Context, Estimator, PreparedEstimator
 from biasvar._estimators.filters import MARGIN, spanning_alphas
 from biasvar._estimators.ridge import Ridge
 from biasvar._metrics.accumulators import Maximum
@@ -61,9 +61,9 @@ class RidgeBound(LawCheck):
             values = spanning_alphas(context, intercept, depth=depth) / context.sigma**2
         return spec.model_copy(update={"lam": tuple(values)})
 
-    def rivals(self, fitter: Fitter) -> dict[str, Estimator]:
-        is_ridge = isinstance(fitter.claim, RidgeClaim) and (fitter.path or fitter.claim.values.any())
-        return {ROLE: OLS(kind="ols", intercept=fitter.intercept)} if is_ridge else {}
+    def rivals(self, prepared: PreparedEstimator) -> dict[str, Estimator]:
+        is_ridge = isinstance(prepared.claim, RidgeClaim) and (prepared.path or prepared.claim.values.any())
+        return {ROLE: OLS(kind="ols", intercept=prepared.intercept)} if is_ridge else {}
 
     def metrics(self) -> list[Metric]:
         return [MSE_GAP, PREDICTION_GAP]
@@ -192,8 +192,8 @@ def _limits(scope: _Scope, law: ModalLaw | None) -> Variables:
 
 
 def _ridge_claim(subject: Subject) -> RidgeClaim:
-    assert isinstance(subject.fitter.claim, RidgeClaim)
-    return subject.fitter.claim
+    assert isinstance(subject.prepared.claim, RidgeClaim)
+    return subject.prepared.claim
 
 
 def _fixed_law(comparison: Comparison) -> ModalLaw | None:

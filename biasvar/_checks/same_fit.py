@@ -12,7 +12,7 @@ from biasvar._checks.base import DOUBTFUL, UNRESOLVED, Check, Checked, Compariso
 from biasvar._checks.statistics import STRAY
 from biasvar._claims.estimators import probed_in
 from biasvar._metrics.accumulators import Accumulator, Maximum, Total
-from biasvar._metrics.subject import Fitted, Observer, Subject
+from biasvar._metrics.subject import Observer, ScoredFits, Subject
 from biasvar._results.variables import CheckInfo
 from biasvar._schema import Array
 from biasvar.theory._directions import directions
@@ -52,7 +52,7 @@ class _Comparing(Observer[_Gaps]):
     def __init__(self, subject: Subject, theory: Theory) -> None:
         self.limit, self._theory = min(COMPARED_FITS, subject.detail.subsample), theory
 
-    def observe(self, fitted: Fitted) -> _Gaps:
+    def observe(self, fitted: ScoredFits) -> _Gaps:
         count = fitted.before(self.limit)
         if fitted.subject.factored:  # nothing else needs the coefficients of the whole batch
             fitted = fitted.part(0, count)
@@ -80,7 +80,7 @@ def _tolerance(checked: Checked) -> float:
     Missing the normal equations by the share δ moves a fit by up to δ·κ·‖y‖/σ, for Φ's condition number κ.
     """
     facts, draws = checked.subject.facts, checked.fitted.draws
-    if not checked.subject.fitter.is_outside:
+    if not checked.subject.prepared.is_outside:
         return TOLERANCE
     y = draws.y[: checked.count, : checked.count]
     if checked.claim.intercept:
@@ -98,8 +98,8 @@ class SameFitCheck(Check):
 
     def applies(self, subject: Subject) -> bool:
         # The `affine` check already holds a probed model to its own weights.
-        is_probed = probed_in(subject.fitter.statements) is not None
-        return subject.fitter.claim is not None and not is_probed and not subject.facts.unknown_noise
+        is_probed = probed_in(subject.prepared.statements) is not None
+        return subject.prepared.claim is not None and not is_probed and not subject.facts.unknown_noise
 
     def observers(self, subject: Subject, theory: Theory) -> list[Observer]:
         return [_Comparing(subject, theory)]

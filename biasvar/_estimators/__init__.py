@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from pydantic import BeforeValidator
 
-from biasvar._estimators.base import Context, Fits, Fitter
+from biasvar._estimators.base import Context, Fits, PreparedEstimator
 from biasvar._estimators.batch import Batch, Designs
 from biasvar._estimators.least_squares import OLS
 from biasvar._estimators.outside.function import FunctionEstimator
@@ -27,4 +27,14 @@ if TYPE_CHECKING:
 else:
     EstimatorSpec = Annotated[by_kind(*BUILT_IN, External, FunctionEstimator), BeforeValidator(_as_entry)]
 
-__all__ = ["OLS", "Batch", "Context", "Designs", "Estimator", "EstimatorSpec", "External", "Fits", "Fitter"]
+__all__ = [
+    "OLS",
+    "Batch",
+    "Context",
+    "Designs",
+    "Estimator",
+    "EstimatorSpec",
+    "External",
+    "Fits",
+    "PreparedEstimator",
+]

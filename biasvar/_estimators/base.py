@@ -149,7 +149,7 @@ class Execution:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Fitter:
+class PreparedEstimator:
     """An estimator made ready for one problem."""
 
     fit: Callable[[Batch], Fits]  # on any designs with these columns, since tuning refits on some of the rows
@@ -176,7 +176,7 @@ class Fitter:
     own_path: Callable[[Batch], Array] | None = None
     validation_rows: int = 0  # how many further rows it wants beside each data set
     by_oracle: bool = False  # its choice knows the truth
-    tame: bool = True  # on a fixed design, its fits are known to grow no faster than y
+    light_tailed: bool = True  # on a fixed design, its fits are known to grow no faster than y
     execution: Execution = field(default_factory=Execution)
     user_code: tuple[object, ...] | None = (
         None  # the function or the models from outside biasvar, with parameters

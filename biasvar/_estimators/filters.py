@@ -6,7 +6,7 @@ import numpy as np
 
 from biasvar._claims import Claim, PenaltyUnit
 from biasvar._errors import SettingError
-from biasvar._estimators.base import Context, Filter, Fits, Fitter
+from biasvar._estimators.base import Context, Filter, Fits, PreparedEstimator
 from biasvar._estimators.batch import Batch, Projection, Spectrum
 from biasvar._schema import Array
 
@@ -49,7 +49,9 @@ def intercepts(level: Array, centre: Array, theta: Array) -> Array:
     return level[..., None] - (theta @ centre[:, None, :, None])[..., 0]
 
 
-def spectral_fitter(filter: Filter, claim: Claim, path: Mapping[str, Array] | None = None) -> Fitter:
+def spectral_fitter(
+    filter: Filter, claim: Claim, path: Mapping[str, Array] | None = None
+) -> PreparedEstimator:
     """The fitter of an estimator that does nothing but filter the singular directions."""
 
     def fit(batch: Batch) -> Fits:
@@ -60,7 +62,7 @@ def spectral_fitter(filter: Filter, claim: Claim, path: Mapping[str, Array] | No
             return _fits_by_operator(data, kept[0], lost[0])
         return filtered_fits(data, kept[:, None], lost[:, None])
 
-    return Fitter(fit=fit, intercept=claim.intercept, path=path or {}, claim=claim, filter=filter)
+    return PreparedEstimator(fit=fit, intercept=claim.intercept, path=path or {}, claim=claim, filter=filter)
 
 
 # Ridge penalties: their three units, their default grid, and the filter that they make.

@@ -9,7 +9,7 @@ import numpy as np
 from biasvar._claims import GeneralisedClaim
 from biasvar._data.expression import Expression, evaluate
 from biasvar._errors import SettingError
-from biasvar._estimators.base import FLOAT, Context, Execution, Fits, Fitter, Memory
+from biasvar._estimators.base import FLOAT, Context, Execution, Fits, Memory, PreparedEstimator
 from biasvar._estimators.batch import Batch, Designs
 from biasvar._estimators.filters import filtered_fits, shrinkage
 from biasvar._estimators.spec import LinearEstimator
@@ -24,7 +24,7 @@ class GLS(LinearEstimator):
     rho: Correlation = 0.0
     alpha: Grid | None = None
 
-    def prepare(self, context: Context) -> Fitter:
+    def prepare(self, context: Context) -> PreparedEstimator:
         alphas = np.zeros(1) if self.alpha is None else grid_values(self.alpha)
         _scale(self.scale, "scale", context.designs.inputs)  # to refuse a bad one now
         claim = GeneralisedClaim(
@@ -40,7 +40,7 @@ class GLS(LinearEstimator):
             if context.random
             else Memory(held=design, per_replicate=responses)
         )
-        return Fitter(
+        return PreparedEstimator(
             fit=partial(_fit, claim),
             intercept=claim.intercept,
             path={} if self.alpha is None else {"alpha": alphas},

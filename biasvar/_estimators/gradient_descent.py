@@ -8,7 +8,7 @@ from pydantic import Field, model_validator
 
 from biasvar._claims import DescentClaim, FlowClaim
 from biasvar._errors import SettingError
-from biasvar._estimators.base import Context, Execution, Fits, Fitter
+from biasvar._estimators.base import Context, Execution, Fits, PreparedEstimator
 from biasvar._estimators.batch import Batch
 from biasvar._estimators.filters import (
     filtered_fits,
@@ -51,7 +51,7 @@ class GradientDescent(LinearEstimator):
             raise SettingError("steps", f"exceeds {MAX_STEPS:,}. Use fewer, or kind: gradient_flow.")
         return self
 
-    def prepare(self, context: Context) -> Fitter:
+    def prepare(self, context: Context) -> PreparedEstimator:
         intercept, steps = self.frees_intercept(context), grid_values(self.steps, whole=True)
         start = np.zeros(context.p) if self.start is None else np.array(self.start)
         if len(start) != context.p:
@@ -73,7 +73,7 @@ class GradientDescent(LinearEstimator):
             warnings.append(
                 f"the step size {step:.6g} may pass a drawn design's safe threshold, at most {safe:.6g}"
             )
-        return Fitter(
+        return PreparedEstimator(
             fit=descent.fit,
             intercept=intercept,
             path={"steps": steps},
@@ -158,7 +158,7 @@ class GradientFlow(LinearEstimator):
     kind: Literal["gradient_flow"]
     time: Grid
 
-    def prepare(self, context: Context) -> Fitter:
+    def prepare(self, context: Context) -> PreparedEstimator:
         times = grid_values(self.time)
 
         def flow(s: Array) -> tuple[Array, Array]:

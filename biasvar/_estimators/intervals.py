@@ -8,7 +8,7 @@ from scipy import special
 from biasvar._claims import RidgeClaim
 from biasvar._claims.estimators import ONLY_FOR, ROBUST_KINDS, IntervalKind, IntervalStatement
 from biasvar._errors import SettingError
-from biasvar._estimators.base import FLOAT, Context, Fits, Fitter, Interval, Memory
+from biasvar._estimators.base import FLOAT, Context, Fits, Interval, Memory, PreparedEstimator
 from biasvar._estimators.batch import RANK_TOLERANCE, Batch, Designs
 from biasvar._estimators.filters import as_alpha
 from biasvar._estimators.settings import settings_of
@@ -105,34 +105,36 @@ class Geometry:
 NAMED = 5  # coefficients in one message
 
 
-def require_suitable(kind: IntervalKind | None, fitter: Fitter, spec: Estimator, context: Context) -> None:
+def require_suitable(
+    kind: IntervalKind | None, prepared: PreparedEstimator, spec: Estimator, context: Context
+) -> None:
     """Refuse a kind of interval that this estimator does not have."""
-    if not fitter.has_coefficients:
+    if not prepared.has_coefficients:
         raise SettingError("interval", "is for coefficients, and this estimator has none. Remove interval.")
-    if context.p == 1 and fitter.intercept and context.designs.constant and spec.interval:
+    if context.p == 1 and prepared.intercept and context.designs.constant and spec.interval:
         raise SettingError(
             "interval",
             "is for coefficients, and the free intercept replaces the only feature. Set intercept: false.",
         )
-    if fitter.is_outside and not fitter.has_interval:
+    if prepared.is_outside and not prepared.has_interval:
         raise SettingError(
             "interval",
             "outside code must bring its own. Use a function that returns se, or lower and upper, beside coef.",
         )
-    if kind is None and not fitter.has_interval:
+    if kind is None and not prepared.has_interval:
         raise SettingError("interval", "needs a kind. Add one of: classical, hc0, hc1, hc2, hc3, posterior.")
-    if fitter.has_interval and fitter.claim is None:
+    if prepared.has_interval and prepared.claim is None:
         return  # the kind only says which quantile to take
     family = (spec.claimed or spec).kind
     if (suitable := ONLY_FOR.get(kind or "", family)) != family:
         raise SettingError("interval", f"{kind} is only for {suitable}, not for {family}. Use classical.")
-    if kind == "posterior" and not isinstance(fitter.claim, RidgeClaim):
+    if kind == "posterior" and not isinstance(prepared.claim, RidgeClaim):
         raise SettingError("interval", "posterior is only for ridge at given penalties. Use classical.")
 
 
-def require_residuals(fitter: Fitter, context: Context) -> None:
+def require_residuals(prepared: PreparedEstimator, context: Context) -> None:
     """Refuse a design that least squares fits exactly."""
-    fitted = len(context.singular_values(fitter.intercept)) + fitter.intercept
+    fitted = len(context.singular_values(prepared.intercept)) + prepared.intercept
     if fitted >= context.n:
         raise SettingError(
             "interval",
@@ -141,14 +143,14 @@ def require_residuals(fitter: Fitter, context: Context) -> None:
         )
 
 
-def design_warnings(kind: IntervalKind, fitter: Fitter, context: Context) -> tuple[str, ...]:
+def design_warnings(kind: IntervalKind, prepared: PreparedEstimator, context: Context) -> tuple[str, ...]:
     """Which coefficients will have no interval. Where that depends on a drawn design, it is only counted."""
-    geometry, found = Geometry.of(context.designs, fitter.intercept), []
+    geometry, found = Geometry.of(context.designs, prepared.intercept), []
     unidentified = geometry.slopes & ~geometry.identified[0]
     if kind == "posterior":
-        assert isinstance(fitter.claim, RidgeClaim)
-        unpenalised = geometry.spectrum.rank[0] if fitter.claim.unit == "df" else 0
-        unidentified &= unpenalised in fitter.claim.values
+        assert isinstance(prepared.claim, RidgeClaim)
+        unpenalised = geometry.spectrum.rank[0] if prepared.claim.unit == "df" else 0
+        unidentified &= unpenalised in prepared.claim.values
     if unidentified.any():
         where = " at α = 0" if kind == "posterior" else ""
         found.append(
@@ -225,33 +227,33 @@ def _squared_residuals(batch: Batch, intercept: bool) -> Array:
 ARRAYS = 8
 
 
-def with_interval(fitter: Fitter, spec: Estimator, context: Context) -> Fitter:
+def with_interval(prepared: PreparedEstimator, spec: Estimator, context: Context) -> PreparedEstimator:
     """The fitter, with intervals and a statement of their kind, if the config asks or the fitter brings any."""
-    if spec.interval is None and not fitter.has_interval:
-        return fitter
-    settings, own = settings_of(spec.interval), fitter.has_interval
-    require_suitable(settings.kind, fitter, spec, context)
+    if spec.interval is None and not prepared.has_interval:
+        return prepared
+    settings, own = settings_of(spec.interval), prepared.has_interval
+    require_suitable(settings.kind, prepared, spec, context)
     if settings.kind:
-        require_residuals(fitter, context)
+        require_residuals(prepared, context)
     statement = IntervalStatement(
-        kind=settings.kind, level=settings.level, naive=not own and fitter.claim is None
+        kind=settings.kind, level=settings.level, naive=not own and prepared.claim is None
     )
-    stated = replace(fitter, has_interval=True, statements=(*fitter.statements, statement))
-    if own and not fitter.interval_from_se:
+    stated = replace(prepared, has_interval=True, statements=(*prepared.statements, statement))
+    if own and not prepared.interval_from_se:
         return stated
-    warnings = design_warnings(settings.kind, fitter, context) if settings.kind and not own else ()
-    memory = fitter.execution.memory + Memory(per_replicate=FLOAT * ARRAYS * fitter.size * context.p)
+    warnings = design_warnings(settings.kind, prepared, context) if settings.kind and not own else ()
+    memory = prepared.execution.memory + Memory(per_replicate=FLOAT * ARRAYS * prepared.size * context.p)
     return replace(
         stated,
-        fit=_WithLimits(fitter, statement, context.sigma).fit,
-        execution=replace(fitter.execution, memory=memory),
-        warnings=(*fitter.warnings, *warnings),
+        fit=_WithLimits(prepared, statement, context.sigma).fit,
+        execution=replace(prepared.execution, memory=memory),
+        warnings=(*prepared.warnings, *warnings),
     )
 
 
 @dataclass(frozen=True)
 class _WithLimits:
-    inner: Fitter
+    inner: PreparedEstimator
     statement: IntervalStatement
     sigma: float  # only to convert λ
 

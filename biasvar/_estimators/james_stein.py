@@ -7,7 +7,7 @@ import numpy as np
 
 from biasvar._claims.estimators import SteinRule
 from biasvar._errors import SettingError
-from biasvar._estimators.base import Context, Fits, Fitter
+from biasvar._estimators.base import Context, Fits, PreparedEstimator
 from biasvar._estimators.batch import Batch
 from biasvar._estimators.filters import filtered_fits
 from biasvar._estimators.spec import LinearEstimator
@@ -28,7 +28,7 @@ class JamesStein(LinearEstimator):
     kind: Literal["james_stein"]
     positive: bool = False
 
-    def prepare(self, context: Context) -> Fitter:
+    def prepare(self, context: Context) -> PreparedEstimator:
         intercept = self.frees_intercept(context)
         rank, rows = len(context.singular_values(intercept)), context.n - 1 if intercept else context.n
         if rank < LEAST_RANK:
@@ -43,11 +43,11 @@ class JamesStein(LinearEstimator):
                 "james_stein estimates the noise from the residuals of least squares, which fits these "
                 f"{context.n} rows exactly. Add rows, or use fewer features.",
             )
-        return Fitter(
+        return PreparedEstimator(
             fit=partial(_fit, intercept=intercept, positive=self.positive),
             intercept=intercept,
             selects=self.positive,
-            tame=self.positive,  # the plain factor has no lower bound
+            light_tailed=self.positive,  # the plain factor has no lower bound
             statements=(SteinRule(intercept=intercept, positive=self.positive),),
         )
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from biasvar._claims import ComponentsClaim, RidgeClaim
 from biasvar._errors import SettingError
-from biasvar._estimators.base import Context, Fitter
+from biasvar._estimators.base import Context, PreparedEstimator
 from biasvar._estimators.filters import shrinkage, spectral_fitter
 from biasvar._estimators.spec import LinearEstimator
 from biasvar._estimators.tridiagonal import accelerated
@@ -19,10 +19,10 @@ class OLS(LinearEstimator):
 
     kind: Literal["ols"]
 
-    def prepare(self, context: Context) -> Fitter:
+    def prepare(self, context: Context) -> PreparedEstimator:
         claim = RidgeClaim(intercept=self.frees_intercept(context), unit="alpha", values=np.zeros(1))
-        fitter = spectral_fitter(lambda s: shrinkage(s[:, None], np.zeros((1, 1))), claim)
-        return accelerated(fitter, np.zeros(1), context)
+        prepared = spectral_fitter(lambda s: shrinkage(s[:, None], np.zeros((1, 1))), claim)
+        return accelerated(prepared, np.zeros(1), context)
 
 
 # Principal components regression.
@@ -34,7 +34,7 @@ class PrincipalComponents(LinearEstimator):
     kind: Literal["pcr"]
     components: WholeGrid
 
-    def prepare(self, context: Context) -> Fitter:
+    def prepare(self, context: Context) -> PreparedEstimator:
         counts = grid_values(self.components, whole=True)
         if counts.max() > context.p:
             raise SettingError("components", f"reaches {counts.max()}, but p is {context.p}. Stay within it.")
@@ -44,5 +44,5 @@ class PrincipalComponents(LinearEstimator):
             return kept, 1 - kept
 
         claim = ComponentsClaim(intercept=self.frees_intercept(context), components=counts)
-        fitter = spectral_fitter(leading, claim, {"components": counts})
-        return replace(fitter, extent=(0, len(context.singular_values(claim.intercept))))
+        prepared = spectral_fitter(leading, claim, {"components": counts})
+        return replace(prepared, extent=(0, len(context.singular_values(claim.intercept))))

@@ -7,7 +7,7 @@ import numpy as np
 from pydantic import Field, model_validator
 
 from biasvar._claims import LiuClaim, PenaltyUnit, RidgeClaim
-from biasvar._estimators.base import Context, Execution, Fits, Fitter
+from biasvar._estimators.base import Context, Execution, Fits, PreparedEstimator
 from biasvar._estimators.batch import Batch, Projection
 from biasvar._estimators.filters import (
     NEWTON_STEPS,
@@ -42,19 +42,19 @@ class Ridge(LinearEstimator):
         """Whether the config gives one."""
         return self.one_of("lambda", "alpha", "df", required=False) is not None
 
-    def prepare(self, context: Context) -> Fitter:
+    def prepare(self, context: Context) -> PreparedEstimator:
         intercept, sigma = self.frees_intercept(context), context.sigma
         unit, values = self._penalty(context, intercept)
         claim = RidgeClaim(intercept=intercept, unit=unit, values=values)
         path = _coordinates(unit, values, context, intercept)
-        fitter = spectral_fitter(
+        prepared = spectral_fitter(
             lambda s: shrinkage(s[:, None], as_alpha(unit, values, s, sigma)), claim, path
         )
         if unit == "df":
-            return replace(fitter, extent=(0, len(context.singular_values(intercept))))
+            return replace(prepared, extent=(0, len(context.singular_values(intercept))))
         if not self.has_penalty:
-            fitter = replace(fitter, extent=(values[0], values[-1]))
-        return accelerated(fitter, path["alpha"], context)
+            prepared = replace(prepared, extent=(values[0], values[-1]))
+        return accelerated(prepared, path["alpha"], context)
 
     def _penalty(self, context: Context, intercept: bool) -> tuple[PenaltyUnit, Array]:
         if self.df is not None:
@@ -96,14 +96,14 @@ class Constrained(LinearEstimator):
     kind: Literal["constrained"]
     t: Grid
 
-    def prepare(self, context: Context) -> Fitter:
+    def prepare(self, context: Context) -> PreparedEstimator:
         intercept, limits = self.frees_intercept(context), grid_values(self.t)
 
         def fit(batch: Batch) -> Fits:
             data = batch.project(intercept)
             return filtered_fits(data, *shrinkage(data.spectrum.s[:, None, None], _multiplier(data, limits)))
 
-        return Fitter(
+        return PreparedEstimator(
             fit=fit,
             intercept=intercept,
             path={"t": limits},
@@ -137,7 +137,7 @@ class Liu(LinearEstimator):
     kind: Literal["liu"]
     d: Grid | None = None
 
-    def prepare(self, context: Context) -> Fitter:
+    def prepare(self, context: Context) -> PreparedEstimator:
         values = grid_values(Span(linear=(0, 1), num=11) if self.d is None else self.d)
 
         def filter(s: Array) -> tuple[Array, Array]:

@@ -3,7 +3,7 @@
 from typing import Any, ClassVar
 
 from biasvar._data.features import FeatureSpec
-from biasvar._estimators.base import Context, Fitter
+from biasvar._estimators.base import Context, PreparedEstimator
 from biasvar._estimators.settings import IntervalSpec, Tune
 from biasvar._schema import Spec
 from biasvar._text.formula import LabelSpec
@@ -29,7 +29,7 @@ class Estimator(Spec):
         """The settings that decide its fits."""
         return {key: value for key, value in self.dump().items() if key not in ("label", "interval")}
 
-    def prepare(self, context: Context) -> Fitter:
+    def prepare(self, context: Context) -> PreparedEstimator:
         """Resolve defaults and units. A `SettingError` names its key relative to this estimator."""
         raise NotImplementedError
 

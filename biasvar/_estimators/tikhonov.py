@@ -6,7 +6,7 @@ import numpy as np
 
 from biasvar._claims import TikhonovClaim
 from biasvar._errors import SettingError
-from biasvar._estimators.base import FLOAT, Context, Execution, Fits, Fitter, Memory
+from biasvar._estimators.base import FLOAT, Context, Execution, Fits, Memory, PreparedEstimator
 from biasvar._estimators.batch import Batch, Designs
 from biasvar._estimators.filters import intercepts
 from biasvar._estimators.spec import LinearEstimator
@@ -20,7 +20,7 @@ class Tikhonov(LinearEstimator):
     alpha: Grid
     matrix: Rows
 
-    def prepare(self, context: Context) -> Fitter:
+    def prepare(self, context: Context) -> PreparedEstimator:
         intercept, alphas, matrix = (
             self.frees_intercept(context),
             grid_values(self.alpha),
@@ -74,7 +74,7 @@ class Tikhonov(LinearEstimator):
         claim = TikhonovClaim(intercept=intercept, normal_equations=True, alphas=alphas, matrix=matrix)
         size = FLOAT * len(alphas) * context.p * min(context.n, context.p)  # of the operators
         operations = len(alphas) * context.p**2 * (10.0 * context.p if context.random else 4.0)
-        return Fitter(
+        return PreparedEstimator(
             fit=fit,
             intercept=intercept,
             path={"alpha": alphas},

@@ -8,7 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from biasvar._estimators.base import Context, Fits, Fitter
+from biasvar._estimators.base import Context, Fits, PreparedEstimator
 from biasvar._estimators.batch import GRAM_CONDITION, MAX_CANCELLATION, NEGLIGIBLE, Batch, Designs
 from biasvar._estimators.filters import filtered_variance, shrinkage
 from biasvar._schema import Array
@@ -16,17 +16,17 @@ from biasvar._schema import Array
 MAX_FEATURES = 32
 
 
-def accelerated(fitter: Fitter, alphas: Array, context: Context) -> Fitter:
+def accelerated(prepared: PreparedEstimator, alphas: Array, context: Context) -> PreparedEstimator:
     """The same ridge fitter, which now leaves only the hard draws of a random design to its own `fit`."""
-    s = context.singular_values(fitter.intercept)
+    s = context.singular_values(prepared.intercept)
     small = len(s) == context.p <= min(MAX_FEATURES, 0.75 * context.n)
     if not (context.random and small and s[0] < s[-1] * GRAM_CONDITION / 5):
-        return fitter
+        return prepared
 
     def fit(batch: Batch) -> Fits:
-        fits, safe = batch.derived(_Reduction, fitter.intercept).ridge(alphas)
+        fits, safe = batch.derived(_Reduction, prepared.intercept).ridge(alphas)
         if len(hard := np.flatnonzero(~safe)):
-            careful = fitter.fit(
+            careful = prepared.fit(
                 Batch(designs=Designs(batch.designs.phi[hard], batch.designs.constant), y=batch.y[hard])
             )
             for name in ("theta", "intercept", "rss"):
@@ -34,11 +34,11 @@ def accelerated(fitter: Fitter, alphas: Array, context: Context) -> Fitter:
         return replace(fits, unit_variance=lambda: unit_variance(batch))
 
     def unit_variance(batch: Batch) -> Array:
-        spectrum = batch.designs.spectrum(fitter.intercept)
+        spectrum = batch.designs.spectrum(prepared.intercept)
         kept, _ = shrinkage(spectrum.s[:, None, None], alphas)
         return filtered_variance(spectrum, kept)
 
-    return replace(fitter, fit=fit)
+    return replace(prepared, fit=fit)
 
 
 class _Reduction:

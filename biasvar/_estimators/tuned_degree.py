@@ -6,7 +6,16 @@ from typing import Literal
 import numpy as np
 
 from biasvar._errors import SettingError
-from biasvar._estimators.base import FLOAT, Candidates, Choice, Context, Execution, Fits, Fitter, Memory
+from biasvar._estimators.base import (
+    FLOAT,
+    Candidates,
+    Choice,
+    Context,
+    Execution,
+    Fits,
+    Memory,
+    PreparedEstimator,
+)
 from biasvar._estimators.batch import Batch, FurtherRows, Projection
 from biasvar._estimators.filters import filtered_fits
 from biasvar._estimators.tuned_ridge import held_out
@@ -21,7 +30,7 @@ class TunedDegree(Validating):
     degree: WholeGrid
     by: Literal["holdout", "kfold"] = "kfold"
 
-    def prepare(self, context: Context) -> Fitter:
+    def prepare(self, context: Context) -> PreparedEstimator:
         intercept, degrees = self.frees_intercept(context), np.sort(grid_values(self.degree, whole=True))
         if context.degrees is None or max(context.degrees) < degrees[-1]:
             raise SettingError(
@@ -33,7 +42,7 @@ class TunedDegree(Validating):
         splits = self.splits(context)
         assert splits
         selection = _Selection(degrees, widths, intercept, splits)
-        return Fitter(
+        return PreparedEstimator(
             fit=selection.fit,
             intercept=intercept,
             candidates=Candidates(name="degree", values=degrees, searched=True),

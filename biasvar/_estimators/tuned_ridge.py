@@ -17,8 +17,8 @@ from biasvar._estimators.base import (
     Context,
     Execution,
     Fits,
-    Fitter,
     Memory,
+    PreparedEstimator,
 )
 from biasvar._estimators.batch import Batch, Designs, FurtherRows, Projection
 from biasvar._estimators.filters import (
@@ -169,7 +169,7 @@ class TunedRidge(Validating):
             raise SettingError(unit, f"{self.by} is a formula and searches no grid. Remove {unit}.")
         return self
 
-    def prepare(self, context: Context) -> Fitter:
+    def prepare(self, context: Context) -> PreparedEstimator:
         intercept = self.frees_intercept(context)
         rank, n = len(context.singular_values(intercept)), context.n
         unit: PenaltyUnit = "alpha" if self.df is None else "df"
@@ -199,7 +199,7 @@ class TunedRidge(Validating):
         # A grid in df stands for other α on each drawn design; its choices are counted by position.
         alphas = tuning.alphas(context.designs.spectrum(intercept).s)[0]
         claim = RidgeClaim(intercept=intercept, unit=unit, values=values)
-        return Fitter(
+        return PreparedEstimator(
             fit=tuning.fit_in_correlation_form if self.by == "lw" else tuning.fit,
             intercept=intercept,
             candidates=Candidates(
@@ -301,7 +301,7 @@ class Hierarchical(LinearEstimator):
 
     kind: Literal["hierarchical"]
 
-    def prepare(self, context: Context) -> Fitter:
+    def prepare(self, context: Context) -> PreparedEstimator:
         intercept = self.frees_intercept(context)
         s = context.singular_values(intercept)
         if len(s) == 0:
@@ -322,6 +322,6 @@ class Hierarchical(LinearEstimator):
             kept, lost = shrinkage(spectrum.s[:, None], alphas)
             return filtered_fits(data, (weights @ kept)[:, :, None], (weights @ lost)[:, :, None])
 
-        return Fitter(
+        return PreparedEstimator(
             fit=fit, intercept=intercept, execution=Execution(operations=len(nodes) * (3 * len(s) + 200))
         )

@@ -15,9 +15,9 @@ from biasvar._estimators.base import (
     Context,
     Execution,
     Fits,
-    Fitter,
     Interval,
     Memory,
+    PreparedEstimator,
 )
 from biasvar._estimators.batch import Batch, FurtherRows
 from biasvar._estimators.settings import Tune
@@ -35,23 +35,23 @@ class Scored:
 
 
 class Judge(Protocol):
-    def score(self, fitter: Fitter, batch: Batch) -> Scored: ...
+    def score(self, prepared: PreparedEstimator, batch: Batch) -> Scored: ...
 
 
 class ByValidation:
     """The mean squared error on further rows."""
 
-    def score(self, fitter: Fitter, batch: Batch) -> Scored:
+    def score(self, prepared: PreparedEstimator, batch: Batch) -> Scored:
         further, asked = batch.validation, batch.queries
         assert further
         batch = replace(batch, validation=None)
-        if not (asked and fitter.predicts):
-            fits = fitter.fit(batch)
+        if not (asked and prepared.predicts):
+            fits = prepared.fit(batch)
             return Scored(fits=fits, criterion=_error(_linear_predictions(fits, further.points), further.y))
         # Such a fitter shares work among the replicates where they share their queries.
-        if not fitter.execution.one_by_one:
-            return Scored(fits=fitter.fit(batch), criterion=_held_out_error(fitter, batch, further)[0])
-        fits = fitter.fit(replace(batch, queries=_joined(asked, further.points)))
+        if not prepared.execution.one_by_one:
+            return Scored(fits=prepared.fit(batch), criterion=_held_out_error(prepared, batch, further)[0])
+        fits = prepared.fit(replace(batch, queries=_joined(asked, further.points)))
         assert fits.predictions is not None
         wanted, at_further = np.split(fits.predictions, [asked.count], axis=-1)
         return Scored(fits=replace(fits, predictions=wanted), criterion=_error(at_further, further.y))
@@ -63,16 +63,16 @@ class ByFolds:
 
     splits: Splits
 
-    def score(self, fitter: Fitter, batch: Batch) -> Scored:
+    def score(self, prepared: PreparedEstimator, batch: Batch) -> Scored:
         failures = []
 
         def error(training: Batch, held: FurtherRows) -> Array:
-            errors, failure = _held_out_error(fitter, training, held)
+            errors, failure = _held_out_error(prepared, training, held)
             failures.append(failure)
             return errors
 
-        by_fold, weights = self.splits.errors(batch, error, fitter.size), self.splits.weights
-        mean, fits = by_fold @ weights, fitter.fit(batch)
+        by_fold, weights = self.splits.errors(batch, error, prepared.size), self.splits.weights
+        mean, fits = by_fold @ weights, prepared.fit(batch)
         se = np.sqrt((by_fold - mean[..., None]) ** 2 @ weights / (len(weights) - 1))
         message = fits.error or next(filter(None, failures), "")
         return Scored(fits=replace(fits, error=message), criterion=mean, se=se)
@@ -84,14 +84,14 @@ class ByOracle:
 
     true_error: Callable[[Fits], Array]
 
-    def score(self, fitter: Fitter, batch: Batch) -> Scored:
-        fits = fitter.fit(batch)
+    def score(self, prepared: PreparedEstimator, batch: Batch) -> Scored:
+        fits = prepared.fit(batch)
         return Scored(fits=fits, criterion=self.true_error(fits))
 
 
-def _held_out_error(fitter: Fitter, batch: Batch, rows: FurtherRows) -> tuple[Array, str]:
+def _held_out_error(prepared: PreparedEstimator, batch: Batch, rows: FurtherRows) -> tuple[Array, str]:
     """The error on these rows of the fits to the batch, and the first failure's message."""
-    fits = fitter.fit(replace(batch, queries=rows.points))
+    fits = prepared.fit(replace(batch, queries=rows.points))
     predictions = _linear_predictions(fits, rows.points) if fits.predictions is None else fits.predictions
     return _error(predictions, rows.y), fits.error
 
@@ -116,26 +116,28 @@ def _joined(first: Points, second: Points) -> Points:
     return Points(inputs=join(first.inputs, second.inputs), phi=join(first.phi, second.phi))
 
 
-def tuned(fitter: Fitter, tune: Tune, context: Context, oracle: ByOracle | None) -> Fitter:
+def tuned(
+    prepared: PreparedEstimator, tune: Tune, context: Context, oracle: ByOracle | None
+) -> PreparedEstimator:
     """The fitter that keeps, of this one's path, the value that the judge scores best."""
-    if fitter.size < 2:
+    if prepared.size < 2:
         raise SettingError("tune", "needs a path of two or more values to choose from. Give a grid, or vary.")
     judge: Judge
-    execution, rows = fitter.execution, 0
+    execution, rows = prepared.execution, 0
     if tune.by == "kfold":
         judge = ByFolds(splits := Splits.folds(context, tune.folds or DEFAULT_FOLDS, "tune.folds"))
-        execution = _with_folds(execution, splits, context, fitter.size)
+        execution = _with_folds(execution, splits, context, prepared.size)
     elif tune.by == "validation":
         judge, rows = ByValidation(), tune.size or context.n
-        numbers = rows * (2 * fitter.size + context.p + context.designs.inputs.shape[-1] + 3)
+        numbers = rows * (2 * prepared.size + context.p + context.designs.inputs.shape[-1] + 3)
         execution = replace(execution, memory=execution.memory + Memory(per_replicate=FLOAT * numbers))
     else:
         assert oracle
         judge = oracle
-    (name, values), *others = fitter.path.items()
+    (name, values), *others = prepared.path.items()
     return replace(
-        fitter,
-        fit=_Tuner(fitter=fitter, judge=judge, one_se=tune.rule == "one_se").fit,
+        prepared,
+        fit=_Tuner(prepared=prepared, judge=judge, one_se=tune.rule == "one_se").fit,
         path={},
         # A choice made from y is not affine in y, and meets none of the path's statements.
         claim=None,
@@ -147,14 +149,14 @@ def tuned(fitter: Fitter, tune: Tune, context: Context, oracle: ByOracle | None)
             name=name,
             values=values,
             searched=True,
-            claim=fitter.claim,
+            claim=prepared.claim,
             coordinates=dict(others),
-            relative=fitter.own_path is not None,
-            extent=fitter.extent,
+            relative=prepared.own_path is not None,
+            extent=prepared.extent,
         ),
         validation_rows=rows,
         by_oracle=tune.by == "oracle",
-        execution=replace(execution, fits_per_replicate=fitter.size),
+        execution=replace(execution, fits_per_replicate=prepared.size),
     )
 
 
@@ -168,15 +170,15 @@ def _with_folds(execution: Execution, splits: Splits, context: Context, size: in
 
 @dataclass(frozen=True, kw_only=True)
 class _Tuner:
-    fitter: Fitter
+    prepared: PreparedEstimator
     judge: Judge
     one_se: bool
 
     def fit(self, batch: Batch) -> Fits:
-        if self.fitter.own_path:
-            batch = replace(batch, path=self.fitter.own_path(batch))
-        scored = self.judge.score(self.fitter, batch)
-        values = next(iter(self.fitter.path.values())) if batch.path is None else batch.path
+        if self.prepared.own_path:
+            batch = replace(batch, path=self.prepared.own_path(batch))
+        scored = self.judge.score(self.prepared, batch)
+        values = next(iter(self.prepared.path.values())) if batch.path is None else batch.path
         # A candidate whose fit to all rows failed cannot win either.
         criterion = np.where(np.isfinite(scored.fits.rss + scored.criterion), scored.criterion, np.inf)
         choice = Choice.least(criterion, values)
@@ -199,7 +201,7 @@ class _Tuner:
         assert scored.se is not None and best.criterion is not None
         limit = np.take_along_axis(best.criterion + scored.se, best.index[..., None], axis=-1)
         # Where the estimator does not say which fits are simpler, those that follow the data less closely are.
-        flexibility = -scored.fits.rss if self.fitter.flexibility is None else self.fitter.flexibility
+        flexibility = -scored.fits.rss if self.prepared.flexibility is None else self.prepared.flexibility
         return np.where(best.criterion <= limit, flexibility, np.inf).argmin(axis=-1)
 
 

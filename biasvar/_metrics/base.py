@@ -8,18 +8,18 @@ from biasvar._claims import Known
 from biasvar._lazy import Memo
 from biasvar._metrics.accumulators import Accumulator, Earliest, Moments, Pieces, Tail, Tally
 from biasvar._metrics.factored import Form
-from biasvar._metrics.subject import BASELINE, Fitted, Has, Observer, Subject
+from biasvar._metrics.subject import BASELINE, Has, Observer, ScoredFits, Subject
 from biasvar._results.variables import MetricInfo, Tails
 from biasvar._schema import Array
 
 # Telling from the largest values that a mean's standard error cannot be trusted.
 
 
-def looks_heavy(tail: Tail, moments: Moments, tame: bool) -> Array:
+def looks_heavy(tail: Tail, moments: Moments, light_tailed: bool) -> Array:
     """Whether the largest values look like a law without a variance, and dominate the standard error.
 
     The tail's shape is Dekkers, Einmahl and de Haan's moment estimate, which is 1/2 where the variance ends.
-    Its threshold rises for short runs, where an exponential tail scatters that far. In a `tame` problem the
+    Its threshold rises for short runs, where an exponential tail scatters that far. In a `light_tailed` problem the
     variance is known to exist, so it takes one replicate that outweighs all the others.
     """
     length = int(min(tail.values.shape[-1] - 1, moments.count.max() // 5))
@@ -30,7 +30,9 @@ def looks_heavy(tail: Tail, moments: Moments, tame: bool) -> Array:
     first, second = excess.mean(axis=-1), (excess**2).mean(axis=-1)
     shape = first + 1 - 0.5 / (1 - first**2 / second)
     largest_share = (top[..., -1] - np.abs(moments.mean)) ** 2 / moments.squares
-    return (shape > max(0.5, 0.2 + 3.3 / np.sqrt(length))) & ~(largest_share < (0.5 if tame else 0.05))
+    return (shape > max(0.5, 0.2 + 3.3 / np.sqrt(length))) & ~(
+        largest_share < (0.5 if light_tailed else 0.05)
+    )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -127,7 +129,7 @@ class Mean(Metric):
     sampled = False  # whether the first replicates' values are stored, for paired comparisons and figures
     watch_tails = False  # whether the largest values are kept, to tell heavy tails by
 
-    def values(self, fitted: Fitted) -> Array:
+    def values(self, fitted: ScoredFits) -> Array:
         """Each replicate's value, as (path, …, replicates). NaN leaves a replicate out."""
         raise NotImplementedError
 
@@ -135,7 +137,7 @@ class Mean(Metric):
         """The same values for a factored subject, if they are quadratic in its scores. It saves fitting."""
         return None
 
-    def measure(self, fitted: Fitted) -> Array:
+    def measure(self, fitted: ScoredFits) -> Array:
         """The values, worked out once per batch, and NaN where the fit failed."""
         return fitted.memo.get((Mean, self.name), lambda: fitted.masked(self.values(fitted)))
 
@@ -155,16 +157,16 @@ class Mean(Metric):
     def estimate(self, totals: Totals) -> Estimate:
         average, subject = self.average(totals), totals.subject
         moments, facts = average.moments, subject.facts
-        tame = (
+        light_tailed = (
             self.info.tails != Tails.OWN
-            and subject.fitter.tame
+            and subject.prepared.light_tailed
             and facts.has_fixed_law
             and facts.finite_kurtosis
         )
         return Estimate(
             value=moments.average + (average.constant.value if average.constant else 0),
             mcse=moments.mcse,
-            heavy_tails=looks_heavy(average.tail, moments, tame) if average.tail else False,
+            heavy_tails=looks_heavy(average.tail, moments, light_tailed) if average.tail else False,
             gaps=self.gaps(totals),
         )
 
@@ -186,7 +188,7 @@ class Averaging(Observer[Average]):
             mean.info.tails == Tails.OWN or Has.UNKNOWN_TAILS in subject.has
         )
 
-    def observe(self, fitted: Fitted) -> Accumulator:
+    def observe(self, fitted: ScoredFits) -> Accumulator:
         values = self.mean.measure(fitted)
         # Single numbers are cheaper to reduce once per block, but one for each coefficient would fill the memory.
         return Average(moments=Moments.of_finite(values)) if self.mean.info.dims else Pieces([values])

@@ -9,7 +9,7 @@ from biasvar._metrics.base import Estimate, Metric, Totals
 from biasvar._metrics.clouds import LongVectors
 from biasvar._metrics.decomposition import COEFFICIENT_ERRORS
 from biasvar._metrics.shortcut import score_moments
-from biasvar._metrics.subject import Fitted, Has, Observer, Subject
+from biasvar._metrics.subject import Has, Observer, ScoredFits, Subject
 from biasvar._results.variables import MetricInfo, Tails
 from biasvar._schema import Array
 
@@ -85,7 +85,7 @@ class _Kurtosis(Observer[FourMoments]):
         if subject.factored:
             self.limit = KURTOSIS_REPLICATES
 
-    def observe(self, fitted: Fitted) -> FourMoments:
+    def observe(self, fitted: ScoredFits) -> FourMoments:
         deviations = COEFFICIENT_ERRORS.deviations(fitted)
         return FourMoments.of_deviations(deviations.count[:, None], deviations.mean, deviations.values)
 

@@ -7,7 +7,7 @@ from biasvar._metrics.accumulators import Accumulator, Scatter
 from biasvar._metrics.base import Averaging, Estimate, Gaps, Mean, Metric, Rescaling, Totals
 from biasvar._metrics.clouds import Deviations
 from biasvar._metrics.losses import INFINITE_NOISE, fits_used, gaps_in
-from biasvar._metrics.subject import BASELINE, Fitted, Has, Observer, Subject
+from biasvar._metrics.subject import BASELINE, Has, Observer, ScoredFits, Subject
 from biasvar._results.variables import MetricInfo
 from biasvar._schema import Array
 
@@ -39,10 +39,10 @@ class Difference(Mean):
             return False
         return self.of.applies(subject) and self.of.applies(rival)
 
-    def values(self, fitted: Fitted) -> Array:
+    def values(self, fitted: ScoredFits) -> Array:
         return cheapest_values(self.of, fitted) - self.of_rival(fitted)
 
-    def of_rival(self, fitted: Fitted) -> Array:
+    def of_rival(self, fitted: ScoredFits) -> Array:
         rival = fitted.rivals[self.rival]
         return rival.memo.get((self.of.name, Difference), lambda: cheapest_values(self.of, rival))
 
@@ -75,7 +75,7 @@ class Difference(Mean):
         return subject.rivals[self.rival].name == subject.name
 
 
-def cheapest_values(mean: Mean, fitted: Fitted) -> Array:
+def cheapest_values(mean: Mean, fitted: ScoredFits) -> Array:
     """A mean's values. A factored subject gives them from its scores, without being fitted."""
     subject = fitted.subject
     factored = subject.factored
@@ -150,7 +150,7 @@ class _Pairing(Observer[Scatter]):
     def __init__(self, difference: Difference) -> None:
         self._difference, self.name = difference, f"{difference.name} with the baseline's"
 
-    def observe(self, fitted: Fitted) -> Accumulator:
+    def observe(self, fitted: ScoredFits) -> Accumulator:
         baseline = self._difference.of_rival(fitted)
         difference = cheapest_values(self._difference.of, fitted) - baseline
         valid = np.isfinite(difference)

@@ -8,7 +8,7 @@ from biasvar._metrics.clouds import LONG, Cloud, Deviations, LongVectors
 from biasvar._metrics.factored import Form, Vectors
 from biasvar._metrics.losses import MSE, PRED_ERROR
 from biasvar._metrics.shortcut import score_moments
-from biasvar._metrics.subject import Fitted, Observer, Subject
+from biasvar._metrics.subject import Observer, ScoredFits, Subject
 from biasvar._results.variables import MetricInfo, Tails
 from biasvar._schema import Array
 
@@ -18,7 +18,7 @@ class Errors(Observer[Accumulator]):
 
     loss: Mean
 
-    def deviations(self, fitted: Fitted) -> Deviations:
+    def deviations(self, fitted: ScoredFits) -> Deviations:
         raise NotImplementedError
 
     def factored(self, subject: Subject) -> Vectors:
@@ -32,7 +32,7 @@ class Errors(Observer[Accumulator]):
         """What the gathered vectors should be."""
         return 0.0
 
-    def observe(self, fitted: Fitted) -> Accumulator | None:
+    def observe(self, fitted: ScoredFits) -> Accumulator | None:
         deviations, subject = self.deviations(fitted), fitted.subject
         return (
             LongVectors.of(deviations, self.target(subject))
@@ -60,7 +60,7 @@ class Errors(Observer[Accumulator]):
 class CoefficientErrors(Errors):
     name, loss = "coefficients", MSE
 
-    def deviations(self, fitted: Fitted) -> Deviations:
+    def deviations(self, fitted: ScoredFits) -> Deviations:
         def of_reportable() -> Deviations:
             valid = np.isfinite(fitted.masked(fitted.norm2))
             return Deviations(fitted.theta, None if valid.all() else valid)
@@ -77,14 +77,14 @@ class CoefficientErrors(Errors):
     def target(self, subject: Subject) -> Array:
         return subject.theta0
 
-    def observe(self, fitted: Fitted) -> Accumulator | None:
+    def observe(self, fitted: ScoredFits) -> Accumulator | None:
         return super().observe(fitted) if self.deviations(fitted).count.any() else None
 
 
 class PredictionErrors(Errors):
     name, loss = "misses", PRED_ERROR
 
-    def deviations(self, fitted: Fitted) -> Deviations:
+    def deviations(self, fitted: ScoredFits) -> Deviations:
         return fitted.memo.get(self.name, lambda: Deviations(fitted.misses, fitted.valid))
 
     def factored(self, subject: Subject) -> Vectors:
@@ -92,7 +92,7 @@ class PredictionErrors(Errors):
         return subject.factored.misses
 
     def are_long(self, subject: Subject) -> bool:
-        return subject.fitter.predicts or subject.problem.p > LONG
+        return subject.prepared.predicts or subject.problem.p > LONG
 
 
 class _Spread(Mean):
@@ -101,7 +101,7 @@ class _Spread(Mean):
     def __init__(self, errors: Errors) -> None:
         self._errors, self.info = errors, MetricInfo(name=f"spread of {errors.name}", label="")
 
-    def values(self, fitted: Fitted) -> Array:
+    def values(self, fitted: ScoredFits) -> Array:
         return self._errors.deviations(fitted).spread()
 
     def form(self, subject: Subject) -> Form:

@@ -8,7 +8,7 @@ from biasvar._estimators import Batch, Fits
 from biasvar._metrics.base import Mean
 from biasvar._metrics.factored import Form
 from biasvar._metrics.scoring import replicates_last
-from biasvar._metrics.subject import Fitted, Subject
+from biasvar._metrics.subject import ScoredFits, Subject
 from biasvar._results.variables import MetricInfo, Tails
 from biasvar._schema import Array
 
@@ -27,15 +27,17 @@ class EffectiveDegreesOfFreedom(Mean):
         return "has no meaning where the variance of the noise is infinite, or its mean is not 0. Remove it."
 
     def is_asked_for(self, subject: Subject) -> bool:
-        return subject.fitter.counts_df or super().is_asked_for(subject)
+        return subject.prepared.counts_df or super().is_asked_for(subject)
 
-    def values(self, fitted: Fitted) -> Array:
+    def values(self, fitted: ScoredFits) -> Array:
         subject, mean = fitted.subject, fitted.draws.conditions.mean
         noise = fitted.batch.y - mean[:, None]
         if (scale := fitted.draws.conditions.scale) is not None:
             noise = noise / np.where(scale > 0, scale**2, 1)[:, None]
         covariation = _inner_products(fitted.fits, fitted.batch, noise)
-        if subject.fitter.claim and subject.facts.fixed:  # the fit to the noiseless response makes the best c
+        if (
+            subject.prepared.claim and subject.facts.fixed
+        ):  # the fit to the noiseless response makes the best c
             noiseless = subject.memo.get("noiseless fit", lambda: _noiseless_fit(fitted))
             covariation = covariation - noise @ noiseless.T
         else:
@@ -47,7 +49,7 @@ class EffectiveDegreesOfFreedom(Mean):
         if subject.facts.scaled_noise:
             return None
         kept = 1 - subject.factored.lost
-        if subject.fitter.intercept:  # its score is the mean of y, which stands for n rows
+        if subject.prepared.intercept:  # its score is the mean of y, which stands for n rows
             kept[:, -1] = subject.facts.n
         return subject.factored.form(squares=kept / _noise_variance(subject))
 
@@ -66,10 +68,10 @@ def _inner_products(fits: Fits, batch: Batch, noise: Array) -> Array:
     return np.vecdot(fits.theta, pull[:, :, None]) + fits.intercept * noise.sum(axis=-1, keepdims=True)
 
 
-def _noiseless_fit(fitted: Fitted) -> Array:
+def _noiseless_fit(fitted: ScoredFits) -> Array:
     """Its fitted values as (path, n), or the response itself where that fit fails."""
     subject, mean = fitted.subject, fitted.draws.conditions.mean
-    fits = subject.fitter.fit(
+    fits = subject.prepared.fit(
         Batch(designs=fitted.batch.designs, y=mean[None], queries=subject.scoring.queries)
     )
     if fits.fitted is None:

@@ -10,7 +10,7 @@ import numpy as np
 from scipy import linalg
 
 from biasvar._common_work import done_once_for
-from biasvar._estimators import Batch, Designs, Fitter
+from biasvar._estimators import Batch, Designs, PreparedEstimator
 from biasvar._lazy import lazy
 from biasvar._metrics.accumulators import Scatter
 from biasvar._metrics.scoring import Scoring
@@ -104,13 +104,13 @@ class Vectors:
 class Factored:
     """The constant parts, worked out once per cell."""
 
-    def __init__(self, fitter: Fitter, scoring: Scoring, designs: Designs, mean: Array) -> None:
-        assert fitter.filter
-        self._intercept, spectrum = fitter.intercept, designs.spectrum(fitter.intercept)
-        kept, self.lost = (part[0] for part in fitter.filter(spectrum.s))
+    def __init__(self, prepared: PreparedEstimator, scoring: Scoring, designs: Designs, mean: Array) -> None:
+        assert prepared.filter
+        self._intercept, spectrum = prepared.intercept, designs.spectrum(prepared.intercept)
+        kept, self.lost = (part[0] for part in prepared.filter(spectrum.s))
         w = spectrum.w[0]
         self.basis, self.gains = np.vstack([-spectrum.centre[0] @ w, w]), kept * spectrum.inverse
-        if fitter.intercept:  # the mean of y is one more score
+        if prepared.intercept:  # the mean of y is one more score
             self.basis = np.column_stack([self.basis, np.eye(len(self.basis), 1)])
             self.gains = np.pad(self.gains, ((0, 0), (0, 1)), constant_values=1)
             self.lost = np.pad(self.lost, ((0, 0), (0, 1)))

@@ -8,7 +8,7 @@ from biasvar._claims import Known
 from biasvar._metrics.accumulators import Accumulator, Moments, Total, WithCompanion, centre
 from biasvar._metrics.base import Estimate, Metric, Totals
 from biasvar._metrics.scoring import replicates_last
-from biasvar._metrics.subject import Fitted, Has, Observer, Subject
+from biasvar._metrics.subject import Has, Observer, ScoredFits, Subject
 from biasvar._results.variables import MetricInfo, Tails
 from biasvar._schema import Array
 
@@ -150,11 +150,11 @@ class Limits:
     valid: Array | None  # None if all are
 
     @classmethod
-    def of(cls, fitted: Fitted) -> "Limits":
+    def of(cls, fitted: ScoredFits) -> "Limits":
         return fitted.memo.get("interval limits", lambda: cls._of(fitted))
 
     @classmethod
-    def _of(cls, fitted: Fitted) -> "Limits":
+    def _of(cls, fitted: ScoredFits) -> "Limits":
         if (interval := fitted.fits.interval) is None:
             missing = np.full(fitted.theta.shape, np.nan)
             return cls(lower=missing, upper=missing, valid=np.zeros(missing.shape, dtype=bool))
@@ -188,7 +188,7 @@ class IntervalTotals(Accumulator):
 class _Gathering(Observer[IntervalTotals]):
     name = "intervals"
 
-    def observe(self, fitted: Fitted) -> IntervalTotals:
+    def observe(self, fitted: ScoredFits) -> IntervalTotals:
         limits, interval = Limits.of(fitted), fitted.fits.interval
         if interval is None or interval.se is None:
             variances = np.zeros(fitted.theta.shape)
@@ -310,7 +310,7 @@ class EmpiricalSE(_StandardError):
 
 class _OfModel(_StandardError):
     def applies(self, subject: Subject) -> bool:
-        return subject.fitter.has_se and super().applies(subject)
+        return subject.prepared.has_se and super().applies(subject)
 
 
 class ModelSE(_OfModel):

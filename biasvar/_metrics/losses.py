@@ -13,7 +13,7 @@ from biasvar._metrics.accumulators import Accumulator, Named, Total
 from biasvar._metrics.base import Averaging, Gaps, Mean, Metric, Rescaling, Totals
 from biasvar._metrics.factored import Form
 from biasvar._metrics.scoring import replicates_last, squared_length
-from biasvar._metrics.subject import Fitted, Has, Observer, Subject
+from biasvar._metrics.subject import Has, Observer, ScoredFits, Subject
 from biasvar._results.variables import MetricInfo, Tails
 from biasvar._schema import Array
 
@@ -36,7 +36,7 @@ class CoefficientError(Mean):
     needs = Has.COEFFICIENTS | Has.THETA0
     sampled = watch_tails = True
 
-    def values(self, fitted: Fitted) -> Array:
+    def values(self, fitted: ScoredFits) -> Array:
         return squared_length(fitted.theta - fitted.subject.theta0[:, None])
 
     def form(self, subject: Subject) -> Form:
@@ -61,7 +61,7 @@ class PredictionError(Mean):
     )
     sampled = watch_tails = True
 
-    def values(self, fitted: Fitted) -> Array:
+    def values(self, fitted: ScoredFits) -> Array:
         return fitted.miss2
 
     def form(self, subject: Subject) -> Form:
@@ -84,7 +84,7 @@ class TrainingError(Mean):
         square_of="predictions",
     )
 
-    def values(self, fitted: Fitted) -> Array:
+    def values(self, fitted: ScoredFits) -> Array:
         return fitted.rss / fitted.subject.facts.n
 
     def form(self, subject: Subject) -> Form:
@@ -105,7 +105,7 @@ class SquaredNorm(Mean):
     )
     needs = Has.COEFFICIENTS
 
-    def values(self, fitted: Fitted) -> Array:
+    def values(self, fitted: ScoredFits) -> Array:
         return fitted.norm2
 
     def form(self, subject: Subject) -> Form:
@@ -180,7 +180,7 @@ class Rescaled(Mean):
             return INFINITE_NOISE
         return "would divide by the size of the truth, which is 0. Use excess_risk."
 
-    def measure(self, fitted: Fitted) -> Array:
+    def measure(self, fitted: ScoredFits) -> Array:
         return PRED_ERROR.measure(fitted)
 
     def observer(self, subject: Subject) -> Averaging:
@@ -226,10 +226,10 @@ class _Counting(Observer[Named[Total]]):
 
     name = "fits without coefficients"
 
-    def observe(self, fitted: Fitted) -> Accumulator:
+    def observe(self, fitted: ScoredFits) -> Accumulator:
         counts = {}
         for each in (fitted, *fitted.rivals.values()):
-            if each.subject.fitter.predicts and each.fits.reportable is not None:
+            if each.subject.prepared.predicts and each.fits.reportable is not None:
                 lacking = ~replicates_last(each.fits.reportable)
                 counts[each.subject.name] = Total(
                     (lacking if each.valid is None else lacking & each.valid).sum(axis=-1)
@@ -239,7 +239,7 @@ class _Counting(Observer[Named[Total]]):
 
 def reportable_observers(subject: Subject) -> list[Observer]:
     everyone = (subject, *subject.rivals.values())
-    return [_Counting()] if any(each.fitter.predicts for each in everyone) else []
+    return [_Counting()] if any(each.prepared.predicts for each in everyone) else []
 
 
 def reportable(metric: Metric, totals: Totals) -> Array:

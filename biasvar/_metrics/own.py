@@ -16,7 +16,7 @@ from biasvar._metrics.accumulators import Accumulator
 from biasvar._metrics.base import Gaps, Mean, Totals
 from biasvar._metrics.losses import gaps_in
 from biasvar._metrics.scoring import replicates_last
-from biasvar._metrics.subject import Fitted, Observer, Subject
+from biasvar._metrics.subject import Observer, ScoredFits, Subject
 from biasvar._results.variables import MetricInfo
 from biasvar._schema import Array
 from biasvar._user_code.functions import UserFunction, numbers_from, with_own_line
@@ -42,9 +42,9 @@ class Extra(UsersMean):
     """The mean of one entry of `Fits.extras`, which its fitter describes."""
 
     def applies(self, subject: Subject) -> bool:
-        return self.info in subject.fitter.extras
+        return self.info in subject.prepared.extras
 
-    def values(self, fitted: Fitted) -> Array:
+    def values(self, fitted: ScoredFits) -> Array:
         return replicates_last(fitted.fits.extras[self.name])
 
 
@@ -53,7 +53,7 @@ class OwnMetric(UsersMean):
         super().__init__(info)
         self._function = function
 
-    def values(self, fitted: Fitted) -> Array:
+    def values(self, fitted: ScoredFits) -> Array:
         return self.called(fitted)[0]
 
     def observers(self, subject: Subject) -> list[Observer]:
@@ -62,11 +62,11 @@ class OwnMetric(UsersMean):
     def first_error(self, totals: Totals) -> str:
         return _Listening(self).total(totals.tally).text or super().first_error(totals)
 
-    def called(self, fitted: Fitted) -> tuple[Array, str]:
+    def called(self, fitted: ScoredFits) -> tuple[Array, str]:
         """Its values on a batch, with NaN where it raised, and its first error."""
         return fitted.memo.get((OwnMetric, self.name), lambda: self._call(fitted))
 
-    def _call(self, fitted: Fitted) -> tuple[Array, str]:
+    def _call(self, fitted: ScoredFits) -> tuple[Array, str]:
         subject, error = fitted.subject, ""
         shape = (subject.problem.p,) if self.info.dims else ()
         expected = f"{shape[0]} numbers, as in its first call" if shape else "a number, as in its first call"
@@ -85,33 +85,33 @@ class OwnMetric(UsersMean):
         return values, error
 
 
-def arguments_of(fitted: Fitted) -> Iterator[tuple[tuple[int, int], Any, Any]]:
+def arguments_of(fitted: ScoredFits) -> Iterator[tuple[tuple[int, int], Any, Any]]:
     """For each fit that succeeded: its path value and replicate, and its own copies of `fit` and `data`."""
     valid = np.ones((fitted.subject.size, fitted.count), dtype=bool) if fitted.valid is None else fitted.valid
     places = np.argwhere(valid.T).tolist()
     return (((point, number), _fit(fitted, point, number), _data(fitted, number)) for number, point in places)
 
 
-def _fit(fitted: Fitted, point: int, number: int) -> SimpleNamespace:
-    fits, fitter = fitted.fits, fitted.subject.fitter
+def _fit(fitted: ScoredFits, point: int, number: int) -> SimpleNamespace:
+    fits, prepared = fitted.fits, fitted.subject.prepared
     design, response = divmod(number, fitted.batch.y.shape[1])
     at = design, response, point
     outputs: dict[str, Any] = dict.fromkeys(("coef", "intercept", "se", "lower", "upper"))
-    if fitter.has_coefficients and (fits.reportable is None or fits.reportable[at]):
+    if prepared.has_coefficients and (fits.reportable is None or fits.reportable[at]):
         estimate = fitted.estimates[point, :, number]
         outputs |= {"coef": estimate[1:].copy(), "intercept": float(estimate[0])}
     arrays = {**(vars(fits.interval) if fits.interval else {}), **fits.extras}
     outputs |= {name: values[at].copy() for name, values in arrays.items() if values is not None}
-    outputs |= {name: values[point] for name, values in fitter.path.items() if name not in outputs}
-    if fits.choice and fitter.candidates:
-        outputs.setdefault(fitter.candidates.name, fits.choice.value[at[:2]])
-        if fitter.candidates.searched and not fitter.candidates.relative:
-            for name, values in fitter.candidates.coordinates.items():
+    outputs |= {name: values[point] for name, values in prepared.path.items() if name not in outputs}
+    if fits.choice and prepared.candidates:
+        outputs.setdefault(prepared.candidates.name, fits.choice.value[at[:2]])
+        if prepared.candidates.searched and not prepared.candidates.relative:
+            for name, values in prepared.candidates.coordinates.items():
                 outputs.setdefault(name, values[fits.choice.index[at[:2]]])
     return SimpleNamespace(**outputs, predict=_predictor(fitted, at, number))
 
 
-def _predictor(fitted: Fitted, at: tuple[int, int, int], number: int) -> Callable[[Any], Array]:
+def _predictor(fitted: ScoredFits, at: tuple[int, int, int], number: int) -> Callable[[Any], Array]:
     def predict(rows: Any) -> Array:
         rows, fits = np.array(rows, dtype=float, ndmin=2), fitted.fits
         if fits.predictors is not None:
@@ -121,14 +121,14 @@ def _predictor(fitted: Fitted, at: tuple[int, int, int], number: int) -> Callabl
             return estimate[0] + rows @ estimate[1:]
         # A built-in smoother keeps no model, but fitting it again gives the same one.
         alone = replace(fitted.batch.only(number), queries=Points(inputs=rows[None], phi=rows[None]))
-        predictions = fitted.subject.fitter.fit(alone).predictions
+        predictions = fitted.subject.prepared.fit(alone).predictions
         assert predictions is not None
         return predictions[0, 0, at[2]]
 
     return predict
 
 
-def _data(fitted: Fitted, number: int) -> SimpleNamespace:
+def _data(fitted: ScoredFits, number: int) -> SimpleNamespace:
     subject, given = fitted.subject, fitted.draws.conditions
     design, response = divmod(number, fitted.batch.y.shape[1])
     return SimpleNamespace(
@@ -153,5 +153,5 @@ class _Listening(Observer[_FirstError]):
     def __init__(self, metric: OwnMetric) -> None:
         self._metric, self.name = metric, f"first error of {metric.name}"
 
-    def observe(self, fitted: Fitted) -> Accumulator:
+    def observe(self, fitted: ScoredFits) -> Accumulator:
         return _FirstError(self._metric.called(fitted)[1])

@@ -6,7 +6,7 @@ import numpy as np
 
 from biasvar._metrics.accumulators import Accumulator
 from biasvar._metrics.base import Estimate, Gaps, Mean, Metric, Rescaling, Totals
-from biasvar._metrics.subject import Fitted, Has, Observer, Subject
+from biasvar._metrics.subject import Has, Observer, ScoredFits, Subject
 from biasvar._results.variables import QUANTILES, MetricInfo, Tails
 from biasvar._schema import Array
 
@@ -69,7 +69,7 @@ class _Collecting(Observer[FirstValues]):
     def __init__(self, mean: Mean) -> None:
         self._mean, self.name = mean, f"quantiles of {mean.name}"
 
-    def observe(self, fitted: Fitted) -> Accumulator:
+    def observe(self, fitted: ScoredFits) -> Accumulator:
         return FirstValues.of(self._mean.measure(fitted)[:, : fitted.before(self.limit)])
 
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from biasvar._claims import Facts, Points
 from biasvar._data import Problem
-from biasvar._estimators import Fits, Fitter
+from biasvar._estimators import Fits, PreparedEstimator
 from biasvar._schema import Array
 
 
@@ -19,13 +19,13 @@ def test_triangle(facts: Facts) -> Array:
 class Scoring:
     """Turns fits into misses: predictions less the truth, scaled so that the loss is their squared length."""
 
-    def __init__(self, problem: Problem, fitter: Fitter, triangle: Array) -> None:
+    def __init__(self, problem: Problem, prepared: PreparedEstimator, triangle: Array) -> None:
         facts = problem.facts
         self.root, self.target = triangle[:, :-1], triangle[:, -1]
         self._test = facts.test
         # Where an estimator that makes its own predictions is asked for them: the test points, then the curve.
         self.queries: Points | None = None
-        if fitter.predicts:
+        if prepared.predicts:
             places = [facts.test, problem.curve] if problem.curve else [facts.test]
             self.queries = Points(
                 inputs=np.concatenate([place.inputs for place in places])[None],

@@ -7,7 +7,7 @@ import numpy as np
 from biasvar._claims import Known
 from biasvar._metrics.accumulators import Accumulator, Moments
 from biasvar._metrics.base import Average, Averaging, Estimate, Mean, Totals
-from biasvar._metrics.subject import Fitted, Has, Subject
+from biasvar._metrics.subject import Has, ScoredFits, Subject
 from biasvar._results.variables import MetricInfo, Tails
 from biasvar._schema import Array
 
@@ -25,7 +25,7 @@ class _OfSelection(Mean):
         """From 1 for each selected coefficient (path, p, …), and a mask (p, 1) of θ₀'s nonzeros."""
         raise NotImplementedError
 
-    def values(self, fitted: Fitted) -> Array:
+    def values(self, fitted: ScoredFits) -> Array:
         def selected() -> Array:
             if fitted.fits.reportable is None:
                 return (fitted.theta != 0).astype(float)
@@ -35,7 +35,7 @@ class _OfSelection(Mean):
 
     def estimate(self, totals: Totals) -> Estimate:
         estimate, count = super().estimate(totals), self.average(totals).moments.count
-        if totals.subject.fitter.claim and not self.info.dims:  # an affine fit selects every column
+        if totals.subject.prepared.claim and not self.info.dims:  # an affine fit selects every column
             return estimate
         # A value that never varied is not certain: it gets the standard error that one exception would give it.
         assert estimate.mcse is not None
@@ -62,7 +62,7 @@ class _OfSelection(Mean):
             return None
         # An affine estimate that varies at all is never 0, and a constant that the intercept replaces always is.
         rates, constant = np.where(variance > 0, 1.0, np.nan), self._subject.problem.constant
-        if constant and self._subject.fitter.intercept:
+        if constant and self._subject.prepared.intercept:
             rates[:, constant.column] = 0
         return rates
 
@@ -76,7 +76,7 @@ class Nonzero(_OfSelection):
     needs = Has.COEFFICIENTS
 
     def is_asked_for(self, subject: Subject) -> bool:
-        return subject.fitter.selects or super().is_asked_for(subject)
+        return subject.prepared.selects or super().is_asked_for(subject)
 
     def of(self, selected: Array, true: Array) -> Array:
         return selected.sum(axis=1)
@@ -120,7 +120,7 @@ class SelectionRate(_OfSelection):
     sampled = False
 
     def is_asked_for(self, subject: Subject) -> bool:
-        return subject.fitter.selects or super().is_asked_for(subject)
+        return subject.prepared.selects or super().is_asked_for(subject)
 
     def of(self, selected: Array, true: Array) -> Array:
         return selected
@@ -132,7 +132,7 @@ class SelectionRate(_OfSelection):
 class _Counting(Averaging):
     """The moments of zeros and ones follow from their mean, which saves two passes over every coefficient."""
 
-    def observe(self, fitted: Fitted) -> Accumulator:
+    def observe(self, fitted: ScoredFits) -> Accumulator:
         rate = self.mean.measure(fitted).mean(axis=-1)
         if np.isnan(rate).any():
             return super().observe(fitted)

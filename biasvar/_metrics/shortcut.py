@@ -10,7 +10,7 @@ from biasvar._metrics.base import Average, Averaging, Totals
 from biasvar._metrics.clouds import CACHED_NUMBERS
 from biasvar._metrics.comparisons import Difference
 from biasvar._metrics.factored import Factored, Form
-from biasvar._metrics.subject import Fitted, Observer, Subject
+from biasvar._metrics.subject import Observer, ScoredFits, Subject
 from biasvar._schema import Array
 
 ANCHOR_REPLICATES = 16
@@ -66,7 +66,7 @@ class Shortcut(Observer[Scatter]):
             self._forms[observer.name] = form
         return True
 
-    def observe(self, fitted: Fitted) -> Accumulator:
+    def observe(self, fitted: ScoredFits) -> Accumulator:
         rivals = [difference.of_rival(fitted)[0] for difference, _ in self._differences.values()]
         return _Batches(
             scores=Pieces([self._factored.scores(fitted.batch)]),

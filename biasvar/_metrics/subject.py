@@ -10,7 +10,7 @@ import numpy as np
 
 from biasvar._claims import Facts
 from biasvar._data import Draws, Problem
-from biasvar._estimators import Batch, Designs, Fits, Fitter
+from biasvar._estimators import Batch, Designs, Fits, PreparedEstimator
 from biasvar._lazy import Memo, lazy
 from biasvar._metrics.accumulators import Accumulator, Tally
 from biasvar._metrics.factored import Factored
@@ -57,7 +57,7 @@ class Subject:
     name: str
     problem: Problem  # in the features that it sees
     designs: Designs  # the fixed design, or one that is typical of the random ones
-    fitter: Fitter
+    prepared: PreparedEstimator
     scoring: Scoring
     detail: Detail
     factored: Factored | None = None
@@ -68,7 +68,7 @@ class Subject:
     @property
     def runs_user_code(self) -> bool:
         """Whether its own fits, its rivals' or its metrics call code from outside biasvar."""
-        outside = any(each.fitter.is_outside for each in (self, *self.rivals.values()))
+        outside = any(each.prepared.is_outside for each in (self, *self.rivals.values()))
         return outside or bool(self.detail.further.own)
 
     @property
@@ -78,37 +78,37 @@ class Subject:
     @property
     def size(self) -> int:
         """The number of values on its path."""
-        return self.fitter.size
+        return self.prepared.size
 
     @lazy
     def theta0(self) -> Array:
         """What its coefficients estimate: θ₀, with 0 for a constant that a free intercept replaces."""
-        return self.facts.targets(self.fitter.intercept)
+        return self.facts.targets(self.prepared.intercept)
 
     def shares_coefficients_with(self, other: "Subject") -> bool:
         """Not so in other features, or where only one of them takes a constant feature for its free intercept."""
-        same_intercept = self.fitter.intercept == other.fitter.intercept
+        same_intercept = self.prepared.intercept == other.prepared.intercept
         return self.problem is other.problem and (same_intercept or self.problem.constant is None)
 
     @lazy
     def has(self) -> Has:
         found = Has.NOTHING
-        if self.fitter.has_coefficients:
+        if self.prepared.has_coefficients:
             found |= Has.COEFFICIENTS
-        if self.fitter.has_interval:
+        if self.prepared.has_interval:
             found |= Has.INTERVAL
         if self.facts.theta is not None:
             found |= Has.THETA0
         if self.facts.has_targets:
             found |= Has.TARGETS
-        if not (self.facts.one_law and self.fitter.claim):
+        if not (self.facts.one_law and self.prepared.claim):
             found |= Has.UNKNOWN_TAILS
         return found
 
     @property
     def checked(self) -> float:
         """How many of the first replicates are held to their law one by one."""
-        if self.fitter.claim is None:
+        if self.prepared.claim is None:
             return 0
         if not self.facts.one_law:
             return self.detail.subsample
@@ -123,24 +123,24 @@ class Subject:
 OVERFLOW = 1e150
 
 
-class Fitted:
+class ScoredFits:
     """Arrays are (path, …, replicates). Nothing is fitted until an observer asks for it."""
 
     def __init__(self, subject: Subject, draws: Draws, batch: Batch, shared: Memo) -> None:
         self.subject, self.draws, self.batch = subject, draws, batch
         self.start = batch.start  # the first replicate's number
         self.count = batch.y.shape[0] * batch.y.shape[1]
-        self.rivals: dict[str, Fitted] = {}  # by role
+        self.rivals: dict[str, ScoredFits] = {}  # by role
         self.memo, self.shared = Memo(), shared  # of this estimator, and of all on the batch
 
     def before(self, limit: float) -> int:
         """How many of these replicates are among the run's first `limit`."""
         return int(min(self.count, limit - self.start))
 
-    def part(self, first: int, count: int) -> "Fitted":
+    def part(self, first: int, count: int) -> "ScoredFits":
         """Some replicates of a fixed design, to be fitted by themselves."""
         batch = self.batch.with_responses(self.batch.y[:, first : first + count], self.start + first)
-        return Fitted(self.subject, self.draws, batch, Memo())
+        return ScoredFits(self.subject, self.draws, batch, Memo())
 
     def release(self) -> None:
         """Free the arrays now. Rivals may refer to each other, and would wait for the garbage collector."""
@@ -148,7 +148,7 @@ class Fitted:
 
     @lazy
     def fits(self) -> Fits:
-        return self.subject.fitter.fit(replace(self.batch, queries=self.subject.scoring.queries))
+        return self.subject.prepared.fit(replace(self.batch, queries=self.subject.scoring.queries))
 
     @lazy
     def estimates(self) -> Array:
@@ -210,7 +210,7 @@ class Observer(Generic[T]):
     limit: float = math.inf  # it is shown only the batches that start below this replicate
     keeps_samples = False  # its total then depends on `store.samples`, which may differ from run to run
 
-    def observe(self, fitted: Fitted) -> Accumulator | None:
+    def observe(self, fitted: ScoredFits) -> Accumulator | None:
         """What one batch adds. The engine merges these in the order of the replicates."""
         raise NotImplementedError
 

@@ -29,7 +29,9 @@ class Conditional(Recorder):
         self._metrics = metrics
 
     def applies(self, subject: Subject) -> bool:
-        return subject.problem.random and subject.fitter.claim is not None and not subject.facts.unknown_noise
+        return (
+            subject.problem.random and subject.prepared.claim is not None and not subject.facts.unknown_noise
+        )
 
     def observers(self, subject: Subject, theory: Theory) -> list[Observer]:
         return [_GivenEachDesign(subject, theory, self._metrics)]
@@ -94,7 +96,7 @@ class _GivenEachDesign(LawObserver[_Given]):
             values = checked.laws.law(claim).metrics.items()
             return Known(values={name: np.moveaxis(each[:, 0], 0, -1) for name, each in values})
 
-        claims = {role: rival.fitter.claim for role, rival in checked.subject.rivals.items()}
+        claims = {role: rival.prepared.claim for role, rival in checked.subject.rivals.items()}
         own = replace(
             known(checked.claim), rivals={role: known(claim) for role, claim in claims.items() if claim}
         )

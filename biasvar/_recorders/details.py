@@ -9,7 +9,7 @@ from biasvar._data.own_features import Refeatured
 from biasvar._estimators.base import Candidates
 from biasvar._metrics.accumulators import Accumulator, Kept, Total
 from biasvar._metrics.losses import LOSSES, fits_used
-from biasvar._metrics.subject import Fitted, Observer, Subject
+from biasvar._metrics.subject import Observer, ScoredFits, Subject
 from biasvar._results.variables import Variable, Variables, along_path, scalars
 from biasvar._schema import Array
 from biasvar.theory._theory import Theory
@@ -34,7 +34,7 @@ class _Messages(Accumulator):
 class _Listening(Observer[_Messages]):
     name = "messages"
 
-    def observe(self, fitted: Fitted) -> _Messages:
+    def observe(self, fitted: ScoredFits) -> _Messages:
         fits = fitted.fits
         return _Messages(
             error=fits.error[:MAX_LENGTH], warning=fits.warning[:MAX_LENGTH], contradiction=fits.contradiction
@@ -79,10 +79,10 @@ class FitterDetails(Recorder):
 
     def variables(self, comparison: Comparison) -> Variables:
         subject = comparison.subject
-        found = scalars(subject.fitter.constants)
-        if not (subject.fitter.claim and subject.facts.has_fixed_law):
+        found = scalars(subject.prepared.constants)
+        if not (subject.prepared.claim and subject.facts.has_fixed_law):
             return found
-        law = comparison.theory.fixed.law(subject.fitter.claim)
+        law = comparison.theory.fixed.law(subject.prepared.claim)
         found["hat_trace"] = Variable(("path",), np.where(law.unknown, np.nan, law.hat_trace)[0])
         if directions := law.by_direction():
             found["singular_values"] = Variable(("direction",), directions.singular_values)
@@ -105,7 +105,7 @@ class OwnFeatures(Recorder):
 
     def applies(self, subject: Subject) -> bool:
         omits_inputs = subject.facts.has_targets and subject.facts.theta is None
-        return (isinstance(subject.problem, Refeatured) or omits_inputs) and subject.fitter.has_coefficients
+        return (isinstance(subject.problem, Refeatured) or omits_inputs) and subject.prepared.has_coefficients
 
     def variables(self, comparison: Comparison) -> Variables:
         problem = comparison.subject.problem
@@ -139,7 +139,7 @@ class Choices(Recorder):
     )
 
     def applies(self, subject: Subject) -> bool:
-        return subject.fitter.candidates is not None
+        return subject.prepared.candidates is not None
 
     def observers(self, subject: Subject, theory: Theory) -> list[Observer]:
         return [_Counting()]
@@ -182,8 +182,8 @@ def _edges(candidates: Candidates, shares: Array, count: int) -> Variables:
 
 
 def _candidates(subject: Subject) -> Candidates:
-    assert subject.fitter.candidates
-    return subject.fitter.candidates
+    assert subject.prepared.candidates
+    return subject.prepared.candidates
 
 
 def _if_fixed_in_advance(comparison: Comparison) -> Variables:
@@ -214,7 +214,7 @@ class _Counting(Observer[_Chosen]):
     name = "choices"
     keeps_samples = True
 
-    def observe(self, fitted: Fitted) -> _Chosen:
+    def observe(self, fitted: ScoredFits) -> _Chosen:
         choice, samples, criteria = fitted.fits.choice, fitted.subject.detail.estimates, None
         assert choice
         kept = fitted.before(samples)

@@ -19,7 +19,7 @@ def known_of(subject: Subject, theories: dict[Problem, Theory]) -> Known:
     """What theory knows of a subject and of its rivals."""
 
     def known(of: Subject, with_covariance: bool = False) -> Known:
-        return theories[of.problem].known(of.fitter.claim, of.fitter.statements, of.size, with_covariance)
+        return theories[of.problem].known(of.prepared.claim, of.prepared.statements, of.size, with_covariance)
 
     own = known(subject, subject.detail.covariance and (Has.COEFFICIENTS | Has.THETA0) in subject.has)
     return replace(own, rivals={role: known(rival) for role, rival in subject.rivals.items()})
@@ -80,7 +80,7 @@ def estimate_variables(metric: Metric, estimate: Estimate, subject: Subject, suf
 
 def metric_variables(metrics: list[Metric], comparison: Comparison) -> Variables:
     subject, known = comparison.subject, comparison.known
-    limits, found, notes = comparison.theory.limits(subject.fitter.claim), Variables(), dict[str, Array]()
+    limits, found, notes = comparison.theory.limits(subject.prepared.claim), Variables(), dict[str, Array]()
     for metric in metrics:
         if (estimate := comparison.estimates.get(metric.name)) is None:
             continue

@@ -18,7 +18,7 @@ from biasvar._metrics.decomposition import PRED_BIAS2, PRED_VARIANCE, PREDICTION
 from biasvar._metrics.degrees_of_freedom import EffectiveDegreesOfFreedom
 from biasvar._metrics.losses import PRED_ERROR, Rescaled, Sizes, sizes_of, truth_squares
 from biasvar._metrics.quantiles import Quantile
-from biasvar._metrics.subject import Fitted, Observer, Subject
+from biasvar._metrics.subject import Observer, ScoredFits, Subject
 from biasvar._results.variables import HEAVY_TAILS, Variable, Variables
 from biasvar._schema import Array
 from biasvar.theory._theory import Theory
@@ -93,7 +93,7 @@ def _widened(metric: Metric, errors: Array, variables: Variables) -> Variables:
 def _is_inexact(subject: Subject) -> bool:
     """Return whether the subject's excess risk has such an error."""
     test = subject.facts.test
-    sampled = test.contrasts is not None and (subject.fitter.predicts or not test.exact_if_linear)
+    sampled = test.contrasts is not None and (subject.prepared.predicts or not test.exact_if_linear)
     return sampled or test.truth_errors is not None
 
 
@@ -170,12 +170,12 @@ class _Misses(Observer[Accumulator]):
     def __init__(self, subject: Subject, role: str) -> None:
         self._role, self._of = role, subject.rivals[role] if role else subject
         self.name = f"misses of {self._of.name} at each test point"
-        if not self._of.fitter.predicts:
+        if not self._of.prepared.predicts:
             self.limit = LINEAR_REPLICATES
 
-    def observe(self, fitted: Fitted) -> Accumulator:
+    def observe(self, fitted: ScoredFits) -> Accumulator:
         fitted = fitted.rivals[self._role] if self._role else fitted
-        if self._of.fitter.predicts:
+        if self._of.prepared.predicts:
             batch = PREDICTION_ERRORS.deviations(fitted)
             count = np.broadcast_to(batch.count[:, None], batch.mean.shape)
             return Moments(count=count, mean=batch.mean, squares=np.vecdot(batch.values, batch.values))
@@ -195,7 +195,7 @@ class _Misses(Observer[Accumulator]):
             variance[:, :GROUPS] = spread @ test.contrasts.T
             shares = (mean**2 + spread) * test.weights
             built_in = self._of.problem.spec.design.kind != "function"
-            heavy = looks_heavy(Tail.of(shares), Moments.of(shares), tame=built_in)
+            heavy = looks_heavy(Tail.of(shares), Moments.of(shares), light_tailed=built_in)
         if test.truth_errors is not None:
             bias2[:, GROUPS:] = -2 * (mean * test.weights) @ test.truth_errors.T
         return _Pointwise(bias2, variance, heavy)

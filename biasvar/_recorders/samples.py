@@ -12,7 +12,7 @@ from biasvar._metrics.clouds import Deviations
 from biasvar._metrics.decomposition import COEFFICIENT_ERRORS, PREDICTION_ERRORS
 from biasvar._metrics.losses import NORM2, reportable
 from biasvar._metrics.scoring import replicates_last
-from biasvar._metrics.subject import Fitted, Observer, Subject
+from biasvar._metrics.subject import Observer, ScoredFits, Subject
 from biasvar._results.variables import Variable, Variables
 from biasvar._schema import Array
 from biasvar.theory._theory import Theory
@@ -58,7 +58,7 @@ class Samples(Recorder):
                 add(name, kept.values.by_name[name].values)
         if kept.estimates and reportable(NORM2, comparison.totals).any():
             add("estimate", kept.estimates.values, "coef")
-            if kept.intercepts and not subject.fitter.predicts:
+            if kept.intercepts and not subject.prepared.predicts:
                 add("intercept", kept.intercepts.values)
         if kept.curves:
             add("curve", kept.curves.values, "curve")
@@ -80,7 +80,7 @@ class _Keeping(Observer[_Sampled]):
     def __init__(self, subject: Subject, means: list[Mean]) -> None:
         self.limit, self._means = subject.detail.samples, means
 
-    def observe(self, fitted: Fitted) -> _Sampled:
+    def observe(self, fitted: ScoredFits) -> _Sampled:
         if not fitted.subject.factored:
             return self._kept(fitted)
         # Factored fits are made only for this. Parts have one size, so rounding does not depend on `store.samples`.
@@ -89,10 +89,10 @@ class _Keeping(Observer[_Sampled]):
             merged, (self._kept(fitted.part(first, REFITTED_AT_ONCE)) for first in firsts)
         )
 
-    def _kept(self, fitted: Fitted) -> _Sampled:
+    def _kept(self, fitted: ScoredFits) -> _Sampled:
         subject, count = fitted.subject, fitted.before(self.limit)
         estimates = intercepts = curves = None
-        if subject.fitter.has_coefficients and (whole := fitted.before(subject.detail.estimates)) > 0:
+        if subject.prepared.has_coefficients and (whole := fitted.before(subject.detail.estimates)) > 0:
             both = fitted.masked(fitted.estimates)
             intercepts, estimates = Kept.first(both[:, 0], whole), Kept.first(both[:, 1:], whole)
         if fitted.fits.predictions is not None and subject.problem.curve:

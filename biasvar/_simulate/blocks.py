@@ -9,31 +9,31 @@ from biasvar._claims import Points
 from biasvar._data import Draws, Problem, Sampler
 from biasvar._data.own_features import seen_by
 from biasvar._data.streams import power_of_two_below
-from biasvar._estimators import Batch, Designs, Fitter
+from biasvar._estimators import Batch, Designs, PreparedEstimator
 from biasvar._estimators.batch import FurtherRows
 from biasvar._lazy import Memo
 from biasvar._metrics.accumulators import Accumulator, Tally, merged
-from biasvar._metrics.subject import Fitted, Observer, Subject
+from biasvar._metrics.subject import Observer, ScoredFits, Subject
 
 # How many replicates are fitted at once, and how many make a block.
 
 
 @dataclass(frozen=True)
-class Pace:
+class BatchSizes:
     """The bits depend on both numbers, so neither may depend on the run."""
 
     batch: int
     block: int
 
     @classmethod
-    def slowest(cls, paces: Sequence["Pace"]) -> "Pace":
+    def slowest(cls, paces: Sequence["BatchSizes"]) -> "BatchSizes":
         """That of estimators which are fitted together."""
         return cls(batch=min(pace.batch for pace in paces), block=min(pace.block for pace in paces))
 
     @classmethod
-    def of(cls, problem: Problem, fitter: Fitter) -> "Pace":
-        execution = fitter.execution
-        size = max(fitter.size, execution.fits_per_replicate)
+    def of(cls, problem: Problem, prepared: PreparedEstimator) -> "BatchSizes":
+        execution = prepared.execution
+        size = max(prepared.size, execution.fits_per_replicate)
         n, p = problem.n, problem.p
         if problem.random:
             width = n * max(p, problem.dim)
@@ -42,10 +42,10 @@ class Pace:
             # A batch should stay in the cache, but a matrix product needs some rows to get up to speed.
             batch = max(2**17 // n, min(128, 2**22 // n), 8)
         outputs = size * (
-            p + 1 + (problem.facts.test.count if fitter.predicts else 0) + fitter.validation_rows
+            p + 1 + (problem.facts.test.count if prepared.predicts else 0) + prepared.validation_rows
         )
         # Predictions pass through several arrays of their size, which should stay small enough to be reused.
-        most = 2**21 if fitter.predicts and not execution.one_by_one else 2**23
+        most = 2**21 if prepared.predicts and not execution.one_by_one else 2**23
         batch = power_of_two_below(min(batch, 1024, max(most // outputs, 16)))
         if execution.one_by_one:
             batch = min(batch, execution.single_fits if size == 1 else 16)
@@ -77,9 +77,9 @@ class Supply:
 
         return self._samplers.get(validation_rows, sampler).draw(start, stop)
 
-    def fitted(self, subjects: list[Subject], start: int, stop: int) -> dict[str, Fitted]:
+    def fitted(self, subjects: list[Subject], start: int, stop: int) -> dict[str, ScoredFits]:
         """The subjects and their rivals on these replicates, by name, so that each is fitted once at most."""
-        shared, found = Memo(), dict[str, Fitted]()
+        shared, found = Memo(), dict[str, ScoredFits]()
         for subject in subjects:
             for each in (subject, *subject.rivals.values()):
                 if each is subject or each.name not in found:
@@ -88,7 +88,7 @@ class Supply:
             found[subject.name].rivals = {role: found[rival.name] for role, rival in subject.rivals.items()}
         return found
 
-    def _one(self, subject: Subject, start: int, stop: int, shared: Memo) -> Fitted:
+    def _one(self, subject: Subject, start: int, stop: int, shared: Memo) -> ScoredFits:
         problem = subject.problem
 
         def seen(rows: int) -> Draws:
@@ -97,13 +97,13 @@ class Supply:
 
         draws = seen(0)
         batch = shared.get((Batch, problem), lambda: batch_of(draws, problem, subject.designs, start))
-        if rows := subject.fitter.validation_rows:
+        if rows := subject.prepared.validation_rows:
             further = seen(rows)
             points = Points(inputs=further.inputs, phi=further.conditions.phi)
             batch = replace(
                 batch, validation=FurtherRows(points=points, y=further.y.reshape(*batch.y.shape[:2], rows))
             )
-        return Fitted(subject, draws, batch, shared)
+        return ScoredFits(subject, draws, batch, shared)
 
 
 def batch_of(draws: Draws, problem: Problem, fixed: Designs, start: int) -> Batch:
@@ -123,7 +123,7 @@ class Track:
 
     subject: Subject
     observers: tuple[Observer, ...]
-    pace: Pace
+    pace: BatchSizes
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -44,7 +44,7 @@ def _trial(job: Job) -> dict[str, Any]:
 def _suits_processes(plan: Plan) -> bool:
     subjects = (track.subject for cell in plan.cells for track in cell.job.tracks.values())
     if len(plan.cells) >= MANY_CELLS or any(
-        each.fitter.execution.one_by_one or each.detail.further.own for each in subjects
+        each.prepared.execution.one_by_one or each.detail.further.own for each in subjects
     ):
         return True
     # Users' designs and noises hold the lock too, and take turns at the global generators.

@@ -126,7 +126,9 @@ class Identity:
         self.estimators = {name: _digest(self.cell, name, spec) for name, spec in specs.items()}
         self.work = {}
         problem_code, metrics_code = self._code_digest(functions), self._code_digest(settings.metrics)
-        code = {name: self._code_digest(track.subject.fitter.user_code) for name, track in job.tracks.items()}
+        code = {
+            name: self._code_digest(track.subject.prepared.user_code) for name, track in job.tracks.items()
+        }
         for name in specs:
             subject = job.tracks[name].subject
             baseline = subject.rivals.get(BASELINE)

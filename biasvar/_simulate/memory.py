@@ -17,14 +17,14 @@ from biasvar._data.problem import CURVE_POINTS
 from biasvar._data.spec import TestInputs
 from biasvar._data.user_functions import pooled_rows
 from biasvar._errors import SettingError
-from biasvar._estimators import Fitter
+from biasvar._estimators import PreparedEstimator
 from biasvar._estimators.base import FLOAT
 from biasvar._estimators.tridiagonal import MAX_FEATURES
 from biasvar._metrics.accumulators import TAIL_LENGTH
 from biasvar._metrics.clouds import LONG
 from biasvar._metrics.quantiles import QUANTILE_REPLICATES
 from biasvar._recorders.samples import REFITTED_AT_ONCE
-from biasvar._simulate.blocks import Pace
+from biasvar._simulate.blocks import BatchSizes
 from biasvar.theory._intervals import MAX_ROWS
 from biasvar.theory._smoother_law import POINTS_OTHERWISE
 
@@ -67,12 +67,12 @@ def stores_covariance(settings: Settings, p: int) -> bool:
     return p <= MAX_COVARIANCE_SIZE if settings.store.covariance is None else settings.store.covariance
 
 
-def default_samples(estimators: Iterable[tuple[Problem, Fitter]]) -> int:
+def default_samples(estimators: Iterable[tuple[Problem, PreparedEstimator]]) -> int:
     """How many replicates of every estimator in every cell can be stored whole."""
     numbers = 0
-    for problem, fitter in estimators:
-        curve = CURVE_POINTS if fitter.predicts and problem.dim == 1 else 0
-        numbers += fitter.size * (problem.p + 3 + curve)
+    for problem, prepared in estimators:
+        curve = CURVE_POINTS if prepared.predicts and problem.dim == 1 else 0
+        numbers += prepared.size * (problem.p + 3 + curve)
     return min(max(int(SAMPLE_BYTES // (8 * numbers)), 1), MAX_SAMPLES)
 
 
@@ -93,14 +93,14 @@ class SmootherBytes:
     per_checked: float = 0.0  # for each replicate of a batch that is held to its law
 
 
-def smoother_bytes(problem: Problem, fitter: Fitter) -> SmootherBytes:
+def smoother_bytes(problem: Problem, prepared: PreparedEstimator) -> SmootherBytes:
     """All zero unless the estimator is a smoother, tunes one, or claims to be one."""
-    claim = fitter.claim or (fitter.candidates and fitter.candidates.claim)
+    claim = prepared.claim or (prepared.candidates and prepared.candidates.claim)
     if not isinstance(claim, SmootherClaim):
         return SmootherBytes()
     n, p, tests, size = problem.n, problem.p, problem.facts.test.count, claim.size
     predicting = FLOAT * _PREDICTING.get(type(claim), 0) * tests * n
-    if problem.facts.unknown_noise or (problem.random and not fitter.claim):  # no law is worked out
+    if problem.facts.unknown_noise or (problem.random and not prepared.claim):  # no law is worked out
         return SmootherBytes(predicting=predicting)
     readings, bias = POINTS_OTHERWISE, tests
     if isinstance(claim, GeneralisedClaim):
@@ -118,7 +118,7 @@ def smoother_bytes(problem: Problem, fitter: Fitter) -> SmootherBytes:
         law=FLOAT * law,
         theory=FLOAT * theory,
         predicting=predicting,
-        per_checked=FLOAT * per_checked if fitter.claim else 0.0,
+        per_checked=FLOAT * per_checked if prepared.claim else 0.0,
     )
 
 
@@ -148,17 +148,17 @@ def of_problem(settings: Settings) -> Footprint:
     return Footprint(held=FLOAT * held, working=FLOAT * working)
 
 
-def of_estimators(settings: Settings, estimators: Iterable[tuple[Problem, Fitter]]) -> Footprint:
+def of_estimators(settings: Settings, estimators: Iterable[tuple[Problem, PreparedEstimator]]) -> Footprint:
     """What these estimators add to their problem, apart from their share of the result."""
-    lanes: dict[Pace, list[_Arrays]] = defaultdict(list)
-    for problem, fitter in estimators:
-        pace = Pace.of(problem, fitter)
-        lanes[pace].append(_Arrays(settings=settings, problem=problem, fitter=fitter, pace=pace))
+    lanes: dict[BatchSizes, list[_Arrays]] = defaultdict(list)
+    for problem, prepared in estimators:
+        pace = BatchSizes.of(problem, prepared)
+        lanes[pace].append(_Arrays(settings=settings, problem=problem, prepared=prepared, pace=pace))
     everyone = [each for lane in lanes.values() for each in lane]
     problem = max((each.problem for each in everyone), key=lambda each: each.p)
     n, p, r = problem.n, problem.p, min(problem.n, problem.p)
     held = sum(each.held for each in everyone)
-    if not problem.random and len({each.fitter.intercept for each in everyone}) == 2:
+    if not problem.random and len({each.prepared.intercept for each in everyone}) == 2:
         held += FLOAT * (n + p) * r  # the design is factorised both centred and as it is
     # The estimators of a lane keep their fits until the batch ends, but are fitted one after another.
     running = max(
@@ -204,8 +204,8 @@ class _Arrays:
 
     settings: Settings
     problem: Problem
-    fitter: Fitter
-    pace: Pace
+    prepared: PreparedEstimator
+    pace: BatchSizes
 
     @property
     def _rank(self) -> int:
@@ -217,7 +217,7 @@ class _Arrays:
 
     @property
     def _factored(self) -> bool:
-        return self.fitter.stays_factored(self.problem.random)
+        return self.prepared.stays_factored(self.problem.random)
 
     @property
     def _one_law(self) -> bool:
@@ -230,44 +230,44 @@ class _Arrays:
 
     @property
     def _modal(self) -> bool:
-        return self.fitter.claim is not None and not isinstance(self.fitter.claim, SmootherClaim)
+        return self.prepared.claim is not None and not isinstance(self.prepared.claim, SmootherClaim)
 
     @property
     def _smoother(self) -> SmootherBytes:
-        return smoother_bytes(self.problem, self.fitter)
+        return smoother_bytes(self.problem, self.prepared)
 
     @property
     def _tally(self) -> float:
         """The moments of a block, or of all blocks so far."""
-        size, p, r = self.fitter.size, self.problem.p, self._rank
+        size, p, r = self.prepared.size, self.problem.p, self._rank
         tests = len(self.problem.facts.test.truth)
         if self._factored:
             numbers = r * r
         else:
             numbers = size * (
-                3 * tests if self.fitter.predicts else 3 * p if p > LONG else min(p, tests) ** 2
+                3 * tests if self.prepared.predicts else 3 * p if p > LONG else min(p, tests) ** 2
             )
-            if self.problem.facts.theta is not None and not self.fitter.predicts:
+            if self.problem.facts.theta is not None and not self.prepared.predicts:
                 numbers += size * p * (p if p <= LONG or stores_covariance(self.settings, p) else 3)
         if self._checked:
             numbers += size * r * r
             if self.problem.random:
                 numbers += 3 * size * p * p
-        if not (self._one_law and self.fitter.claim):
+        if not (self._one_law and self.prepared.claim):
             numbers += 4 * size * min(self.settings.replicates, TAIL_LENGTH)
         return FLOAT * numbers
 
     @property
     def held(self) -> float:
         """For the whole run."""
-        size, p, r = self.fitter.size, self.problem.p, self._rank
+        size, p, r = self.prepared.size, self.problem.p, self._rank
         numbers = 0
         if self._factored:
             numbers = 2 * p * r + 2 * r * r + 4 * size * (2 * r + CROSS_TERMS)
-        if self.fitter.predicts:
+        if self.prepared.predicts:
             numbers = len(self.problem.facts.test.truth) * p
-        held = self.fitter.execution.memory.held + FLOAT * numbers
-        if self.fitter.claim:
+        held = self.prepared.execution.memory.held + FLOAT * numbers
+        if self.prepared.claim:
             held += self._smoother.law
         if self._checked and not self.problem.random:
             held += self.law + FLOAT * self.problem.n * r
@@ -279,12 +279,12 @@ class _Arrays:
         """A batch's data sets and their decompositions, which the estimators of a lane share."""
         n, p, r = self.problem.n, self.problem.p, self._rank
         numbers = 2 * n if self.problem.facts.gaussian_noise else 3 * n
-        if self.fitter.intercept:
+        if self.prepared.intercept:
             numbers += n
         if self.problem.random:
             numbers += n * (self.problem.dim + _own_columns(self.settings, p) + 1)
             by_gram = p <= MAX_FEATURES and p < n  # such a design may need no SVD
-            if self.fitter.predicts:
+            if self.prepared.predicts:
                 numbers += n * self.problem.dim  # the inputs are drawn in pieces and joined
             elif not by_gram:
                 numbers += (n + p) * r  # the factors
@@ -295,18 +295,18 @@ class _Arrays:
     @property
     def fits(self) -> float:
         """Its fits to a batch, their laws and their moments."""
-        size, n, p, r = self.fitter.size, self.problem.n, self.problem.p, self._rank
+        size, n, p, r = self.prepared.size, self.problem.n, self.problem.p, self._rank
         if self._factored and self._one_law:
             return self._tally + FLOAT * min(self.pace.block, self.settings.replicates) * r
         numbers = 3 * size * p
-        if self.fitter.predicts:
+        if self.prepared.predicts:
             numbers += size * (n + 2 * len(self.problem.facts.test.truth))
         if self._checked and self.problem.random:
-            numbers += 12 * size * r + 4 * p * r + (n * r if self.fitter.intercept else 0)
+            numbers += 12 * size * r + 4 * p * r + (n * r if self.prepared.intercept else 0)
         if self._checked and not self.problem.facts.gaussian_noise:
             numbers += 3 * size * r + 3 * r * r
         series = 6 * size * min(self.pace.block, self.settings.replicates)
-        if not (self._one_law and self.fitter.claim):
+        if not (self._one_law and self.prepared.claim):
             series += 2 * size * min(QUANTILE_REPLICATES, self.settings.replicates)
         return (
             self._tally + FLOAT * (self._batch * numbers + series) + self._batch * self._smoother.per_checked
@@ -315,34 +315,39 @@ class _Arrays:
     @property
     def fitting(self) -> float:
         """More, while it fits and scores a batch."""
-        size, n, p, r = self.fitter.size, self.problem.n, self.problem.p, self._rank
-        own = self.fitter.execution.memory.working + self._batch * self.fitter.execution.memory.per_replicate
+        size, n, p, r = self.prepared.size, self.problem.n, self.problem.p, self._rank
+        own = (
+            self.prepared.execution.memory.working
+            + self._batch * self.prepared.execution.memory.per_replicate
+        )
         if self._factored and self._one_law:  # only the stored samples are written out
             return own + FLOAT * min(self._batch, REFITTED_AT_ONCE) * size * (4 * p + 6)
-        size = max(size, self.fitter.execution.fits_per_replicate)
+        size = max(size, self.prepared.execution.fits_per_replicate)
         numbers = self._batch * 3 * size * p
-        if self.fitter.predicts:
+        if self.prepared.predicts:
             tests = len(self.problem.facts.test.truth)
             numbers = self._batch * size * max(n, tests) + 3 * (n + tests) * p
         if self._checked and not self.problem.facts.gaussian_noise:
             numbers += self._batch * 2 * r * r + 2 * n * r
         merging = self._tally if self.settings.replicates > self.pace.batch else 0.0
-        theory = self._smoother.theory if self.fitter.claim else 0.0
+        theory = self._smoother.theory if self.prepared.claim else 0.0
         return max(own + self._smoother.predicting, FLOAT * numbers + merging, theory)
 
     @property
     def law(self) -> float:
         """Its exact law on a fixed design, which lives until the whole cell is finished."""
-        size, n, p, r = self.fitter.size, self.problem.n, self.problem.p, self._rank
+        size, n, p, r = self.prepared.size, self.problem.n, self.problem.p, self._rank
         if self.problem.random or not self._modal:
             return self._smoother.law
-        return FLOAT * (3 * p * r + r * r + size * (4 * p + 8 * r) + (n * r if self.fitter.intercept else 0))
+        return FLOAT * (
+            3 * p * r + r * r + size * (4 * p + 8 * r) + (n * r if self.prepared.intercept else 0)
+        )
 
     @property
     def finishing(self) -> float:
         """More, while its moments are turned into metrics and checks."""
         p = self.problem.p
-        covariances = FLOAT * self.fitter.size * p * p if stores_covariance(self.settings, p) else 0.0
+        covariances = FLOAT * self.prepared.size * p * p if stores_covariance(self.settings, p) else 0.0
         theory = 0.0 if self.problem.random else max(self._smoother.theory, self._exact_rates)
         return 2 * (covariances + self._tally) + theory
 
@@ -350,7 +355,9 @@ class _Arrays:
     def _exact_rates(self) -> float:
         """Exact coverage decomposes the residuals' covariance, unless the interval and the noise are the plainest."""
         n, facts = self.problem.n, self.problem.facts
-        if not (self.fitter.has_interval and self.fitter.claim and facts.gaussian_noise and n <= MAX_ROWS):
+        if not (
+            self.prepared.has_interval and self.prepared.claim and facts.gaussian_noise and n <= MAX_ROWS
+        ):
             return 0.0
-        robust = stated_interval(self.fitter.statements).kind in ROBUST_KINDS
+        robust = stated_interval(self.prepared.statements).kind in ROBUST_KINDS
         return FLOAT * 5 * n * n if robust or not facts.white_noise else 0.0

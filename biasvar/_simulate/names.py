@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable
 
 from biasvar._checks.registry import CHECKS
 from biasvar._errors import SettingError
-from biasvar._estimators import Fitter
+from biasvar._estimators import PreparedEstimator
 from biasvar._metrics.base import Metric
 from biasvar._metrics.comparisons import Difference
 from biasvar._metrics.losses import LOSSES
@@ -33,10 +33,10 @@ _SUFFIXES = ("", "_mcse", "_exact", "_conditional", "_conditional_mcse", "_limit
 
 def require_distinct_names(subjects: list[Subject], swept: Collection[str]) -> None:
     """Refuse a path, a user's metric or an estimator's further output whose name the result uses otherwise."""
-    of_others = {"value", *(name for subject in subjects for name in _of_fitter(subject.fitter))}
+    of_others = {"value", *(name for subject in subjects for name in _of_fitter(subject.prepared))}
     of_others |= {name for recorder in every_recorder(subjects[0], []) for name in recorder.names}
     for subject in subjects:
-        if subject.fitter.is_outside or subject.detail.further.own:
+        if subject.prepared.is_outside or subject.detail.further.own:
             _require_distinct(subject, swept, of_others)
 
 
@@ -44,7 +44,7 @@ def require_one_meaning(subjects: Iterable[Subject]) -> None:
     """Refuse a name that is a number for one estimator or in one cell, and one per coefficient elsewhere."""
     meanings: dict[str, MetricInfo] = {}
     for subject in subjects:
-        places = dict.fromkeys(subject.fitter.extras, f"estimators.{subject.name}")
+        places = dict.fromkeys(subject.prepared.extras, f"estimators.{subject.name}")
         for info, key in (places | {info: "metrics" for info, _ in subject.detail.further.own}).items():
             if meanings.setdefault(info.name, info) != info:
                 raise SettingError(
@@ -54,28 +54,28 @@ def require_one_meaning(subjects: Iterable[Subject]) -> None:
                 )
 
 
-def _of_fitter(fitter: Fitter) -> set[str]:
-    names = set(fitter.constants)
-    if tuned := fitter.candidates:
+def _of_fitter(prepared: PreparedEstimator) -> set[str]:
+    names = set(prepared.constants)
+    if tuned := prepared.candidates:
         losses = (f"{loss.name}_exact" for loss in LOSSES)
         names |= {f"candidate_{name}" for name in (tuned.name, *tuned.coordinates, *losses)}
     return names
 
 
 def _require_distinct(subject: Subject, swept: Collection[str], of_others: set[str]) -> None:
-    fitter, where, possible = subject.fitter, f"estimators.{subject.name}", possible_metrics(subject)
+    prepared, where, possible = subject.prepared, f"estimators.{subject.name}", possible_metrics(subject)
     users = [metric for metric in possible if isinstance(metric, UsersMean) and not metric.info.standard]
     ours = [metric for metric in possible if _source(metric) not in users]
     taken = {*_DIMENSIONS, *swept, *(name for metric in ours for name in _variables(metric))}
     # Readers look for the checks' variables in every estimator, whether or not the check applies to it.
     taken |= {name for recorder in (*recorders_of(subject, []), *CHECKS) for name in recorder.names}
-    if (tuned := fitter.candidates) and f"sample_{tuned.name}" in taken:
+    if (tuned := prepared.candidates) and f"sample_{tuned.name}" in taken:
         raise SettingError(
             f"{where}.vary.{tuned.name}",
             f"cannot be tuned, since the result has its own use for the name sample_{tuned.name}. "
             "Give the parameter another name.",
         )
-    for name in fitter.path.keys() & taken:
+    for name in prepared.path.keys() & taken:
         raise SettingError(
             f"{where}.vary.{name}",
             "cannot name a dimension, since the result has its own use for that name. "
@@ -84,11 +84,11 @@ def _require_distinct(subject: Subject, swept: Collection[str], of_others: set[s
     # Another estimator of the study may have these, and a name means one thing throughout a result.
     taken |= {
         *of_others,
-        *fitter.path,
+        *prepared.path,
         *(name for metric in on_request(subject) for name in _variables(metric)),
     }
-    if fitter.candidates:
-        taken.add(f"sample_{fitter.candidates.name}")
+    if prepared.candidates:
+        taken.add(f"sample_{prepared.candidates.name}")
     for user in users:
         names = {name for metric in possible if _source(metric) is user for name in _variables(metric)}
         if names & taken:

@@ -10,7 +10,7 @@ import numpy as np
 from biasvar._common_work import COMMON_WORK_BYTES
 from biasvar._config import Study
 from biasvar._metrics.accumulators import Tally
-from biasvar._simulate.blocks import Pace
+from biasvar._simulate.blocks import BatchSizes
 from biasvar._simulate.collect import shares_of
 from biasvar._simulate.memory import Footprint
 from biasvar._simulate.plan import CellPlan, Plan, make_plan
@@ -45,7 +45,7 @@ def forecast(study: Study, workers: int, allowed_modules: Sequence[str]) -> Fore
         tried = np.argsort(sizes)[np.unique(np.linspace(0, len(sizes) - 1, PILOT_CELLS).round().astype(int))]
         costs = np.interp(sizes, sizes[tried], [_cell_seconds(plan.cells[index]) for index in tried])
     memory = (LIBRARIES + plan.footprint).peak(workers) + COMMON_WORK_BYTES
-    if any(track.subject.fitter.is_outside for cell in plan.cells for track in cell.job.tracks.values()):
+    if any(track.subject.prepared.is_outside for cell in plan.cells for track in cell.job.tracks.values()):
         memory += SCIKIT_LEARN_BYTES
     return Forecast(
         plan=plan,
@@ -57,7 +57,7 @@ def forecast(study: Study, workers: int, allowed_modules: Sequence[str]) -> Fore
 
 def _cell_seconds(cell: CellPlan) -> float:
     job, replicates = cell.job, cell.looks[-1]
-    lanes: dict[Pace, tuple[str, ...]] = {}
+    lanes: dict[BatchSizes, tuple[str, ...]] = {}
     for name in cell.settings.estimators:
         lanes[job.tracks[name].pace] = (*lanes.get(job.tracks[name].pace, ()), name)
     tallies: dict[str, Tally] = {}

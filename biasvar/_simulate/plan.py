@@ -22,7 +22,7 @@ from biasvar._results.variables import MetricInfo, Variables, own_notes
 from biasvar._schema import Array, suggestion
 from biasvar._simulate import memory as footprints
 from biasvar._simulate import memory as limits
-from biasvar._simulate.blocks import Job, Pace, Track
+from biasvar._simulate.blocks import BatchSizes, Job, Track
 from biasvar._simulate.collect import theories_of
 from biasvar._simulate.memory import stores_covariance
 from biasvar._simulate.names import require_distinct_names, require_one_meaning
@@ -37,7 +37,7 @@ from biasvar._user_code.functions import import_functions
 
 
 # A user's metric is called once for each fit, so long blocks would be slow to checkpoint and to stop.
-OWN_METRICS_PACE = Pace(batch=128, block=128)
+OWN_METRICS_PACE = BatchSizes(batch=128, block=128)
 
 
 def job_of(lineup: Lineup, samples: int) -> Job:
@@ -59,11 +59,11 @@ def job_of(lineup: Lineup, samples: int) -> Job:
     theories, tracks = theories_of(unpaired.values()), {}
     for name, rivals in lineup.rivals.items():
         subject = replace(unpaired[name], rivals={role: unpaired[rival] for role, rival in rivals.items()})
-        paces = [Pace.of(each.problem, each.fitter) for each in (subject, *subject.rivals.values())]
+        paces = [BatchSizes.of(each.problem, each.prepared) for each in (subject, *subject.rivals.values())]
         tracks[name] = Track(
             subject=subject,
             observers=observers_of(subject, theories[subject.problem]),
-            pace=Pace.slowest([*paces, OWN_METRICS_PACE] if further.own else paces),
+            pace=BatchSizes.slowest([*paces, OWN_METRICS_PACE] if further.own else paces),
         )
     require_available(further, [track.subject for track in tracks.values()])
     return Job(
@@ -72,17 +72,17 @@ def job_of(lineup: Lineup, samples: int) -> Job:
 
 
 def _subject(name: str, entrant: Entrant, triangle: Array, settings: Settings, samples: int) -> Subject:
-    problem, fitter = entrant.problem, entrant.fitter
-    scoring, factored = Scoring(problem, fitter, triangle), None
-    if fitter.stays_factored(problem.random):
+    problem, prepared = entrant.problem, entrant.prepared
+    scoring, factored = Scoring(problem, prepared, triangle), None
+    if prepared.stays_factored(problem.random):
         assert problem.facts.fixed
-        factored = Factored(fitter, scoring, entrant.designs, problem.facts.fixed.mean[0])
+        factored = Factored(prepared, scoring, entrant.designs, problem.facts.fixed.mean[0])
     estimates = settings.store.estimates
     return Subject(
         name=name,
         problem=problem,
         designs=entrant.designs,
-        fitter=fitter,
+        prepared=prepared,
         scoring=scoring,
         detail=Detail(
             samples=samples,
@@ -186,7 +186,7 @@ def make_plan(study: Study, allowed_modules: Sequence[str] = ()) -> Plan:
     store = study.cells[0].settings.store
     samples = (
         limits.default_samples(
-            (each.problem, each.fitter) for lineup in lineups for each in lineup.listed.values()
+            (each.problem, each.prepared) for lineup in lineups for each in lineup.listed.values()
         )
         if store.samples is None
         else store.samples
@@ -243,7 +243,7 @@ def _lineups(study: Study, allowed_modules: tuple[str, ...]) -> tuple[list[Lineu
         with _locating(study, cell):
             lineups.append(lineup := line_up(cell.settings, study.baseline, allowed_modules, layouts))
             size = footprints.of_estimators(
-                cell.settings, [(each.problem, each.fitter) for each in lineup.entrants.values()]
+                cell.settings, [(each.problem, each.prepared) for each in lineup.entrants.values()]
             )
             size.require_within_limit("estimators", "Use fewer of them, shorter paths or fewer features.")
         footprint += size

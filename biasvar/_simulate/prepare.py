@@ -13,7 +13,7 @@ from biasvar._data.layout import Layout
 from biasvar._data.own_features import seen_by, with_features, with_sampled_points
 from biasvar._data.signal import FittedTruth, truth_columns
 from biasvar._errors import SettingError
-from biasvar._estimators import OLS, Batch, Context, Designs, Estimator, Fitter
+from biasvar._estimators import OLS, Batch, Context, Designs, Estimator, PreparedEstimator
 from biasvar._estimators.base import FLOAT, Memory
 from biasvar._estimators.intervals import with_interval
 from biasvar._estimators.outside.base import Affine
@@ -67,36 +67,36 @@ RANDOM_DESIGN = (
 )
 
 
-def prepared(spec: Estimator, context: Context, problem: Problem) -> Fitter:
+def prepare_estimator(spec: Estimator, context: Context, problem: Problem) -> PreparedEstimator:
     """The estimator made ready, with its own weights as its claim if it claims only to be affine."""
     if not isinstance(claim := spec.claimed, Affine):
         return spec.prepare(context)
     if problem.facts.has_fixed_law:
         _weights_bytes(problem, 1)  # first, since even a trial fit may be slow at such a size
-        fitter, probed = _with_weights(spec.prepare(context), context, problem, claim.tolerance)
+        prepared, probed = _with_weights(spec.prepare(context), context, problem, claim.tolerance)
     else:
-        fitter = spec.prepare(context)
+        prepared = spec.prepare(context)
         reason = RANDOM_DESIGN if problem.random else problem.facts.no_verdict
-        probed = Probed(findings=(Finding(outcome=Affinity.NOT_PROBED, reason=reason),) * fitter.size)
-    warnings = fitter.warnings
+        probed = Probed(findings=(Finding(outcome=Affinity.NOT_PROBED, reason=reason),) * prepared.size)
+    warnings = prepared.warnings
     if context.tuned:  # it has no check to say why its candidates lack exact values
         reasons = [each.reason for each in probed.findings if each.outcome != Affinity.AFFINE]
         warnings += tuple(f"{len(reasons)} candidate(s) have no exact values: {each}" for each in reasons[:1])
-    return replace(fitter, statements=(*fitter.statements, probed), warnings=warnings)
+    return replace(prepared, statements=(*prepared.statements, probed), warnings=warnings)
 
 
 def _with_weights(
-    fitter: Fitter, context: Context, problem: Problem, tolerance: float
-) -> tuple[Fitter, Probed]:
+    prepared: PreparedEstimator, context: Context, problem: Problem, tolerance: float
+) -> tuple[PreparedEstimator, Probed]:
     assert context.trial
-    held, test = _weights_bytes(problem, fitter.size), problem.facts.test
+    held, test = _weights_bytes(problem, prepared.size), problem.facts.test
     with single_threaded:
         places = Places(test=test, shares=test.weights, curve=problem.curve)
-        probed, claim = probe(fitter, context.trial, places, tolerance)
+        probed, claim = probe(prepared, context.trial, places, tolerance)
     if claim is None:
-        return fitter, probed
-    execution = replace(fitter.execution, memory=fitter.execution.memory + Memory(held=held))
-    return replace(fitter, claim=claim, counts_df=True, execution=execution), probed
+        return prepared, probed
+    execution = replace(prepared.execution, memory=prepared.execution.memory + Memory(held=held))
+    return replace(prepared, claim=claim, counts_df=True, execution=execution), probed
 
 
 def _weights_bytes(problem: Problem, path_size: int) -> float:
@@ -160,7 +160,7 @@ def trial_draws(problem: Problem) -> Draws:
 class Entrant:
     """A fitter, with the problem in the features that it sees."""
 
-    fitter: Fitter
+    prepared: PreparedEstimator
     problem: Problem
     designs: Designs  # the fixed design, or one that is typical of the random ones
 
@@ -183,11 +183,11 @@ def line_up(
 ) -> Lineup:
     stage = _Stage(settings, allowed_modules, layouts)
     entrants = {name: stage.entrant(name, spec) for name, spec in settings.estimators.items()}
-    if baseline and (size := entrants[baseline].fitter.size) > 1:
+    if baseline and (size := entrants[baseline].prepared.size) > 1:
         raise SettingError("baseline", f"{baseline} has {size} path values. Name an estimator with one.")
     rivals = {name: {BASELINE: baseline} if baseline else {} for name in settings.estimators}
     for name, check in ((name, check) for name in settings.estimators for check in CHECKS):
-        for role, spec in check.rivals(entrants[name].fitter).items():
+        for role, spec in check.rivals(entrants[name].prepared).items():
             spec = spec.model_copy(update={"features": settings.estimators[name].features})
             rivals[name][role] = rival = stage.name_of(spec)
             if rival not in entrants:
@@ -225,20 +225,20 @@ class _Stage:
         try:
             problem = self._view(spec)
             context = replace(self._context(problem), name=name, tuned=spec.tune is not None)
-            fitter = self._fitter(spec, context, problem)
-            if fitter.predicts and not fitter.has_coefficients:
+            prepared = self._fitter(spec, context, problem)
+            if prepared.predicts and not prepared.has_coefficients:
                 sampled = self._views.get(
                     (with_sampled_points, problem), lambda: with_sampled_points(problem)
                 )
                 if sampled is not problem:
-                    problem, fitter = sampled, self._fitter(spec, context, sampled)
-            size = footprints.of_estimators(self._settings, [(problem, fitter)])
+                    problem, prepared = sampled, self._fitter(spec, context, sampled)
+            size = footprints.of_estimators(self._settings, [(problem, prepared)])
             size.require_within_limit(
                 "", "Use fewer rows, test points, path values, folds, candidates or features."
             )
         except SettingError as error:
             raise SettingError(f"estimators.{name}.{error.key}".rstrip("."), error.problem) from None
-        return Entrant(fitter=fitter, problem=problem, designs=context.designs)
+        return Entrant(prepared=prepared, problem=problem, designs=context.designs)
 
     def _view(self, spec: Estimator) -> Problem:
         if spec.features:
@@ -246,7 +246,7 @@ class _Stage:
             size.require_within_limit("features", "Use fewer of them.")
         return self._views.get(spec.features, lambda: with_features(self.problem, spec.features))
 
-    def _fitter(self, spec: Estimator, context: Context, problem: Problem) -> Fitter:
+    def _fitter(self, spec: Estimator, context: Context, problem: Problem) -> PreparedEstimator:
         if spec.needs_trial or (spec.claimed and spec.claimed.needs_trial):
             draws = seen_by(problem, trial_draws(self.problem))
             context = replace(context, trial=batch_of(draws, problem, context.designs, 0))
@@ -254,14 +254,14 @@ class _Stage:
         if spec.tune is None:
             for check in CHECKS:
                 spec = check.with_defaults(spec, context, problem)
-            return with_interval(prepared(spec, context, problem), spec, context)
-        fitter, oracle = prepared(spec, context, problem), None
+            return with_interval(prepare_estimator(spec, context, problem), spec, context)
+        prepared, oracle = prepare_estimator(spec, context, problem), None
         if spec.tune.by == "oracle":
-            oracle = ByOracle(Scoring(problem, fitter, test_triangle(problem.facts)).true_error)
-        fitter = tuned(fitter, spec.tune, context, oracle)
-        if fitter.validation_rows:
-            self._require_further_rows(fitter.validation_rows)
-        return with_interval(fitter, spec, context)
+            oracle = ByOracle(Scoring(problem, prepared, test_triangle(problem.facts)).true_error)
+        prepared = tuned(prepared, spec.tune, context, oracle)
+        if prepared.validation_rows:
+            self._require_further_rows(prepared.validation_rows)
+        return with_interval(prepared, spec, context)
 
     def _require_further_rows(self, rows: int) -> None:
         try:

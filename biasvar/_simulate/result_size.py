@@ -8,7 +8,7 @@ from biasvar._claims import SmootherClaim
 from biasvar._config import Settings
 from biasvar._data import Problem
 from biasvar._data.problem import CURVE_POINTS
-from biasvar._estimators import Fitter
+from biasvar._estimators import PreparedEstimator
 from biasvar._estimators.base import FLOAT
 from biasvar._metrics.intervals import INTERVAL_METRICS
 from biasvar._recorders.details import CRITERION_SAMPLES
@@ -61,7 +61,7 @@ def stacking(cells: Sequence[Lineup], samples: int) -> Stacking:
     total = sum(stacked.values())
     for name in cells[0].listed:
         shapes = [
-            _of_estimator(cell.settings, cell.entrants[name].problem, cell.entrants[name].fitter, samples)
+            _of_estimator(cell.settings, cell.entrants[name].problem, cell.entrants[name].prepared, samples)
             for cell in cells
         ]
         held += sum(map(_unpadded, shapes))
@@ -74,7 +74,7 @@ def stacking(cells: Sequence[Lineup], samples: int) -> Stacking:
 
 def share_bytes(cell: Lineup) -> float:
     """One cell's share of the estimators' variables, without samples or padding."""
-    shapes = [_of_estimator(cell.settings, each.problem, each.fitter, 0) for each in cell.listed.values()]
+    shapes = [_of_estimator(cell.settings, each.problem, each.prepared, 0) for each in cell.listed.values()]
     return sum(map(_unpadded, shapes))
 
 
@@ -110,7 +110,7 @@ def _of_problem(settings: Settings, problem: Problem) -> Shapes:
     return Shapes(sizes, dims)
 
 
-def _of_estimator(settings: Settings, problem: Problem, fitter: Fitter, samples: int) -> Shapes:
+def _of_estimator(settings: Settings, problem: Problem, prepared: PreparedEstimator, samples: int) -> Shapes:
     facts, dims = problem.facts, dict[str, tuple[str, ...]]()
 
     def add(along: tuple[str, ...], *names: str) -> None:
@@ -118,37 +118,37 @@ def _of_estimator(settings: Settings, problem: Problem, fitter: Fitter, samples:
 
     add(("sample", "path"), "sample_mse", "sample_pred_error")
     # An outside model may or may not have coefficients, so they are counted only under a claim.
-    if fitter.has_coefficients and (fitter.claim or not fitter.predicts):
+    if prepared.has_coefficients and (prepared.claim or not prepared.predicts):
         add(("sample", "path"), "sample_intercept")
         add(("sample", "path", "coef"), "sample_estimate")
         if facts.theta is not None:
             add(("path", "coef"), "bias", "bias_mcse", "bias_exact", "coef_variance", "coef_variance_exact")
         if facts.theta is not None and stores_covariance(settings, problem.p):
             add(("path", "coef", "coef2"), "covariance", "covariance_exact")
-            if fitter.claim and facts.fixed and facts.gaussian_noise:
+            if prepared.claim and facts.fixed and facts.gaussian_noise:
                 add(("path", "coef", "coef2"), "covariance_mcse")
-    if fitter.has_interval:
+    if prepared.has_interval:
         add(("sample", "path", "coef"), "sample_lower", "sample_upper")
         for metric in INTERVAL_METRICS:
             add(("path", "coef"), *(metric.name + suffix for suffix in ("", "_mcse", "_exact", "_failed")))
-    if fitter.claim and facts.fixed and not isinstance(fitter.claim, SmootherClaim):
+    if prepared.claim and facts.fixed and not isinstance(prepared.claim, SmootherClaim):
         add(("path", "direction"), "filter_factors", "direction_variance_exact")
         if facts.gaussian_noise:
             add(("path", "direction"), "direction_variance", "direction_variance_mcse")
-    if fitter.claim and facts.fixed and problem.dim == 1:
+    if prepared.claim and facts.fixed and problem.dim == 1:
         add(("path", "curve"), "curve_bias2_exact", "curve_variance_exact")
-    if fitter.predicts and problem.dim == 1:
+    if prepared.predicts and problem.dim == 1:
         add(("sample", "path", "curve"), "sample_curve")
-    if fitter.candidates and fitter.candidates.searched:
+    if prepared.candidates and prepared.candidates.searched:
         add(("criterion_sample", "candidate"), "criterion")
     sizes = {
         "sample": min(samples, settings.replicates),
-        "path": fitter.size,
+        "path": prepared.size,
         "coef": problem.p,
         "coef2": problem.p,
         "direction": min(problem.n, problem.p),
         "curve": CURVE_POINTS,
         "criterion_sample": min(CRITERION_SAMPLES, settings.replicates),
-        "candidate": len(fitter.candidates.values) if fitter.candidates else 0,
+        "candidate": len(prepared.candidates.values) if prepared.candidates else 0,
     }
     return Shapes(sizes, dims)

@@ -11,7 +11,7 @@ import warnings
 from typing import Any
 
 from biasvar._errors import BiasvarWarning, InputError
-from biasvar._simulate.blocks import Job, Pace
+from biasvar._simulate.blocks import BatchSizes, Job
 from biasvar._simulate.folder import PLAN, Folder
 from biasvar._simulate.identity import (
     SOFTWARE,
@@ -208,7 +208,7 @@ class Journal:
 
 def _replay(job: Job, stored: dict[str, FirstBlock]) -> list[str]:
     """Simulate these first blocks again, and return the estimators whose totals come out otherwise."""
-    groups: dict[tuple[Pace, int], list[str]] = {}  # estimators that can share their draws
+    groups: dict[tuple[BatchSizes, int], list[str]] = {}  # estimators that can share their draws
     for name, block in stored.items():
         groups.setdefault((job.tracks[name].pace, block.stop), []).append(name)
     differing = []

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from biasvar._metrics.accumulators import Tally, from_record, merged_by_name, to_record
-from biasvar._simulate.blocks import Job, Pace, Span
+from biasvar._simulate.blocks import BatchSizes, Job, Span
 from biasvar._simulate.collect import Share, shares_of
 from biasvar._simulate.identity import FirstBlock
 from biasvar._simulate.plan import CellPlan
@@ -114,7 +114,7 @@ class Lane:
     """Estimators that run together, because they share a pace and have come equally far."""
 
     names: tuple[str, ...]
-    pace: Pace
+    pace: BatchSizes
     merged: int
     submitted: int
     block_seconds: float = math.inf  # by the latest task. Until one returns, a task is a single block.
@@ -138,7 +138,7 @@ class CellProgress:
     def _aim(self, target: int) -> None:
         self.target = target
         self._gathered: dict[str, Gathered] = {}
-        groups: dict[tuple[Pace, int], list[str]] = {}
+        groups: dict[tuple[BatchSizes, int], list[str]] = {}
         for name, work in self.work.items():
             if not (work.share and work.share.replicates == target):
                 groups.setdefault((self.plan.job.tracks[name].pace, work.done), []).append(name)

@@ -56,8 +56,8 @@ def _names(study: Study, subjects: Iterable[Subject]) -> list[str]:
         named = [level for level in factor.levels if isinstance(level, str)]
         names += [factor.key, *named, *(f"{factor.key}.{level}" for level in named)]
     for subject in subjects:
-        names += subject.fitter.path
-        if tuned := subject.fitter.candidates:
+        names += subject.prepared.path
+        if tuned := subject.prepared.candidates:
             names += [tuned.name, *tuned.coordinates]
         names += [metric.name for metric in possible_metrics(subject)]
     return list(dict.fromkeys([*names, "lambda"] if "lam" in names else names))
@@ -149,7 +149,7 @@ def result_tree(
         "estimators": xr.Dataset(),
     }
     for name, spec in settings.estimators.items():
-        by_oracle = any(cell.job.tracks[name].subject.fitter.by_oracle for cell in cells)
+        by_oracle = any(cell.job.tracks[name].subject.prepared.by_oracle for cell in cells)
         groups[f"estimators/{name}"] = _estimator(name, cells, sweep).assign_attrs(
             kind=spec.kind, **label_attributes(name, spec, by_oracle)
         )
@@ -162,7 +162,7 @@ def result_tree(
 def _versions(cells: list[FinishedCell]) -> dict[str, str]:
     versions = {"biasvar": __version__, "python": platform.python_version()}
     versions |= _library_versions()
-    outside_code = any(track.subject.fitter.is_outside for track in cells[0].job.tracks.values())
+    outside_code = any(track.subject.prepared.is_outside for track in cells[0].job.tracks.values())
     if outside_code and "sklearn" in sys.modules:
         versions["scikit-learn"] = sys.modules["sklearn"].__version__
     return versions
@@ -193,18 +193,18 @@ def _metrics(cells: list[FinishedCell]) -> list[MetricInfo]:
 def _estimator(name: str, cells: list[FinishedCell], sweep: dict[str, Array]) -> xr.Dataset:
     """One estimator's group. Its path is a dimension of its own name if all cells have the same, else `point`."""
     subjects = [cell.job.tracks[name].subject for cell in cells]
-    paths = [next(iter(subject.fitter.path.items()), ("", np.full(1, np.nan))) for subject in subjects]
+    paths = [next(iter(subject.prepared.path.items()), ("", np.full(1, np.nan))) for subject in subjects]
     parameter, values = paths[0]
     shared = all(key == parameter and (not key or np.array_equal(each, values)) for key, each in paths)
     by_cell = []
     for cell, subject, (key, path) in zip(cells, subjects, paths, strict=True):
         variables = _first_samples(cell.shares[name].variables, subject.detail.samples) | along_path(
-            subject.fitter.path
+            subject.prepared.path
         )
         if not shared:
             variables |= scalars({"parameter": key}) | along_path({"value": path})
         by_cell.append(variables)
-    data = stacked(by_cell, sweep).set_coords({key for subject in subjects for key in subject.fitter.path})
+    data = stacked(by_cell, sweep).set_coords({key for subject in subjects for key in subject.prepared.path})
     if not shared:
         data = data.set_coords(["parameter", "value"]).rename_dims(path="point")
         data = data.assign_coords(point=np.arange(data.sizes["point"]))
@@ -214,11 +214,11 @@ def _estimator(name: str, cells: list[FinishedCell], sweep: dict[str, Array]) ->
     else:
         data = data.squeeze("path")
     # A constant feature that the free intercept replaces is no coefficient.
-    freed = {subject.problem.constant if subject.fitter.intercept else None for subject in subjects}
+    freed = {subject.problem.constant if subject.prepared.intercept else None for subject in subjects}
     if len(freed) == 1 and (constant := freed.pop()):
         data = data.drop_sel({dim: constant.column for dim in ("coef", "coef2") if dim in data.dims})
     return data.assign_attrs(
-        path_dimension=parameter if shared else "point", intercept=int(subjects[0].fitter.intercept)
+        path_dimension=parameter if shared else "point", intercept=int(subjects[0].prepared.intercept)
     )
 
 

@@ -73,8 +73,8 @@ def troubles_in(shares: dict[str, Share]) -> Troubles:
 def troubles_ahead(lineup: Lineup) -> Troubles:
     found = {("noise", f"draws {index}"): text for index, text in enumerate(lineup.problem.warnings)}
     for name, entrant in lineup.listed.items():
-        found |= {(name, str(index)): text for index, text in enumerate(entrant.fitter.warnings)}
-        if entrant.fitter.intercept and (drowned := entrant.designs.drowned_columns):
+        found |= {(name, str(index)): text for index, text in enumerate(entrant.prepared.warnings)}
+        if entrant.prepared.intercept and (drowned := entrant.designs.drowned_columns):
             found[name, "offset"] = (
                 f"column {drowned[0] + 1} varies by less than 1e-15 of its size, so the fits and the exact values "
                 "take it for a constant. If it is none, subtract its offset"
@@ -85,16 +85,18 @@ def troubles_ahead(lineup: Lineup) -> Troubles:
 def _unlike_coefficients(lineup: Lineup) -> Troubles:
     """A free intercept takes the place of a constant feature, which the other estimators count as a coefficient."""
     problem = lineup.problem
-    fitters = {
-        name: each.fitter
+    prepared_estimators = {
+        name: each.prepared
         for name, each in lineup.listed.items()
-        if each.problem is problem and each.fitter.has_coefficients
+        if each.problem is problem and each.prepared.has_coefficients
     }
-    counting = [name for name, fitter in fitters.items() if not fitter.intercept]
+    counting = [name for name, prepared in prepared_estimators.items() if not prepared.intercept]
     if problem.constant is None or problem.facts.theta is None or not counting:
         return {}
     warning = (
         f"its free intercept replaces the constant feature, which {counting[0]} counts as a coefficient, so their "
         "coefficient errors cannot be compared. Compare their prediction errors, or give both a free intercept"
     )
-    return {(name, "constant"): warning for name, fitter in fitters.items() if fitter.intercept}
+    return {
+        (name, "constant"): warning for name, prepared in prepared_estimators.items() if prepared.intercept
+    }

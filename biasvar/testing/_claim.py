@@ -25,7 +25,7 @@ from biasvar._claims import (
 from biasvar._claims.estimators import ONLY_FOR, Optimum, stated_optimum
 from biasvar._config.messages import first_fault
 from biasvar._errors import InputError, SettingError
-from biasvar._estimators import Context, Designs, Estimator, Fitter
+from biasvar._estimators import Context, Designs, Estimator, PreparedEstimator
 from biasvar._estimators.outside.base import ClaimSpec, spelled_out
 from biasvar._estimators.settings import IntervalSettings, settings_of
 from biasvar._schema import Array
@@ -118,25 +118,25 @@ class Claimed:
     def on(self, name: str, phi: Array) -> Claim | Optimum:
         """Return the claim's mathematics on this design: an affine claim, or the conditions of an optimum."""
         try:
-            fitter = self._spec.prepare(replace(context_of(phi, self.sigma), claimed=True))
+            prepared = self._spec.prepare(replace(context_of(phi, self.sigma), claimed=True))
         except SettingError as error:
             raise InputError(f"{_in_claim(error)} (On the design {name}; designs= chooses others.)") from None
-        if (found := fitter.claim or stated_optimum(fitter.statements)) is None:
+        if (found := prepared.claim or stated_optimum(prepared.statements)) is None:
             raise InputError(
                 f"claim.kind: {self.kind} is not affine in y and has no theory. "
                 "Claim one that is, such as ridge, or pass another implementation as reference=."
             )
-        if fitter.size != 1:
+        if prepared.size != 1:
             raise InputError(
-                f"claim: has {fitter.size} path values, but the model is one fit. Give one value of "
-                f"{_key_of_path(fitter)}."
+                f"claim: has {prepared.size} path values, but the model is one fit. Give one value of "
+                f"{_key_of_path(prepared)}."
             )
         return found
 
 
-def _key_of_path(fitter: Fitter) -> str:
+def _key_of_path(prepared: PreparedEstimator) -> str:
     """Return the config key that sets this estimator's path."""
-    name = next(iter(fitter.path))
+    name = next(iter(prepared.path))
     return "lambda" if name == "lam" else name
 
 

@@ -299,7 +299,7 @@ def _affine_score(model: Model, name: str, phi: Array, tolerance: float) -> Scor
     rows = query_rows(phi, between=True)[len(phi) :]
     trial = Batch(designs=Designs(phi[None]), y=noisy_responses(phi, PROBE_NOISE)[None])
     places = Places(test=Points(inputs=rows, phi=rows), shares=np.full(len(rows), 1 / len(rows)))
-    (finding,) = probe(model.fitter(phi), trial, places, tolerance)[0].findings
+    (finding,) = probe(model.prepared(phi), trial, places, tolerance)[0].findings
     # Probing has made its own allowance for rounding.
     allowed = max(tolerance, finding.departure)
     return Score(design=name, phi=phi, error=finding.departure, allowed=allowed, remark=finding.reason)

@@ -23,7 +23,7 @@ from biasvar._claims import (
 )
 from biasvar._claims.estimators import ROBUST_KINDS, Optimum
 from biasvar._errors import InputError, SettingError
-from biasvar._estimators import Batch, Context, Designs, External, Fits, Fitter
+from biasvar._estimators import Batch, Context, Designs, External, Fits, PreparedEstimator
 from biasvar._estimators.outside import building as models
 from biasvar._estimators.outside.fitting import (
     Answer,
@@ -100,7 +100,7 @@ class Model:
     def weighted(self, weights: Array) -> "Model":
         return replace(self, weights=weights)
 
-    def fitter(self, phi: Array) -> Fitter:
+    def prepared(self, phi: Array) -> PreparedEstimator:
         """Return the model as an estimator of a study, which fits a fresh, seeded copy to each response."""
         call = self._call(phi)
 
@@ -113,7 +113,7 @@ class Model:
     def fits(self, phi: Array, y: Array, rows: Array) -> Fits:
         """Fit each of the responses (responses, n), and predict at these rows."""
         queries = Points(inputs=rows[None], phi=rows[None])
-        return self.fitter(phi).fit(Batch(designs=Designs(phi[None]), y=y[None], queries=queries))
+        return self.prepared(phi).fit(Batch(designs=Designs(phi[None]), y=y[None], queries=queries))
 
     def overwritten(self, phi: Array, y: Array) -> list[str]:
         """Return the names of the arguments whose arrays a fit or a prediction changes."""

@@ -66,7 +66,7 @@ def fits_alone(study):
     def work(count):
         for start in range(0, count, track.pace.batch):
             draws = sampler.draw(start, min(start + track.pace.batch, count))
-            track.subject.fitter.fit(batch_of(draws, job.problem, designs, start))
+            track.subject.prepared.fit(batch_of(draws, job.problem, designs, start))
 
     return work
 

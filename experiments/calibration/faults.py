@@ -23,10 +23,10 @@ def _penalised_intercept():
     right = ridge.Ridge.prepare
 
     def prepare(spec, context):
-        fitter = right(spec, context)
+        prepared = right(spec, context)
         design = np.column_stack([np.ones(context.n), context.designs.phi[0]])
         gram = design.T @ design
-        inverses = np.linalg.inv(gram + np.multiply.outer(fitter.path["alpha"], np.eye(len(gram))))
+        inverses = np.linalg.inv(gram + np.multiply.outer(prepared.path["alpha"], np.eye(len(gram))))
 
         def fit(batch):
             pull = batch.y @ design
@@ -34,7 +34,7 @@ def _penalised_intercept():
             rss = np.vecdot(batch.y, batch.y)[..., None] + np.vecdot(beta, beta @ gram - 2 * pull[:, :, None])
             return Fits(theta=beta[..., 1:], intercept=beta[..., 0], rss=rss)
 
-        return replace(fitter, fit=fit, filter=None)
+        return replace(prepared, fit=fit, filter=None)
 
     return mock.patch.object(ridge.Ridge, "prepare", prepare)
 

@@ -241,7 +241,7 @@ def test_a_batch_equals_one_fit_at_a_time(case, design):
 
     def fit(phi, y, start=0):
         batch = Batch(designs=Designs(phi, job.problem.constant), y=y, start=start)
-        theta = job.tracks["it"].subject.fitter.fit(batch).theta
+        theta = job.tracks["it"].subject.prepared.fit(batch).theta
         return theta.reshape(-1, *theta.shape[2:])
 
     together = fit(phi, y[:, None]) if design == "random" else fit(phi[:1], y[None])

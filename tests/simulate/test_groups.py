@@ -7,7 +7,7 @@ from oracles import assert_same_bits, config
 import biasvar
 from biasvar._simulate import schedule
 from biasvar._simulate import schedule as groups
-from biasvar._simulate.blocks import Pace
+from biasvar._simulate.blocks import BatchSizes
 from biasvar._simulate.workers import Pool
 
 BLOCK, GROUP = 32, 4 * 32
@@ -22,7 +22,7 @@ STUDY = config(
 @pytest.fixture
 def run_with_tasks_of(monkeypatch, tmp_path):
     """Small blocks and groups. The function returns the result, and the replicates in each task's spans."""
-    monkeypatch.setattr(Pace, "of", lambda problem, fitter: Pace(batch=BLOCK, block=BLOCK))
+    monkeypatch.setattr(BatchSizes, "of", lambda problem, prepared: BatchSizes(batch=BLOCK, block=BLOCK))
     monkeypatch.setattr(groups, "GROUP_BLOCKS", GROUP // BLOCK)
     monkeypatch.setattr(groups, "LOOSE_BLOCKS", 2)
 

@@ -10,7 +10,7 @@ from pydantic import BeforeValidator, Field, PlainSerializer, ValidationError
 
 from biasvar._claims.estimators import WrittenClaim, stated_optimum
 from biasvar._errors import SettingError
-from biasvar._estimators.base import Context, Fitter
+from biasvar._estimators.base import Context, PreparedEstimator
 from biasvar._estimators.outside import building as models
 from biasvar._estimators.outside.probing import MAX_ERROR
 from biasvar._estimators.registry import BUILT_IN
@@ -45,7 +45,7 @@ else:
     ]
 
 
-def claimed_fitter(claim: Estimator | None, context: Context, size: int) -> Fitter | None:
+def claimed_fitter(claim: Estimator | None, context: Context, size: int) -> PreparedEstimator | None:
     """The claimed estimator, made ready for the same problem as outside code whose path has this size.
 
     There is none for `affine`, whose weights are found once the outside code is ready itself.

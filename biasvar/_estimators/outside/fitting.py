@@ -13,7 +13,7 @@ import numpy as np
 
 from biasvar._claims import Constant
 from biasvar._data.streams import fresh_copy, generator, global_generators_kept
-from biasvar._estimators.base import Context, Execution, Fits, Fitter, Interval
+from biasvar._estimators.base import Context, Execution, Fits, Interval, PreparedEstimator
 from biasvar._estimators.batch import Batch
 from biasvar._estimators.outside import building as models
 from biasvar._results.variables import MetricInfo
@@ -215,9 +215,9 @@ def one_by_one(
     context: Context,
     *,
     path: Mapping[str, Array],
-    claimed: Fitter | None,
+    claimed: PreparedEstimator | None,
     user_code: tuple[object, ...],
-) -> Fitter:
+) -> PreparedEstimator:
     """The fitter of outside code, which has a call for each value on its path."""
     intercept, constant = claimed.intercept if claimed else outputs.intercept, context.designs.constant
     steps = None
@@ -233,7 +233,7 @@ def one_by_one(
         through_origin=constant is not None and not outputs.intercept,
         keeps_predictors=context.keeps_predictors,
     )
-    return Fitter(
+    return PreparedEstimator(
         fit=loop.fit,
         intercept=intercept,
         has_coefficients=outputs.coef,
@@ -249,7 +249,7 @@ def one_by_one(
         path=path,
         claim=claimed.claim if claimed else None,
         statements=claimed.statements if claimed else (),
-        tame=False,
+        light_tailed=False,
         execution=Execution(one_by_one=True),
         user_code=user_code,
     )

@@ -9,7 +9,7 @@ import numpy as np
 
 from biasvar._data.streams import fresh_copy
 from biasvar._errors import SettingError
-from biasvar._estimators.base import Context, Fitter
+from biasvar._estimators.base import Context, PreparedEstimator
 from biasvar._estimators.batch import level_of
 from biasvar._estimators.outside.base import Outside, claimed_fitter
 from biasvar._estimators.outside.fitting import (
@@ -39,7 +39,7 @@ class FunctionEstimator(Outside):
     )
     needs_trial = True
 
-    def prepare(self, context: Context) -> Fitter:
+    def prepare(self, context: Context) -> PreparedEstimator:
         def attempt(name: str, level: Any) -> numbers.Outcome:
             data = made_up_data(context.n, context.p, context.designs.constant)
             return self.rehearse(self.params | {name: numbers.Verbatim(level)}, (), *data)
@@ -51,7 +51,7 @@ class FunctionEstimator(Outside):
             draws_globally = drew_globally_since(0)
         claimed = claimed_fitter(self.claim, context, len(calls))
         centres = through_origin and self._frees_intercept(context, claimed)
-        fitter = one_by_one(
+        prepared = one_by_one(
             [
                 replace(call, expected=outputs, draws_globally=draws_globally, centres=centres)
                 for call in calls
@@ -63,7 +63,7 @@ class FunctionEstimator(Outside):
             user_code=(self.function, [call.params for call in calls]),
         )
         # A function may take no longer than scoring it does, so more fits share the cost of a batch.
-        return replace(fitter, execution=replace(fitter.execution, single_fits=64))
+        return replace(prepared, execution=replace(prepared.execution, single_fits=64))
 
     def rehearse(
         self, params: Mapping[str, Any], allowed: tuple[str, ...], phi: Array, y: Array
@@ -77,7 +77,7 @@ class FunctionEstimator(Outside):
             except Exception:
                 return numbers.Outcome()
 
-    def _frees_intercept(self, context: Context, claimed: Fitter | None) -> bool:
+    def _frees_intercept(self, context: Context, claimed: PreparedEstimator | None) -> bool:
         """Return whether the function is to have a free intercept that its columns do not give it already."""
         wanted = context.free_intercept if self.intercept is None else self.intercept
         if not wanted or context.designs.constant or (claimed and not claimed.intercept):

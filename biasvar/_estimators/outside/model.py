@@ -13,7 +13,7 @@ from pydantic import Field, WithJsonSchema
 from biasvar._claims import Constant
 from biasvar._data.streams import global_generators_kept
 from biasvar._errors import SettingError
-from biasvar._estimators.base import Context, Fitter
+from biasvar._estimators.base import Context, PreparedEstimator
 from biasvar._estimators.outside import building as models
 from biasvar._estimators.outside.base import Described, Outside, claimed_fitter
 from biasvar._estimators.outside.fitting import Answer, Outputs, Template, one_by_one
@@ -70,7 +70,7 @@ class External(Outside):
     kind: Literal["sklearn"]
     model: Annotated[Described, WithJsonSchema({"type": "string"})] = Field(alias="class")
 
-    def prepare(self, context: Context) -> Fitter:
+    def prepare(self, context: Context) -> PreparedEstimator:
         base = self._base(context)
 
         def variant(changes: Mapping[str, Any]) -> Any:

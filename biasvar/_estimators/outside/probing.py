@@ -6,7 +6,7 @@ import numpy as np
 
 from biasvar._claims import AffineValues, Points, WeightsClaim
 from biasvar._claims.estimators import Affinity, Finding, Leeway, Probed
-from biasvar._estimators.base import Fitter
+from biasvar._estimators.base import PreparedEstimator
 from biasvar._estimators.batch import Batch, Designs
 from biasvar._schema import Array
 
@@ -120,16 +120,16 @@ class Places:
 
 
 def probe(
-    fitter: Fitter, trial: Batch, places: Places, tolerance: float
+    prepared: PreparedEstimator, trial: Batch, places: Places, tolerance: float
 ) -> tuple[Probed, WeightsClaim | None]:
     """Whether the fitter is affine at each path value, and its weights, which are NaN where it is not.
 
     `trial` is one design with several responses like the study's.
     """
     with np.errstate(all="ignore"):
-        probing = _Probing(_Model(fitter, trial.designs, places), trial.y[0])
+        probing = _Probing(_Model(prepared, trial.designs, places), trial.y[0])
         departures = probing.departures()
-        findings = tuple(departures.finding(point, tolerance) for point in range(fitter.size))
+        findings = tuple(departures.finding(point, tolerance) for point in range(prepared.size))
         if not any(each.outcome == Affinity.AFFINE for each in findings):
             return Probed(findings=findings), None
         leeway = Leeway(
@@ -144,8 +144,8 @@ def probe(
 class _Model:
     """A fitter as a function from y to one row of values: at its rows, the test points, the curve, and then β."""
 
-    def __init__(self, fitter: Fitter, designs: Designs, places: Places) -> None:
-        self.fitter, self.places, self._designs = fitter, places, designs
+    def __init__(self, prepared: PreparedEstimator, designs: Designs, places: Places) -> None:
+        self.prepared, self.places, self._designs = prepared, places, designs
         asked = [places.test, places.curve] if places.curve else [places.test]
         self._queries = Points(
             inputs=np.concatenate([each.inputs for each in asked])[None],
@@ -155,12 +155,12 @@ class _Model:
         ends = np.cumsum([n, places.test.count, self._queries.count - places.test.count, p + 1]).tolist()
         self.fitted, self.test, self.curve, self.beta = map(slice, [0, *ends], ends)
         self.error = ""  # the first
-        self.lacks_coefficients = np.full(fitter.size, not fitter.has_coefficients)
+        self.lacks_coefficients = np.full(prepared.size, not prepared.has_coefficients)
         self._done = 0  # so that no two fits get the same seed
 
     def __call__(self, y: Array) -> Array:
         """From (responses, n) to (responses, path, values). They are NaN where a fit failed."""
-        fits = self.fitter.fit(
+        fits = self.prepared.fit(
             Batch(designs=self._designs, y=y[None], start=self._done, queries=self._queries)
         )
         assert fits.fitted is not None and fits.theta is not None and fits.intercept is not None
@@ -254,7 +254,7 @@ class _Probing:
 
         accuracy = np.maximum(ACCURACY_MARGIN * error * self._noise / self._step, BEST_ACCURACY)
         return WeightsClaim(
-            intercept=model.fitter.intercept,
+            intercept=model.prepared.intercept,
             fitted=part(model.fitted),
             test=part(model.test),
             curve=part(model.curve) if model.places.curve else None,

@@ -9,7 +9,7 @@ from pydantic import model_validator
 
 from biasvar._claims import SmootherClaim
 from biasvar._errors import SettingError
-from biasvar._estimators.base import FLOAT, UNBOUNDED, Context, Execution, Fits, Fitter, Memory
+from biasvar._estimators.base import FLOAT, UNBOUNDED, Context, Execution, Fits, Memory, PreparedEstimator
 from biasvar._estimators.batch import Batch
 from biasvar._estimators.spec import Estimator
 from biasvar._schema import Array
@@ -64,13 +64,13 @@ def predicting_fitter(
     extent: tuple[float, float] = UNBOUNDED,
     square: bool = True,
     failure: str = "",
-) -> Fitter:
+) -> PreparedEstimator:
     """The fitter of a smoother. `smoothing` takes the claim's settings and inputs (designs, n, dim).
 
     If `square`, it works with a matrix of every query by every row.
     `failure` explains a fit that is NaN.
     """
-    return Fitter(
+    return PreparedEstimator(
         fit=partial(_fit, smoothing, claim, square, failure),
         intercept=False,
         has_coefficients=False,

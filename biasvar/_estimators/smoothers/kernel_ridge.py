@@ -11,7 +11,7 @@ from scipy.linalg import lapack
 
 from biasvar._claims import Kernel, KernelClaim
 from biasvar._errors import SettingError
-from biasvar._estimators.base import UNBOUNDED, Context, Fitter
+from biasvar._estimators.base import UNBOUNDED, Context, PreparedEstimator
 from biasvar._estimators.filters import MARGIN
 from biasvar._estimators.smoothers.base import InputSmoother, predicting_fitter, smoother_memory
 from biasvar._schema import Array, Count, Grid, Positive, UnknownKeyError, grid_values
@@ -51,7 +51,7 @@ class KernelRidge(InputSmoother):
             raise ValueError(f"the {self.kernel} kernel needs its {needed}. Add {needed}.")
         return self
 
-    def prepare(self, context: Context) -> Fitter:
+    def prepare(self, context: Context) -> PreparedEstimator:
         parameter, n = self.width or self.degree, context.n
         assert parameter
         alphas = (

@@ -8,7 +8,7 @@ import scipy  # which loads `spatial` on first use
 from biasvar._claims import NeighborsClaim
 from biasvar._claims.estimators import TIED_DISTANCE_SHARE, TIED_LENGTH_SHARE
 from biasvar._errors import SettingError
-from biasvar._estimators.base import Context, Fitter
+from biasvar._estimators.base import Context, PreparedEstimator
 from biasvar._estimators.smoothers.base import InputSmoother, predicting_fitter, smoother_memory
 from biasvar._schema import Array, Span, WholeGrid, grid_values
 
@@ -19,7 +19,7 @@ class NearestNeighbors(InputSmoother):
     kind: Literal["knn"]
     neighbors: WholeGrid | None = None
 
-    def prepare(self, context: Context) -> Fitter:
+    def prepare(self, context: Context) -> PreparedEstimator:
         n = context.n
         counts = grid_values(
             Span(log=(1, n), num=25) if self.neighbors is None else self.neighbors, whole=True

@@ -10,7 +10,7 @@ from pydantic import model_validator
 
 from biasvar._claims import SplineClaim
 from biasvar._errors import SettingError
-from biasvar._estimators.base import UNBOUNDED, Context, Fitter
+from biasvar._estimators.base import UNBOUNDED, Context, PreparedEstimator
 from biasvar._estimators.smoothers.base import InputSmoother, predicting_fitter, smoother_memory
 from biasvar._schema import Array, Grid, Span, grid_values
 
@@ -142,7 +142,7 @@ class SmoothingSpline(InputSmoother):
         self.one_of("alpha", "df", required=False)
         return self
 
-    def prepare(self, context: Context) -> Fitter:
+    def prepare(self, context: Context) -> PreparedEstimator:
         inputs, n = (context.trial or context).designs.inputs, context.n
         if inputs.shape[-1] > 1:
             raise SettingError(
@@ -154,7 +154,7 @@ class SmoothingSpline(InputSmoother):
             raise SettingError("kind", f"smoothing_spline needs 3 distinct inputs, not {distinct}. Add rows.")
         end = max(fewest, 3) - SHORT_OF_INTERPOLATION
         claim = self._claim(distinct, end)
-        fitter = predicting_fitter(
+        prepared = predicting_fitter(
             smoothing=_Knots,
             claim=claim,
             path={claim.unit: claim.values},
@@ -175,8 +175,8 @@ class SmoothingSpline(InputSmoother):
                 f"df goes up to {claim.values.max():g}, but a trial design had only {fewest} distinct inputs, and a "
                 "spline has no more degrees of freedom than that. effective_df says how many it had; lower df"
             )
-            return replace(fitter, warnings=(warning,))
-        return fitter
+            return replace(prepared, warnings=(warning,))
+        return prepared
 
     def _claim(self, distinct: int, end: float) -> SplineClaim:
         if self.alpha is not None:

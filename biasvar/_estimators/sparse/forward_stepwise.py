@@ -7,7 +7,7 @@ import numpy as np
 
 from biasvar._claims.estimators import EndsInLeastSquares
 from biasvar._errors import SettingError
-from biasvar._estimators.base import FLOAT, Context, Execution, Fits, Fitter, Memory
+from biasvar._estimators.base import FLOAT, Context, Execution, Fits, Memory, PreparedEstimator
 from biasvar._estimators.batch import Batch
 from biasvar._estimators.filters import intercepts
 from biasvar._estimators.sparse.columns import Centred, for_compiled, load_compiled, slope_count
@@ -24,7 +24,7 @@ class ForwardStepwise(LinearEstimator):
     kind: Literal["forward_stepwise"]
     steps: WholeGrid | None = None
 
-    def prepare(self, context: Context) -> Fitter:
+    def prepare(self, context: Context) -> PreparedEstimator:
         intercept, n, p = self.frees_intercept(context), context.n, context.p
         most = min(slope_count(context, intercept), n - 1 if intercept else n)
         steps = np.arange(most + 1) if self.steps is None else grid_values(self.steps, whole=True)
@@ -41,7 +41,7 @@ class ForwardStepwise(LinearEstimator):
         fit = partial(_fit, steps=steps, intercept=intercept)
         if not context.claimed:
             load_compiled(self.kind, fit)
-        return Fitter(
+        return PreparedEstimator(
             fit=fit,
             intercept=intercept,
             selects=True,

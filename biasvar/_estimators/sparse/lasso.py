@@ -8,7 +8,7 @@ from pydantic import AfterValidator, Field
 
 from biasvar._claims.estimators import NetOptimum
 from biasvar._errors import SettingError
-from biasvar._estimators.base import FLOAT, UNBOUNDED, Context, Execution, Fits, Fitter, Memory
+from biasvar._estimators.base import FLOAT, UNBOUNDED, Context, Execution, Fits, Memory, PreparedEstimator
 from biasvar._estimators.batch import Batch
 from biasvar._estimators.filters import DEFAULT_POINTS, intercepts
 from biasvar._estimators.sparse.columns import Centred, for_compiled, load_compiled, slope_count
@@ -44,7 +44,7 @@ class NetEstimator(LinearEstimator):
     # How far the optimality conditions may be missed besides rounding, as a share of the penalty.
     tolerance: Annotated[Positive, Field(lt=1)] | None = None
 
-    def net_fitter(self, context: Context, *, ratios: Array, relax: Array) -> Fitter:
+    def net_fitter(self, context: Context, *, ratios: Array, relax: Array) -> PreparedEstimator:
         """The fitter for these values of `l1_ratio` and `relax`, of which at most one has several."""
         intercept = self.frees_intercept(context)
         is_relative = self.alpha is None and context.tuned
@@ -65,7 +65,7 @@ class NetEstimator(LinearEstimator):
                 )
         if not context.claimed:
             load_compiled(self.kind, net.fit)
-        return Fitter(
+        return PreparedEstimator(
             fit=net.fit,
             intercept=intercept,
             selects=True,
@@ -259,7 +259,7 @@ class Lasso(NetEstimator):
     kind: Literal["lasso"]
     relax: Shares | None = None
 
-    def prepare(self, context: Context) -> Fitter:
+    def prepare(self, context: Context) -> PreparedEstimator:
         relax = np.ones(1) if self.relax is None else grid_values(self.relax)
         return self.net_fitter(context, ratios=np.ones(1), relax=relax)
 
@@ -273,5 +273,5 @@ class ElasticNet(NetEstimator):
     kind: Literal["elastic_net"]
     l1_ratio: Shares = 0.5
 
-    def prepare(self, context: Context) -> Fitter:
+    def prepare(self, context: Context) -> PreparedEstimator:
         return self.net_fitter(context, ratios=grid_values(self.l1_ratio), relax=np.ones(1))
