@@ -10,28 +10,6 @@ from biasvar._estimators.batch import Batch, Designs
 from biasvar._results.variables import MetricInfo
 from biasvar._schema import Array
 
-# What an estimator says about its own use of memory.
-
-
-FLOAT = 8.0  # bytes
-
-
-@dataclass(frozen=True, kw_only=True)
-class Memory:
-    """Bytes that an estimator needs, roughly, besides the design, its one SVD, y and the fits it returns."""
-
-    held: float = 0.0  # kept from `prepare`, or from the first fit, to the end of the run
-    working: float = 0.0  # while one batch is fitted, whatever its size
-    per_replicate: float = 0.0  # more, for each replicate in that batch
-
-    def __add__(self, other: "Memory") -> "Memory":
-        return Memory(
-            held=self.held + other.held,
-            working=self.working + other.working,
-            per_replicate=self.per_replicate + other.per_replicate,
-        )
-
-
 # Singular values (designs, r) to filter factors f and 1 − f, each (designs, path, r).
 # Both are computed directly, because either may be too small to get from the other.
 Filter = Callable[[Array], tuple[Array, Array]]
@@ -145,7 +123,6 @@ class Execution:
     single_fits: int = 32  # how many of those make a batch, if it has no path
     operations: float = 0.0  # per replicate, roughly, if far more than one least-squares fit takes
     fits_per_replicate: int = 0  # how many it holds at once, if more than it returns
-    memory: Memory = field(default_factory=Memory)
 
 
 @dataclass(frozen=True, kw_only=True)

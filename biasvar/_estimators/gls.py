@@ -9,7 +9,7 @@ import numpy as np
 from biasvar._claims import GeneralisedClaim
 from biasvar._data.expression import Expression, evaluate
 from biasvar._errors import SettingError
-from biasvar._estimators.base import FLOAT, Context, Execution, Fits, Memory, PreparedEstimator
+from biasvar._estimators.base import Context, Fits, PreparedEstimator
 from biasvar._estimators.batch import Batch, Designs
 from biasvar._estimators.filters import filtered_fits, shrinkage
 from biasvar._estimators.spec import LinearEstimator
@@ -33,13 +33,6 @@ class GLS(LinearEstimator):
             rho=self.rho,
             scale=partial(_scale, self.scale, f"estimators.{context.name}.scale"),
         )
-        design = FLOAT * 3 * context.n * context.p  # whitened, and its factors
-        responses = FLOAT * 3 * context.n
-        memory = (
-            Memory(per_replicate=responses + design)
-            if context.random
-            else Memory(held=design, per_replicate=responses)
-        )
         return PreparedEstimator(
             fit=partial(_fit, claim),
             intercept=claim.intercept,
@@ -47,7 +40,6 @@ class GLS(LinearEstimator):
             claim=claim,
             flexibility=-alphas,
             counts_df=True,
-            execution=Execution(memory=memory),
         )
 
 

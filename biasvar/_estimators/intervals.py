@@ -8,7 +8,7 @@ from scipy import special
 from biasvar._claims import RidgeClaim
 from biasvar._claims.estimators import ONLY_FOR, ROBUST_KINDS, IntervalKind, IntervalStatement
 from biasvar._errors import SettingError
-from biasvar._estimators.base import FLOAT, Context, Fits, Interval, Memory, PreparedEstimator
+from biasvar._estimators.base import Context, Fits, Interval, PreparedEstimator
 from biasvar._estimators.batch import RANK_TOLERANCE, Batch, Designs
 from biasvar._estimators.filters import as_alpha
 from biasvar._estimators.settings import settings_of
@@ -223,10 +223,6 @@ def _squared_residuals(batch: Batch, intercept: bool) -> Array:
     return batch.project(intercept).residual ** 2
 
 
-# Arrays of the coefficients' shape that are alive while intervals are made and scored.
-ARRAYS = 8
-
-
 def with_interval(prepared: PreparedEstimator, spec: Estimator, context: Context) -> PreparedEstimator:
     """The fitter, with intervals and a statement of their kind, if the config asks or the fitter brings any."""
     if spec.interval is None and not prepared.has_interval:
@@ -242,11 +238,9 @@ def with_interval(prepared: PreparedEstimator, spec: Estimator, context: Context
     if own and not prepared.interval_from_se:
         return stated
     warnings = design_warnings(settings.kind, prepared, context) if settings.kind and not own else ()
-    memory = prepared.execution.memory + Memory(per_replicate=FLOAT * ARRAYS * prepared.size * context.p)
     return replace(
         stated,
         fit=_WithLimits(prepared, statement, context.sigma).fit,
-        execution=replace(prepared.execution, memory=memory),
         warnings=(*prepared.warnings, *warnings),
     )
 

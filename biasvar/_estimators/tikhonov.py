@@ -6,7 +6,7 @@ import numpy as np
 
 from biasvar._claims import TikhonovClaim
 from biasvar._errors import SettingError
-from biasvar._estimators.base import FLOAT, Context, Execution, Fits, Memory, PreparedEstimator
+from biasvar._estimators.base import Context, Execution, Fits, PreparedEstimator
 from biasvar._estimators.batch import Batch, Designs
 from biasvar._estimators.filters import intercepts
 from biasvar._estimators.spec import LinearEstimator
@@ -72,17 +72,13 @@ class Tikhonov(LinearEstimator):
             )
 
         claim = TikhonovClaim(intercept=intercept, normal_equations=True, alphas=alphas, matrix=matrix)
-        size = FLOAT * len(alphas) * context.p * min(context.n, context.p)  # of the operators
         operations = len(alphas) * context.p**2 * (10.0 * context.p if context.random else 4.0)
         return PreparedEstimator(
             fit=fit,
             intercept=intercept,
             path={"alpha": alphas},
             claim=claim,
-            execution=Execution(
-                operations=operations,
-                memory=Memory(per_replicate=size) if context.random else Memory(held=size),
-            ),
+            execution=Execution(operations=operations),
         )
 
 

@@ -7,13 +7,11 @@ import numpy as np
 
 from biasvar._errors import SettingError
 from biasvar._estimators.base import (
-    FLOAT,
     Candidates,
     Choice,
     Context,
     Execution,
     Fits,
-    Memory,
     PreparedEstimator,
 )
 from biasvar._estimators.batch import Batch, FurtherRows, Projection
@@ -48,7 +46,6 @@ class TunedDegree(Validating):
             candidates=Candidates(name="degree", values=degrees, searched=True),
             execution=Execution(
                 operations=5 * context.n * context.p**2 * len(degrees) * len(splits.held),
-                memory=selection.memory(context),
             ),
         )
 
@@ -59,12 +56,6 @@ class _Selection:
     widths: Array  # the number of columns for each degree
     intercept: bool
     splits: Splits
-
-    def memory(self, context: Context) -> Memory:
-        """Return the bytes of the folds, and of each candidate's own columns and their factors."""
-        columns = FLOAT * 2 * context.n * float(self.widths.sum())
-        own = Memory(per_replicate=columns) if context.random else Memory(held=columns)
-        return own + self.splits.memory(context.n, self.widths[-1], len(self.widths))
 
     def _projected(self, batch: Batch, width: int) -> Projection:
         """Return the responses in the singular basis of the first columns."""

@@ -10,14 +10,12 @@ from pydantic import model_validator
 from biasvar._claims import PenaltyUnit, RidgeClaim
 from biasvar._errors import SettingError
 from biasvar._estimators.base import (
-    FLOAT,
     UNBOUNDED,
     Candidates,
     Choice,
     Context,
     Execution,
     Fits,
-    Memory,
     PreparedEstimator,
 )
 from biasvar._estimators.batch import Batch, Designs, FurtherRows, Projection
@@ -73,12 +71,6 @@ def _row_weights(u: Array, lost: Array, slack: Array) -> Array:
     weights = lost @ (u**2).mT
     weights += slack[:, None]
     return np.reciprocal(np.square(weights, out=weights), out=weights)
-
-
-def leave_one_out_memory(n: int, candidates: int, random: bool) -> Memory:
-    """The weights, for drawn designs their errors too, and each replicate's residuals."""
-    tables = 3 if random else 1
-    return Memory(working=FLOAT * tables * candidates * n, per_replicate=FLOAT * 4 * n)
 
 
 def generalised(data: Projection, alphas: Array, intercept: bool) -> Array:
@@ -209,7 +201,7 @@ class TunedRidge(Validating):
                 claim=claim,
                 extent=(alphas[0], alphas[-1]) if grid is None else UNBOUNDED,
             ),
-            execution=Execution(operations=tuning.operations(n, context.p), memory=tuning.memory(context)),
+            execution=Execution(operations=tuning.operations(n, context.p)),
         )
 
 
@@ -226,19 +218,6 @@ class _Tuning:
         if self.splits:
             return n * p * (len(self.values) + 4 * min(n, p) * len(self.splits.held))
         return n * p * (len(self.values) if self.rule == "loo" else 1)
-
-    def memory(self, context: Context) -> Memory:
-        if self.rule in RULES:
-            return Memory()
-        n, p, candidates = context.n, context.p, len(self.values)
-        factors = FLOAT * 3 * candidates * min(n, p)  # the candidates' filter factors on one design
-        memory = Memory(per_replicate=FLOAT * 2 * candidates)
-        memory += Memory(per_replicate=factors) if context.random else Memory(working=factors)
-        if self.splits:
-            return memory + self.splits.memory(n, p, candidates)
-        if self.rule == "loo":
-            return memory + leave_one_out_memory(n, candidates, context.random)
-        return memory
 
     def alphas(self, s: Array) -> Array:
         return as_alpha(self.unit, self.values, s, sigma=np.nan)

@@ -9,14 +9,12 @@ import numpy as np
 from biasvar._claims import Points
 from biasvar._errors import SettingError
 from biasvar._estimators.base import (
-    FLOAT,
     Candidates,
     Choice,
     Context,
     Execution,
     Fits,
     Interval,
-    Memory,
     PreparedEstimator,
 )
 from biasvar._estimators.batch import Batch, FurtherRows
@@ -129,8 +127,6 @@ def tuned(
         execution = _with_folds(execution, splits, context, prepared.size)
     elif tune.by == "validation":
         judge, rows = ByValidation(), tune.size or context.n
-        numbers = rows * (2 * prepared.size + context.p + context.designs.inputs.shape[-1] + 3)
-        execution = replace(execution, memory=execution.memory + Memory(per_replicate=FLOAT * numbers))
     else:
         assert oracle
         judge = oracle
@@ -162,10 +158,8 @@ def tuned(
 
 def _with_folds(execution: Execution, splits: Splits, context: Context, size: int) -> Execution:
     n, p, folds = context.n, context.p, len(splits.held)
-    # A fold needs as much again as the estimator keeps of the whole design.
-    memory = execution.memory + splits.memory(n, p, size) + Memory(working=execution.memory.held)
     one_fit = execution.operations + 4 * n * p * min(n, p) + 2 * size * p * n / folds
-    return replace(execution, operations=(folds + 1) * one_fit, memory=memory)
+    return replace(execution, operations=(folds + 1) * one_fit)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -10,7 +10,7 @@ from pydantic import Field
 from biasvar._claims import Points
 from biasvar._data.streams import generator
 from biasvar._errors import SettingError
-from biasvar._estimators.base import FLOAT, Context, Memory
+from biasvar._estimators.base import Context
 from biasvar._estimators.batch import Batch, FurtherRows
 from biasvar._estimators.spec import LinearEstimator
 from biasvar._schema import Array, Count, Number
@@ -66,14 +66,6 @@ class Splits:
                 points = Points(inputs=held.designs.inputs, phi=held.designs.phi)
                 found[piece, :, split] = error(training, FurtherRows(points=points, y=held.y))[:, 0]
         return found.reshape(designs, responses, candidates, -1)
-
-    def memory(self, n: int, p: int, candidates: int) -> Memory:
-        """Return the bytes needed to validate models of p columns."""
-        piece = max(PIECE_NUMBERS, n * p)
-        return Memory(
-            working=FLOAT * 4 * piece,
-            per_replicate=FLOAT * (2 * n + candidates * (3 * len(self.held) + len(self.held[0]))),
-        )
 
 
 def _require_rows(context: Context, needed: int, key: str) -> None:

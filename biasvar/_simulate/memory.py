@@ -18,7 +18,6 @@ from biasvar._data.spec import TestInputs
 from biasvar._data.user_functions import pooled_rows
 from biasvar._errors import SettingError
 from biasvar._estimators import PreparedEstimator
-from biasvar._estimators.base import FLOAT
 from biasvar._estimators.tridiagonal import MAX_FEATURES
 from biasvar._metrics.accumulators import TAIL_LENGTH
 from biasvar._metrics.clouds import LONG
@@ -31,6 +30,7 @@ from biasvar.theory._smoother_law import POINTS_OTHERWISE
 # The limit on memory, so that a study too large to hold is refused before it runs, and what is stored.
 
 
+FLOAT = 8.0  # bytes
 MAX_BYTES = 8e9
 MAX_COVARIANCE_SIZE = 100
 MAX_SAMPLES = 1000
@@ -266,7 +266,7 @@ class _Arrays:
             numbers = 2 * p * r + 2 * r * r + 4 * size * (2 * r + CROSS_TERMS)
         if self.prepared.predicts:
             numbers = len(self.problem.facts.test.truth) * p
-        held = self.prepared.execution.memory.held + FLOAT * numbers
+        held = FLOAT * numbers
         if self.prepared.claim:
             held += self._smoother.law
         if self._checked and not self.problem.random:
@@ -316,10 +316,7 @@ class _Arrays:
     def fitting(self) -> float:
         """More, while it fits and scores a batch."""
         size, n, p, r = self.prepared.size, self.problem.n, self.problem.p, self._rank
-        own = (
-            self.prepared.execution.memory.working
-            + self._batch * self.prepared.execution.memory.per_replicate
-        )
+        own = FLOAT * self._batch * self.prepared.validation_rows * (2 * size + p)
         if self._factored and self._one_law:  # only the stored samples are written out
             return own + FLOAT * min(self._batch, REFITTED_AT_ONCE) * size * (4 * p + 6)
         size = max(size, self.prepared.execution.fits_per_replicate)

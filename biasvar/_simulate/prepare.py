@@ -14,7 +14,6 @@ from biasvar._data.own_features import seen_by, with_features, with_sampled_poin
 from biasvar._data.signal import FittedTruth, truth_columns
 from biasvar._errors import SettingError
 from biasvar._estimators import OLS, Batch, Context, Designs, Estimator, PreparedEstimator
-from biasvar._estimators.base import FLOAT, Memory
 from biasvar._estimators.intervals import with_interval
 from biasvar._estimators.outside.base import Affine
 from biasvar._estimators.outside.fitting import seeded_globally
@@ -30,7 +29,7 @@ from biasvar._results.variables import MetricInfo
 from biasvar._schema import Span, suggestion
 from biasvar._simulate import memory as footprints
 from biasvar._simulate.blocks import VALIDATION_STREAM, Supply, batch_of
-from biasvar._simulate.memory import Footprint
+from biasvar._simulate.memory import FLOAT, Footprint
 from biasvar._simulate.threads import single_threaded
 from biasvar._user_code.functions import UserFunction, WrongReturn, numbers_from, with_own_line
 
@@ -89,14 +88,14 @@ def _with_weights(
     prepared: PreparedEstimator, context: Context, problem: Problem, tolerance: float
 ) -> tuple[PreparedEstimator, Probed]:
     assert context.trial
-    held, test = _weights_bytes(problem, prepared.size), problem.facts.test
+    _weights_bytes(problem, prepared.size)
+    test = problem.facts.test
     with single_threaded:
         places = Places(test=test, shares=test.weights, curve=problem.curve)
         probed, claim = probe(prepared, context.trial, places, tolerance)
     if claim is None:
         return prepared, probed
-    execution = replace(prepared.execution, memory=prepared.execution.memory + Memory(held=held))
-    return replace(prepared, claim=claim, counts_df=True, execution=execution), probed
+    return replace(prepared, claim=claim, counts_df=True), probed
 
 
 def _weights_bytes(problem: Problem, path_size: int) -> float:

@@ -9,10 +9,9 @@ from biasvar._config import Settings
 from biasvar._data import Problem
 from biasvar._data.problem import CURVE_POINTS
 from biasvar._estimators import PreparedEstimator
-from biasvar._estimators.base import FLOAT
 from biasvar._metrics.intervals import INTERVAL_METRICS
 from biasvar._recorders.details import CRITERION_SAMPLES
-from biasvar._simulate.memory import Footprint, stores_covariance
+from biasvar._simulate.memory import FLOAT, Footprint, stores_covariance
 from biasvar._simulate.prepare import Lineup
 
 # Metrics, table rows and verdicts, for each value on a path.

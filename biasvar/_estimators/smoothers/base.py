@@ -9,7 +9,7 @@ from pydantic import model_validator
 
 from biasvar._claims import SmootherClaim
 from biasvar._errors import SettingError
-from biasvar._estimators.base import FLOAT, UNBOUNDED, Context, Execution, Fits, Memory, PreparedEstimator
+from biasvar._estimators.base import UNBOUNDED, Execution, Fits, PreparedEstimator
 from biasvar._estimators.batch import Batch
 from biasvar._estimators.spec import Estimator
 from biasvar._schema import Array
@@ -46,20 +46,12 @@ class InputSmoother(Estimator):
         return self
 
 
-def smoother_memory(context: Context, *, kept: float, working: float, per_replicate: float) -> Memory:
-    """From counts of numbers: those kept of one design, and more while it is prepared or a replicate is fitted."""
-    if context.random:  # a few designs are fitted at a time, however large the batch
-        return Memory(working=FLOAT * (kept + working + per_replicate))
-    return Memory(held=FLOAT * kept, working=FLOAT * working, per_replicate=FLOAT * per_replicate)
-
-
 def predicting_fitter(
     *,
     smoothing: Callable[[Any, Array], Smoothing],
     claim: SmootherClaim,
     path: Mapping[str, Array],
     flexibility: Array,
-    memory: Memory,
     operations: float,
     extent: tuple[float, float] = UNBOUNDED,
     square: bool = True,
@@ -80,7 +72,7 @@ def predicting_fitter(
         claim=claim,
         flexibility=flexibility,
         extent=extent,
-        execution=Execution(operations=operations, memory=memory),
+        execution=Execution(operations=operations),
     )
 
 

@@ -13,7 +13,7 @@ from biasvar._claims import Kernel, KernelClaim
 from biasvar._errors import SettingError
 from biasvar._estimators.base import UNBOUNDED, Context, PreparedEstimator
 from biasvar._estimators.filters import MARGIN
-from biasvar._estimators.smoothers.base import InputSmoother, predicting_fitter, smoother_memory
+from biasvar._estimators.smoothers.base import InputSmoother, predicting_fitter
 from biasvar._schema import Array, Count, Grid, Positive, UnknownKeyError, grid_values
 
 # K + αI counts as singular once an eigenvalue is below this share of ‖K‖, where rounding alone decides the fit.
@@ -71,9 +71,6 @@ class KernelRidge(InputSmoother):
             claim=KernelClaim(kernel=self.kernel, parameter=parameter, alphas=alphas, intercept=intercept),
             path={"alpha": alphas},
             flexibility=-alphas,
-            memory=smoother_memory(
-                context, kept=n * (n + 2 * len(alphas)), working=3 * n * n, per_replicate=3 * n * len(alphas)
-            ),
             operations=20.0 * n**3 if context.random else 8.0 * n * n * len(alphas),
             extent=(alphas[0], alphas[-1]) if self.alpha is None else UNBOUNDED,
             failure=FAILURE,

@@ -9,7 +9,7 @@ from biasvar._claims import NeighborsClaim
 from biasvar._claims.estimators import TIED_DISTANCE_SHARE, TIED_LENGTH_SHARE
 from biasvar._errors import SettingError
 from biasvar._estimators.base import Context, PreparedEstimator
-from biasvar._estimators.smoothers.base import InputSmoother, predicting_fitter, smoother_memory
+from biasvar._estimators.smoothers.base import InputSmoother, predicting_fitter
 from biasvar._schema import Array, Span, WholeGrid, grid_values
 
 
@@ -33,9 +33,6 @@ class NearestNeighbors(InputSmoother):
             path={"neighbors": counts},
             flexibility=-counts,
             extent=(1, n),
-            memory=smoother_memory(
-                context, kept=n * int(counts.max()), working=4 * n * n, per_replicate=2 * n * len(counts)
-            ),
             operations=2000.0 * n * n if context.random else 100.0 * n * counts.max(),
         )
 

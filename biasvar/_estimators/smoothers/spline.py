@@ -11,7 +11,7 @@ from pydantic import model_validator
 from biasvar._claims import SplineClaim
 from biasvar._errors import SettingError
 from biasvar._estimators.base import UNBOUNDED, Context, PreparedEstimator
-from biasvar._estimators.smoothers.base import InputSmoother, predicting_fitter, smoother_memory
+from biasvar._estimators.smoothers.base import InputSmoother, predicting_fitter
 from biasvar._schema import Array, Grid, Span, grid_values
 
 # A smoothing spline's values and slopes at its knots, by an information filter run from each end.
@@ -160,12 +160,6 @@ class SmoothingSpline(InputSmoother):
             path={claim.unit: claim.values},
             flexibility=claim.values if claim.unit == "df" else -claim.values,
             extent=(2, end) if claim.unit == "df" else UNBOUNDED,
-            memory=smoother_memory(
-                context,
-                kept=19 * n * claim.size,
-                working=10 * n * claim.size,
-                per_replicate=3 * n * claim.size,
-            ),
             operations=(20_000.0 if context.random else 1000.0) * n * claim.size,
             square=False,
             failure="the spline overflows, or has fewer than two distinct inputs to fit.",

@@ -7,7 +7,7 @@ import numpy as np
 
 from biasvar._claims.estimators import EndsInLeastSquares
 from biasvar._errors import SettingError
-from biasvar._estimators.base import FLOAT, Context, Execution, Fits, Memory, PreparedEstimator
+from biasvar._estimators.base import Context, Execution, Fits, PreparedEstimator
 from biasvar._estimators.batch import Batch
 from biasvar._estimators.filters import intercepts
 from biasvar._estimators.sparse.columns import Centred, for_compiled, load_compiled, slope_count
@@ -32,12 +32,6 @@ class ForwardStepwise(LinearEstimator):
             raise SettingError(
                 "steps", f"reaches {steps.max()}, but at most {most} columns can be fitted. Stay within that."
             )
-        columns = FLOAT * n * p * 3
-        memory = Memory(
-            held=0 if context.random else columns,
-            working=FLOAT * p * (n + steps.max()),
-            per_replicate=FLOAT * 2 * n + (columns if context.random else 0),
-        )
         fit = partial(_fit, steps=steps, intercept=intercept)
         if not context.claimed:
             load_compiled(self.kind, fit)
@@ -51,7 +45,7 @@ class ForwardStepwise(LinearEstimator):
             ),
             flexibility=steps,
             extent=(0, most),
-            execution=Execution(operations=8.0 * min(n, 2 * p) * p * steps.max(), memory=memory),
+            execution=Execution(operations=8.0 * min(n, 2 * p) * p * steps.max()),
         )
 
 

@@ -8,7 +8,7 @@ from pydantic import AfterValidator, Field
 
 from biasvar._claims.estimators import NetOptimum
 from biasvar._errors import SettingError
-from biasvar._estimators.base import FLOAT, UNBOUNDED, Context, Execution, Fits, Memory, PreparedEstimator
+from biasvar._estimators.base import UNBOUNDED, Context, Execution, Fits, PreparedEstimator
 from biasvar._estimators.batch import Batch
 from biasvar._estimators.filters import DEFAULT_POINTS, intercepts
 from biasvar._estimators.sparse.columns import Centred, for_compiled, load_compiled, slope_count
@@ -172,13 +172,7 @@ class NetPath:
         is_lasso = self.ratios.min() == 1
         members = min(n, p) if is_lasso else p
         operations = 4 * (size + members) * members * p + (0 if is_lasso else size * members**3 / 6)
-        columns = FLOAT * p * (n + min(n, p))
-        memory = Memory(
-            held=0 if context.random else columns,
-            working=FLOAT * members * (n + 2 * p + members),
-            per_replicate=FLOAT * (n + 2 * size) + (columns if context.random else 0),
-        )
-        return Execution(operations=operations, memory=memory)
+        return Execution(operations=operations)
 
     def fit(self, batch: Batch) -> Fits:
         data = batch.derived(Centred, self.intercept)
