@@ -7,8 +7,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from biasvar._claims import Conditions, Constant, Facts, GaussianRows, TestPoints, TruePoints
+from biasvar._data.family import Family, GaussianFamily
 from biasvar._data.features import Features
 from biasvar._data.layout import Layout
+from biasvar._data.loss import Loss
 from biasvar._data.populations import GROUPS
 from biasvar._data.signal import FittedTruth, Signal
 from biasvar._data.spec import ProblemSpec
@@ -59,6 +61,15 @@ class Problem:
                 f"{name} gave the same errors in every trial call; draw them from the rng that it is given",
             )
         return ()
+
+    @property
+    def family(self) -> Family:
+        return GaussianFamily(self.facts.sigma)
+
+    @property
+    def loss(self) -> Loss:
+        """The main loss, by which estimators are tuned and ranked."""
+        return self.family.losses[0]
 
     @property
     def n(self) -> int:
