@@ -30,8 +30,8 @@ class _Held(Accumulator):
 class _Holding(Observer[_Held]):
     name = "own weights"
 
-    def observe(self, fitted: ScoredFits) -> _Held:
-        subject, fits, y = fitted.subject, fitted.fits, fitted.batch.y[0]
+    def observe(self, scored: ScoredFits) -> _Held:
+        subject, fits, y = scored.subject, scored.fits, scored.batch.y[0]
         claim, probed, test = (
             subject.prepared.claim,
             probed_in(subject.prepared.statements),
@@ -39,14 +39,14 @@ class _Holding(Observer[_Held]):
         )
         assert isinstance(claim, WeightsClaim) and probed and probed.leeway
         if fits.predictions is None:
-            seen = fitted.estimates[:, :1] + test.phi @ fitted.estimates[:, 1:]
+            seen = scored.estimates[:, :1] + test.phi @ scored.estimates[:, 1:]
         else:
             seen = np.moveaxis(fits.predictions[0, ..., : test.count], 0, -1)
         gaps = claim.test.weights @ y.T
         gaps += claim.test.offsets[..., None]
         gaps -= seen
         leeway = probed.leeway
-        sizes = fitted.masked((np.abs(gaps, out=gaps) / leeway.sd[..., None]).max(axis=1))
+        sizes = scored.masked((np.abs(gaps, out=gaps) / leeway.sd[..., None]).max(axis=1))
         growth = np.maximum(np.linalg.norm(y - leeway.centre, axis=-1) / leeway.radius, 1)
         return _Held(
             checked=Total(np.isfinite(sizes).sum(axis=-1)),

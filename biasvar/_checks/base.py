@@ -196,13 +196,13 @@ T = TypeVar("T", bound=Accumulator)
 class Checked:
     """The first `count` replicates of a batch. Arrays are (designs, responses, path), as theory's are."""
 
-    def __init__(self, fitted: ScoredFits, theory: Theory, count: int) -> None:
-        self.fitted, self.subject, self.count = fitted, fitted.subject, count
+    def __init__(self, scored: ScoredFits, theory: Theory, count: int) -> None:
+        self.scored, self.subject, self.count = scored, scored.subject, count
         if theory.facts.one_law:
             self.laws = theory.fixed
         else:
-            self.laws = fitted.shared.get(
-                (theory, count), lambda: theory.given(fitted.draws.conditions.first(count))
+            self.laws = scored.shared.get(
+                (theory, count), lambda: theory.given(scored.draws.conditions.first(count))
             )
         self.claim = claim_of(self.subject)
         designs = 1 if theory.facts.fixed else count
@@ -225,10 +225,10 @@ class Checked:
 
         With `less_noise`, what theory makes of each replicate's noise is taken out, which should leave zeros.
         """
-        fits, draws, count = self.fitted.fits, self.fitted.draws, self.count
+        fits, draws, count = self.scored.fits, self.scored.draws, self.count
         return self.rounding.standardise_fits(
             noise=draws.y[:count, :count] - draws.conditions.mean[:count, None] if less_noise else None,
-            estimates=None if fits.theta is None else self.arranged(self.fitted.estimates),
+            estimates=None if fits.theta is None else self.arranged(self.scored.estimates),
             predictions=None
             if fits.predictions is None
             else self.arranged(replicates_last(fits.predictions)),
@@ -242,9 +242,9 @@ class Checked:
     @property
     def valid(self) -> Array:
         """The fits that can be tested."""
-        if self.fitted.valid is None:
+        if self.scored.valid is None:
             return ~self.doubtful
-        return ~self.doubtful & self.arranged(self.fitted.valid)
+        return ~self.doubtful & self.arranged(self.scored.valid)
 
 
 class LawObserver(Observer[T]):
@@ -253,8 +253,8 @@ class LawObserver(Observer[T]):
     def __init__(self, subject: Subject, theory: Theory) -> None:
         self.limit, self._theory = subject.checked, theory
 
-    def observe(self, fitted: ScoredFits) -> T | None:
-        return self.compare(Checked(fitted, self._theory, fitted.before(self.limit)))
+    def observe(self, scored: ScoredFits) -> T | None:
+        return self.compare(Checked(scored, self._theory, scored.before(self.limit)))
 
     def compare(self, checked: Checked) -> T | None:
         raise NotImplementedError

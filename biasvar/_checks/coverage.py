@@ -72,8 +72,8 @@ class _Keeping(Observer[Kept]):
     def __init__(self, subject: Subject) -> None:
         self.limit = subject.detail.samples
 
-    def observe(self, fitted: ScoredFits) -> Kept:
-        limits, count = Limits.of(fitted), fitted.before(self.limit)
+    def observe(self, scored: ScoredFits) -> Kept:
+        limits, count = Limits.of(scored), scored.before(self.limit)
         return Kept(np.array([limits.lower[..., :count], limits.upper[..., :count]]))
 
 

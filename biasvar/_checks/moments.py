@@ -191,5 +191,5 @@ class _Marks(Accumulator):
 class _Marking(Observer[_Marks]):
     name = "marks"
 
-    def observe(self, fitted: ScoredFits) -> _Marks:
-        return _Marks(first=fitted.draws.mark)
+    def observe(self, scored: ScoredFits) -> _Marks:
+        return _Marks(first=scored.draws.mark)

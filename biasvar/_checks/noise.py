@@ -22,12 +22,12 @@ class _Summing(Observer[Total]):
 
     name = "whitened noise"
 
-    def observe(self, fitted: ScoredFits) -> Total:
+    def observe(self, scored: ScoredFits) -> Total:
         # All the estimators of a batch see the same responses.
-        return fitted.shared.get(_Summing, lambda: self._sums(fitted))
+        return scored.shared.get(_Summing, lambda: self._sums(scored))
 
-    def _sums(self, fitted: ScoredFits) -> Total:
-        white, usable, error = whitened_noise(fitted.subject.facts, fitted.draws.conditions, fitted.draws.y)
+    def _sums(self, scored: ScoredFits) -> Total:
+        white, usable, error = whitened_noise(scored.subject.facts, scored.draws.conditions, scored.draws.y)
         # Replicates are independent too, so the whole batch is one series.
         z, repeats = white.ravel(), white.size // error.size
         count, error2 = repeats * np.count_nonzero(usable), repeats * np.vdot(error, error)

@@ -38,16 +38,16 @@ class _Holding(Observer[_Findings]):
         assert statement
         self.statement, self.limit = statement, subject.detail.subsample
 
-    def observe(self, fitted: ScoredFits) -> _Findings:
-        count, fits = fitted.before(self.limit), fitted.fits
+    def observe(self, scored: ScoredFits) -> _Findings:
+        count, fits = scored.before(self.limit), scored.fits
         assert fits.theta is not None and fits.intercept is not None
         # One of the first two axes has length 1, so this takes the first replicates of either kind of design.
         first = np.s_[:count, :count]
-        phi, y = fitted.draws.conditions.phi[:count], fitted.draws.y[first]
+        phi, y = scored.draws.conditions.phi[:count], scored.draws.y[first]
         theta, intercept = fits.theta[first], fits.intercept[first]
         valid = np.isfinite(fits.rss[first])
-        if fitted.valid is not None:
-            valid = fitted.valid.T[:count].reshape(valid.shape)
+        if scored.valid is not None:
+            valid = scored.valid.T[:count].reshape(valid.shape)
             theta, intercept = np.where(valid[..., None], theta, 0), np.where(valid, intercept, 0)
         breach = breach_of(self.statement, phi, y, intercept, theta)
         has_penalty = breach.penalty > 0

@@ -150,7 +150,7 @@ class _Standardising(LawObserver[StandardisedLosses]):
 
     def compare(self, checked: Checked) -> StandardisedLosses:
         return StandardisedLosses.of(
-            excess=checked.arranged(PRED_ERROR.measure(checked.fitted)) - checked.law.metrics[LOSS],
+            excess=checked.arranged(PRED_ERROR.measure(checked.scored)) - checked.law.metrics[LOSS],
             rounding=checked.rounding.of_loss(LOSS),
             sd=checked.law.loss_sd(LOSS),
             valid=checked.valid,

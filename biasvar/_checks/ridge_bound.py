@@ -268,7 +268,7 @@ class _Gaps(LawObserver[StandardisedLosses]):
         rival = checked.laws.rounding(claim)
         comparable = _law(checked).design.full_rank[:, None] & ~rival.doubtful
         return StandardisedLosses.of(
-            excess=checked.arranged(self._gap.measure(checked.fitted)),
+            excess=checked.arranged(self._gap.measure(checked.scored)),
             rounding=checked.rounding.of_loss(loss) + rival.of_loss(loss),
             sd=_law(checked).loss_sd(loss, checked.laws.modal_law(claim), covered),
             valid=checked.valid & comparable[:, None] & covered,

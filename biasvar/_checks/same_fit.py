@@ -52,11 +52,11 @@ class _Comparing(Observer[_Gaps]):
     def __init__(self, subject: Subject, theory: Theory) -> None:
         self.limit, self._theory = min(COMPARED_FITS, subject.detail.subsample), theory
 
-    def observe(self, fitted: ScoredFits) -> _Gaps:
-        count = fitted.before(self.limit)
-        if fitted.subject.factored:  # nothing else needs the coefficients of the whole batch
-            fitted = fitted.part(0, count)
-        checked = Checked(fitted, self._theory, count)
+    def observe(self, scored: ScoredFits) -> _Gaps:
+        count = scored.before(self.limit)
+        if scored.subject.factored:  # nothing else needs the coefficients of the whole batch
+            scored = scored.part(0, count)
+        checked = Checked(scored, self._theory, count)
         rounding, valid = checked.rounding, checked.valid
         gaps, stray = checked.standardised(less_noise=True)
         gaps = np.abs(gaps)
@@ -79,7 +79,7 @@ def _tolerance(checked: Checked) -> float:
 
     Missing the normal equations by the share δ moves a fit by up to δ·κ·‖y‖/σ, for Φ's condition number κ.
     """
-    facts, draws = checked.subject.facts, checked.fitted.draws
+    facts, draws = checked.subject.facts, checked.scored.draws
     if not checked.subject.prepared.is_outside:
         return TOLERANCE
     y = draws.y[: checked.count, : checked.count]

@@ -129,7 +129,7 @@ class Mean(Metric):
     sampled = False  # whether the first replicates' values are stored, for paired comparisons and figures
     watch_tails = False  # whether the largest values are kept, to tell heavy tails by
 
-    def values(self, fitted: ScoredFits) -> Array:
+    def values(self, scored: ScoredFits) -> Array:
         """Each replicate's value, as (path, …, replicates). NaN leaves a replicate out."""
         raise NotImplementedError
 
@@ -137,9 +137,9 @@ class Mean(Metric):
         """The same values for a factored subject, if they are quadratic in its scores. It saves fitting."""
         return None
 
-    def measure(self, fitted: ScoredFits) -> Array:
+    def measure(self, scored: ScoredFits) -> Array:
         """The values, worked out once per batch, and NaN where the fit failed."""
-        return fitted.memo.get((Mean, self.name), lambda: fitted.masked(self.values(fitted)))
+        return scored.memo.get((Mean, self.name), lambda: scored.masked(self.values(scored)))
 
     def observer(self, subject: Subject) -> "Averaging":
         return Averaging(self, f"mean of {self.name}", subject)
@@ -188,8 +188,8 @@ class Averaging(Observer[Average]):
             mean.info.tails == Tails.OWN or Has.UNKNOWN_TAILS in subject.has
         )
 
-    def observe(self, fitted: ScoredFits) -> Accumulator:
-        values = self.mean.measure(fitted)
+    def observe(self, scored: ScoredFits) -> Accumulator:
+        values = self.mean.measure(scored)
         # Single numbers are cheaper to reduce once per block, but one for each coefficient would fill the memory.
         return Average(moments=Moments.of_finite(values)) if self.mean.info.dims else Pieces([values])
 

@@ -85,8 +85,8 @@ class _Kurtosis(Observer[FourMoments]):
         if subject.factored:
             self.limit = KURTOSIS_REPLICATES
 
-    def observe(self, fitted: ScoredFits) -> FourMoments:
-        deviations = COEFFICIENT_ERRORS.deviations(fitted)
+    def observe(self, scored: ScoredFits) -> FourMoments:
+        deviations = COEFFICIENT_ERRORS.deviations(scored)
         return FourMoments.of_deviations(deviations.count[:, None], deviations.mean, deviations.values)
 
 

@@ -39,11 +39,11 @@ class Difference(Mean):
             return False
         return self.of.applies(subject) and self.of.applies(rival)
 
-    def values(self, fitted: ScoredFits) -> Array:
-        return cheapest_values(self.of, fitted) - self.of_rival(fitted)
+    def values(self, scored: ScoredFits) -> Array:
+        return cheapest_values(self.of, scored) - self.of_rival(scored)
 
-    def of_rival(self, fitted: ScoredFits) -> Array:
-        rival = fitted.rivals[self.rival]
+    def of_rival(self, scored: ScoredFits) -> Array:
+        rival = scored.rivals[self.rival]
         return rival.memo.get((self.of.name, Difference), lambda: cheapest_values(self.of, rival))
 
     def observer(self, subject: Subject) -> Averaging:
@@ -75,19 +75,19 @@ class Difference(Mean):
         return subject.rivals[self.rival].name == subject.name
 
 
-def cheapest_values(mean: Mean, fitted: ScoredFits) -> Array:
+def cheapest_values(mean: Mean, scored: ScoredFits) -> Array:
     """A mean's values. A factored subject gives them from its scores, without being fitted."""
-    subject = fitted.subject
+    subject = scored.subject
     factored = subject.factored
     if factored is None or (form := subject.memo.get(mean.name, lambda: mean.form(subject))) is None:
-        return mean.measure(fitted)
+        return mean.measure(scored)
 
     def terms() -> Array:
-        found = np.empty((factored.term_count, fitted.count))
-        factored.fill_terms(found, factored.scores(fitted.batch), factored.least_squares_rss(fitted.batch))
+        found = np.empty((factored.term_count, scored.count))
+        factored.fill_terms(found, factored.scores(scored.batch), factored.least_squares_rss(scored.batch))
         return found
 
-    return form.constant[:, None] + form.weights @ fitted.memo.get(factored, terms)
+    return form.constant[:, None] + form.weights @ scored.memo.get(factored, terms)
 
 
 # A mean loss over the baseline's, on the same data sets.
@@ -150,9 +150,9 @@ class _Pairing(Observer[Scatter]):
     def __init__(self, difference: Difference) -> None:
         self._difference, self.name = difference, f"{difference.name} with the baseline's"
 
-    def observe(self, fitted: ScoredFits) -> Accumulator:
-        baseline = self._difference.of_rival(fitted)
-        difference = cheapest_values(self._difference.of, fitted) - baseline
+    def observe(self, scored: ScoredFits) -> Accumulator:
+        baseline = self._difference.of_rival(scored)
+        difference = cheapest_values(self._difference.of, scored) - baseline
         valid = np.isfinite(difference)
         pairs = np.stack(np.broadcast_arrays(difference, baseline), axis=1)
         return Deviations(pairs, None if valid.all() else valid).scatter()

@@ -18,7 +18,7 @@ class Errors(Observer[Accumulator]):
 
     loss: Mean
 
-    def deviations(self, fitted: ScoredFits) -> Deviations:
+    def deviations(self, scored: ScoredFits) -> Deviations:
         raise NotImplementedError
 
     def factored(self, subject: Subject) -> Vectors:
@@ -32,8 +32,8 @@ class Errors(Observer[Accumulator]):
         """What the gathered vectors should be."""
         return 0.0
 
-    def observe(self, fitted: ScoredFits) -> Accumulator | None:
-        deviations, subject = self.deviations(fitted), fitted.subject
+    def observe(self, scored: ScoredFits) -> Accumulator | None:
+        deviations, subject = self.deviations(scored), scored.subject
         return (
             LongVectors.of(deviations, self.target(subject))
             if self.are_long(subject)
@@ -60,12 +60,12 @@ class Errors(Observer[Accumulator]):
 class CoefficientErrors(Errors):
     name, loss = "coefficients", MSE
 
-    def deviations(self, fitted: ScoredFits) -> Deviations:
+    def deviations(self, scored: ScoredFits) -> Deviations:
         def of_reportable() -> Deviations:
-            valid = np.isfinite(fitted.masked(fitted.norm2))
-            return Deviations(fitted.theta, None if valid.all() else valid)
+            valid = np.isfinite(scored.masked(scored.norm2))
+            return Deviations(scored.theta, None if valid.all() else valid)
 
-        return fitted.memo.get(self.name, of_reportable)
+        return scored.memo.get(self.name, of_reportable)
 
     def factored(self, subject: Subject) -> Vectors:
         assert subject.factored
@@ -77,15 +77,15 @@ class CoefficientErrors(Errors):
     def target(self, subject: Subject) -> Array:
         return subject.theta0
 
-    def observe(self, fitted: ScoredFits) -> Accumulator | None:
-        return super().observe(fitted) if self.deviations(fitted).count.any() else None
+    def observe(self, scored: ScoredFits) -> Accumulator | None:
+        return super().observe(scored) if self.deviations(scored).count.any() else None
 
 
 class PredictionErrors(Errors):
     name, loss = "misses", PRED_ERROR
 
-    def deviations(self, fitted: ScoredFits) -> Deviations:
-        return fitted.memo.get(self.name, lambda: Deviations(fitted.misses, fitted.valid))
+    def deviations(self, scored: ScoredFits) -> Deviations:
+        return scored.memo.get(self.name, lambda: Deviations(scored.misses, scored.valid))
 
     def factored(self, subject: Subject) -> Vectors:
         assert subject.factored
@@ -101,8 +101,8 @@ class _Spread(Mean):
     def __init__(self, errors: Errors) -> None:
         self._errors, self.info = errors, MetricInfo(name=f"spread of {errors.name}", label="")
 
-    def values(self, fitted: ScoredFits) -> Array:
-        return self._errors.deviations(fitted).spread()
+    def values(self, scored: ScoredFits) -> Array:
+        return self._errors.deviations(scored).spread()
 
     def form(self, subject: Subject) -> Form:
         assert subject.factored

@@ -29,16 +29,16 @@ class EffectiveDegreesOfFreedom(Mean):
     def is_asked_for(self, subject: Subject) -> bool:
         return subject.prepared.counts_df or super().is_asked_for(subject)
 
-    def values(self, fitted: ScoredFits) -> Array:
-        subject, mean = fitted.subject, fitted.draws.conditions.mean
-        noise = fitted.batch.y - mean[:, None]
-        if (scale := fitted.draws.conditions.scale) is not None:
+    def values(self, scored: ScoredFits) -> Array:
+        subject, mean = scored.subject, scored.draws.conditions.mean
+        noise = scored.batch.y - mean[:, None]
+        if (scale := scored.draws.conditions.scale) is not None:
             noise = noise / np.where(scale > 0, scale**2, 1)[:, None]
-        covariation = _inner_products(fitted.fits, fitted.batch, noise)
+        covariation = _inner_products(scored.fits, scored.batch, noise)
         if (
             subject.prepared.claim and subject.facts.fixed
         ):  # the fit to the noiseless response makes the best c
-            noiseless = subject.memo.get("noiseless fit", lambda: _noiseless_fit(fitted))
+            noiseless = subject.memo.get("noiseless fit", lambda: _noiseless_fit(scored))
             covariation = covariation - noise @ noiseless.T
         else:
             covariation = covariation - np.vecdot(noise, mean[:, None])[..., None]
@@ -68,15 +68,15 @@ def _inner_products(fits: Fits, batch: Batch, noise: Array) -> Array:
     return np.vecdot(fits.theta, pull[:, :, None]) + fits.intercept * noise.sum(axis=-1, keepdims=True)
 
 
-def _noiseless_fit(fitted: ScoredFits) -> Array:
+def _noiseless_fit(scored: ScoredFits) -> Array:
     """Its fitted values as (path, n), or the response itself where that fit fails."""
-    subject, mean = fitted.subject, fitted.draws.conditions.mean
+    subject, mean = scored.subject, scored.draws.conditions.mean
     fits = subject.prepared.fit(
-        Batch(designs=fitted.batch.designs, y=mean[None], queries=subject.scoring.queries)
+        Batch(designs=scored.batch.designs, y=mean[None], queries=subject.scoring.queries)
     )
     if fits.fitted is None:
         assert fits.theta is not None and fits.intercept is not None
-        values = fits.theta[0, 0] @ fitted.batch.designs.phi[0].T + fits.intercept[0, 0, :, None]
+        values = fits.theta[0, 0] @ scored.batch.designs.phi[0].T + fits.intercept[0, 0, :, None]
     else:
         values = fits.fitted[0, 0]
     return np.where(np.isfinite(values), values, mean)

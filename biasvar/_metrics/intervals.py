@@ -150,19 +150,19 @@ class Limits:
     valid: Array | None  # None if all are
 
     @classmethod
-    def of(cls, fitted: ScoredFits) -> "Limits":
-        return fitted.memo.get("interval limits", lambda: cls._of(fitted))
+    def of(cls, scored: ScoredFits) -> "Limits":
+        return scored.memo.get("interval limits", lambda: cls._of(scored))
 
     @classmethod
-    def _of(cls, fitted: ScoredFits) -> "Limits":
-        if (interval := fitted.fits.interval) is None:
-            missing = np.full(fitted.theta.shape, np.nan)
+    def _of(cls, scored: ScoredFits) -> "Limits":
+        if (interval := scored.fits.interval) is None:
+            missing = np.full(scored.theta.shape, np.nan)
             return cls(lower=missing, upper=missing, valid=np.zeros(missing.shape, dtype=bool))
         lower, upper = (
-            fitted.masked(np.ascontiguousarray(replicates_last(each)))
+            scored.masked(np.ascontiguousarray(replicates_last(each)))
             for each in (interval.lower, interval.upper)
         )
-        valid = (lower <= upper) & np.isfinite(fitted.theta)
+        valid = (lower <= upper) & np.isfinite(scored.theta)
         if valid.all():
             return cls(lower=lower, upper=upper, valid=None)
         return cls(lower=np.where(valid, lower, np.nan), upper=np.where(valid, upper, np.nan), valid=valid)
@@ -188,18 +188,18 @@ class IntervalTotals(Accumulator):
 class _Gathering(Observer[IntervalTotals]):
     name = "intervals"
 
-    def observe(self, fitted: ScoredFits) -> IntervalTotals:
-        limits, interval = Limits.of(fitted), fitted.fits.interval
+    def observe(self, scored: ScoredFits) -> IntervalTotals:
+        limits, interval = Limits.of(scored), scored.fits.interval
         if interval is None or interval.se is None:
-            variances = np.zeros(fitted.theta.shape)
+            variances = np.zeros(scored.theta.shape)
         else:
             variances = np.square(replicates_last(interval.se), order="C")
         valid = np.isfinite(variances) if limits.valid is None else np.isfinite(variances) & limits.valid
         return IntervalTotals(
-            holding_truth=Total(limits.holding(fitted.subject.theta0[:, None])),
+            holding_truth=Total(limits.holding(scored.subject.theta0[:, None])),
             holding_zero=Total(limits.holding(0.0)),
-            curve=CoverageCurve.of(fitted.theta, limits.lower, limits.upper, limits.valid),
-            errors=WithCompanion.of(fitted.theta, variances, None if valid.all() else valid),
+            curve=CoverageCurve.of(scored.theta, limits.lower, limits.upper, limits.valid),
+            errors=WithCompanion.of(scored.theta, variances, None if valid.all() else valid),
         )
 
 

@@ -36,8 +36,8 @@ class CoefficientError(Mean):
     needs = Has.COEFFICIENTS | Has.THETA0
     sampled = watch_tails = True
 
-    def values(self, fitted: ScoredFits) -> Array:
-        return squared_length(fitted.theta - fitted.subject.theta0[:, None])
+    def values(self, scored: ScoredFits) -> Array:
+        return squared_length(scored.theta - scored.subject.theta0[:, None])
 
     def form(self, subject: Subject) -> Form:
         assert subject.factored
@@ -61,8 +61,8 @@ class PredictionError(Mean):
     )
     sampled = watch_tails = True
 
-    def values(self, fitted: ScoredFits) -> Array:
-        return fitted.miss2
+    def values(self, scored: ScoredFits) -> Array:
+        return scored.miss2
 
     def form(self, subject: Subject) -> Form:
         assert subject.factored
@@ -84,8 +84,8 @@ class TrainingError(Mean):
         square_of="predictions",
     )
 
-    def values(self, fitted: ScoredFits) -> Array:
-        return fitted.rss / fitted.subject.facts.n
+    def values(self, scored: ScoredFits) -> Array:
+        return scored.rss / scored.subject.facts.n
 
     def form(self, subject: Subject) -> Form:
         factored, n = subject.factored, subject.facts.n
@@ -105,8 +105,8 @@ class SquaredNorm(Mean):
     )
     needs = Has.COEFFICIENTS
 
-    def values(self, fitted: ScoredFits) -> Array:
-        return fitted.norm2
+    def values(self, scored: ScoredFits) -> Array:
+        return scored.norm2
 
     def form(self, subject: Subject) -> Form:
         assert subject.factored
@@ -180,8 +180,8 @@ class Rescaled(Mean):
             return INFINITE_NOISE
         return "would divide by the size of the truth, which is 0. Use excess_risk."
 
-    def measure(self, fitted: ScoredFits) -> Array:
-        return PRED_ERROR.measure(fitted)
+    def measure(self, scored: ScoredFits) -> Array:
+        return PRED_ERROR.measure(scored)
 
     def observer(self, subject: Subject) -> Averaging:
         return PRED_ERROR.observer(subject)
@@ -226,9 +226,9 @@ class _Counting(Observer[Named[Total]]):
 
     name = "fits without coefficients"
 
-    def observe(self, fitted: ScoredFits) -> Accumulator:
+    def observe(self, scored: ScoredFits) -> Accumulator:
         counts = {}
-        for each in (fitted, *fitted.rivals.values()):
+        for each in (scored, *scored.rivals.values()):
             if each.subject.prepared.predicts and each.fits.reportable is not None:
                 lacking = ~replicates_last(each.fits.reportable)
                 counts[each.subject.name] = Total(

@@ -44,8 +44,8 @@ class Extra(UsersMean):
     def applies(self, subject: Subject) -> bool:
         return self.info in subject.prepared.extras
 
-    def values(self, fitted: ScoredFits) -> Array:
-        return replicates_last(fitted.fits.extras[self.name])
+    def values(self, scored: ScoredFits) -> Array:
+        return replicates_last(scored.fits.extras[self.name])
 
 
 class OwnMetric(UsersMean):
@@ -53,8 +53,8 @@ class OwnMetric(UsersMean):
         super().__init__(info)
         self._function = function
 
-    def values(self, fitted: ScoredFits) -> Array:
-        return self.called(fitted)[0]
+    def values(self, scored: ScoredFits) -> Array:
+        return self.called(scored)[0]
 
     def observers(self, subject: Subject) -> list[Observer]:
         return [*super().observers(subject), _Listening(self)]
@@ -62,20 +62,20 @@ class OwnMetric(UsersMean):
     def first_error(self, totals: Totals) -> str:
         return _Listening(self).total(totals.tally).text or super().first_error(totals)
 
-    def called(self, fitted: ScoredFits) -> tuple[Array, str]:
+    def called(self, scored: ScoredFits) -> tuple[Array, str]:
         """Its values on a batch, with NaN where it raised, and its first error."""
-        return fitted.memo.get((OwnMetric, self.name), lambda: self._call(fitted))
+        return scored.memo.get((OwnMetric, self.name), lambda: self._call(scored))
 
-    def _call(self, fitted: ScoredFits) -> tuple[Array, str]:
-        subject, error = fitted.subject, ""
+    def _call(self, scored: ScoredFits) -> tuple[Array, str]:
+        subject, error = scored.subject, ""
         shape = (subject.problem.p,) if self.info.dims else ()
         expected = f"{shape[0]} numbers, as in its first call" if shape else "a number, as in its first call"
-        values = np.full((subject.size, *shape, fitted.count), np.nan)
+        values = np.full((subject.size, *shape, scored.count), np.nan)
         seed = zlib.crc32(f"{subject.problem.spec.seed} {self.name}".encode())
-        pending = arguments_of(fitted)
+        pending = arguments_of(scored)
         with global_generators_kept(), warnings.catch_warnings(action="ignore"):
             for (point, number), fit, data in pending:
-                seed_globally(seed_of(seed, fitted.start + number))
+                seed_globally(seed_of(seed, scored.start + number))
                 try:
                     values[point, ..., number] = numbers_from(
                         self._function.function(fit, data), [shape], expected
@@ -85,20 +85,20 @@ class OwnMetric(UsersMean):
         return values, error
 
 
-def arguments_of(fitted: ScoredFits) -> Iterator[tuple[tuple[int, int], Any, Any]]:
+def arguments_of(scored: ScoredFits) -> Iterator[tuple[tuple[int, int], Any, Any]]:
     """For each fit that succeeded: its path value and replicate, and its own copies of `fit` and `data`."""
-    valid = np.ones((fitted.subject.size, fitted.count), dtype=bool) if fitted.valid is None else fitted.valid
+    valid = np.ones((scored.subject.size, scored.count), dtype=bool) if scored.valid is None else scored.valid
     places = np.argwhere(valid.T).tolist()
-    return (((point, number), _fit(fitted, point, number), _data(fitted, number)) for number, point in places)
+    return (((point, number), _fit(scored, point, number), _data(scored, number)) for number, point in places)
 
 
-def _fit(fitted: ScoredFits, point: int, number: int) -> SimpleNamespace:
-    fits, prepared = fitted.fits, fitted.subject.prepared
-    design, response = divmod(number, fitted.batch.y.shape[1])
+def _fit(scored: ScoredFits, point: int, number: int) -> SimpleNamespace:
+    fits, prepared = scored.fits, scored.subject.prepared
+    design, response = divmod(number, scored.batch.y.shape[1])
     at = design, response, point
     outputs: dict[str, Any] = dict.fromkeys(("coef", "intercept", "se", "lower", "upper"))
     if prepared.has_coefficients and (fits.reportable is None or fits.reportable[at]):
-        estimate = fitted.estimates[point, :, number]
+        estimate = scored.estimates[point, :, number]
         outputs |= {"coef": estimate[1:].copy(), "intercept": float(estimate[0])}
     arrays = {**(vars(fits.interval) if fits.interval else {}), **fits.extras}
     outputs |= {name: values[at].copy() for name, values in arrays.items() if values is not None}
@@ -108,33 +108,33 @@ def _fit(fitted: ScoredFits, point: int, number: int) -> SimpleNamespace:
         if prepared.candidates.searched and not prepared.candidates.relative:
             for name, values in prepared.candidates.coordinates.items():
                 outputs.setdefault(name, values[fits.choice.index[at[:2]]])
-    return SimpleNamespace(**outputs, predict=_predictor(fitted, at, number))
+    return SimpleNamespace(**outputs, predict=_predictor(scored, at, number))
 
 
-def _predictor(fitted: ScoredFits, at: tuple[int, int, int], number: int) -> Callable[[Any], Array]:
+def _predictor(scored: ScoredFits, at: tuple[int, int, int], number: int) -> Callable[[Any], Array]:
     def predict(rows: Any) -> Array:
-        rows, fits = np.array(rows, dtype=float, ndmin=2), fitted.fits
+        rows, fits = np.array(rows, dtype=float, ndmin=2), scored.fits
         if fits.predictors is not None:
             return np.asarray(fits.predictors[at](rows), dtype=float).ravel()
         if fits.predictions is None:
-            estimate = fitted.estimates[at[2], :, number]
+            estimate = scored.estimates[at[2], :, number]
             return estimate[0] + rows @ estimate[1:]
         # A built-in smoother keeps no model, but fitting it again gives the same one.
-        alone = replace(fitted.batch.only(number), queries=Points(inputs=rows[None], phi=rows[None]))
-        predictions = fitted.subject.prepared.fit(alone).predictions
+        alone = replace(scored.batch.only(number), queries=Points(inputs=rows[None], phi=rows[None]))
+        predictions = scored.subject.prepared.fit(alone).predictions
         assert predictions is not None
         return predictions[0, 0, at[2]]
 
     return predict
 
 
-def _data(fitted: ScoredFits, number: int) -> SimpleNamespace:
-    subject, given = fitted.subject, fitted.draws.conditions
-    design, response = divmod(number, fitted.batch.y.shape[1])
+def _data(scored: ScoredFits, number: int) -> SimpleNamespace:
+    subject, given = scored.subject, scored.draws.conditions
+    design, response = divmod(number, scored.batch.y.shape[1])
     return SimpleNamespace(
         x=given.inputs[design].copy(),
         phi=given.phi[design].copy(),
-        y=fitted.batch.y[design, response].copy(),
+        y=scored.batch.y[design, response].copy(),
         truth=given.mean[design].copy(),
         sigma=np.float64(subject.facts.sigma),
         theta0=None if subject.facts.theta is None else subject.theta0.copy(),
@@ -153,5 +153,5 @@ class _Listening(Observer[_FirstError]):
     def __init__(self, metric: OwnMetric) -> None:
         self._metric, self.name = metric, f"first error of {metric.name}"
 
-    def observe(self, fitted: ScoredFits) -> Accumulator:
-        return _FirstError(self._metric.called(fitted)[1])
+    def observe(self, scored: ScoredFits) -> Accumulator:
+        return _FirstError(self._metric.called(scored)[1])

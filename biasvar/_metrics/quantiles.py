@@ -69,8 +69,8 @@ class _Collecting(Observer[FirstValues]):
     def __init__(self, mean: Mean) -> None:
         self._mean, self.name = mean, f"quantiles of {mean.name}"
 
-    def observe(self, fitted: ScoredFits) -> Accumulator:
-        return FirstValues.of(self._mean.measure(fitted)[:, : fitted.before(self.limit)])
+    def observe(self, scored: ScoredFits) -> Accumulator:
+        return FirstValues.of(self._mean.measure(scored)[:, : scored.before(self.limit)])
 
 
 class Quantile(Metric):

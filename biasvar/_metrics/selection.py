@@ -25,13 +25,13 @@ class _OfSelection(Mean):
         """From 1 for each selected coefficient (path, p, …), and a mask (p, 1) of θ₀'s nonzeros."""
         raise NotImplementedError
 
-    def values(self, fitted: ScoredFits) -> Array:
+    def values(self, scored: ScoredFits) -> Array:
         def selected() -> Array:
-            if fitted.fits.reportable is None:
-                return (fitted.theta != 0).astype(float)
-            return np.abs(np.sign(fitted.theta))  # slower, but NaN stays NaN
+            if scored.fits.reportable is None:
+                return (scored.theta != 0).astype(float)
+            return np.abs(np.sign(scored.theta))  # slower, but NaN stays NaN
 
-        return self.of(fitted.memo.get(_OfSelection, selected), self._true)
+        return self.of(scored.memo.get(_OfSelection, selected), self._true)
 
     def estimate(self, totals: Totals) -> Estimate:
         estimate, count = super().estimate(totals), self.average(totals).moments.count
@@ -132,11 +132,11 @@ class SelectionRate(_OfSelection):
 class _Counting(Averaging):
     """The moments of zeros and ones follow from their mean, which saves two passes over every coefficient."""
 
-    def observe(self, fitted: ScoredFits) -> Accumulator:
-        rate = self.mean.measure(fitted).mean(axis=-1)
+    def observe(self, scored: ScoredFits) -> Accumulator:
+        rate = self.mean.measure(scored).mean(axis=-1)
         if np.isnan(rate).any():
-            return super().observe(fitted)
-        count = np.full(rate.shape, float(fitted.count))
+            return super().observe(scored)
+        count = np.full(rate.shape, float(scored.count))
         return Average(moments=Moments(count=count, mean=rate, squares=count * rate * (1 - rate)))
 
 

@@ -66,12 +66,12 @@ class Shortcut(Observer[Scatter]):
             self._forms[observer.name] = form
         return True
 
-    def observe(self, fitted: ScoredFits) -> Accumulator:
-        rivals = [difference.of_rival(fitted)[0] for difference, _ in self._differences.values()]
+    def observe(self, scored: ScoredFits) -> Accumulator:
+        rivals = [difference.of_rival(scored)[0] for difference, _ in self._differences.values()]
         return _Batches(
-            scores=Pieces([self._factored.scores(fitted.batch)]),
-            rss=Pieces([self._factored.least_squares_rss(fitted.batch)]),
-            rivals=Pieces([np.array(rivals).reshape(-1, fitted.count)]),
+            scores=Pieces([self._factored.scores(scored.batch)]),
+            rss=Pieces([self._factored.least_squares_rss(scored.batch)]),
+            rivals=Pieces([np.array(rivals).reshape(-1, scored.count)]),
         )
 
     def close(self, block: Accumulator) -> Tally:

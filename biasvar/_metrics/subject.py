@@ -210,7 +210,7 @@ class Observer(Generic[T]):
     limit: float = math.inf  # it is shown only the batches that start below this replicate
     keeps_samples = False  # its total then depends on `store.samples`, which may differ from run to run
 
-    def observe(self, fitted: ScoredFits) -> Accumulator | None:
+    def observe(self, scored: ScoredFits) -> Accumulator | None:
         """What one batch adds. The engine merges these in the order of the replicates."""
         raise NotImplementedError
 

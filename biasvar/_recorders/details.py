@@ -34,8 +34,8 @@ class _Messages(Accumulator):
 class _Listening(Observer[_Messages]):
     name = "messages"
 
-    def observe(self, fitted: ScoredFits) -> _Messages:
-        fits = fitted.fits
+    def observe(self, scored: ScoredFits) -> _Messages:
+        fits = scored.fits
         return _Messages(
             error=fits.error[:MAX_LENGTH], warning=fits.warning[:MAX_LENGTH], contradiction=fits.contradiction
         )
@@ -214,21 +214,21 @@ class _Counting(Observer[_Chosen]):
     name = "choices"
     keeps_samples = True
 
-    def observe(self, fitted: ScoredFits) -> _Chosen:
-        choice, samples, criteria = fitted.fits.choice, fitted.subject.detail.estimates, None
+    def observe(self, scored: ScoredFits) -> _Chosen:
+        choice, samples, criteria = scored.fits.choice, scored.subject.detail.estimates, None
         assert choice
-        kept = fitted.before(samples)
-        if choice.criterion is not None and fitted.start < CRITERION_SAMPLES:
+        kept = scored.before(samples)
+        if choice.criterion is not None and scored.start < CRITERION_SAMPLES:
             criteria = Kept.first(
-                choice.criterion.reshape(fitted.count, -1).T, fitted.before(CRITERION_SAMPLES)
+                choice.criterion.reshape(scored.count, -1).T, scored.before(CRITERION_SAMPLES)
             )
         return _Chosen(
             counts=Total(
                 np.bincount(
-                    choice.index[choice.index >= 0], minlength=len(_candidates(fitted.subject).values)
+                    choice.index[choice.index >= 0], minlength=len(_candidates(scored.subject).values)
                 )
             ),
-            values=Kept.first(choice.value.ravel(), kept) if fitted.start < samples else None,
-            indices=Kept.first(choice.index.ravel(), kept) if fitted.start < samples else None,
+            values=Kept.first(choice.value.ravel(), kept) if scored.start < samples else None,
+            indices=Kept.first(choice.index.ravel(), kept) if scored.start < samples else None,
             criteria=criteria,
         )

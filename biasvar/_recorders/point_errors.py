@@ -173,15 +173,15 @@ class _Misses(Observer[Accumulator]):
         if not self._of.prepared.predicts:
             self.limit = LINEAR_REPLICATES
 
-    def observe(self, fitted: ScoredFits) -> Accumulator:
-        fitted = fitted.rivals[self._role] if self._role else fitted
+    def observe(self, scored: ScoredFits) -> Accumulator:
+        scored = scored.rivals[self._role] if self._role else scored
         if self._of.prepared.predicts:
-            batch = PREDICTION_ERRORS.deviations(fitted)
+            batch = PREDICTION_ERRORS.deviations(scored)
             count = np.broadcast_to(batch.count[:, None], batch.mean.shape)
             return Moments(count=count, mean=batch.mean, squares=np.vecdot(batch.values, batch.values))
-        wanted = fitted.before(self.limit)
-        fitted = fitted.part(0, wanted) if self._of.factored else fitted
-        return Kept.first(fitted.masked(fitted.estimates), wanted)
+        wanted = scored.before(self.limit)
+        scored = scored.part(0, wanted) if self._of.factored else scored
+        return Kept.first(scored.masked(scored.estimates), wanted)
 
     def pointwise(self, totals: Totals) -> _Pointwise:
         test, size = self._of.facts.test, self._of.size

@@ -80,27 +80,27 @@ class _Keeping(Observer[_Sampled]):
     def __init__(self, subject: Subject, means: list[Mean]) -> None:
         self.limit, self._means = subject.detail.samples, means
 
-    def observe(self, fitted: ScoredFits) -> _Sampled:
-        if not fitted.subject.factored:
-            return self._kept(fitted)
+    def observe(self, scored: ScoredFits) -> _Sampled:
+        if not scored.subject.factored:
+            return self._kept(scored)
         # Factored fits are made only for this. Parts have one size, so rounding does not depend on `store.samples`.
-        firsts = range(0, fitted.before(self.limit), REFITTED_AT_ONCE)
+        firsts = range(0, scored.before(self.limit), REFITTED_AT_ONCE)
         return functools.reduce(
-            merged, (self._kept(fitted.part(first, REFITTED_AT_ONCE)) for first in firsts)
+            merged, (self._kept(scored.part(first, REFITTED_AT_ONCE)) for first in firsts)
         )
 
-    def _kept(self, fitted: ScoredFits) -> _Sampled:
-        subject, count = fitted.subject, fitted.before(self.limit)
+    def _kept(self, scored: ScoredFits) -> _Sampled:
+        subject, count = scored.subject, scored.before(self.limit)
         estimates = intercepts = curves = None
-        if subject.prepared.has_coefficients and (whole := fitted.before(subject.detail.estimates)) > 0:
-            both = fitted.masked(fitted.estimates)
+        if subject.prepared.has_coefficients and (whole := scored.before(subject.detail.estimates)) > 0:
+            both = scored.masked(scored.estimates)
             intercepts, estimates = Kept.first(both[:, 0], whole), Kept.first(both[:, 1:], whole)
-        if fitted.fits.predictions is not None and subject.problem.curve:
-            curves = Kept.first(subject.scoring.curves(replicates_last(fitted.fits.predictions)), count)
-        values = {mean.name: mean.measure(fitted) for mean in self._means}
+        if scored.fits.predictions is not None and subject.problem.curve:
+            curves = Kept.first(subject.scoring.curves(replicates_last(scored.fits.predictions)), count)
+        values = {mean.name: mean.measure(scored) for mean in self._means}
         for name, errors in _SPREADS.items():
             if errors.loss.name in values:
-                values[name] = _spread(errors.deviations(fitted))
+                values[name] = _spread(errors.deviations(scored))
         return _Sampled(
             values=Named({name: Kept.first(each, count) for name, each in values.items()}),
             estimates=estimates,
