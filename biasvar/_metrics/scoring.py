@@ -59,6 +59,11 @@ class Scoring:
         return predictions[:, len(self._test.weights) :]
 
 
+def scoring_for(problem: Problem, prepared: PreparedEstimator) -> Scoring:
+    """Return the scoring of this estimator's fits."""
+    return Scoring(problem, prepared, test_triangle(problem.facts))
+
+
 def estimates_of(fits: Fits) -> Array:
     """[intercept, θ] of fits that have coefficients, as (path, p + 1, replicates)."""
     assert fits.theta is not None and fits.intercept is not None

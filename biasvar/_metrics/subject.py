@@ -14,7 +14,7 @@ from biasvar._estimators import Batch, Designs, Fits, PreparedEstimator
 from biasvar._lazy import Memo, lazy
 from biasvar._metrics.accumulators import Accumulator, Tally
 from biasvar._metrics.factored import Factored
-from biasvar._metrics.scoring import Scoring, estimates_of, replicates_last, squared_length
+from biasvar._metrics.scoring import Scoring, estimates_of, replicates_last, scoring_for, squared_length
 from biasvar._results.variables import MetricInfo
 from biasvar._schema import Array
 from biasvar._user_code.functions import UserFunction
@@ -65,11 +65,23 @@ class Subject:
     rivals: Mapping[str, "Subject"] = field(default_factory=dict)
     memo: Memo = field(default_factory=Memo)  # for what observers work out once per cell
 
-    @property
-    def runs_user_code(self) -> bool:
-        """Whether its own fits, its rivals' or its metrics call code from outside biasvar."""
-        outside = any(each.prepared.is_outside for each in (self, *self.rivals.values()))
-        return outside or bool(self.detail.further.own)
+    @classmethod
+    def of(
+        cls, name: str, problem: Problem, designs: Designs, prepared: PreparedEstimator, detail: Detail
+    ) -> "Subject":
+        """Return the subject, as yet without rivals, with the cheapest way to score its fits."""
+        scoring, factored = scoring_for(problem, prepared), None
+        if prepared.stays_factored(problem.random):
+            factored = Factored(prepared, scoring, designs, problem.facts.fixed.mean[0])
+        return cls(
+            name=name,
+            problem=problem,
+            designs=designs,
+            prepared=prepared,
+            scoring=scoring,
+            detail=detail,
+            factored=factored,
+        )
 
     @property
     def facts(self) -> Facts:

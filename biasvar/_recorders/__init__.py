@@ -1,7 +1,8 @@
 """Who takes part in a subject's result: its metrics, its checks, and the recorders of further detail."""
 
-from biasvar._checks.base import Check, Recorder
+from biasvar._checks.base import Check, Comparison, Recorder
 from biasvar._checks.registry import CHECKS
+from biasvar._errors import RunError
 from biasvar._metrics.base import Metric
 from biasvar._metrics.losses import reportable_observers
 from biasvar._metrics.registry import candidate_metrics
@@ -9,8 +10,10 @@ from biasvar._metrics.shortcut import with_shortcut
 from biasvar._metrics.subject import Observer, Subject
 from biasvar._recorders.conditional import Conditional
 from biasvar._recorders.details import Choices, Failures, FitterDetails, OwnFeatures
+from biasvar._recorders.metric_variables import metric_variables
 from biasvar._recorders.point_errors import PointErrors
 from biasvar._recorders.samples import Samples
+from biasvar._results.variables import Variables
 from biasvar.theory._theory import Theory
 
 
@@ -41,7 +44,6 @@ def every_recorder(subject: Subject, metrics: list[Metric]) -> list[Recorder]:
         FitterDetails(),
         OwnFeatures(),
         *CHECKS,
-        PointErrors(metrics),
     ]
 
 
@@ -57,4 +59,17 @@ def observers_of(subject: Subject, theory: Theory) -> tuple[Observer, ...]:
     wanted += [
         observer for each in recorders_of(subject, metrics) for observer in each.observers(subject, theory)
     ]
+    wanted += PointErrors(metrics).observers(subject, theory)
     return tuple(with_shortcut(subject, list({observer.name: observer for observer in wanted}.values())))
+
+
+def variables_of(metrics: list[Metric], comparison: Comparison) -> Variables:
+    """Return all that the result holds of one subject: its metrics, and what the recorders add."""
+    subject, variables = comparison.subject, metric_variables(metrics, comparison)
+    for recorder in recorders_of(subject, metrics):
+        added = recorder.variables(comparison)
+        if clashes := added.keys() & variables.keys():
+            raise RunError(f"{subject.name}: the result would hold {min(clashes)} twice. Rename that metric.")
+        variables |= added
+    points = PointErrors(metrics)
+    return points.revised(variables, comparison) if points.applies(subject) else variables

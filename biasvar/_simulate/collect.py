@@ -9,12 +9,11 @@ import numpy as np
 from biasvar._checks.base import Comparison, Evidence, with_claim, with_failures
 from biasvar._checks.registry import CHECKS
 from biasvar._data import Problem, Sampler
-from biasvar._errors import RunError
 from biasvar._metrics.accumulators import Tally
 from biasvar._metrics.base import Totals
 from biasvar._metrics.subject import Subject
-from biasvar._recorders import checks_of, metrics_of, recorders_of
-from biasvar._recorders.metric_variables import estimate_all, known_of, metric_variables
+from biasvar._recorders import checks_of, metrics_of, variables_of
+from biasvar._recorders.metric_variables import estimate_all, known_of
 from biasvar._results.variables import Variable, Variables, scalars
 from biasvar._simulate.blocks import Job
 from biasvar.theory._theory import Theory
@@ -82,14 +81,7 @@ def _share(subject: Subject, tally: Tally, replicates: int, theories: dict[Probl
     comparison = Comparison(
         totals=totals, estimates=estimate_all(metrics, totals, known), known=known, theory=theory
     )
-    variables = metric_variables(metrics, comparison)
-    for recorder in recorders_of(subject, metrics):
-        added = recorder.variables(comparison)
-        if clashes := added.keys() & variables.keys():
-            raise RunError(f"{subject.name}: the result would hold {min(clashes)} twice. Rename that metric.")
-        variables |= added
-    for recorder in recorders_of(subject, metrics):
-        variables = recorder.revised(variables, comparison)
+    variables = variables_of(metrics, comparison)
     rows = [row for check in checks_of(subject) for row in check.evidence(comparison)]
     evidence = with_claim(with_failures(sorted(rows, key=lambda row: row.point), totals), subject)
     return Share(

@@ -19,7 +19,7 @@ from pydantic import BaseModel
 from biasvar._data import Problem, ProblemSpec, Sampler
 from biasvar._errors import BiasvarWarning
 from biasvar._metrics.accumulators import Tally, to_record
-from biasvar._metrics.subject import BASELINE
+from biasvar._metrics.subject import BASELINE, Subject
 from biasvar._recorders import checks_of, metrics_of
 from biasvar._simulate.blocks import Job, Track
 from biasvar._simulate.plan import CellPlan, Plan
@@ -79,7 +79,13 @@ def _problem_functions(spec: ProblemSpec) -> list[Any]:
 def with_user_code(job: Job) -> list[str]:
     """Return the names of the estimators whose numbers depend on code from outside biasvar."""
     in_problem = _problem_functions(job.problem.spec)
-    return [name for name, track in job.tracks.items() if in_problem or track.subject.runs_user_code]
+    return [name for name, track in job.tracks.items() if in_problem or _runs_user_code(track.subject)]
+
+
+def _runs_user_code(subject: Subject) -> bool:
+    """Return whether its own fits, its rivals' or its metrics call code from outside biasvar."""
+    outside = any(each.prepared.is_outside for each in (subject, *subject.rivals.values()))
+    return outside or bool(subject.detail.further.own)
 
 
 def _stated_values(problem: Problem) -> list[Any]:

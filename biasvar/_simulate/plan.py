@@ -12,14 +12,12 @@ from biasvar._config.sweeps import Label, spelled_out
 from biasvar._config.swept_parameters import with_model_numbers
 from biasvar._errors import BiasvarWarning, SettingError
 from biasvar._heartbeat import announced
-from biasvar._metrics.factored import Factored
 from biasvar._metrics.quantiles import QUANTILE_REPLICATES, Quantile
 from biasvar._metrics.registry import on_request
-from biasvar._metrics.scoring import Scoring, test_triangle
 from biasvar._metrics.subject import Detail, Subject
 from biasvar._recorders import observers_of, possible_metrics
 from biasvar._results.variables import MetricInfo, Variables, own_notes
-from biasvar._schema import Array, suggestion
+from biasvar._schema import suggestion
 from biasvar._simulate import memory as footprints
 from biasvar._simulate import memory as limits
 from biasvar._simulate.blocks import BatchSizes, Job, Track
@@ -42,13 +40,8 @@ OWN_METRICS_PACE = BatchSizes(batch=128, block=128)
 
 def job_of(lineup: Lineup, samples: int) -> Job:
     """`samples` is how many of the first replicates are stored whole."""
-    triangles = {
-        problem: test_triangle(problem.facts)
-        for problem in {each.problem for each in lineup.entrants.values()}
-    }
     unpaired = {
-        name: _subject(name, entrant, triangles[entrant.problem], lineup.settings, samples)
-        for name, entrant in lineup.entrants.items()
+        name: _subject(name, entrant, lineup.settings, samples) for name, entrant in lineup.entrants.items()
     }
     further = further_metrics(lineup.settings, lineup.problem, [unpaired[name] for name in lineup.listed])
     if further.built_in or further.own:
@@ -71,26 +64,20 @@ def job_of(lineup: Lineup, samples: int) -> Job:
     )
 
 
-def _subject(name: str, entrant: Entrant, triangle: Array, settings: Settings, samples: int) -> Subject:
+def _subject(name: str, entrant: Entrant, settings: Settings, samples: int) -> Subject:
     problem, prepared = entrant.problem, entrant.prepared
-    scoring, factored = Scoring(problem, prepared, triangle), None
-    if prepared.stays_factored(problem.random):
-        assert problem.facts.fixed
-        factored = Factored(prepared, scoring, entrant.designs, problem.facts.fixed.mean[0])
     estimates = settings.store.estimates
-    return Subject(
+    return Subject.of(
         name=name,
         problem=problem,
         designs=entrant.designs,
         prepared=prepared,
-        scoring=scoring,
         detail=Detail(
             samples=samples,
             estimates=samples if estimates is None else min(samples, estimates),
             covariance=stores_covariance(settings, problem.p),
             subsample=settings.subsample,
         ),
-        factored=factored,
     )
 
 

@@ -23,7 +23,7 @@ from biasvar._estimators.tuning import ByOracle, tuned
 from biasvar._lazy import Memo
 from biasvar._metrics.own import arguments_of
 from biasvar._metrics.registry import METRICS, on_request
-from biasvar._metrics.scoring import Scoring, test_triangle
+from biasvar._metrics.scoring import scoring_for
 from biasvar._metrics.subject import BASELINE, FurtherMetrics, Subject
 from biasvar._results.variables import MetricInfo
 from biasvar._schema import Span, suggestion
@@ -256,7 +256,7 @@ class _Stage:
             return with_interval(prepare_estimator(spec, context, problem), spec, context)
         prepared, oracle = prepare_estimator(spec, context, problem), None
         if spec.tune.by == "oracle":
-            oracle = ByOracle(Scoring(problem, prepared, test_triangle(problem.facts)).true_error)
+            oracle = ByOracle(scoring_for(problem, prepared).true_error)
         prepared = tuned(prepared, spec.tune, context, oracle)
         if prepared.validation_rows:
             self._require_further_rows(prepared.validation_rows)
