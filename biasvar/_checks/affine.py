@@ -9,7 +9,8 @@ from biasvar._claims import WeightsClaim
 from biasvar._claims.estimators import Affinity, Finding, probed_in
 from biasvar._metrics.accumulators import Accumulator, Maximum, Total
 from biasvar._metrics.subject import Observer, ScoredFits, Subject
-from biasvar._results.variables import CheckInfo, Variable, Variables
+from biasvar._results.variables import CheckInfo
+from biasvar._schema import Array
 from biasvar.theory._theory import Theory
 
 OWN_VALUES = (
@@ -99,13 +100,8 @@ class AffineCheck(Check):
             shares=0,
         )
 
-    def revised(self, variables: Variables, comparison: Comparison) -> Variables:
-        """Where the run has refuted the weights, nothing that came from them is shown."""
-        held = _Holding().total_if_any(comparison.totals.tally)
-        if held is None or not held.departed.value.any():
-            return variables
-        return variables | {
-            name: Variable(each.dims, np.where(held.departed.value > 0, np.nan, each.values.T).T)
-            for name, each in variables.items()
-            if name.endswith("_exact") or name == "hat_trace"
-        }
+
+def refuted_points(comparison: Comparison) -> Array:
+    """Return a mask of the path values at which some fit departed from the probed weights."""
+    held = _Holding().total_if_any(comparison.totals.tally)
+    return np.zeros(comparison.subject.size, dtype=bool) if held is None else held.departed.value > 0

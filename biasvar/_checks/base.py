@@ -11,14 +11,12 @@ from scipy import special
 
 from biasvar._claims import Claim, Known
 from biasvar._claims.estimators import WrittenClaim, probed_in
-from biasvar._data import Problem
-from biasvar._estimators import Context, Estimator, PreparedEstimator
 from biasvar._metrics.accumulators import Accumulator, Total
-from biasvar._metrics.base import Estimate, Metric, Totals
+from biasvar._metrics.base import Estimate, Totals
 from biasvar._metrics.losses import fits_used
 from biasvar._metrics.scoring import replicates_last
 from biasvar._metrics.subject import Observer, ScoredFits, Subject
-from biasvar._results.variables import CheckInfo, Variables
+from biasvar._results.variables import CheckInfo
 from biasvar._schema import Array
 from biasvar.theory._law import Law, Rounding
 from biasvar.theory._theory import Theory
@@ -132,59 +130,30 @@ class Comparison:
         return self.totals.subject
 
 
-class Recorder:
-    """Anything besides a metric that watches a subject and adds variables to the result."""
-
-    # Its variables that belong to no metric. Users' own names may not be these.
-    names: tuple[str, ...] = ()
-
-    def applies(self, subject: Subject) -> bool:
-        return True
-
-    def observers(self, subject: Subject, theory: Theory) -> list[Observer]:
-        return []
-
-    def variables(self, comparison: Comparison) -> Variables:
-        return {}
-
-    def revised(self, variables: Variables, comparison: Comparison) -> Variables:
-        """Return all of the subject's variables, with any corrections. It is called once all have been added."""
-        return variables
-
-
-class Check(Recorder):
-    """A test of the simulation against theory, with a row of evidence for each path value."""
+class Check:
+    """A test of the simulation against theory. It only watches the fits, and changes nothing in a study."""
 
     info: CheckInfo
     yardstick: Yardstick = LOSS_SHIFT  # how its power is stated
+
+    def applies(self, subject: Subject) -> bool:
+        """Return whether this estimator gets rows from the check."""
+        return True
+
+    def observers(self, subject: Subject, theory: Theory) -> list[Observer]:
+        """Return the observers that must see the fits, for the sums that `evidence` reads."""
+        return []
+
+    def evidence(self, comparison: Comparison) -> list[Evidence]:
+        """Return what the check found, as a row for each path value."""
+        raise NotImplementedError
 
     @property
     def name(self) -> str:
         return self.info.name
 
-    def evidence(self, comparison: Comparison) -> list[Evidence]:
-        raise NotImplementedError
-
     def without_test(self, point: int, reason: str, standing: Standing) -> Evidence:
         return Evidence(point=point, check=self.name, finding=reason, standing=standing)
-
-    # Few checks need the rest.
-
-    def with_defaults(self, spec: Estimator, context: Context, problem: Problem) -> Estimator:
-        """The estimator with open settings filled in, so that this check has something to show."""
-        return spec
-
-    def rivals(self, prepared: PreparedEstimator) -> dict[str, Estimator]:
-        """Estimators to pair this one with, by role. They are fitted even if the config does not list them."""
-        return {}
-
-    def metrics(self) -> list[Metric]:
-        """Further metrics that the check reads, and that the result then holds."""
-        return []
-
-    def problem_variables(self, problem: Problem, estimators: list[Variables]) -> Variables:
-        """What the check adds to a cell's `/problem` group, given the variables of the cell's estimators."""
-        return {}
 
 
 # Replicates that are held to theory one by one, each beside its own exact law.

@@ -18,10 +18,9 @@ from biasvar._checks.base import (
 from biasvar._checks.statistics import Pivots, covariance_evidence, mean_evidence
 from biasvar._metrics.accumulators import Accumulator, Scatter
 from biasvar._metrics.factored import Factored
-from biasvar._metrics.losses import fits_used
 from biasvar._metrics.shortcut import score_moments
 from biasvar._metrics.subject import Observer, ScoredFits, Subject
-from biasvar._results.variables import CheckInfo, Variable, Variables
+from biasvar._results.variables import CheckInfo
 from biasvar._schema import Array
 from biasvar.theory._law import path_slices
 from biasvar.theory._rounding import ModalRounding
@@ -42,7 +41,6 @@ class BiasCheck(LawCheck):
 class CovarianceCheck(LawCheck):
     info = CheckInfo(name="covariance", label="covariance", sensitivity=VARIANCE_SHARE.phrase)
     yardstick = VARIANCE_SHARE
-    names = ("direction_variance", "direction_variance_mcse")
 
     def law_observers(self, subject: Subject, theory: Theory) -> list[Observer]:
         return [_Standardising(subject, theory)]
@@ -62,21 +60,10 @@ class CovarianceCheck(LawCheck):
         points = range(comparison.subject.size)
         return [Evidence(point=k, check=self.name, finding=finding, p_value=0.0) for k in points]
 
-    def variables(self, comparison: Comparison) -> Variables:
-        """The simulated variance along each singular direction, where those are independent."""
-        subject = comparison.subject
-        if not (subject.prepared.claim and subject.facts.one_law and subject.facts.white_noise):
-            return {}
-        if (directions := comparison.theory.fixed.law(subject.prepared.claim).by_direction()) is None:
-            return {}
-        exact = directions.variances
-        ratios = _tested(comparison).variance_ratios[:, -exact.shape[1] :]
-        variance, dims = np.where(exact > 0, exact * ratios, 0), ("path", "direction")
-        mcse = variance * np.sqrt(2 / (fits_used(comparison.totals)[:, None] - 1))
-        return {
-            "direction_variance": Variable(dims, variance),
-            "direction_variance_mcse": Variable(dims, mcse),
-        }
+
+def variance_ratios(comparison: Comparison) -> Array:
+    """Return the simulated variance over the exact one for each mode, as (path, modes)."""
+    return _tested(comparison).variance_ratios
 
 
 @dataclass(frozen=True, kw_only=True)

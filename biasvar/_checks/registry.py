@@ -9,6 +9,7 @@ from biasvar._checks.optimality import OptimalityCheck
 from biasvar._checks.prediction import PredictionCheck
 from biasvar._checks.ridge_bound import RidgeBound
 from biasvar._checks.same_fit import SameFitCheck
+from biasvar._metrics.subject import Subject
 
 CHECKS: tuple[Check, ...] = (
     BiasCheck(),
@@ -21,3 +22,8 @@ CHECKS: tuple[Check, ...] = (
     SameFitCheck(),
     NoiseCheck(),
 )
+
+
+def checks_of(subject: Subject) -> list[Check]:
+    """Return the checks that apply to an estimator."""
+    return [check for check in CHECKS if check.applies(subject)]

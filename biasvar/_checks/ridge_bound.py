@@ -17,11 +17,8 @@ from biasvar._checks.base import (
 from biasvar._checks.prediction import LossTest, StandardisedLosses, prediction_test, under_one_law
 from biasvar._claims import Facts, RidgeClaim
 from biasvar._data import Problem
-from biasvar._estimators import OLS, Context, Estimator, PreparedEstimator
-from biasvar._estimators.filters import MARGIN, spanning_alphas
-from biasvar._estimators.ridge import Ridge
+from biasvar._estimators import OLS, Estimator, PreparedEstimator
 from biasvar._metrics.accumulators import Maximum
-from biasvar._metrics.base import Metric
 from biasvar._metrics.comparisons import Difference
 from biasvar._metrics.losses import MSE, PRED_ERROR, fits_used
 from biasvar._metrics.subject import Observer, Subject
@@ -39,34 +36,14 @@ MEASURABLE = 3.0
 MARGIN_ROUNDING = 1e-9
 
 
+def rivals_for_bound(prepared: PreparedEstimator) -> dict[str, Estimator]:
+    """Return the least squares that a ridge estimator is paired with, even if the config does not list it."""
+    is_ridge = isinstance(prepared.claim, RidgeClaim) and (prepared.path or prepared.claim.values.any())
+    return {ROLE: OLS(kind="ols", intercept=prepared.intercept)} if is_ridge else {}
+
+
 class RidgeBound(LawCheck):
     info = CheckInfo(name="bound", label="bound", identifies=False)
-    names = ("dominance", "lambda_bound", "lambda_threshold", "bound_obstacle", "measurably_better")
-
-    def with_defaults(self, spec: Estimator, context: Context, problem: Problem) -> Estimator:
-        """Ridge without a penalty gets a grid that reaches its best value, and has the bound if there is one."""
-        if claimed := spec.claimed:
-            return spec.model_copy(update={"claim": self.with_defaults(claimed, context, problem)})
-        if not isinstance(spec, Ridge) or spec.has_penalty:
-            return spec
-        intercept = spec.frees_intercept(context)
-        if np.isfinite(bound := _bound(problem.facts, intercept)):
-            values = spanning_alphas(context, intercept, through=bound * context.sigma**2) / context.sigma**2
-            values[np.argmin(np.abs(np.log(values / bound)))] = bound
-        else:
-            # The least α then shrinks the signal by under σ/5 in all, so that it is as good as none.
-            test = problem.facts.test
-            signal = test.truth - (test.weights @ test.truth if intercept else 0)
-            depth = max(MARGIN, 5 * np.sqrt(context.n * test.weights @ signal**2) / context.sigma)
-            values = spanning_alphas(context, intercept, depth=depth) / context.sigma**2
-        return spec.model_copy(update={"lam": tuple(values)})
-
-    def rivals(self, prepared: PreparedEstimator) -> dict[str, Estimator]:
-        is_ridge = isinstance(prepared.claim, RidgeClaim) and (prepared.path or prepared.claim.values.any())
-        return {ROLE: OLS(kind="ols", intercept=prepared.intercept)} if is_ridge else {}
-
-    def metrics(self) -> list[Metric]:
-        return [MSE_GAP, PREDICTION_GAP]
 
     def applies(self, subject: Subject) -> bool:
         return ROLE in subject.rivals
@@ -128,23 +105,25 @@ class RidgeBound(LawCheck):
             slack=slack[points],
         )
 
-    def variables(self, comparison: Comparison) -> Variables:
-        law = _fixed_law(comparison)
-        scope = _scope(comparison.subject.facts, _ridge_claim(comparison.subject), law)
-        found = _limits(scope, law) | scalars({"bound_obstacle": scope.obstacle})
-        found |= along_path({"measurably_better": _measurably_better(comparison, scope).astype(np.int8)})
-        if law and not scope.obstacle:
-            found |= along_path({"dominance": dominance(*_in_singular_basis(law))[0]})
-        return found
 
-    def problem_variables(self, problem: Problem, estimators: list[Variables]) -> Variables:
-        """The limits of the first ridge estimator, since a free intercept changes them; else for the default."""
-        for variables in estimators:
-            if "lambda_bound" in variables:
-                return {name: variables[name] for name in ("lambda_bound", "lambda_threshold")}
-        claim = RidgeClaim(intercept=problem.spec.free_intercept, unit="alpha", values=np.zeros(1))
-        law = Theory(problem.facts).fixed.modal_law(claim) if problem.facts.has_fixed_law else None
-        return _limits(_scope(problem.facts, claim, law), law)
+def bound_variables(comparison: Comparison) -> Variables:
+    law = _fixed_law(comparison)
+    scope = _scope(comparison.subject.facts, _ridge_claim(comparison.subject), law)
+    found = _limits(scope, law) | scalars({"bound_obstacle": scope.obstacle})
+    found |= along_path({"measurably_better": _measurably_better(comparison, scope).astype(np.int8)})
+    if law and not scope.obstacle:
+        found |= along_path({"dominance": dominance(*_in_singular_basis(law))[0]})
+    return found
+
+
+def problem_limits(problem: Problem, estimators: list[Variables]) -> Variables:
+    """The limits of the first ridge estimator, since a free intercept changes them; else for the default."""
+    for variables in estimators:
+        if "lambda_bound" in variables:
+            return {name: variables[name] for name in ("lambda_bound", "lambda_threshold")}
+    claim = RidgeClaim(intercept=problem.spec.free_intercept, unit="alpha", values=np.zeros(1))
+    law = Theory(problem.facts).fixed.modal_law(claim) if problem.facts.has_fixed_law else None
+    return _limits(_scope(problem.facts, claim, law), law)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -156,13 +135,13 @@ class _Scope:
     obstacle: str = ""
 
 
-def _bound(facts: Facts, intercept: bool) -> float:
+def bound_of(facts: Facts, intercept: bool) -> float:
     return np.nan if facts.theta is None else lambda_bound(facts.reference(intercept)[1:])
 
 
 def _scope(facts: Facts, claim: RidgeClaim, law: ModalLaw | None) -> _Scope:
     """`law` is that on a fixed design."""
-    bound = _bound(facts, claim.intercept)
+    bound = bound_of(facts, claim.intercept)
     slopes = facts.p - 1 if claim.intercept and facts.constant else facts.p
     rank = int(np.count_nonzero(law.design.s)) if law else min(facts.free_rows(claim.intercept), slopes)
     missed_intercept = not claim.intercept and facts.reference(False)[0] != 0

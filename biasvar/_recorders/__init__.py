@@ -1,15 +1,19 @@
 """Who takes part in a subject's result: its metrics, its checks, and the recorders of further detail."""
 
-from biasvar._checks.base import Check, Comparison, Recorder
-from biasvar._checks.registry import CHECKS
+from biasvar._checks.base import Comparison
+from biasvar._checks.registry import checks_of
+from biasvar._checks.ridge_bound import MSE_GAP, PREDICTION_GAP
 from biasvar._errors import RunError
 from biasvar._metrics.base import Metric
 from biasvar._metrics.losses import reportable_observers
 from biasvar._metrics.registry import candidate_metrics
 from biasvar._metrics.shortcut import with_shortcut
 from biasvar._metrics.subject import Observer, Subject
+from biasvar._recorders.base import Recorder
 from biasvar._recorders.conditional import Conditional
 from biasvar._recorders.details import Choices, Failures, FitterDetails, OwnFeatures
+from biasvar._recorders.from_checks import BoundDetails, DirectionVariance, RefutedWeights
+from biasvar._recorders.intervals import IntervalDetails
 from biasvar._recorders.metric_variables import metric_variables
 from biasvar._recorders.point_errors import PointErrors
 from biasvar._recorders.samples import Samples
@@ -19,16 +23,11 @@ from biasvar.theory._theory import Theory
 
 def possible_metrics(subject: Subject) -> list[Metric]:
     """In the order of the tables, whether or not they apply."""
-    of_checks = (metric for check in CHECKS for metric in check.metrics())
-    return subject.memo.get(possible_metrics, lambda: [*candidate_metrics(subject), *of_checks])
+    return subject.memo.get(possible_metrics, lambda: [*candidate_metrics(subject), MSE_GAP, PREDICTION_GAP])
 
 
 def metrics_of(subject: Subject) -> list[Metric]:
     return [metric for metric in possible_metrics(subject) if metric.applies(subject)]
-
-
-def checks_of(subject: Subject) -> list[Check]:
-    return [check for check in CHECKS if check.applies(subject)]
 
 
 def every_recorder(subject: Subject, metrics: list[Metric]) -> list[Recorder]:
@@ -43,7 +42,10 @@ def every_recorder(subject: Subject, metrics: list[Metric]) -> list[Recorder]:
         Conditional(averaged),
         FitterDetails(),
         OwnFeatures(),
-        *CHECKS,
+        DirectionVariance(),
+        BoundDetails(),
+        IntervalDetails(),
+        RefutedWeights(),
     ]
 
 
@@ -56,10 +58,8 @@ def observers_of(subject: Subject, theory: Theory) -> tuple[Observer, ...]:
     metrics = metrics_of(subject)
     wanted = [observer for metric in metrics for observer in metric.observers(subject)]
     wanted += reportable_observers(subject)
-    wanted += [
-        observer for each in recorders_of(subject, metrics) for observer in each.observers(subject, theory)
-    ]
-    wanted += PointErrors(metrics).observers(subject, theory)
+    for each in (*recorders_of(subject, metrics), *checks_of(subject)):
+        wanted += each.observers(subject, theory)
     return tuple(with_shortcut(subject, list({observer.name: observer for observer in wanted}.values())))
 
 

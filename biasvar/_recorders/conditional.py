@@ -4,13 +4,14 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from biasvar._checks.base import Checked, Comparison, LawObserver, Recorder
+from biasvar._checks.base import Checked, Comparison, LawObserver
 from biasvar._claims import Claim, Known
 from biasvar._metrics.accumulators import Accumulator, Moments, Named, Scatter, Total
 from biasvar._metrics.base import Estimate, Metric
 from biasvar._metrics.clouds import Cloud, Deviations, LongVectors
 from biasvar._metrics.losses import LOSSES
 from biasvar._metrics.subject import Observer, Subject
+from biasvar._recorders.base import Recorder
 from biasvar._recorders.metric_variables import estimate_variables, without_false_errors
 from biasvar._results.variables import Variables, along_path
 from biasvar._schema import Array

@@ -4,12 +4,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from biasvar._checks.base import Comparison, Recorder
+from biasvar._checks.base import Comparison
 from biasvar._data.own_features import Refeatured
 from biasvar._estimators.base import Candidates
 from biasvar._metrics.accumulators import Accumulator, Kept, Total
 from biasvar._metrics.losses import LOSSES, fits_used
 from biasvar._metrics.subject import Observer, ScoredFits, Subject
+from biasvar._recorders.base import Recorder
 from biasvar._results.variables import Variable, Variables, along_path, scalars
 from biasvar._schema import Array
 from biasvar.theory._theory import Theory

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from biasvar._checks.base import Comparison, Recorder
+from biasvar._checks.base import Comparison
 from biasvar._data.populations import GROUPS
 from biasvar._metrics.accumulators import Accumulator, Kept, Moments, Tail
 from biasvar._metrics.base import Metric, Rescaling, Totals, looks_heavy
@@ -19,6 +19,7 @@ from biasvar._metrics.degrees_of_freedom import EffectiveDegreesOfFreedom
 from biasvar._metrics.losses import PRED_ERROR, Rescaled, Sizes, sizes_of, truth_squares
 from biasvar._metrics.quantiles import Quantile
 from biasvar._metrics.subject import Observer, ScoredFits, Subject
+from biasvar._recorders.base import Recorder
 from biasvar._results.variables import HEAVY_TAILS, Variable, Variables
 from biasvar._schema import Array
 from biasvar.theory._theory import Theory

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from biasvar._checks.base import Comparison, Recorder
+from biasvar._checks.base import Comparison
 from biasvar._metrics.accumulators import Accumulator, Kept, Named, merged
 from biasvar._metrics.base import Mean, Metric
 from biasvar._metrics.clouds import Deviations
@@ -13,6 +13,7 @@ from biasvar._metrics.decomposition import COEFFICIENT_ERRORS, PREDICTION_ERRORS
 from biasvar._metrics.losses import NORM2, reportable
 from biasvar._metrics.scoring import replicates_last
 from biasvar._metrics.subject import Observer, ScoredFits, Subject
+from biasvar._recorders.base import Recorder
 from biasvar._results.variables import Variable, Variables
 from biasvar._schema import Array
 from biasvar.theory._theory import Theory

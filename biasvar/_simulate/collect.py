@@ -7,12 +7,13 @@ from typing import Any
 import numpy as np
 
 from biasvar._checks.base import Comparison, Evidence, with_claim, with_failures
-from biasvar._checks.registry import CHECKS
+from biasvar._checks.registry import checks_of
+from biasvar._checks.ridge_bound import problem_limits
 from biasvar._data import Problem, Sampler
 from biasvar._metrics.accumulators import Tally
 from biasvar._metrics.base import Totals
 from biasvar._metrics.subject import Subject
-from biasvar._recorders import checks_of, metrics_of, variables_of
+from biasvar._recorders import metrics_of, variables_of
 from biasvar._recorders.metric_variables import estimate_all, known_of
 from biasvar._results.variables import Variable, Variables, scalars
 from biasvar._simulate.blocks import Job
@@ -114,9 +115,8 @@ def problem_variables(cell: FinishedCell) -> Variables:
     if designs := cell.job.designs:
         found["phi"] = Variable(("row", "coef"), designs.phi[0])
         found["singular_values"] = Variable(("direction",), designs.spectrum(False).s[0])
-    for check in CHECKS:
-        with np.errstate(all="ignore"):
-            found |= check.problem_variables(problem, [share.variables for share in cell.shares.values()])
+    with np.errstate(all="ignore"):
+        found |= problem_limits(problem, [share.variables for share in cell.shares.values()])
     return found | _from_table(problem) | _first_data_set(problem)
 
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Collection, Iterable
 
-from biasvar._checks.registry import CHECKS
 from biasvar._errors import SettingError
 from biasvar._estimators import PreparedEstimator
 from biasvar._metrics.base import Metric
@@ -13,6 +12,8 @@ from biasvar._metrics.quantiles import Quantile
 from biasvar._metrics.registry import on_request
 from biasvar._metrics.subject import Subject
 from biasvar._recorders import every_recorder, possible_metrics, recorders_of
+from biasvar._recorders.from_checks import BoundDetails
+from biasvar._recorders.intervals import IntervalDetails
 from biasvar._results.variables import MetricInfo
 
 _DIMENSIONS = (
@@ -67,8 +68,12 @@ def _require_distinct(subject: Subject, swept: Collection[str], of_others: set[s
     users = [metric for metric in possible if isinstance(metric, UsersMean) and not metric.info.standard]
     ours = [metric for metric in possible if _source(metric) not in users]
     taken = {*_DIMENSIONS, *swept, *(name for metric in ours for name in _variables(metric))}
-    # Readers look for the checks' variables in every estimator, whether or not the check applies to it.
-    taken |= {name for recorder in (*recorders_of(subject, []), *CHECKS) for name in recorder.names}
+    # Readers look for the variables of the bound and of intervals in every estimator.
+    taken |= {
+        name
+        for recorder in (*recorders_of(subject, []), BoundDetails, IntervalDetails)
+        for name in recorder.names
+    }
     if (tuned := prepared.candidates) and f"sample_{tuned.name}" in taken:
         raise SettingError(
             f"{where}.vary.{tuned.name}",

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from biasvar._checks.registry import CHECKS
+from biasvar._checks.ridge_bound import rivals_for_bound
 from biasvar._claims.estimators import Affinity, Finding, Probed
 from biasvar._config import Settings
 from biasvar._data import Draws, Problem, ProblemSpec, Sampler
@@ -29,6 +29,7 @@ from biasvar._results.variables import MetricInfo
 from biasvar._schema import Span, suggestion
 from biasvar._simulate import memory as footprints
 from biasvar._simulate.blocks import VALIDATION_STREAM, Supply, batch_of
+from biasvar._simulate.default_penalties import with_default_penalties
 from biasvar._simulate.memory import FLOAT, Footprint
 from biasvar._simulate.threads import single_threaded
 from biasvar._user_code.functions import UserFunction, WrongReturn, numbers_from, with_own_line
@@ -185,8 +186,8 @@ def line_up(
     if baseline and (size := entrants[baseline].prepared.size) > 1:
         raise SettingError("baseline", f"{baseline} has {size} path values. Name an estimator with one.")
     rivals = {name: {BASELINE: baseline} if baseline else {} for name in settings.estimators}
-    for name, check in ((name, check) for name in settings.estimators for check in CHECKS):
-        for role, spec in check.rivals(entrants[name].prepared).items():
+    for name in settings.estimators:
+        for role, spec in rivals_for_bound(entrants[name].prepared).items():
             spec = spec.model_copy(update={"features": settings.estimators[name].features})
             rivals[name][role] = rival = stage.name_of(spec)
             if rival not in entrants:
@@ -249,10 +250,9 @@ class _Stage:
         if spec.needs_trial or (spec.claimed and spec.claimed.needs_trial):
             draws = seen_by(problem, trial_draws(self.problem))
             context = replace(context, trial=batch_of(draws, problem, context.designs, 0))
-        # A check's defaults may depend on θ₀, which a tuned estimator's candidates must not.
+        # The default penalties depend on θ₀, which a tuned estimator's candidates must not.
         if spec.tune is None:
-            for check in CHECKS:
-                spec = check.with_defaults(spec, context, problem)
+            spec = with_default_penalties(spec, context, problem)
             return with_interval(prepare_estimator(spec, context, problem), spec, context)
         prepared, oracle = prepare_estimator(spec, context, problem), None
         if spec.tune.by == "oracle":

@@ -1,0 +1,57 @@
+"""What a result holds of an estimator's intervals besides their metrics."""
+
+import numpy as np
+
+from biasvar._checks.base import Comparison
+from biasvar._claims.estimators import stated_interval
+from biasvar._metrics.accumulators import Kept
+from biasvar._metrics.intervals import INTERVAL_METRICS, Limits, interval_totals
+from biasvar._metrics.losses import fits_used
+from biasvar._metrics.subject import Has, Observer, ScoredFits, Subject
+from biasvar._recorders.base import Recorder
+from biasvar._results.variables import Variable, Variables, scalars
+from biasvar.theory._theory import Theory
+
+
+class IntervalDetails(Recorder):
+    """Adds the kind and the level, the first replicates' limits, and `<metric>_failed`."""
+
+    names = ("interval_kind", "interval_level", "interval_naive", "sample_lower", "sample_upper")
+
+    def applies(self, subject: Subject) -> bool:
+        return Has.INTERVAL in subject.has
+
+    def observers(self, subject: Subject, theory: Theory) -> list[Observer]:
+        return [_Keeping(subject)] if subject.detail.samples else []
+
+    def variables(self, comparison: Comparison) -> Variables:
+        subject, totals = comparison.subject, comparison.totals
+        stated = stated_interval(subject.prepared.statements)
+        found = scalars(
+            {
+                "interval_kind": stated.kind or "own",
+                "interval_level": stated.level,
+                "interval_naive": int(stated.naive),
+            }
+        )
+        for metric in INTERVAL_METRICS:
+            if metric.name in comparison.estimates:
+                lacking = fits_used(totals)[:, None] - metric.used(interval_totals(totals))
+                found[f"{metric.name}_failed"] = Variable(("path", "coef"), lacking.astype(np.int64))
+        if subject.detail.samples and "norm2" in comparison.estimates:
+            lower, upper = np.moveaxis(_Keeping(subject).total(totals.tally).values, -1, 1)
+            found["sample_lower"] = Variable(("sample", "path", "coef"), lower)
+            found["sample_upper"] = Variable(("sample", "path", "coef"), upper)
+        return found
+
+
+class _Keeping(Observer[Kept]):
+    name = "sampled intervals"
+    keeps_samples = True
+
+    def __init__(self, subject: Subject) -> None:
+        self.limit = subject.detail.samples
+
+    def observe(self, scored: ScoredFits) -> Kept:
+        limits, count = Limits.of(scored), scored.before(self.limit)
+        return Kept(np.array([limits.lower[..., :count], limits.upper[..., :count]]))
