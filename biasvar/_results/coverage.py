@@ -56,6 +56,17 @@ def coverage_findings(result: xr.DataTree, labels: Labels) -> list[CoverageFindi
     ]
 
 
+def under_covers(coverage: Estimates) -> Array:
+    """Return where intervals fall short of their level: by the exact coverage, or else by a binomial test."""
+    level, count = Intervals.of(coverage.data).level[:, None, None], coverage.used
+    scored = ~np.isnan(coverage.estimate)
+    exact = scored & ~np.isnan(coverage.exact)
+    hits = np.rint(coverage.estimate * count)
+    so_few = special.betainc(np.maximum(count - hits, 1), hits + 1, 1 - level)
+    by_count = (hits < count) & (so_few < FALSE_FINDING / max((scored & ~exact).sum(), 1))
+    return np.where(exact, 1 - coverage.exact > EXCESS * (1 - level), by_count)
+
+
 class _Findings:
     """Arrays are (cells, path values, coefficients)."""
 
@@ -91,11 +102,7 @@ class _Findings:
 
     @property
     def _short(self) -> Array:
-        count, share = self._found.used, FALSE_FINDING / max((self._scored & ~self._exact).sum(), 1)
-        hits = np.rint(self._found.estimate * count)
-        so_few = special.betainc(np.maximum(count - hits, 1), hits + 1, 1 - self._level)
-        by_count = (hits < count) & (so_few < share)
-        return np.where(self._exact, 1 - self._coverage > EXCESS * (1 - self._level), by_count)
+        return under_covers(self._found)
 
     def _verdict(self) -> str | Label:
         if not self._scored.any():

@@ -157,7 +157,10 @@ def needs_ams(tex: str) -> bool:
 
 @functools.lru_cache(maxsize=1024)
 def drawing(tex: str) -> str:
-    """Inline SVG of the glyphs' outlines, which needs no font and takes the size and colour of its text."""
+    """Return a formula as HTML that needs no font, and takes the size and colour of the text around it.
+
+    The glyphs' outlines are inline SVG. The plain form lies over them unseen, so that it can be copied and found.
+    """
     from matplotlib.font_manager import FontProperties
     from matplotlib.path import Path
     from matplotlib.textpath import TextPath
@@ -173,11 +176,16 @@ def drawing(tex: str) -> str:
     )
     left, bottom, width, height = path.get_extents().padded(4).bounds
     em = 1.15 / 100  # STIX's letters are small beside those of a screen font
+    unseen = (
+        f"display:inline-block;width:{width * em:.3f}em;margin-right:{-width * em:.3f}em;"
+        "overflow:clip;color:transparent;forced-color-adjust:none"
+    )
     return (
+        f'<span style="white-space:nowrap"><span aria-hidden="true" style="{unseen}">{name}</span>'
         f'<svg class="maths" role="img" aria-label="{name}" fill="currentColor" '
         f'viewBox="{left:.1f} {-bottom - height:.1f} {width:.1f} {height:.1f}" '
         f'style="display:inline;width:{width * em:.3f}em;height:{height * em:.3f}em;'
-        f'vertical-align:{bottom * em:.3f}em"><title>{name}</title><path d="{outline}"/></svg>'
+        f'vertical-align:{bottom * em:.3f}em"><path d="{outline}"/></svg></span>'
     )
 
 

@@ -97,4 +97,5 @@ def test_text_stays_text_beside_mathematics():
     label = "$5 <b> " + Label.of(Maths("|x|<1"))
     assert label.matplotlib == r"\$5 <b> $|x|<1$"
     assert label.markdown == r"\$5 \<b\> $\vert x\vert \lt 1$"
-    assert label.html.startswith('$5 &lt;b&gt; <svg class="maths" role="img" aria-label="|x|&lt;1"')
+    assert label.html.startswith("$5 &lt;b&gt; <span")
+    assert '>|x|&lt;1</span><svg class="maths" role="img" aria-label="|x|&lt;1"' in label.html
