@@ -410,7 +410,7 @@ def _stop_data(result: xr.DataTree, numbers: Numbers, route: _Route) -> list[xr.
     dimension = data.attrs["path_dimension"]
     fits = data[[name for name in _SAMPLES if name in data]]
     both = fits.merge(problem[[name for name in _PROBLEM if name in problem]], join="left", compat="override")
-    notes, stops = numbers.of(catalogue.MAIN_LOSS).note, []
+    notes, stops = numbers.of(catalogue.main_loss(result)).note, []
     for cell, point in route.places:
         position = np.unravel_index(cell, [len(values) for values in levels.values()]) if levels else ()
         where = dict(zip(levels, position, strict=True)) | ({dimension: point} if dimension else {})
@@ -431,7 +431,7 @@ def _start(loss: Estimates, route: _Route) -> int:
 
 def _view(result: xr.DataTree, labels: Labels, numbers: Numbers, route: _Route) -> Slider | None:
     stops = _stop_data(result, numbers, route)
-    picture, loss = fitted_curves(stops), catalogue.MAIN_LOSS
+    picture, loss = fitted_curves(stops), catalogue.main_loss(result)
     if picture is None and "mse" in numbers.data:
         picture, loss = dartboard(stops), "mse"
     if picture is None:

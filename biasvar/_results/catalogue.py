@@ -7,10 +7,16 @@ import xarray as xr
 
 from biasvar._results.variables import CheckInfo, MetricInfo, Tails
 
-# The loss that every estimator has. A path stands at its least value of this, unless a metric ranks it itself.
-MAIN_LOSS = "pred_error"
 OVER_COEF = ("coef",)
 VS_OLS = "_vs_ols"  # ends the name of a difference from least squares
+
+
+def main_loss(result: xr.DataTree) -> str:
+    """Return the name of the loss that every estimator has, such as `pred_error`.
+
+    A path stands at its least value of this, unless a metric ranks the path itself.
+    """
+    return str(result.attrs["main_loss"])
 
 
 def metrics(result: xr.DataTree) -> dict[str, MetricInfo]:

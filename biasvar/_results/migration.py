@@ -21,7 +21,16 @@ _OBSTACLE = "the bound does not apply: "
 _MERELY_SHORT = re.compile(r"too few replicates to tell: .*; could see [^;]*")
 
 
-def described(result: xr.DataTree) -> xr.DataTree:
+def migrated(result: xr.DataTree) -> xr.DataTree:
+    """Return a result of any release in the present form. Nothing that it held is changed."""
+    if "main_loss" in result.attrs:
+        return result
+    result = result.copy() if "metrics" in result.attrs else _described(result)
+    result.attrs["main_loss"] = "pred_error"
+    return result
+
+
+def _described(result: xr.DataTree) -> xr.DataTree:
     """A copy of such a result that says what later ones do. Nothing that it held is changed."""
     result = result.copy()
     groups = result["estimators"].children

@@ -12,8 +12,8 @@ import xarray as xr
 
 from biasvar._errors import InputError
 from biasvar._files import RESULT, Outputs
-from biasvar._results import migration as release_1
 from biasvar._results.hdf5 import attributes_of, read_tree, write_tree
+from biasvar._results.migration import migrated
 from biasvar._version import FORMAT_VERSION, __version__
 
 # What h5py and xarray raise, depending on where a file is damaged.
@@ -100,4 +100,4 @@ def load(path: str | os.PathLike[str]) -> xr.DataTree:
         result = read_tree(stored)
     if missing := {"problem", "estimators", "checks"} - set(result.children):
         raise _unreadable(file, KeyError(f"no group {min(missing)}"))
-    return result if "metrics" in result.attrs else release_1.described(result)
+    return migrated(result)

@@ -13,8 +13,8 @@ import xarray as xr
 
 from biasvar._errors import InputError
 from biasvar._results import catalogue
-from biasvar._results import migration as release_1
-from biasvar._results.catalogue import MAIN_LOSS, VS_OLS
+from biasvar._results.catalogue import VS_OLS
+from biasvar._results.migration import migrated
 from biasvar._schema import Array
 
 OUTSIDE_KINDS = ("sklearn", "function")  # the estimators that run a user's code
@@ -40,7 +40,7 @@ def whole(result: object) -> xr.DataTree:
             "this result was cut or reordered after its run, so its checks no longer line up with it. Give the "
             "whole result; then filter the table, or choose what a figure shows with at= and estimators=."
         )
-    return _without_refuted_theory(result if "metrics" in result.attrs else release_1.described(result))
+    return _without_refuted_theory(migrated(result))
 
 
 def _without_refuted_theory(result: xr.DataTree) -> xr.DataTree:
@@ -179,7 +179,8 @@ def other_ols(result: xr.DataTree, name: str) -> str:
         for other, node in result["estimators"].children.items()
         if node.attrs["kind"] == "ols"
     }
-    if MAIN_LOSS + VS_OLS not in own or not listed or any(_is_rival(listed[each], own) for each in listed):
+    loss = catalogue.main_loss(result)
+    if loss + VS_OLS not in own or not listed or any(_is_rival(each, own, loss) for each in listed.values()):
         return ""
     traits = []
     if any(listed[each].attrs["intercept"] != own.attrs["intercept"] for each in listed):
@@ -189,13 +190,11 @@ def other_ols(result: xr.DataTree, name: str) -> str:
     return f"OLS {' and '.join(traits)}, not the listed one"
 
 
-def _is_rival(listed: xr.Dataset, own: xr.Dataset) -> bool:
+def _is_rival(listed: xr.Dataset, own: xr.Dataset, metric: str) -> bool:
     """By their errors, since a sweep can change either's settings from cell to cell."""
-    loss, gap = (by_cell_and_point(own, name) for name in (MAIN_LOSS, MAIN_LOSS + VS_OLS))
+    loss, gap = (by_cell_and_point(own, name) for name in (metric, metric + VS_OLS))
     with np.errstate(invalid="ignore"):
-        differs = np.abs(loss - gap - by_cell_and_point(listed, MAIN_LOSS)) > 1e-6 * (
-            np.abs(loss) + np.abs(gap)
-        )
+        differs = np.abs(loss - gap - by_cell_and_point(listed, metric)) > 1e-6 * (np.abs(loss) + np.abs(gap))
     return not (differs & (by_cell_and_point(own, "failed") == 0)).any()
 
 

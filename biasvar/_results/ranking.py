@@ -171,7 +171,7 @@ def path_judge(result: xr.DataTree, *shown: MetricInfo) -> MetricInfo:
     known = catalogue.metrics(result)
     own = (_loss_of(known, info) or known.get(info.compares, info) for info in shown)
     judges = {info.name: info for info in own if is_ranked(info)}
-    return judges.popitem()[1] if len(judges) == 1 else known[catalogue.MAIN_LOSS]
+    return judges.popitem()[1] if len(judges) == 1 else known[catalogue.main_loss(result)]
 
 
 def _loss_of(known: Mapping[str, MetricInfo], part: MetricInfo) -> MetricInfo | None:
@@ -237,13 +237,14 @@ def best_on_an_edge(result: xr.DataTree, name: str, judge: Estimates) -> bool:
 
 def rankings(
     result: xr.DataTree,
-    metric: str = catalogue.MAIN_LOSS,
+    metric: str = "",
     *,
     judge: MetricInfo | None = None,
     names: Iterable[str] | None = None,
     cells: Iterable[int] | None = None,
 ) -> list[Ranking]:
     """Return the ranking by `metric` in each cell, with paths at the best `judge`. By default, of all in all."""
+    metric = metric or catalogue.main_loss(result)
     everyone, info = estimators(result), catalogue.metrics(result)[metric]
     judge = judge or path_judge(result, info)
     having = [name for name in (everyone if names is None else names) if metric in everyone[name].data_vars]

@@ -141,6 +141,7 @@ def result_tree(
         "format_version": FORMAT_VERSION,
         "title": settings.title or "",
         "baseline": study.baseline or "",
+        "main_loss": "pred_error",
     }
     attrs |= {name: json.dumps(value, ensure_ascii=False) for name, value in described.items()}
     groups = {

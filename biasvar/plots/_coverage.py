@@ -11,7 +11,6 @@ import xarray as xr
 from matplotlib.axes import Axes
 
 from biasvar._errors import InputError
-from biasvar._results.catalogue import MAIN_LOSS
 from biasvar._results.parts import COVERAGE, DEBIASED, NAIVE, NAIVE_MEANING, REJECTION
 from biasvar._schema import Array
 from biasvar.plots import _scales as scales
@@ -82,9 +81,9 @@ def suits(chosen: Subset) -> bool:
 def _view(chosen: Subset, name: str, cell: dict[str, int], key: str, along_path: bool) -> View:
     """Return an estimator's view along the swept key, else along its path, else at a single point."""
     if key:
-        return chosen.across(name, cell, key, MAIN_LOSS)
+        return chosen.across(name, cell, key, chosen.main_loss)
     view = chosen.view(name, cell)
-    return view if along_path and view.parameter else chosen.point(name, cell, MAIN_LOSS)
+    return view if along_path and view.parameter else chosen.point(name, cell, chosen.main_loss)
 
 
 def _by_axis(views: list[View], unit: str | None) -> list[list[View]]:

@@ -9,7 +9,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from biasvar._results.catalogue import MAIN_LOSS
 from biasvar.plots._panels import Target, room
 from biasvar.plots._scales import is_text
 from biasvar.plots._subset import Subset, has_path, path_coordinates, stores
@@ -105,9 +104,9 @@ def stages(chosen: Subset, names: list[str], target: Target) -> list[View]:
     They are those in `at`. Without any, a long path or a long sweep gives its two ends and its best.
     """
     most = room(target, 9, 4)
-    if traced := beside_paths(chosen, names, MAIN_LOSS):
+    if traced := beside_paths(chosen, names, chosen.main_loss):
         names = chosen.first(names, most // 3, "estimators")
-        groups = runs_by_cell(chosen, names, traced, MAIN_LOSS, most // (3 * len(names)))
+        groups = runs_by_cell(chosen, names, traced, chosen.main_loss, most // (3 * len(names)))
         return [fit for group in groups for run in group for fit in _along_path(chosen, run)]
     key = chosen.longest_key()
     pathless = not any(has_path(chosen.everyone[name]) for name in names)
@@ -115,10 +114,10 @@ def stages(chosen: Subset, names: list[str], target: Target) -> list[View]:
         names = chosen.first(names, most // 3, "estimators")
         cells = chosen.cells(most // (3 * len(names)), without=key)
         return [
-            chosen.point(name, cell | {key: level}, MAIN_LOSS)
+            chosen.point(name, cell | {key: level}, chosen.main_loss)
             for cell in cells
             for name in names
-            for level in _ends_and_best(chosen.across(name, cell, key, MAIN_LOSS))
+            for level in _ends_and_best(chosen.across(name, cell, key, chosen.main_loss))
         ]
     names = chosen.first(names, most, "estimators")
     names.sort(key=lambda name: not has_path(chosen.everyone[name]))  # so that each path fills a row
@@ -131,8 +130,8 @@ def stages(chosen: Subset, names: list[str], target: Target) -> list[View]:
     if chosen.at or len(views) <= room(target, 12, 4):
         return views
     # Cutting the list short would leave an estimator with only its worst fit.
-    chosen.note_best_point(chosen.metrics[MAIN_LOSS])
-    return [chosen.point(name, cells[0], MAIN_LOSS) for name in names]
+    chosen.note_best_point(chosen.metrics[chosen.main_loss])
+    return [chosen.point(name, cells[0], chosen.main_loss) for name in names]
 
 
 def _along_path(chosen: Subset, view: View) -> list[View]:
@@ -152,8 +151,8 @@ def _ends_and_best(view: View) -> list[int]:
         return points.tolist()
     if not is_text(values := view.axis()[1]):
         points = points[np.argsort(values[points])]
-    _, variance_name = view.info(MAIN_LOSS).parts
+    _, variance_name = view.info(view.main_loss).parts
     variance = view.guide(variance_name)[points]
     points = points[::-1] if variance[0] > variance[-1] else points
-    best = int(np.argmax(points == view.best_step(MAIN_LOSS)))
+    best = int(np.argmax(points == view.best_step(view.main_loss)))
     return points[[0, best if 0 < best < len(points) - 1 else len(points) // 2, -1]].tolist()

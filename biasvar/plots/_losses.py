@@ -65,7 +65,7 @@ def losses(
 
 def suits(chosen: Subset) -> bool:
     """Return whether quantiles of the loss are stored, as they are where theory does not vouch for the tails."""
-    median = catalogue.median(chosen.result, catalogue.MAIN_LOSS)
+    median = catalogue.median(chosen.result, chosen.main_loss)
     if median is None:
         return False
     names = chosen.having(lambda data: _keeps(data, median.accompanies) and median.name in data)

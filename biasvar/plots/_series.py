@@ -14,7 +14,6 @@ from matplotlib.collections import LineCollection
 from matplotlib.lines import Line2D
 from matplotlib.markers import CARETDOWN, CARETUP
 
-from biasvar._results.catalogue import MAIN_LOSS
 from biasvar._results.parts import COVERAGE, DEBIASED
 from biasvar._results.variables import HEAVY_TAILS, INFINITE_MEAN, MetricInfo, Tails
 from biasvar._schema import Array
@@ -221,14 +220,14 @@ def _shade_infinite(ax: Axes, legend: LegendEntries, x: Array, rows: Array) -> N
     ax.set_xlim(left, right)
 
 
-def note_tails(view: View, metric: str = MAIN_LOSS) -> str:
+def note_tails(view: View, metric: str = "") -> str:
     """Return "heavy tails", "infinite mean" or nothing, for a view of a single fit."""
     return str(view.notes(metric).item())
 
 
-def note_failures(legend: LegendEntries, view: View, metric: str = MAIN_LOSS) -> None:
+def note_failures(legend: LegendEntries, view: View, metric: str = "") -> None:
     """Add a note if fits failed, or lack the metric, anywhere in the view."""
-    failed = view["failed"] > 0
+    metric, failed = metric or view.main_loss, view["failed"] > 0
     none_left = failed & (view["used"] == 0)
     if none_left.any():
         legend.notes.append(f"Where {view.label} has no value, every fit failed.")

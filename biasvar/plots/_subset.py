@@ -18,7 +18,6 @@ import xarray as xr
 from biasvar._errors import InputError
 from biasvar._results import catalogue, parts
 from biasvar._results import estimates as ratios
-from biasvar._results.catalogue import MAIN_LOSS
 from biasvar._results.estimates import Estimates
 from biasvar._results.labels import Labels
 from biasvar._results.ranking import best_points, path_judge
@@ -44,6 +43,7 @@ class Subset:
             parts.swept(result),
             parts.estimators(result),
         )
+        self.main_loss = catalogue.main_loss(result)
         self.metrics = {
             name: replace(info, label=written(self.labels.metric(name)))
             for name, info in catalogue.metrics(result).items()
@@ -87,6 +87,7 @@ class Subset:
             with_features=self._with_features[name],
             best_points=functools.partial(self._best_points, name),
             metrics=self.metrics,
+            main_loss=self.main_loss,
             labels=self.labels,
             where={key: cell[key] for key in cell.keys() & self.levels},
             along=data.attrs["path_dimension"],
@@ -217,7 +218,7 @@ class Subset:
         """Return a figure's metric, which must be among the `choices` that some estimator has, or in `also`."""
         held = [name for name in choices if any(name in self.everyone[each] for each in self.names)]
         if metric == "mse" and metric not in held:
-            raise InputError(f"mse needs coefficients and a true θ₀. Use metric='{MAIN_LOSS}'.")
+            raise InputError(f"mse needs coefficients and a true θ₀. Use metric='{self.main_loss}'.")
         require_one_of("metric", metric, [*held, *also])
         return self.metrics[metric]
 

@@ -7,7 +7,6 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from biasvar._errors import InputError
-from biasvar._results.catalogue import MAIN_LOSS
 from biasvar._results.parts import by_cell_and_point
 from biasvar._results.variables import INFINITE_MEAN, MetricInfo
 from biasvar._schema import Array
@@ -63,7 +62,7 @@ def require_sweep(chosen: Subset, figure: str, along: str | None) -> None:
 
 def _errors(chosen: Subset) -> list[Array]:
     """Return each estimator's least simulated prediction error in each cell."""
-    found = (by_cell_and_point(chosen.everyone[name], MAIN_LOSS) for name in chosen.names)
+    found = (by_cell_and_point(chosen.everyone[name], chosen.main_loss) for name in chosen.names)
     return [np.fmin.reduce(errors, axis=1) for errors in found]
 
 
@@ -77,14 +76,14 @@ def default_metric(chosen: Subset) -> str:
     """Return prediction error, or its ratio to the baseline's if the cells differ so much that the lines merge."""
     errors, baseline = np.array(_errors(chosen)), chosen.result.attrs["baseline"]
     if len(errors) < 2 or not baseline or not (np.isfinite(errors) & (errors > 0)).all():
-        return MAIN_LOSS
+        return chosen.main_loss
     if any((data["failed"] > 0).any() for data in chosen.everyone.values()):
-        return MAIN_LOSS
+        return chosen.main_loss
     if (chosen.view(baseline, {}).notes() != "").any():
-        return MAIN_LOSS
+        return chosen.main_loss
     within_cells, overall = np.median(np.ptp(np.log(errors), axis=0)), np.ptp(np.log(errors))
     merging = overall > math.log(WIDE_RANGE) and within_cells < _LEAST_SPREAD * overall
-    return f"{MAIN_LOSS}_ratio" if merging else MAIN_LOSS
+    return f"{chosen.main_loss}_ratio" if merging else chosen.main_loss
 
 
 def lines(chosen: Subset, info: MetricInfo, cells: list[Where]) -> list[Line]:

@@ -60,7 +60,7 @@ def tradeoff(
     chosen = Subset(result, estimators, at)
     if scale is not None:
         require_one_of("scale", scale, ("log", "linear"))
-    loss = chosen.loss(metric or catalogue.MAIN_LOSS)
+    loss = chosen.loss(metric or chosen.main_loss)
     scored = [name for name in chosen.names if loss.name in chosen.everyone[name]]
     compare = (
         bool(beside_paths(chosen, scored, loss.name))

@@ -12,7 +12,6 @@ import numpy as np
 import xarray as xr
 
 from biasvar._results import parts
-from biasvar._results.catalogue import MAIN_LOSS
 from biasvar._results.labels import Labels
 from biasvar._results.ranking import costs
 from biasvar._results.variables import MetricInfo, own_notes
@@ -35,6 +34,7 @@ class View:
     with_features: Callable[[], xr.Dataset]  # `data` with its coefficients' features, which few figures need
     best_points: Callable[[str], Array]  # for a metric: where the path stands in each cell
     metrics: Mapping[str, MetricInfo]
+    main_loss: str
     labels: Labels
     where: Where
     along: str = ""
@@ -60,8 +60,9 @@ class View:
         """Return a metric's description. One that the result lacks has no notes, and all its values are NaN."""
         return self.metrics.get(metric) or MetricInfo(name=metric, label=metric)
 
-    def notes(self, metric: str = MAIN_LOSS) -> Array:
-        """Return why the metric's average cannot be trusted, or "" where it can."""
+    def notes(self, metric: str = "") -> Array:
+        """Return why the metric's average cannot be trusted, or "" where it can. By default, of the main loss."""
+        metric = metric or self.main_loss
         info = self.info(metric)
         return own_notes(info, self.text(info.note), self[f"{metric}_mcse"])
 

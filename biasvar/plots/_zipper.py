@@ -7,7 +7,6 @@ import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
 
-from biasvar._results.catalogue import MAIN_LOSS
 from biasvar._results.parts import NAIVE_MEANING
 from biasvar._schema import Array
 from biasvar.plots import _scales as scales
@@ -74,7 +73,7 @@ def _keeps_intervals(data: xr.Dataset) -> bool:
 
 def _points(chosen: Subset, name: str, cell: dict[str, int]) -> list[View]:
     view = chosen.view(name, cell)
-    return [view.at(point) for point in chosen.asked(view)] or [view.best(MAIN_LOSS)]
+    return [view.at(point) for point in chosen.asked(view)] or [view.best(chosen.main_loss)]
 
 
 def _draw(view: View, coef: int, ax: Axes, legend: LegendEntries) -> None:

@@ -114,7 +114,7 @@ class Answer:
     def of(cls, result: xr.DataTree) -> "Answer":
         labels, counts, is_sweep = Labels(result), replicate_counts(result), bool(swept(result))
         size = f"{counts.min():,}" + (f" to {counts.max():,}" if np.ptp(counts) else "") + " replicates"
-        losses = sorted(catalogue.losses(result), key=lambda name: name != catalogue.MAIN_LOSS)
+        losses = sorted(catalogue.losses(result), key=lambda name: name != catalogue.main_loss(result))
         contests = [contest for loss in losses if (contest := Contest(result, labels, loss)).placings]
         coverage = coverage_findings(result, labels)
         return cls(

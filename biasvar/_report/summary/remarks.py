@@ -71,7 +71,7 @@ def _caveats(result: xr.DataTree, name: str, data: xr.Dataset) -> list[str]:
     if (failed := np.nansum(data["failed"].values)) and np.nansum(data["used"].values):
         first = next(text for text in np.ravel(data["first_error"].values) if text)
         lines.append(f"{failed:,.0f} failed fits; the first: {first}")
-    loss = Estimates.of(data, catalogue.metrics(result)[catalogue.MAIN_LOSS])
+    loss = Estimates.of(data, catalogue.metrics(result)[catalogue.main_loss(result)])
     total = np.isfinite(loss.used).sum()
     for note, meaning in _UNRELIABLE.items():
         if count := int(np.sum(loss.note == note)):

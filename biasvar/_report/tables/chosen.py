@@ -182,7 +182,7 @@ def _median(source: Source, metric: str, name: str) -> Quantity:
     ]
     if metric in possible:
         return replace(_derived(source, metric, name, "Median "), statistic="median")
-    if catalogue.MAIN_LOSS not in possible or metric in catalogue.losses(source.result):
+    if catalogue.main_loss(source.result) not in possible or metric in catalogue.losses(source.result):
         fix = "Run it again with store.samples above 0."
     else:
         fix = f"Leave out the statistic, or choose from: {', '.join(possible)}."

@@ -167,7 +167,7 @@ class Numbers:
         return self.with_failures(entry, self.of(info.name), at)
 
     def with_failures(self, entry: TableEntry, found: Estimates, at: Position) -> TableEntry:
-        fits_failed = self.of(catalogue.MAIN_LOSS).failed[at[:2]]
+        fits_failed = self.of(catalogue.main_loss(self._result)).failed[at[:2]]
         if found.used[at] == 0:
             words = "every fit failed" if found.failed[at] == fits_failed else "no fit has one"
             return TableEntry(words=words, failed=bool(fits_failed))

@@ -9,7 +9,7 @@ from biasvar._report.tables.entries import TIE_MARK, TableEntry, Words
 from biasvar._report.tables.quantities import Values, replicates_behind
 from biasvar._results import estimates as rounding_gaps
 from biasvar._results import parts as intervals
-from biasvar._results.catalogue import MAIN_LOSS, VS_OLS
+from biasvar._results.catalogue import VS_OLS, main_loss
 from biasvar._results.check_rows import FAILED_CHECK
 from biasvar._results.labels import Label
 from biasvar._results.parts import other_ols
@@ -118,7 +118,9 @@ def _estimators(shown: Sequence[Values], names: Sequence[str]) -> Iterator[Words
     if listed & {name for name, _ in source.failed}:
         yield f"An estimator that “{FAILED_CHECK}” disagrees there with the theory that it is held to."
     lacking = [name for name in names if name not in listed]
-    unfitted = [name for name in lacking if not (source.numbers[name].of(MAIN_LOSS).used > 0).any()]
+    unfitted = [
+        name for name in lacking if not (source.numbers[name].of(main_loss(source.result)).used > 0).any()
+    ]
     if unfitted:
         yield Label.of("Every fit of ", Label.join(map(source.labels.estimator, unfitted)), " failed.")
     if others := [source.labels.estimator(name) for name in lacking if name not in unfitted]:

@@ -24,7 +24,9 @@ _VERDICTS = ("fail", "inconclusive", "pass", "no theory")
 def tables(result: xr.DataTree) -> list[ReportTable]:
     """One for each loss and each further metric, then their details, each short path, and the verdicts."""
     source = Source(result)
-    losses = sorted(catalogue.losses(result).values(), key=lambda info: info.name != catalogue.MAIN_LOSS)
+    losses = sorted(
+        catalogue.losses(result).values(), key=lambda info: info.name != catalogue.main_loss(result)
+    )
     # Metrics such as true and false positives are read side by side, so all their tables stand at one point.
     added = judge_of(source, [source.quantity(info) for info in catalogue.added(result)])
     compared = [table for info in losses for table in _of_metric(source, info, source.quantity(info))]
