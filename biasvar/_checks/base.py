@@ -299,7 +299,7 @@ class LawCheck(Check):
         raise NotImplementedError
 
     def observers(self, subject: Subject, theory: Theory) -> list[Observer]:
-        if subject.facts.no_verdict or not subject.checked:
+        if subject.facts.noise.no_verdict or not subject.checked:
             return []
         return [_Blur(subject, theory), *self.law_observers(subject, theory)]
 
@@ -315,7 +315,7 @@ class LawCheck(Check):
 
     def _with_caveats(self, comparison: Comparison) -> list[Evidence]:
         subject = comparison.subject
-        if reason := NO_CLAIM if subject.prepared.claim is None else subject.facts.no_verdict:
+        if reason := NO_CLAIM if subject.prepared.claim is None else subject.facts.noise.no_verdict:
             return [self.without_test(k, reason, Standing.NO_THEORY) for k in range(subject.size)]
         doubtful, unresolved = comparison.totals.memo.get(_Blur, lambda: _blurred_shares(comparison))
         scope = ""

@@ -136,7 +136,7 @@ class _Blur(LawObserver[Moments]):
 
     def compare(self, checked: Checked) -> Moments:
         law = checked.laws.modal_law(checked.claim)
-        sd = law.facts.sigma * np.sqrt(law.gains**2 @ (law.basis[:, 1:] ** 2).mT)
+        sd = law.facts.noise.sigma * np.sqrt(law.gains**2 @ (law.basis[:, 1:] ** 2).mT)
         blur = np.fmin(coefficient_error(checked.laws.modal_rounding(checked.claim)) / sd, 1)
         return Moments.of(np.moveaxis(blur, 0, -1))
 

@@ -42,7 +42,7 @@ class NoiseCheck(Check):
 
     def applies(self, subject: Subject) -> bool:
         # A pass must not vouch for a run in which no estimator has theory.
-        return subject.prepared.claim is not None and not subject.facts.no_verdict
+        return subject.prepared.claim is not None and not subject.facts.noise.no_verdict
 
     def observers(self, subject: Subject, theory: Theory) -> list[Observer]:
         return [_Summing()]

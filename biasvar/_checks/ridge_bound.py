@@ -49,7 +49,7 @@ class RidgeBound(LawCheck):
         return ROLE in subject.rivals
 
     def observers(self, subject: Subject, theory: Theory) -> list[Observer]:
-        if subject.facts.no_verdict and not subject.facts.unknown_noise:
+        if subject.facts.noise.no_verdict and not subject.facts.noise.unknown:
             return self.law_observers(subject, theory)  # they still tell a measurable gain from rounding
         return super().observers(subject, theory)
 
@@ -136,7 +136,7 @@ class _Scope:
 
 
 def bound_of(facts: Facts, intercept: bool) -> float:
-    return np.nan if facts.theta is None else lambda_bound(facts.reference(intercept)[1:])
+    return np.nan if facts.truth.theta is None else lambda_bound(facts.truth.reference(intercept)[1:])
 
 
 def _scope(facts: Facts, claim: RidgeClaim, law: ModalLaw | None) -> _Scope:
@@ -144,12 +144,12 @@ def _scope(facts: Facts, claim: RidgeClaim, law: ModalLaw | None) -> _Scope:
     bound = bound_of(facts, claim.intercept)
     slopes = facts.p - 1 if claim.intercept and facts.constant else facts.p
     rank = int(np.count_nonzero(law.design.s)) if law else min(facts.free_rows(claim.intercept), slopes)
-    missed_intercept = not claim.intercept and facts.reference(False)[0] != 0
+    missed_intercept = not claim.intercept and facts.truth.reference(False)[0] != 0
     obstacles = {
-        "the truth is outside the model": facts.theta is None,
+        "the truth is outside the model": facts.truth.theta is None,
         "the truth has an intercept that the estimator does not fit": missed_intercept,
-        "the noise's covariance is unknown": facts.unknown_noise,
-        "the noise is correlated or of unequal variance": not facts.white_noise,
+        "the noise's covariance is unknown": facts.noise.unknown,
+        "the noise is correlated or of unequal variance": not facts.noise.white,
         f"the design has rank {rank}, short of its {slopes} columns": rank < slopes,
         "there is no coefficient to penalise": slopes == 0,
         "a given df is another λ on each drawn design": law is None and claim.unit == "df",
@@ -158,7 +158,7 @@ def _scope(facts: Facts, claim: RidgeClaim, law: ModalLaw | None) -> _Scope:
         if holds:
             return _Scope(bound=bound, covered=np.zeros(len(claim.values), dtype=bool), obstacle=obstacle)
     s = law.design.s if law else np.ones((1, 1))
-    lam = ridge_alphas(claim.unit, claim.values, s, facts.sigma)[0] / facts.sigma**2
+    lam = ridge_alphas(claim.unit, claim.values, s, facts.noise.sigma)[0] / facts.noise.sigma**2
     return _Scope(bound=bound, covered=lam <= bound * (1 + 1e-12))
 
 
@@ -183,7 +183,7 @@ def _fixed_law(comparison: Comparison) -> ModalLaw | None:
 def _in_singular_basis(law: ModalLaw) -> tuple[Array, Array, Array, float]:
     """The arguments of the matrix inequality, shaped (designs, path, r)."""
     inside = law.inside[:, 1:] if law.claim.intercept else law.inside
-    return law.design.s[:, None], inside[:, None], law.modes.lost, law.facts.sigma
+    return law.design.s[:, None], inside[:, None], law.modes.lost, law.facts.noise.sigma
 
 
 def _measurably_better(comparison: Comparison, scope: _Scope) -> Array:

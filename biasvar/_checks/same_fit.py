@@ -99,7 +99,7 @@ class SameFitCheck(Check):
     def applies(self, subject: Subject) -> bool:
         # The `affine` check already holds a probed model to its own weights.
         is_probed = probed_in(subject.prepared.statements) is not None
-        return subject.prepared.claim is not None and not is_probed and not subject.facts.unknown_noise
+        return subject.prepared.claim is not None and not is_probed and not subject.facts.noise.unknown
 
     def observers(self, subject: Subject, theory: Theory) -> list[Observer]:
         return [_Comparing(subject, theory)]

@@ -1,4 +1,9 @@
-"""What theory may know of a problem, and what it gives back."""
+"""What theory may know of a problem, and what it gives back.
+
+`_data` fills these records in, and theory, the checks and the metrics read them. They hold numbers and no
+numerical code, so that simulation and theory stay independent. `Facts` gathers the parts: the true coefficients,
+the noise, the design and the test points. A function that needs only one part should take only that part.
+"""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
@@ -17,6 +22,56 @@ class Constant:
 
 
 @dataclass(frozen=True, kw_only=True)
+class TrueCoefficients:
+    """The truth as coefficients of p features, which estimates are compared with."""
+
+    p: int
+    theta: Array | None = None  # None where the truth is outside the model
+    # If the features are only some of a linear truth's inputs, these are the coefficients of those inputs.
+    input_theta: Array | None = None
+    intercept: float = 0.0
+    constant: Constant | None = None
+
+    @property
+    def has_targets(self) -> bool:
+        """Whether each coefficient has a true value, as it also does in a fit that omits some inputs."""
+        return self.theta is not None or self.input_theta is not None
+
+    def targets(self, intercept: bool) -> Array:
+        """Return each coefficient's true value, with 0 for a constant that a free intercept replaces."""
+        truth = self if self.theta is not None else replace(self, theta=self.input_theta)
+        return truth.reference(intercept)[1:]
+
+    def reference(self, intercept: bool) -> Array:
+        """Return β = [intercept, θ] for a fit with or without a free intercept, or zeros if there is no θ."""
+        if self.theta is None:
+            return np.zeros(self.p + 1)
+        beta = np.concatenate([[self.intercept], self.theta])
+        if intercept and self.constant:
+            column = 1 + self.constant.column
+            beta[0], beta[column] = beta[0] + beta[column] * self.constant.value, 0
+        return beta
+
+
+@dataclass(frozen=True, kw_only=True)
+class NoiseFacts:
+    """What is known of the errors y − E y. By default they are independent and N(0, σ²)."""
+
+    sigma: float
+    rho: float = 0.0  # the correlation of neighbouring errors, which form an AR(1) process
+    scaled: bool = False  # whether their size depends on the inputs, as `Conditions.scale` says
+    gaussian: bool = True
+    finite_kurtosis: bool = True
+    unknown: bool = False  # whether their covariance is unknown, so that nothing has an exact value
+    no_verdict: str = ""  # why no estimate can be checked against its law, if that is so
+
+    @property
+    def white(self) -> bool:
+        """Whether Cov ε is known to be σ²I."""
+        return not (self.scaled or self.rho or self.unknown)
+
+
+@dataclass(frozen=True, kw_only=True)
 class Conditions:
     """All that is known of some data sets before their Gaussian noise is drawn."""
 
@@ -28,16 +83,32 @@ class Conditions:
     mixing: Array | None = None
 
     def first(self, count: int) -> "Conditions":
-        """Those of the first replicates."""
-        scale = None if self.scale is None else self.scale[:count]
-        mixing = None if self.mixing is None else self.mixing[:count, :count]
+        """Return the conditions of the first `count` replicates."""
         return Conditions(
             inputs=self.inputs[:count],
             phi=self.phi[:count],
             mean=self.mean[:count],
-            scale=scale,
-            mixing=mixing,
+            scale=None if self.scale is None else self.scale[:count],
+            mixing=None if self.mixing is None else self.mixing[:count, :count],
         )
+
+
+@dataclass(frozen=True)
+class GaussianRows:
+    """Rows drawn from N(0, covariance), of which the features are the first p, under a linear truth."""
+
+    covariance: Array
+    theta: Array
+    intercept: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class RandomRows:
+    """What is known of the rows of a random design. By default nothing is, as for a fixed design."""
+
+    linear: bool = False  # whether the features are the inputs themselves, and these have a density
+    centred: bool = False  # whether each design is centred, which costs its inputs one of their n dimensions
+    gaussian: GaussianRows | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -54,6 +125,8 @@ class Points:
 
 @dataclass(frozen=True, kw_only=True)
 class TruePoints(Points):
+    """Places at which a fit may predict, with the true mean response at each."""
+
     truth: Array
 
 
@@ -62,94 +135,82 @@ class TestPoints(TruePoints):
     """Weighted inputs over which prediction error is averaged."""
 
     weights: Array
-    noise_variance: float
+    noise_variance: float  # of a new response, averaged over the points
     # How far off an average over the points may be, as `_data/populations.py` explains. None if not at all.
     contrasts: Array | None = None
-    exact_if_linear: bool = False
+    exact_if_linear: bool = False  # whether the loss of a linear fit is averaged without error
     # The errors of what was measured by drawing, as terms whose squares sum to its variance.
     noise_errors: Array | None = None  # of `noise_variance`: from these points, then from other draws
     truth_errors: Array | None = None  # (groups, points), where `truth` includes the mean of a user's noise
 
     @property
     def truth_blur(self) -> float:
-        """Return what the chance error of `truth` adds to every mean squared distance from it."""
+        """What the chance error of `truth` adds to every mean squared distance from it."""
         return 0.0 if self.truth_errors is None else float((self.truth_errors**2).sum(axis=0) @ self.weights)
-
-
-@dataclass(frozen=True)
-class GaussianRows:
-    """Rows drawn from N(0, covariance), of which the features are the first p, under a linear truth."""
-
-    covariance: Array
-    theta: Array
-    intercept: float
 
 
 @dataclass(frozen=True, kw_only=True)
 class Facts:
-    """What theory may know of a problem."""
+    """What theory may know of a problem with n rows."""
 
     n: int
-    p: int
-    sigma: float
-    noise_rho: float = 0.0
-    scaled_noise: bool = False
-    gaussian_noise: bool = True
-    finite_kurtosis: bool = True
-    unknown_noise: bool = False  # a user's, whose dependence is unknown, so that nothing has an exact value
-    no_verdict: str = ""  # why no check against an estimate's law is possible under this noise
-    theta: Array | None  # None where the truth is outside the model
-    input_theta: Array | None = (
-        None  # if the features are some of a linear truth's inputs, their coefficients
-    )
-    intercept: float = 0.0
-    constant: Constant | None = None
+    truth: TrueCoefficients
+    noise: NoiseFacts
     test: TestPoints
     fixed: Conditions | None  # None for a random design
-    linear_rows: bool = False  # the features are redrawn inputs themselves, which have a density
-    centred_rows: bool = (
-        False  # each drawn design is centred, which costs its inputs one of their n dimensions
-    )
-    gaussian_rows: GaussianRows | None = None
+    rows: RandomRows = RandomRows()
 
     @property
-    def white_noise(self) -> bool:
-        """Whether Cov ε is known to be σ²I."""
-        return not (self.scaled_noise or self.noise_rho or self.unknown_noise)
+    def p(self) -> int:
+        """The number of features."""
+        return self.truth.p
 
-    def free_rows(self, intercept: bool) -> int:
-        """The greatest rank that the design can have, once a free intercept is taken out."""
-        return self.n - 1 if intercept or (self.centred_rows and self.linear_rows) else self.n
+    @property
+    def constant(self) -> Constant | None:
+        """The feature that never varies, if there is one."""
+        return self.truth.constant
 
     @property
     def one_law(self) -> bool:
         """Whether an affine estimate has the same normal law in every replicate."""
-        return self.fixed is not None and self.gaussian_noise
+        return self.fixed is not None and self.noise.gaussian
 
     @property
     def has_fixed_law(self) -> bool:
         """Whether an affine estimate has one known mean and covariance in every replicate."""
-        return self.fixed is not None and not self.unknown_noise
+        return self.fixed is not None and not self.noise.unknown
 
-    @property
-    def has_targets(self) -> bool:
-        """Whether each coefficient has a true value, as it also does in a fit that omits some inputs."""
-        return self.theta is not None or self.input_theta is not None
+    def free_rows(self, intercept: bool) -> int:
+        """Return the greatest rank that the design can have, once a free intercept is taken out."""
+        return self.n - 1 if intercept or (self.rows.centred and self.rows.linear) else self.n
 
-    def targets(self, intercept: bool) -> Array:
-        """Return those true values, with 0 for a constant that a free intercept replaces."""
-        facts = self if self.theta is not None else replace(self, theta=self.input_theta)
-        return facts.reference(intercept)[1:]
+    # TEMPORARY, until every reader uses the parts.
+    def __getattr__(self, name):  # type: ignore[no-untyped-def]
+        if name not in _MOVED:
+            raise AttributeError(name)
+        part, attribute = _MOVED[name].split(".")
+        return getattr(getattr(self, part), attribute)
 
-    def reference(self, intercept: bool) -> Array:
-        """The truth as β for an estimator with or without a free intercept; zeros if it is outside the model."""
-        if self.theta is None:
-            return np.zeros(self.p + 1)
-        beta = np.concatenate([[self.intercept], self.theta])
-        if intercept and self.constant:
-            column = 1 + self.constant.column
-            beta[0], beta[column] = beta[0] + beta[column] * self.constant.value, 0
-        return beta
+
+_MOVED = {
+    "sigma": "noise.sigma",
+    "noise_rho": "noise.rho",
+    "scaled_noise": "noise.scaled",
+    "gaussian_noise": "noise.gaussian",
+    "finite_kurtosis": "noise.finite_kurtosis",
+    "unknown_noise": "noise.unknown",
+    "no_verdict": "noise.no_verdict",
+    "white_noise": "noise.white",
+    "theta": "truth.theta",
+    "input_theta": "truth.input_theta",
+    "intercept": "truth.intercept",
+    "has_targets": "truth.has_targets",
+    "targets": "truth.targets",
+    "reference": "truth.reference",
+    "linear_rows": "rows.linear",
+    "centred_rows": "rows.centred",
+    "gaussian_rows": "rows.gaussian",
+}
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -38,15 +38,19 @@ def with_features(problem: Problem, own: Features | None) -> Problem:
     test, measured = _test_points_of(problem, layout)
     facts = replace(
         facts,
-        p=len(layout.features.names),
-        # Its coefficients estimate something only if its columns are those that the truth's multiply.
-        theta=problem.signal.coefficients if all_inputs and problem.signal.on_inputs else None,
-        input_theta=problem.signal.of_inputs(spec, own, len(layout.features.names)),
-        constant=layout.constant,
+        truth=replace(
+            facts.truth,
+            p=len(layout.features.names),
+            # Its coefficients estimate something only if its columns are those that the truth's multiply.
+            theta=problem.signal.coefficients if all_inputs and problem.signal.on_inputs else None,
+            input_theta=problem.signal.of_inputs(spec, own, len(layout.features.names)),
+            constant=layout.constant,
+        ),
         test=test,
         fixed=facts.fixed and replace(facts.fixed, phi=layout.train.phi[None]),
-        linear_rows=has_linear_rows(spec, own),
-        gaussian_rows=gaussian_rows(spec, own, problem.signal),
+        rows=replace(
+            facts.rows, linear=has_linear_rows(spec, own), gaussian=gaussian_rows(spec, own, problem.signal)
+        ),
     )
     return Refeatured(
         spec=spec,

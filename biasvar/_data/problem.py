@@ -6,7 +6,17 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from biasvar._claims import Conditions, Constant, Facts, GaussianRows, TestPoints, TruePoints
+from biasvar._claims import (
+    Conditions,
+    Constant,
+    Facts,
+    GaussianRows,
+    NoiseFacts,
+    RandomRows,
+    TestPoints,
+    TrueCoefficients,
+    TruePoints,
+)
 from biasvar._data.family import Family, GaussianFamily
 from biasvar._data.features import Features
 from biasvar._data.layout import Layout
@@ -64,7 +74,7 @@ class Problem:
 
     @property
     def family(self) -> Family:
-        return GaussianFamily(self.facts.sigma)
+        return GaussianFamily(self.facts.noise.sigma)
 
     @property
     def loss(self) -> Loss:
@@ -85,7 +95,7 @@ class Problem:
 
     @property
     def sigma(self) -> float:
-        return self.facts.sigma
+        return self.facts.noise.sigma
 
     @property
     def random(self) -> bool:
@@ -187,23 +197,29 @@ def _facts(
     )
     return Facts(
         n=spec.design.shape[0],
-        p=len(layout.features.names),
-        sigma=sigma,
-        noise_rho=noise.rho,
-        scaled_noise=scale is not None,
-        gaussian_noise=noise.is_gaussian,
-        finite_kurtosis=noise.has_kurtosis,
-        unknown_noise=noise.function is not None,
-        no_verdict=noise.no_verdict,
-        theta=signal.theta0,
-        input_theta=signal.of_inputs(spec, spec.feature_spec, len(layout.features.names)),
-        intercept=signal.intercept,
-        constant=layout.constant,
+        noise=NoiseFacts(
+            sigma=sigma,
+            rho=noise.rho,
+            scaled=scale is not None,
+            gaussian=noise.is_gaussian,
+            finite_kurtosis=noise.has_kurtosis,
+            unknown=noise.function is not None,
+            no_verdict=noise.no_verdict,
+        ),
+        truth=TrueCoefficients(
+            p=len(layout.features.names),
+            theta=signal.theta0,
+            input_theta=signal.of_inputs(spec, spec.feature_spec, len(layout.features.names)),
+            intercept=signal.intercept,
+            constant=layout.constant,
+        ),
         test=test_points(spec, layout, signal.at(test.inputs, test.phi), sigma, measured),
         fixed=None if spec.design.is_random else fixed,
-        linear_rows=has_linear_rows(spec, spec.feature_spec),
-        centred_rows=spec.design.is_random and spec.design.scale != "none",
-        gaussian_rows=gaussian_rows(spec, spec.feature_spec, signal),
+        rows=RandomRows(
+            linear=has_linear_rows(spec, spec.feature_spec),
+            centred=spec.design.is_random and spec.design.scale != "none",
+            gaussian=gaussian_rows(spec, spec.feature_spec, signal),
+        ),
     )
 
 

@@ -161,7 +161,7 @@ class Mean(Metric):
             self.info.tails != Tails.OWN
             and subject.prepared.light_tailed
             and facts.has_fixed_law
-            and facts.finite_kurtosis
+            and facts.noise.finite_kurtosis
         )
         return Estimate(
             value=moments.average + (average.constant.value if average.constant else 0),

@@ -46,7 +46,7 @@ class EffectiveDegreesOfFreedom(Mean):
 
     def form(self, subject: Subject) -> Form | None:
         assert subject.factored
-        if subject.facts.scaled_noise:
+        if subject.facts.noise.scaled:
             return None
         kept = 1 - subject.factored.lost
         if subject.prepared.intercept:  # its score is the mean of y, which stands for n rows
@@ -56,7 +56,11 @@ class EffectiveDegreesOfFreedom(Mean):
 
 def _noise_variance(subject: Subject) -> float:
     """Return σ², or for a user's noise the variance that it has."""
-    return subject.facts.test.noise_variance if subject.problem.measured else subject.facts.sigma**2
+    return (
+        subject.facts.test.noise_variance
+        if subject.problem.facts.noise.unknown
+        else subject.facts.noise.sigma**2
+    )
 
 
 def _inner_products(fits: Fits, batch: Batch, noise: Array) -> Array:

@@ -136,8 +136,8 @@ def _data(scored: ScoredFits, number: int) -> SimpleNamespace:
         phi=given.phi[design].copy(),
         y=scored.batch.y[design, response].copy(),
         truth=given.mean[design].copy(),
-        sigma=np.float64(subject.facts.sigma),
-        theta0=None if subject.facts.theta is None else subject.theta0.copy(),
+        sigma=np.float64(subject.facts.noise.sigma),
+        theta0=None if subject.facts.truth.theta is None else subject.theta0.copy(),
     )
 
 

@@ -95,7 +95,7 @@ class Subject:
     @lazy
     def theta0(self) -> Array:
         """What its coefficients estimate: θ₀, with 0 for a constant that a free intercept replaces."""
-        return self.facts.targets(self.prepared.intercept)
+        return self.facts.truth.targets(self.prepared.intercept)
 
     def shares_coefficients_with(self, other: "Subject") -> bool:
         """Not so in other features, or where only one of them takes a constant feature for its free intercept."""
@@ -109,9 +109,9 @@ class Subject:
             found |= Has.COEFFICIENTS
         if self.prepared.has_interval:
             found |= Has.INTERVAL
-        if self.facts.theta is not None:
+        if self.facts.truth.theta is not None:
             found |= Has.THETA0
-        if self.facts.has_targets:
+        if self.facts.truth.has_targets:
             found |= Has.TARGETS
         if not (self.facts.one_law and self.prepared.claim):
             found |= Has.UNKNOWN_TAILS

@@ -31,7 +31,7 @@ class Conditional(Recorder):
 
     def applies(self, subject: Subject) -> bool:
         return (
-            subject.problem.random and subject.prepared.claim is not None and not subject.facts.unknown_noise
+            subject.problem.random and subject.prepared.claim is not None and not subject.facts.noise.unknown
         )
 
     def observers(self, subject: Subject, theory: Theory) -> list[Observer]:
@@ -62,7 +62,7 @@ class Conditional(Recorder):
                     _without(unknown, estimates[metric.name]),
                     metric,
                     comparison.known,
-                    subject.facts.finite_kurtosis,
+                    subject.facts.noise.finite_kurtosis,
                 )
                 found |= estimate_variables(metric, estimate, subject, "_conditional")
         return found

@@ -105,13 +105,13 @@ class OwnFeatures(Recorder):
     names = ("feature", "curve_phi", "theta0")
 
     def applies(self, subject: Subject) -> bool:
-        omits_inputs = subject.facts.has_targets and subject.facts.theta is None
+        omits_inputs = subject.facts.truth.has_targets and subject.facts.truth.theta is None
         return (isinstance(subject.problem, Refeatured) or omits_inputs) and subject.prepared.has_coefficients
 
     def variables(self, comparison: Comparison) -> Variables:
         problem = comparison.subject.problem
         found = {"feature": Variable(("coef",), np.array(problem.layout.features.names))}
-        if problem.facts.has_targets:
+        if problem.facts.truth.has_targets:
             found["theta0"] = Variable(("coef",), comparison.subject.theta0)
         if problem.curve:
             found["curve_phi"] = Variable(("curve", "coef"), problem.curve.phi)

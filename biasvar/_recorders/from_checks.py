@@ -19,7 +19,7 @@ class DirectionVariance(Recorder):
 
     def variables(self, comparison: Comparison) -> Variables:
         subject = comparison.subject
-        if not (subject.prepared.claim and subject.facts.one_law and subject.facts.white_noise):
+        if not (subject.prepared.claim and subject.facts.one_law and subject.facts.noise.white):
             return {}
         if (directions := comparison.theory.fixed.law(subject.prepared.claim).by_direction()) is None:
             return {}

@@ -34,7 +34,7 @@ def estimate_all(metrics: list[Metric], totals: Totals, known: Known) -> dict[st
                 mcse = None if estimate.mcse is None else _only(wanted, estimate.mcse)
                 estimate = replace(estimate, value=_only(wanted, estimate.value), mcse=mcse)
             found[metric.name] = without_false_errors(
-                estimate, metric, known, totals.subject.facts.finite_kurtosis
+                estimate, metric, known, totals.subject.facts.noise.finite_kurtosis
             )
     return found
 

@@ -132,7 +132,7 @@ class _Terms:
             own, rival = (self._excess(role) + _of_noise(subject) for role in ("", metric.rival))
             ratio = self._shown(metric)
             return (own - ratio * rival) * ratio / self._shown(PRED_ERROR)
-        if isinstance(metric, EffectiveDegreesOfFreedom) and subject.problem.measured:
+        if isinstance(metric, EffectiveDegreesOfFreedom) and subject.problem.facts.noise.unknown:
             return -self._shown(metric) * _of_noise(subject) / subject.facts.test.noise_variance
         return None
 

@@ -102,7 +102,9 @@ def _share(subject: Subject, tally: Tally, replicates: int, theories: dict[Probl
 
 def problem_variables(cell: FinishedCell) -> Variables:
     problem, signal = cell.job.problem, cell.job.problem.signal
-    found = scalars({"n": problem.n, "p": problem.p, "sigma": problem.sigma, "intercept": signal.intercept})
+    found = scalars(
+        {"n": problem.n, "p": problem.p, "sigma": problem.facts.noise.sigma, "intercept": signal.intercept}
+    )
     found |= scalars({"noise_variance": problem.facts.test.noise_variance})
     if (errors := problem.facts.test.noise_errors) is not None:
         found |= scalars({"noise_variance_mcse": np.linalg.norm(errors)})

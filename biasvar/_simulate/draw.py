@@ -82,9 +82,11 @@ def draw(
             "phi": (("row", "coef"), draws.conditions.phi[0].copy()),
             "y": ("row", draws.y[0, 0]),
             "truth": ("row", draws.conditions.mean[0]),
-            "sigma": problem.sigma,
+            "sigma": problem.facts.noise.sigma,
             **{name: tuple(variable) for name, variable in validation.items()},
         },
         coords={"coef": np.arange(problem.p)},
     )
-    return data if problem.facts.theta is None else data.assign(theta0=("coef", problem.facts.theta))
+    return (
+        data if problem.facts.truth.theta is None else data.assign(theta0=("coef", problem.facts.truth.theta))
+    )

@@ -91,9 +91,12 @@ def _runs_user_code(subject: Subject) -> bool:
 def _stated_values(problem: Problem) -> list[Any]:
     """Return the truth at the test points and the noise variance, without what is measured of a user's noise."""
     test = problem.facts.test
-    if problem.measured is None:
+    if not problem.facts.noise.unknown:
         return [test.truth, test.noise_variance]
-    return [problem.signal.at(test.inputs, test.phi), problem.sigma**2 * (problem.spec.noise.variance or 1.0)]
+    return [
+        problem.signal.at(test.inputs, test.phi),
+        problem.facts.noise.sigma**2 * (problem.spec.noise.variance or 1.0),
+    ]
 
 
 class Identity:

@@ -100,7 +100,7 @@ def smoother_bytes(problem: Problem, prepared: PreparedEstimator) -> SmootherByt
         return SmootherBytes()
     n, p, tests, size = problem.n, problem.p, problem.facts.test.count, claim.size
     predicting = FLOAT * _PREDICTING.get(type(claim), 0) * tests * n
-    if problem.facts.unknown_noise or (problem.random and not prepared.claim):  # no law is worked out
+    if problem.facts.noise.unknown or (problem.random and not prepared.claim):  # no law is worked out
         return SmootherBytes(predicting=predicting)
     readings, bias = POINTS_OTHERWISE, tests
     if isinstance(claim, GeneralisedClaim):
@@ -247,7 +247,7 @@ class _Arrays:
             numbers = size * (
                 3 * tests if self.prepared.predicts else 3 * p if p > LONG else min(p, tests) ** 2
             )
-            if self.problem.facts.theta is not None and not self.prepared.predicts:
+            if self.problem.facts.truth.theta is not None and not self.prepared.predicts:
                 numbers += size * p * (p if p <= LONG or stores_covariance(self.settings, p) else 3)
         if self._checked:
             numbers += size * r * r
@@ -278,7 +278,7 @@ class _Arrays:
     def data(self) -> float:
         """A batch's data sets and their decompositions, which the estimators of a lane share."""
         n, p, r = self.problem.n, self.problem.p, self._rank
-        numbers = 2 * n if self.problem.facts.gaussian_noise else 3 * n
+        numbers = 2 * n if self.problem.facts.noise.gaussian else 3 * n
         if self.prepared.intercept:
             numbers += n
         if self.problem.random:
@@ -303,7 +303,7 @@ class _Arrays:
             numbers += size * (n + 2 * len(self.problem.facts.test.truth))
         if self._checked and self.problem.random:
             numbers += 12 * size * r + 4 * p * r + (n * r if self.prepared.intercept else 0)
-        if self._checked and not self.problem.facts.gaussian_noise:
+        if self._checked and not self.problem.facts.noise.gaussian:
             numbers += 3 * size * r + 3 * r * r
         series = 6 * size * min(self.pace.block, self.settings.replicates)
         if not (self._one_law and self.prepared.claim):
@@ -324,7 +324,7 @@ class _Arrays:
         if self.prepared.predicts:
             tests = len(self.problem.facts.test.truth)
             numbers = self._batch * size * max(n, tests) + 3 * (n + tests) * p
-        if self._checked and not self.problem.facts.gaussian_noise:
+        if self._checked and not self.problem.facts.noise.gaussian:
             numbers += self._batch * 2 * r * r + 2 * n * r
         merging = self._tally if self.settings.replicates > self.pace.batch else 0.0
         theory = self._smoother.theory if self.prepared.claim else 0.0
@@ -353,8 +353,8 @@ class _Arrays:
         """Exact coverage decomposes the residuals' covariance, unless the interval and the noise are the plainest."""
         n, facts = self.problem.n, self.problem.facts
         if not (
-            self.prepared.has_interval and self.prepared.claim and facts.gaussian_noise and n <= MAX_ROWS
+            self.prepared.has_interval and self.prepared.claim and facts.noise.gaussian and n <= MAX_ROWS
         ):
             return 0.0
         robust = stated_interval(self.prepared.statements).kind in ROBUST_KINDS
-        return FLOAT * 5 * n * n if robust or not facts.white_noise else 0.0
+        return FLOAT * 5 * n * n if robust or not facts.noise.white else 0.0

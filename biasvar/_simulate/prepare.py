@@ -76,7 +76,7 @@ def prepare_estimator(spec: Estimator, context: Context, problem: Problem) -> Pr
         prepared, probed = _with_weights(spec.prepare(context), context, problem, claim.tolerance)
     else:
         prepared = spec.prepare(context)
-        reason = RANDOM_DESIGN if problem.random else problem.facts.no_verdict
+        reason = RANDOM_DESIGN if problem.random else problem.facts.noise.no_verdict
         probed = Probed(findings=(Finding(outcome=Affinity.NOT_PROBED, reason=reason),) * prepared.size)
     warnings = prepared.warnings
     if context.tuned:  # it has no check to say why its candidates lack exact values
@@ -276,7 +276,7 @@ class _Stage:
                 name="",
                 n=problem.n,
                 p=problem.p,
-                sigma=problem.sigma,
+                sigma=problem.facts.noise.sigma,
                 designs=self._layouts.designs(layout),
                 random=problem.random,
                 degrees=layout.features.degrees,

@@ -120,11 +120,11 @@ def _of_estimator(settings: Settings, problem: Problem, prepared: PreparedEstima
     if prepared.has_coefficients and (prepared.claim or not prepared.predicts):
         add(("sample", "path"), "sample_intercept")
         add(("sample", "path", "coef"), "sample_estimate")
-        if facts.theta is not None:
+        if facts.truth.theta is not None:
             add(("path", "coef"), "bias", "bias_mcse", "bias_exact", "coef_variance", "coef_variance_exact")
-        if facts.theta is not None and stores_covariance(settings, problem.p):
+        if facts.truth.theta is not None and stores_covariance(settings, problem.p):
             add(("path", "coef", "coef2"), "covariance", "covariance_exact")
-            if prepared.claim and facts.fixed and facts.gaussian_noise:
+            if prepared.claim and facts.fixed and facts.noise.gaussian:
                 add(("path", "coef", "coef2"), "covariance_mcse")
     if prepared.has_interval:
         add(("sample", "path", "coef"), "sample_lower", "sample_upper")
@@ -132,7 +132,7 @@ def _of_estimator(settings: Settings, problem: Problem, prepared: PreparedEstima
             add(("path", "coef"), *(metric.name + suffix for suffix in ("", "_mcse", "_exact", "_failed")))
     if prepared.claim and facts.fixed and not isinstance(prepared.claim, SmootherClaim):
         add(("path", "direction"), "filter_factors", "direction_variance_exact")
-        if facts.gaussian_noise:
+        if facts.noise.gaussian:
             add(("path", "direction"), "direction_variance", "direction_variance_mcse")
     if prepared.claim and facts.fixed and problem.dim == 1:
         add(("path", "curve"), "curve_bias2_exact", "curve_variance_exact")

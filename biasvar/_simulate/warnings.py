@@ -91,7 +91,7 @@ def _unlike_coefficients(lineup: Lineup) -> Troubles:
         if each.problem is problem and each.prepared.has_coefficients
     }
     counting = [name for name, prepared in prepared_estimators.items() if not prepared.intercept]
-    if problem.constant is None or problem.facts.theta is None or not counting:
+    if problem.constant is None or problem.facts.truth.theta is None or not counting:
         return {}
     warning = (
         f"its free intercept replaces the constant feature, which {counting[0]} counts as a coefficient, so their "

@@ -16,11 +16,13 @@ from biasvar._claims import (
     Claim,
     Conditions,
     Facts,
+    NoiseFacts,
     Points,
     RidgeClaim,
     SmootherClaim,
     TestPoints,
     TikhonovClaim,
+    TrueCoefficients,
 )
 from biasvar._claims.estimators import ONLY_FOR, Optimum, stated_optimum
 from biasvar._config.messages import first_fault
@@ -181,8 +183,9 @@ def _smoother_weights(claim: SmootherClaim, phi: Array) -> Weights:
     n, p = phi.shape
     given = Conditions(inputs=phi[None], phi=phi[None], mean=np.zeros((1, n)))
     test = TestPoints(inputs=phi, phi=phi, truth=np.zeros(n), weights=np.full(n, 1 / n), noise_variance=1)
+    facts = Facts(n=n, truth=TrueCoefficients(p=p), noise=NoiseFacts(sigma=1), test=test, fixed=given)
     with np.errstate(all="ignore"):
-        return weights_of(claim, Facts(n=n, p=p, sigma=1, theta=None, test=test, fixed=given), given)
+        return weights_of(claim, facts, given)
 
 
 def room_for_rounding(claim: Claim, sigma: float, phi: Array) -> float:

@@ -90,7 +90,7 @@ class IntervalLaw:
         assert isinstance(claim, RidgeClaim)
         # (G + αI)⁻¹ is f/s² along each direction, and 1/α on the null space.
         inverse = (self._law.modes.kept[0] / np.where(design.s > 0, design.s, 1) ** 2) @ design.w[0].T ** 2
-        alpha = ridge_alphas(claim.unit, claim.values, design.s, self._law.facts.sigma).T
+        alpha = ridge_alphas(claim.unit, claim.values, design.s, self._law.facts.noise.sigma).T
         null = (1 - np.vecdot(design.w, design.w)) / np.where((alpha > 0) & design.slopes, alpha, np.nan)
         return (inverse + np.where(self._identified, 0, null)) / self._residuals.dof
 
@@ -161,7 +161,7 @@ BLUR = "{} blur"
 def why_no_rates(statement: IntervalStatement, claim: Claim | None, theory: "Theory") -> str:
     """What keeps theory from knowing any coverage or rejection rate; empty if nothing does."""
     facts = theory.facts
-    if not facts.has_targets:
+    if not facts.truth.has_targets:
         return "the truth has no θ₀ in these features, so the intervals have nothing to cover"
     if statement.naive:
         return "the interval is naive: its estimator is tuned, selects, or is otherwise not affine in y"
@@ -169,7 +169,7 @@ def why_no_rates(statement: IntervalStatement, claim: Claim | None, theory: "The
         return "the intervals are the function's own; with a claim and an interval kind they would be checked"
     if not claim.is_linear_model:
         return "a claim to be affine does not say how the standard errors are made"
-    if not facts.gaussian_noise:
+    if not facts.noise.gaussian:
         return "coverage is known exactly only under Gaussian noise"
     if facts.fixed is None:
         if _exact_given_each_design(statement, claim, facts).any():
@@ -187,7 +187,12 @@ def why_no_rates(statement: IntervalStatement, claim: Claim | None, theory: "The
 
 @values_of.register(IntervalStatement)
 def _values(statement: IntervalStatement, claim: Claim | None, theory: "Theory") -> dict[str, Array]:
-    if claim is None or statement.kind is None or not theory.facts.has_targets or not claim.is_linear_model:
+    if (
+        claim is None
+        or statement.kind is None
+        or not theory.facts.truth.has_targets
+        or not claim.is_linear_model
+    ):
         return {}
     with np.errstate(all="ignore"):
         if theory.facts.fixed:
@@ -214,8 +219,8 @@ def _on_a_fixed_design(statement: IntervalStatement, claim: Claim, theory: "Theo
 
 def _exact_given_each_design(statement: IntervalStatement, claim: Claim, facts: Facts) -> Array:
     """Where along the path the interval is the textbook's: least squares, white noise and a true model."""
-    true_model = facts.theta is not None and (claim.intercept or not facts.intercept)
-    textbook = statement.kind in ("classical", "posterior") and facts.white_noise and true_model
+    true_model = facts.truth.theta is not None and (claim.intercept or not facts.truth.intercept)
+    textbook = statement.kind in ("classical", "posterior") and facts.noise.white and true_model
     return _unpenalised(facts, claim) & (textbook and not isinstance(claim, SmootherClaim))
 
 
@@ -229,9 +234,9 @@ def _on_random_designs(statement: IntervalStatement, claim: Claim, theory: "Theo
     # Given each design, se² is unbiased for the variance of an unbiased estimate.
     if (variance := theory.known(claim, (), len(plain)).values.get("coef_variance")) is not None:
         values = {"model_se": one * np.sqrt(variance), "se_error": one * 0 * variance}
-    if not facts.gaussian_noise:
+    if not facts.noise.gaussian:
         return values
-    null = np.where(facts.reference(claim.intercept)[1:] == 0, one, np.nan)
+    null = np.where(facts.truth.reference(claim.intercept)[1:] == 0, one, np.nan)
     level = statement.level
     return values | {
         "coverage": level * one,

@@ -37,8 +37,8 @@ def path_slices(points: int, numbers_per_point: int) -> Iterator[slice]:
 def effective_df(facts: Facts, given: Conditions, covariance: Array, hat_trace: Array) -> Array:
     """Return Σᵢ Cov(ŷᵢ, yᵢ)/σᵢ², from Σᵢ Cov(ŷᵢ, yᵢ) if all σᵢ are equal, or as tr S if the errors are independent."""
     if given.scale is None:
-        return covariance / facts.sigma**2
-    known = np.all(given.scale, axis=-1, keepdims=True)[..., None] & (not facts.noise_rho)
+        return covariance / facts.noise.sigma**2
+    known = np.all(given.scale, axis=-1, keepdims=True)[..., None] & (not facts.noise.rho)
     return np.broadcast_to(np.where(known, hat_trace[:, None], np.nan), covariance.shape)
 
 

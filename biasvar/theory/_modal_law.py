@@ -39,8 +39,8 @@ class ModalLaw(Law):
         self, *, facts: Facts, given: Conditions, root: Array, design: Directions, claim: Claim
     ) -> None:
         self.facts, self.given, self.root, self.design, self.claim = facts, given, root, design, claim
-        self.modes = modes = modes_of(claim, self.design, self.facts.sigma)
-        self.reference = self.facts.reference(claim.intercept)
+        self.modes = modes = modes_of(claim, self.design, self.facts.noise.sigma)
+        self.reference = self.facts.truth.reference(claim.intercept)
         self._add_intercept()
         self.gains = self.kept / np.where(self.s > 0, self.s, 1)[:, None]
         self.noise = projected_covariance(self.facts, self.given, self.u)
@@ -51,12 +51,12 @@ class ModalLaw(Law):
             self.reference[1:] - _apply(modes.basis, modes.dual @ self.reference[1:])
         ) * ~self.design.full_rank[:, None]
         unseen = self._with_intercept(unseen[:, None])
-        self.outside = np.broadcast_to(0.0, given.mean.shape) if facts.theta is not None else given.mean
+        self.outside = np.broadcast_to(0.0, given.mean.shape) if facts.truth.theta is not None else given.mean
         if not claim.intercept:
             unseen[..., 0] = self.reference[0]
             if self.reference[0]:
                 self.outside = self.outside + self.reference[0]
-        self._all_inside = facts.theta is not None and (claim.intercept or not self.reference[0])
+        self._all_inside = facts.truth.theta is not None and (claim.intercept or not self.reference[0])
         self.outside_scores = np.zeros_like(self.s) if self._all_inside else self._scores(self.outside)
         self.signal = self.s * self.inside + self.outside_scores  # the scores of E y
         # Each is computed directly: one from the other would cancel, at a small or at a large penalty.
@@ -117,7 +117,7 @@ class ModalLaw(Law):
     def mode_variances(self) -> Array:
         """Var ξ, of shape (designs, responses, 1, r)."""
         if self.noise is None:
-            return np.where(self.s > 0, self.facts.sigma**2, 0)[:, None, None]
+            return np.where(self.s > 0, self.facts.noise.sigma**2, 0)[:, None, None]
         return np.diagonal(self.noise, axis1=-2, axis2=-1)[:, :, None]
 
     @lazy
@@ -132,7 +132,7 @@ class ModalLaw(Law):
         """For each loss: the modes as its space sees them, and the bias there."""
         root = self.root[:, :-1]
         predicted = (self.bias.reshape(-1, root.shape[1]) @ root.T).reshape(*self.bias.shape[:2], -1)
-        if self.facts.theta is None:
+        if self.facts.truth.theta is None:
             predicted += self.root[:, -1]
         return {
             "mse": (self.basis[:, 1:], self.bias[..., 1:]),
@@ -170,7 +170,7 @@ class ModalLaw(Law):
         """The total variance of seen·(gains∘ξ)."""
         if self.noise is None:
             squares = self._gains2 if gains is None else gains**2
-            return self.facts.sigma**2 * _apply(squares, dot(seen.mT, seen.mT))[:, None]
+            return self.facts.noise.sigma**2 * _apply(squares, dot(seen.mT, seen.mT))[:, None]
         gains = self.gains if gains is None else gains
         return np.vecdot(gains[:, None] @ ((seen.mT @ seen)[:, None] * self.noise), gains[:, None])
 
@@ -187,7 +187,7 @@ class ModalLaw(Law):
 
     def pointwise(self, curve: TruePoints) -> tuple[Array, Array]:
         rows = np.column_stack([np.ones(curve.count), curve.phi])
-        bias = self.bias[0] @ rows.T - (curve.truth if self.facts.theta is None else 0)
+        bias = self.bias[0] @ rows.T - (curve.truth if self.facts.truth.theta is None else 0)
         return bias, self._variance_of(rows)
 
     def coefficient_weights(self, point: int) -> Array:
@@ -215,7 +215,7 @@ class ModalLaw(Law):
         """Var(row·β) on a fixed design, as (path, rows); without rows, that of each coefficient."""
         seen = self.basis[:, 1:] if rows is None else rows @ self.basis
         if self.noise is None:
-            return self.facts.sigma**2 * self.gains[0] ** 2 @ seen[0].T ** 2
+            return self.facts.noise.sigma**2 * self.gains[0] ** 2 @ seen[0].T ** 2
         roots = (
             self._times_noise_root(seen, slice(point, point + 1)) for point in range(self.gains.shape[1])
         )
@@ -271,7 +271,7 @@ class ModalLaw(Law):
     def _times_noise_root(self, seen: Array, points: slice = slice(None)) -> Array:
         """A with seen·(gains∘ξ) = A·z for standard normal z: (designs, responses, path, rows, r)."""
         scaled = (seen[:, None] * self.gains[:, points, None])[:, None]
-        return self.facts.sigma * scaled if self.noise is None else scaled @ self.noise_root[:, :, None]
+        return self.facts.noise.sigma * scaled if self.noise is None else scaled @ self.noise_root[:, :, None]
 
     @lazy
     def _inner(self) -> dict[str, Array]:
@@ -307,7 +307,7 @@ class ModalLaw(Law):
             quadratic = np.where(np.isfinite(form.quadratic), form.quadratic, 0)[0, 0]
             weights[part], axes = done_once_for(quadratic, np.linalg.eigh)
             linear[part] = (form.linear[0, 0, :, None] @ axes)[:, 0]
-        unit = self.facts.sigma if self.noise is None else 1.0
+        unit = self.facts.noise.sigma if self.noise is None else 1.0
         return weights * unit**2, linear * unit
 
     def _form_less(self, loss: str, points: slice, rival: "ModalLaw | None") -> QuadraticForm:
@@ -327,7 +327,7 @@ class ModalLaw(Law):
             squares = _quadratic(d * (g + h), inner2) + 2 * _quadratic(d, crossed)
             if rival.spaces[loss][1].any():
                 linear -= rival._pull(loss, slice(None))
-        sigma2 = self.facts.sigma**2
+        sigma2 = self.facts.noise.sigma**2
         return sigma2 * (2 * sigma2 * squares + 4 * dot(linear, linear))[:, None]
 
     def _form(self, loss: str, points: slice) -> QuadraticForm:

@@ -12,8 +12,8 @@ from biasvar.theory._law import RESOLVED, UNIT
 
 def _met_by_innovations(facts: Facts, given: Conditions, u: Array) -> Array:
     """Lᵀu for columns u (designs, n, r), where ε = L·z for independent z of variance 1."""
-    root = facts.sigma * (u if given.scale is None else u * given.scale[..., None])
-    if rho := facts.noise_rho:
+    root = facts.noise.sigma * (u if given.scale is None else u * given.scale[..., None])
+    if rho := facts.noise.rho:
         # AR(1) noise e solves (I − ρ·lag)e = innovations, so u meets them through the transposed system.
         n = facts.n
         bands = np.array([np.full(n, -rho), np.ones(n)])
@@ -25,7 +25,7 @@ def _met_by_innovations(facts: Facts, given: Conditions, u: Array) -> Array:
 
 def projected_covariance(facts: Facts, given: Conditions, u: Array) -> Array | None:
     """uᵀΩu of shape (designs, responses or 1, r, r), or None where Ω = σ²I."""
-    if facts.white_noise and given.mixing is None:
+    if facts.noise.white and given.mixing is None:
         return None
     root = _met_by_innovations(facts, given, u)
     if given.mixing is None:
@@ -43,8 +43,8 @@ def whitened_noise(facts: Facts, given: Conditions, y: Array) -> tuple[Array, Ar
     y and z are (designs, responses, n), and the other two broadcast against them. An entry is unusable, and is 0
     in z and in the bound, where there is no noise or rounding hides it. That never depends on y.
     """
-    mean, rho = given.mean[:, None], facts.noise_rho
-    sd = facts.sigma if given.scale is None else facts.sigma * given.scale[:, None]
+    mean, rho = given.mean[:, None], facts.noise.rho
+    sd = facts.noise.sigma if given.scale is None else facts.noise.sigma * given.scale[:, None]
     white = y - mean
     white *= 1 / sd
     largest = 1.0 if given.mixing is None else given.mixing.max(axis=-1, keepdims=True)
@@ -63,7 +63,7 @@ def whitened_noise(facts: Facts, given: Conditions, y: Array) -> tuple[Array, Ar
 def total_variance(facts: Facts, given: Conditions) -> Array:
     """tr Ω for each design, averaged over the mixing."""
     squares = np.full(len(given.phi), facts.n) if given.scale is None else np.sum(given.scale**2, axis=-1)
-    return facts.sigma**2 * squares
+    return facts.noise.sigma**2 * squares
 
 
 class NoiseRoot:
@@ -71,7 +71,12 @@ class NoiseRoot:
 
     def __init__(self, facts: Facts, given: Conditions) -> None:
         self._facts, self._given = facts, given
-        self.n, self.sigma, self.white, self.mixing = facts.n, facts.sigma, facts.white_noise, given.mixing
+        self.n, self.sigma, self.white, self.mixing = (
+            facts.n,
+            facts.noise.sigma,
+            facts.noise.white,
+            given.mixing,
+        )
         self.total = total_variance(facts, given)
 
     def after(self, rows: Array) -> Array:

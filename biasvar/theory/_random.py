@@ -37,7 +37,7 @@ def _regression(facts: Facts, rows: GaussianRows) -> tuple[Array, float]:
     p, covariance, theta = facts.p, rows.covariance, rows.theta
     carried = np.linalg.solve(covariance[:p, :p], covariance[:p, p:] @ theta[p:])
     left_out = theta[p:] @ (covariance[p:, p:] @ theta[p:] - covariance[p:, :p] @ carried)
-    return theta[:p] + carried, facts.sigma**2 + float(left_out)
+    return theta[:p] + carried, facts.noise.sigma**2 + float(left_out)
 
 
 def _isotropic_variance(facts: Facts, rows: GaussianRows) -> float | None:
@@ -46,8 +46,8 @@ def _isotropic_variance(facts: Facts, rows: GaussianRows) -> float | None:
 
 
 def _applies(facts: Facts, intercept: bool) -> GaussianRows | None:
-    rows = facts.gaussian_rows
-    return rows if rows and facts.white_noise and (intercept or not rows.intercept) else None
+    rows = facts.rows.gaussian
+    return rows if rows and facts.noise.white and (intercept or not rows.intercept) else None
 
 
 def _unpenalised(facts: Facts, claim: Claim) -> Array:
@@ -82,8 +82,8 @@ def _may_be_singular(facts: Facts, intercept: bool) -> bool:
 
     A noise scale may vanish just there.
     """
-    enough = min(facts.p, facts.free_rows(intercept)) >= (1 if facts.gaussian_rows else 2)
-    return facts.linear_rows and enough and not facts.scaled_noise
+    enough = min(facts.p, facts.free_rows(intercept)) >= (1 if facts.rows.gaussian else 2)
+    return facts.rows.linear and enough and not facts.noise.scaled
 
 
 @note_of.register
@@ -113,7 +113,7 @@ def known_on_random_designs(facts: Facts, claim: Claim, root: Array, note: Array
 
 def _least_squares(facts: Facts, intercept: bool, root: Array) -> LeastSquares | None:
     """V = uΣ⁻¹/(m − p − 1) for m = n − intercept rows; for p > m, Belkin, Hsu and Xu's minimum-norm risk."""
-    gaussian, p, m = facts.gaussian_rows, facts.p, facts.free_rows(intercept)
+    gaussian, p, m = facts.rows.gaussian, facts.p, facts.free_rows(intercept)
     if not _may_be_singular(facts, intercept):
         return None
     note = least_squares_note(facts, intercept)
@@ -125,7 +125,7 @@ def _least_squares(facts: Facts, intercept: bool, root: Array) -> LeastSquares |
         return LeastSquares(finite_mean, finite_variance, infinite)
     best, noise = _regression(facts, gaussian)
     mean = best * min(m / p, 1)
-    error = np.r_[0, mean] - facts.reference(intercept)
+    error = np.r_[0, mean] - facts.truth.reference(intercept)
     error[0] += gaussian.intercept
     predicted = root[:, :-1] @ error + root[:, -1]
     values = {"train_error": noise * max(m - p, 0) / facts.n}
@@ -161,7 +161,7 @@ def isotropic_limit(facts: Facts, claim: Claim, root: Array) -> dict[str, Array]
         return {}
     best, noise = _regression(facts, rows)
     g = facts.p / facts.n
-    a = claim.values * (facts.sigma**2 if claim.unit == "lambda" else 1) / (facts.n * scale)
+    a = claim.values * (facts.noise.sigma**2 if claim.unit == "lambda" else 1) / (facts.n * scale)
     with np.errstate(all="ignore"):
         # Ridge acts like the penalty k on the population, where k − a = g·k/(1 + k).
         b = 1 - g - a
@@ -170,7 +170,7 @@ def isotropic_limit(facts: Facts, claim: Claim, root: Array) -> dict[str, Array]
         lost, crowding = k / (1 + k), g / (1 + k) ** 2
         bias2 = lost**2 * (best @ best)
         variance = (bias2 + noise / scale) * crowding / (1 - crowding)
-    errors = np.pad(np.outer(1 - lost, best), ((0, 0), (1, 0))) - facts.reference(claim.intercept)
+    errors = np.pad(np.outer(1 - lost, best), ((0, 0), (1, 0))) - facts.truth.reference(claim.intercept)
     errors[:, 0] += rows.intercept
     predicted = errors @ root[:, :-1].T + root[:, -1]
     values = {"bias2": np.vecdot(errors[:, 1:], errors[:, 1:]), "variance": variance}

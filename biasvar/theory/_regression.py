@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from scipy.linalg import solve_banded
 
-from biasvar._claims import Claim, Conditions, GeneralisedClaim, RidgeClaim
+from biasvar._claims import Claim, Conditions, GeneralisedClaim, RidgeClaim, TrueCoefficients
 from biasvar._lazy import lazy
 from biasvar._schema import Array
 from biasvar.theory._directions import directions
@@ -145,13 +145,13 @@ class Residuals:
     @classmethod
     def of(cls, law: ModalLaw) -> "Residuals":
         facts, u = law.facts, law.u[0]
-        sd = facts.sigma * (np.ones(facts.n) if law.given.scale is None else law.given.scale[0])
+        sd = facts.noise.sigma * (np.ones(facts.n) if law.given.scale is None else law.given.scale[0])
         return cls(
             u=u,
             mean=law.outside[0] - u @ law.outside_scores[0],
-            white_variance=facts.sigma**2 if facts.white_noise else None,
+            white_variance=facts.noise.sigma**2 if facts.noise.white else None,
             noise_variances=sd**2,
-            noise_times=partial(covariance_times, sd, facts.noise_rho),
+            noise_times=partial(covariance_times, sd, facts.noise.rho),
         )
 
     @property
@@ -231,7 +231,7 @@ class Regression:
         if isinstance(claim, GeneralisedClaim):
             return _whitened(claim, theory)
         rounding = theory.fixed.modal_rounding(claim)
-        law, truth = rounding.law, theory.facts.targets(claim.intercept)
+        law, truth = rounding.law, theory.facts.truth.targets(claim.intercept)
         return cls(
             law=law,
             residuals=Residuals.of(law),
@@ -265,7 +265,9 @@ def _whitened(claim: GeneralisedClaim, theory: "Theory") -> Regression:
 
     plain = Conditions(inputs=given.inputs, phi=white[..., :-1], mean=white[..., -1])
     law = ModalLaw(
-        facts=replace(facts, theta=None, intercept=0.0, constant=None, noise_rho=0.0, scaled_noise=False),
+        facts=replace(
+            facts, truth=TrueCoefficients(p=facts.p), noise=replace(facts.noise, rho=0.0, scaled=False)
+        ),
         given=plain,
         root=theory.root,
         design=directions(plain.phi),
@@ -273,14 +275,14 @@ def _whitened(claim: GeneralisedClaim, theory: "Theory") -> Regression:
             intercept=False, normal_equations=claim.normal_equations, unit="alpha", values=claim.alphas
         ),
     )
-    sd = facts.sigma * (np.ones(facts.n) if given.scale is None else given.scale[0])
-    truth, true_noise = facts.targets(claim.intercept), partial(covariance_times, sd, facts.noise_rho)
+    sd = facts.noise.sigma * (np.ones(facts.n) if given.scale is None else given.scale[0])
+    truth, true_noise = facts.truth.targets(claim.intercept), partial(covariance_times, sd, facts.noise.rho)
     relative = sd / assumed[0]
     residuals = Residuals(
         u=np.hstack([law.u[0], level]),
         mean=law.outside[0] - law.u[0] @ law.outside_scores[0],
-        white_variance=_white_variance(relative) if claim.rho == facts.noise_rho else None,
-        noise_variances=_whitened_variances(relative, facts.noise_rho, claim.rho),
+        white_variance=_white_variance(relative) if claim.rho == facts.noise.rho else None,
+        noise_variances=_whitened_variances(relative, facts.noise.rho, claim.rho),
         noise_times=lambda columns: precision.times(
             true_noise(precision.transposed_times(columns[None])[0])[None]
         )[0],

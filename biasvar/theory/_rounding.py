@@ -203,7 +203,7 @@ class ModalRounding(Rounding):
             stray = np.maximum(stray, np.abs(deviations[..., 0]) / allowed)
         gains = law.gains[:, None, points]
         scores = modal * np.where(gains != 0, 1 / gains, 0)
-        white = scores / law.facts.sigma if inverse is None else scores @ inverse
+        white = scores / law.facts.noise.sigma if inverse is None else scores @ inverse
         return np.where(resolved, white * law.signs[:, None, None], 0), stray
 
     def of_loss(self, loss: str) -> Array:
@@ -251,7 +251,7 @@ class CoarseRounding(Rounding):
     """Every mode is resolved, and nothing is in doubt. Its own arrays are (designs, path)."""
 
     def __init__(self, law: "ModalLaw") -> None:
-        self._law, design, sigma, root_n = law, law.design, law.facts.sigma, np.sqrt(law.facts.n)
+        self._law, design, sigma, root_n = law, law.design, law.facts.noise.sigma, np.sqrt(law.facts.n)
         self._inverse_gains = 1 / law.gains
         response = np.sqrt(dot(law.given.mean, law.given.mean))[:, None] + 4 * sigma * root_n
         width = np.sqrt(dot(design.norms, design.norms))[:, None]
@@ -313,7 +313,7 @@ class CoarseRounding(Rounding):
         assert estimates is not None
         law = self._law
         deviations = law.deviations(estimates, noise)[:, 0]
-        white = deviations @ (law.dual * (law.signs / law.facts.sigma)[..., None]).mT
+        white = deviations @ (law.dual * (law.signs / law.facts.noise.sigma)[..., None]).mT
         white *= self._inverse_gains
         stray = np.zeros(self._slack.shape)
         if not law.claim.intercept:

@@ -204,11 +204,14 @@ class SmootherLaw(Law):
 
     def _coefficient_bias(self, weights: Weights) -> Array:
         assert weights.coefficients
-        return _bias(weights, weights.coefficients, self.facts.reference(self.claim.intercept))[..., 1:]
+        return _bias(weights, weights.coefficients, self.facts.truth.reference(self.claim.intercept))[..., 1:]
 
     def _coefficient_metrics(self, coefficients: Map, bias: Array, noise: NoiseRoot) -> dict[str, Array]:
         variance = coefficients.variances(noise)[:, None, :, 1:].sum(axis=-1)
-        mean, bias2 = bias + self.facts.reference(self.claim.intercept)[1:], np.vecdot(bias, bias)[:, None]
+        mean, bias2 = (
+            bias + self.facts.truth.reference(self.claim.intercept)[1:],
+            np.vecdot(bias, bias)[:, None],
+        )
         norm2 = np.vecdot(mean, mean)[:, None] + variance
         return {"variance": variance, "bias2": bias2, "mse": variance + bias2, "norm2": norm2}
 

@@ -60,7 +60,7 @@ class _FixedData:
 
 
 def _has_normal_scores(facts: Facts) -> bool:
-    return facts.one_law and facts.white_noise
+    return facts.one_law and facts.noise.white
 
 
 def _metrics(
@@ -69,10 +69,10 @@ def _metrics(
     facts, mean, variances = theory.facts, moments.mean, moments.variances
     axes = np.eye(facts.p) if moments.axes is None else moments.axes
     # The intercept is ȳ − φ̄ᵀθ̂, and ȳ is independent of θ̂.
-    errors = np.column_stack([data.level - mean @ data.centre, mean]) - facts.reference(intercept)
+    errors = np.column_stack([data.level - mean @ data.centre, mean]) - facts.truth.reference(intercept)
     root, outside = theory.root[:, :-1], theory.root[:, -1]
     seen = root @ np.vstack([-data.centre @ axes, axes])
-    of_level = facts.sigma**2 / facts.n * np.sum(root[:, 0] ** 2) if intercept else 0.0
+    of_level = facts.noise.sigma**2 / facts.n * np.sum(root[:, 0] ** 2) if intercept else 0.0
     values = {
         "bias": errors[:, 1:],
         "coef_variance": variances @ (axes**2).T,
@@ -99,7 +99,7 @@ def _of_net(statement: NetOptimum, claim: Claim | None, theory: "Theory") -> dic
     facts = theory.facts
     if not (_has_normal_scores(facts) and _is_orthogonal(facts, statement.intercept)):
         return {}
-    data, sigma = _FixedData(facts, statement.intercept), facts.sigma
+    data, sigma = _FixedData(facts, statement.intercept), facts.noise.sigma
     lengths = np.linalg.norm(data.phi, axis=0)
     varies = _varies(lengths, data.design.norms[0])
     lengths = np.where(varies, lengths, 1)
@@ -122,7 +122,7 @@ def _of_net(statement: NetOptimum, claim: Claim | None, theory: "Theory") -> dic
     )
     rates = rule.rate * varies
     values = _metrics(moments, data, theory, statement.intercept) | {"selection_rate": rates}
-    true = facts.reference(statement.intercept)[1:] != 0
+    true = facts.truth.reference(statement.intercept)[1:] != 0
     if true.any():
         values["f1"] = _mean_f1(rates[:, true], rates[:, ~true])
     return values
@@ -210,7 +210,7 @@ def _of_stein(statement: SteinRule, claim: Claim | None, theory: "Theory") -> di
     facts = theory.facts
     if not _has_normal_scores(facts):
         return {}
-    data, sigma = _FixedData(facts, statement.intercept), facts.sigma
+    data, sigma = _FixedData(facts, statement.intercept), facts.noise.sigma
     rank = int(np.count_nonzero(data.design.s[0]))
     u, s, w = data.design.u[0, :, :rank], data.design.s[0, :rank], data.design.w[0, :, :rank]
     scores = data.mean @ u / sigma
@@ -234,7 +234,7 @@ def _of_stein(statement: SteinRule, claim: Claim | None, theory: "Theory") -> di
     chance, varies = lost.chance_of_a_fit(), _varies(np.linalg.norm(data.phi, axis=0), data.design.norms[0])
     values = _metrics(moments, data, theory, statement.intercept)
     values["selection_rate"] = chance * varies[None]
-    true = facts.reference(statement.intercept)[1:] != 0
+    true = facts.truth.reference(statement.intercept)[1:] != 0
     if true.any():
         values["f1"] = np.array([chance * 2 * np.sum(true & varies) / (varies.sum() + true.sum())])
     return values

@@ -67,7 +67,7 @@ class Theory:
     def root(self) -> Array:
         """A triangle T such that the prediction loss is ‖T·[β − reference, 1]‖²."""
         test = self.facts.test
-        missed = np.zeros(len(test.truth)) if self.facts.theta is not None else -test.truth
+        missed = np.zeros(len(test.truth)) if self.facts.truth.theta is not None else -test.truth
         # A large offset would drown a column's spread in the factorisation, so it is put back afterwards.
         offsets = test.weights @ test.phi
         columns = np.column_stack([np.ones(len(missed)), test.phi, missed])
@@ -84,14 +84,14 @@ class Theory:
         return self.given(self.facts.fixed)
 
     def given(self, conditions: Conditions) -> Laws:
-        assert not self.facts.unknown_noise, "a law needs the noise's covariance"
+        assert not self.facts.noise.unknown, "a law needs the noise's covariance"
         return Laws(self.facts, conditions, self.root)
 
     def known(
         self, claim: Claim | None, statements: Sequence[Statement], size: int, with_covariance: bool = False
     ) -> Known:
         """The exact values along a path of this size."""
-        if self.facts.unknown_noise:
+        if self.facts.noise.unknown:
             return Known(note=note_under_unknown_noise(self.facts, claim, self.root, size))
         key = claim, size, with_covariance
         known = self._claimed.get(key, lambda: self._from_claim(*key))
@@ -99,18 +99,23 @@ class Theory:
             further = self._stated.get(statement, partial(values_of, statement, claim, self))
             note = np.maximum(known.note, note_of(statement, self.facts))
             known = replace(known, values={**known.values, **further}, note=note)
-        if claim and self.facts.theta is None and self.facts.has_targets and "bias" in known.values:
+        if (
+            claim
+            and self.facts.truth.theta is None
+            and self.facts.truth.has_targets
+            and "bias" in known.values
+        ):
             # A law measures from 0 where the truth is outside the model.
-            bias = known.values["bias"] - self.facts.targets(claim.intercept)
+            bias = known.values["bias"] - self.facts.truth.targets(claim.intercept)
             known = replace(known, values={**known.values, "bias": bias})
-        elif self.facts.theta is None:
+        elif self.facts.truth.theta is None:
             known = replace(
                 known, values={name: each for name, each in known.values.items() if name != "bias"}
             )
         return known
 
     def _from_claim(self, claim: Claim | None, size: int, with_covariance: bool) -> Known:
-        note = np.full(size, Note.NONE if self.facts.finite_kurtosis else Note.HEAVY_TAILS)
+        note = np.full(size, Note.NONE if self.facts.noise.finite_kurtosis else Note.HEAVY_TAILS)
         if claim is None:
             return Known(note=note)
         if self.facts.fixed:

@@ -263,7 +263,7 @@ class _Spline(_Spectral):
         self._curves = curves @ turn
         self._tilts = lines.mT @ gram @ self._curves  # the straight part of each curve, which the line undoes
         if claim.unit == "df":
-            alphas = ridge_alphas("df", claim.values - 2, np.sqrt(np.maximum(values, 0)), facts.sigma)
+            alphas = ridge_alphas("df", claim.values - 2, np.sqrt(np.maximum(values, 0)), facts.noise.sigma)
         else:
             alphas = claim.values / self._span**3
         vectors = np.concatenate([lines, self._curves], axis=-1)
@@ -325,7 +325,7 @@ class _Generalised(Weights):
 
     def __init__(self, claim: GeneralisedClaim, facts: Facts, given: Conditions) -> None:
         super().__init__(facts, given)
-        self._reference = facts.reference(claim.intercept)
+        self._reference = facts.truth.reference(claim.intercept)
         precision = _Precision(claim.scale(given.inputs), claim.rho)
         design = directions(given.phi, claim.intercept, facts.constant)
         columns = precision.times(design.u * design.s[:, None])
@@ -347,7 +347,7 @@ class _Generalised(Weights):
             orthonormal=False,
         )
         self.fitted = self._through(_with_ones(given.phi))
-        in_model = facts.theta is not None and (claim.intercept or self._reference[0] == 0)
+        in_model = facts.truth.theta is not None and (claim.intercept or self._reference[0] == 0)
         self.unbiased = in_model & design.full_rank[:, None] & (claim.alphas == 0)
         self._bound_rounding(claim, precision, design, inner)
 
