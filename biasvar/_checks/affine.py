@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from biasvar._checks.base import Check, Comparison, Evidence, Standing
+from biasvar._checks.base import Check, Comparison, Evidence, Status
 from biasvar._claims import WeightsClaim
 from biasvar._claims.estimators import Affinity, Finding, probed_in
 from biasvar._metrics.accumulators import Accumulator, Maximum, Total
@@ -76,9 +76,9 @@ class AffineCheck(Check):
     def _row(self, point: int, finding: Finding, held: _Held | None) -> Evidence:
         match finding.outcome:
             case Affinity.NOT_PROBED:
-                return self.without_test(point, finding.reason, Standing.NO_THEORY)
+                return self.without_test(point, finding.reason, Status.NO_THEORY)
             case Affinity.UNCLEAR:
-                return self.without_test(point, finding.reason, Standing.DOUBTFUL)
+                return self.without_test(point, finding.reason, Status.DOUBTFUL)
             case Affinity.NOT_AFFINE:
                 return Evidence(point=point, check=self.name, finding=finding.reason, p_value=0.0)
         assert held

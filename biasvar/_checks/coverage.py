@@ -8,15 +8,9 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import special
 
-from biasvar._checks.base import (
-    RATE_SHIFT,
-    Check,
-    Checked,
-    Comparison,
-    Evidence,
-    LawObserver,
-    Standing,
-)
+from biasvar._checks.base import Check, Comparison, Evidence, Status
+from biasvar._checks.law import Checked, LawObserver
+from biasvar._checks.power import RATE_SHIFT
 from biasvar._claims.estimators import stated_interval
 from biasvar._metrics.accumulators import Moments
 from biasvar._metrics.intervals import interval_totals
@@ -34,7 +28,7 @@ ACCURACY = 1e-6  # of an exact rate
 
 class CoverageCheck(Check):
     info = CheckInfo(name="coverage", label="coverage")
-    yardstick = RATE_SHIFT
+    sensitivity = RATE_SHIFT
 
     def applies(self, subject: Subject) -> bool:
         return Has.INTERVAL in subject.has
@@ -48,7 +42,7 @@ class CoverageCheck(Check):
         if not reason and "coverage" not in comparison.estimates:
             reason = "the fits have no coefficients to report"
         if reason:
-            return [self.without_test(k, reason, Standing.NO_THEORY) for k in range(subject.size)]
+            return [self.without_test(k, reason, Status.NO_THEORY) for k in range(subject.size)]
         counts, used = _Counts.of(comparison), fits_used(comparison.totals)
         return [self._at(point, counts, used[point], subject) for point in range(subject.size)]
 
@@ -59,12 +53,12 @@ class CoverageCheck(Check):
         tested = known & ~blurred & (count > 0)
         if not tested.any():
             if not count.any():
-                return self.without_test(point, "no coefficient has an interval", Standing.NO_THEORY)
+                return self.without_test(point, "no coefficient has an interval", Status.NO_THEORY)
             if subject.problem.random and not known.any():
                 reason = "on a random design, coverage is known only where the fit is least squares"
-                return self.without_test(point, reason, Standing.NO_THEORY)
+                return self.without_test(point, reason, Status.NO_THEORY)
             reason = "double precision cannot tell: rounding error decides whether these intervals cover"
-            return self.without_test(point, reason, Standing.DOUBTFUL)
+            return self.without_test(point, reason, Status.DOUBTFUL)
         # Moving an estimate by one standard deviation moves a rate by less than 1.
         p_values = np.where(tested, _binomial_test(hits, count, chance, ACCURACY + 2 * blur), np.inf)
         rate, column = worst = np.unravel_index(p_values.argmin(), p_values.shape)

@@ -5,17 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from biasvar._checks.base import (
-    MEAN_SHIFT,
-    VARIANCE_SHARE,
-    Checked,
-    Comparison,
-    Evidence,
-    LawCheck,
-    LawObserver,
-    claim_of,
-)
-from biasvar._checks.statistics import Pivots, covariance_evidence, mean_evidence
+from biasvar._checks.base import Comparison, Evidence
+from biasvar._checks.law import Checked, LawCheck, LawObserver, claim_of
+from biasvar._checks.pivots import Pivots, covariance_evidence, mean_evidence
+from biasvar._checks.power import MEAN_SHIFT, VARIANCE_SHARE
 from biasvar._metrics.accumulators import Accumulator, Scatter
 from biasvar._metrics.factored import Factored
 from biasvar._metrics.shortcut import score_moments
@@ -29,7 +22,7 @@ from biasvar.theory._theory import Theory
 
 class BiasCheck(LawCheck):
     info = CheckInfo(name="bias", label="mean", sensitivity=MEAN_SHIFT.phrase)
-    yardstick = MEAN_SHIFT
+    sensitivity = MEAN_SHIFT
 
     def law_observers(self, subject: Subject, theory: Theory) -> list[Observer]:
         return [_Standardising(subject, theory)]
@@ -40,7 +33,7 @@ class BiasCheck(LawCheck):
 
 class CovarianceCheck(LawCheck):
     info = CheckInfo(name="covariance", label="covariance", sensitivity=VARIANCE_SHARE.phrase)
-    yardstick = VARIANCE_SHARE
+    sensitivity = VARIANCE_SHARE
 
     def law_observers(self, subject: Subject, theory: Theory) -> list[Observer]:
         return [_Standardising(subject, theory)]

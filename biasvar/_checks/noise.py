@@ -6,7 +6,8 @@ It sees all n·R numbers of a run and needs no decomposition of a design, so it 
 import numpy as np
 from scipy import special
 
-from biasvar._checks.base import VARIANCE_SHARE, Check, Comparison, Evidence, Standing
+from biasvar._checks.base import Check, Comparison, Evidence, Status
+from biasvar._checks.power import VARIANCE_SHARE
 from biasvar._checks.statistics import size_p_value, standardised_sum_tail
 from biasvar._metrics.accumulators import Total
 from biasvar._metrics.subject import Observer, ScoredFits, Subject
@@ -38,7 +39,7 @@ class NoiseCheck(Check):
     """Tests the noise's mean, its variance, and the correlation of neighbours. One row serves a whole path."""
 
     info = CheckInfo(name="noise", label="noise", identifies=False)
-    yardstick = VARIANCE_SHARE
+    sensitivity = VARIANCE_SHARE
 
     def applies(self, subject: Subject) -> bool:
         # A pass must not vouch for a run in which no estimator has theory.
@@ -50,7 +51,7 @@ class NoiseCheck(Check):
     def evidence(self, comparison: Comparison) -> list[Evidence]:
         count, total, squares, neighbours, error2 = _Summing().total(comparison.totals.tally).value
         if not count:
-            return [self.without_test(0, LOST, Standing.DOUBTFUL)]
+            return [self.without_test(0, LOST, Status.DOUBTFUL)]
         give = np.sqrt(error2)  # the most by which rounding moves the vector z
         mean_p = special.chdtrc(1, max(abs(total) / np.sqrt(count) - give, 0) ** 2)
         # Σzᵢzᵢ₊₁ is a quadratic form with eigenvalues in [−1, 1] and a variance of at most `count`,

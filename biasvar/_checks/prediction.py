@@ -5,7 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import special
 
-from biasvar._checks.base import Checked, Comparison, Evidence, LawCheck, LawObserver, claim_of
+from biasvar._checks.base import Comparison, Evidence
+from biasvar._checks.law import Checked, LawCheck, LawObserver, claim_of
 from biasvar._checks.statistics import quadratic_mean_score, standardised_sum_tail
 from biasvar._metrics.accumulators import Accumulator, Total
 from biasvar._metrics.losses import PRED_ERROR, fits_used

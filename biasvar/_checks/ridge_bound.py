@@ -4,16 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from biasvar._checks.base import (
-    DOUBTFUL,
-    Checked,
-    Comparison,
-    Evidence,
-    LawCheck,
-    LawObserver,
-    Standing,
-    claim_of,
-)
+from biasvar._checks.base import Comparison, Evidence, Status
+from biasvar._checks.law import DOUBTFUL, Checked, LawCheck, LawObserver, claim_of
 from biasvar._checks.prediction import LossTest, StandardisedLosses, prediction_test, under_one_law
 from biasvar._claims import Facts, RidgeClaim
 from biasvar._data import Problem
@@ -66,14 +58,14 @@ class RidgeBound(LawCheck):
         scope = _scope(subject.facts, claim, law)
         if scope.obstacle:
             reason = f"the bound does not apply: {scope.obstacle}"
-            return [self.without_test(k, reason, Standing.NO_THEORY) for k in range(subject.size)]
+            return [self.without_test(k, reason, Status.NO_THEORY) for k in range(subject.size)]
         if not scope.covered.any():
             weakest = np.argmax(claim.values) if claim.unit == "df" else np.argmin(claim.values)
             reason = f"every penalty is above the bound, λ = {scope.bound:.6g}, where it promises nothing"
-            return [self.without_test(int(weakest), reason, Standing.NO_THEORY)]
+            return [self.without_test(int(weakest), reason, Status.NO_THEORY)]
         points = np.flatnonzero(scope.covered).tolist()
         if law and theory.fixed.modal_rounding(claim_of(subject.rivals[ROLE])).doubtful.any():
-            return [self.without_test(k, DOUBTFUL, Standing.DOUBTFUL) for k in points]
+            return [self.without_test(k, DOUBTFUL, Status.DOUBTFUL) for k in points]
         if law:
             margin = dominance_margin(*_in_singular_basis(law))[0]
         else:

@@ -8,8 +8,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from biasvar._checks.base import DOUBTFUL, UNRESOLVED, Check, Checked, Comparison, Evidence, Standing
-from biasvar._checks.statistics import STRAY
+from biasvar._checks.base import Check, Comparison, Evidence, Status
+from biasvar._checks.law import DOUBTFUL, UNRESOLVED, Checked
+from biasvar._checks.pivots import STRAY
 from biasvar._claims.estimators import probed_in
 from biasvar._metrics.accumulators import Accumulator, Maximum, Total
 from biasvar._metrics.subject import Observer, ScoredFits, Subject
@@ -112,7 +113,7 @@ class SameFitCheck(Check):
     def _row(self, point: int, gaps: _Gaps) -> Evidence:
         compared, stray = int(gaps.compared.value[point]), gaps.stray.value[point]
         if not compared:
-            return self.without_test(point, DOUBTFUL, Standing.DOUBTFUL)
+            return self.without_test(point, DOUBTFUL, Status.DOUBTFUL)
         size = f"{gaps.largest.value[point]:.2g} standard deviations"
         gap, tolerance = gaps.beyond_rounding.value[point], float(gaps.tolerance.value)
         caveat = UNRESOLVED if 2 * gaps.blurred.value[point] > compared else ""

@@ -9,7 +9,8 @@ from operator import attrgetter
 import numpy as np
 from scipy import special
 
-from biasvar._checks.base import Evidence, LawCheck, Standing
+from biasvar._checks.base import Evidence, Status
+from biasvar._checks.law import LawCheck
 from biasvar._checks.registry import CHECKS
 from biasvar._metrics.subject import Subject
 from biasvar._schema import Array
@@ -37,7 +38,7 @@ class Columns:
             return np.fromiter(map(attrgetter(name), evidence), float)
 
         places = {check.name: place for place, check in enumerate(CHECKS)}
-        tested = np.array([row.standing for row in evidence], dtype=object) == Standing.TESTED
+        tested = np.array([row.status for row in evidence], dtype=object) == Status.TESTED
         return cls(
             check=np.array([places[row.check] for row in evidence]),
             tested=tested,
@@ -58,7 +59,7 @@ class Columns:
     @property
     def rounding(self) -> Array:
         """What the allowance for rounding adds to the smallest visible discrepancy."""
-        return np.array([check.yardstick.per_slack for check in CHECKS])[self.check] * self.slack
+        return np.array([check.sensitivity.per_slack for check in CHECKS])[self.check] * self.slack
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -80,7 +81,7 @@ def judge(evidence: Sequence[Evidence], false_alarm: float, resolution: float, l
     columns = Columns.of(evidence)
     level = float(false_alarm / (max(columns.shares[columns.tested].sum(), 1) * looks))
     visible, blurred = smallest_visible(columns, columns.replicates, level), columns.rounding > resolution / 2
-    phrases = {check.name: check.yardstick.phrase for check in CHECKS}
+    phrases = {check.name: check.sensitivity.phrase for check in CHECKS}
     verdicts, details = [], []
     for row, size, is_blurred in zip(evidence, visible.tolist(), blurred.tolist(), strict=True):
         seen = f"; could see {phrases[row.check].format(size)}" if row.dof else ""
@@ -106,7 +107,7 @@ def smallest_visible(columns: Columns, count: Array, level: float) -> Array:
         if (rows := np.flatnonzero(is_random & (columns.check == place))).size:
             levels = level * columns.shares[rows] / columns.parts[rows]
             sizes, inverse = _distinct(np.array([count[rows], columns.dof[rows], levels]))
-            smallest = check.yardstick.smallest(sizes[0], sizes[1], sizes[2])
+            smallest = check.sensitivity.smallest(sizes[0], sizes[1], sizes[2])
             visible[rows] = smallest[inverse] + rounding[rows]
     return visible
 
@@ -119,8 +120,8 @@ def _distinct(sizes: Array) -> tuple[Array, Array]:
 
 
 def _judge(row: Evidence, level: float, seen: str, *, sees_enough: bool, blurred: bool) -> tuple[str, str]:
-    if row.standing != Standing.TESTED:
-        return "no theory" if row.standing == Standing.NO_THEORY else "inconclusive", row.finding
+    if row.status != Status.TESTED:
+        return "no theory" if row.status == Status.NO_THEORY else "inconclusive", row.finding
     caveat = f"; {row.caveat}" if row.caveat else ""
     own_level = level * max(row.shares, 1)
     if row.p_value < own_level:

@@ -4,7 +4,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from biasvar._checks.base import Checked, Comparison, LawObserver
+from biasvar._checks.base import Comparison
+from biasvar._checks.law import Checked, LawObserver
 from biasvar._claims import Claim, Known
 from biasvar._metrics.accumulators import Accumulator, Moments, Named, Scatter, Total
 from biasvar._metrics.base import Estimate, Metric

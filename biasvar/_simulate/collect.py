@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from biasvar._checks.base import Comparison, Evidence, with_claim, with_failures
-from biasvar._checks.registry import checks_of
+from biasvar._checks.base import Comparison, Evidence
+from biasvar._checks.registry import evidence_on
 from biasvar._checks.ridge_bound import problem_limits
 from biasvar._data import Problem, Sampler
 from biasvar._metrics.accumulators import Tally
@@ -83,8 +83,7 @@ def _share(subject: Subject, tally: Tally, replicates: int, theories: dict[Probl
         totals=totals, estimates=estimate_all(metrics, totals, known), known=known, theory=theory
     )
     variables = variables_of(metrics, comparison)
-    rows = [row for check in checks_of(subject) for row in check.evidence(comparison)]
-    evidence = with_claim(with_failures(sorted(rows, key=lambda row: row.point), totals), subject)
+    evidence = evidence_on(comparison)
     return Share(
         replicates=replicates,
         variables=variables,

@@ -25,7 +25,7 @@ from biasvar._metrics.quantiles import QUANTILE_REPLICATES
 from biasvar._recorders.samples import REFITTED_AT_ONCE
 from biasvar._simulate.blocks import BatchSizes
 from biasvar.theory._intervals import MAX_ROWS
-from biasvar.theory._smoother_law import POINTS_OTHERWISE
+from biasvar.theory._readings import POINTS_OTHERWISE
 
 # The limit on memory, so that a study too large to hold is refused before it runs, and what is stored.
 

@@ -38,7 +38,6 @@ from biasvar.testing._designs import (
     Makers,
     telling_scale,
 )
-from biasvar.theory import _smoother_law  # noqa: F401  (it registers every smoother's weights)
 from biasvar.theory._directions import directions
 from biasvar.theory._modes import modes_of, ridge_alphas
 from biasvar.theory._weights import Weights, weights_of

@@ -6,7 +6,6 @@ import numpy as np
 from scipy.linalg import lapack
 
 from biasvar._claims import Constant
-from biasvar._common_work import done_once_for
 from biasvar._lazy import lazy
 from biasvar._schema import Array
 
@@ -49,7 +48,7 @@ def directions(phi: Array, intercept: bool = False, constant: Constant | None = 
     u, s, w = np.zeros((count, n, max(r, 1))), np.zeros((count, max(r, 1))), np.zeros((count, p, max(r, 1)))
     condition, borderline = np.full(count, np.inf), np.zeros(count, dtype=bool)
     if r:
-        right, values, left = done_once_for(columns.mT, _thin_svd)
+        right, values, left = np.linalg.svd(columns.mT, full_matrices=False)
         u, s, w[:, slopes] = left[:, :r].mT.copy(), values[:, :r], right[..., :r]
         np.divide(np.maximum(s[:, 0], norms.max(axis=-1)), s[:, -1], out=condition, where=s[:, -1] > TINY)
         for index in np.flatnonzero(condition > ORDINARY_CONDITION):
@@ -62,10 +61,6 @@ def directions(phi: Array, intercept: bool = False, constant: Constant | None = 
                 lengths = np.maximum(np.sqrt((hard**2).sum(axis=0)), UNCENTRED_SHARE * lengths)
             u[index], s[index], w[index, slopes], borderline[index] = _careful(hard, lengths, r)
     return Directions(u, s, w, centre, slopes, norms, condition, borderline)
-
-
-def _thin_svd(matrices: Array) -> tuple[Array, ...]:
-    return tuple(np.linalg.svd(matrices, full_matrices=False))
 
 
 def drawn_directions(phi: Array, intercept: bool, constant: Constant | None) -> Directions:
@@ -81,7 +76,7 @@ def drawn_directions(phi: Array, intercept: bool, constant: Constant | None) -> 
     squares[:, slopes] += np.diagonal(gram, axis1=1, axis2=2)
     if not np.isfinite(squares).all():
         return directions(phi, intercept, constant)
-    values, vectors = done_once_for(gram, np.linalg.eigh)
+    values, vectors = np.linalg.eigh(gram)
     s, norms, w = (
         np.sqrt(np.maximum(values[:, ::-1], TINY**2)),
         np.sqrt(squares),

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
 from scipy import special
@@ -10,16 +9,15 @@ from scipy import special
 from biasvar._claims import Claim, Facts, RidgeClaim, SmootherClaim
 from biasvar._claims.estimators import ROBUST_KINDS, IntervalStatement
 from biasvar._lazy import lazy
+from biasvar._results.variables import Note
 from biasvar._schema import Array
 from biasvar.theory._directions import ZERO
 from biasvar.theory._law import path_slices
+from biasvar.theory._laws import AffineTheory
 from biasvar.theory._modes import ridge_alphas
-from biasvar.theory._random import _unpenalised
-from biasvar.theory._regression import NEVER, Regression, SumOfSquares, chance_within
-from biasvar.theory._statements import values_of
-
-# The exact behaviour of an affine estimator's intervals on a fixed design. Arrays are (path, p).
-
+from biasvar.theory._quadratic_forms import NEVER, SumOfSquares, chance_within
+from biasvar.theory._random import known_on_random_designs, unpenalised
+from biasvar.theory._regression import Regression
 
 WHOLE = 1 - 1e-10  # a leverage, or a share of a coefficient's axis, above this is 1
 TRACE = 1e-16  # a smaller share of a coefficient's aᵀa is rounding
@@ -151,14 +149,11 @@ class IntervalLaw:
         return Rate(chance=np.where(known, chance, np.nan), blur=np.where(np.isnan(self._scale), 0, blur))
 
 
-if TYPE_CHECKING:
-    from biasvar.theory._theory import Theory
-
 # Beside a rate's own name: how far rounding may move the estimate, in its standard deviations.
 BLUR = "{} blur"
 
 
-def why_no_rates(statement: IntervalStatement, claim: Claim | None, theory: "Theory") -> str:
+def why_no_rates(statement: IntervalStatement, claim: Claim | None, theory: AffineTheory) -> str:
     """What keeps theory from knowing any coverage or rejection rate; empty if nothing does."""
     facts = theory.facts
     if not facts.truth.has_targets:
@@ -185,8 +180,9 @@ def why_no_rates(statement: IntervalStatement, claim: Claim | None, theory: "The
     return ""
 
 
-@values_of.register(IntervalStatement)
-def _values(statement: IntervalStatement, claim: Claim | None, theory: "Theory") -> dict[str, Array]:
+def interval_values(
+    statement: IntervalStatement, claim: Claim | None, theory: AffineTheory
+) -> dict[str, Array]:
     if (
         claim is None
         or statement.kind is None
@@ -200,7 +196,7 @@ def _values(statement: IntervalStatement, claim: Claim | None, theory: "Theory")
         return _on_random_designs(statement, claim, theory)
 
 
-def _on_a_fixed_design(statement: IntervalStatement, claim: Claim, theory: "Theory") -> dict[str, Array]:
+def _on_a_fixed_design(statement: IntervalStatement, claim: Claim, theory: AffineTheory) -> dict[str, Array]:
     law = IntervalLaw(statement, Regression.of(claim, theory))
     sd = np.sqrt(theory.fixed.law(claim).exact_values(with_covariance=False)["coef_variance"])
     values = {"model_se": law.model_se, "se_error": np.where(law.model_se == sd, 0, law.model_se / sd - 1)}
@@ -221,10 +217,10 @@ def _exact_given_each_design(statement: IntervalStatement, claim: Claim, facts: 
     """Where along the path the interval is the textbook's: least squares, white noise and a true model."""
     true_model = facts.truth.theta is not None and (claim.intercept or not facts.truth.intercept)
     textbook = statement.kind in ("classical", "posterior") and facts.noise.white and true_model
-    return _unpenalised(facts, claim) & (textbook and not isinstance(claim, SmootherClaim))
+    return unpenalised(facts, claim) & (textbook and not isinstance(claim, SmootherClaim))
 
 
-def _on_random_designs(statement: IntervalStatement, claim: Claim, theory: "Theory") -> dict[str, Array]:
+def _on_random_designs(statement: IntervalStatement, claim: Claim, theory: AffineTheory) -> dict[str, Array]:
     facts = theory.facts
     plain = _exact_given_each_design(statement, claim, facts)
     if not plain.any():
@@ -232,7 +228,8 @@ def _on_random_designs(statement: IntervalStatement, claim: Claim, theory: "Theo
     one = np.where(plain[:, None], np.ones(facts.p), np.nan)
     values = {}
     # Given each design, se² is unbiased for the variance of an unbiased estimate.
-    if (variance := theory.known(claim, (), len(plain)).values.get("coef_variance")) is not None:
+    known = known_on_random_designs(facts, claim, theory.root, np.full(len(plain), Note.NONE))
+    if (variance := known.values.get("coef_variance")) is not None:
         values = {"model_se": one * np.sqrt(variance), "se_error": one * 0 * variance}
     if not facts.noise.gaussian:
         return values

@@ -77,9 +77,6 @@ class Law:
         """The standard deviation of the prediction loss."""
         raise NotImplementedError
 
-    def rounding(self) -> "Rounding":
-        raise NotImplementedError
-
     # The rest is for a fixed design.
 
     def exact_values(self, with_covariance: bool) -> dict[str, Array]:

@@ -9,14 +9,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from biasvar._claims import Claim, Conditions, Facts, TruePoints
-from biasvar._common_work import done_once_for
 from biasvar._lazy import lazy
 from biasvar._schema import Array
 from biasvar.theory._directions import Directions
-from biasvar.theory._law import ByDirection, Law, Rounding, dot, effective_df, path_slices
+from biasvar.theory._law import ByDirection, Law, dot, effective_df, path_slices
 from biasvar.theory._modes import modes_of
 from biasvar.theory._noise import projected_covariance, total_variance
-from biasvar.theory._rounding import ModalRounding, coarse_rounding
 
 
 @dataclass(frozen=True)
@@ -146,10 +144,6 @@ class ModalLaw(Law):
         # A prediction loss is a sum over the test points, whose rounding grows with their number.
         return np.linalg.norm(self.root, axis=0), 4 + np.sqrt(len(self.facts.test.weights)) / 2
 
-    def vector_variance(self, loss: str) -> Array:
-        """The total variance of the vector whose squared length is the loss."""
-        return self.metrics["variance" if loss == "mse" else "pred_variance"]
-
     @lazy
     def signs(self) -> Array:
         """Pointing each mode along the truth makes a wrong shrinkage add up over designs, not cancel."""
@@ -180,10 +174,6 @@ class ModalLaw(Law):
     @property
     def hat_trace(self) -> Array:
         return self.kept @ np.ones(self.kept.shape[-1])
-
-    def rounding(self) -> Rounding:
-        coarse = None if self.facts.fixed else coarse_rounding(self)
-        return coarse or ModalRounding(self)
 
     def pointwise(self, curve: TruePoints) -> tuple[Array, Array]:
         rows = np.column_stack([np.ones(curve.count), curve.phi])
@@ -305,7 +295,7 @@ class ModalLaw(Law):
         for part in _wanted_slices(len(weights), weights.shape[1] ** 2, wanted):
             form = self._form_less(loss, part, rival)
             quadratic = np.where(np.isfinite(form.quadratic), form.quadratic, 0)[0, 0]
-            weights[part], axes = done_once_for(quadratic, np.linalg.eigh)
+            weights[part], axes = np.linalg.eigh(quadratic)
             linear[part] = (form.linear[0, 0, :, None] @ axes)[:, 0]
         unit = self.facts.noise.sigma if self.noise is None else 1.0
         return weights * unit**2, linear * unit

@@ -15,10 +15,8 @@ from biasvar._claims import (
     RidgeClaim,
     TikhonovClaim,
 )
-from biasvar._claims.estimators import EndsInLeastSquares
 from biasvar._results.variables import Note
 from biasvar._schema import Array
-from biasvar.theory._statements import note_of
 
 
 @dataclass(frozen=True)
@@ -45,12 +43,12 @@ def _isotropic_variance(facts: Facts, rows: GaussianRows) -> float | None:
     return float(block[0, 0]) if np.array_equal(block, block[0, 0] * np.eye(facts.p)) else None
 
 
-def _applies(facts: Facts, intercept: bool) -> GaussianRows | None:
+def _tractable_rows(facts: Facts, intercept: bool) -> GaussianRows | None:
     rows = facts.rows.gaussian
     return rows if rows and facts.noise.white and (intercept or not rows.intercept) else None
 
 
-def _unpenalised(facts: Facts, claim: Claim) -> Array:
+def unpenalised(facts: Facts, claim: Claim) -> Array:
     """Where along its path a claim is plain least squares."""
     rank = min(facts.p, facts.free_rows(claim.intercept))
     if isinstance(claim, RidgeClaim):
@@ -86,14 +84,9 @@ def _may_be_singular(facts: Facts, intercept: bool) -> bool:
     return facts.rows.linear and enough and not facts.noise.scaled
 
 
-@note_of.register
-def _full_fit_note(statement: EndsInLeastSquares, facts: Facts) -> Array:
-    return np.where(statement.points, least_squares_note(facts, statement.intercept), Note.NONE)
-
-
 def known_on_random_designs(facts: Facts, claim: Claim, root: Array, note: Array) -> Known:
     """The closed forms, wherever along its path the claim is plain least squares."""
-    plain = _unpenalised(facts, claim)
+    plain = unpenalised(facts, claim)
     if (alike := _keeps_weak_directions(claim)).any():
         note = np.maximum(note, np.where(alike, least_squares_note(facts, claim.intercept), Note.NONE))
     if not plain.any() or (found := _least_squares(facts, claim.intercept, root)) is None:
@@ -121,7 +114,7 @@ def _least_squares(facts: Facts, intercept: bool, root: Array) -> LeastSquares |
     losses = ["variance", "mse", "pred_variance", "pred_error", "norm2"]
     infinite = {} if finite_mean else dict.fromkeys(losses, np.inf)
     scale = gaussian and _isotropic_variance(facts, gaussian)
-    if gaussian is None or _applies(facts, intercept) is None or (p > m and scale is None):
+    if gaussian is None or _tractable_rows(facts, intercept) is None or (p > m and scale is None):
         return LeastSquares(finite_mean, finite_variance, infinite)
     best, noise = _regression(facts, gaussian)
     mean = best * min(m / p, 1)
@@ -154,7 +147,7 @@ def _least_squares(facts: Facts, intercept: bool, root: Array) -> LeastSquares |
 
 def isotropic_limit(facts: Facts, claim: Claim, root: Array) -> dict[str, Array]:
     """Ridge's risk as n and p grow together (Dobriban and Wager 2018), where the features are isotropic."""
-    rows = _applies(facts, claim.intercept)
+    rows = _tractable_rows(facts, claim.intercept)
     if rows is None or not isinstance(claim, RidgeClaim) or claim.unit == "df":
         return {}
     if (scale := _isotropic_variance(facts, rows)) is None:
@@ -182,9 +175,6 @@ def isotropic_limit(facts: Facts, claim: Claim, root: Array) -> dict[str, Array]
         "mse": values["bias2"] + variance,
         "pred_error": values["pred_bias2"] + values["pred_variance"],
     }
-
-
-# What can be said under a user's noise. It has no exact values, but some averages are known to be wild.
 
 
 def note_under_unknown_noise(facts: Facts, claim: Claim | None, root: Array, size: int) -> Array:

@@ -4,17 +4,13 @@ The bounds are first-order backward-error bounds: each column of Φ, and y, are 
 units. They may be generous, since the verdicts' stated resolution includes them.
 """
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 
 from biasvar._lazy import Memo, lazy
 from biasvar._schema import Array
 from biasvar.theory._directions import ORDINARY_CONDITION, ZERO
-from biasvar.theory._law import GRAM_CONDITION, RESOLVED, STRAY_MARGIN, UNIT, Rounding, dot
-
-if TYPE_CHECKING:
-    from biasvar.theory._modal_law import ModalLaw
+from biasvar.theory._law import GRAM_CONDITION, RESOLVED, STRAY_MARGIN, UNIT, Rounding
+from biasvar.theory._modal_law import ModalLaw
 
 NEGLIGIBLE_SHARE = 1e-6
 
@@ -22,7 +18,7 @@ NEGLIGIBLE_SHARE = 1e-6
 class ModalRounding(Rounding):
     """Arrays are (designs, path, …), or (designs, responses, path, …) where they depend on the noise's law."""
 
-    def __init__(self, law: "ModalLaw") -> None:
+    def __init__(self, law: ModalLaw) -> None:
         self._law, design, n = law, law.design, law.facts.n
         self._of_losses = Memo()
         self._sd = np.abs(law.gains)[:, None] * np.sqrt(law.mode_variances)
@@ -69,7 +65,7 @@ class ModalRounding(Rounding):
             self.tolerance = np.maximum(self.tolerance, self._misplaced_truth())
 
     @property
-    def law(self) -> "ModalLaw":
+    def law(self) -> ModalLaw:
         return self._law
 
     def _misplaced_truth(self) -> Array:
@@ -221,173 +217,3 @@ class ModalRounding(Rounding):
             + self._null_space[0] * np.linalg.norm(scales[1:-1])
         )[:, None]
         return error * (2 * np.sqrt(law.metrics[loss]) + error)
-
-
-# Rounding on well-conditioned random designs, where one bound serves for all modes of a fit.
-#
-# It is the bound of `_modal_rounding`, with each vector replaced by its length. So it is never smaller, and costs a
-# tenth as much. It is used only where it shows that rounding is negligible.
-
-
-if TYPE_CHECKING:
-    from biasvar.theory._modal_law import ModalLaw
-
-NEGLIGIBLE = 1e-7  # in standard deviations
-
-
-def coarse_rounding(law: "ModalLaw") -> "CoarseRounding | None":
-    """None unless the law is a plain filter of sound designs under white noise, and rounding is negligible."""
-    modes, design = law.modes, law.design
-    plain = modes.basis is design.w and modes.offset is None and modes.fragility is None
-    if not (
-        plain and law.noise is None and design.full_rank.all() and design.condition.max() < GRAM_CONDITION
-    ):
-        return None
-    rounding = CoarseRounding(law)
-    return rounding if rounding.is_negligible else None
-
-
-class CoarseRounding(Rounding):
-    """Every mode is resolved, and nothing is in doubt. Its own arrays are (designs, path)."""
-
-    def __init__(self, law: "ModalLaw") -> None:
-        self._law, design, sigma, root_n = law, law.design, law.facts.noise.sigma, np.sqrt(law.facts.n)
-        self._inverse_gains = 1 / law.gains
-        response = np.sqrt(dot(law.given.mean, law.given.mean))[:, None] + 4 * sigma * root_n
-        width = np.sqrt(dot(design.norms, design.norms))[:, None]
-        # The slopes are no longer than ‖mean‖ + 4 sd, which is at most √17 times their root mean square.
-        length = np.sqrt(17 * law.metrics["norm2"][:, 0])
-        level = (response + width * length) / root_n if law.claim.intercept else 0
-        truth = np.abs(law.reference)
-        self._magnitude = response + root_n * (level + truth[0]) + (design.norms @ truth[1:])[:, None]
-        self._magnitude = self._magnitude + 2 * width * length
-        spill = width / root_n if law.claim.intercept else 0  # of the slopes into the intercept
-        self._size = length + level + np.linalg.norm(truth) * (1 + spill)
-        solving = (2 * width / design.s[:, -1:] + 3) * self._magnitude
-        storing = 2 * length * np.sqrt(dot(self._inverse_gains, self._inverse_gains))
-        self._slack = UNIT / sigma * (solving + storing)
-        self._errors = {loss: self._error_of_vector(loss) for loss in law.spaces}
-
-    def _error_of_vector(self, loss: str) -> Array:
-        """That of the vector whose squared length is the loss."""
-        law = self._law
-        scales, units = law.loss_scales(loss)
-        # Eight more units are for theory's own rounding in its bias.
-        direct = (units + 8) * UNIT * (self._size * scales[:-1].sum() + scales[-1])
-        return direct + self._slack * np.sqrt(law.gains.shape[-1] * law.vector_variance(loss)[:, 0])
-
-    @property
-    def is_negligible(self) -> bool:
-        shares = [
-            error / np.sqrt(self._law.vector_variance(loss)[:, 0]) for loss, error in self._errors.items()
-        ]
-        return bool(np.max(shares) < NEGLIGIBLE and self._law.metrics["mse"].max() < 1e140)
-
-    @property
-    def law(self) -> "ModalLaw":
-        return self._law
-
-    @property
-    def doubtful(self) -> Array:
-        return np.zeros(self._slack.shape, dtype=bool)
-
-    @property
-    def unresolved(self) -> Array:
-        return self.doubtful[:, None]
-
-    @property
-    def resolved(self) -> Array:
-        return np.ones((1, 1, *self._law.gains.shape[1:]), dtype=bool)
-
-    @property
-    def slack(self) -> Array:
-        return self._slack.max(axis=0)[:, None] * self.resolved
-
-    @property
-    def axes(self) -> Array:
-        return self._law.axes
-
-    def standardise_fits(
-        self, estimates: Array | None, predictions: Array | None, noise: Array | None = None
-    ) -> tuple[Array, Array]:
-        assert estimates is not None
-        law = self._law
-        deviations = law.deviations(estimates, noise)[:, 0]
-        white = deviations @ (law.dual * (law.signs / law.facts.noise.sigma)[..., None]).mT
-        white *= self._inverse_gains
-        stray = np.zeros(self._slack.shape)
-        if not law.claim.intercept:
-            stray = np.abs(deviations[..., 0]) / (STRAY_MARGIN * UNIT * self._magnitude)
-        return white[:, None], stray[:, None]
-
-    def of_loss(self, loss: str) -> Array:
-        error = self._errors[loss][:, None]
-        return error * (2 * np.sqrt(self._law.metrics[loss]) + error)
-
-
-# A smoother's fits, standardised by its law as far as double precision allows.
-
-
-if TYPE_CHECKING:
-    from biasvar.theory._smoother_law import SmootherLaw
-
-
-class SmootherRounding(Rounding):
-    """Its directions are the innovations of the law's readings."""
-
-    def __init__(self, law: "SmootherLaw") -> None:
-        self._law, self._readings = law, law.summary.readings
-
-    @property
-    def law(self) -> "SmootherLaw":
-        return self._law
-
-    @property
-    def doubtful(self) -> Array:
-        sizes = [
-            self.law.metrics[name].max(axis=1) for name in ("pred_error", "norm2") if name in self.law.metrics
-        ]
-        return ~((UNIT * self.law.summary.condition <= RESOLVED**2) & (np.max(sizes, axis=0) < 1e140))
-
-    @property
-    def unresolved(self) -> Array:
-        return self._readings.unresolved
-
-    @property
-    def resolved(self) -> Array:
-        return self._readings.resolved
-
-    @property
-    def slack(self) -> Array:
-        return self._readings.slack
-
-    def standardise_fits(
-        self, estimates: Array | None, predictions: Array | None, noise: Array | None = None
-    ) -> tuple[Array, Array]:
-        readings = self._readings
-        deviations = self._read(estimates, predictions) - readings.mean[:, None]
-        if noise is not None:
-            deviations -= self.law.read_noise(noise)
-        if readings.innovating.shape[1] == 1:  # one product serves all responses
-            innovations = (deviations.swapaxes(1, 2) @ readings.innovating[:, 0].mT).swapaxes(1, 2)
-        else:
-            innovations = (readings.innovating @ deviations[..., None])[..., 0]
-        stray = np.where(readings.resolved, 0, np.abs(innovations) / readings.allowed).max(axis=-1)
-        return np.where(readings.resolved, innovations / readings.sd, 0), stray
-
-    def _read(self, estimates: Array | None, predictions: Array | None) -> Array:
-        chosen = self.law.chosen
-        if predictions is not None:
-            values = predictions[..., chosen]
-        else:
-            assert estimates is not None
-            values = estimates[..., :1] + estimates[..., 1:] @ self.law.facts.test.phi[chosen].T
-        if self._readings.mean.shape[-1] == len(chosen):
-            return values
-        assert estimates is not None, "a claim with coefficients needs fits that have them"
-        return np.concatenate([values, estimates], axis=-1)
-
-    def of_loss(self, loss: str) -> Array:
-        assert loss == "pred_error"
-        error = self.law.summary.miss_error[:, None]
-        return error * (2 * np.sqrt(self.law.metrics[loss]) + error)

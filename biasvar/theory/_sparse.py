@@ -5,21 +5,17 @@ all by one factor. Each gives the first two moments of θ̂, from which the metr
 """
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
 from scipy import special
 
-from biasvar._claims import Claim, Facts
+from biasvar._claims import Facts
 from biasvar._claims.estimators import NetOptimum, SteinRule
 from biasvar._results.variables import Note
 from biasvar._schema import Array
 from biasvar.theory._directions import directions
+from biasvar.theory._laws import AffineTheory
 from biasvar.theory._random import least_squares_note
-from biasvar.theory._statements import note_of, values_of
-
-if TYPE_CHECKING:
-    from biasvar.theory._theory import Theory
 
 # Columns whose cosine is smaller count as orthogonal.
 ORTHOGONAL = 1e-12
@@ -64,7 +60,7 @@ def _has_normal_scores(facts: Facts) -> bool:
 
 
 def _metrics(
-    moments: _CoefficientLaw, data: _FixedData, theory: "Theory", intercept: bool
+    moments: _CoefficientLaw, data: _FixedData, theory: AffineTheory, intercept: bool
 ) -> dict[str, Array]:
     facts, mean, variances = theory.facts, moments.mean, moments.variances
     axes = np.eye(facts.p) if moments.axes is None else moments.axes
@@ -94,8 +90,7 @@ def _metrics(
 # The lasso and the elastic net.
 
 
-@values_of.register(NetOptimum)
-def _of_net(statement: NetOptimum, claim: Claim | None, theory: "Theory") -> dict[str, Array]:
+def net_values(statement: NetOptimum, theory: AffineTheory) -> dict[str, Array]:
     facts = theory.facts
     if not (_has_normal_scores(facts) and _is_orthogonal(facts, statement.intercept)):
         return {}
@@ -200,8 +195,7 @@ def _count_law(rates: Array) -> Array:
 # James-Stein.
 
 
-@values_of.register(SteinRule)
-def _of_stein(statement: SteinRule, claim: Claim | None, theory: "Theory") -> dict[str, Array]:
+def stein_values(statement: SteinRule, theory: AffineTheory) -> dict[str, Array]:
     """The scores z = Uᵀy/σ are N(η, I), and the estimate's are (1 − L)z, where the loss L depends on ‖z‖².
 
     For any h, E[h(‖z‖²)z] = η·E h(χ²ₖ₊₂) and E[h(‖z‖²)zzᵀ] = I·E h(χ²ₖ₊₂) + ηηᵀ·E h(χ²ₖ₊₄), where each χ² has
@@ -240,8 +234,7 @@ def _of_stein(statement: SteinRule, claim: Claim | None, theory: "Theory") -> di
     return values
 
 
-@note_of.register
-def _stein_note(statement: SteinRule, facts: Facts) -> Note:
+def stein_note(statement: SteinRule, facts: Facts) -> Note:
     """It has the tails of least squares. With few columns and a weak signal, rare fits rule the plain rule too."""
     inherited = least_squares_note(facts, statement.intercept)
     if statement.positive or inherited != Note.NONE:

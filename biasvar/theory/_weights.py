@@ -2,7 +2,6 @@
 
 import copy
 from dataclasses import replace
-from functools import singledispatch
 
 import numpy as np
 import scipy  # which loads `spatial` on first use
@@ -64,18 +63,6 @@ class Weights:
         return self.at_test(slice(None)).scaled(roots), roots * self.facts.test.truth
 
 
-@singledispatch
-def weights_of(claim: SmootherClaim, facts: Facts, given: Conditions) -> Weights:
-    """A new kind of smoother registers its mathematics here."""
-    raise NotImplementedError(type(claim).__name__)
-
-
-@singledispatch
-def numbers_per_design(claim: SmootherClaim, facts: Facts) -> int:
-    """The size of the largest matrix among a claim's weights."""
-    return facts.n * max(facts.n, facts.test.count)
-
-
 class _Given(Weights):
     def __init__(self, claim: WeightsClaim, facts: Facts, given: Conditions) -> None:
         assert facts.fixed, "given weights belong to one design"
@@ -95,12 +82,6 @@ class _Given(Weights):
 
 def _dense(values: AffineValues, chosen: Array | slice = slice(None)) -> Dense:
     return Dense(values.weights[:, chosen][None], values.offsets[:, chosen][None])
-
-
-weights_of.register(WeightsClaim, _Given)
-
-
-# The weights of nearest neighbours: 1/k on each row within the radius that holds k of them.
 
 
 class _Balls(Map):
@@ -163,12 +144,6 @@ class _Neighbors(Weights):
         return _Balls(
             np.broadcast_to(points.inputs, (len(inputs), *points.inputs.shape)), inputs, self._counts
         )
-
-
-weights_of.register(NeighborsClaim, _Neighbors)
-
-
-# The weights of kernel ridge and of the smoothing spline, from the eigenvectors of their kernel matrices.
 
 
 # A solver finds the α of a given df to within this many rounding units.
@@ -294,14 +269,7 @@ def _line(x: Array) -> Array:
     return np.stack([np.ones_like(x), x], axis=-1)
 
 
-weights_of.register(KernelClaim, _KernelRidge)
-weights_of.register(SplineClaim, _Spline)
-
-
-# The weights of generalised least squares: an oblique projection on the design's own singular directions.
-
-
-class _Precision:
+class Whitener:
     """A root U of the assumed Ω⁻¹ = UᵀU. It takes from each row what the next one predicts of it."""
 
     def __init__(self, scale: Array, rho: float) -> None:
@@ -326,11 +294,11 @@ class _Generalised(Weights):
     def __init__(self, claim: GeneralisedClaim, facts: Facts, given: Conditions) -> None:
         super().__init__(facts, given)
         self._reference = facts.truth.reference(claim.intercept)
-        precision = _Precision(claim.scale(given.inputs), claim.rho)
+        whitener = Whitener(claim.scale(given.inputs), claim.rho)
         design = directions(given.phi, claim.intercept, facts.constant)
-        columns = precision.times(design.u * design.s[:, None])
+        columns = whitener.times(design.u * design.s[:, None])
         # A free intercept is the weighted mean `level`·y, less that of the fitted slopes. Otherwise it is 0.
-        ones = precision.times(np.ones((len(columns), facts.n, 1)))
+        ones = whitener.times(np.ones((len(columns), facts.n, 1)))
         level = ones / (ones.mT @ ones) if claim.intercept else np.zeros_like(ones)
         tilt = level.mT @ columns
         inner = directions(columns - ones @ tilt)
@@ -343,19 +311,19 @@ class _Generalised(Weights):
         self.coefficients = Filtered(
             seen=seen,
             gains=np.concatenate([np.ones((*gains.shape[:2], 1)), gains], axis=-1),
-            scoring=precision.transposed_times(np.concatenate([level, inner.u], axis=-1)).mT,
+            scoring=whitener.transposed_times(np.concatenate([level, inner.u], axis=-1)).mT,
             orthonormal=False,
         )
         self.fitted = self._through(_with_ones(given.phi))
         in_model = facts.truth.theta is not None and (claim.intercept or self._reference[0] == 0)
         self.unbiased = in_model & design.full_rank[:, None] & (claim.alphas == 0)
-        self._bound_rounding(claim, precision, design, inner)
+        self._bound_rounding(claim, whitener, design, inner)
 
     def _bound_rounding(
-        self, claim: GeneralisedClaim, precision: _Precision, design: Directions, inner: Directions
+        self, claim: GeneralisedClaim, whitener: Whitener, design: Directions, inner: Directions
     ) -> None:
         """From each direction's size among the whitened columns, over the curvature that holds it in place."""
-        norms = np.linalg.norm(precision.times(self.given.phi), axis=1) * design.slopes
+        norms = np.linalg.norm(whitener.times(self.given.phi), axis=1) * design.slopes
         reach = (norms[:, None] @ np.abs(self.coefficients.seen[:, 1:, 1:]))[:, 0]
         # An ordinary SVD errs relative to the whole matrix, a careful one relative to each column.
         largest = np.maximum(inner.s[:, :1], norms.max(axis=-1, keepdims=True))
@@ -368,8 +336,8 @@ class _Generalised(Weights):
         leaks = ~design.full_rank[:, None] & (in_doubt | (claim.normal_equations & (claim.alphas > 0)))
         worst = np.where(leaks, np.fmax(worst, largest / np.sqrt(claim.alphas)), worst)
         squared = worst if claim.normal_equations else np.minimum(worst, GRAM_CONDITION)
-        self.condition = np.minimum(precision.condition[:, None] + worst + squared**2, 1 / UNIT)
-        self.blur = self.y_length * precision.condition[:, None] * (self.facts.n**0.5 + worst + squared**2)
+        self.condition = np.minimum(whitener.condition[:, None] + worst + squared**2, 1 / UNIT)
+        self.blur = self.y_length * whitener.condition[:, None] * (self.facts.n**0.5 + worst + squared**2)
 
     def _through(self, rows: Array) -> Map:
         """The map to rows·[intercept, θ]."""
@@ -386,9 +354,24 @@ def _with_ones(phi: Array) -> Array:
     return np.concatenate([np.ones((*phi.shape[:-1], 1)), phi], axis=-1)
 
 
-weights_of.register(GeneralisedClaim, _Generalised)
+def weights_of(claim: SmootherClaim, facts: Facts, given: Conditions) -> Weights:
+    """Return a smoother's weights on the given designs. A new kind of smoother needs its case here."""
+    match claim:
+        case WeightsClaim():
+            return _Given(claim, facts, given)
+        case NeighborsClaim():
+            return _Neighbors(claim, facts, given)
+        case KernelClaim():
+            return _KernelRidge(claim, facts, given)
+        case SplineClaim():
+            return _Spline(claim, facts, given)
+        case GeneralisedClaim():
+            return _Generalised(claim, facts, given)
+    raise NotImplementedError(f"{type(claim).__name__} has no weights. Add its case to weights_of.")
 
 
-@numbers_per_design.register
-def _numbers(claim: GeneralisedClaim, facts: Facts) -> int:
-    return facts.n * max(facts.p + 1, claim.size)
+def numbers_per_design(claim: SmootherClaim, facts: Facts) -> int:
+    """Return the size of the largest matrix among a claim's weights."""
+    if isinstance(claim, GeneralisedClaim):
+        return facts.n * max(facts.p + 1, claim.size)
+    return facts.n * max(facts.n, facts.test.count)

@@ -6,14 +6,8 @@ from oracles import outcomes, run
 from scipy import special, stats
 
 import biasvar
-from biasvar._checks.statistics import (
-    Pivots,
-    covariance_evidence,
-    mean_evidence,
-    quadratic_mean_score,
-    sphericity_tail,
-    standardised_sum_tail,
-)
+from biasvar._checks.pivots import Pivots, covariance_evidence, mean_evidence
+from biasvar._checks.statistics import quadratic_mean_score, sphericity_tail, standardised_sum_tail
 from experiments.calibration.faults import FAULTS
 from experiments.calibration.verdicts import EXAMPLE, SCENARIOS, caught
 

@@ -3,16 +3,14 @@
 import mpmath
 import numpy as np
 import pytest
-from oracles import config, hard_designs, outcomes, run
+from oracles import config, hard_designs, run
 from scipy import special
 
 import biasvar
 from biasvar import _common_work, theory
 from biasvar._checks.statistics import sphericity_tail
 from biasvar._data import streams as _streams
-from biasvar.theory import _modal_law
 from biasvar.theory._directions import drawn_directions
-from biasvar.theory._rounding import CoarseRounding, ModalRounding
 
 RANDOM = {
     "kind": "gaussian",
@@ -36,36 +34,6 @@ def test_drawn_designs_have_the_singular_values_of_mpmath(intercept, seed):
     np.testing.assert_allclose(found.s[:-1], expected[:-1], rtol=1e-11)
     np.testing.assert_allclose(found.s[-1], expected[-1], rtol=1e-8)
     np.testing.assert_allclose(found.u * found.s[:, None] @ found.w.mT, centred, atol=1e-12)
-
-
-@pytest.mark.parametrize(
-    "truth", [{"theta": [1, -2, 0.5, 0, 1]}, {"theta": "equal", "norm": 300, "intercept": 50}]
-)
-def test_the_coarse_rounding_bound_covers_the_detailed_one(truth, monkeypatch, seed):
-    compared = []
-
-    def both(law):
-        coarse, detailed = CoarseRounding(law), ModalRounding(law)
-        assert detailed.resolved.all()
-        compared.append(np.min(coarse.slack.max(axis=(0, 1)) / detailed.slack.max(axis=(0, 1))))
-        compared.extend(
-            np.min(coarse.of_loss(loss) / detailed.of_loss(loss)) for loss in ("mse", "pred_error")
-        )
-        return coarse
-
-    monkeypatch.setattr(_modal_law, "coarse_rounding", both)
-    run(design=RANDOM, truth=truth, replicates=200, seed=seed)
-    assert compared and min(compared) >= 1
-
-
-def test_the_coarse_bound_changes_no_verdict(monkeypatch, seed):
-    quick = run(design=RANDOM, replicates=1500, seed=seed)
-    monkeypatch.setattr(_modal_law, "coarse_rounding", lambda law: None)
-    detailed = run(design=RANDOM, replicates=1500, seed=seed)
-    assert list(quick["checks"]["verdict"].values) == list(detailed["checks"]["verdict"].values)
-    assert "pass" in outcomes(quick)
-    for name in ("p_value", "resolution"):
-        np.testing.assert_allclose(quick["checks"][name], detailed["checks"][name], rtol=1e-4)
 
 
 @pytest.mark.parametrize("sigma", [1e-6, 0.5, 3])

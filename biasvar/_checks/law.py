@@ -1,0 +1,174 @@
+"""What the checks against an affine estimator's exact law have in common.
+
+On a fixed design under Gaussian noise, all replicates share one law. Otherwise each of the first replicates is
+standardised by its own. Either way, a check cannot pass where rounding blurs the law.
+"""
+
+from typing import TypeVar
+
+import numpy as np
+
+from biasvar._checks.base import Check, Comparison, Evidence, Status
+from biasvar._claims import Claim
+from biasvar._claims.estimators import probed_in
+from biasvar._metrics.accumulators import Accumulator, Total
+from biasvar._metrics.scoring import replicates_last
+from biasvar._metrics.subject import Observer, ScoredFits, Subject
+from biasvar._schema import Array
+from biasvar.theory._law import Law, Rounding
+from biasvar.theory._theory import Theory
+
+T = TypeVar("T", bound=Accumulator)
+
+
+class Checked:
+    """The first `count` replicates of a batch. Arrays are (designs, responses, path), as theory's are."""
+
+    def __init__(self, scored: ScoredFits, theory: Theory, count: int) -> None:
+        self.scored, self.subject, self.count = scored, scored.subject, count
+        if theory.facts.one_law:
+            self.laws = theory.fixed
+        else:
+            self.laws = scored.shared.get(
+                (theory, count), lambda: theory.given(scored.draws.conditions.first(count))
+            )
+        self.claim = claim_of(self.subject)
+        designs = 1 if theory.facts.fixed else count
+        self.shape = (designs, count // designs, self.subject.size)
+
+    @property
+    def law(self) -> Law:
+        return self.laws.law(self.claim)
+
+    @property
+    def rounding(self) -> Rounding:
+        return self.laws.rounding(self.claim)
+
+    def arranged(self, values: Array) -> Array:
+        """An observer's values (path, …, replicates), as (designs, responses, path, …)."""
+        return np.moveaxis(values[..., : self.count], -1, 0).reshape(*self.shape, *values.shape[1:-1])
+
+    def standardised(self, less_noise: bool = False) -> tuple[Array, Array]:
+        """Return the fits as standard normals, and how far they stray where the law has no variance.
+
+        With `less_noise`, what theory makes of each replicate's noise is taken out, which should leave zeros.
+        """
+        fits, draws, count = self.scored.fits, self.scored.draws, self.count
+        return self.rounding.standardise_fits(
+            noise=draws.y[:count, :count] - draws.conditions.mean[:count, None] if less_noise else None,
+            estimates=None if fits.theta is None else self.arranged(self.scored.estimates),
+            predictions=None
+            if fits.predictions is None
+            else self.arranged(replicates_last(fits.predictions)),
+        )
+
+    @property
+    def doubtful(self) -> Array:
+        """Where double precision cannot say what the law is."""
+        return np.broadcast_to(self.rounding.doubtful[:, None], self.shape)
+
+    @property
+    def valid(self) -> Array:
+        """The fits that can be tested."""
+        if self.scored.valid is None:
+            return ~self.doubtful
+        return ~self.doubtful & self.arranged(self.scored.valid)
+
+
+class LawObserver(Observer[T]):
+    """An observer of the replicates that are checked one by one."""
+
+    def __init__(self, subject: Subject, theory: Theory) -> None:
+        self.limit, self._theory = subject.checked, theory
+
+    def observe(self, scored: ScoredFits) -> T | None:
+        return self.compare(Checked(scored, self._theory, scored.before(self.limit)))
+
+    def compare(self, checked: Checked) -> T | None:
+        raise NotImplementedError
+
+
+def claim_of(subject: Subject) -> Claim:
+    """That of a subject which is known to make one."""
+    assert subject.prepared.claim
+    return subject.prepared.claim
+
+
+# A check cannot pass if rounding blurs more than this share of the designs.
+BLURRED_SHARE = 0.1
+
+DOUBTFUL = (
+    "double precision cannot tell: the design's rank or leading directions are in doubt, "
+    "a kernel matrix is nearly singular, or the fit overflows"
+)
+UNRESOLVED = "double precision cannot tell: rounding error hides directions that carry part of the variance"
+NO_CLAIM = "the estimator is not affine in y, or makes no claim"
+
+
+class _Blur(LawObserver[Total]):
+    """Counts the replicates whose law is in doubt, those with directions that rounding hides, and all."""
+
+    name = "blur"
+
+    def compare(self, checked: Checked) -> Total:
+        counted = [checked.doubtful, checked.valid & checked.rounding.unresolved, np.ones(checked.shape)]
+        return Total(np.array(counted).sum(axis=(1, 2)))
+
+
+class LawCheck(Check):
+    """A check against the exact law of an affine estimator. It allows for what rounding does to that law."""
+
+    def law_observers(self, subject: Subject, theory: Theory) -> list[Observer]:
+        """Those that it needs where replicates are checked one by one."""
+        raise NotImplementedError
+
+    def test(self, comparison: Comparison) -> list[Evidence]:
+        raise NotImplementedError
+
+    def observers(self, subject: Subject, theory: Theory) -> list[Observer]:
+        if subject.facts.noise.no_verdict or not subject.checked:
+            return []
+        return [_Blur(subject, theory), *self.law_observers(subject, theory)]
+
+    def evidence(self, comparison: Comparison) -> list[Evidence]:
+        rows = self._with_caveats(comparison)
+        if probed := probed_in(
+            comparison.subject.prepared.statements
+        ):  # it knows better why a law is lacking
+            for index, row in enumerate(rows):
+                if reason := probed.findings[row.point].reason:
+                    rows[index] = self.without_test(row.point, reason, Status.NO_THEORY)
+        return rows
+
+    def _with_caveats(self, comparison: Comparison) -> list[Evidence]:
+        subject = comparison.subject
+        if reason := NO_CLAIM if subject.prepared.claim is None else subject.facts.noise.no_verdict:
+            return [self.without_test(k, reason, Status.NO_THEORY) for k in range(subject.size)]
+        doubtful, unresolved = comparison.totals.memo.get(_Blur, lambda: _blurred_shares(comparison))
+        scope = ""
+        if not subject.facts.one_law:
+            count = min(comparison.totals.replicates, subject.checked)
+            scope = f" (first {count:,} replicates, each standardised by its own law)"
+        if not (scope or doubtful.any() or unresolved.any()):
+            return self.test(comparison)
+
+        def qualified(row: Evidence) -> Evidence:
+            if row.status == Status.NO_THEORY:
+                return row
+            if doubtful[row.point] > 1 - BLURRED_SHARE:
+                return self.without_test(row.point, DOUBTFUL, Status.DOUBTFUL)
+            if doubtful[row.point] + unresolved[row.point] > BLURRED_SHARE:
+                row = row.with_caveat(UNRESOLVED)
+            return row._replace(finding=row.finding + scope) if scope else row
+
+        return [qualified(row) for row in self.test(comparison)]
+
+
+def _blurred_shares(comparison: Comparison) -> tuple[Array, Array]:
+    """Along the path: the share of replicates whose law is in doubt, and that with hidden directions."""
+    subject, theory = comparison.subject, comparison.theory
+    if not subject.checked:
+        rounding = theory.fixed.rounding(claim_of(subject))
+        return rounding.doubtful[0].astype(float), rounding.unresolved[0, 0].astype(float)
+    doubtful, unresolved, count = _Blur(subject, theory).total(comparison.totals.tally).value
+    return doubtful / count, unresolved / count
