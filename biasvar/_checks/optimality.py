@@ -45,7 +45,7 @@ class _Holding(Observer[_Findings]):
         first = np.s_[:count, :count]
         phi, y = scored.draws.conditions.phi[:count], scored.draws.y[first]
         theta, intercept = fits.theta[first], fits.intercept[first]
-        valid = np.isfinite(fits.rss[first])
+        valid = fits.ok[first]
         if scored.valid is not None:
             valid = scored.valid.T[:count].reshape(valid.shape)
             theta, intercept = np.where(valid[..., None], theta, 0), np.where(valid, intercept, 0)

@@ -1,16 +1,23 @@
-"""An estimator made ready for one problem: what it is told, how it runs, and the fits that it gives back."""
+"""The three things that pass between an estimator and the rest of biasvar.
+
+An estimator's entry in a config is told the `Context` of one problem, and makes a `PreparedEstimator` for it. That
+turns each batch of data sets into `Fits`. Tuning and intervals are wrappers: functions that take one prepared
+estimator and return another.
+"""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from enum import IntEnum
 
 import numpy as np
 
 from biasvar._claims import Claim, Statement
+from biasvar._data.loss import SQUARED_ERROR, Loss
 from biasvar._estimators.batch import Batch, Designs
 from biasvar._results.variables import MetricInfo
 from biasvar._schema import Array
 
-# Singular values (designs, r) to filter factors f and 1 − f, each (designs, path, r).
+# A filter maps singular values (designs, r) to the factors f and 1 − f, each (designs, path, r).
 # Both are computed directly, because either may be too small to get from the other.
 Filter = Callable[[Array], tuple[Array, Array]]
 
@@ -19,30 +26,42 @@ UNBOUNDED = (0.0, np.inf)
 
 @dataclass(frozen=True, kw_only=True)
 class Context:
-    """What an estimator is told before the run. It never sees θ₀."""
+    """What an estimator is told about the problem before the run. It never sees θ₀."""
 
     name: str
     n: int
     p: int
-    sigma: float  # only to convert λ and step sizes
+    sigma: float  # only to convert λ and step sizes, and to place default grids
     designs: Designs  # the fixed design, or one with a random design's expected Gram matrix
-    random: bool = False
+    random: bool = False  # each replicate draws its own design
+    loss: Loss = SQUARED_ERROR  # scores held-out rows
     degrees: tuple[int, ...] | None = None  # of polynomial features
     features_are_inputs: bool = True
     free_intercept: bool = False
     seed: int = 0
-    problem_seed: int = 0
     tuned: bool = False  # one value of its path will be chosen in each replicate
     claimed: bool = False  # it is prepared as the claim of outside code, and will not be fitted
-    # For an estimator that `needs_trial`: a few data sets like the run's, which depend on `problem_seed` alone.
+    # For an estimator that `needs_trial`: a few data sets like the run's, which do not depend on the run's seed.
     trial: Batch | None = None
     keeps_predictors: bool = False  # a metric may want to predict with each fit
-    allowed_modules: tuple[str, ...] = ()
+    allowed_modules: tuple[str, ...] = ()  # those that the user has agreed to import
 
     def singular_values(self, intercept: bool) -> Array:
-        """The nonzero ones that a typical design has."""
+        """Return the nonzero singular values of a typical design, which is centred if the intercept is free."""
         s = self.designs.spectrum(intercept).s[0][: self.n - intercept]
         return s[s > 0]
+
+
+class Status(IntEnum):
+    """How one fit ended. Only the fits that are `OK` are scored."""
+
+    OK = 0
+    FAILED = 1  # it raised, did not converge, or had no candidate to choose
+
+
+def failed_where(failed: Array) -> Array:
+    """Return the statuses of fits, given which of them failed."""
+    return np.where(failed, Status.FAILED, Status.OK)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -55,12 +74,13 @@ class Choice:
 
     @classmethod
     def least(cls, criterion: Array, values: Array) -> "Choice":
-        """The candidate with the least criterion. One that has none cannot win. `values` broadcast against it."""
+        """Choose the candidate with the least criterion. One whose criterion is NaN cannot win."""
         criterion[np.isnan(criterion)] = np.inf
         return cls.at(criterion.argmin(axis=-1), criterion, values)
 
     @classmethod
     def at(cls, index: Array, criterion: Array, values: Array) -> "Choice":
+        """Choose the candidates with these indices. `values` must broadcast against the criterion."""
         designs, responses = np.arange(index.shape[0])[:, None], np.arange(index.shape[1])
         value = np.broadcast_to(values, criterion.shape)[designs, responses, index]
         return cls(value=value, index=index, criterion=criterion)
@@ -68,7 +88,7 @@ class Choice:
 
 @dataclass(frozen=True, kw_only=True)
 class Interval:
-    """For each coefficient, as (designs, responses, path, p). NaN where there is none."""
+    """An interval for each coefficient, as arrays (designs, responses, path, p) that are NaN where there is none."""
 
     lower: Array
     upper: Array
@@ -77,12 +97,13 @@ class Interval:
 
 @dataclass(frozen=True, kw_only=True)
 class Fits:
-    """A batch's fits: coefficients, predictions, or both.
+    """One estimator's fits to a batch: coefficients, predictions, or both.
 
-    Each array leads with (designs, responses, path), and is NaN where a fit failed.
+    Each array leads with (designs, responses, path). Its entries mean nothing where a fit is not `ok`.
     """
 
-    rss: Array
+    rss: Array  # the residual sum of squares on the training rows
+    status: Array | Status = Status.OK  # one for each fit, or one for all
     theta: Array | None = None
     intercept: Array | None = None
     predictions: Array | None = None  # at the batch's queries. Without them, the fit is intercept + Φθ.
@@ -94,82 +115,131 @@ class Fits:
     # aᵀa for each θ̂ⱼ = aᵀy, with any choice that the fit made from y taken as fixed. It broadcasts against θ.
     # Only classical intervals need it, so it is worked out on demand.
     unit_variance: Callable[[], Array] | None = None
-    residual_variance: Callable[[], Array] | None = (
-        None  # σ̂² as (designs, responses), if not least squares' own
-    )
+    # σ̂² as (designs, responses), if it is not that of least squares.
+    residual_variance: Callable[[], Array] | None = None
     choice: Choice | None = None
     extras: Mapping[str, Array] = field(default_factory=dict)  # further numbers, which become metrics
-    error: str = ""  # the first
+    # The batch's first message of each kind.
+    error: str = ""
     warning: str = ""
-    contradiction: str = ""  # the first between coefficients and predictions
+    contradiction: str = ""  # between a fit's coefficients and its predictions
+
+    @property
+    def ok(self) -> Array:
+        """Which fits can be scored: their status is `OK`, and they did not overflow."""
+        return np.asarray(np.equal(self.status, Status.OK) & np.isfinite(self.rss))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Outputs:
+    """Which parts an estimator's `Fits` will have."""
+
+    coefficients: bool = True
+    predictions: bool = False  # its own, at the batch's queries
+    limits: bool = False  # of an interval for each coefficient
+    se: bool = False  # a standard error for each coefficient
+    extras: tuple[MetricInfo, ...] = ()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Traits:
+    """What is known of an estimator's behaviour that decides which metrics a run gives it, and how."""
+
+    counts_df: bool = False  # every run estimates its effective degrees of freedom
+    selects: bool = False  # it sets coefficients to exactly 0, so runs count which
+    light_tailed: bool = True  # on a fixed design, its fits are known to grow no faster than y
+
+
+@dataclass(frozen=True, kw_only=True)
+class Search:
+    """What `tune` needs to know of a path, besides its values."""
+
+    # Along the path, a number that rises as the fit follows the data more closely. By default it is −RSS.
+    flexibility: Array | None = None
+    # The least and the greatest value beyond which there is no other fit, so that a wider grid would not help.
+    extent: tuple[float, float] = UNBOUNDED
+    # Gives each replicate its own values (designs, responses, path), which `fit` then finds in `Batch.path`.
+    own_values: Callable[[Batch], Array] | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
 class Candidates:
+    """The values among which a tuned estimator chooses, and what it needs to choose."""
+
     name: str
     values: Array
-    searched: bool  # False where the values only serve as a histogram's bins
+    searched: bool  # False where a formula gives the value, and these only serve as a histogram's bins
     claim: Claim | None = None  # for the candidates, were each one fixed in advance
     coordinates: Mapping[str, Array] = field(default_factory=dict)  # further values of each, by name
     relative: bool = False  # the values are shares of each replicate's own largest useful one
-    extent: tuple[float, float] = UNBOUNDED  # the least and the greatest value that a wider grid could add
+    extent: tuple[float, float] = UNBOUNDED  # as in `Search`
+    validation_rows: int = 0  # how many further rows must be drawn beside each data set
+    by_oracle: bool = False  # the choice knows the truth
 
 
 @dataclass(frozen=True, kw_only=True)
 class Execution:
     """How an estimator runs, which decides the size of its batches and the kind of its workers."""
 
-    one_by_one: bool = False  # it loops over the replicates in Python, and so holds the interpreter's lock
-    single_fits: int = 32  # how many of those make a batch, if it has no path
     operations: float = 0.0  # per replicate, roughly, if far more than one least-squares fit takes
     fits_per_replicate: int = 0  # how many it holds at once, if more than it returns
+    user_code: tuple[object, ...] | None = None  # the outside function or models, with their parameters
+    single_fits: int = 32  # how many fits of outside code make a batch, if it has no path
+
+    @property
+    def one_by_one(self) -> bool:
+        """Whether it loops over the replicates in Python, and so holds the interpreter's lock."""
+        return self.user_code is not None
 
 
 @dataclass(frozen=True, kw_only=True)
 class PreparedEstimator:
-    """An estimator made ready for one problem."""
+    """An estimator made ready for one problem: a function that fits, and a description of what it gives."""
 
-    fit: Callable[[Batch], Fits]  # on any designs with these columns, since tuning refits on some of the rows
+    # It must work on any designs with these columns, since tuning refits on some of the rows.
+    fit: Callable[[Batch], Fits]
     intercept: bool  # whether it has a free one
-    has_coefficients: bool = True
-    predicts: bool = False  # it makes its own predictions, at the batch's queries
-    has_interval: bool = False
-    interval_from_se: bool = False  # its limits are normal ones at 95%, made from its standard errors
-    has_se: bool = True  # if it has intervals, whether standard errors come with them
-    counts_df: bool = False  # every run estimates its effective degrees of freedom
-    selects: bool = False  # it sets coefficients to exactly 0, so runs count which
-    extras: tuple[MetricInfo, ...] = ()
-    # The path: its first entry is the dimension, the others are coordinates along it. Empty without a path.
+    # The first entry is the path's dimension, and the others are coordinates along it. Empty for a single fit.
     path: Mapping[str, Array] = field(default_factory=dict)
-    claim: Claim | None = None  # None where the estimator is not affine in y
-    statements: tuple[Statement, ...] = ()
+    outputs: Outputs = Outputs()
+    traits: Traits = Traits()
+    search: Search = Search()
+    execution: Execution = Execution()
+    claim: Claim | None = None  # what theory is told of an estimator that is affine in y
+    statements: tuple[Statement, ...] = ()  # whatever else theory and the checks may hold it to
     filter: Filter | None = None  # lets the engine keep a fixed design's fits factored
-    candidates: Candidates | None = None
-    # For tuning. Along the path, a number that rises as the fit follows the data more closely.
-    flexibility: Array | None = None
-    # For tuning. The least and the greatest value of the path beyond which there is no other fit.
-    extent: tuple[float, float] = UNBOUNDED
-    # For tuning. Each replicate's own values (designs, responses, path), which `fit` then finds in `Batch.path`.
-    own_path: Callable[[Batch], Array] | None = None
-    validation_rows: int = 0  # how many further rows it wants beside each data set
-    by_oracle: bool = False  # its choice knows the truth
-    light_tailed: bool = True  # on a fixed design, its fits are known to grow no faster than y
-    execution: Execution = field(default_factory=Execution)
-    user_code: tuple[object, ...] | None = (
-        None  # the function or the models from outside biasvar, with parameters
-    )
+    candidates: Candidates | None = None  # of a tuned estimator
     constants: Mapping[str, float] = field(default_factory=dict)  # stored with the result
     warnings: tuple[str, ...] = ()
 
     @property
-    def is_outside(self) -> bool:
-        """Whether it runs code from outside biasvar."""
-        return self.user_code is not None
-
-    def stays_factored(self, random: bool) -> bool:
-        """Whether the engine can do without forming its coefficients, on a random design or a fixed one."""
-        return self.filter is not None and not random
+    def size(self) -> int:
+        """The number of fits that it returns for each replicate."""
+        return len(next(iter(self.path.values()))) if self.path else 1
 
     @property
-    def size(self) -> int:
-        return len(next(iter(self.path.values()))) if self.path else 1
+    def has_coefficients(self) -> bool:
+        return self.outputs.coefficients
+
+    @property
+    def predicts(self) -> bool:
+        """Whether it is scored by predictions of its own, and not by intercept + Φθ."""
+        return self.outputs.predictions
+
+    @property
+    def has_interval(self) -> bool:
+        return self.outputs.limits or self.outputs.se
+
+    @property
+    def is_outside(self) -> bool:
+        """Whether it runs code from outside biasvar."""
+        return self.execution.user_code is not None
+
+    @property
+    def validation_rows(self) -> int:
+        """How many further rows it wants beside each data set."""
+        return self.candidates.validation_rows if self.candidates else 0
+
+    def stays_factored(self, random: bool) -> bool:
+        """Return whether the engine can do without forming its coefficients, on a random design or a fixed one."""
+        return self.filter is not None and not random

@@ -9,7 +9,7 @@ import numpy as np
 from biasvar._claims import GeneralisedClaim
 from biasvar._data.expression import Expression, evaluate
 from biasvar._errors import SettingError
-from biasvar._estimators.base import Context, Fits, PreparedEstimator
+from biasvar._estimators.base import Context, Fits, PreparedEstimator, Search, Traits
 from biasvar._estimators.batch import Batch, Designs
 from biasvar._estimators.filters import filtered_fits, shrinkage
 from biasvar._estimators.spec import LinearEstimator
@@ -38,8 +38,8 @@ class GLS(LinearEstimator):
             intercept=claim.intercept,
             path={} if self.alpha is None else {"alpha": alphas},
             claim=claim,
-            flexibility=-alphas,
-            counts_df=True,
+            search=Search(flexibility=-alphas),
+            traits=Traits(counts_df=True),
         )
 
 

@@ -8,7 +8,7 @@ from pydantic import Field, model_validator
 
 from biasvar._claims import DescentClaim, FlowClaim
 from biasvar._errors import SettingError
-from biasvar._estimators.base import Context, Execution, Fits, PreparedEstimator
+from biasvar._estimators.base import Context, Execution, Fits, Outputs, PreparedEstimator
 from biasvar._estimators.batch import Batch
 from biasvar._estimators.filters import (
     filtered_fits,
@@ -87,7 +87,7 @@ class GradientDescent(LinearEstimator):
                 penalty=self.lam or self.alpha or 0.0,
                 start=start,
             ),
-            extras=(RIDGE_DISTANCE,),
+            outputs=Outputs(extras=(RIDGE_DISTANCE,)),
             execution=Execution(operations=float(steps.max()) * context.p * (context.p + 30)),
             constants={} if context.random else {"step_size": step, "safe_step_size": safe},
             warnings=tuple(warnings),

@@ -234,12 +234,13 @@ def with_interval(prepared: PreparedEstimator, spec: Estimator, context: Context
     statement = IntervalStatement(
         kind=settings.kind, level=settings.level, naive=not own and prepared.claim is None
     )
-    stated = replace(prepared, has_interval=True, statements=(*prepared.statements, statement))
-    if own and not prepared.interval_from_se:
+    stated = replace(prepared, statements=(*prepared.statements, statement))
+    if prepared.outputs.limits:
         return stated
     warnings = design_warnings(settings.kind, prepared, context) if settings.kind and not own else ()
     return replace(
         stated,
+        outputs=replace(prepared.outputs, limits=True, se=True),
         fit=_WithLimits(prepared, statement, context.sigma).fit,
         warnings=(*prepared.warnings, *warnings),
     )

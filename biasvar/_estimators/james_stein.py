@@ -7,7 +7,7 @@ import numpy as np
 
 from biasvar._claims.estimators import SteinRule
 from biasvar._errors import SettingError
-from biasvar._estimators.base import Context, Fits, PreparedEstimator
+from biasvar._estimators.base import Context, Fits, PreparedEstimator, Traits
 from biasvar._estimators.batch import Batch
 from biasvar._estimators.filters import filtered_fits
 from biasvar._estimators.spec import LinearEstimator
@@ -46,8 +46,8 @@ class JamesStein(LinearEstimator):
         return PreparedEstimator(
             fit=partial(_fit, intercept=intercept, positive=self.positive),
             intercept=intercept,
-            selects=self.positive,
-            light_tailed=self.positive,  # the plain factor has no lower bound
+            # The plain factor has no lower bound.
+            traits=Traits(selects=self.positive, light_tailed=self.positive),
             statements=(SteinRule(intercept=intercept, positive=self.positive),),
         )
 

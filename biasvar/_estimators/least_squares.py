@@ -7,10 +7,9 @@ import numpy as np
 
 from biasvar._claims import ComponentsClaim, RidgeClaim
 from biasvar._errors import SettingError
-from biasvar._estimators.base import Context, PreparedEstimator
+from biasvar._estimators.base import Context, PreparedEstimator, Search
 from biasvar._estimators.filters import shrinkage, spectral_fitter
 from biasvar._estimators.spec import LinearEstimator
-from biasvar._estimators.tridiagonal import accelerated
 from biasvar._schema import Array, WholeGrid, grid_values
 
 
@@ -21,8 +20,7 @@ class OLS(LinearEstimator):
 
     def prepare(self, context: Context) -> PreparedEstimator:
         claim = RidgeClaim(intercept=self.frees_intercept(context), unit="alpha", values=np.zeros(1))
-        prepared = spectral_fitter(lambda s: shrinkage(s[:, None], np.zeros((1, 1))), claim)
-        return accelerated(prepared, np.zeros(1), context)
+        return spectral_fitter(lambda s: shrinkage(s[:, None], np.zeros((1, 1))), claim)
 
 
 # Principal components regression.
@@ -45,4 +43,4 @@ class PrincipalComponents(LinearEstimator):
 
         claim = ComponentsClaim(intercept=self.frees_intercept(context), components=counts)
         prepared = spectral_fitter(leading, claim, {"components": counts})
-        return replace(prepared, extent=(0, len(context.singular_values(claim.intercept))))
+        return replace(prepared, search=Search(extent=(0, len(context.singular_values(claim.intercept)))))

@@ -7,7 +7,7 @@ import numpy as np
 from pydantic import Field, model_validator
 
 from biasvar._claims import LiuClaim, PenaltyUnit, RidgeClaim
-from biasvar._estimators.base import Context, Execution, Fits, PreparedEstimator
+from biasvar._estimators.base import Context, Execution, Fits, PreparedEstimator, Search, Traits
 from biasvar._estimators.batch import Batch, Projection
 from biasvar._estimators.filters import (
     NEWTON_STEPS,
@@ -20,7 +20,6 @@ from biasvar._estimators.filters import (
     spectral_fitter,
 )
 from biasvar._estimators.spec import LinearEstimator
-from biasvar._estimators.tridiagonal import accelerated
 from biasvar._schema import Array, Grid, Span, grid_values
 
 
@@ -51,10 +50,10 @@ class Ridge(LinearEstimator):
             lambda s: shrinkage(s[:, None], as_alpha(unit, values, s, sigma)), claim, path
         )
         if unit == "df":
-            return replace(prepared, extent=(0, len(context.singular_values(intercept))))
+            return replace(prepared, search=Search(extent=(0, len(context.singular_values(intercept)))))
         if not self.has_penalty:
-            prepared = replace(prepared, extent=(values[0], values[-1]))
-        return accelerated(prepared, path["alpha"], context)
+            prepared = replace(prepared, search=Search(extent=(values[0], values[-1])))
+        return prepared
 
     def _penalty(self, context: Context, intercept: bool) -> tuple[PenaltyUnit, Array]:
         if self.df is not None:
@@ -146,5 +145,7 @@ class Liu(LinearEstimator):
 
         claim = LiuClaim(intercept=self.frees_intercept(context), d=values)
         return replace(
-            spectral_fitter(filter, claim, {"d": values}), flexibility=values, extent=(0, 1), counts_df=True
+            spectral_fitter(filter, claim, {"d": values}),
+            search=Search(flexibility=values, extent=(0, 1)),
+            traits=Traits(counts_df=True),
         )

@@ -16,6 +16,7 @@ from biasvar._estimators.base import (
     Fits,
     Interval,
     PreparedEstimator,
+    failed_where,
 )
 from biasvar._estimators.batch import Batch, FurtherRows
 from biasvar._estimators.settings import Tune
@@ -131,27 +132,25 @@ def tuned(
         assert oracle
         judge = oracle
     (name, values), *others = prepared.path.items()
-    return replace(
-        prepared,
+    # A choice made from y is not affine in y, so the path's claim, statements and filter are left behind.
+    return PreparedEstimator(
         fit=_Tuner(prepared=prepared, judge=judge, one_se=tune.rule == "one_se").fit,
-        path={},
-        # A choice made from y is not affine in y, and meets none of the path's statements.
-        claim=None,
-        statements=(),
-        filter=None,
-        flexibility=None,
-        own_path=None,
+        intercept=prepared.intercept,
+        outputs=prepared.outputs,
+        traits=prepared.traits,
+        constants=prepared.constants,
+        warnings=prepared.warnings,
         candidates=Candidates(
             name=name,
             values=values,
             searched=True,
             claim=prepared.claim,
             coordinates=dict(others),
-            relative=prepared.own_path is not None,
-            extent=prepared.extent,
+            relative=prepared.search.own_values is not None,
+            extent=prepared.search.extent,
+            validation_rows=rows,
+            by_oracle=tune.by == "oracle",
         ),
-        validation_rows=rows,
-        by_oracle=tune.by == "oracle",
         execution=replace(execution, fits_per_replicate=prepared.size),
     )
 
@@ -169,12 +168,12 @@ class _Tuner:
     one_se: bool
 
     def fit(self, batch: Batch) -> Fits:
-        if self.prepared.own_path:
-            batch = replace(batch, path=self.prepared.own_path(batch))
+        if self.prepared.search.own_values:
+            batch = replace(batch, path=self.prepared.search.own_values(batch))
         scored = self.judge.score(self.prepared, batch)
         values = next(iter(self.prepared.path.values())) if batch.path is None else batch.path
         # A candidate whose fit to all rows failed cannot win either.
-        criterion = np.where(np.isfinite(scored.fits.rss + scored.criterion), scored.criterion, np.inf)
+        criterion = np.where(scored.fits.ok & np.isfinite(scored.criterion), scored.criterion, np.inf)
         choice = Choice.least(criterion, values)
         if self.one_se:
             choice = Choice.at(self._simplest_within_one_se(scored, choice), criterion, values)
@@ -186,7 +185,7 @@ class _Tuner:
             )
         return replace(
             chosen,
-            rss=np.where(found[..., None], chosen.rss, np.nan),
+            status=failed_where(~found[..., None]),
             choice=replace(choice, index=np.where(found, choice.index, -1)),
             warning=warning,
         )
@@ -195,7 +194,9 @@ class _Tuner:
         assert scored.se is not None and best.criterion is not None
         limit = np.take_along_axis(best.criterion + scored.se, best.index[..., None], axis=-1)
         # Where the estimator does not say which fits are simpler, those that follow the data less closely are.
-        flexibility = -scored.fits.rss if self.prepared.flexibility is None else self.prepared.flexibility
+        flexibility = (
+            -scored.fits.rss if self.prepared.search.flexibility is None else self.prepared.search.flexibility
+        )
         return np.where(best.criterion <= limit, flexibility, np.inf).argmin(axis=-1)
 
 

@@ -159,7 +159,7 @@ class Mean(Metric):
         moments, facts = average.moments, subject.facts
         light_tailed = (
             self.info.tails != Tails.OWN
-            and subject.prepared.light_tailed
+            and subject.prepared.traits.light_tailed
             and facts.has_fixed_law
             and facts.noise.finite_kurtosis
         )

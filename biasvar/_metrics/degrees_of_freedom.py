@@ -27,7 +27,7 @@ class EffectiveDegreesOfFreedom(Mean):
         return "has no meaning where the variance of the noise is infinite, or its mean is not 0. Remove it."
 
     def is_asked_for(self, subject: Subject) -> bool:
-        return subject.prepared.counts_df or super().is_asked_for(subject)
+        return subject.prepared.traits.counts_df or super().is_asked_for(subject)
 
     def values(self, scored: ScoredFits) -> Array:
         subject, mean = scored.subject, scored.draws.conditions.mean

@@ -310,7 +310,7 @@ class EmpiricalSE(_StandardError):
 
 class _OfModel(_StandardError):
     def applies(self, subject: Subject) -> bool:
-        return subject.prepared.has_se and super().applies(subject)
+        return subject.prepared.outputs.se and super().applies(subject)
 
 
 class ModelSE(_OfModel):

@@ -42,7 +42,7 @@ class Extra(UsersMean):
     """The mean of one entry of `Fits.extras`, which its fitter describes."""
 
     def applies(self, subject: Subject) -> bool:
-        return self.info in subject.prepared.extras
+        return self.info in subject.prepared.outputs.extras
 
     def values(self, scored: ScoredFits) -> Array:
         return replicates_last(scored.fits.extras[self.name])

@@ -44,7 +44,7 @@ def candidate_metrics(subject: Subject) -> list[Metric]:
     """All that the subject's result is to hold, if they apply."""
     further, prepared = subject.detail.further, subject.prepared
     found = list(METRICS)
-    for metric in (*on_request(subject), *map(Extra, prepared.extras)):
+    for metric in (*on_request(subject), *map(Extra, prepared.outputs.extras)):
         if isinstance(metric, Extra) or metric.is_asked_for(subject):
             found += [metric, *_median(metric)]
     for info, function in further.own:

@@ -76,7 +76,7 @@ class Nonzero(_OfSelection):
     needs = Has.COEFFICIENTS
 
     def is_asked_for(self, subject: Subject) -> bool:
-        return subject.prepared.selects or super().is_asked_for(subject)
+        return subject.prepared.traits.selects or super().is_asked_for(subject)
 
     def of(self, selected: Array, true: Array) -> Array:
         return selected.sum(axis=1)
@@ -120,7 +120,7 @@ class SelectionRate(_OfSelection):
     sampled = False
 
     def is_asked_for(self, subject: Subject) -> bool:
-        return subject.prepared.selects or super().is_asked_for(subject)
+        return subject.prepared.traits.selects or super().is_asked_for(subject)
 
     def of(self, selected: Array, true: Array) -> Array:
         return selected

@@ -197,7 +197,7 @@ class ScoredFits:
     @lazy
     def valid(self) -> Array | None:
         """Which fits did not fail; None if that is all of them."""
-        valid = (self.miss2 < OVERFLOW) & (self.rss < OVERFLOW)
+        valid = replicates_last(self.fits.ok) & (self.miss2 < OVERFLOW) & (self.rss < OVERFLOW)
         if self.fits.theta is not None:
             valid &= ~(self.norm2 >= OVERFLOW)
         return None if valid.all() else valid

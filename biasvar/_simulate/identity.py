@@ -136,7 +136,8 @@ class Identity:
         self.work = {}
         problem_code, metrics_code = self._code_digest(functions), self._code_digest(settings.metrics)
         code = {
-            name: self._code_digest(track.subject.prepared.user_code) for name, track in job.tracks.items()
+            name: self._code_digest(track.subject.prepared.execution.user_code)
+            for name, track in job.tracks.items()
         }
         for name in specs:
             subject = job.tracks[name].subject

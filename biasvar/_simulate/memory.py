@@ -18,7 +18,6 @@ from biasvar._data.spec import TestInputs
 from biasvar._data.user_functions import pooled_rows
 from biasvar._errors import SettingError
 from biasvar._estimators import PreparedEstimator
-from biasvar._estimators.tridiagonal import MAX_FEATURES
 from biasvar._metrics.accumulators import TAIL_LENGTH
 from biasvar._metrics.clouds import LONG
 from biasvar._metrics.quantiles import QUANTILE_REPLICATES
@@ -283,7 +282,7 @@ class _Arrays:
             numbers += n
         if self.problem.random:
             numbers += n * (self.problem.dim + _own_columns(self.settings, p) + 1)
-            by_gram = p <= MAX_FEATURES and p < n  # such a design may need no SVD
+            by_gram = p <= 32 and p < n  # such a design may need no SVD
             if self.prepared.predicts:
                 numbers += n * self.problem.dim  # the inputs are drawn in pieces and joined
             elif not by_gram:

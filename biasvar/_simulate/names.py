@@ -45,7 +45,7 @@ def require_one_meaning(subjects: Iterable[Subject]) -> None:
     """Refuse a name that is a number for one estimator or in one cell, and one per coefficient elsewhere."""
     meanings: dict[str, MetricInfo] = {}
     for subject in subjects:
-        places = dict.fromkeys(subject.prepared.extras, f"estimators.{subject.name}")
+        places = dict.fromkeys(subject.prepared.outputs.extras, f"estimators.{subject.name}")
         for info, key in (places | {info: "metrics" for info, _ in subject.detail.further.own}).items():
             if meanings.setdefault(info.name, info) != info:
                 raise SettingError(

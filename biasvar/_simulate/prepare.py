@@ -96,7 +96,7 @@ def _with_weights(
         probed, claim = probe(prepared, context.trial, places, tolerance)
     if claim is None:
         return prepared, probed
-    return replace(prepared, claim=claim, counts_df=True), probed
+    return replace(prepared, claim=claim, traits=replace(prepared.traits, counts_df=True)), probed
 
 
 def _weights_bytes(problem: Problem, path_size: int) -> float:
@@ -279,11 +279,11 @@ class _Stage:
                 sigma=problem.facts.noise.sigma,
                 designs=self._layouts.designs(layout),
                 random=problem.random,
+                loss=problem.loss,
                 degrees=layout.features.degrees,
                 features_are_inputs=np.array_equal(layout.train.phi, layout.train.inputs),
                 free_intercept=problem.spec.free_intercept,
                 seed=problem.spec.seed,
-                problem_seed=problem.spec.fixed_seed,
                 keeps_predictors=bool(self._settings.own_metrics),
                 allowed_modules=self._allowed_modules,
             ),

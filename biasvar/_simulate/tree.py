@@ -150,7 +150,8 @@ def result_tree(
         "estimators": xr.Dataset(),
     }
     for name, spec in settings.estimators.items():
-        by_oracle = any(cell.job.tracks[name].subject.prepared.by_oracle for cell in cells)
+        tuned = (cell.job.tracks[name].subject.prepared.candidates for cell in cells)
+        by_oracle = any(each and each.by_oracle for each in tuned)
         groups[f"estimators/{name}"] = _estimator(name, cells, sweep).assign_attrs(
             kind=spec.kind, **label_attributes(name, spec, by_oracle)
         )

@@ -27,7 +27,7 @@ from biasvar._estimators import Batch, Context, Designs, External, Fits, Prepare
 from biasvar._estimators.outside import building as models
 from biasvar._estimators.outside.fitting import (
     Answer,
-    Outputs,
+    AnswerForm,
     Template,
     one_by_one,
     read_answer,
@@ -55,7 +55,9 @@ from biasvar.theory._directions import directions
 from biasvar.theory._optimality import breach_of
 
 # Every answer is given a `predict`. Any of the other parts that it lacks stay NaN.
-_ALL_PARTS = Outputs(coef=True, intercept=True, predict=True, uncertainty=frozenset({"se", "lower", "upper"}))
+_ALL_PARTS = AnswerForm(
+    coef=True, intercept=True, predict=True, uncertainty=frozenset({"se", "lower", "upper"})
+)
 # From a faint noise to one that drowns the signal, so that a model which tunes makes many different choices.
 NOISE = np.geomspace(0.1, 30, 12)
 # A row with less than this share of a residual has none to estimate its variance from.

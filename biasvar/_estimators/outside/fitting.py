@@ -13,7 +13,16 @@ import numpy as np
 
 from biasvar._claims import Constant
 from biasvar._data.streams import fresh_copy, generator, global_generators_kept
-from biasvar._estimators.base import Context, Execution, Fits, Interval, PreparedEstimator
+from biasvar._estimators.base import (
+    Context,
+    Execution,
+    Fits,
+    Interval,
+    Outputs,
+    PreparedEstimator,
+    Traits,
+    failed_where,
+)
 from biasvar._estimators.batch import Batch
 from biasvar._estimators.outside import building as models
 from biasvar._results.variables import MetricInfo
@@ -37,7 +46,7 @@ class Answer:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Outputs:
+class AnswerForm:
     """Which parts the answers have. Those of a plain function must all have the same."""
 
     coef: bool = False
@@ -47,7 +56,7 @@ class Outputs:
     extras: Mapping[str, tuple[int, ...]] = field(default_factory=dict)  # their shapes
 
     @classmethod
-    def of(cls, answer: Answer) -> "Outputs":
+    def of(cls, answer: Answer) -> "AnswerForm":
         return cls(
             coef=answer.coef is not None,
             intercept=answer.intercept is not None,
@@ -59,7 +68,7 @@ class Outputs:
     def match(self, answer: Answer) -> bool:
         """The same as comparing with `of(answer)`, at a cost that a fast function does not notice."""
         if self.extras or self.uncertainty or answer.extras or answer.uncertainty:
-            return self == Outputs.of(answer)
+            return self == AnswerForm.of(answer)
         given = answer.coef is not None, answer.intercept is not None, answer.predict is not None
         return given == (self.coef, self.intercept, self.predict)
 
@@ -211,7 +220,7 @@ Place = tuple[int, int, int]  # design, response, path value
 
 def one_by_one(
     calls: list[Call],
-    outputs: Outputs,
+    outputs: AnswerForm,
     context: Context,
     *,
     path: Mapping[str, Array],
@@ -236,29 +245,28 @@ def one_by_one(
     return PreparedEstimator(
         fit=loop.fit,
         intercept=intercept,
-        has_coefficients=outputs.coef,
-        predicts=outputs.predict,
-        has_interval=bool(outputs.uncertainty),
-        interval_from_se=outputs.uncertainty == {"se"},
-        has_se="se" in outputs.uncertainty or not outputs.uncertainty,
-        counts_df=claimed.counts_df if claimed else False,
-        extras=tuple(
-            MetricInfo(name=name, label=name, dims=("coef",) if shape else (), note=f"{name}_note")
-            for name, shape in outputs.extras.items()
+        outputs=Outputs(
+            coefficients=outputs.coef,
+            predictions=outputs.predict,
+            limits="lower" in outputs.uncertainty,
+            se="se" in outputs.uncertainty,
+            extras=tuple(
+                MetricInfo(name=name, label=name, dims=("coef",) if shape else (), note=f"{name}_note")
+                for name, shape in outputs.extras.items()
+            ),
         ),
+        traits=Traits(counts_df=claimed.traits.counts_df if claimed else False, light_tailed=False),
         path=path,
         claim=claimed.claim if claimed else None,
         statements=claimed.statements if claimed else (),
-        light_tailed=False,
-        execution=Execution(one_by_one=True),
-        user_code=user_code,
+        execution=Execution(user_code=user_code),
     )
 
 
 @dataclass(frozen=True, kw_only=True)
 class _Loop:
     calls: list[Call]
-    outputs: Outputs
+    outputs: AnswerForm
     seed: int
     # A claim is checked on coefficients. Code that gives none reveals them by its predictions at these steps.
     steps: Array | None
@@ -383,8 +391,10 @@ class _Gathered:
             intercept = intercept + loop.freed.value * theta[..., loop.freed.column]
             theta[..., loop.freed.column] = 0
         residual = fitted - self._batch.y[:, :, None]
+        rss = np.vecdot(residual, residual)
         return Fits(
-            rss=np.vecdot(residual, residual),
+            rss=rss,
+            status=failed_where(np.isnan(rss)),
             theta=theta,
             intercept=intercept,
             predictions=predictions,

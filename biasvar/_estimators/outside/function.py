@@ -15,7 +15,7 @@ from biasvar._estimators.outside.base import Outside, claimed_fitter
 from biasvar._estimators.outside.fitting import (
     NEGLIGIBLE_GAP,
     Answer,
-    Outputs,
+    AnswerForm,
     drew_globally_since,
     one_by_one,
     predictions_of,
@@ -94,7 +94,7 @@ class FunctionEstimator(Outside):
             function=self.function, params=given, takes_rng=self.function.takes("rng") and "rng" not in given
         )
 
-    def _tried(self, calls: list["_Call"], context: Context) -> tuple[Outputs, bool]:
+    def _tried(self, calls: list["_Call"], context: Context) -> tuple[AnswerForm, bool]:
         """Return what the function returns, and whether its fits all pass through the origin.
 
         A data set may defeat it, so it gets several.
@@ -110,7 +110,7 @@ class FunctionEstimator(Outside):
                         answer = replace(call, expected=found)(phi.copy(), y.copy(), 0)
                         if answer.predict:  # on other rows than its own, or fitted values would pass
                             predictions_of(answer, np.vstack([phi, phi[:1]]))
-                        found = Outputs.of(answer)
+                        found = AnswerForm.of(answer)
                         through_origin &= _is_through_origin(answer, phi)
                     except WrongReturn as mistake:
                         raise SettingError("function", f"{name} {mistake}") from None
@@ -144,7 +144,7 @@ class _Call:
     params: dict[str, Any]
     takes_rng: bool
     draws_globally: bool = False  # seeding costs as much as a small fit, so others are seeded by the batch
-    expected: Outputs | None = None
+    expected: AnswerForm | None = None
     centres: bool = False  # it frees the intercept, by fitting centred data
 
     def __call__(self, phi: Array, y: Array, seed: int) -> Answer:
@@ -167,5 +167,5 @@ class _Call:
             params["rng"] = np.random.default_rng(seed)
         answer = read_answer(self.function.function(phi, y, **params), phi.shape[1])
         if self.expected and not self.expected.match(answer):
-            raise WrongReturn(f"{Outputs.of(answer)} this time", f"{self.expected}, as in its first call")
+            raise WrongReturn(f"{AnswerForm.of(answer)} this time", f"{self.expected}, as in its first call")
         return answer

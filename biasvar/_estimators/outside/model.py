@@ -16,7 +16,7 @@ from biasvar._errors import SettingError
 from biasvar._estimators.base import Context, PreparedEstimator
 from biasvar._estimators.outside import building as models
 from biasvar._estimators.outside.base import Described, Outside, claimed_fitter
-from biasvar._estimators.outside.fitting import Answer, Outputs, Template, one_by_one
+from biasvar._estimators.outside.fitting import Answer, AnswerForm, Template, one_by_one
 from biasvar._schema import Array
 from biasvar._user_code import parameters as numbers
 from biasvar._user_code.parameters import Outcome
@@ -88,7 +88,7 @@ class External(Outside):
         has_intercept = self._rehearse_path(templates, path, context)
         return one_by_one(
             [partial(_fit_copy, template) for template in templates],
-            Outputs(coef=True, intercept=has_intercept, predict=True),
+            AnswerForm(coef=True, intercept=has_intercept, predict=True),
             context,
             path=path,
             claimed=claimed,

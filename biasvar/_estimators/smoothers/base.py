@@ -9,7 +9,16 @@ from pydantic import model_validator
 
 from biasvar._claims import SmootherClaim
 from biasvar._errors import SettingError
-from biasvar._estimators.base import UNBOUNDED, Execution, Fits, PreparedEstimator
+from biasvar._estimators.base import (
+    UNBOUNDED,
+    Execution,
+    Fits,
+    Outputs,
+    PreparedEstimator,
+    Search,
+    Traits,
+    failed_where,
+)
 from biasvar._estimators.batch import Batch
 from biasvar._estimators.spec import Estimator
 from biasvar._schema import Array
@@ -65,13 +74,11 @@ def predicting_fitter(
     return PreparedEstimator(
         fit=partial(_fit, smoothing, claim, square, failure),
         intercept=False,
-        has_coefficients=False,
-        predicts=True,
-        counts_df=True,
+        outputs=Outputs(coefficients=False, predictions=True),
+        traits=Traits(counts_df=True),
         path=path,
         claim=claim,
-        flexibility=flexibility,
-        extent=extent,
+        search=Search(flexibility=flexibility, extent=extent),
         execution=Execution(operations=operations),
     )
 
@@ -103,6 +110,7 @@ def _fit(
     rss = np.einsum("dknb,dknb->dbk", residuals, residuals)
     return Fits(
         rss=rss,
+        status=failed_where(np.isnan(rss)),
         predictions=np.moveaxis(predictions, -1, 1),
         fitted=np.moveaxis(fitted, -1, 1),
         error=failure if np.isnan(rss).any() else "",

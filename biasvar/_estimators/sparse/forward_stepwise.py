@@ -7,7 +7,7 @@ import numpy as np
 
 from biasvar._claims.estimators import EndsInLeastSquares
 from biasvar._errors import SettingError
-from biasvar._estimators.base import Context, Execution, Fits, PreparedEstimator
+from biasvar._estimators.base import Context, Execution, Fits, PreparedEstimator, Search, Traits
 from biasvar._estimators.batch import Batch
 from biasvar._estimators.filters import intercepts
 from biasvar._estimators.sparse.columns import Centred, for_compiled, load_compiled, slope_count
@@ -38,13 +38,12 @@ class ForwardStepwise(LinearEstimator):
         return PreparedEstimator(
             fit=fit,
             intercept=intercept,
-            selects=True,
+            traits=Traits(selects=True),
             path={"steps": steps},
             statements=(
                 EndsInLeastSquares(intercept=intercept, points=steps == slope_count(context, intercept)),
             ),
-            flexibility=steps,
-            extent=(0, most),
+            search=Search(flexibility=steps, extent=(0, most)),
             execution=Execution(operations=8.0 * min(n, 2 * p) * p * steps.max()),
         )
 

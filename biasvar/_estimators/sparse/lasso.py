@@ -8,7 +8,16 @@ from pydantic import AfterValidator, Field
 
 from biasvar._claims.estimators import NetOptimum
 from biasvar._errors import SettingError
-from biasvar._estimators.base import UNBOUNDED, Context, Execution, Fits, PreparedEstimator
+from biasvar._estimators.base import (
+    UNBOUNDED,
+    Context,
+    Execution,
+    Fits,
+    PreparedEstimator,
+    Search,
+    Traits,
+    failed_where,
+)
 from biasvar._estimators.batch import Batch
 from biasvar._estimators.filters import DEFAULT_POINTS, intercepts
 from biasvar._estimators.sparse.columns import Centred, for_compiled, load_compiled, slope_count
@@ -68,12 +77,14 @@ class NetEstimator(LinearEstimator):
         return PreparedEstimator(
             fit=net.fit,
             intercept=intercept,
-            selects=True,
+            traits=Traits(selects=True),
             path=path,
             statements=() if context.tuned else (self._statement(net, context),),
-            flexibility=net.flexibility(),
-            extent=UNBOUNDED if self.alpha is not None else (net.alphas.min(), net.alphas.max()),
-            own_path=net.own_alphas if is_relative else None,
+            search=Search(
+                flexibility=net.flexibility(),
+                extent=UNBOUNDED if self.alpha is not None else (net.alphas.min(), net.alphas.max()),
+                own_values=net.own_alphas if is_relative else None,
+            ),
             execution=net.execution(context),
         )
 
@@ -199,7 +210,7 @@ class NetPath:
             rss=rss,
             unit_variance=lambda: np.where(failed[..., None], np.nan, solved(with_variance=True)[2]),
         )
-        return replace(fits, error=UNFINISHED) if failed.any() else fits
+        return replace(fits, status=failed_where(failed), error=UNFINISHED) if failed.any() else fits
 
     def _flat(self) -> list[Array]:
         return [grid.ravel() for grid in np.meshgrid(self.ratios, self.relax, self.alphas, indexing="ij")]
