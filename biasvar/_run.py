@@ -1,30 +1,31 @@
-"""Running an experiment from end to end."""
+"""`biasvar.run`: one study from its config to its result. `_simulate/__init__.py` names the file behind each step."""
 
 import contextlib
 import os
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
+
+import xarray as xr
 
 from biasvar._common_work import forget_common_work
 from biasvar._config import Config, study_of
 from biasvar._errors import BiasvarWarning, InputError, warning_settings_kept
 from biasvar._simulate.choose_workers import pool_for
-from biasvar._simulate.collect import FinishedCell
 from biasvar._simulate.folder import Folder
 from biasvar._simulate.identity import Identity, manifest, outdated_modules
-from biasvar._simulate.plan import Plan, make_plan
+from biasvar._simulate.plan import make_plan
+from biasvar._simulate.precision import SHORTFALLS
 from biasvar._simulate.progress_bar import notebook_progress
-from biasvar._simulate.resume import Journal
-from biasvar._simulate.schedule import CellProgress, Schedule
+from biasvar._simulate.resume import Checkpoints
+from biasvar._simulate.schedule import Schedule
+from biasvar._simulate.state import CellState
 from biasvar._simulate.threads import single_threaded
-from biasvar._simulate.warnings import as_attributes, once_for_all_cells, troubles_in
+from biasvar._simulate.tree import problem_group, result_tree
+from biasvar._simulate.warnings import CellWarnings, as_attributes, once_for_all_cells, warnings_from_fits
 from biasvar._simulate.workers import Pool
 from biasvar._user_code.functions import exits_as_errors, modules_beside
-
-if TYPE_CHECKING:
-    import xarray as xr
 
 
 def run(
@@ -38,7 +39,7 @@ def run(
     scheduler: Any = None,
     allow_import: Sequence[str] = (),
     progress: Callable[[int, int], None] | None = None,
-) -> "xr.DataTree":
+) -> xr.DataTree:
     """Simulate an experiment, check it against theory, and return the result.
 
     Args:
@@ -81,9 +82,9 @@ def run_and_amend(
     progress: Callable[[int, int], None] | None,
     scheduler: Any = None,
     allow_import: Sequence[str] = (),
-    amend: Callable[["xr.DataTree"], None] | None = None,
-) -> "xr.DataTree":
-    """`run`, in which `amend` may add to the result before it is stored."""
+    amend: Callable[[xr.DataTree], None] | None = None,
+) -> xr.DataTree:
+    """Do as `run` does, and let `amend` add to the result before it is stored."""
     if jobs is not None and (
         isinstance(jobs, bool) or not isinstance(jobs, int) or (jobs < 1 and jobs != -1)
     ):
@@ -95,31 +96,38 @@ def run_and_amend(
         stack.enter_context(exits_as_errors())
         stack.callback(forget_common_work)
         progress = progress or stack.enter_context(notebook_progress())
+
+        # Plan every cell. Bad input is refused here, before anything is written.
         study = study_of(config, overrides)
         stack.enter_context(modules_beside(study.folder, modules))
         plan = make_plan(study, modules)
         identities = [Identity(cell) for cell in plan.cells]
-        plan.warnings.extend(outdated_modules(identities))
-        _warn(plan.warnings)
-        contents, folder, journal, stored = manifest(plan, identities), None, None, []
+        before = plan.warnings + outdated_modules(identities)
+        _warn(before)
+
+        # Find the work that the folder already holds.
+        contents, folder, checkpoints, stored = manifest(plan, identities), None, None, []
         if output is not None:
             folder = stack.enter_context(Folder(Path(output), overwrite=overwrite, figures=figures))
-            journal = Journal(folder, contents)
-            stored = journal.stored(plan, identities)
-        # Workers start only if there is something to replay or to simulate.
-        idle = bool(stored) and all(cell.progress().finished and not cell.first_blocks for cell in stored)
+            checkpoints = Checkpoints(folder, contents)
+            stored = checkpoints.load(plan, identities)
+
+        # Simulate the rest. Workers start only if there is something to replay or to simulate.
+        idle = bool(stored) and all(cell.state().finished and not cell.first_blocks for cell in stored)
         with contextlib.closing(Pool() if idle else pool_for(plan, jobs, scheduler)) as pool:
-            cells = (
-                journal.resume(stored, pool) if journal else [CellProgress.fresh(cell) for cell in plan.cells]
-            )
-            _simulate(cells, pool, journal, progress)
-        _warn(troubles := _troubles(cells))
-        result = _result(plan, cells, contents, plan.warnings + troubles)
+            cells = checkpoints.resume(stored, pool) if checkpoints else list(map(CellState, plan.cells))
+            _simulate(cells, pool, checkpoints, progress)
+
+        # Put the cells together, and store the result.
+        problems, left_out = problem_group(cells)
+        after = _warnings_from_results(cells) + left_out
+        _warn(after)
+        result = result_tree(plan.study, cells, problems, contents | as_attributes(before + after))
         if amend:
             amend(result)
-        if folder and journal:
+        if folder and checkpoints:
             folder.write(result)
-            journal.mark(finished=True)
+            checkpoints.mark(finished=True)
             if figures:
                 from biasvar.plots._saving import figure_files
 
@@ -128,20 +136,22 @@ def run_and_amend(
 
 
 def _simulate(
-    cells: list[CellProgress],
+    cells: list[CellState],
     pool: Pool,
-    journal: Journal | None,
+    checkpoints: Checkpoints | None,
     progress: Callable[[int, int], None] | None,
 ) -> None:
-    caps = {cell: cell.plan.looks[-1] * len(cell.work) for cell in cells}
+    """Run the cells to their end, saving checkpoints and reporting progress on the way."""
+    # A cell that stops early counts as if it had reached its cap, so that the progress ends at 100%.
+    caps = {cell: cell.plan.cap * len(cell.estimators) for cell in cells}
     counted = {cell: caps[cell] if cell.finished else cell.fits_done for cell in cells}
     done, total = sum(counted.values()), sum(caps.values())
     try:
         # Entered again, for the libraries that building the estimators has loaded.
         with single_threaded:
             for under_way in Schedule(cells, pool).run():
-                if journal:
-                    journal.note(under_way)
+                if checkpoints:
+                    checkpoints.note(under_way)
                 for cell in under_way:
                     done -= counted[cell]
                     counted[cell] = caps[cell] if cell.finished else cell.fits_done
@@ -149,43 +159,26 @@ def _simulate(
                 if progress:
                     progress(done, total)
     finally:
-        if journal:
-            journal.note(cells)
-            journal.save()
+        if checkpoints:
+            checkpoints.note(cells)
+            checkpoints.save()
 
 
-def _troubles(cells: list[CellProgress]) -> list[BiasvarWarning]:
-    found = once_for_all_cells((cell.plan.name, troubles_in(cell.shares())) for cell in cells)
-    if capped := [cell.plan.name or "the only cell" for cell in cells if cell.plan.goal and not cell.precise]:
-        found.append(
-            BiasvarWarning(
-                f"the cap on replicates was hit before the precision was reached, in: {'; '.join(capped)}"
-            )
-        )
+def _warnings_from_results(cells: list[CellState]) -> list[BiasvarWarning]:
+    """Return the warnings about the estimators' fits, and about cells that missed the config's `precision`."""
+    by_cell = []
+    for cell in cells:
+        texts: CellWarnings = {}
+        for name, result in cell.results.items():
+            texts |= warnings_from_fits(name, result.variables, result.replicates, result.metric_errors)
+        by_cell.append((cell.plan.name, texts))
+    found = once_for_all_cells(by_cell)
+    for outcome, text in SHORTFALLS.items():
+        if names := [cell.plan.name or "the only cell" for cell in cells if cell.precise is outcome]:
+            found.append(BiasvarWarning(f"{text} in: {'; '.join(names)}"))
     return found
 
 
 def _warn(messages: list[BiasvarWarning]) -> None:
     for message in messages:
-        warnings.warn(message, stacklevel=4)
-
-
-def _result(
-    plan: Plan, cells: list[CellProgress], contents: dict[str, Any], troubles: list[BiasvarWarning]
-) -> "xr.DataTree":
-    from biasvar._simulate.tree import result_tree  # xarray loads late, so that bad input is refused at once
-
-    finished = [
-        FinishedCell(
-            job=cell.plan.job, shares=cell.shares(), precise=cell.precise if cell.plan.goal else None
-        )
-        for cell in cells
-    ]
-    looks = max(len(cell.looks) for cell in plan.cells)
-    return result_tree(
-        plan.study,
-        finished,
-        looks=looks,
-        left_out=plan.left_out,
-        attributes=contents | as_attributes(troubles),
-    )
+        warnings.warn(message, stacklevel=4)  # at the caller of `run`

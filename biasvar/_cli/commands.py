@@ -71,7 +71,7 @@ def _dry_run(experiment: "biasvar.Experiment", arguments: Namespace) -> int:
         warnings.warn(message, stacklevel=1)
     lines = [f"{len(expected.plan.cells):,} cell(s):"]
     for cell in expected.plan.cells:
-        problem, limit = cell.job.problem, "up to " if cell.settings.precision else ""
+        problem, limit = cell.problem, "up to " if cell.settings.precision else ""
         size = f"n = {problem.n}, p = {problem.p}, {limit}{cell.settings.replicates:,} replicates"
         lines.append(f"  {cell.name}: {size}" if cell.name else f"  {size}")
     amount, unit = next(

@@ -1,4 +1,7 @@
-"""A cell's totals, turned into its share of the result."""
+"""Collecting: from an estimator's totals to its estimates, its exact values and the evidence for its checks.
+
+This runs on a worker whenever a cell reaches a stopping point. `tree.py` then puts all cells' results together.
+"""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -14,28 +17,34 @@ from biasvar._metrics.accumulators import Tally
 from biasvar._metrics.base import Totals
 from biasvar._metrics.subject import Subject
 from biasvar._recorders import metrics_of, variables_of
-from biasvar._recorders.metric_variables import estimate_all, known_of
+from biasvar._recorders.metric_variables import estimate_all, estimate_variables, known_of
 from biasvar._results.variables import Variable, Variables, scalars
-from biasvar._simulate.blocks import Job
+from biasvar._schema import Array
+from biasvar._simulate.plan import CellPlan, theories_of
 from biasvar.theory._theory import Theory
 
 
 @dataclass(frozen=True, kw_only=True)
-class Share:
+class EstimatorResult:
     """What one estimator in one cell adds to the result."""
 
     replicates: int
     variables: Variables
     evidence: list[Evidence]
     metric_errors: dict[str, str]  # the first, for each metric that some fits have no value of
+    # With `precision`: its metric's standard errors, without the part that comes from the test points.
+    replicate_mcse: Array | None
 
     def to_record(self) -> dict[str, Any]:
-        """Samples go last, as in the totals that they came from, so that a checkpoint finds the two equal."""
+        """Return the fields for a checkpoint.
+
+        Samples go along the last axis, as in the totals that they came from, so that the two are stored once.
+        """
         return vars(self) | {"variables": _with_samples_moved(self.variables, 0, -1)}
 
     @classmethod
-    def from_record(cls, record: dict[str, Any]) -> "Share":
-        """From its fields, as a checkpoint gives them back."""
+    def from_record(cls, record: dict[str, Any]) -> "EstimatorResult":
+        """Return the result that `to_record` described."""
         stored = record["variables"].items()
         variables = {name: Variable(tuple(dims), np.asarray(values)) for name, (dims, values) in stored}
         return cls(
@@ -43,6 +52,7 @@ class Share:
             variables=_with_samples_moved(variables, -1, 0),
             evidence=[Evidence(*row) for row in record["evidence"]],
             metric_errors=record["metric_errors"],
+            replicate_mcse=record["replicate_mcse"],
         )
 
 
@@ -54,29 +64,20 @@ def _with_samples_moved(variables: Variables, source: int, destination: int) -> 
     }
 
 
-@dataclass(frozen=True, kw_only=True)
-class FinishedCell:
-    job: Job
-    shares: dict[str, Share]
-    precise: bool | None  # whether it reached the precision, if it was run to one
-
-
-def theories_of(subjects: Iterable[Subject]) -> dict[Problem, Theory]:
-    """One for each set of features that these subjects and their rivals see."""
-    problems = {each.problem for subject in subjects for each in (subject, *subject.rivals.values())}
-    return {problem: Theory(problem.facts) for problem in problems}
-
-
-def shares_of(job: Job, tallies: dict[str, Tally], replicates: int) -> dict[str, Share]:
+def estimator_results(
+    cell: CellPlan, tallies: dict[str, Tally], replicates: int
+) -> dict[str, EstimatorResult]:
     """Estimate every metric of these estimators, set theory beside it, and gather the checks' evidence."""
-    subjects = [job.tracks[name].subject for name in tallies]
+    subjects = [cell.estimators[name].subject for name in tallies]
     # Fresh ones, so that the cell's laws are freed when it is done.
     theories = theories_of(subjects)
     with np.errstate(all="ignore"):
-        return {each.name: _share(each, tallies[each.name], replicates, theories) for each in subjects}
+        return {each.name: _result(cell, each, tallies[each.name], replicates, theories) for each in subjects}
 
 
-def _share(subject: Subject, tally: Tally, replicates: int, theories: dict[Problem, Theory]) -> Share:
+def _result(
+    cell: CellPlan, subject: Subject, tally: Tally, replicates: int, theories: dict[Problem, Theory]
+) -> EstimatorResult:
     totals, metrics = Totals(subject=subject, tally=tally, replicates=replicates), metrics_of(subject)
     known, theory = known_of(subject, theories), theories[subject.problem]
     comparison = Comparison(
@@ -84,7 +85,13 @@ def _share(subject: Subject, tally: Tally, replicates: int, theories: dict[Probl
     )
     variables = variables_of(metrics, comparison)
     evidence = evidence_on(comparison)
-    return Share(
+    replicate_mcse = None
+    for metric in metrics:
+        if cell.goal and metric.name == cell.goal.metric.name and metric.name in comparison.estimates:
+            own = estimate_variables(metric, comparison.estimates[metric.name], subject)
+            replicate_mcse = own[f"{metric.name}_mcse"].values if f"{metric.name}_mcse" in own else None
+    return EstimatorResult(
+        replicate_mcse=replicate_mcse,
         replicates=replicates,
         variables=variables,
         evidence=evidence,
@@ -96,11 +103,10 @@ def _share(subject: Subject, tally: Tally, replicates: int, theories: dict[Probl
     )
 
 
-# One cell's share of the result's `/problem` group.
-
-
-def problem_variables(cell: FinishedCell) -> Variables:
-    problem, signal = cell.job.problem, cell.job.problem.signal
+def problem_variables(cell: CellPlan, results: Iterable[EstimatorResult]) -> Variables:
+    """Return one cell's part of the result's `/problem` group."""
+    of_estimators = [result.variables for result in results]
+    problem, signal = cell.problem, cell.problem.signal
     found = scalars(
         {"n": problem.n, "p": problem.p, "sigma": problem.facts.noise.sigma, "intercept": signal.intercept}
     )
@@ -108,20 +114,19 @@ def problem_variables(cell: FinishedCell) -> Variables:
     if (errors := problem.facts.test.noise_errors) is not None:
         found |= scalars({"noise_variance_mcse": np.linalg.norm(errors)})
     found["feature"] = Variable(("coef",), np.array(problem.layout.features.names))
-    if cell.precise is not None:
-        found |= scalars({"precision_reached": int(cell.precise)})
     if signal.coefficients is not None:
         name, dimension = ("theta_inputs", "input") if signal.on_inputs else ("theta0", "coef")
         found[name] = Variable((dimension,), signal.coefficients)
-    if designs := cell.job.designs:
+    if designs := cell.designs:
         found["phi"] = Variable(("row", "coef"), designs.phi[0])
         found["singular_values"] = Variable(("direction",), designs.spectrum(False).s[0])
     with np.errstate(all="ignore"):
-        found |= problem_limits(problem, [share.variables for share in cell.shares.values()])
+        found |= problem_limits(problem, of_estimators)
     return found | _from_table(problem) | _first_data_set(problem)
 
 
 def _from_table(problem: Problem) -> Variables:
+    """Return a table's response, and its inputs unless they are the design itself."""
     found, design = Variables(), problem.spec.design
     if table := design.table():
         if problem.spec.features or design.scale != "none":
@@ -132,7 +137,7 @@ def _from_table(problem: Problem) -> Variables:
 
 
 def _first_data_set(problem: Problem) -> Variables:
-    """For figures, where it has few enough dimensions to be drawn."""
+    """Return the first replicate's data for figures, if it has few enough dimensions to be drawn."""
     if problem.dim > 1 and problem.p > 2:
         return {}
     first = Sampler(problem).draw(0, 1)

@@ -1,4 +1,4 @@
-"""Any one data set of an experiment."""
+"""`biasvar.draw`, which gives any one data set of a study without running it."""
 
 import operator
 from collections.abc import Mapping, Sequence
@@ -12,21 +12,19 @@ from biasvar._config.swept_parameters import is_model_parameter, with_problem_nu
 from biasvar._data import Problem, Sampler
 from biasvar._errors import InputError, SettingError
 from biasvar._results.variables import Variable, Variables
-from biasvar._simulate import memory as footprints
-from biasvar._simulate.blocks import Supply
+from biasvar._simulate.batches import DataSource
+from biasvar._simulate.memory import require_design_fits
 from biasvar._simulate.prepare import make_problem
 from biasvar._simulate.threads import single_threaded
 from biasvar._user_code.functions import modules_beside
 
-# A replicate's validation rows, for `biasvar.draw`.
-
 
 def validation_variables(settings: Settings, problem: Problem, replicate: int) -> Variables:
-    """`validation_x`, `_phi` and `_y`. Where estimators ask for several sizes, the later ones' names end in theirs."""
+    """Return `validation_x`, `_phi` and `_y`. If there are several sizes, the later names end in theirs."""
     tunes = (spec.tune for spec in settings.estimators.values() if spec.tune and spec.tune.by == "validation")
     found = Variables()
     for size in dict.fromkeys(tune.size or problem.n for tune in tunes):
-        draws, end = Supply(problem).draws(replicate, replicate + 1, size), f"_{size}" if found else ""
+        draws, end = DataSource(problem).draws(replicate, replicate + 1, size), f"_{size}" if found else ""
         row = f"validation_row{end}"
         found[f"validation_x{end}"] = Variable((row, "input"), draws.inputs[0].copy())
         found[f"validation_phi{end}"] = Variable((row, "coef"), draws.conditions.phi[0].copy())
@@ -35,7 +33,7 @@ def validation_variables(settings: Settings, problem: Problem, replicate: int) -
 
 
 def _shaping_data(labels: Mapping[str, float | str]) -> dict[str, float | str]:
-    """A model's parameters change no data, and a run may have rounded their levels."""
+    """Return the levels that shape the data. A model's parameters do not, and a run may have rounded them."""
     return {key: label for key, label in labels.items() if not is_model_parameter(key)}
 
 
@@ -47,7 +45,7 @@ def draw(
     overrides: Mapping[str, Any] | Sequence[str] = (),
     allow_import: Sequence[str] = (),
 ) -> xr.Dataset:
-    """The very data set that a run fits as this replicate, counted from 0.
+    """Return the very data set that a run fits as this replicate, counted from 0.
 
     It holds `x`, `phi`, `y`, the noiseless `truth`, `sigma` and, where there is one, `theta0`. If an estimator is
     tuned on a validation sample, it also holds `validation_x`, `validation_phi` and `validation_y`. In a sweep,
@@ -68,9 +66,7 @@ def draw(
         raise InputError(f"replicate is {replicate}. Replicates are counted from 0.")
     with single_threaded, modules_beside(study.folder, modules):
         try:
-            footprints.of_problem(found.settings).require_within_limit(
-                "design", "Lower n, dim or the number of features."
-            )
+            require_design_fits(found.settings)
             problem = make_problem(found.settings)
             validation = validation_variables(found.settings, problem, replicate)
         except SettingError as error:

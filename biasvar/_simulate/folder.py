@@ -28,7 +28,7 @@ _CELL = re.compile(r"[0-9a-f]{20}\.npz")
 _WORD = 8  # bytes. Every array starts at a multiple, so that compression can line up the numbers' bytes.
 
 
-class Checkpoints:
+class CheckpointFiles:
     """A file has two members, a JSON index and all arrays end to end: one member each would be far slower.
 
     A cell's members are compressed. The plan's are not, so that every release can tell whose work the folder holds.
@@ -139,7 +139,7 @@ class Folder:
 
     def __init__(self, path: Path, *, overwrite: bool = False, figures: bool = False) -> None:
         self.path, self.overwrite = path, overwrite
-        self.checkpoints = Checkpoints(path / "checkpoint")
+        self.checkpoints = CheckpointFiles(path / "checkpoint")
         self.manifest: dict[str, Any] | None = None  # the config and the work of the stored result
         self.obstructed = False  # whether files lie in the way that are not as biasvar wrote them
         self._outputs = Outputs(path)
@@ -213,7 +213,9 @@ class Folder:
             if self.overwrite:
                 return [RESULT]
             raise InputError(f"{error} To replace the file, use --overwrite.") from None
-        self.manifest = {key: json.loads(found[key]) for key in ("config", "work")}
+        self.manifest = {
+            key: json.loads(found[key]) for key in ("config", "work", "numbers_version") if key in found
+        }
         # A result says itself that it is biasvar's, so it needs no receipt.
         return []
 

@@ -21,15 +21,14 @@ from biasvar._errors import BiasvarWarning
 from biasvar._metrics.accumulators import Tally, to_record
 from biasvar._metrics.subject import BASELINE, Subject
 from biasvar._recorders import checks_of, metrics_of
-from biasvar._simulate.blocks import Job, Track
-from biasvar._simulate.plan import CellPlan, Plan
+from biasvar._simulate.plan import CellPlan, EstimatorPlan, Plan
 from biasvar._tables import names_a_frame
 from biasvar._user_code.functions import UserFunction, edited_since_import
 from biasvar._user_code.pickling import digest_of
 from biasvar._version import NUMBERS_VERSION, __version__
 
 # Raise it with any change to what a checkpoint holds.
-CHECKPOINT_VERSION = 9
+CHECKPOINT_VERSION = 10
 # Any of these may change the bits that a block gives, or how they are stored.
 SOFTWARE = (
     f"biasvar {__version__} (numbers {NUMBERS_VERSION}, checkpoints {CHECKPOINT_VERSION}), "
@@ -76,10 +75,10 @@ def _problem_functions(spec: ProblemSpec) -> list[Any]:
     return [function for key in ProblemSpec.model_fields for function in _callables(getattr(spec, key))]
 
 
-def with_user_code(job: Job) -> list[str]:
+def with_user_code(cell: CellPlan) -> list[str]:
     """Return the names of the estimators whose numbers depend on code from outside biasvar."""
-    in_problem = _problem_functions(job.problem.spec)
-    return [name for name, track in job.tracks.items() if in_problem or _runs_user_code(track.subject)]
+    in_problem = _problem_functions(cell.problem.spec)
+    return [name for name, each in cell.estimators.items() if in_problem or _runs_user_code(each.subject)]
 
 
 def _runs_user_code(subject: Subject) -> bool:
@@ -113,17 +112,17 @@ class Identity:
     def __init__(self, cell: CellPlan) -> None:
         self.modules: set[str] = set()
         self.unpicklable = ""
-        settings, job = cell.settings, cell.job
+        settings = cell.settings
         config = settings.dump()
         problem = {key: config.get(key) for key in ProblemSpec.model_fields}
         if table := settings.design.table():
             problem["design"] = config["design"] | {"path": table.digest}
         functions = _problem_functions(settings)
-        values = _stated_values(job.problem) if functions else []
+        values = _stated_values(cell.problem) if functions else []
         if drawn_by := [each for each in (settings.design, settings.noise) if each.kind == "function"]:
             functions += [dict(section)["params"] for section in drawn_by]
             # The config spells all closures alike, and all arrays, so their numbers tell the cells apart.
-            first = Sampler(job.problem).draw(0, 1)
+            first = Sampler(cell.problem).draw(0, 1)
             values += [first.inputs, first.y]
         specs = {
             name: {k: v for k, v in spec.items() if k != "label"}
@@ -135,12 +134,9 @@ class Identity:
         self.estimators = {name: _digest(self.cell, name, spec) for name, spec in specs.items()}
         self.work = {}
         problem_code, metrics_code = self._code_digest(functions), self._code_digest(settings.metrics)
-        code = {
-            name: self._code_digest(track.subject.prepared.execution.user_code)
-            for name, track in job.tracks.items()
-        }
+        code = {each.name: self._code_digest(each.prepared.execution.user_code) for each in cell.subjects}
         for name in specs:
-            subject = job.tracks[name].subject
+            subject = cell.estimators[name].subject
             baseline = subject.rivals.get(BASELINE)
             self.work[name] = _digest(
                 SOFTWARE,
@@ -187,9 +183,9 @@ class FirstBlock:
     digest: str
 
     @classmethod
-    def of(cls, track: Track, stop: int, tally: Tally) -> "FirstBlock":
+    def of(cls, estimator: EstimatorPlan, stop: int, tally: Tally) -> "FirstBlock":
         # How many replicates are stored whole may change from run to run, so those are left out.
-        samples = {observer.name for observer in track.observers if observer.keeps_samples}
+        samples = {observer.name for observer in estimator.observers if observer.keeps_samples}
         totals = to_record({name: total for name, total in tally.items() if name not in samples})
         return cls(stop=stop, digest=_digest(json.dumps(totals, sort_keys=True, default=_array_digest)))
 
@@ -206,7 +202,11 @@ def manifest(plan: Plan, identities: list[Identity]) -> dict[str, Any]:
         for cell, identity in zip(plan.cells, identities, strict=True)
         for digest in identity.estimators.values()
     }
-    return {"config": plan.study.to_dict(), "work": work}
+    contents = {"config": plan.study.to_dict(), "work": work}
+    if any(_problem_functions(cell.settings) for cell in plan.cells):
+        # These digests hold the functions' values at points that biasvar chose, and another release may choose others.
+        contents["numbers_version"] = NUMBERS_VERSION
+    return contents
 
 
 def conflict(old: dict[str, Any], new: dict[str, Any]) -> str | None:
@@ -215,6 +215,11 @@ def conflict(old: dict[str, Any], new: dict[str, Any]) -> str | None:
         if digest not in new["work"]:
             if reason := _change(old["config"], new["config"]):
                 return reason
+            if "numbers_version" in new and new["numbers_version"] != old.get("numbers_version"):
+                # Nothing can tell whether the functions have changed. The work is simulated again in any case.
+                if replicates > (most := max(count for count, _ in new["work"].values())):
+                    return f"replicates was {replicates}, and is now {most}"
+                continue
             sections = {key: old["config"].get(key, {}).get("kind") for key in ("design", "noise")}
             if drawn_by := [f"{key}.function" for key, kind in sections.items() if kind == "function"]:
                 return f"{' or '.join(drawn_by)}: its draws, or the truth at them, have changed"

@@ -1,7 +1,13 @@
-"""The names in an estimator's group of the result, which users' own names must not take."""
+"""Checking the names that a config brings into the result.
+
+Users name paths, metrics and their functions' further outputs. None may take a name that the result uses otherwise,
+and every key of `labels` must name something.
+"""
 
 from collections.abc import Collection, Iterable
 
+from biasvar._config import Study
+from biasvar._config.sweeps import value_at
 from biasvar._errors import SettingError
 from biasvar._estimators import PreparedEstimator
 from biasvar._metrics.base import Metric
@@ -15,6 +21,7 @@ from biasvar._recorders import every_recorder, possible_metrics, recorders_of
 from biasvar._recorders.from_checks import BoundDetails
 from biasvar._recorders.intervals import IntervalDetails
 from biasvar._results.variables import MetricInfo
+from biasvar._schema import suggestion
 
 _DIMENSIONS = (
     "path",
@@ -119,3 +126,37 @@ def _variables(metric: Metric) -> set[str]:
         *filter(None, [metric.info.note]),
         *(metric.name + suffix for suffix in _SUFFIXES),
     }
+
+
+def require_known_labels(study: Study, subjects: Iterable[Subject]) -> None:
+    """Refuse a key of `labels` that names nothing.
+
+    A key that is set, but not swept, may keep its label, so that `--set` can remove it from the sweep.
+    """
+    settings = study.cells[0].settings
+    if not settings.labels:
+        return
+    known = _labellable_names(study, subjects)
+    for name in settings.labels:
+        if name in known or ("." in name and value_at(settings.dump(), name) is not None):
+            continue
+        if name in settings.estimators:
+            problem = f"names an estimator. Give its label as estimators.{name}.label."
+        else:
+            whole_keys = [factor.key for factor in study.factors if name in factor.key.split(".")]
+            hint = suggestion(whole_keys[0] if whole_keys else name, known)
+            problem = f"names no swept key, scenario, named level, path or metric. {hint}"
+        raise SettingError(f"labels.{name}", problem)
+
+
+def _labellable_names(study: Study, subjects: Iterable[Subject]) -> list[str]:
+    names = []
+    for factor in study.factors:
+        named = [level for level in factor.levels if isinstance(level, str)]
+        names += [factor.key, *named, *(f"{factor.key}.{level}" for level in named)]
+    for subject in subjects:
+        names += subject.prepared.path
+        if tuned := subject.prepared.candidates:
+            names += [tuned.name, *tuned.coordinates]
+        names += [metric.name for metric in possible_metrics(subject)]
+    return list(dict.fromkeys([*names, "lambda"] if "lam" in names else names))

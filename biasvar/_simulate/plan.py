@@ -1,213 +1,121 @@
-"""From a study to a job for each cell. Every cell is validated here, before any runs."""
+"""Planning a study: from each cell's settings to a `CellPlan`, which is all that a worker needs to simulate it.
+
+Every cell is planned before any runs, so that a fault in the last one is refused at once.
+"""
 
 import contextlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
-import numpy as np
-
 from biasvar._config import Cell, Settings, Study
-from biasvar._config.settings import Precision
 from biasvar._config.sweeps import Label, spelled_out
 from biasvar._config.swept_parameters import with_model_numbers
+from biasvar._data import Problem
 from biasvar._errors import BiasvarWarning, SettingError
+from biasvar._estimators import Designs
 from biasvar._heartbeat import announced
-from biasvar._metrics.quantiles import QUANTILE_REPLICATES, Quantile
-from biasvar._metrics.registry import on_request
-from biasvar._metrics.subject import Detail, Subject
-from biasvar._recorders import observers_of, possible_metrics
-from biasvar._results.variables import MetricInfo, Variables, own_notes
-from biasvar._schema import suggestion
-from biasvar._simulate import memory as footprints
-from biasvar._simulate import memory as limits
-from biasvar._simulate.blocks import BatchSizes, Job, Track
-from biasvar._simulate.collect import theories_of
-from biasvar._simulate.memory import stores_covariance
-from biasvar._simulate.names import require_distinct_names, require_one_meaning
-from biasvar._simulate.prepare import Entrant, Layouts, Lineup, further_metrics, line_up, require_available
-from biasvar._simulate.result_size import share_bytes, stacking
-from biasvar._simulate.tree import require_known_labels
-from biasvar._simulate.warnings import Troubles, once_for_all_cells, troubles_ahead
+from biasvar._metrics.subject import Observer, Subject
+from biasvar._recorders import observers_of
+from biasvar._simulate import memory
+from biasvar._simulate.batches import BatchSizes
+from biasvar._simulate.names import require_distinct_names, require_known_labels, require_one_meaning
+from biasvar._simulate.precision import PrecisionGoal, doubling_counts
+from biasvar._simulate.prepare import Layouts, Preparer, further_metrics, require_available
+from biasvar._simulate.warnings import once_for_all_cells, warnings_before_run
 from biasvar._tables import cautions
 from biasvar._user_code.functions import import_functions
-
-# From a cell's estimators to the job that the engine runs.
-
+from biasvar.theory._theory import Theory
 
 # A user's metric is called once for each fit, so long blocks would be slow to checkpoint and to stop.
-OWN_METRICS_PACE = BatchSizes(batch=128, block=128)
-
-
-def job_of(lineup: Lineup, samples: int) -> Job:
-    """`samples` is how many of the first replicates are stored whole."""
-    unpaired = {
-        name: _subject(name, entrant, lineup.settings, samples) for name, entrant in lineup.entrants.items()
-    }
-    further = further_metrics(lineup.settings, lineup.problem, [unpaired[name] for name in lineup.listed])
-    if further.built_in or further.own:
-        unpaired = {
-            name: replace(each, detail=replace(each.detail, further=further))
-            for name, each in unpaired.items()
-        }
-    theories, tracks = theories_of(unpaired.values()), {}
-    for name, rivals in lineup.rivals.items():
-        subject = replace(unpaired[name], rivals={role: unpaired[rival] for role, rival in rivals.items()})
-        paces = [BatchSizes.of(each.problem, each.prepared) for each in (subject, *subject.rivals.values())]
-        tracks[name] = Track(
-            subject=subject,
-            observers=observers_of(subject, theories[subject.problem]),
-            pace=BatchSizes.slowest([*paces, OWN_METRICS_PACE] if further.own else paces),
-        )
-    require_available(further, [track.subject for track in tracks.values()])
-    return Job(
-        problem=lineup.problem, designs=None if lineup.problem.random else lineup.designs, tracks=tracks
-    )
-
-
-def _subject(name: str, entrant: Entrant, settings: Settings, samples: int) -> Subject:
-    problem, prepared = entrant.problem, entrant.prepared
-    estimates = settings.store.estimates
-    return Subject.of(
-        name=name,
-        problem=problem,
-        designs=entrant.designs,
-        prepared=prepared,
-        detail=Detail(
-            samples=samples,
-            estimates=samples if estimates is None else min(samples, estimates),
-            covariance=stores_covariance(settings, problem.p),
-            subsample=settings.subsample,
-        ),
-    )
-
-
-# Stopping a cell once a metric is known well enough.
+OWN_METRICS_SIZES = BatchSizes(batch=128, block=128)
 
 
 @dataclass(frozen=True, kw_only=True)
-class Goal:
-    metric: MetricInfo
-    relative: float
-    absolute: float
+class EstimatorPlan:
+    """How one estimator is simulated in one cell."""
 
-    @classmethod
-    def of(cls, precision: Precision, subjects: list[Subject]) -> "Goal":
-        """Refuses a metric that none of these subjects has."""
-        pairs = [(subject, metric) for subject in subjects for metric in possible_metrics(subject)]
-        named = [(subject, metric) for subject, metric in pairs if metric.name == precision.metric]
-        if any(isinstance(metric, Quantile) for _, metric in named):
-            raise SettingError(
-                "precision.metric",
-                f"{precision.metric} comes from the first {QUANTILE_REPLICATES:,} replicates, so more would not "
-                "sharpen it. Choose a mean.",
-            )
-        if any(metric.applies(subject) for subject, metric in named):
-            return cls(
-                metric=named[0][1].info, relative=precision.relative or 0, absolute=precision.absolute or 0
-            )
-        available = dict.fromkeys(metric.name for subject, metric in pairs if metric.applies(subject))
-        problem = f"'{precision.metric}' is not known here. {suggestion(precision.metric, available)}"
-        for subject, metric in named[:1]:
-            problem = (
-                metric.obstacle(subject)
-                or f"is not among this study's metrics. Choose from: {', '.join(available)}."
-            )
-        if not named and any(metric.name == precision.metric for metric in on_request(subjects[0])):
-            problem = f"is measured only on request. Add metrics: [{precision.metric}]."
-        raise SettingError("precision.metric", problem)
-
-    def is_met(self, variables: Variables) -> bool:
-        """Whether each of an estimator's standard errors meets a target. A missing or unreliable one never does."""
-        name = self.metric.name
-        if name not in variables:
-            return True
-        # Transposed, so that what holds along the path applies to every coefficient.
-        estimate = variables[name].values.T
-        mcse = variables[f"{name}_mcse"].values.T if f"{name}_mcse" in variables else np.nan * estimate
-        met = mcse <= np.maximum(self.relative * np.abs(estimate), self.absolute)
-        if self.metric.note:
-            met &= own_notes(self.metric, variables[self.metric.note].values, mcse) == ""
-        valueless = variables[f"{name}_failed"].values.T if f"{name}_failed" in variables else 0
-        return bool(np.all(met | (variables["used"].values == valueless)))
-
-
-FIRST_LOOK = 256
-FEWER_LEVELS = "Use fewer levels, or store: {covariance: false}."
+    subject: Subject  # the estimator, with the problem as it sees it
+    observers: tuple[Observer, ...]  # they turn its fits into the totals that metrics and checks need
+    sizes: BatchSizes
 
 
 @dataclass(frozen=True, kw_only=True)
 class CellPlan:
-    levels: dict[str, Label]
-    settings: Settings
-    job: Job
-    goal: Goal | None  # the precision at which it may stop early
+    """One cell, ready to be simulated. It does not change during a run."""
 
-    @property
-    def looks(self) -> list[int]:
-        """The replicate counts at which the cell may stop."""
-        cap = self.settings.replicates
-        doubling = [FIRST_LOOK << k for k in range(cap.bit_length())] if self.goal else []
-        return [*(count for count in doubling if count < cap), cap]
+    levels: dict[str, Label]  # of the swept keys
+    settings: Settings
+    problem: Problem
+    designs: Designs | None  # the design with its decomposition, if it is fixed
+    estimators: dict[str, EstimatorPlan]
+    goal: PrecisionGoal | None  # the precision at which it may stop early
 
     @property
     def name(self) -> str:
         return spelled_out(self.levels)
 
+    @property
+    def subjects(self) -> list[Subject]:
+        return [each.subject for each in self.estimators.values()]
+
+    @property
+    def cap(self) -> int:
+        """The most replicates that it will run."""
+        return self.settings.replicates
+
+    @property
+    def stopping_points(self) -> list[int]:
+        """The counts of replicates at which it may stop."""
+        return doubling_counts(self.cap) if self.goal else [self.cap]
+
 
 @dataclass(frozen=True, kw_only=True)
 class Plan:
+    """A whole study, ready to be simulated."""
+
     study: Study
     cells: list[CellPlan]
     samples: int  # how many of the first replicates are stored whole
-    footprint: limits.Footprint
-    left_out: frozenset[str]  # variables of `/problem` that are not worth their padding
     warnings: list[BiasvarWarning]
 
 
 def make_plan(study: Study, allowed_modules: Sequence[str] = ()) -> Plan:
+    """Return the plan of a study, or raise an `InputError` that names the key at fault."""
+    modules = tuple(allowed_modules)
     for cell in study.cells:
         with _locating(study, cell):
-            import_functions(cell.settings, allowed_modules)
-    study = with_model_numbers(study, tuple(allowed_modules))
-    lineups, footprint = _lineups(study, tuple(allowed_modules))
-    store = study.cells[0].settings.store
-    samples = (
-        limits.default_samples(
-            (each.problem, each.prepared) for lineup in lineups for each in lineup.listed.values()
-        )
-        if store.samples is None
-        else store.samples
-    )
-    stacked = stacking(lineups, samples)
-    footprint += stacked.footprint
+            import_functions(cell.settings, modules)
+    study = with_model_numbers(study, modules)
+    _require_designs_fit(study)
+
+    # How many replicates can be stored depends on every cell's estimators, so those are all prepared first.
+    layouts, prepared, listed = Layouts(), [], []
+    for cell in announced(study.cells, "set up"):
+        with _locating(study, cell):
+            preparer = Preparer(cell.settings, modules, layouts)
+            subjects = preparer.subjects(study.baseline)
+        prepared.append((cell, preparer.problem, preparer.designs, subjects))
+        listed.append(subjects)
+        # Cells are padded to the largest, so the result is at least as large as if all were like this one.
+        _require_result_fits(study, len(study.cells) * memory.result_bytes([subjects]))
+    samples = study.cells[0].settings.store.samples
+    if samples is None:
+        samples = memory.default_samples(listed)
+
+    cells = []
+    for cell, problem, designs, subjects in announced(prepared, "ready"):
+        with _locating(study, cell):
+            cells.append(_cell_plan(cell, problem, designs, subjects, samples))
+    _require_result_fits(study, memory.result_bytes([cell.subjects for cell in cells]), samples)
     with _locating(study, None):
-        if store.samples:
-            footprint.require_within_limit("store.samples", "Lower it.")
-        elif len(lineups) > 1:
-            footprint.require_within_limit("sweep", f"Cells are padded to the largest. {FEWER_LEVELS}")
-        else:
-            footprint.require_within_limit("estimators", "Use shorter paths or fewer features.")
-    pairs = list(zip(study.cells, lineups, strict=True))
-    cells = [_cell_plan(study, cell, lineup, samples) for cell, lineup in announced(pairs, "ready")]
-    with _locating(study, None):
-        subjects = [track.subject for cell in cells for track in cell.job.tracks.values()]
+        subjects = [subject for cell in cells for subject in cell.subjects]
         require_one_meaning(subjects)
         require_known_labels(study, subjects)
-    troubles = [(spelled_out(cell.levels), _troubles(study, cell, lineup)) for cell, lineup in pairs]
-    return Plan(
-        study=study,
-        cells=cells,
-        samples=samples,
-        footprint=footprint,
-        left_out=frozenset(stacked.left_out),
-        warnings=_about_tables(study)
-        + once_for_all_cells(troubles)
-        + ([BiasvarWarning(stacked.warning)] if stacked.left_out else []),
-    )
+    return Plan(study=study, cells=cells, samples=samples, warnings=_warnings(study, cells))
 
 
 @contextlib.contextmanager
-def _locating(study: Study, cell: Cell | None) -> Iterator[None]:
+def _locating(study: Study, cell: Cell | CellPlan | None) -> Iterator[None]:
     """Give a fault in a key its file, its line and its cell."""
     try:
         yield
@@ -215,48 +123,81 @@ def _locating(study: Study, cell: Cell | None) -> Iterator[None]:
         raise study.located(error, cell.levels if cell else {}) from None
 
 
-def _lineups(study: Study, allowed_modules: tuple[str, ...]) -> tuple[list[Lineup], limits.Footprint]:
-    """Every cell's estimators, and their memory. A study that is too large is refused as soon as that shows."""
-    footprint, lineups, is_sweep = limits.Footprint(), [], len(study.cells) > 1
+def _require_designs_fit(study: Study) -> None:
     for cell in study.cells:
         with _locating(study, cell):
-            size = footprints.of_problem(cell.settings)
-            size.require_within_limit("design", "Lower n, dim, the number of features or the test size.")
-        footprint += size
+            memory.require_design_fits(cell.settings)
     with _locating(study, None):
-        footprint.require_within_limit("sweep", "Use fewer levels, or split the study.")
-    layouts = Layouts()
-    for done, cell in enumerate(announced(study.cells, "set up"), start=1):
-        with _locating(study, cell):
-            lineups.append(lineup := line_up(cell.settings, study.baseline, allowed_modules, layouts))
-            size = footprints.of_estimators(
-                cell.settings, [(each.problem, each.prepared) for each in lineup.entrants.values()]
-            )
-            size.require_within_limit("estimators", "Use fewer of them, shorter paths or fewer features.")
-        footprint += size
-        if is_sweep:  # the cells still to come are taken to be at least a quarter of this one's size
-            ahead = limits.Footprint(held=share_bytes(lineup) * (len(study.cells) - done) / 4)
-            with _locating(study, None):
-                for part in (footprint, ahead):
-                    part.require_within_limit("sweep", FEWER_LEVELS)
-    return lineups, footprint
+        # Every cell keeps its design and one factor of it.
+        held = sum(2 * memory.design_bytes(cell.settings) for cell in study.cells)
+        memory.require_memory(held, "sweep", "Use fewer levels, or split the study.")
 
 
-def _about_tables(study: Study) -> list[BiasvarWarning]:
-    tables = (cell.settings.design.table() for cell in study.cells)
+def _require_result_fits(study: Study, size: int, samples: int = 0) -> None:
+    """Refuse a result of `size` bytes, `samples` replicates included, if it cannot be held twice, as saving does."""
+    if samples and study.cells[0].settings.store.samples:
+        key, fix = "store.samples", "Lower it."
+    elif len(study.cells) > 1:
+        key, fix = (
+            "sweep",
+            "Cells are padded to the largest. Use fewer levels, or store: {covariance: false}.",
+        )
+    else:
+        key, fix = "estimators", "Use fewer of them, shorter paths or fewer features."
+    with _locating(study, None):
+        memory.require_memory(2 * size, key, fix)
+
+
+def _cell_plan(
+    cell: Cell, problem: Problem, designs: Designs, subjects: list[Subject], samples: int
+) -> CellPlan:
+    """Return a cell's plan, now that it is known how many replicates are stored whole."""
+    settings, estimates = cell.settings, cell.settings.store.estimates
+    further = further_metrics(settings, problem, subjects)
+    stored = {"samples": samples, "estimates": samples if estimates is None else min(samples, estimates)}
+    unpaired = {
+        each.name: replace(each, rivals={}, detail=replace(each.detail, further=further, **stored))
+        for subject in subjects
+        for each in (subject, *subject.rivals.values())
+    }
+    subjects = [
+        replace(
+            unpaired[each.name], rivals={role: unpaired[rival.name] for role, rival in each.rivals.items()}
+        )
+        for each in subjects
+    ]
+    require_available(further, subjects)
+    require_distinct_names(subjects, cell.levels)
+    theories, estimators = theories_of(subjects), {}
+    for subject in subjects:
+        sizes = [BatchSizes.of(each.problem, each.prepared) for each in (subject, *subject.rivals.values())]
+        estimators[subject.name] = EstimatorPlan(
+            subject=subject,
+            observers=observers_of(subject, theories[subject.problem]),
+            sizes=BatchSizes.smallest([*sizes, OWN_METRICS_SIZES] if further.own else sizes),
+        )
+    return CellPlan(
+        levels=cell.levels,
+        settings=settings,
+        problem=problem,
+        designs=None if problem.random else designs,
+        estimators=estimators,
+        goal=PrecisionGoal.of(settings.precision, subjects) if settings.precision else None,
+    )
+
+
+def theories_of(subjects: Iterable[Subject]) -> dict[Problem, Theory]:
+    """Return a `Theory` for each set of features that these subjects and their rivals see."""
+    problems = {each.problem for subject in subjects for each in (subject, *subject.rivals.values())}
+    return {problem: Theory(problem.facts) for problem in problems}
+
+
+def _warnings(study: Study, cells: list[CellPlan]) -> list[BiasvarWarning]:
+    """Return the warnings that can be given before the run: about data files, problems and estimators."""
+    tables = (cell.settings.design.table() for cell in cells)
     texts = dict.fromkeys(text for table in tables if table for text in cautions(table))
-    return [BiasvarWarning(f"design: {text}") for text in texts]
-
-
-def _troubles(study: Study, cell: Cell, lineup: Lineup) -> Troubles:
-    with _locating(study, cell):
-        return troubles_ahead(lineup)
-
-
-def _cell_plan(study: Study, cell: Cell, lineup: Lineup, samples: int) -> CellPlan:
-    with _locating(study, cell):
-        job, precision = job_of(lineup, samples), cell.settings.precision
-        subjects = [track.subject for track in job.tracks.values()]
-        require_distinct_names(subjects, cell.levels)
-        goal = Goal.of(precision, subjects) if precision else None
-    return CellPlan(levels=cell.levels, settings=cell.settings, job=job, goal=goal)
+    found = []
+    for cell in cells:
+        with _locating(study, cell):
+            found.append((cell.name, warnings_before_run(cell.problem, cell.subjects)))
+    return [BiasvarWarning(f"design: {text}") for text in texts] + once_for_all_cells(found)

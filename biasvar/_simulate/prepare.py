@@ -1,7 +1,7 @@
 """A cell's estimators, made ready for its problem and paired with their rivals."""
 
 import warnings
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
@@ -24,13 +24,12 @@ from biasvar._lazy import Memo
 from biasvar._metrics.own import arguments_of
 from biasvar._metrics.registry import METRICS, on_request
 from biasvar._metrics.scoring import scoring_for
-from biasvar._metrics.subject import BASELINE, FurtherMetrics, Subject
+from biasvar._metrics.subject import BASELINE, Detail, FurtherMetrics, Subject
 from biasvar._results.variables import MetricInfo
 from biasvar._schema import Span, suggestion
-from biasvar._simulate import memory as footprints
-from biasvar._simulate.blocks import VALIDATION_STREAM, Supply, batch_of
+from biasvar._simulate import memory
+from biasvar._simulate.batches import VALIDATION_STREAM, DataSource, batch_of
 from biasvar._simulate.default_penalties import with_default_penalties
-from biasvar._simulate.memory import FLOAT, Footprint
 from biasvar._simulate.threads import single_threaded
 from biasvar._user_code.functions import UserFunction, WrongReturn, numbers_from, with_own_line
 
@@ -72,7 +71,7 @@ def prepare_estimator(spec: Estimator, context: Context, problem: Problem) -> Pr
     if not isinstance(claim := spec.claimed, Affine):
         return spec.prepare(context)
     if problem.facts.has_fixed_law:
-        _weights_bytes(problem, 1)  # first, since even a trial fit may be slow at such a size
+        _require_weights_fit(problem, 1)  # first, since even a trial fit may be slow at such a size
         prepared, probed = _with_weights(spec.prepare(context), context, problem, claim.tolerance)
     else:
         prepared = spec.prepare(context)
@@ -89,7 +88,7 @@ def _with_weights(
     prepared: PreparedEstimator, context: Context, problem: Problem, tolerance: float
 ) -> tuple[PreparedEstimator, Probed]:
     assert context.trial
-    _weights_bytes(problem, prepared.size)
+    _require_weights_fit(problem, prepared.size)
     test = problem.facts.test
     with single_threaded:
         places = Places(test=test, shares=test.weights, curve=problem.curve)
@@ -99,16 +98,14 @@ def _with_weights(
     return replace(prepared, claim=claim, traits=replace(prepared.traits, counts_df=True)), probed
 
 
-def _weights_bytes(problem: Problem, path_size: int) -> float:
-    """What the weights take. They are refused if they and theory's work on them would pass the limit."""
-    n, tests = problem.n, problem.facts.test.count
-    values = n + tests + (problem.curve.count if problem.curve else 0) + problem.p + 1
-    size = Footprint(held=FLOAT * path_size * values * n, working=FLOAT * n * max(5 * n, 3 * tests))
-    size.require_within_limit(
+def _require_weights_fit(problem: Problem, path_size: int) -> None:
+    """Refuse a probe whose weights, with theory's work on them, would not fit in memory."""
+    points = problem.n + problem.facts.test.count
+    memory.require_memory(
+        memory.FLOAT * (path_size + memory.COPIES) * points * problem.n,
         "claim",
         "Its weights take n numbers for each row, test point and path value. Use fewer, or remove it.",
     )
-    return size.held
 
 
 # A cell's problem. It is built here because `truth.fit` needs an estimator, and problems know none.
@@ -116,6 +113,8 @@ def _weights_bytes(problem: Problem, path_size: int) -> float:
 
 TRIAL_START = 2**40  # past the most replicates that a run can have
 TRIAL_REPLICATES = 8
+# Covariances are stored by default for up to this many coefficients.
+MAX_COVARIANCE_SIZE = 100
 
 
 def make_problem(spec: ProblemSpec, layout: Layout | None = None) -> Problem:
@@ -156,52 +155,7 @@ def trial_draws(problem: Problem) -> Draws:
     return Sampler(reseeded).draw(TRIAL_START, TRIAL_START + TRIAL_REPLICATES)
 
 
-@dataclass(frozen=True, kw_only=True)
-class Entrant:
-    """A fitter, with the problem in the features that it sees."""
-
-    prepared: PreparedEstimator
-    problem: Problem
-    designs: Designs  # the fixed design, or one that is typical of the random ones
-
-
-@dataclass(frozen=True, kw_only=True)
-class Lineup:
-    settings: Settings
-    problem: Problem
-    designs: Designs
-    entrants: dict[str, Entrant]  # the config's, and then any that a check adds as a rival
-    rivals: dict[str, dict[str, str]]  # for each of the config's estimators: from a role to an entrant's name
-
-    @property
-    def listed(self) -> dict[str, Entrant]:
-        return {name: self.entrants[name] for name in self.settings.estimators}
-
-
-def line_up(
-    settings: Settings, baseline: str | None, allowed_modules: tuple[str, ...], layouts: Layouts
-) -> Lineup:
-    stage = _Stage(settings, allowed_modules, layouts)
-    entrants = {name: stage.entrant(name, spec) for name, spec in settings.estimators.items()}
-    if baseline and (size := entrants[baseline].prepared.size) > 1:
-        raise SettingError("baseline", f"{baseline} has {size} path values. Name an estimator with one.")
-    rivals = {name: {BASELINE: baseline} if baseline else {} for name in settings.estimators}
-    for name in settings.estimators:
-        for role, spec in rivals_for_bound(entrants[name].prepared).items():
-            spec = spec.model_copy(update={"features": settings.estimators[name].features})
-            rivals[name][role] = rival = stage.name_of(spec)
-            if rival not in entrants:
-                entrants[rival] = stage.entrant(rival, spec)
-    return Lineup(
-        settings=settings,
-        problem=stage.problem,
-        designs=stage.context.designs,
-        entrants=entrants,
-        rivals=rivals,
-    )
-
-
-class _Stage:
+class Preparer:
     """Prepares estimators for one cell. Those with the same features share their design and its factors."""
 
     def __init__(self, settings: Settings, allowed_modules: tuple[str, ...], layouts: Layouts) -> None:
@@ -212,8 +166,24 @@ class _Stage:
             make_problem(settings, layouts.of(settings)),
         )
         self.context = self._context(self.problem)
+        self.designs = self.context.designs
 
-    def name_of(self, rival: Estimator) -> str:
+    def subjects(self, baseline: str | None) -> list[Subject]:
+        """Return the config's estimators, each with its rivals: the baseline, and any that a check compares it with."""
+        specs = self._settings.estimators
+        found = {name: self._subject(name, spec) for name, spec in specs.items()}
+        if baseline and (size := found[baseline].prepared.size) > 1:
+            raise SettingError("baseline", f"{baseline} has {size} path values. Name an estimator with one.")
+        rivals = {name: {BASELINE: found[baseline]} if baseline else {} for name in specs}
+        for name in specs:
+            for role, spec in rivals_for_bound(found[name].prepared).items():
+                spec = spec.model_copy(update={"features": specs[name].features})
+                if (rival := self._name_of(spec)) not in found:
+                    found[rival] = self._subject(rival, spec)
+                rivals[name][role] = found[rival]
+        return [replace(found[name], rivals=rivals[name]) for name in specs]
+
+    def _name_of(self, rival: Estimator) -> str:
         """That of a listed estimator which makes the same fits, or else one that no config can use."""
         wanted = rival.essence(self.context)
         listed = ((name, spec) for name, spec in self._settings.estimators.items() if spec.kind == rival.kind)
@@ -221,7 +191,8 @@ class _Stage:
             (name for name, spec in listed if spec.essence(self.context) == wanted), f"unlisted {wanted}"
         )
 
-    def entrant(self, name: str, spec: Estimator) -> Entrant:
+    def _subject(self, name: str, spec: Estimator) -> Subject:
+        """Return one estimator ready to be fitted. It stores no replicates until the plan says how many."""
         try:
             problem = self._view(spec)
             context = replace(self._context(problem), name=name, tuned=spec.tune is not None)
@@ -232,18 +203,27 @@ class _Stage:
                 )
                 if sampled is not problem:
                     problem, prepared = sampled, self._fitter(spec, context, sampled)
-            size = footprints.of_estimators(self._settings, [(problem, prepared)])
-            size.require_within_limit(
-                "", "Use fewer rows, test points, path values, folds, candidates or features."
+            memory.require_memory(
+                memory.fitting_bytes(problem, prepared, self._settings.replicates),
+                "",
+                "Use fewer rows, test points, path values, folds, candidates or features.",
             )
         except SettingError as error:
             raise SettingError(f"estimators.{name}.{error.key}".rstrip("."), error.problem) from None
-        return Entrant(prepared=prepared, problem=problem, designs=context.designs)
+        covariance = self._settings.store.covariance
+        detail = Detail(
+            samples=0,
+            estimates=0,
+            covariance=problem.p <= MAX_COVARIANCE_SIZE if covariance is None else covariance,
+            subsample=self._settings.subsample,
+        )
+        return Subject.of(name, problem, context.designs, prepared, detail)
 
     def _view(self, spec: Estimator) -> Problem:
         if spec.features:
-            size = footprints.of_problem(self._settings.model_copy(update={"features": spec.features}))
-            size.require_within_limit("features", "Use fewer of them.")
+            memory.require_design_fits(
+                self._settings.model_copy(update={"features": spec.features}), "features"
+            )
         return self._views.get(spec.features, lambda: with_features(self.problem, spec.features))
 
     def _fitter(self, spec: Estimator, context: Context, problem: Problem) -> PreparedEstimator:
@@ -323,7 +303,7 @@ def require_available(further: FurtherMetrics, subjects: list[Subject]) -> None:
 
 def _tried(name: str, function: UserFunction, problem: Problem, subjects: list[Subject]) -> MetricInfo:
     """Whether it gives a number or one for each coefficient, from its first call that does not raise."""
-    first_error, supply = "", Supply(problem)
+    first_error, supply = "", DataSource(problem)
     with seeded_globally(0), warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
         for replicate in range(TRIAL_START, TRIAL_START + TRIAL_REPLICATES):
             for fitted in supply.fitted(subjects, replicate, replicate + 1).values():

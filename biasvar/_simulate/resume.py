@@ -11,7 +11,8 @@ import warnings
 from typing import Any
 
 from biasvar._errors import BiasvarWarning, InputError
-from biasvar._simulate.blocks import BatchSizes, Job
+from biasvar._simulate.batches import BatchSizes
+from biasvar._simulate.blocks import run_blocks
 from biasvar._simulate.folder import PLAN, Folder
 from biasvar._simulate.identity import (
     SOFTWARE,
@@ -22,7 +23,7 @@ from biasvar._simulate.identity import (
     with_user_code,
 )
 from biasvar._simulate.plan import CellPlan, Plan
-from biasvar._simulate.schedule import CellProgress, Work
+from biasvar._simulate.state import CellState, EstimatorState
 from biasvar._simulate.threads import single_threaded
 from biasvar._simulate.workers import Pool
 
@@ -40,14 +41,14 @@ def _entries(checkpoint: Record | None) -> list[Record]:
     return list((checkpoint or {}).get("entries", []))
 
 
-class StoredCell:
+class CellCheckpoint:
     """One cell's checkpoint, sorted into the work that serves this run and the work that is only kept."""
 
     def __init__(self, plan: CellPlan, identity: Identity, samples: int, checkpoint: Record | None) -> None:
         self.plan, self.identity, self._samples = plan, identity, samples
         self.outdated: list[str] = []  # the estimators whose entries are all for other code or settings
         self._precision = plan.settings.precision.dump() if plan.settings.precision else None
-        self._work = dict.fromkeys(identity.work, Work())
+        self._work = dict.fromkeys(identity.work, EstimatorState())
         # Work that went further than this run may, as after a mistyped count. A longer run can still use it.
         self._ahead: list[Record] = []
         # The last finished work. It is kept until this run finishes too, in case this run is the mistake.
@@ -60,13 +61,13 @@ class StoredCell:
                 best = max(usable, key=lambda entry: (entry["reached"], entry["finished"]))
                 if finished := [entry for entry in usable if entry["finished"]]:
                     self._finished[name] = max(finished, key=lambda entry: entry["reached"])
-                self._work[name] = Work.from_record(best["work"])
+                self._work[name] = EstimatorState.from_record(best["work"])
             elif own and not same:
                 self.outdated.append(name)
 
     def _is_ahead(self, entry: Record) -> bool:
         """Return whether an entry was simulated for more replicates, or a finer precision, than this run asks."""
-        beyond_cap = entry["reached"] > self.plan.looks[-1]
+        beyond_cap = entry["reached"] > self.plan.cap
         return beyond_cap or not stops_no_earlier(entry["precision"], self._precision)
 
     def _is_usable(self, entry: Record) -> bool:
@@ -81,19 +82,19 @@ class StoredCell:
     def forget(self, names: list[str]) -> None:
         """Start these estimators again, and all the others too if they stop at a precision together."""
         for name in list(self._work) if names and self._precision else names:
-            self._work[name] = Work()
+            self._work[name] = EstimatorState()
             self._finished.pop(name, None)
 
-    def progress(self) -> CellProgress:
+    def state(self) -> CellState:
         """Return the cell, ready to go on from its stored work."""
-        return CellProgress(self.plan, self._work, replayable=with_user_code(self.plan.job))
+        return CellState(self.plan, self._work, replayable=with_user_code(self.plan))
 
     @property
     def first_blocks(self) -> dict[str, FirstBlock]:
         """The hashes that a replay must reproduce, by estimator."""
         return {name: work.first_block for name, work in self._work.items() if work.first_block}
 
-    def to_record(self, cell: CellProgress) -> Record:
+    def to_record(self, cell: CellState) -> Record:
         """Return the checkpoint to write: the cell's work so far, and the older entries that are worth keeping."""
         entries = [
             {
@@ -106,7 +107,7 @@ class StoredCell:
                 "finished": cell.finished,
                 "work": each.to_record(),
             }
-            for name, each in cell.work.items()
+            for name, each in cell.estimators.items()
             if each.reached
         ]
         if not cell.finished:
@@ -114,14 +115,14 @@ class StoredCell:
         return {"entries": entries + self._ahead}
 
 
-class Journal:
+class Checkpoints:
     """The checkpoints of an output folder, during one run."""
 
     def __init__(self, folder: Folder, manifest: dict[str, Any]) -> None:
         """Refuse a folder with work that this experiment would discard, unless it may be overwritten."""
         self._store, self._manifest, self._overwrite = folder.checkpoints, manifest, folder.overwrite
-        self._stored: dict[CellProgress, StoredCell] = {}
-        self._unsaved: dict[CellProgress, None] = {}
+        self._stored: dict[CellState, CellCheckpoint] = {}
+        self._unsaved: dict[CellState, None] = {}
         self._due = time.monotonic() + SAVE_SECONDS
         state = self._store.load(PLAN)
         reason = folder.manifest and conflict(folder.manifest, manifest)
@@ -158,13 +159,13 @@ class Journal:
         """Record which study the folder holds, and whether its run has finished."""
         self._store.save(PLAN, self._manifest | {"software": SOFTWARE, "finished": finished})
 
-    def stored(self, plan: Plan, identities: list[Identity]) -> list[StoredCell]:
+    def load(self, plan: Plan, identities: list[Identity]) -> list[CellCheckpoint]:
         """Return each cell's checkpoint. From here on the folder belongs to this study."""
         if self._overwrite:
             self._store.clear(keep={identity.cell for identity in identities})
         self.mark(finished=False)
         stored = [
-            StoredCell(cell, identity, plan.samples, self._store.load(identity.cell))
+            CellCheckpoint(cell, identity, plan.samples, self._store.load(identity.cell))
             for cell, identity in zip(plan.cells, identities, strict=True)
         ]
         if outdated := dict.fromkeys(name for cell in stored for name in cell.outdated):
@@ -178,17 +179,17 @@ class Journal:
             )
         return stored
 
-    def resume(self, stored: list[StoredCell], pool: Pool) -> list[CellProgress]:
+    def resume(self, stored: list[CellCheckpoint], pool: Pool) -> list[CellState]:
         """Return each cell, with the stored work that still holds."""
         _drop_contradicted(stored, pool)
-        self._stored = {cell.progress(): cell for cell in stored}
+        self._stored = {cell.state(): cell for cell in stored}
         cells = list(self._stored)
         if reused := sum(cell.fits_done for cell in cells):
-            total = sum(cell.target * len(cell.work) for cell in cells)
+            total = sum(cell.target * len(cell.estimators) for cell in cells)
             log.info(f"reused {reused:,} of {total:,} fits ({reused / total:.0%}) from the checkpoint")
         return cells
 
-    def note(self, cells: list[CellProgress]) -> None:
+    def note(self, cells: list[CellState]) -> None:
         """Save these cells soon."""
         self._unsaved |= dict.fromkeys(cells)
         if (start := time.monotonic()) >= self._due:
@@ -206,32 +207,36 @@ class Journal:
             del self._unsaved[cell]
 
 
-def _replay(job: Job, stored: dict[str, FirstBlock]) -> list[str]:
+def _replay(cell: CellPlan, stored: dict[str, FirstBlock]) -> list[str]:
     """Simulate these first blocks again, and return the estimators whose totals come out otherwise."""
     groups: dict[tuple[BatchSizes, int], list[str]] = {}  # estimators that can share their draws
     for name, block in stored.items():
-        groups.setdefault((job.tracks[name].pace, block.stop), []).append(name)
+        groups.setdefault((cell.estimators[name].sizes, block.stop), []).append(name)
     differing = []
     for (_, stop), names in groups.items():
         # One replicate goes first, so that code that keeps a generator or other state between calls fails.
-        _, tallies = job.run(tuple(names), [(0, 1), (0, stop)])
+        _, tallies = run_blocks(cell, tuple(names), [(0, 1), (0, stop)])
         differing += [
-            name for name in names if FirstBlock.of(job.tracks[name], stop, tallies[name]) != stored[name]
+            name
+            for name in names
+            if FirstBlock.of(cell.estimators[name], stop, tallies[name]) != stored[name]
         ]
     return differing
 
 
-def _drop_contradicted(stored: list[StoredCell], pool: Pool) -> None:
+def _drop_contradicted(stored: list[CellCheckpoint], pool: Pool) -> None:
     """Replay the first block of all the work that involves users' code, and forget the work that differs."""
     queue = [cell for cell in stored if cell.first_blocks]
-    running: dict[Any, tuple[StoredCell, Any]] = {}  # by future; a cluster keeps a job while its handle lives
+    running: dict[
+        Any, tuple[CellCheckpoint, Any]
+    ] = {}  # by future; a cluster keeps a plan while its handle lives
     differing: set[str] = set()
     # Entered again, for the libraries that building the estimators has loaded.
     with single_threaded:
         while queue or running:
             while queue and len(running) < pool.capacity:
                 cell = queue.pop()
-                handle = pool.share(cell.plan.job)
+                handle = pool.share(cell.plan)
                 running[pool.submit(_replay, handle, cell.first_blocks)] = cell, handle
             for future in pool.wait(running, WAIT_SECONDS):
                 names, _ = pool.result(future)

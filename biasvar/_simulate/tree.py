@@ -1,11 +1,15 @@
-"""The cells' shares, put together as one `xarray.DataTree`."""
+"""Putting the finished cells together as one `xarray.DataTree`, which is what `biasvar.run` returns.
+
+Each variable is stacked along the swept keys. The verdicts are given here too, since the chance of a false alarm is
+shared among the checks of all cells.
+"""
 
 import functools
 import importlib.metadata
 import json
+import math
 import platform
 import sys
-from collections.abc import Iterable
 from dataclasses import asdict
 from typing import Any
 
@@ -17,54 +21,26 @@ from biasvar._checks.registry import CHECKS
 from biasvar._checks.verdicts import Tested, judge, settling
 from biasvar._config import Study
 from biasvar._config.settings import Checks
-from biasvar._config.sweeps import value_at
-from biasvar._errors import SettingError
+from biasvar._errors import BiasvarWarning
 from biasvar._estimators import Estimator
-from biasvar._metrics.subject import Subject
 from biasvar._recorders import possible_metrics
 from biasvar._results.parts import layout
 from biasvar._results.variables import MetricInfo, Variable, Variables, along_path, scalars
-from biasvar._schema import Array, suggestion
-from biasvar._simulate.collect import FinishedCell, problem_variables
+from biasvar._schema import Array
+from biasvar._simulate.collect import problem_variables
+from biasvar._simulate.precision import Precise
+from biasvar._simulate.state import CellState
 from biasvar._text.formula import Tex, formula
 from biasvar._version import FORMAT_VERSION, __version__
 
-# A config's labels: that each names something, and how an estimator's is stored.
-
-
-def require_known_labels(study: Study, subjects: Iterable[Subject]) -> None:
-    """A key that is set, but not swept, may keep its label, so that `--set` can remove it from the sweep."""
-    settings = study.cells[0].settings
-    if not settings.labels:
-        return
-    known = _names(study, subjects)
-    for name in settings.labels:
-        if name in known or ("." in name and value_at(settings.dump(), name) is not None):
-            continue
-        if name in settings.estimators:
-            problem = f"names an estimator. Give its label as estimators.{name}.label."
-        else:
-            whole_keys = [factor.key for factor in study.factors if name in factor.key.split(".")]
-            hint = suggestion(whole_keys[0] if whole_keys else name, known)
-            problem = f"names no swept key, scenario, named level, path or metric. {hint}"
-        raise SettingError(f"labels.{name}", problem)
-
-
-def _names(study: Study, subjects: Iterable[Subject]) -> list[str]:
-    names = []
-    for factor in study.factors:
-        named = [level for level in factor.levels if isinstance(level, str)]
-        names += [factor.key, *named, *(f"{factor.key}.{level}" for level in named)]
-    for subject in subjects:
-        names += subject.prepared.path
-        if tuned := subject.prepared.candidates:
-            names += [tuned.name, *tuned.coordinates]
-        names += [metric.name for metric in possible_metrics(subject)]
-    return list(dict.fromkeys([*names, "lambda"] if "lam" in names else names))
+_LIBRARIES = ("numpy", "scipy", "xarray", "loky", "matplotlib")
+# Copies of the design, which no metric needs and `biasvar.draw` gives again.
+DESIGN_COPIES = ("phi", "sample_phi", "inputs")
+MAX_PADDING_BYTES = 200e6
 
 
 def label_attributes(name: str, spec: Estimator, by_oracle: bool) -> dict[str, str]:
-    """`label` is always plain text. No analyst can tune by the oracle, so the label says so."""
+    """Return an estimator's label as attributes. No analyst can tune by the oracle, so the label says if it does."""
     plain = formula(spec.label.tex).plain if isinstance(spec.label, Tex) else spec.label or name
     remark = " (oracle)" if by_oracle and "oracle" not in plain.lower() else ""
     attributes = {"label": plain + remark}
@@ -73,34 +49,38 @@ def label_attributes(name: str, spec: Estimator, by_oracle: bool) -> dict[str, s
     return attributes
 
 
-# The variables of all cells, stacked along the swept keys.
-
-
 def stacked(cells: list[Variables], sweep: dict[str, Array]) -> xr.Dataset:
-    """One array for each variable. Where cells differ in a size or lack the variable, NaN fills in."""
+    """Return one array for each variable. Where cells differ in a size or lack the variable, NaN fills in."""
     columns = {name: [cell.get(name) for cell in cells] for name in sorted(set[str]().union(*cells))}
-    dims_of, sizes = {}, dict[str, int]()
-    for name, column in columns.items():
-        for dims, shape in dict.fromkeys((each.dims, each.values.shape) for each in column if each):
-            dims_of[name] = dims
-            for dim, size in zip(dims, shape, strict=True):
-                sizes[dim] = max(size, sizes.get(dim, 0))
+    dims_of = {name: variable.dims for cell in cells for name, variable in cell.items()}
+    sizes = _largest_sizes(cells)
     arrays, levels = {}, tuple(map(len, sweep.values()))
-    for name, dims in dims_of.items():
+    for name, column in columns.items():
+        dims = dims_of[name]
         shape = tuple(sizes[dim] for dim in dims)
-        values = _joined([each.values if each else None for each in columns[name]], shape)
+        values = _joined([each.values if each else None for each in column], shape)
         arrays[name] = as_it_is((*sweep, *dims), values.reshape(levels + shape))
     return xr.Dataset(
         arrays, coords={dim: np.arange(sizes[dim]) for dim in ("coef", "coef2") if dim in sizes}
     )
 
 
+def _largest_sizes(cells: list[Variables]) -> dict[str, int]:
+    """Return the length of each dimension in the cell where it is longest."""
+    sizes: dict[str, int] = {}
+    for dims, shape in {(each.dims, each.values.shape) for cell in cells for each in cell.values()}:
+        for dim, size in zip(dims, shape, strict=True):
+            sizes[dim] = max(size, sizes.get(dim, 0))
+    return sizes
+
+
 def as_it_is(dims: tuple[str, ...], values: Array) -> xr.Variable:
-    """A variable made without xarray's search for dates among its texts, which copies each of them twice."""
+    """Return a variable made without xarray's search for dates among its texts, which copies each of them twice."""
     return xr.Variable(dims, values, fastpath=True)
 
 
 def _joined(parts: list[Array | None], shape: tuple[int, ...]) -> Array:
+    """Return the parts along a new first axis, each padded to `shape` with NaN or empty text."""
     is_text = any(part is not None and part.dtype.kind == "U" for part in parts)
     if all(part is not None and part.shape == shape for part in parts):
         return np.array(parts).astype(object) if is_text else np.array(parts)
@@ -112,24 +92,34 @@ def _joined(parts: list[Array | None], shape: tuple[int, ...]) -> Array:
     return values
 
 
-_LIBRARIES = ("numpy", "scipy", "xarray", "loky", "matplotlib")
+def problem_group(cells: list[CellState]) -> tuple[list[Variables], list[BiasvarWarning]]:
+    """Return each cell's variables of `/problem`, and a warning if copies of the design are not worth their padding."""
+    problems = [problem_variables(cell.plan, cell.results.values()) for cell in cells]
+    for cell, variables in zip(cells, problems, strict=True):
+        if cell.precise:
+            variables |= scalars({"precision_reached": int(cell.precise is Precise.REACHED)})
+    sizes, wasted = _largest_sizes(problems), {}
+    for name in DESIGN_COPIES:
+        if copies := [variables[name] for variables in problems if name in variables]:
+            padded = len(cells) * math.prod(sizes[dim] for dim in copies[0].dims)
+            if (padding := 8 * (padded - sum(each.values.size for each in copies))) > MAX_PADDING_BYTES:
+                wasted[name] = padding
+    if not wasted:
+        return problems, []
+    warning = BiasvarWarning(
+        f"the result leaves out {' and '.join(f'`{name}`' for name in wasted)}, because padding every cell's design "
+        f"to the largest would waste {sum(wasted.values()) / 1e6:,.0f} MB. "
+        "biasvar.draw(config, cell=...) gives any cell's design."
+    )
+    return [{name: each[name] for name in each if name not in wasted} for each in problems], [warning]
 
 
 def result_tree(
-    study: Study,
-    cells: list[FinishedCell],
-    *,
-    looks: int,
-    left_out: frozenset[str],
-    attributes: dict[str, Any],
+    study: Study, cells: list[CellState], problems: list[Variables], attributes: dict[str, Any]
 ) -> xr.DataTree:
-    """The whole result. `left_out` names variables of `/problem`, and `attributes` are stored as JSON."""
+    """Return the whole result. `problems` comes from `problem_group`, and `attributes` are stored as JSON."""
     settings = study.cells[0].settings
     sweep = {factor.key: np.array(list(factor.levels)) for factor in study.factors}
-    problems = [
-        {name: variable for name, variable in problem_variables(cell).items() if name not in left_out}
-        for cell in cells
-    ]
     described = attributes | {
         "versions": _versions(cells),
         "tables": _data_files(study),
@@ -150,21 +140,21 @@ def result_tree(
         "estimators": xr.Dataset(),
     }
     for name, spec in settings.estimators.items():
-        tuned = (cell.job.tracks[name].subject.prepared.candidates for cell in cells)
+        tuned = (cell.plan.estimators[name].subject.prepared.candidates for cell in cells)
         by_oracle = any(each and each.by_oracle for each in tuned)
         groups[f"estimators/{name}"] = _estimator(name, cells, sweep).assign_attrs(
             kind=spec.kind, **label_attributes(name, spec, by_oracle)
         )
-    groups["checks"] = _checks(cells, settings.checks, looks)
+    groups["checks"] = _checks(cells, settings.checks)
     result = xr.DataTree.from_dict(groups)
     result.attrs["layout"] = layout(result)
     return result
 
 
-def _versions(cells: list[FinishedCell]) -> dict[str, str]:
+def _versions(cells: list[CellState]) -> dict[str, str]:
     versions = {"biasvar": __version__, "python": platform.python_version()}
     versions |= _library_versions()
-    outside_code = any(track.subject.prepared.is_outside for track in cells[0].job.tracks.values())
+    outside_code = any(subject.prepared.is_outside for subject in cells[0].plan.subjects)
     if outside_code and "sklearn" in sys.modules:
         versions["scikit-learn"] = sys.modules["sklearn"].__version__
     return versions
@@ -180,27 +170,27 @@ def _data_files(study: Study) -> dict[str, Any]:
     return {name: source for design in designs for name, source in design.sources().items()}
 
 
-def _metrics(cells: list[FinishedCell]) -> list[MetricInfo]:
-    """Those that any estimator has in any cell, in the order of the tables."""
+def _metrics(cells: list[CellState]) -> list[MetricInfo]:
+    """Return the metrics that any estimator has in any cell, in the order of the tables."""
     possible, present = dict[str, MetricInfo](), set[str]()
     for cell in cells:
-        for name, share in cell.shares.items():
+        for name, result in cell.results.items():
             possible |= {
-                metric.name: metric.info for metric in possible_metrics(cell.job.tracks[name].subject)
+                metric.name: metric.info for metric in possible_metrics(cell.plan.estimators[name].subject)
             }
-            present.update(share.variables)
+            present.update(result.variables)
     return [info for name, info in possible.items() if name in present]
 
 
-def _estimator(name: str, cells: list[FinishedCell], sweep: dict[str, Array]) -> xr.Dataset:
-    """One estimator's group. Its path is a dimension of its own name if all cells have the same, else `point`."""
-    subjects = [cell.job.tracks[name].subject for cell in cells]
+def _estimator(name: str, cells: list[CellState], sweep: dict[str, Array]) -> xr.Dataset:
+    """Return one estimator's group. A path that all cells share is a dimension; otherwise that is `point`."""
+    subjects = [cell.plan.estimators[name].subject for cell in cells]
     paths = [next(iter(subject.prepared.path.items()), ("", np.full(1, np.nan))) for subject in subjects]
     parameter, values = paths[0]
     shared = all(key == parameter and (not key or np.array_equal(each, values)) for key, each in paths)
     by_cell = []
     for cell, subject, (key, path) in zip(cells, subjects, paths, strict=True):
-        variables = _first_samples(cell.shares[name].variables, subject.detail.samples) | along_path(
+        variables = _first_samples(cell.results[name].variables, subject.detail.samples) | along_path(
             subject.prepared.path
         )
         if not shared:
@@ -225,7 +215,7 @@ def _estimator(name: str, cells: list[FinishedCell], sweep: dict[str, Array]) ->
 
 
 def _first_samples(variables: Variables, count: int) -> Variables:
-    """Stored work may hold more samples than this run keeps."""
+    """Return the variables cut to `count` samples, since stored work may hold more than this run keeps."""
     return variables | {
         name: Variable(dims, values[:count])
         for name, (dims, values) in variables.items()
@@ -233,11 +223,15 @@ def _first_samples(variables: Variables, count: int) -> Variables:
     }
 
 
-def _checks(cells: list[FinishedCell], checks: Checks, looks: int) -> xr.Dataset:
+def _checks(cells: list[CellState], checks: Checks) -> xr.Dataset:
+    """Return the `/checks` group, with a row and a verdict for each piece of evidence."""
+    looks = max(len(cell.plan.stopping_points) for cell in cells)
     tested = [
-        Tested(subject=cell.job.tracks[name].subject, replicates=share.replicates, evidence=share.evidence)
+        Tested(
+            subject=cell.plan.estimators[name].subject, replicates=result.replicates, evidence=result.evidence
+        )
         for cell in cells
-        for name, share in cell.shares.items()
+        for name, result in cell.results.items()
     ]
     rows, lengths = [row for each in tested for row in each.evidence], [len(each.evidence) for each in tested]
     with np.errstate(all="ignore"):
@@ -250,7 +244,7 @@ def _checks(cells: list[FinishedCell], checks: Checks, looks: int) -> xr.Dataset
         "detail": verdicts.detail,
     }
     columns = {name: np.array(values, dtype=object) for name, values in texts.items()} | {
-        "cell": np.repeat([index for index, cell in enumerate(cells) for _ in cell.shares], lengths),
+        "cell": np.repeat([index for index, cell in enumerate(cells) for _ in cell.results], lengths),
         "point": np.array([row.point for row in rows]),
         "p_value": verdicts.columns.p_value,
         "z": verdicts.z,

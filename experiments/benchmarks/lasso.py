@@ -21,7 +21,7 @@ import biasvar
 from biasvar._config import study_of
 from biasvar._data import Sampler
 from biasvar._estimators import Designs
-from biasvar._simulate.blocks import batch_of
+from biasvar._simulate.batches import batch_of
 from biasvar._simulate.plan import make_plan
 from experiments.benchmarks.measuring import Figure
 
@@ -59,14 +59,14 @@ def whole_run(study):
 
 def fits_alone(study):
     """Draws and fits as a run does, but scores nothing: the same work as the others'."""
-    job = make_plan(study_of(study)).cells[0].job
-    track, sampler = job.tracks["lasso"], Sampler(job.problem)
+    cell = make_plan(study_of(study)).cells[0]
+    lasso, sampler = cell.estimators["lasso"], Sampler(cell.problem)
     designs = Designs(sampler.draw(0, 1).conditions.phi)
 
     def work(count):
-        for start in range(0, count, track.pace.batch):
-            draws = sampler.draw(start, min(start + track.pace.batch, count))
-            track.subject.prepared.fit(batch_of(draws, job.problem, designs, start))
+        for start in range(0, count, lasso.sizes.batch):
+            draws = sampler.draw(start, min(start + lasso.sizes.batch, count))
+            lasso.subject.prepared.fit(batch_of(draws, cell.problem, designs, start))
 
     return work
 

@@ -25,9 +25,7 @@ def small(tmp_path, monkeypatch):
     matplotlib.use("agg")
 
     def cap(replicates):
-        monkeypatch.setattr(
-            CellPlan, "looks", property(lambda cell: [min(cell.settings.replicates, replicates)])
-        )
+        monkeypatch.setattr(CellPlan, "cap", property(lambda cell: min(cell.settings.replicates, replicates)))
 
     return cap
 

@@ -235,13 +235,13 @@ def test_a_batch_equals_one_fit_at_a_time(case, design):
     else:
         features, line = {"kind": "polynomial", "degree": 4}, DESIGNS[design] | {"dim": 1}
         settings = config(design=line, features=features, estimators={"it": TUNED_DEGREE})
-    job = make_plan(study_of(settings)).cells[0].job
+    cell = make_plan(study_of(settings)).cells[0]
     draws = [biasvar.draw(settings, replicate) for replicate in range(6)]
     phi, y = (np.array([data[name].values for data in draws]) for name in ("phi", "y"))
 
     def fit(phi, y, start=0):
-        batch = Batch(designs=Designs(phi, job.problem.constant), y=y, start=start)
-        theta = job.tracks["it"].subject.prepared.fit(batch).theta
+        batch = Batch(designs=Designs(phi, cell.problem.constant), y=y, start=start)
+        theta = cell.estimators["it"].subject.prepared.fit(batch).theta
         return theta.reshape(-1, *theta.shape[2:])
 
     together = fit(phi, y[:, None]) if design == "random" else fit(phi[:1], y[None])

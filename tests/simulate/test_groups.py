@@ -5,9 +5,9 @@ import pytest
 from oracles import assert_same_bits, config
 
 import biasvar
+from biasvar._simulate import blocks as groups
 from biasvar._simulate import schedule
-from biasvar._simulate import schedule as groups
-from biasvar._simulate.blocks import BatchSizes
+from biasvar._simulate.batches import BatchSizes
 from biasvar._simulate.workers import Pool
 
 BLOCK, GROUP = 32, 4 * 32
@@ -29,9 +29,9 @@ def run_with_tasks_of(monkeypatch, tmp_path):
     def run(seconds, folder=None, **changes):
         tasks = []
 
-        def recording(job, names, spans, block):
+        def recording(cell, names, spans, block):
             tasks.append([stop - start for start, stop in spans])
-            return groups.run_spans(job, names, spans, block)
+            return groups.run_spans(cell, names, spans, block)
 
         monkeypatch.setattr(schedule, "run_spans", recording)
         monkeypatch.setattr(Pool, "task_seconds", seconds)

@@ -13,7 +13,7 @@ from oracles import assert_same_bits, config, run
 from test_estimators import CASES
 
 import biasvar
-from biasvar._simulate.blocks import Job
+from biasvar._simulate import blocks
 
 RIDGE = config()["estimators"]
 MORE = RIDGE | {"hkb": {"kind": "tuned_ridge", "by": "hkb"}}
@@ -32,14 +32,14 @@ def stored(tmp_path):
 @pytest.fixture
 def computed(monkeypatch):
     """Replicates fitted so far, by estimator."""
-    counts, original = {}, Job.run
+    counts, original = {}, blocks._run_block
 
-    def counting(job, names, spans):
-        for name in names:
-            counts[name] = counts.get(name, 0) + sum(stop - start for start, stop in spans)
-        return original(job, names, spans)
+    def counting(estimators, source, start, stop):
+        for name in (each.subject.name for each in estimators):
+            counts[name] = counts.get(name, 0) + stop - start
+        return original(estimators, source, start, stop)
 
-    monkeypatch.setattr(Job, "run", counting)
+    monkeypatch.setattr(blocks, "_run_block", counting)
     return counts
 
 

@@ -10,7 +10,6 @@ from oracles import assert_same_bits
 
 import biasvar
 from biasvar._errors import InputError
-from biasvar._simulate.blocks import Job
 from biasvar._tables import as_csv, read_table
 
 Y = [3.0, 1.5, 4, 1, 5.5, 9]
@@ -128,7 +127,7 @@ def test_a_study_is_stored_reopened_and_extended_without_repeating_work(data, tm
     with pytest.raises(InputError, match="stands for a DataFrame"):
         run(json.loads(stored.attrs["config"]))
     with monkeypatch.context() as patch:
-        patch.setattr(Job, "run", None)
+        patch.setattr("biasvar._simulate.blocks._run_block", None)
         assert_same_bits(first, run(study(data.copy()), output=tmp_path))
     longer = study(data, replicates=400)
     assert_same_bits(run(longer, output=tmp_path), run(longer))

@@ -1,0 +1,111 @@
+"""Batches of replicates: how many are fitted at once, and drawing and fitting one of them.
+
+Planning uses this to try estimators and metrics, and `blocks.py` to simulate.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from biasvar._claims import Points
+from biasvar._data import Draws, Problem, Sampler
+from biasvar._data.own_features import seen_by
+from biasvar._data.streams import power_of_two_below
+from biasvar._estimators import Batch, Designs, PreparedEstimator
+from biasvar._estimators.batch import FurtherRows
+from biasvar._lazy import Memo
+from biasvar._metrics.subject import ScoredFits, Subject
+
+VALIDATION_STREAM = "validation rows"
+
+
+@dataclass(frozen=True)
+class BatchSizes:
+    """How many replicates are fitted at once, and how many make a block.
+
+    The last bits of a result depend on both numbers, so neither may depend on the machine or the workers.
+    """
+
+    batch: int
+    block: int
+
+    @classmethod
+    def smallest(cls, sizes: Sequence["BatchSizes"]) -> "BatchSizes":
+        """Return the smallest batch and block size, so that paired estimators see the same batches."""
+        return cls(batch=min(each.batch for each in sizes), block=min(each.block for each in sizes))
+
+    @classmethod
+    def of(cls, problem: Problem, prepared: PreparedEstimator) -> "BatchSizes":
+        """Return sizes at which a batch's arrays stay small, and a block takes well under a second."""
+        execution = prepared.execution
+        size = max(prepared.size, execution.fits_per_replicate)
+        n, p = problem.n, problem.p
+        if problem.random:
+            width = n * max(p, problem.dim)
+            batch = max(2**19 // width, 32 if width <= 2**19 else 8)
+        else:
+            # A batch should stay in the cache, but a matrix product needs some rows to get up to speed.
+            batch = max(2**17 // n, min(128, 2**22 // n), 8)
+        outputs = size * (
+            p + 1 + (problem.facts.test.count if prepared.predicts else 0) + prepared.validation_rows
+        )
+        # Predictions pass through several arrays of their size, which should stay small enough to be reused.
+        most = 2**21 if prepared.predicts and not execution.one_by_one else 2**23
+        batch = power_of_two_below(min(batch, 1024, max(most // outputs, 16)))
+        if execution.one_by_one:
+            batch = min(batch, execution.single_fits if size == 1 else 16)
+            return cls(batch=batch, block=batch)
+        operations = 4 * n * p * (p if problem.random else 1) + execution.operations
+        batches = min(16, 4e9 / (operations * batch), 2**20 / (size * batch))
+        return cls(batch=batch, block=batch * power_of_two_below(batches))
+
+
+class DataSource:
+    """Draws the data sets of a problem, and any validation rows beside them. It is fastest in order."""
+
+    def __init__(self, problem: Problem) -> None:
+        self._problem, self._samplers = problem, Memo()
+
+    def draws(self, start: int, stop: int, validation_rows: int = 0) -> Draws:
+        """Return these replicates' own rows or, given how many, their validation rows."""
+
+        def sampler() -> Sampler:
+            if validation_rows:
+                return Sampler(self._problem, rows=validation_rows, stream=VALIDATION_STREAM)
+            return Sampler(self._problem)
+
+        return self._samplers.get(validation_rows, sampler).draw(start, stop)
+
+    def fitted(self, subjects: list[Subject], start: int, stop: int) -> dict[str, ScoredFits]:
+        """Return the subjects' and their rivals' fits to these replicates, by name, fitting each only once."""
+        shared, found = Memo(), dict[str, ScoredFits]()
+        for subject in subjects:
+            for each in (subject, *subject.rivals.values()):
+                if each is subject or each.name not in found:
+                    found[each.name] = self._one(each, start, stop, shared)
+        for subject in subjects:
+            found[subject.name].rivals = {role: found[rival.name] for role, rival in subject.rivals.items()}
+        return found
+
+    def _one(self, subject: Subject, start: int, stop: int, shared: Memo) -> ScoredFits:
+        """Return one subject's fits. `shared` keeps the draws and their decompositions for the other subjects."""
+        problem = subject.problem
+
+        def seen(rows: int) -> Draws:
+            draws = shared.get((Draws, rows), lambda: self.draws(start, stop, rows))
+            return shared.get((Draws, rows, problem), lambda: seen_by(problem, draws))
+
+        draws = seen(0)
+        batch = shared.get((Batch, problem), lambda: batch_of(draws, problem, subject.designs, start))
+        if rows := subject.prepared.validation_rows:
+            further = seen(rows)
+            points = Points(inputs=further.inputs, phi=further.conditions.phi)
+            batch = replace(
+                batch, validation=FurtherRows(points=points, y=further.y.reshape(*batch.y.shape[:2], rows))
+            )
+        return ScoredFits(subject, draws, batch, shared)
+
+
+def batch_of(draws: Draws, problem: Problem, fixed: Designs, start: int) -> Batch:
+    """Return the part of the draws that estimators may see. A fixed design comes from `fixed`, already decomposed."""
+    designs = Designs(draws.conditions.phi, problem.constant, draws.inputs) if problem.random else fixed
+    return Batch(designs=designs, y=draws.y, start=start)
