@@ -21,7 +21,7 @@ OWN_VALUES = (
 
 @dataclass(frozen=True, kw_only=True)
 class _Held(Accumulator):
-    """Along the path."""
+    """How far the fits depart from the probed weights, along the path."""
 
     checked: Total
     departed: Total
@@ -29,6 +29,8 @@ class _Held(Accumulator):
 
 
 class _Holding(Observer[_Held]):
+    """Compares each fit's predictions with the probed weights applied to the same responses."""
+
     name = "own weights"
 
     def observe(self, scored: ScoredFits) -> _Held:
@@ -57,7 +59,7 @@ class _Holding(Observer[_Held]):
 
 
 class AffineCheck(Check):
-    """Nothing in it is random: one fit that departs from the weights fails it."""
+    """Fails if one fit departs from the model's own weights. No chance is involved."""
 
     info = CheckInfo(name="affine", label="affine", identifies=False, remark=OWN_VALUES)
 

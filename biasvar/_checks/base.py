@@ -1,4 +1,8 @@
-"""What a check is, what it is given, and the evidence that it gives back."""
+"""What a check is, what it is given, and the evidence that it gives back.
+
+A check never decides a verdict. It gives a p-value and says how much it could have seen, and `verdicts` judges
+all rows together once the run is over.
+"""
 
 import itertools
 from collections.abc import Iterable, Mapping
@@ -17,6 +21,8 @@ from biasvar.theory._theory import Theory
 
 
 class Status(StrEnum):
+    """Whether a row holds a test, or none because of rounding or failed fits, or none for want of theory."""
+
     TESTED = "tested"
     DOUBTFUL = "doubtful"
     NO_THEORY = "no theory"
@@ -25,9 +31,9 @@ class Status(StrEnum):
 class Evidence(NamedTuple):
     """What a check found at one path value, before the run's false-alarm budget turns it into a verdict."""
 
-    point: int
+    point: int  # the index along the path
     check: str
-    finding: str
+    finding: str  # in words, for the user
     p_value: float = np.nan  # NaN where no test was possible
     sign: float = 1.0  # of simulation less theory
     replicates: float = 0.0  # behind the test
@@ -37,18 +43,18 @@ class Evidence(NamedTuple):
     caveat: str = ""  # a reason why the check cannot pass, though it may fail
     parts: int = 1  # the tests that share the check's level
     caveat_until: int = 0  # the replicates with which the caveat would go; 0 if more would not remove it
-    shares: int = (
-        1  # of the false-alarm budget: 0 if no chance is involved, more if the row serves a whole path
-    )
+    # Its shares of the false-alarm budget: 0 if no chance is involved, more if it serves a whole path.
+    shares: int = 1
     claimed: str = ""  # what outside code claims to be, which a failure repeats
 
     @classmethod
     def along_path(cls, check: str, points: Iterable[int], **columns: Any) -> list["Evidence"]:
-        """A row for each point. A column is a list or an array with an entry for each, or one value for all."""
+        """Return a row for each point. A column is a list or an array with an entry for each, or one value."""
         given = cls._field_defaults | columns | {"point": list(points), "check": check}
         return list(map(cls._make, zip(*(_entries(given[name]) for name in cls._fields), strict=False)))
 
     def with_caveat(self, caveat: str) -> "Evidence":
+        """Return the row with a further reason why it cannot pass, which more replicates would not remove."""
         return self._replace(caveat=f"{self.caveat}; {caveat}" if self.caveat else caveat, caveat_until=0)
 
 
@@ -60,7 +66,7 @@ def _entries(column: Any) -> Iterable[Any]:
 
 @dataclass(frozen=True, kw_only=True)
 class Comparison:
-    """The simulation of one subject, beside its theory."""
+    """The simulation of one estimator in one cell, beside its theory."""
 
     totals: Totals
     estimates: Mapping[str, Estimate]  # by metric, before any rescaling
@@ -95,4 +101,5 @@ class Check:
         return self.info.name
 
     def without_test(self, point: int, reason: str, status: Status) -> Evidence:
+        """Return a row that says why nothing was tested at this path value."""
         return Evidence(point=point, check=self.name, finding=reason, status=status)

@@ -27,6 +27,8 @@ ACCURACY = 1e-6  # of an exact rate
 
 
 class CoverageCheck(Check):
+    """Tests how often each coefficient's interval covers θ₀ⱼ, and how often it excludes 0."""
+
     info = CheckInfo(name="coverage", label="coverage")
     sensitivity = RATE_SHIFT
 
@@ -34,7 +36,11 @@ class CoverageCheck(Check):
         return Has.INTERVAL in subject.has
 
     def observers(self, subject: Subject, theory: Theory) -> list[Observer]:
-        return [_Blur(subject, theory)] if subject.problem.random and not _obstacle(subject, theory) else []
+        return (
+            [_IntervalBlur(subject, theory)]
+            if subject.problem.random and not _obstacle(subject, theory)
+            else []
+        )
 
     def evidence(self, comparison: Comparison) -> list[Evidence]:
         subject = comparison.subject
@@ -47,6 +53,7 @@ class CoverageCheck(Check):
         return [self._at(point, counts, used[point], subject) for point in range(subject.size)]
 
     def _at(self, point: int, counts: "_Counts", used: float, subject: Subject) -> Evidence:
+        """Return the row for one path value: its least likely rate, with Bonferroni's factor for the others."""
         count, hits = counts.count[point], counts.hits[point]
         chance, blur = counts.chance[point], counts.blur[point]
         blurred, known = ~(blur <= RESOLVED) & (count > 0), ~np.isnan(chance)
@@ -92,12 +99,13 @@ _SOME_BLURRED = "double precision cannot tell for some coefficients, which were 
 
 
 def _obstacle(subject: Subject, theory: Theory) -> str:
+    """Return why theory knows no rate for these intervals, or "" if it knows some."""
     return why_no_rates(stated_interval(subject.prepared.statements), subject.prepared.claim, theory)
 
 
 @dataclass(frozen=True, kw_only=True)
 class _Counts:
-    """Arrays are (path, 2, p): coverage, and then rejection."""
+    """The counts of intervals beside their exact chances, as (path, 2, p): coverage, and then rejection."""
 
     count: Array
     hits: Array
@@ -109,7 +117,7 @@ class _Counts:
         subject, known = comparison.subject, comparison.known.values
         gathered = interval_totals(comparison.totals)
         if subject.problem.random:
-            blurs = [_Blur(subject, comparison.theory).total(comparison.totals.tally).mean] * 2
+            blurs = [_IntervalBlur(subject, comparison.theory).total(comparison.totals.tally).mean] * 2
         else:
             blurs = [known[BLUR.format("coverage")], known[BLUR.format("rejection")]]
         # Where θ₀ⱼ = 0, to reject is to miss, and that is tested already.
@@ -123,7 +131,7 @@ class _Counts:
         )
 
 
-class _Blur(LawObserver[Moments]):
+class _IntervalBlur(LawObserver[Moments]):
     """Averages over the drawn designs how far rounding may move each estimate, up to one standard deviation."""
 
     name = "blur of the intervals"
@@ -136,7 +144,7 @@ class _Blur(LawObserver[Moments]):
 
 
 def _binomial_test(hits: Array, count: Array, chance: Array, margin: Array) -> Array:
-    """The exact two-sided p-value, for the kindest chance within the margin."""
+    """Return the exact two-sided p-value, for the most favourable chance within the margin."""
     low, high = np.clip(chance - margin, 0, 1), np.clip(chance + margin, 0, 1)
     so_many = np.where(hits > 0, special.betainc(hits, count - hits + 1, high), 1)
     so_few = np.where(hits < count, special.betainc(count - hits, hits + 1, 1 - low), 1)

@@ -22,7 +22,7 @@ T = TypeVar("T", bound=Accumulator)
 
 
 class Checked:
-    """The first `count` replicates of a batch. Arrays are (designs, responses, path), as theory's are."""
+    """The first `count` replicates of a batch, beside their laws. Arrays are (designs, responses, path)."""
 
     def __init__(self, scored: ScoredFits, theory: Theory, count: int) -> None:
         self.scored, self.subject, self.count = scored, scored.subject, count
@@ -45,7 +45,7 @@ class Checked:
         return self.laws.rounding(self.claim)
 
     def arranged(self, values: Array) -> Array:
-        """An observer's values (path, …, replicates), as (designs, responses, path, …)."""
+        """Return an observer's values (path, …, replicates) as (designs, responses, path, …)."""
         return np.moveaxis(values[..., : self.count], -1, 0).reshape(*self.shape, *values.shape[1:-1])
 
     def standardised(self, less_noise: bool = False) -> tuple[Array, Array]:
@@ -64,12 +64,12 @@ class Checked:
 
     @property
     def doubtful(self) -> Array:
-        """Where double precision cannot say what the law is."""
+        """A mask of the fits whose law double precision cannot work out."""
         return np.broadcast_to(self.rounding.doubtful[:, None], self.shape)
 
     @property
     def valid(self) -> Array:
-        """The fits that can be tested."""
+        """A mask of the fits that can be tested."""
         if self.scored.valid is None:
             return ~self.doubtful
         return ~self.doubtful & self.arranged(self.scored.valid)
@@ -85,11 +85,12 @@ class LawObserver(Observer[T]):
         return self.compare(Checked(scored, self._theory, scored.before(self.limit)))
 
     def compare(self, checked: Checked) -> T | None:
+        """Return the sums to keep from these replicates, or None if there are none."""
         raise NotImplementedError
 
 
 def claim_of(subject: Subject) -> Claim:
-    """That of a subject which is known to make one."""
+    """Return the claim of an estimator that is known to make one."""
     assert subject.prepared.claim
     return subject.prepared.claim
 
@@ -105,7 +106,7 @@ UNRESOLVED = "double precision cannot tell: rounding error hides directions that
 NO_CLAIM = "the estimator is not affine in y, or makes no claim"
 
 
-class _Blur(LawObserver[Total]):
+class _BlurCounts(LawObserver[Total]):
     """Counts the replicates whose law is in doubt, those with directions that rounding hides, and all."""
 
     name = "blur"
@@ -119,32 +120,33 @@ class LawCheck(Check):
     """A check against the exact law of an affine estimator. It allows for what rounding does to that law."""
 
     def law_observers(self, subject: Subject, theory: Theory) -> list[Observer]:
-        """Those that it needs where replicates are checked one by one."""
+        """Return the observers that the check needs where replicates are checked one by one."""
         raise NotImplementedError
 
     def test(self, comparison: Comparison) -> list[Evidence]:
+        """Return the rows for an estimator that has a law. `evidence` adds the caveats for rounding."""
         raise NotImplementedError
 
     def observers(self, subject: Subject, theory: Theory) -> list[Observer]:
         if subject.facts.noise.no_verdict or not subject.checked:
             return []
-        return [_Blur(subject, theory), *self.law_observers(subject, theory)]
+        return [_BlurCounts(subject, theory), *self.law_observers(subject, theory)]
 
     def evidence(self, comparison: Comparison) -> list[Evidence]:
         rows = self._with_caveats(comparison)
-        if probed := probed_in(
-            comparison.subject.prepared.statements
-        ):  # it knows better why a law is lacking
+        # Probing knows better why outside code has no law.
+        if probed := probed_in(comparison.subject.prepared.statements):
             for index, row in enumerate(rows):
                 if reason := probed.findings[row.point].reason:
                     rows[index] = self.without_test(row.point, reason, Status.NO_THEORY)
         return rows
 
     def _with_caveats(self, comparison: Comparison) -> list[Evidence]:
+        """Return the test's rows, withheld or qualified where there is no law or rounding blurs it."""
         subject = comparison.subject
         if reason := NO_CLAIM if subject.prepared.claim is None else subject.facts.noise.no_verdict:
             return [self.without_test(k, reason, Status.NO_THEORY) for k in range(subject.size)]
-        doubtful, unresolved = comparison.totals.memo.get(_Blur, lambda: _blurred_shares(comparison))
+        doubtful, unresolved = comparison.totals.memo.get(_BlurCounts, lambda: _blurred_shares(comparison))
         scope = ""
         if not subject.facts.one_law:
             count = min(comparison.totals.replicates, subject.checked)
@@ -165,10 +167,10 @@ class LawCheck(Check):
 
 
 def _blurred_shares(comparison: Comparison) -> tuple[Array, Array]:
-    """Along the path: the share of replicates whose law is in doubt, and that with hidden directions."""
+    """Return the share of replicates whose law is in doubt, and that with hidden directions, along the path."""
     subject, theory = comparison.subject, comparison.theory
     if not subject.checked:
         rounding = theory.fixed.rounding(claim_of(subject))
         return rounding.doubtful[0].astype(float), rounding.unresolved[0, 0].astype(float)
-    doubtful, unresolved, count = _Blur(subject, theory).total(comparison.totals.tally).value
+    doubtful, unresolved, count = _BlurCounts(subject, theory).total(comparison.totals.tally).value
     return doubtful / count, unresolved / count

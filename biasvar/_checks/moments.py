@@ -21,6 +21,8 @@ from biasvar.theory._theory import Theory
 
 
 class BiasCheck(LawCheck):
+    """Tests that the standardised estimates have mean 0."""
+
     info = CheckInfo(name="bias", label="mean", sensitivity=MEAN_SHIFT.phrase)
     sensitivity = MEAN_SHIFT
 
@@ -32,6 +34,8 @@ class BiasCheck(LawCheck):
 
 
 class CovarianceCheck(LawCheck):
+    """Tests that the standardised estimates have covariance I, and that no batch repeats another."""
+
     info = CheckInfo(name="covariance", label="covariance", sensitivity=VARIANCE_SHARE.phrase)
     sensitivity = VARIANCE_SHARE
 
@@ -61,13 +65,15 @@ def variance_ratios(comparison: Comparison) -> Array:
 
 @dataclass(frozen=True, kw_only=True)
 class _Tested:
+    """The rows of both checks."""
+
     bias: list[Evidence]
     covariance: list[Evidence]
     variance_ratios: Array  # simulated over exact, mode by mode
 
 
 def _tested(comparison: Comparison) -> _Tested:
-    """Both tests at once, since they read the same sums."""
+    """Run both tests at once, since they read the same sums."""
 
     def test() -> _Tested:
         bias, covariance, ratios = [], [], []
@@ -81,7 +87,7 @@ def _tested(comparison: Comparison) -> _Tested:
 
 
 def _pivots(comparison: Comparison) -> Iterator[tuple[int, Pivots]]:
-    """The sums for each piece of the path, with its first point."""
+    """Yield the first point of each piece of the path, and the sums for that piece."""
     subject, totals = comparison.subject, comparison.totals
     if subject.checked:
         yield 0, _Standardising(subject, comparison.theory).total(totals.tally)
@@ -116,6 +122,8 @@ def _from_scores(
 
 
 class _Standardising(LawObserver[Pivots]):
+    """Standardises each estimate by its exact law, and sums the results up."""
+
     name = "pivots"
 
     def compare(self, checked: Checked) -> Pivots:
@@ -143,7 +151,7 @@ class _Standardising(LawObserver[Pivots]):
 
 
 def _in_coefficients(axes: Array, white: Array, counted: Array | None) -> tuple[Array, Array]:
-    """The sums in the coefficients' coordinates, and their covariance.
+    """Return the sums in the coefficients' coordinates, and their covariance.
 
     Modes turn from one design to the next, and would average a fixed bias away. Without `counted`, all count.
     """
@@ -169,6 +177,8 @@ class _Marks(Accumulator):
 
 
 class _Marking(Observer[_Marks]):
+    """Keeps a mark of each batch's random numbers, to notice a batch that is drawn twice."""
+
     name = "marks"
 
     def observe(self, scored: ScoredFits) -> _Marks:

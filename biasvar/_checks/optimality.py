@@ -21,7 +21,7 @@ UNRESOLVED = "double precision cannot tell: the penalty is lost in the rounding 
 
 @dataclass(frozen=True, kw_only=True)
 class _Findings(Accumulator):
-    """Along the path. Sizes are shares of the penalty, or plain gradients where there is none."""
+    """How well the fits meet their conditions along the path, in shares of the penalty if there is one."""
 
     checked: Total
     breaches: Total
@@ -31,6 +31,8 @@ class _Findings(Accumulator):
 
 
 class _Holding(Observer[_Findings]):
+    """Holds each of the first fits to its optimality conditions."""
+
     name = "optimality conditions"
 
     def __init__(self, subject: Subject) -> None:
@@ -65,7 +67,7 @@ class _Holding(Observer[_Findings]):
 
 
 class OptimalityCheck(Check):
-    """Nothing in it is random: one fit that misses its conditions fails it, and correct code never does."""
+    """Fails if one fit misses its conditions. No chance is involved, so correct code never fails it."""
 
     info = CheckInfo(name="optimality", label="optimality")
 

@@ -21,7 +21,7 @@ STRAY = (
 
 @dataclass(frozen=True, kw_only=True)
 class Pivots(Accumulator):
-    """Sums over standardised estimates."""
+    """The sums and products of standardised estimates, over replicates."""
 
     count: Array  # (path, r): replicates in which each direction is resolved
     sums: Array  # (path, r)
@@ -44,6 +44,7 @@ class Pivots(Accumulator):
         )
 
     def variances(self) -> Array:
+        """Return the sample variance in each direction, which should be near 1."""
         squares = np.diagonal(self.products, axis1=1, axis2=2) - self.sums**2 / self.count
         return squares / (self.count - 1)
 
@@ -65,7 +66,7 @@ class _Live:
 
 
 def _unless_certain(rows: list[Evidence], pivots: Pivots, live: _Live) -> list[Evidence]:
-    """The rows, but for where it is no matter of chance: an estimate strays, or no direction varies."""
+    """Return the rows, replaced where no chance is involved: an estimate strays, or no direction varies."""
     for k in np.flatnonzero(~(pivots.stray <= 1) | (live.directions == 0)).tolist():
         if pivots.stray[k] <= 1:
             finding, p_value = "no resolved variance, as theory says", 1.0
@@ -142,6 +143,7 @@ def covariance_evidence(pivots: Pivots, check: str, first: int = 0) -> list[Evid
 
 
 def _whitened_length(sums: Array, covariance: Array) -> tuple[Array, Array]:
+    """Return √(sumsᵀ·covariance⁺·sums), whose square is χ², and its degrees of freedom."""
     values, vectors = np.linalg.eigh(covariance)
     seen = values > 1e-6 * values[:, -1:]
     squares = np.where(seen, (sums[:, None] @ vectors)[:, 0] ** 2 / np.where(seen, values, 1), 0)
@@ -149,7 +151,7 @@ def _whitened_length(sums: Array, covariance: Array) -> tuple[Array, Array]:
 
 
 def _shape(scatter: Array, complete: Array, replicates: Array, slack: Array) -> Array:
-    """Mauchly's test on the directions that every replicate resolves; NaN where there is no shape to test."""
+    """Return Mauchly's p-value on the directions that every replicate resolves, or NaN if there is no shape."""
     p_values = np.full(len(scatter), np.nan)
     groups: dict[tuple[bytes, float], list[int]] = {}
     for point, directions in enumerate(complete):

@@ -17,18 +17,20 @@ POWER = 0.95
 
 @dataclass(frozen=True, kw_only=True)
 class Sensitivity:
+    """How a check works out and states the smallest discrepancy that it would see."""
+
     phrase: str  # with a place for the size
     smallest: Callable[[Array, Array, Array], Array]  # from the replicates, the directions and the level
     per_slack: int = 2  # what one standard deviation of rounding adds to that
 
 
 def _mean_shift(count: Array, dof: Array, level: Array) -> Array:
-    """The length of a shift, in standard deviations, that the χ² test sees in any direction."""
+    """Return the length of a shift, in standard deviations, that the χ² test sees in any direction."""
     return np.sqrt(special.chndtrinc(special.chdtri(dof, level), dof, 1 - POWER) / count)
 
 
 def _variance_share(count: Array, dof: Array, level: Array) -> Array:
-    """The share by which the whole variance may be too large, or too small, before the trace test sees it."""
+    """Return the share by which the variance may be too large, or too small, before the trace test sees it."""
     total, side = dof * np.maximum(count - 1, 1), level / 2
     larger = special.chdtri(total, side) / special.chdtri(total, POWER) - 1
     smaller = 1 - 2 * special.gammaincinv(total / 2, side) / special.chdtri(total, 1 - POWER)
@@ -36,14 +38,14 @@ def _variance_share(count: Array, dof: Array, level: Array) -> Array:
 
 
 def _loss_shift(count: Array, dof: Array, level: Array) -> Array:
-    """The shift of a mean loss, in its standard deviations, from bounds that hold for every quadratic form."""
+    """Return the visible shift of a mean loss, in standard deviations, by bounds for any quadratic form."""
     surprise = np.log(2 / level)
     normal_part = (np.sqrt(2 * surprise) + np.sqrt(-2 * np.log(1 - POWER))) / np.sqrt(count)
     return normal_part + np.sqrt(2) * surprise / count
 
 
 def _rate_shift(count: Array, dof: Array, level: Array) -> Array:
-    """The fall in a rate of 95%, in standard deviations of one replicate, that the exact binomial test sees."""
+    """Return the fall in a rate of 95%, in standard deviations of one replicate, that the binomial test sees."""
     usual = 0.05
     # Bisection for the fewest misses that fail the test. P(misses ≥ k) is an incomplete beta function.
     passing, failing = np.zeros_like(count), count + 1

@@ -1,4 +1,8 @@
-"""The `pred_error` check: the mean prediction loss against its exact value."""
+"""The `pred_error` check: the mean prediction loss against its exact value.
+
+The loss of an affine fit is a quadratic form in the noise, so its mean is tested by that law. `ridge_bound` uses
+the same tests for a paired difference of two losses.
+"""
 
 from dataclasses import dataclass
 
@@ -15,12 +19,13 @@ from biasvar._results.variables import CheckInfo
 from biasvar._schema import Array
 from biasvar.theory._theory import Theory
 
-# Tests of a mean loss, or of a paired difference of two, from the loss's own law.
-
 
 @dataclass(frozen=True, kw_only=True)
 class LossTest:
-    """Arrays over the path. Each tail is that of the discrepancy least favourable to an alarm."""
+    """The test of a mean loss, as arrays over the path.
+
+    `too_high` and `too_low` are one-sided p-values, after the allowance for rounding is taken from the discrepancy.
+    """
 
     too_high: Array
     too_low: Array
@@ -60,7 +65,7 @@ class StandardisedLosses(Accumulator):
 
     @classmethod
     def of(cls, *, excess: Array, rounding: Array, sd: Array, valid: Array) -> "StandardisedLosses":
-        """From arrays (designs, responses, path)."""
+        """Return the sums of (loss − exact mean)/sd, from arrays (designs, responses, path)."""
         random = valid & (sd > 0)
         certain = valid & ~random
 
@@ -76,6 +81,7 @@ class StandardisedLosses(Accumulator):
         )
 
     def test(self) -> LossTest:
+        """Test the sums by a bound that holds for any quadratic forms."""
         count, excess, rounding = self.count.value, self.excess.value, self.rounding.value
         some = np.maximum(count, 1)
         return LossTest(
@@ -92,6 +98,8 @@ LOSS = PRED_ERROR.name
 
 
 class PredictionCheck(LawCheck):
+    """Tests the mean prediction loss, and with it the scoring at the test points."""
+
     info = CheckInfo(
         name="pred_error", label="prediction error", sensitivity="a prediction loss off by {:.2g} sd"
     )
@@ -115,6 +123,7 @@ class PredictionCheck(LawCheck):
 
 
 def prediction_test(comparison: Comparison) -> LossTest:
+    """Return the test of an estimator's prediction loss, which is worked out once."""
     return comparison.totals.memo.get(PredictionCheck, lambda: _test(comparison))
 
 
@@ -134,6 +143,7 @@ def _test(comparison: Comparison) -> LossTest:
 
 
 def _findings(comparison: Comparison, test: LossTest) -> list[str]:
+    """Return what was found at each path value, in words."""
     subject, estimate = comparison.subject, comparison.estimates[LOSS]
     if not subject.facts.one_law:
         return [f"the loss is {shift:+.2g} standard deviations from theory" for shift in test.shift]
@@ -147,6 +157,8 @@ def _findings(comparison: Comparison, test: LossTest) -> list[str]:
 
 
 class _Standardising(LawObserver[StandardisedLosses]):
+    """Standardises each replicate's prediction loss by its own law."""
+
     name = "standardised prediction losses"
 
     def compare(self, checked: Checked) -> StandardisedLosses:

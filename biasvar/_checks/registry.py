@@ -1,4 +1,11 @@
-"""The checks, in the order of their rows. A new one needs its line here."""
+"""Which theory and which checks each family of responses has. A new check or family needs its line here.
+
+`BY_FAMILY` is the one gate between a problem and the laws that are applied to it. It has no default, so a new
+family cannot inherit Gaussian laws by accident, and no check needs to ask what the family is.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
 
 from biasvar._checks.affine import AffineCheck
 from biasvar._checks.base import Check, Comparison, Evidence, Status
@@ -9,12 +16,17 @@ from biasvar._checks.optimality import OptimalityCheck
 from biasvar._checks.prediction import PredictionCheck
 from biasvar._checks.ridge_bound import RidgeBound
 from biasvar._checks.same_fit import SameFitCheck
+from biasvar._claims import Facts
 from biasvar._claims.estimators import WrittenClaim
+from biasvar._data import Problem
+from biasvar._data.family import Family, GaussianFamily
 from biasvar._metrics.base import Totals
 from biasvar._metrics.losses import fits_used
 from biasvar._metrics.subject import Subject
+from biasvar.theory._theory import Theory
 
-CHECKS: tuple[Check, ...] = (
+# These assume y = E y + ε, and fits that minimise a squared error. They are in the order of their rows.
+ADDITIVE_NOISE_CHECKS: tuple[Check, ...] = (
     BiasCheck(),
     CovarianceCheck(),
     PredictionCheck(),
@@ -27,9 +39,28 @@ CHECKS: tuple[Check, ...] = (
 )
 
 
+@dataclass(frozen=True)
+class Checking:
+    """The theory that holds for one family of responses, and the checks against it."""
+
+    theory: Callable[[Facts], Theory]
+    checks: tuple[Check, ...]
+
+
+BY_FAMILY: dict[type[Family], Checking] = {GaussianFamily: Checking(Theory, ADDITIVE_NOISE_CHECKS)}
+
+# Every check, once, by its name.
+CHECKS = tuple({check.name: check for each in BY_FAMILY.values() for check in each.checks}.values())
+
+
+def theory_of(problem: Problem) -> Theory:
+    """Return the theory of a problem, which is that of its family."""
+    return BY_FAMILY[type(problem.family)].theory(problem.facts)
+
+
 def checks_of(subject: Subject) -> list[Check]:
-    """Return the checks that apply to an estimator."""
-    return [check for check in CHECKS if check.applies(subject)]
+    """Return the checks of its family that apply to an estimator."""
+    return [check for check in BY_FAMILY[type(subject.problem.family)].checks if check.applies(subject)]
 
 
 def evidence_on(comparison: Comparison) -> list[Evidence]:
@@ -40,7 +71,7 @@ def evidence_on(comparison: Comparison) -> list[Evidence]:
 
 
 def _with_failures(rows: list[Evidence], totals: Totals) -> list[Evidence]:
-    """The evidence, qualified where fits failed. The fits that happened to succeed cannot vouch for the rest."""
+    """Return the evidence, with a caveat where fits failed. Those that succeeded cannot vouch for the rest."""
     used = fits_used(totals)
     failed = totals.replicates - used
     if not failed.any():

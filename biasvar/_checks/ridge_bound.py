@@ -1,4 +1,8 @@
-"""The `bound` check: up to λ = 2/‖θ₀‖², ridge is no worse than least squares, in theory and on the same draws."""
+"""The `bound` check: up to λ = 2/‖θ₀‖², ridge is no worse than least squares (T8 of docs/theory.md).
+
+It has two halves. In theory, Error(λ) ⪯ V(0) must hold on each design. In the simulation, ridge's losses less
+those of least squares on the same draws must not be significantly above 0.
+"""
 
 from dataclasses import dataclass
 
@@ -35,6 +39,8 @@ def rivals_for_bound(prepared: PreparedEstimator) -> dict[str, Estimator]:
 
 
 class RidgeBound(LawCheck):
+    """Tests ridge against least squares, at each penalty that the bound covers."""
+
     info = CheckInfo(name="bound", label="bound", identifies=False)
 
     def applies(self, subject: Subject) -> bool:
@@ -99,6 +105,7 @@ class RidgeBound(LawCheck):
 
 
 def bound_variables(comparison: Comparison) -> Variables:
+    """Return a ridge estimator's bound and threshold, and where along its path it beats least squares."""
     law = _fixed_law(comparison)
     scope = _scope(comparison.subject.facts, _ridge_claim(comparison.subject), law)
     found = _limits(scope, law) | scalars({"bound_obstacle": scope.obstacle})
@@ -109,7 +116,10 @@ def bound_variables(comparison: Comparison) -> Variables:
 
 
 def problem_limits(problem: Problem, estimators: list[Variables]) -> Variables:
-    """The limits of the first ridge estimator, since a free intercept changes them; else for the default."""
+    """Return a cell's bound and threshold, given the variables of its estimators.
+
+    A free intercept changes them, so they are those of the first ridge estimator, or else of a default one.
+    """
     for variables in estimators:
         if "lambda_bound" in variables:
             return {name: variables[name] for name in ("lambda_bound", "lambda_threshold")}
@@ -128,11 +138,12 @@ class _Scope:
 
 
 def bound_of(facts: Facts, intercept: bool) -> float:
+    """Return 2/‖θ₀‖² for the penalised coefficients, or NaN if the truth is outside the model."""
     return np.nan if facts.truth.theta is None else lambda_bound(facts.truth.reference(intercept)[1:])
 
 
 def _scope(facts: Facts, claim: RidgeClaim, law: ModalLaw | None) -> _Scope:
-    """`law` is that on a fixed design."""
+    """Return the penalties that the bound covers. `law` is that on a fixed design, and None on a random one."""
     bound = bound_of(facts, claim.intercept)
     slopes = facts.p - 1 if claim.intercept and facts.constant else facts.p
     rank = int(np.count_nonzero(law.design.s)) if law else min(facts.free_rows(claim.intercept), slopes)
@@ -155,6 +166,7 @@ def _scope(facts: Facts, claim: RidgeClaim, law: ModalLaw | None) -> _Scope:
 
 
 def _limits(scope: _Scope, law: ModalLaw | None) -> Variables:
+    """Return the bound and the threshold as variables. The threshold is known only on a fixed design."""
     exact_threshold = np.nan
     if law and not scope.obstacle:
         s, inside, _, sigma = _in_singular_basis(law)
@@ -173,12 +185,13 @@ def _fixed_law(comparison: Comparison) -> ModalLaw | None:
 
 
 def _in_singular_basis(law: ModalLaw) -> tuple[Array, Array, Array, float]:
-    """The arguments of the matrix inequality, shaped (designs, path, r)."""
+    """Return s, wᵀθ₀, 1 − f and σ, which are the arguments of the matrix inequality, as (designs, path, r)."""
     inside = law.inside[:, 1:] if law.claim.intercept else law.inside
     return law.design.s[:, None], inside[:, None], law.modes.lost, law.facts.noise.sigma
 
 
 def _measurably_better(comparison: Comparison, scope: _Scope) -> Array:
+    """Return a mask of the covered penalties at which ridge's gain is clear of both chance and rounding."""
     if not scope.covered.any():
         return scope.covered
     gap, test = comparison.estimates[PREDICTION_GAP.name], _gap_test(comparison, PREDICTION_GAP, scope)
@@ -228,6 +241,8 @@ class _Violations(LawObserver[Maximum]):
 
 
 class _Gaps(LawObserver[StandardisedLosses]):
+    """Standardises each replicate's difference of losses by its own standard deviation."""
+
     def __init__(self, subject: Subject, theory: Theory, gap: Difference) -> None:
         super().__init__(subject, theory)
         self._gap, self.name = gap, f"standardised {gap.name}"

@@ -1,4 +1,8 @@
-"""Exact tests that standardised estimates are independent standard normals."""
+"""Tail probabilities of the checks' statistics.
+
+A run divides its false-alarm budget among thousands of rows, so each is tested far out in its tail. A normal
+approximation is useless there. These are exact laws, saddlepoint approximations to them, or bounds.
+"""
 
 from collections.abc import Callable
 
@@ -17,7 +21,7 @@ def _saddlepoint(
     cumulant: Callable[[Array], Array],
     poles: tuple[Array, Array],
 ) -> Array:
-    """The normal score of a centred statistic's upper tail, by Barndorff-Nielsen's r*.
+    """Return the normal score of a centred statistic's upper tail, by Barndorff-Nielsen's r*.
 
     `cumulant` is the cumulant generating function K, and `derivatives` gives K′ and K″. All are in units of the
     statistic's standard deviation. `poles` enclose the domain of K.
@@ -32,7 +36,7 @@ def _saddlepoint(
 def _where_slope_is(
     value: Array, derivatives: Callable[[Array], tuple[Array, Array]], poles: tuple[Array, Array]
 ) -> tuple[Array, Array]:
-    """The t with K′(t) = value, and K″ there: by Newton's steps, or by bisection where they leave the bracket."""
+    """Return the t with K′(t) = value, and K″ there, by Newton's steps within a bisection's bracket."""
     # Working on asinh t keeps relative precision from the mean to the far tail.
     low, high = (np.arcsinh(np.clip(pole * (1 - 1e-12), -1e12, 1e12)) for pole in poles)
     place, settled = np.clip(np.arcsinh(value), low / 2, high / 2), np.zeros(len(value), dtype=bool)
@@ -52,7 +56,7 @@ def _where_slope_is(
 
 
 def quadratic_mean_score(excess: Array, weights: Array, linear: Array, count: Array) -> Array:
-    """The normal score of a mean of `count` draws of Σ weightᵢ(zᵢ² − 1) + linearᵢzᵢ, which came out as `excess`."""
+    """Return the normal score of `excess`, as a mean of `count` draws of Σ weightᵢ(zᵢ² − 1) + linearᵢzᵢ."""
     sd = np.sqrt((2 * np.vecdot(weights, weights) + np.vecdot(linear, linear)) * count)[:, None]
     a, b2 = weights / sd, (linear / sd) ** 2
     twice_a2 = 2 * a**2
@@ -73,7 +77,7 @@ def quadratic_mean_score(excess: Array, weights: Array, linear: Array, count: Ar
 
 
 def standardised_sum_tail(total: Array, count: Array) -> Array:
-    """A bound on P(sum ≥ total) for `count` standardised quadratic forms in normals, whatever their weights.
+    """Return a bound on P(sum ≥ total) for `count` standardised quadratic forms in normals, of any weights.
 
     None has a heavier tail than χ²₁, so each is sub-gamma with variance 1 and scale √2 (Laurent and Massart).
     """
@@ -82,7 +86,7 @@ def standardised_sum_tail(total: Array, count: Array) -> Array:
 
 
 def sphericity_tail(statistic: Array, k: int, dof: float) -> Array:
-    """P(−log W ≥ statistic) for Mauchly's W of a k × k Wishart(dof, I) matrix."""
+    """Return P(−log W ≥ statistic) for Mauchly's W = det S/(tr S/k)ᵏ of a k × k Wishart(dof, I) matrix S."""
     # From here on, Bartlett's χ² is within a few per cent of the true tail, even at 1e-12.
     if dof > max(300, 20 * k**1.5):
         bartlett = dof - (2 * k * k + k + 2) / (6 * k)

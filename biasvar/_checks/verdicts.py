@@ -1,4 +1,9 @@
-"""Verdicts from evidence, under one false-alarm budget for the whole run."""
+"""Verdicts from evidence, under one false-alarm budget for the whole run.
+
+A row fails if its p-value is below its share of the budget. It passes only if it does not fail, has no caveat, and
+could have seen a fault of the required size. Otherwise it is inconclusive, and `settling` says how many replicates
+would decide it.
+"""
 
 import bisect
 import math
@@ -18,7 +23,7 @@ from biasvar._schema import Array
 
 @dataclass(frozen=True, kw_only=True)
 class Columns:
-    """The numbers of all rows of evidence, as arrays with the names of its fields. A sweep has very many rows."""
+    """The numbers of all rows of evidence, as one array for each field, since a sweep has very many rows."""
 
     check: Array  # the place in CHECKS
     tested: Array
@@ -64,6 +69,8 @@ class Columns:
 
 @dataclass(frozen=True, kw_only=True)
 class Verdicts:
+    """The verdict on each row of evidence, in the same order."""
+
     columns: Columns
     verdict: list[str]
     detail: list[str]
@@ -73,13 +80,15 @@ class Verdicts:
     level: float  # that of a check with one share of the budget
 
 
-def judge(evidence: Sequence[Evidence], false_alarm: float, resolution: float, looks: int) -> Verdicts:
+def judge(
+    evidence: Sequence[Evidence], false_alarm: float, resolution: float, stopping_points: int
+) -> Verdicts:
     """Divide the budget evenly among the rows' shares, and give each row a verdict.
 
     Bonferroni's bound holds however the checks depend on each other, and wherever a run stops.
     """
     columns = Columns.of(evidence)
-    level = float(false_alarm / (max(columns.shares[columns.tested].sum(), 1) * looks))
+    level = float(false_alarm / (max(columns.shares[columns.tested].sum(), 1) * stopping_points))
     visible, blurred = smallest_visible(columns, columns.replicates, level), columns.rounding > resolution / 2
     phrases = {check.name: check.sensitivity.phrase for check in CHECKS}
     verdicts, details = [], []
@@ -100,26 +109,21 @@ def judge(evidence: Sequence[Evidence], false_alarm: float, resolution: float, l
 
 
 def smallest_visible(columns: Columns, count: Array, level: float) -> Array:
-    """The smallest discrepancy that each row would see with 95% power, with `count` replicates behind it."""
+    """Return the smallest discrepancy that each row would see with 95% power, from `count` replicates."""
     visible, rounding = np.where(columns.tested, 0.0, np.nan), columns.rounding
     is_random = columns.tested & (columns.dof > 0)
     for place, check in enumerate(CHECKS):
         if (rows := np.flatnonzero(is_random & (columns.check == place))).size:
             levels = level * columns.shares[rows] / columns.parts[rows]
-            sizes, inverse = _distinct(np.array([count[rows], columns.dof[rows], levels]))
+            # Most rows share these, and working a power out is slow.
+            sizes, inverse = np.unique([count[rows], columns.dof[rows], levels], axis=1, return_inverse=True)
             smallest = check.sensitivity.smallest(sizes[0], sizes[1], sizes[2])
-            visible[rows] = smallest[inverse] + rounding[rows]
+            visible[rows] = smallest[inverse.ravel()] + rounding[rows]
     return visible
 
 
-def _distinct(sizes: Array) -> tuple[Array, Array]:
-    """The few distinct columns, and each column's place among them. Most are the same as the one before."""
-    is_new = np.append(True, (sizes[:, 1:] != sizes[:, :-1]).any(axis=0))
-    distinct, inverse = np.unique(sizes[:, is_new], axis=1, return_inverse=True)
-    return distinct, inverse.ravel()[np.cumsum(is_new) - 1]
-
-
 def _judge(row: Evidence, level: float, seen: str, *, sees_enough: bool, blurred: bool) -> tuple[str, str]:
+    """Return one row's verdict, and the reason for it in words."""
     if row.status != Status.TESTED:
         return "no theory" if row.status == Status.NO_THEORY else "inconclusive", row.finding
     caveat = f"; {row.caveat}" if row.caveat else ""
@@ -136,17 +140,14 @@ def _judge(row: Evidence, level: float, seen: str, *, sees_enough: bool, blurred
     return "inconclusive" if caveat else "pass", row.finding + seen + caveat
 
 
-# How many replicates would settle the checks that are inconclusive for want of them.
-#
-# A check's power depends on the number of replicates and not on their values, so the number can be worked out.
-
-
-# Those of two significant digits, up to what a config may ask for.
+# The numbers of replicates that may be suggested: those of two significant digits.
 ROUND_NUMBERS = [leading * 10**power for power in range(11) for leading in range(10, 100)]
 
 
 @dataclass(frozen=True, kw_only=True)
 class Settling:
+    """What would settle the checks that are inconclusive for want of replicates."""
+
     rows: Array  # True where more replicates would settle the check
     replicates: int = 0  # in each cell, with which they all would be; 0 if there are none
     subsample: int = 0  # what that setting must be raised to as well; 0 if it may stay
@@ -167,7 +168,10 @@ class Tested:
 
 
 def settling(tested: Sequence[Tested], verdicts: Verdicts, resolution: float) -> Settling:
-    """The fewest round number of replicates with which those checks would be settled."""
+    """Return the least round number of replicates that would settle the inconclusive checks.
+
+    A check's power depends on the number of replicates and not on their values, so this can be worked out.
+    """
     nothing = Settling(rows=np.zeros(len(verdicts.verdict), dtype=bool))
     if "inconclusive" not in verdicts.verdict:
         return nothing
@@ -198,7 +202,7 @@ def settling(tested: Sequence[Tested], verdicts: Verdicts, resolution: float) ->
 
 
 def _gains_power(verdicts: Verdicts) -> Array:
-    """True where a row's power grows with the replicates, and nothing else stands in its way."""
+    """Return a mask of the rows whose power grows with the replicates, with nothing else in their way."""
     columns = verdicts.columns
     is_random = (columns.dof > 0) & ~np.isnan(columns.p_value)
     has_lasting_caveat = columns.has_caveat & (columns.caveat_until == 0)

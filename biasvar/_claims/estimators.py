@@ -1,4 +1,9 @@
-"""What an estimator that is affine in y says of itself."""
+"""What an estimator says of itself, as plain data that theory can work from.
+
+An estimator that is affine in y makes one `Claim`, from which theory derives its whole law. Any estimator may also
+make `Statement`s, such as how its intervals are built or what it minimises. Neither holds numerical code, so a
+fault in an estimator cannot reach the theory that checks it.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -30,12 +35,19 @@ class RidgeClaim(Claim):
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class TikhonovClaim(Claim):
+    """At each α, θ minimises ‖y − Φθ‖² + α·θᵀPθ, where P is `matrix`."""
+
     alphas: Array
     matrix: Array
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class DescentClaim(Claim):
+    """θ is the result of so many steps θ ← θ − γ(Φᵀ(Φθ − y)/σ² + λθ) from `start`.
+
+    γ is `step_size`, or else `step_fraction` of the limit past which the iteration diverges.
+    """
+
     steps: Array
     step_size: float | None
     step_fraction: float
@@ -46,89 +58,23 @@ class DescentClaim(Claim):
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class FlowClaim(Claim):
+    """θ follows dθ/dt = Φᵀ(y − Φθ) from 0, up to each time."""
+
     times: Array
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class ComponentsClaim(Claim):
+    """θ is least squares on so many of the design's leading singular directions."""
+
     components: Array
 
 
-# What an estimator may say of itself besides an affine claim.
-
-
 @dataclass(frozen=True, kw_only=True, eq=False)
-class Statement:
-    """Plain data, from which theory may know further exact values, or which a check may hold the fits to."""
+class LiuClaim(Claim):
+    """θ = (G + I)⁻¹(G + dI)θ_OLS for each d. It filters the singular directions, as ridge does."""
 
-
-@dataclass(frozen=True, kw_only=True, eq=False)
-class WrittenClaim(Statement):
-    """The claim of outside code as its user wrote it, for a failed check to repeat."""
-
-    text: str
-
-
-# What an estimator says of its intervals.
-
-
-IntervalKind = Literal["classical", "hc0", "hc1", "hc2", "hc3", "posterior"]
-ROBUST_KINDS = ("hc0", "hc1", "hc2", "hc3")
-# The one estimator that has each of these kinds.
-ONLY_FOR = dict.fromkeys(ROBUST_KINDS, "ols") | {"posterior": "ridge"}
-
-
-@dataclass(frozen=True, kw_only=True, eq=False)
-class IntervalStatement(Statement):
-    """Each interval is θ̂ⱼ ± q·se, with this kind's se, and q from Student's t on least squares' residuals."""
-
-    kind: IntervalKind | None  # None for outside code's own, of which only the nominal level is known
-    level: float
-    naive: bool = False  # it ignores that the fit was tuned or selected
-
-
-def stated_interval(statements: tuple[Statement, ...]) -> IntervalStatement:
-    """That of an estimator which is known to have intervals."""
-    return next(each for each in statements if isinstance(each, IntervalStatement))
-
-
-# What probing found out about outside code that claims only to be affine.
-
-
-class Affinity(Enum):
-    AFFINE = auto()
-    NOT_AFFINE = auto()
-    UNCLEAR = auto()
-    NOT_PROBED = auto()
-
-
-@dataclass(frozen=True, kw_only=True)
-class Finding:
-    """At one path value."""
-
-    outcome: Affinity
-    reason: str = ""  # unless it is affine
-    departure: float = 0.0  # the largest seen on data like the study's, in standard deviations of the fit
-
-
-@dataclass(frozen=True, kw_only=True, eq=False)
-class Leeway:
-    """How far the run's own fits may lie from the weights."""
-
-    sd: Array  # (path, test points): the unit of a departure
-    allowed: Array  # (path,): for a response within `radius` of `centre`. It grows in step beyond that.
-    centre: Array
-    radius: float
-
-
-@dataclass(frozen=True, kw_only=True, eq=False)
-class Probed(Statement):
-    findings: tuple[Finding, ...]  # along the path
-    leeway: Leeway | None = None  # if it is affine anywhere
-
-
-def probed_in(statements: tuple[Statement, ...]) -> Probed | None:
-    return next((each for each in statements if isinstance(each, Probed)), None)
+    d: Array
 
 
 # What a linear smoother says of itself: it predicts w(x)ᵀy, with weights that do not depend on y.
@@ -139,13 +85,6 @@ Kernel = Literal["rbf", "laplace", "polynomial"]
 # Two distances are tied if they differ by no more than the first share of the longer one, plus the second share
 # of the lengths of the query and of the longest row. Rounding moves a distance by far less.
 TIED_DISTANCE_SHARE, TIED_LENGTH_SHARE = 1e-9, 2.0**-46
-
-
-@dataclass(frozen=True, kw_only=True, eq=False)
-class LiuClaim(Claim):
-    """θ = (G + I)⁻¹(G + dI)θ_OLS for each d. It filters the singular directions, as ridge does."""
-
-    d: Array
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -236,6 +175,88 @@ class WeightsClaim(SmootherClaim):
         return len(self.fitted.weights)
 
 
+# What an estimator may say of itself besides an affine claim.
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Statement:
+    """Plain data, from which theory may know further exact values, or which a check may hold the fits to."""
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class WrittenClaim(Statement):
+    """The claim of outside code as its user wrote it, for a failed check to repeat."""
+
+    text: str
+
+
+# What an estimator says of its intervals.
+
+
+IntervalKind = Literal["classical", "hc0", "hc1", "hc2", "hc3", "posterior"]
+ROBUST_KINDS = ("hc0", "hc1", "hc2", "hc3")
+# The one estimator that has each of these kinds.
+ONLY_FOR = dict.fromkeys(ROBUST_KINDS, "ols") | {"posterior": "ridge"}
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class IntervalStatement(Statement):
+    """Each interval is θ̂ⱼ ± q·se, with this kind's se, and q from Student's t on least squares' residuals."""
+
+    kind: IntervalKind | None  # None for outside code's own, of which only the nominal level is known
+    level: float
+    naive: bool = False  # it ignores that the fit was tuned or selected
+
+
+def stated_interval(statements: tuple[Statement, ...]) -> IntervalStatement:
+    """Return the statement on the intervals of an estimator that is known to have them."""
+    return next(each for each in statements if isinstance(each, IntervalStatement))
+
+
+# What probing found out about outside code that claims only to be affine.
+
+
+class Affinity(Enum):
+    """Whether probing found outside code to be affine in y."""
+
+    AFFINE = auto()
+    NOT_AFFINE = auto()
+    UNCLEAR = auto()
+    NOT_PROBED = auto()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Finding:
+    """What probing found at one path value."""
+
+    outcome: Affinity
+    reason: str = ""  # unless it is affine
+    departure: float = 0.0  # the largest seen on data like the study's, in standard deviations of the fit
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Leeway:
+    """How far the run's own fits may lie from the weights."""
+
+    sd: Array  # (path, test points): the unit of a departure
+    allowed: Array  # (path,): for a response within `radius` of `centre`. It grows in step beyond that.
+    centre: Array
+    radius: float
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Probed(Statement):
+    """What probing found along the path of outside code that claims only to be affine."""
+
+    findings: tuple[Finding, ...]  # along the path
+    leeway: Leeway | None = None  # if it is affine anywhere
+
+
+def probed_in(statements: tuple[Statement, ...]) -> Probed | None:
+    """Return what probing found, or None if the estimator was not probed."""
+    return next((each for each in statements if isinstance(each, Probed)), None)
+
+
 # What the lasso and its relatives say of themselves.
 
 
@@ -273,4 +294,5 @@ Optimum = NetOptimum | SteinRule
 
 
 def stated_optimum(statements: tuple[Statement, ...]) -> Optimum | None:
+    """Return the conditions that define the estimator's fit, or None if it states none."""
     return next((each for each in statements if isinstance(each, Optimum)), None)

@@ -7,6 +7,7 @@ import contextlib
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
+from biasvar._checks.registry import theory_of
 from biasvar._config import Cell, Settings, Study
 from biasvar._config.sweeps import Label, spelled_out
 from biasvar._config.swept_parameters import with_model_numbers
@@ -189,7 +190,7 @@ def _cell_plan(
 def theories_of(subjects: Iterable[Subject]) -> dict[Problem, Theory]:
     """Return a `Theory` for each set of features that these subjects and their rivals see."""
     problems = {each.problem for subject in subjects for each in (subject, *subject.rivals.values())}
-    return {problem: Theory(problem.facts) for problem in problems}
+    return {problem: theory_of(problem) for problem in problems}
 
 
 def _warnings(study: Study, cells: list[CellPlan]) -> list[BiasvarWarning]:

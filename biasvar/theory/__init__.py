@@ -6,6 +6,8 @@ then leads the answer's.
 
 This package shares no solver, factorisation or unit conversion with the estimators, on purpose: a check of
 code against itself cannot fail. Do not merge the two.
+
+The private modules serve whole studies. Start at `_theory`, which turns an estimator's claims into exact values.
 """
 
 from biasvar.theory._ridge import bias, covariance, lambda_bound, lambda_threshold

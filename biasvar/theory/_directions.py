@@ -1,4 +1,8 @@
-"""Theory's own singular value decomposition, with what it knows about each design's rounding."""
+"""Theory's own singular value decomposition, with what it knows about each design's rounding.
+
+Every exact value starts here, so it must stay accurate on designs that defeat an ordinary solver. Those get a
+Jacobi SVD, and their rank is decided after scaling each column to length 1.
+"""
 
 from dataclasses import dataclass
 
@@ -9,6 +13,7 @@ from biasvar._claims import Constant
 from biasvar._lazy import lazy
 from biasvar._schema import Array
 
+# Past this condition number, an ordinary SVD loses too many digits of the small singular values.
 ORDINARY_CONDITION = 1e5
 # Up to this condition number, going through ΦᵀΦ costs the smallest singular value no more than 3 of its 16 digits.
 SOUND_CONDITION = 40.0
@@ -22,7 +27,7 @@ TINY = 1e-60  # a shorter column counts as zero
 
 @dataclass(frozen=True)
 class Directions:
-    """Φ − centre = u·diag(s)·wᵀ for each design, with zeros past its rank."""
+    """The decomposition Φ − centre = u·diag(s)·wᵀ of each design, with zeros past its rank."""
 
     u: Array  # (designs, n, r)
     s: Array  # (designs, r)
@@ -35,10 +40,12 @@ class Directions:
 
     @lazy
     def full_rank(self) -> Array:
+        """A mask of the designs whose columns are independent."""
         return np.count_nonzero(self.s, axis=-1) == self.slopes.sum()
 
 
 def directions(phi: Array, intercept: bool = False, constant: Constant | None = None) -> Directions:
+    """Return the SVD of designs (designs, n, p), centred first if the intercept is free."""
     count, n, p = phi.shape
     slopes = np.arange(p) != (constant.column if intercept and constant else -1)
     norms = np.sqrt(np.einsum("dnp,dnp->dp", phi, phi)) * slopes
@@ -64,7 +71,7 @@ def directions(phi: Array, intercept: bool = False, constant: Constant | None = 
 
 
 def drawn_directions(phi: Array, intercept: bool, constant: Constant | None) -> Directions:
-    """The same for a stack of random designs. The sound ones go through ΦᵀΦ, at a third of the cost."""
+    """Return the same for many random designs. Well-conditioned ones go through ΦᵀΦ, at a third of the cost."""
     _, n, p = phi.shape
     slopes = np.arange(p) != (constant.column if intercept and constant else -1)
     if not 0 < slopes.sum() <= n - intercept:
@@ -102,6 +109,7 @@ def drawn_directions(phi: Array, intercept: bool, constant: Constant | None) -> 
 
 
 def _careful(columns: Array, norms: Array, r: int) -> tuple[Array, Array, Array, bool]:
+    """Return u, s and w of one ill-conditioned design, and whether rounding could change its rank."""
     n, p = columns.shape
     columns, norms = columns * (norms > TINY), np.maximum(norms, TINY)
     left, values, _ = np.linalg.svd(columns / norms, full_matrices=False)
@@ -117,7 +125,7 @@ def _careful(columns: Array, norms: Array, r: int) -> tuple[Array, Array, Array,
 
 
 def jacobi_svd(tall: Array) -> tuple[Array, Array, Array]:
-    """u, s and w, with every singular value accurate however the rows and columns are scaled."""
+    """Return u, s and w, with every singular value accurate however the rows and columns are scaled."""
     values, left, right, work, _, info = lapack.dgejsv(tall, joba=2, jobu=0, jobv=0, jobr=0, jobt=0, jobp=0)
     if info:
         raise np.linalg.LinAlgError(f"the Jacobi SVD did not converge (LAPACK code {info})")

@@ -1,4 +1,9 @@
-"""Exact coverage and rejection rates, and what else is known of an estimator's intervals."""
+"""The exact coverage, rejection rate and width of an affine estimator's intervals.
+
+An interval θ̂ⱼ ± q·se holds a value v when (θ̂ⱼ − v)² ≤ q²·se². On a fixed design under Gaussian noise, the left
+side is a squared normal and the right a sum of them, and `_quadratic_forms` gives that chance. On a random design
+only the textbook case is known. Arrays are (path, p).
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -27,12 +32,17 @@ MAX_ROWS, MAX_WORK = 3000, 5e10
 
 @dataclass(frozen=True, kw_only=True)
 class Rate:
+    """The chance that an interval holds some value."""
+
     chance: Array
     blur: Array  # how far rounding may move the interval, in standard deviations, where that matters
 
 
 class IntervalLaw:
-    """Each se² is scale·Σ weightᵢeᵢ². Robust kinds have weights for each coefficient, and the others none."""
+    """The law of intervals with se² = scale·Σ weightᵢeᵢ², for least squares' residuals e.
+
+    The robust kinds have weights for each coefficient. The other kinds weigh all residuals alike.
+    """
 
     def __init__(self, statement: IntervalStatement, regression: Regression) -> None:
         self._kind, self._regression = statement.kind, regression
@@ -53,6 +63,7 @@ class IntervalLaw:
 
     @lazy
     def _identified(self) -> Array:
+        """A mask of the coefficients whose axis lies in the design's row space. Only those have an interval."""
         design = self._law.design
         if design.full_rank[0]:
             return design.slopes
@@ -64,7 +75,10 @@ class IntervalLaw:
 
     @lazy
     def _weights(self) -> Array:
-        """Those of a robust kind, as (p, n), with NaN for a coefficient that a leverage of 1 leaves without."""
+        """The robust weights Aⱼᵢ²/(1 − hᵢ)ᵏ for θ̂ = Ay and leverages h, as (p, n).
+
+        k is 1 for HC2, 2 for HC3, and otherwise 0. They are NaN where a leverage of 1 leaves a coefficient without any.
+        """
         residuals = self._residuals
         shares = ((self._basis * self._gains[0]) @ residuals.u.T) ** 2
         free = residuals.leverages < WHOLE
@@ -79,7 +93,7 @@ class IntervalLaw:
 
     @lazy
     def _scale(self) -> Array:
-        """NaN where there is no interval."""
+        """The factor before Σ weightᵢeᵢ² in se², or NaN where there is no interval."""
         if self._kind in ROBUST_KINDS:
             return np.where(self._identified & ~np.isnan(self._weights[:, 0]), 1, np.nan)[None]
         if self._kind == "classical":
@@ -94,13 +108,13 @@ class IntervalLaw:
 
     @lazy
     def model_se(self) -> Array:
-        """√(E se²), whatever the noise's distribution."""
+        """The root mean square √(E se²), whatever the noise's distribution."""
         squares = self._residuals.mean_squares
         total = self._weights @ squares if self._kind in ROBUST_KINDS else squares.sum()
         return np.sqrt(self._scale * total)
 
     def under_gaussian_noise(self, sd: Array) -> tuple[Array, dict[str, Rate]]:
-        """The mean width, and the chance of holding θ₀, 0 and E θ̂. `sd` is that of the estimates."""
+        """Return the mean width, and the chances of holding θ₀, 0 and E θ̂. `sd` is that of the estimates."""
         gaps = np.array([self._bias, self._mean, np.zeros_like(self._bias)])
         width, chances = np.full(sd.shape, np.nan), np.full(gaps.shape, np.nan)
         for columns, squares, with_modes in self._sums_of_squares():
@@ -125,7 +139,7 @@ class IntervalLaw:
         }
 
     def _sums_of_squares(self) -> Iterator[tuple[Array, SumOfSquares, Array | None]]:
-        """Each distinct Σ weightᵢeᵢ², after the coefficients that it serves."""
+        """Yield the coefficients that share a sum Σ weightᵢeᵢ², its law, and its covariances with the modes."""
         columns = np.flatnonzero(~np.isnan(self._scale).all(axis=0))
         if self._kind in ROBUST_KINDS:
             for column in columns:
@@ -134,7 +148,7 @@ class IntervalLaw:
             yield columns, *self._residuals.sum_of_squares()
 
     def _rate(self, chance: Array, gap: Array, target: Array | None, sd: Array) -> Rate:
-        """The chance, settled where the interval is out of reach or a point, and withheld where rounding decides."""
+        """Return the chance, settled where the interval is out of reach or a point, and NaN if rounding decides."""
         error = self._regression.error
         heaviest = self._weights.max(axis=1) if self._kind in ROBUST_KINDS else 1
         se_error = np.sqrt(self._scale * heaviest) * self._regression.residual_error
@@ -154,7 +168,7 @@ BLUR = "{} blur"
 
 
 def why_no_rates(statement: IntervalStatement, claim: Claim | None, theory: AffineTheory) -> str:
-    """What keeps theory from knowing any coverage or rejection rate; empty if nothing does."""
+    """Return what keeps theory from knowing any coverage or rejection rate, or "" if nothing does."""
     facts = theory.facts
     if not facts.truth.has_targets:
         return "the truth has no θ₀ in these features, so the intervals have nothing to cover"
@@ -183,6 +197,7 @@ def why_no_rates(statement: IntervalStatement, claim: Claim | None, theory: Affi
 def interval_values(
     statement: IntervalStatement, claim: Claim | None, theory: AffineTheory
 ) -> dict[str, Array]:
+    """Return the exact values of an estimator's interval metrics, as far as they are known."""
     if (
         claim is None
         or statement.kind is None
@@ -214,13 +229,14 @@ def _on_a_fixed_design(statement: IntervalStatement, claim: Claim, theory: Affin
 
 
 def _exact_given_each_design(statement: IntervalStatement, claim: Claim, facts: Facts) -> Array:
-    """Where along the path the interval is the textbook's: least squares, white noise and a true model."""
+    """Return a mask of where the interval is the textbook's: least squares, white noise and a true model."""
     true_model = facts.truth.theta is not None and (claim.intercept or not facts.truth.intercept)
     textbook = statement.kind in ("classical", "posterior") and facts.noise.white and true_model
     return unpenalised(facts, claim) & (textbook and not isinstance(claim, SmootherClaim))
 
 
 def _on_random_designs(statement: IntervalStatement, claim: Claim, theory: AffineTheory) -> dict[str, Array]:
+    """Return the textbook interval's values. It has its level given each design, and so over all of them."""
     facts = theory.facts
     plain = _exact_given_each_design(statement, claim, facts)
     if not plain.any():

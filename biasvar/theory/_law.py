@@ -1,7 +1,9 @@
 """What the checks and the results may ask of an affine estimator's exact law, whatever its kind.
 
-There are two kinds: by independent modes (`_modal_law`), and by a smoother's weights (`_smoother_law`).
-Arrays lead with (designs, responses, path); the second axis is 1 unless the noise's law differs by response.
+If θ̂ = Ay + c, and y has mean μ and covariance Ω, then θ̂ has mean Aμ + c and covariance AΩAᵀ. There are two ways
+to hold that law: by independent modes (`_modal_law`), and by a smoother's weights (`_smoother_law`).
+
+Arrays lead with (designs, responses, path). The second axis is 1 unless the noise's law differs by response.
 """
 
 from collections.abc import Iterator
@@ -12,8 +14,10 @@ import numpy as np
 from biasvar._claims import Conditions, Facts, TruePoints
 from biasvar._schema import Array
 
+# How many numbers a piece of work may hold at once.
 MATRIX_NUMBERS = 2**19
 
+# One rounding unit: the relative error that a few operations leave in a number.
 UNIT = 8 * np.finfo(float).eps
 # Below this condition number a solver may go through ΦᵀΦ.
 GRAM_CONDITION = 200.0
@@ -24,12 +28,12 @@ STRAY_MARGIN = 100.0
 
 
 def dot(first: Array, second: Array) -> Array:
-    """`np.vecdot`, which takes twice as long over many short vectors."""
+    """Return Σᵢ firstᵢ·secondᵢ over the last axis. `np.vecdot` takes twice as long on many short vectors."""
     return np.asarray(np.einsum("...i,...i->...", first, second))
 
 
 def path_slices(points: int, numbers_per_point: int) -> Iterator[slice]:
-    """Pieces of a path whose matrices fit in the cache, or one point at a time."""
+    """Yield pieces of a path whose matrices fit in the cache, or one point at a time."""
     step = max(MATRIX_NUMBERS // numbers_per_point, 1)
     return (slice(start, min(start + step, points)) for start in range(0, points, step))
 
@@ -61,81 +65,79 @@ class Law:
 
     @property
     def hat_trace(self) -> Array:
-        """tr S, for the fitted values S·y + c, as (designs, path)."""
+        """The trace of S, where the fitted values are S·y + c, as (designs, path)."""
         raise NotImplementedError
 
     @property
     def unknown(self) -> Array:
-        """(designs, path): where rounding leaves no digit of those values to show."""
+        """A mask (designs, path) of where rounding leaves no digit of the exact values to show."""
         return np.zeros(self.hat_trace.shape, dtype=bool)
 
     def bias_vectors(self, loss: str) -> Array:
-        """(designs, path, d), in coordinates where the loss's bias² is their squared length."""
+        """Return the bias as (designs, path, d), in coordinates where the loss's bias² is its squared length."""
         raise NotImplementedError
 
     def loss_sd(self, loss: str) -> Array:
-        """The standard deviation of the prediction loss."""
+        """Return the standard deviation of one replicate's loss."""
         raise NotImplementedError
 
     # The rest is for a fixed design.
 
     def exact_values(self, with_covariance: bool) -> dict[str, Array]:
-        """Every metric that is known, along the path."""
+        """Return every metric that is known, along the path."""
         raise NotImplementedError
 
     def loss_spectrum(self, loss: str) -> tuple[Array, Array]:
-        """The prediction loss as a constant + Σ weightᵢzᵢ² + linearᵢzᵢ for standard normal z; each (path, r)."""
+        """Return a and b, each (path, r), for which the loss is a constant + Σ aᵢzᵢ² + bᵢzᵢ with z ~ N(0, I)."""
         raise NotImplementedError
 
     def pointwise(self, curve: TruePoints) -> tuple[Array, Array]:
-        """The bias and the variance of predictions along the problem's curve, each as (path, points)."""
+        """Return the bias and the variance of predictions along the problem's curve, each as (path, points)."""
         raise NotImplementedError
 
     def coefficient_weights(self, point: int) -> Array | None:
-        """The matrix A (p, n) in θ̂ = A·y + c at one path value, if the estimator has coefficients."""
+        """Return the matrix A (p, n) in θ̂ = Ay + c at one path value, or None without coefficients."""
         raise NotImplementedError
 
     def by_direction(self) -> ByDirection | None:
-        """None unless the estimator filters the design's singular directions."""
+        """Return what the estimator does along each singular direction, or None unless it filters those."""
         return None
 
 
 class Rounding:
     """How far a correct solver may stray from a law in double precision, and fits standardised by that law."""
 
-    @property
-    def law(self) -> Law:
-        raise NotImplementedError
+    law: Law
 
     @property
     def doubtful(self) -> Array:
-        """(designs, path): where double precision cannot say what the law is."""
+        """A mask (designs, path) of where double precision cannot say what the law is."""
         raise NotImplementedError
 
     @property
     def unresolved(self) -> Array:
-        """Where directions that rounding hides carry a noticeable share of the variance."""
+        """A mask of where the directions that rounding hides carry a noticeable share of the variance."""
         raise NotImplementedError
 
     @property
     def resolved(self) -> Array:
-        """(…, directions): which ones can be tested."""
+        """A mask (…, directions) of those whose standard deviation is far above rounding, and can be tested."""
         raise NotImplementedError
 
     @property
     def slack(self) -> Array:
-        """(…, directions): the rounding allowed for in each, in its standard deviations."""
+        """The rounding allowed for in each direction, in its standard deviations, as (…, directions)."""
         raise NotImplementedError
 
     @property
     def axes(self) -> Array | None:
-        """Where the directions turn from one design to the next: each in fixed coordinates, as (designs, r, d)."""
+        """Each direction in fixed coordinates, as (designs, r, d), if the directions turn with the design."""
         return None
 
     def standardise_fits(
         self, estimates: Array | None, predictions: Array | None, noise: Array | None = None
     ) -> tuple[Array, Array]:
-        """Fits as independent standard normals (…, directions), which are 0 where unresolved.
+        """Return the fits as independent standard normals (…, directions), which are 0 where unresolved.
 
         The fits come as [intercept, θ], as predictions that start with those at the test points, or as both.
         Also returns how far each lies where the law has no variance to speak of, in units of its tolerance.
@@ -144,5 +146,5 @@ class Rounding:
         raise NotImplementedError
 
     def of_loss(self, loss: str) -> Array:
-        """The rounding error allowed in one replicate's prediction loss."""
+        """Return the rounding error allowed in one replicate's loss."""
         raise NotImplementedError

@@ -16,21 +16,22 @@ from biasvar.theory._smoother_law import SmootherLaw, SmootherRounding
 
 
 class Laws:
-    """The laws of any claims on the same designs, which are decomposed once."""
+    """The laws of any claims on the same designs. Each design is decomposed once, for all of them."""
 
     def __init__(self, facts: Facts, given: Conditions, root: Array) -> None:
         self._facts, self._given, self._root = facts, given, root
         self._designs, self._laws, self._roundings = Memo(), Memo(), Memo()
 
     def law(self, claim: Claim) -> Law:
+        """Return the exact law of an estimator that makes this claim."""
         return self._laws.get(claim, lambda: self._new_law(claim))
 
     def rounding(self, claim: Claim) -> Rounding:
-        """The claim's law, with what double precision adds to it."""
+        """Return how far double precision lets a correct fit stray from the claim's law."""
         return self._roundings.get(claim, lambda: self._new_rounding(claim))
 
     def modal_law(self, claim: Claim) -> ModalLaw:
-        """The law of a claim that is known to have modes, such as ridge's."""
+        """Return the law of a claim that is known to have modes, such as ridge's."""
         law = self.law(claim)
         assert isinstance(law, ModalLaw)
         return law
@@ -55,14 +56,18 @@ class Laws:
 
 
 class AffineTheory:
-    """All that theory says of one problem. Nothing is worked out until it is asked for."""
+    """A problem's facts, with the laws of affine estimators on its designs."""
 
     def __init__(self, facts: Facts) -> None:
         self.facts = facts
 
     @lazy
     def root(self) -> Array:
-        """A triangle T such that the prediction loss is ‖T·[β − reference, 1]‖²."""
+        """The triangular T for which the prediction loss of β = [intercept, θ] is ‖T·[β − reference, 1]‖².
+
+        TᵀT is the mean of φφᵀ over the test points, which docs/theory.md calls M. It is bordered by the intercept's
+        column, and by that of a truth outside the model.
+        """
         test = self.facts.test
         missed = np.zeros(len(test.truth)) if self.facts.truth.theta is not None else -test.truth
         # A large offset would drown a column's spread in the factorisation, so it is put back afterwards.
@@ -81,5 +86,6 @@ class AffineTheory:
         return self.given(self.facts.fixed)
 
     def given(self, conditions: Conditions) -> Laws:
+        """Return the laws conditional on these designs. Every law is made here."""
         assert not self.facts.noise.unknown, "a law needs the noise's covariance"
         return Laws(self.facts, conditions, self.root)

@@ -1,4 +1,8 @@
-"""Affine maps from y to some values, one for each design and path value, and the moments of those values."""
+"""Affine maps from y to some values, one for each design and path value, and the moments of those values.
+
+A smoother's law needs several such maps: to its fitted values, its predictions and any coefficients. If the
+values are W·y + c and the noise is L·z, then their mean is W·E y + c and their covariance (WL)(WL)ᵀ.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -10,7 +14,7 @@ from biasvar.theory._noise import NoiseRoot
 
 
 class Map:
-    """values = matrix·y + offset. A kind needs only `size` and `matrix`; the rest is there to be made faster."""
+    """The map values = matrix·y + offset. A subclass must give `size` and `matrix`, and may speed up the rest."""
 
     @property
     def size(self) -> int:
@@ -19,33 +23,33 @@ class Map:
 
     @property
     def offsets(self) -> Array | float:
-        """They broadcast against (designs, path, values)."""
+        """The constants, which broadcast against (designs, path, values)."""
         return 0.0
 
     def matrix(self, point: int) -> Array:
-        """(designs, values, n), at one path value."""
+        """Return the matrices at one path value, as (designs, values, n)."""
         raise NotImplementedError
 
     def matrices(self) -> Iterator[Array]:
         return map(self.matrix, range(self.size))
 
     def apply(self, y: Array) -> Array:
-        """From (designs, n) to (designs, path, values)."""
+        """Return the values for responses (designs, n), as (designs, path, values)."""
         return (
             np.stack([(matrix @ y[..., None])[..., 0] for matrix in self.matrices()], axis=1) + self.offsets
         )
 
     def scaled(self, factors: Array) -> "Map":
-        """With each value multiplied by its factor."""
+        """Return the map with each value multiplied by its factor."""
         return _Scaled(self, factors)
 
     def variances(self, noise: NoiseRoot) -> Array:
-        """Of each value, as (designs, path, values)."""
+        """Return the variance of each value, as (designs, path, values)."""
         roots = map(noise.after, self.matrices())
         return np.stack([np.vecdot(root, root) for root in roots], axis=1)
 
     def forms(self, bias: Array, noise: NoiseRoot) -> Iterator[tuple[Array, Array]]:
-        """At each path value, R and v such that ‖bias + matrix·ε‖² = ‖bias‖² + ‖R·z‖² + 2vᵀz.
+        """Yield, at each path value, R and v such that ‖bias + matrix·ε‖² = ‖bias‖² + ‖R·z‖² + 2vᵀz.
 
         z are the noise's independent innovations, or a rotation of them where their variances are all 1.
         """
@@ -54,13 +58,13 @@ class Map:
             yield root, (bias[:, point, None] @ root)[:, 0]
 
     def spread(self, bias: Array, noise: NoiseRoot) -> tuple[Array, Array]:
-        """The values' total variance, and the variance of that squared length: (designs, responses, path)."""
+        """Return the values' total variance, and Var‖bias + matrix·ε‖², each as (designs, responses, path)."""
         moments = [_moments(root, pull, noise.mixing) for root, pull in self.forms(bias, noise)]
         variance, loss_variance = np.stack(moments, axis=-1)
         return variance, loss_variance
 
     def as_hat(self, noise: NoiseRoot) -> "Hat":
-        """For a map S to the fitted values."""
+        """Return the sums over the training rows, for a map S to the fitted values."""
         identity, found = np.eye(noise.n)[None], []
         own = noise.after(identity)
         for matrix in self.matrices():
@@ -102,6 +106,8 @@ class Dense(Map):
 
 @dataclass(frozen=True)
 class _Scaled(Map):
+    """Another map, with each value multiplied by a factor."""
+
     inner: Map
     factors: Array
 
@@ -118,7 +124,7 @@ class _Scaled(Map):
 
 @dataclass(frozen=True, kw_only=True)
 class Filtered(Map):
-    """seen·diag(gains)·scoring. Only the gains change along the path, so a long path costs little."""
+    """The matrices seen·diag(gains)·scoring. Only the gains change along the path, so a long path costs little."""
 
     seen: Array  # (designs, values, r)
     gains: Array  # (designs, path, r)
@@ -174,12 +180,12 @@ class Filtered(Map):
         return Hat(trace=trace, covariance=covariance, residual=residual)
 
     def _independent(self, noise: NoiseRoot) -> bool:
-        """Whether the scores are independent, with variance σ²."""
+        """Return whether the scores are independent, with variance σ²."""
         return self.orthonormal and noise.white and noise.mixing is None
 
 
 def _moments(root: Array, pull: Array, mixing: Array | None) -> Array:
-    """The mean of ‖root·z‖², and the variance of ‖root·z‖² + 2·pullᵀz, where z has the sd `mixing`."""
+    """Return E‖root·z‖² and Var(‖root·z‖² + 2·pullᵀz), where z has the standard deviations `mixing`."""
     if mixing is None:
         values, n = root.shape[1:]
         gram = root @ root.mT if values < n else root.mT @ root
@@ -194,5 +200,5 @@ def _moments(root: Array, pull: Array, mixing: Array | None) -> Array:
 
 
 def _inner(first: Array, second: Array) -> Array:
-    """Σᵢⱼ firstᵢⱼ·secondᵢⱼ for each design."""
+    """Return Σᵢⱼ firstᵢⱼ·secondᵢⱼ for each design."""
     return np.vecdot(first.reshape(len(first), -1), second.reshape(len(second), -1))

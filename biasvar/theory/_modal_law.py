@@ -1,6 +1,12 @@
 """The exact law of an estimator that shrinks independent modes of the response, on given designs.
 
-With ξ = uᵀε, the estimate β = [intercept, θ] is mean + basis·(gains∘ξ). A free intercept is one more mode.
+A mode is a direction uᵢ of y that the estimator treats by itself: for ridge, a left singular vector of Φ. With
+the noise's scores ξ = uᵀε and the filter factors f, the estimate β̂ = [intercept, θ̂] is
+
+    β̂ = E β̂ + basis·(gains∘ξ),    where gainᵢ = fᵢ/sᵢ.
+
+So its bias is −basis·((1 − f)∘a) for the truth's coordinates a, and under white noise its covariance is
+σ²·basis·diag(gains²)·basisᵀ. For ridge these are T4 and T5 of docs/theory.md. A free intercept is one more mode.
 """
 
 from collections.abc import Iterator
@@ -28,11 +34,18 @@ class QuadraticForm:
         return QuadraticForm(self.quadratic - other.quadratic, self.linear - other.linear)
 
     def variance(self) -> Array:
+        """Return 2‖quadratic‖² + ‖linear‖², the variance of the loss."""
         flat = self.quadratic.reshape(*self.quadratic.shape[:-2], -1)
         return 2 * np.vecdot(flat, flat) + np.vecdot(self.linear, self.linear)
 
 
 class ModalLaw(Law):
+    """The law of one claim, from its modes.
+
+    `u`, `s`, `basis`, `dual`, `kept` and `lost` are those of `Modes`, with the intercept put first. `mean` and `bias`
+    are those of β̂, as (designs, path, p + 1). `noise` is Cov ξ, or None where that is σ²I.
+    """
+
     def __init__(
         self, *, facts: Facts, given: Conditions, root: Array, design: Directions, claim: Claim
     ) -> None:
@@ -64,7 +77,7 @@ class ModalLaw(Law):
             self.bias -= unseen
 
     def _from_modes(self, factors: Array, truth: Array) -> Array:
-        """basis·(factors∘truth), with what the fit draws from outside the model and from its starting point."""
+        """Return basis·(factors∘truth), plus what the fit draws from outside the model and from its start."""
         found = factors @ (truth[..., None] * self.basis.mT)
         if not self._all_inside:
             found += self.gains @ (self.outside_scores[..., None] * self.basis.mT)
@@ -74,11 +87,12 @@ class ModalLaw(Law):
 
     @lazy
     def _offset(self) -> Array:
+        """What an iteration's starting point still adds to β̂."""
         offset = self.modes.offset
         return np.zeros((1, 1, self.facts.p + 1)) if offset is None else self._with_intercept(offset)
 
     def _scores(self, response: Array) -> Array:
-        """uᵀ·response. Centred modes are orthogonal to a constant only up to rounding, so they never meet one."""
+        """Return uᵀ·response. Centred modes are orthogonal to a constant only up to rounding, so it is taken out."""
         if not self.claim.intercept:
             return _apply(self.u.mT, response)
         level = response.mean(axis=-1)
@@ -94,14 +108,15 @@ class ModalLaw(Law):
         return deviations
 
     def signal_error(self) -> Array:
-        """(designs, r): how far the truth's modes are from giving the scores of E y, which they do but for rounding."""
+        """Return |s∘a − uᵀE y| for the truth's coordinates a, as (designs, r). It is 0 but for rounding."""
         return np.abs(self.signal - self._scores(self.given.mean))
 
     def _with_intercept(self, slopes: Array) -> Array:
-        """Vectors of slopes (designs, any, p), led by the intercept that keeps the fit's mean unchanged."""
+        """Return vectors of slopes (designs, any, p), led by the intercept −φ̄ᵀθ that keeps the fit's mean."""
         return np.concatenate([-(slopes @ self.design.centre[..., None]), slopes], axis=-1)
 
     def _add_intercept(self) -> None:
+        """Put the intercept first. If it is free, its mode is u = 1/√n with s = √n, and is kept whole."""
         modes, n = self.modes, self.facts.n
         self.u, self.s, self.kept, self.lost = modes.u, modes.s, modes.kept, modes.lost
         self.basis, self.dual = self._with_intercept(modes.basis.mT).mT, _lead(modes.dual, 0)
@@ -127,7 +142,7 @@ class ModalLaw(Law):
 
     @lazy
     def spaces(self) -> dict[str, tuple[Array, Array]]:
-        """For each loss: the modes as its space sees them, and the bias there."""
+        """For each loss ‖bias + seen·(gains∘ξ)‖², the matrix `seen` and that bias."""
         root = self.root[:, :-1]
         predicted = (self.bias.reshape(-1, root.shape[1]) @ root.T).reshape(*self.bias.shape[:2], -1)
         if self.facts.truth.theta is None:
@@ -138,7 +153,7 @@ class ModalLaw(Law):
         }
 
     def loss_scales(self, loss: str) -> tuple[Array, float]:
-        """How far [intercept, θ, 1] each move a loss's vector, and the rounding units lost in summing them."""
+        """Return how far each of [intercept, θ, 1] moves a loss's vector, and the rounding units of their sum."""
         if loss == "mse":
             return np.r_[0, np.ones(self.facts.p), 0], 4
         # A prediction loss is a sum over the test points, whose rounding grows with their number.
@@ -146,7 +161,7 @@ class ModalLaw(Law):
 
     @lazy
     def signs(self) -> Array:
-        """Pointing each mode along the truth makes a wrong shrinkage add up over designs, not cancel."""
+        """The signs that point each mode along the truth, so that a wrong shrinkage adds up over designs."""
         return np.where(self.signal < 0, -1.0, 1.0)
 
     @property
@@ -161,7 +176,7 @@ class ModalLaw(Law):
         return self.gains**2
 
     def spread(self, seen: Array, gains: Array | None = None) -> Array:
-        """The total variance of seen·(gains∘ξ)."""
+        """Return tr Cov[seen·(gains∘ξ)], which under white noise is σ²·Σ gainᵢ²‖seenᵢ‖²."""
         if self.noise is None:
             squares = self._gains2 if gains is None else gains**2
             return self.facts.noise.sigma**2 * _apply(squares, dot(seen.mT, seen.mT))[:, None]
@@ -202,7 +217,7 @@ class ModalLaw(Law):
         return values
 
     def _variance_of(self, rows: Array | None) -> Array:
-        """Var(row·β) on a fixed design, as (path, rows); without rows, that of each coefficient."""
+        """Return Var(row·β̂) on a fixed design, as (path, rows), or without rows that of each coefficient."""
         seen = self.basis[:, 1:] if rows is None else rows @ self.basis
         if self.noise is None:
             return self.facts.noise.sigma**2 * self.gains[0] ** 2 @ seen[0].T ** 2
@@ -217,6 +232,7 @@ class ModalLaw(Law):
 
     @lazy
     def _metrics(self) -> dict[str, Array]:
+        """Each loss is its bias² plus its variance (T2), and E‖θ̂‖² is ‖E θ̂‖² + tr V."""
         values = {}
         for loss, prefix in (("mse", ""), ("pred_error", "pred_")):
             seen, bias = self.spaces[loss]
@@ -236,6 +252,7 @@ class ModalLaw(Law):
         }
 
     def _rss(self) -> Array:
+        """Return E‖y − ŷ‖² = Σ (1 − fᵢ)²·E(uᵢᵀy)², plus all of y that lies outside the modes."""
         lost2 = self.lost**2
         if self.modes.offset is None:
             missed2 = _apply(lost2, self.signal**2)
@@ -251,6 +268,7 @@ class ModalLaw(Law):
         return left + missed2[:, None] + dot(lost2[:, None], self.mode_variances)
 
     def _distance_from_limit(self, limit: Array) -> Array:
+        """Return E‖θ̂ − θ̂∞‖², where θ̂∞ is the fit with the filter factors `limit`."""
         first = int(self.claim.intercept)
         s = np.where(self.s > 0, self.s, 1)[:, None]
         gains = np.zeros_like(self.gains)
@@ -259,7 +277,7 @@ class ModalLaw(Law):
         return np.vecdot(gap, gap)[:, None] + self.spread(self.basis[:, 1:], gains)
 
     def _times_noise_root(self, seen: Array, points: slice = slice(None)) -> Array:
-        """A with seen·(gains∘ξ) = A·z for standard normal z: (designs, responses, path, rows, r)."""
+        """Return A with seen·(gains∘ξ) = A·z for z ~ N(0, I), as (designs, responses, path, rows, r)."""
         scaled = (seen[:, None] * self.gains[:, points, None])[:, None]
         return self.facts.noise.sigma * scaled if self.noise is None else scaled @ self.noise_root[:, :, None]
 
@@ -269,14 +287,14 @@ class ModalLaw(Law):
         return {loss: seen.mT @ seen for loss, (seen, _) in self.spaces.items()}
 
     def _pull(self, loss: str, points: slice) -> Array:
-        """Half the weight of each ξ in the loss: the product of the bias with that mode, times its gain."""
+        """Return gains∘(seenᵀ·bias), which is half the weight of ξ in the loss's linear term."""
         seen, bias = self.spaces[loss]
         pull = bias[:, points] @ seen
         pull *= self.gains[:, points]
         return pull
 
     def loss_sd(self, loss: str, rival: "ModalLaw | None" = None, wanted: Array | None = None) -> Array:
-        """The standard deviation of a loss, or of its difference from that of a rival.
+        """Return the standard deviation of a loss, or of its difference from that of a rival.
 
         The rival has the same modes and one path value. Path values that are not `wanted` may be left 0.
         """
@@ -290,21 +308,22 @@ class ModalLaw(Law):
     def loss_spectrum(
         self, loss: str, rival: "ModalLaw | None" = None, wanted: Array | None = None
     ) -> tuple[Array, Array]:
-        """The same loss on a fixed design, as a constant + Σ weightᵢzᵢ² + linearᵢzᵢ for standard normal z."""
+        """Return the weights of zᵢ² and of zᵢ in that same loss or difference, on a fixed design."""
         weights, linear = np.zeros((2, *self.gains.shape[1:]))
         for part in _wanted_slices(len(weights), weights.shape[1] ** 2, wanted):
             form = self._form_less(loss, part, rival)
             quadratic = np.where(np.isfinite(form.quadratic), form.quadratic, 0)[0, 0]
             weights[part], axes = np.linalg.eigh(quadratic)
             linear[part] = (form.linear[0, 0, :, None] @ axes)[:, 0]
-        unit = self.facts.noise.sigma if self.noise is None else 1.0
-        return weights * unit**2, linear * unit
+        return weights, linear
 
     def _form_less(self, loss: str, points: slice, rival: "ModalLaw | None") -> QuadraticForm:
+        """Return the loss as a quadratic form, less the rival's if there is one."""
         form = self._form(loss, points)
         return form - rival._form(loss, slice(None)) if rival else form
 
     def _loss_variance(self, loss: str, points: slice, rival: "ModalLaw | None") -> Array:
+        """Return the loss's variance. Under white noise it is 2σ⁴·Σ (innerᵢⱼ·gainᵢ·gainⱼ)² + 4σ²‖pull‖²."""
         if self.noise is not None:
             return self._form_less(loss, points, rival).variance()
         inner2, linear = self._inner[loss] ** 2, self._pull(loss, points)
@@ -321,31 +340,35 @@ class ModalLaw(Law):
         return sigma2 * (2 * sigma2 * squares + 4 * dot(linear, linear))[:, None]
 
     def _form(self, loss: str, points: slice) -> QuadraticForm:
-        """Under white noise it is that of σ = 1, so that a sweep of σ decomposes it once."""
+        """Return ‖bias + seen·(gains∘ξ)‖² as a quadratic form in standard normals."""
         inner, gains = self._inner[loss], self.gains[:, points]
         quadratic = gains[..., None] * gains[..., None, :]
         quadratic *= inner[:, None]
         quadratic, linear = quadratic[:, None], 2 * self._pull(loss, points)[:, None]
         if self.noise is None:
-            return QuadraticForm(quadratic, linear)
+            sigma = self.facts.noise.sigma
+            return QuadraticForm(sigma**2 * quadratic, sigma * linear)
         root = self.noise_root[:, :, None]
         return QuadraticForm(root.mT @ quadratic @ root, linear @ self.noise_root)
 
 
 def _wanted_slices(size: int, numbers_per_point: int, wanted: Array | None) -> Iterator[slice]:
-    """`path_slices` from the first wanted point to the last."""
+    """Yield the `path_slices` from the first wanted point to the last."""
     points = np.arange(size) if wanted is None else np.flatnonzero(wanted)
     for part in path_slices(points[-1] + 1 - points[0], numbers_per_point):
         yield slice(points[0] + part.start, points[0] + part.stop)
 
 
 def _apply(matrices: Array, vectors: Array) -> Array:
+    """Return each matrix times its vector."""
     return (matrices @ vectors[..., None])[..., 0]
 
 
 def _quadratic(vectors: Array, matrices: Array) -> Array:
+    """Return vᵀMv for each row v of `vectors`."""
     return dot(vectors @ matrices, vectors)
 
 
 def _lead(values: Array, first: float) -> Array:
+    """Return the values with `first` put before them on the last axis."""
     return np.concatenate([np.full((*values.shape[:-1], 1), float(first)), values], axis=-1)

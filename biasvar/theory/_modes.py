@@ -1,4 +1,8 @@
-"""Each claim's mathematics, as independent modes: θ̂ = basis·diag(kept/s)·uᵀy + offset."""
+"""The filter factors of each estimator that shrinks independent modes of the response.
+
+Such an estimator is θ̂ = Σᵢ fᵢ·(uᵢᵀy/sᵢ)·basisᵢ + offset, where least squares has every fᵢ = 1 (T11 of
+docs/theory.md). One short function for each claim gives its f, and `_modal_law` works out the rest.
+"""
 
 from dataclasses import dataclass, replace
 from functools import singledispatch
@@ -21,7 +25,7 @@ from biasvar.theory._directions import Directions
 
 @dataclass(frozen=True)
 class Modes:
-    """Φ·basis = u·diag(s), and dual·basis = I. Modes past the rank are zero throughout."""
+    """An estimator's modes, with Φ·basis = u·diag(s) and dual·basis = I. Modes past the rank are zero."""
 
     u: Array  # (designs, n, r)
     s: Array  # (designs, r)
@@ -39,11 +43,12 @@ class Modes:
 
 @singledispatch
 def modes_of(claim: Claim, design: Directions, sigma: float) -> Modes:
-    """A new kind of claim registers its mathematics here."""
+    """Return the modes of a claim on some designs. A new kind of claim needs a function in this file."""
     raise NotImplementedError(f"{type(claim).__name__} has no modes. Register them with modes_of.")
 
 
 def _singular(design: Directions, kept: Array, lost: Array, leak: Array) -> Modes:
+    """Return modes that are the design's own singular directions, with these filter factors."""
     live = design.s[:, None] > 0
     if kept.ndim < 3 or not live.all():
         kept, lost = np.where(live, kept, 0), np.where(live, lost, 1)
@@ -51,7 +56,7 @@ def _singular(design: Directions, kept: Array, lost: Array, leak: Array) -> Mode
 
 
 def ridge_alphas(unit: PenaltyUnit, values: Array, s: Array, sigma: float) -> Array:
-    """α for each design and path value."""
+    """Return α as (designs, path): itself, σ²λ, or the root of Σ sᵢ²/(sᵢ² + α) = df, found by bisection."""
     if unit != "df":
         return np.broadcast_to(sigma * sigma * values if unit == "lambda" else values, (len(s), len(values)))
     power = s[:, None] ** 2
@@ -68,7 +73,7 @@ def ridge_alphas(unit: PenaltyUnit, values: Array, s: Array, sigma: float) -> Ar
 
 @modes_of.register
 def _ridge(claim: RidgeClaim, design: Directions, sigma: float) -> Modes:
-    """f = 1/(1 + α/s²)."""
+    """Ridge has f = s²/(s² + α)."""
     alpha = ridge_alphas(claim.unit, claim.values, design.s, sigma)
     with np.errstate(all="ignore"):
         ratio = alpha[..., None] / design.s[:, None] ** 2
@@ -79,7 +84,7 @@ def _ridge(claim: RidgeClaim, design: Directions, sigma: float) -> Modes:
 
 @modes_of.register
 def _liu(claim: LiuClaim, design: Directions, sigma: float) -> Modes:
-    """A blend: d parts of least squares, and 1 − d of ridge at α = 1."""
+    """Liu's estimator has f = (s² + d)/(s² + 1): d parts of least squares, and 1 − d of ridge at α = 1."""
     ridge = _ridge(RidgeClaim(intercept=claim.intercept, unit="alpha", values=np.ones(1)), design, sigma)
     d = claim.d[:, None]
     return _singular(
@@ -89,14 +94,17 @@ def _liu(claim: LiuClaim, design: Directions, sigma: float) -> Modes:
 
 @modes_of.register
 def _flow(claim: FlowClaim, design: Directions, sigma: float) -> Modes:
-    """f = 1 − exp(−time·s²)."""
+    """Gradient flow has f = 1 − exp(−time·s²)."""
     rate = np.multiply.outer(claim.times, design.s**2).swapaxes(0, 1)
     return _singular(design, -np.expm1(-rate), np.exp(-rate), claim.times)
 
 
 @modes_of.register
 def _components(claim: ComponentsClaim, design: Directions, sigma: float) -> Modes:
-    """f = 1 for the leading directions. Where singular values tie at the cut, those are not determined."""
+    """Principal components have f = 1 for the leading directions, and 0 for the rest.
+
+    Where singular values tie at the cut, the leading directions are not determined.
+    """
     counts = np.minimum(claim.components, design.s.shape[-1])
     kept = (np.arange(1, design.s.shape[-1] + 1) <= counts[:, None]).astype(float)
     edges = np.pad(design.s, ((0, 0), (1, 1)), constant_values=((0, 0), (np.inf, 0)))
@@ -111,7 +119,10 @@ def _components(claim: ComponentsClaim, design: Directions, sigma: float) -> Mod
 
 @modes_of.register
 def _descent(claim: DescentClaim, design: Directions, sigma: float) -> Modes:
-    """Each step multiplies a direction's distance from ridge by 1 − γ(s² + α)/σ²."""
+    """After t steps of size γ, gradient descent has f = (1 − qᵗ)·s²/(s² + α), where q = 1 − γ(s² + α)/σ².
+
+    It converges to ridge exactly where every |q| < 1 (T9).
+    """
     alpha = ridge_alphas(claim.unit, np.array([claim.penalty]), design.s, sigma)
     curvature = np.pad(design.s**2, ((0, 0), (0, 1))) + alpha  # the last entry stands for the null space
     steps = claim.steps[:, None]

@@ -1,4 +1,8 @@
-"""The noise's covariance, seen from directions of the response."""
+"""The noise's covariance Ω, applied to directions of the response without ever being written out.
+
+The noise is ε = L·z for independent innovations z, so Ω = LLᵀ. L holds σ, a scale for each row, and the AR(1)
+recursion. Heavy-tailed noise is Gaussian given the standard deviations of z, which are called its `mixing`.
+"""
 
 import math
 
@@ -11,7 +15,7 @@ from biasvar.theory._law import RESOLVED, UNIT
 
 
 def _met_by_innovations(facts: Facts, given: Conditions, u: Array) -> Array:
-    """Lᵀu for columns u (designs, n, r), where ε = L·z for independent z of variance 1."""
+    """Return Lᵀu for columns u (designs, n, r)."""
     root = facts.noise.sigma * (u if given.scale is None else u * given.scale[..., None])
     if rho := facts.noise.rho:
         # AR(1) noise e solves (I − ρ·lag)e = innovations, so u meets them through the transposed system.
@@ -24,7 +28,7 @@ def _met_by_innovations(facts: Facts, given: Conditions, u: Array) -> Array:
 
 
 def projected_covariance(facts: Facts, given: Conditions, u: Array) -> Array | None:
-    """uᵀΩu of shape (designs, responses or 1, r, r), or None where Ω = σ²I."""
+    """Return uᵀΩu as (designs, responses or 1, r, r), or None where Ω = σ²I."""
     if facts.noise.white and given.mixing is None:
         return None
     root = _met_by_innovations(facts, given, u)
@@ -61,7 +65,7 @@ def whitened_noise(facts: Facts, given: Conditions, y: Array) -> tuple[Array, Ar
 
 
 def total_variance(facts: Facts, given: Conditions) -> Array:
-    """tr Ω for each design, averaged over the mixing."""
+    """Return tr Ω for each design, averaged over the mixing."""
     squares = np.full(len(given.phi), facts.n) if given.scale is None else np.sum(given.scale**2, axis=-1)
     return facts.noise.sigma**2 * squares
 
@@ -80,11 +84,11 @@ class NoiseRoot:
         self.total = total_variance(facts, given)
 
     def after(self, rows: Array) -> Array:
-        """rows·L, for rows (designs, any, n)."""
+        """Return rows·L, for rows (designs, any, n)."""
         return _met_by_innovations(self._facts, self._given, rows.mT).mT
 
     def covariances(self, rows: Array) -> Array:
-        """Those of rows·ε given the mixing: from (designs, path, q, n) to (designs, responses, path, q, q)."""
+        """Return Cov(rows·ε) given the mixing, from (designs, path, q, n) to (designs, responses, path, q, q)."""
         roots = self.after(rows.reshape(len(rows), -1, self.n)).reshape(rows.shape)
         if self.mixing is None:
             return (roots @ roots.mT)[:, None]

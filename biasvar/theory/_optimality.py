@@ -1,4 +1,8 @@
-"""The conditions that define the lasso and its relatives, worked out from the data and a finished fit."""
+"""The conditions that define the lasso and its relatives, worked out from the data and a finished fit.
+
+These fits are not affine, so they have no law to be checked against. But a minimum can be recognised without
+being found: the gradient of the squared error must balance the penalty. No chance is involved in that.
+"""
 
 from dataclasses import dataclass, replace
 
@@ -48,7 +52,7 @@ class _DataSets:
         return self.phi.mT @ self.phi / self.n
 
     def gradient(self, theta: Array) -> Array:
-        """Φᵀ(y − Φθ)/n, for θ of shape (designs, responses, path, p)."""
+        """Return Φᵀ(y − Φθ)/n, for θ of shape (designs, responses, path, p)."""
         flat = theta.reshape(len(theta), -1, theta.shape[-1])
         is_tall = theta.shape[-1] <= self.n
         explained = (flat @ self.gram if is_tall else flat @ self.phi.mT @ self.phi / self.n).reshape(
@@ -57,11 +61,11 @@ class _DataSets:
         return np.subtract(self.products[:, :, None], explained, out=explained)
 
     def rounding(self, theta: Array) -> Array:
-        """That of a residual, as (designs, responses, path)."""
+        """Return the rounding error allowed in a residual, as (designs, responses, path)."""
         return ROUNDING * (self.y_size[..., None] + _combine(np.abs(theta), self.sizes))
 
     def breach(self, gaps: Array, rounding: Array, penalty: Array) -> Breach:
-        """From each column's gap, which is overwritten, and the residual's rounding."""
+        """Return the largest of the columns' gaps beyond rounding. `gaps` is overwritten."""
         gaps = np.abs(gaps, out=gaps)
         gaps -= rounding[..., None] * self.sizes[:, None, None]
         shortest = np.min(self.sizes, axis=-1, where=self.squares > 0, initial=self.sizes.max())
@@ -73,18 +77,18 @@ class _DataSets:
         )
 
     def intercept_gap(self, intercept: Array, theta: Array, rounding: Array) -> Array:
-        """How far the intercept is from ȳ − φ̄ᵀθ, or from 0 if it is not free, beyond rounding."""
+        """Return how far the intercept is from ȳ − φ̄ᵀθ, or from 0 if it is not free, beyond rounding."""
         expected = self.level[..., None] - _combine(theta, self.centre)
         return np.maximum(np.abs(intercept - expected) - rounding / UNCENTRED_SHARE**2, 0)
 
 
 def _combine(theta: Array, weights: Array) -> Array:
-    """Σⱼ θⱼ·weightⱼ, with each design's own weights."""
+    """Return Σⱼ θⱼ·weightⱼ, with each design's own weights."""
     return (theta.reshape(len(theta), -1, theta.shape[-1]) @ weights[..., None]).reshape(theta.shape[:-1])
 
 
 def breach_of(statement: Optimum, phi: Array, y: Array, intercept: Array, theta: Array) -> Breach:
-    """Hold fits, led by (designs, responses, path), to the statement."""
+    """Return how far fits, led by (designs, responses, path), are from the stated conditions."""
     data = _DataSets(phi, y, statement.intercept)
     # Passes over the coefficients are several times faster in pieces that stay in the processor's cache.
     size, step = theta.shape[2], max(PIECE // theta[:, :, 0].size, 1)
@@ -117,7 +121,9 @@ def _breach(statement: Optimum, data: _DataSets, intercept: Array, theta: Array)
 
 
 def _net_gaps(statement: NetOptimum, data: _DataSets, theta: Array) -> Array:
-    """θ is optimal exactly when g = Φᵀ(y − Φθ)/n − α(1 − r)θ is αr·sign θⱼ where θⱼ ≠ 0, and |gⱼ| ≤ αr elsewhere.
+    """Return how far each coefficient is from the elastic net's optimality condition.
+
+    θ is optimal exactly when g = Φᵀ(y − Φθ)/n − α(1 − r)θ is αr·sign θⱼ where θⱼ ≠ 0, and |gⱼ| ≤ αr elsewhere.
 
     For any c > 0, that is g = clip(g + cθ, −αr, αr). With c as the objective's curvature along θⱼ, the gap is
     continuous in θ, so a solver that gives 1e-17 for 0 is judged by how much that matters.
@@ -177,7 +183,7 @@ def _gaps_among(
     theta: Array,
     gradient: Array,
 ) -> Array:
-    """The gaps of one relaxed fit, against a lasso that is solved anew on the columns that may be its members."""
+    """Return the gaps of one relaxed fit, against a lasso solved anew on the columns that may be its members."""
     design, response, point = at
     phi, y, alpha = data.phi[design], data.y[design, response], statement.alphas[point]
     lasso = np.zeros_like(theta)
@@ -196,7 +202,7 @@ def _unrelaxed(
     alpha: float,
     relax: float,
 ) -> tuple[Array, Array, Array]:
-    """For fits (fits, p): the lasso, its signs, and about the condition number of its scaled Gram matrix."""
+    """Return the lasso behind fits (fits, p), its signs, and about the condition of its scaled Gram matrix."""
     width = max(np.count_nonzero(theta, axis=-1).max(), 1)
     columns = np.argsort(theta == 0, axis=-1, kind="stable")[:, :width]  # the nonzero ones first
     values, slopes = (np.take_along_axis(each, columns, axis=-1) for each in (theta, gradient))
@@ -221,7 +227,7 @@ def _unrelaxed(
 
 
 def _lasso(phi: Array, y: Array, penalty: float) -> Array:
-    """The lasso, from its dual: the point nearest y with |Φᵀ·point| ≤ penalty.
+    """Return the lasso, from its dual: the point nearest y with |Φᵀ·point| ≤ penalty.
 
     That is a least-distance problem, which Lawson and Hanson reduce to nonnegative least squares.
     """
@@ -235,9 +241,9 @@ def _lasso(phi: Array, y: Array, penalty: float) -> Array:
 
 
 def _stein_gaps(statement: SteinRule, data: _DataSets, theta: Array) -> tuple[Array, Array, Array]:
-    """Least squares that loses a share of itself has that share of Φᵀy/n as its gradient.
+    """Return James-Stein's gaps, the residual's rounding, and the size of the expected gradient.
 
-    Gives the gaps, the residual's rounding, and the size of that gradient.
+    Least squares that loses a share of itself has that share of Φᵀy/n as its gradient.
     """
     design = directions(data.phi / data.sizes[:, None] * (data.squares > 0)[:, None])
     rank = np.count_nonzero(design.s, axis=-1)[:, None]

@@ -21,7 +21,7 @@ NEVER = 10.0
 
 @dataclass(frozen=True, kw_only=True)
 class SumOfSquares:
-    """S = Σ (shiftₖ + sdₖ·zₖ)² for independent standard normal z. A term may stand for several, with one shift."""
+    """The sum S = Σ (shiftₖ + sdₖ·zₖ)² for z ~ N(0, I). A term may stand for `count` of them, with one shift."""
 
     sd: Array
     shift: Array
@@ -32,7 +32,7 @@ class SumOfSquares:
         return float(self.count @ self.sd**2 + self.shift @ self.shift)
 
     def log_laplace(self, r: Array) -> Array:
-        """log E exp(−rS)."""
+        """Return log E exp(−rS) = −Σ [countₖ·log(1 + 2r·sdₖ²)/2 + r·shiftₖ²/(1 + 2r·sdₖ²)]."""
         growth = 2 * np.outer(r, self.sd**2)
         # log(1 + growth) in real arithmetic, which is several times faster.
         x, y = growth.real.copy(), growth.imag.copy()
@@ -42,7 +42,7 @@ class SumOfSquares:
         return -logs / 2 - r * (1 / (1 + growth) @ self.shift**2)
 
     def mean_root(self) -> float:
-        """E√S = ∫ (1 − E exp(−rS))·r^(−3/2) dr/(2√π)."""
+        """Return E√S = ∫ (1 − E exp(−rS))·r^(−3/2) dr/(2√π)."""
         if self.mean == 0:
             return 0.0
         step = 0.4
@@ -51,7 +51,7 @@ class SumOfSquares:
 
 
 def chance_within(squares: SumOfSquares, factor: Array, mean: Array, loadings: Array | None) -> Array:
-    """P(t² ≤ factor·S) for several t, or NaN where the integral does not settle.
+    """Return P(t² ≤ factor·S) for several t, or NaN where the integral does not settle.
 
     Each t has variance 1, and the covariances `loadings` (cases, terms) with the z of `squares`, if any.
     """
@@ -77,6 +77,7 @@ def chance_within(squares: SumOfSquares, factor: Array, mean: Array, loadings: A
 def _along_ray(
     squares: SumOfSquares, factor: Array, mean: Array, loadings: Array | None, angle: float, step: float
 ) -> Array:
+    """Return the chance from the integral of Im M along one ray, or NaN where it does not settle."""
     # The nodes are in r = factor·s, so that all cases share the work on S.
     nearest = 0.01 * TOLERANCE * np.min(factor / (1 + mean**2 + factor * squares.mean))
     nodes = np.exp(np.arange(np.log(nearest), np.log(_vanishing_point(squares)), step) + 1j * angle)
@@ -91,7 +92,7 @@ def _along_ray(
 
 
 def _vanishing_point(squares: SumOfSquares) -> float:
-    """An r past which E exp(−rS) is negligible on every ray."""
+    """Return an r past which E exp(−rS) is negligible on every ray."""
     r = np.exp(np.arange(0, 80.0)) / (squares.count @ squares.sd**2)
     size = -np.log1p((2 * np.outer(r, squares.sd**2)) ** 2) @ squares.count / 4
     return float(3 * r[np.argmax(size < np.log(1e-14))])
@@ -100,7 +101,7 @@ def _vanishing_point(squares: SumOfSquares) -> float:
 def _generating_function(
     squares: SumOfSquares, factor: Array, mean: Array, loadings: Array | None, r: Array
 ) -> Array:
-    """M at s = r/factor, as (cases, nodes). Under the weight exp(−rS), t is still normal."""
+    """Return M at s = r/factor, as (cases, nodes). Under the weight exp(−rS), t is still normal."""
     s, centre, variance = r / factor[:, None], mean[:, None], np.ones(1)
     if loadings is not None:
         damping = 1 / (1 + 2 * np.outer(squares.sd**2, r))

@@ -1,4 +1,9 @@
-"""Closed forms and limits for random designs, where the fixed-design formulas may not simply be averaged."""
+"""Closed forms and limits for random designs.
+
+The fixed-design formulas hold given Φ, and overall V = E[V(λ|Φ)] + Cov[b(λ|Φ)]. That has a closed form only for
+least squares on Gaussian rows, and a limit for ridge on isotropic ones. Nearly singular draws can also make a
+mean loss infinite, which a `Note` records.
+"""
 
 from dataclasses import dataclass
 
@@ -21,7 +26,7 @@ from biasvar._schema import Array
 
 @dataclass(frozen=True)
 class LeastSquares:
-    """Least squares on random rows. Fields are None where no closed form is known."""
+    """What is known of least squares on random rows. A field is None where no closed form is known."""
 
     finite_mean: bool
     finite_variance: bool  # of the loss
@@ -31,7 +36,7 @@ class LeastSquares:
 
 
 def _regression(facts: Facts, rows: GaussianRows) -> tuple[Array, float]:
-    """The best coefficients on the features, and the variance that they leave, the noise included."""
+    """Return the best coefficients θ₁ + Σ₁₁⁻¹Σ₁₂θ₂ on the features, and the variance left, noise included."""
     p, covariance, theta = facts.p, rows.covariance, rows.theta
     carried = np.linalg.solve(covariance[:p, :p], covariance[:p, p:] @ theta[p:])
     left_out = theta[p:] @ (covariance[p:, p:] @ theta[p:] - covariance[p:, :p] @ carried)
@@ -39,17 +44,19 @@ def _regression(facts: Facts, rows: GaussianRows) -> tuple[Array, float]:
 
 
 def _isotropic_variance(facts: Facts, rows: GaussianRows) -> float | None:
+    """Return v if the features have the covariance v·I, and otherwise None."""
     block = rows.covariance[: facts.p, : facts.p]
     return float(block[0, 0]) if np.array_equal(block, block[0, 0] * np.eye(facts.p)) else None
 
 
 def _tractable_rows(facts: Facts, intercept: bool) -> GaussianRows | None:
+    """Return the rows' law, if they are Gaussian, the noise is white, and no true intercept is missed."""
     rows = facts.rows.gaussian
     return rows if rows and facts.noise.white and (intercept or not rows.intercept) else None
 
 
 def unpenalised(facts: Facts, claim: Claim) -> Array:
-    """Where along its path a claim is plain least squares."""
+    """Return a mask of where along its path a claim is plain least squares."""
     rank = min(facts.p, facts.free_rows(claim.intercept))
     if isinstance(claim, RidgeClaim):
         return np.asarray(claim.values == (rank if claim.unit == "df" else 0))
@@ -59,14 +66,17 @@ def unpenalised(facts: Facts, claim: Claim) -> Array:
 
 
 def _keeps_weak_directions(claim: Claim) -> Array:
-    """Where along its path a claim, though not least squares, blows up on a nearly singular draw as that does."""
+    """Return a mask of where a claim is not least squares, yet blows up as that does on a nearly singular draw."""
     if isinstance(claim, LiuClaim):
         return np.asarray(claim.d != 0)
     return np.asarray(isinstance(claim, GeneralisedClaim) and claim.alphas == 0)
 
 
 def least_squares_note(facts: Facts, intercept: bool) -> Note:
-    """What is known of the tails of least squares' losses, on a random design."""
+    """Return what is known of the tails of least squares' losses on a random design.
+
+    With m free rows, the loss has a mean only if |m − p| > 1, and a variance only if |m − p| > 3.
+    """
     if facts.fixed or not _may_be_singular(facts, intercept):
         return Note.NONE
     gap = abs(facts.free_rows(intercept) - facts.p)
@@ -76,16 +86,16 @@ def least_squares_note(facts: Facts, intercept: bool) -> Note:
 
 
 def _may_be_singular(facts: Facts, intercept: bool) -> bool:
-    """The tails come from nearly singular draws, which any density has if it can reach a zero or has two columns.
+    """Return whether nearly singular draws are common enough to give the losses heavy tails.
 
-    A noise scale may vanish just there.
+    They are under any density that can reach a zero or has two columns, but a noise scale may vanish just there.
     """
     enough = min(facts.p, facts.free_rows(intercept)) >= (1 if facts.rows.gaussian else 2)
     return facts.rows.linear and enough and not facts.noise.scaled
 
 
 def known_on_random_designs(facts: Facts, claim: Claim, root: Array, note: Array) -> Known:
-    """The closed forms, wherever along its path the claim is plain least squares."""
+    """Return the closed forms, wherever along its path the claim is plain least squares."""
     plain = unpenalised(facts, claim)
     if (alike := _keeps_weak_directions(claim)).any():
         note = np.maximum(note, np.where(alike, least_squares_note(facts, claim.intercept), Note.NONE))
@@ -105,7 +115,10 @@ def known_on_random_designs(facts: Facts, claim: Claim, root: Array, note: Array
 
 
 def _least_squares(facts: Facts, intercept: bool, root: Array) -> LeastSquares | None:
-    """V = uΣ⁻¹/(m − p − 1) for m = n − intercept rows; for p > m, Belkin, Hsu and Xu's minimum-norm risk."""
+    """Return V = u·Σ⁻¹/(m − p − 1), for m free rows with the covariance Σ and the unexplained variance u.
+
+    For p > m it is the minimum-norm risk of Belkin, Hsu and Xu (2020).
+    """
     gaussian, p, m = facts.rows.gaussian, facts.p, facts.free_rows(intercept)
     if not _may_be_singular(facts, intercept):
         return None
@@ -146,7 +159,7 @@ def _least_squares(facts: Facts, intercept: bool, root: Array) -> LeastSquares |
 
 
 def isotropic_limit(facts: Facts, claim: Claim, root: Array) -> dict[str, Array]:
-    """Ridge's risk as n and p grow together (Dobriban and Wager 2018), where the features are isotropic."""
+    """Return ridge's risk as n and p grow together (Dobriban and Wager 2018), for isotropic features."""
     rows = _tractable_rows(facts, claim.intercept)
     if rows is None or not isinstance(claim, RidgeClaim) or claim.unit == "df":
         return {}
@@ -178,7 +191,7 @@ def isotropic_limit(facts: Facts, claim: Claim, root: Array) -> dict[str, Array]
 
 
 def note_under_unknown_noise(facts: Facts, claim: Claim | None, root: Array, size: int) -> Array:
-    """A `Note` for each path value."""
+    """Return a `Note` for each path value under a user's noise, which has no exact values."""
     if np.isinf(facts.test.noise_variance):
         # An affine estimate inherits the noise's tails. Any other may be robust to them.
         return np.full(size, Note.INFINITE_MEAN if claim else Note.HEAVY_TAILS)

@@ -24,7 +24,7 @@ NEGLIGIBLE_SHARE = 1e-4
 
 
 def chosen_test_points(facts: Facts) -> Array:
-    """The numbers of some test points: two near the ends of the first input, and others spread by their weight."""
+    """Return the indices of some test points: two near the ends of the first input, the rest spread by weight."""
     count, test = POINTS_UNDER_ONE_LAW if facts.one_law else POINTS_OTHERWISE, facts.test
     # Steps of the golden ratio fill an interval evenly however few they are, and never fall in with a grid.
     levels = np.r_[0.005, 0.995, (0.5 + GOLDEN_RATIO * np.arange(8 * count)) % 1]
@@ -56,6 +56,7 @@ def reading_maps(weights: Weights, chosen: Array) -> list[Map]:
 
 
 def readings_of(weights: Weights, chosen: Array, noise: NoiseRoot) -> Readings:
+    """Return the law of a smoother's readings, with a bound on the rounding of each."""
     maps = reading_maps(weights, chosen)
     mean = np.concatenate([each.apply(weights.given.mean) for each in maps], axis=-1)
     designs, size, count = mean.shape
@@ -75,7 +76,7 @@ def readings_of(weights: Weights, chosen: Array, noise: NoiseRoot) -> Readings:
 
 
 def _innovations(mean: Array, covariance: Array, error: Array, typical_length: Array) -> Readings:
-    """Gram-Schmidt in the order of the readings, which passes over those that rounding hides.
+    """Decorrelate the readings in their order by Gram-Schmidt, and pass over those that rounding hides.
 
     The order is the same on every design, so a fault adds up over the designs rather than cancel.
     """

@@ -1,4 +1,8 @@
-"""The regression that an estimator's intervals are made from. For `gls` it is that of the whitened data."""
+"""The regression that an estimator's intervals are made from, on a fixed design.
+
+Every standard error is a weighted sum of least squares' squared residuals, so `_intervals` needs their law beside
+that of the estimate. For `gls` both are those of the whitened data.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -24,7 +28,7 @@ FLAT = 1e-14
 
 @dataclass(frozen=True, kw_only=True)
 class Residuals:
-    """e = (I − uuᵀ)y, where ξ = uᵀε starts with the estimator's modes."""
+    """The law of the residuals e = (I − uuᵀ)y, where the columns of u start with the estimator's modes."""
 
     u: Array  # (n, r), orthonormal but for columns of zeros
     mean: Array  # of e
@@ -46,15 +50,17 @@ class Residuals:
 
     @property
     def dof(self) -> int:
+        """The residual degrees of freedom, n less the rank."""
         return len(self.u) - int(self.u.any(axis=0).sum())
 
     @lazy
     def leverages(self) -> Array:
+        """The diagonal of the hat matrix uuᵀ."""
         return np.vecdot(self.u, self.u)
 
     @lazy
     def mean_squares(self) -> Array:
-        """E eᵢ²."""
+        """The mean E eᵢ² of each squared residual."""
         pulled = self.noise_times(self.u)
         fitted = np.vecdot(self.u @ (self.u.T @ pulled) - 2 * pulled, self.u)
         return np.maximum(self.noise_variances + fitted, 0) + self.mean**2
@@ -67,7 +73,7 @@ class Residuals:
         return with_noise - self.u @ with_modes, with_modes
 
     def sum_of_squares(self, weights: Array | None = None) -> tuple[SumOfSquares, Array | None]:
-        """The law of Σ weightᵢeᵢ², and the covariances (r, terms) of ξ with its standard normals, if any."""
+        """Return the law of Σ weightᵢeᵢ², and any covariances (r, terms) of ξ = uᵀε with its standard normals."""
         if weights is None and self.white_variance:
             sd, shift = np.sqrt([self.white_variance]), np.sqrt([self.mean @ self.mean])
             return SumOfSquares(sd=sd, shift=shift, count=np.array([float(self.dof)])), None
@@ -83,7 +89,7 @@ class Residuals:
 
 
 def covariance_times(sd: Array, rho: float, columns: Array) -> Array:
-    """Ω·columns, for AR(1) noise with these standard deviations. Its correlations have a tridiagonal inverse."""
+    """Return Ω·columns for AR(1) noise with these standard deviations, by its tridiagonal inverse."""
     found = sd[:, None] * columns
     if rho:
         bands = np.outer([-rho, 1 + rho**2, -rho], np.ones(len(sd)))
@@ -93,7 +99,7 @@ def covariance_times(sd: Array, rho: float, columns: Array) -> Array:
 
 
 def coefficient_error(rounding: ModalRounding) -> Array:
-    """How far rounding may move each coefficient, as (designs, path, p). Infinite where the law is in doubt."""
+    """Return how far rounding may move each coefficient, as (designs, path, p), or ∞ if the law is in doubt."""
     law = rounding.law
     error = rounding.tolerance @ np.abs(law.basis[:, 1:]).mT
     error += 2 * np.abs(law.mean - law.reference - law.bias)[..., 1:]  # theory's own
@@ -102,7 +108,7 @@ def coefficient_error(rounding: ModalRounding) -> Array:
 
 @dataclass(frozen=True, kw_only=True)
 class Regression:
-    """On a fixed design. Arrays are (path, p)."""
+    """The joint law of an estimate and the residuals. Arrays are (path, p)."""
 
     law: ModalLaw  # for the design, the modes and the mean estimate; `residuals` knows the noise
     residuals: Residuals
@@ -129,12 +135,12 @@ class Regression:
 
 
 def _residual_error(law: ModalLaw, truth: Array) -> float:
-    """The residuals are what is left when terms of the signal's size cancel."""
+    """Return the rounding in ‖e‖. The residuals are what is left when terms of the signal's size cancel."""
     return float(10 * UNIT * (np.linalg.norm(law.given.mean) + law.design.norms[0] @ np.abs(truth)))
 
 
 def _whitened(claim: GeneralisedClaim, theory: AffineTheory) -> Regression:
-    """Ridge on the whitened columns, less their part along a free intercept's."""
+    """Return `gls` as ridge on the whitened columns, less their part along a free intercept's."""
     facts, given = theory.facts, theory.facts.fixed
     assert given
     assumed = claim.scale(given.inputs)
@@ -188,12 +194,12 @@ def _whitened(claim: GeneralisedClaim, theory: AffineTheory) -> Regression:
 
 
 def _white_variance(relative: Array) -> float | None:
-    """That of the whitened noise, if the assumed scale is right up to a factor."""
+    """Return the variance of the whitened noise, if the assumed scale is right up to a factor."""
     return float(relative[0] ** 2) if np.ptp(relative) <= 1e-13 * relative[0] else None
 
 
 def _whitened_variances(relative: Array, rho: float, assumed_rho: float) -> Array:
-    """Whitening takes from each row the assumed share of the next."""
+    """Return each whitened error's variance. Whitening takes from each row the assumed share of the next."""
     own, following = relative[:-1], assumed_rho * relative[1:]
     return np.r_[
         (own**2 + following**2 - 2 * rho * own * following) / (1 - assumed_rho**2), relative[-1] ** 2

@@ -12,15 +12,22 @@ from biasvar.theory._directions import ORDINARY_CONDITION, ZERO
 from biasvar.theory._law import GRAM_CONDITION, RESOLVED, STRAY_MARGIN, UNIT, Rounding
 from biasvar.theory._modal_law import ModalLaw
 
+# Directions that rounding hides do no harm while they carry less than this share of the variance.
 NEGLIGIBLE_SHARE = 1e-6
 
 
 class ModalRounding(Rounding):
-    """Arrays are (designs, path, …), or (designs, responses, path, …) where they depend on the noise's law."""
+    """The rounding of a modal law, bounded mode by mode. `tolerance` is how far each mode may be off.
+
+    Arrays are (designs, path, …), or (designs, responses, path, …) where they depend on the noise's law.
+    """
+
+    law: ModalLaw
 
     def __init__(self, law: ModalLaw) -> None:
-        self._law, design, n = law, law.design, law.facts.n
+        self.law, design, n = law, law.design, law.facts.n
         self._of_losses = Memo()
+        # Each mode's standard deviation, and upper values for each entry of β̂ and for ‖θ̂‖.
         self._sd = np.abs(law.gains)[:, None] * np.sqrt(law.mode_variances)
         self._size = np.abs(law.mean) + 4 * np.sqrt(self._sd.max(axis=1) ** 2 @ (law.basis**2).mT)
         self._length = np.linalg.norm(self._size[..., 1:], axis=-1)
@@ -31,15 +38,18 @@ class ModalRounding(Rounding):
         self._ordinary = ordinary
         largest = np.maximum(design.s[:, :1], design.norms.max(axis=-1, keepdims=True))
         norms = np.column_stack([np.full(len(largest), np.sqrt(n)), design.norms])
+        # The size of the columns that each mode is made of, before they cancel.
         reach = np.where(ordinary, largest * np.linalg.norm(law.basis[:, 1:], axis=1), 0)
         reach = np.maximum(reach, (norms[:, None] @ np.abs(law.basis))[:, 0])
         noise = np.sqrt(n * law.mode_variances.max(axis=(1, 3)))
+        # The size of the terms in y − Φθ̂, before they cancel.
         self._magnitude = (
             np.linalg.norm(law.given.mean, axis=-1, keepdims=True)
             + 2 * noise
             + np.vecdot(self._size + np.abs(law.reference), norms[:, None])
             + np.where(ordinary, largest * self._length, 0)
         )
+        # An error in Φ acts on the residual, or on all of that magnitude if the solver forms ΦᵀΦ.
         squared = law.claim.normal_equations | (design.condition < GRAM_CONDITION)[:, None]
         rss = np.abs(law.metrics["train_error"]).max(axis=1) * n
         self._pull = np.where(squared, self._magnitude, np.sqrt(rss) + 2 * noise)
@@ -47,6 +57,7 @@ class ModalRounding(Rounding):
             np.ones_like(self._length) if law.modes.fragility is None else law.modes.fragility
         )
 
+        # A mode's tolerance has two parts: the error of solving for it, and that of storing β̂.
         s, pull, reach = law.s[:, None], self._pull[..., None], reach[:, None]
         sensitivity = np.abs(law.gains) / np.where(s > 0, s, 1)
         if (own := law.modes.sensitivity) is not None:
@@ -64,12 +75,8 @@ class ModalRounding(Rounding):
         if not design.full_rank.all():
             self.tolerance = np.maximum(self.tolerance, self._misplaced_truth())
 
-    @property
-    def law(self) -> ModalLaw:
-        return self._law
-
     def _misplaced_truth(self) -> Array:
-        """Theory's directions are rounded, so a huge part of the truth in the null space leaks into the modes.
+        """Return how much of a truth in the null space leaks into the modes, whose directions are rounded.
 
         The cap keeps a real error in theory from passing for rounding.
         """
@@ -79,7 +86,7 @@ class ModalRounding(Rounding):
         return 2 * np.abs(law.gains) * error[:, None]
 
     def _crosstalk(self) -> Array:
-        """What theory's own mean spills from one mode into another, since its directions are rounded too."""
+        """Return what theory's own mean spills from one mode into another, since its directions are rounded."""
         law = self.law
         overlaps = np.abs(law.dual @ law.basis) * (1 - np.eye(law.s.shape[-1]))
         return 2 * np.abs(law.mean @ law.dual.mT) @ np.minimum(overlaps, 4 * UNIT).mT
@@ -176,7 +183,7 @@ class ModalRounding(Rounding):
         return self.standardise(self.law.deviations(estimates, noise))
 
     def standardise(self, deviations: Array, points: slice = slice(None)) -> tuple[Array, Array]:
-        """Deviations from the mean (designs, responses, path, p + 1) as standard normals, 0 where unresolved.
+        """Return deviations from the mean (designs, responses, path, p + 1) as N(0, 1), or 0 if unresolved.
 
         Also returns how far each lies where the law has no variance to speak of, in units of its tolerance.
         """
@@ -206,6 +213,7 @@ class ModalRounding(Rounding):
         return self._of_losses.get(loss, lambda: self._of_loss(loss))
 
     def _of_loss(self, loss: str) -> Array:
+        """Return e·(2‖v‖ + e), the most by which a loss ‖v‖² moves if v is off by e."""
         law = self.law
         seen, _ = law.spaces[loss]
         scales, units = law.loss_scales(loss)

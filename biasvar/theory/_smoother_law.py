@@ -37,13 +37,15 @@ class _Summary:
 
 
 class SmootherLaw(Law):
+    """The law of one smoother on some designs, from its weights."""
+
     def __init__(self, *, facts: Facts, given: Conditions, root: Array, claim: SmootherClaim) -> None:
         self.facts, self.given, self.root, self.claim = facts, given, root, claim
         self.chosen = chosen_test_points(facts)
 
     @lazy
     def _weights(self) -> Weights:
-        """Those of a fixed design."""
+        """The weights on a fixed design, which are few enough to keep."""
         return weights_of(self.claim, self.facts, self.given)
 
     def _pieces(self) -> Iterator[tuple[slice, Weights]]:
@@ -57,6 +59,7 @@ class SmootherLaw(Law):
 
     @lazy
     def summary(self) -> _Summary:
+        """The exact values and the law of the readings, on all the designs."""
         with np.errstate(all="ignore"):
             summaries = [self._summary(weights) for _, weights in self._pieces()]
         return summaries[0] if len(summaries) == 1 else _joined(summaries)
@@ -165,16 +168,18 @@ class SmootherLaw(Law):
         return coefficients.matrix(point)[0, 1:] if coefficients else None
 
     def _where_known(self, values: Array) -> Array:
+        """Return values along the path, with NaN where rounding leaves no digit of them."""
         return np.where(self.unknown[0], np.nan, values.T).T
 
 
 def _bias(weights: Weights, values: Map, target: Array) -> Array:
+    """Return map(E y) − target, and exactly 0 where the smoother is known to be unbiased."""
     bias = values.apply(weights.given.mean) - target
     return np.where(np.expand_dims(weights.unbiased, -1), 0, bias)
 
 
 def _spectrum(root: Array, pull: Array) -> Array:
-    """‖root·z‖² + 2·pullᵀz, along the axes of its quadratic part."""
+    """Return the weights of zᵢ² and of zᵢ in ‖root·z‖² + 2·pullᵀz, along the axes of its quadratic part."""
     root = np.nan_to_num(root, posinf=0, neginf=0)
     if len(root) < root.shape[1]:
         _, lengths, axes = np.linalg.svd(root, full_matrices=False)
@@ -184,11 +189,12 @@ def _spectrum(root: Array, pull: Array) -> Array:
 
 
 def _some(given: Conditions, designs: slice) -> Conditions:
+    """Return the conditions of some of the designs."""
     return replace(given, **{name: each[designs] for name, each in vars(given).items() if each is not None})
 
 
 def _joined(pieces: list[Any]) -> Any:
-    """Arrays, or mappings or records of them, joined along the designs."""
+    """Return arrays, or mappings or records of them, joined along the designs."""
     first = pieces[0]
     if isinstance(first, np.ndarray):
         return np.concatenate(pieces)
@@ -198,14 +204,12 @@ def _joined(pieces: list[Any]) -> Any:
 
 
 class SmootherRounding(Rounding):
-    """Its directions are the innovations of the law's readings."""
+    """The rounding of a smoother's law. The directions that it tests are the innovations of the readings."""
+
+    law: SmootherLaw
 
     def __init__(self, law: SmootherLaw) -> None:
-        self._law, self._readings = law, law.summary.readings
-
-    @property
-    def law(self) -> SmootherLaw:
-        return self._law
+        self.law, self._readings = law, law.summary.readings
 
     @property
     def doubtful(self) -> Array:
@@ -241,6 +245,7 @@ class SmootherRounding(Rounding):
         return np.where(readings.resolved, innovations / readings.sd, 0), stray
 
     def _read(self, estimates: Array | None, predictions: Array | None) -> Array:
+        """Return the fits' readings: their predictions at the chosen test points, then any coefficients."""
         chosen = self.law.chosen
         if predictions is not None:
             values = predictions[..., chosen]

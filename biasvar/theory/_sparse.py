@@ -56,12 +56,14 @@ class _FixedData:
 
 
 def _has_normal_scores(facts: Facts) -> bool:
+    """Return whether y's components along orthonormal directions are independent normals with variance σ²."""
     return facts.one_law and facts.noise.white
 
 
 def _metrics(
     moments: _CoefficientLaw, data: _FixedData, theory: AffineTheory, intercept: bool
 ) -> dict[str, Array]:
+    """Return the exact metrics that follow from the first two moments of θ̂."""
     facts, mean, variances = theory.facts, moments.mean, moments.variances
     axes = np.eye(facts.p) if moments.axes is None else moments.axes
     # The intercept is ȳ − φ̄ᵀθ̂, and ȳ is independent of θ̂.
@@ -91,6 +93,10 @@ def _metrics(
 
 
 def net_values(statement: NetOptimum, theory: AffineTheory) -> dict[str, Array]:
+    """Return the exact metrics of the lasso or the elastic net, if the columns φⱼ are orthogonal.
+
+    Each coefficient is then θ̂ⱼ = soft(φⱼᵀy, nαr)/(‖φⱼ‖² + nα(1 − r)), where soft(b, t) = sign b·max(|b| − t, 0).
+    """
     facts = theory.facts
     if not (_has_normal_scores(facts) and _is_orthogonal(facts, statement.intercept)):
         return {}
@@ -124,6 +130,7 @@ def net_values(statement: NetOptimum, theory: AffineTheory) -> dict[str, Array]:
 
 
 def _varies(lengths: Array, uncentred: Array) -> Array:
+    """Return a mask of the columns of which centring leaves more than rounding."""
     return lengths > 1e-15 * uncentred
 
 
@@ -141,7 +148,7 @@ def _is_orthogonal(facts: Facts, intercept: bool) -> bool:
 
 @dataclass(frozen=True, kw_only=True)
 class _Rule:
-    """Of f(b), for b normal with variance 1."""
+    """The moments of a thresholding rule f(b), for b normal with variance 1."""
 
     mean: Array
     variance: Array
@@ -150,7 +157,10 @@ class _Rule:
 
 
 def _thresholded(centres: Array, threshold: Array, relax: float) -> _Rule:
-    """f(b) = b − γ·threshold·sign b where |b| > threshold, and 0 elsewhere, for b normal about these centres."""
+    """Return the moments of f(b) = b − γ·threshold·sign b where |b| > threshold, and 0 elsewhere.
+
+    b is normal about these centres, and γ is `relax`.
+    """
     u, pull = np.abs(centres), relax * threshold
     near, far = threshold - u, threshold + u  # how far the noise must go, up and down, to pass the threshold
     up, down, at_near, at_far = special.ndtr(-near), special.ndtr(-far), _density(near), _density(far)
@@ -177,14 +187,14 @@ def _density(z: Array) -> Array:
 
 
 def _mean_f1(true_rates: Array, false_rates: Array) -> Array:
-    """E[2·TP/(TP + FP + the number of true ones)], where coefficients are selected independently."""
+    """Return E[2·TP/(TP + FP + the number of true ones)], where coefficients are selected independently."""
     hits, extras = np.arange(true_rates.shape[1] + 1)[:, None], np.arange(false_rates.shape[1] + 1)
     scores = 2 * hits / (hits + extras + true_rates.shape[1])
     return np.asarray(np.vecdot(_count_law(true_rates) @ scores, _count_law(false_rates)))
 
 
 def _count_law(rates: Array) -> Array:
-    """The chance of each number of successes, as (path, trials + 1), in independent trials (path, trials)."""
+    """Return the chance of each number of successes, as (path, trials + 1), in trials (path, trials)."""
     chances = np.zeros((len(rates), rates.shape[1] + 1))
     chances[:, 0] = 1
     for rate in rates.T[..., None]:
@@ -196,7 +206,9 @@ def _count_law(rates: Array) -> Array:
 
 
 def stein_values(statement: SteinRule, theory: AffineTheory) -> dict[str, Array]:
-    """The scores z = Uᵀy/σ are N(η, I), and the estimate's are (1 − L)z, where the loss L depends on ‖z‖².
+    """Return the exact metrics of James-Stein, if the truth lies in the span of the columns.
+
+    The scores z = Uᵀy/σ are N(η, I), and the estimate's are (1 − L)z, where the loss L depends on ‖z‖².
 
     For any h, E[h(‖z‖²)z] = η·E h(χ²ₖ₊₂) and E[h(‖z‖²)zzᵀ] = I·E h(χ²ₖ₊₂) + ηηᵀ·E h(χ²ₖ₊₄), where each χ² has
     the noncentrality ‖η‖².
@@ -235,7 +247,10 @@ def stein_values(statement: SteinRule, theory: AffineTheory) -> dict[str, Array]
 
 
 def stein_note(statement: SteinRule, facts: Facts) -> Note:
-    """It has the tails of least squares. With few columns and a weak signal, rare fits rule the plain rule too."""
+    """Return a note on James-Stein's tails, which are at least those of least squares.
+
+    With few columns and a weak signal, rare fits also rule the mean loss of the plain rule.
+    """
     inherited = least_squares_note(facts, statement.intercept)
     if statement.positive or inherited != Note.NONE:
         return inherited
@@ -271,7 +286,7 @@ class _SteinLoss:
         return (self.rank - 2) / (self.residual_df + 2)
 
     def moment(self, power: int, more_df: int) -> float:
-        """E L^power, where X has this many more degrees of freedom than the rank."""
+        """Return E L^power, where X has `more_df` more degrees of freedom than the rank."""
         counts, weights = _poisson(self.signal / 2)
         m, x = self.residual_df / 2, (self.rank + more_df) / 2 + counts
         moment = np.prod([self._factor * (m + i) / (x - 1 - i) for i in range(power)], axis=0)
@@ -281,7 +296,7 @@ class _SteinLoss:
         return float(weights @ moment)
 
     def chance_of_a_fit(self) -> float:
-        """That the factor 1 − L is not 0."""
+        """Return the chance that the factor 1 − L is not 0."""
         if not self.positive:
             return 1.0
         counts, weights = _poisson(self.signal / 2)
@@ -290,7 +305,7 @@ class _SteinLoss:
 
 
 def _poisson(mean: float) -> tuple[Array, Array]:
-    """Counts and weights that average a smooth function over the Poisson law."""
+    """Return counts and weights that average a smooth function over the Poisson law."""
     if mean > POISSON_SHARP:
         return np.array([mean]), np.ones(1)
     reach = 12 * np.sqrt(mean) + 30

@@ -1,4 +1,9 @@
-"""The ways into theory for one problem: the laws on given designs, and the values known for all of them."""
+"""The way into theory for a study: from what an estimator claims to the exact values of its metrics.
+
+An affine claim gives a law (`_laws`) on a fixed design, and at most a closed form (`_random`) on a random one.
+An estimator's further statements add the exact values of its intervals (`_intervals`), or those of the lasso and
+James-Stein (`_sparse`). All of this assumes y = E y + ε with additive noise.
+"""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -32,7 +37,7 @@ class Theory(AffineTheory):
     def known(
         self, claim: Claim | None, statements: Sequence[Statement], size: int, with_covariance: bool = False
     ) -> Known:
-        """The exact values along a path of this size."""
+        """Return the exact values of an estimator's metrics, along a path with `size` values."""
         if self.facts.noise.unknown:
             return Known(note=note_under_unknown_noise(self.facts, claim, self.root, size))
         key = claim, size, with_covariance
@@ -57,6 +62,7 @@ class Theory(AffineTheory):
         return known
 
     def _from_claim(self, claim: Claim | None, size: int, with_covariance: bool) -> Known:
+        """Return the values that follow from the affine claim alone."""
         note = np.full(size, Note.NONE if self.facts.noise.finite_kurtosis else Note.HEAVY_TAILS)
         if claim is None:
             return Known(note=note)
@@ -65,7 +71,7 @@ class Theory(AffineTheory):
         return known_on_random_designs(self.facts, claim, self.root, note)
 
     def limits(self, claim: Claim | None) -> Known:
-        """The values that the metrics tend to as n and p grow together."""
+        """Return the values that the metrics tend to as n and p grow together."""
         return Known(values=isotropic_limit(self.facts, claim, self.root) if claim else {})
 
 

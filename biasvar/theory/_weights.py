@@ -1,4 +1,8 @@
-"""A smoother's weights on some designs. Each kind of claim registers its mathematics in its own file."""
+"""The weights w(x) with which each linear smoother predicts w(x)ᵀy.
+
+One class for each claim works them out from its definition, by another route than the estimator's own.
+`_smoother_law` turns the weights into exact values.
+"""
 
 import copy
 from dataclasses import replace
@@ -28,7 +32,7 @@ from biasvar.theory._noise import NoiseRoot
 
 
 class Weights:
-    """The maps from y to all that a smoother gives."""
+    """A smoother's maps from y to its fitted values, predictions and coefficients, on some designs."""
 
     fitted: Map
     coefficients: Map | None = None  # to [intercept, θ]
@@ -46,24 +50,27 @@ class Weights:
         self.y_length = np.linalg.norm(given.mean, axis=-1, keepdims=True) + self.noise_size * facts.n**0.5
 
     def at(self, points: Points) -> Map:
-        """To the predictions at these points."""
+        """Return the map to the predictions at these points."""
         raise NotImplementedError
 
     def at_curve(self, curve: Points) -> Map:
+        """Return the map to the predictions along the problem's curve."""
         return self.at(curve)
 
     def at_test(self, chosen: Array | slice) -> Map:
-        """To the predictions at some of the test points."""
+        """Return the map to the predictions at some of the test points."""
         test = self.facts.test
         return self.at(Points(inputs=test.inputs[chosen], phi=test.phi[chosen]))
 
     def loss_space(self, root: Array) -> tuple[Map, Array]:
-        """A map and a target, whose squared distance is the prediction loss. `root` is `Theory.root`."""
+        """Return a map and a target whose squared distance is the prediction loss. `root` is `Theory.root`."""
         roots = np.sqrt(self.facts.test.weights)
         return self.at_test(slice(None)).scaled(roots), roots * self.facts.test.truth
 
 
 class _Given(Weights):
+    """Weights that the claim gives outright, as probing outside code found them."""
+
     def __init__(self, claim: WeightsClaim, facts: Facts, given: Conditions) -> None:
         assert facts.fixed, "given weights belong to one design"
         super().__init__(facts, given)
@@ -85,6 +92,8 @@ def _dense(values: AffineValues, chosen: Array | slice = slice(None)) -> Dense:
 
 
 class _Balls(Map):
+    """The map that gives 1/k to each row within the radius that holds k of them."""
+
     def __init__(self, places: Array, inputs: Array, counts: Array) -> None:
         """`places` is (designs, points, dim), and `inputs` (designs, n, dim)."""
         self._counts, self._factors = counts, np.ones((1, 1))
@@ -123,7 +132,7 @@ class _Balls(Map):
 
 
 def _with_earliest(distances: Array, radii: Array, tied: Array, count: int) -> Array:
-    """The rows inside the shell of ties that holds the k-th, and as many of the shell's first as make up k."""
+    """Return a mask of the rows inside the shell of ties that holds the k-th, and of the shell's first up to k."""
     inner = count - 1 - np.cumprod(tied[:, : count - 1][:, ::-1], axis=-1).sum(axis=-1)
     outer = count - 1 + np.cumprod(tied[:, count - 1 :], axis=-1).sum(axis=-1)
     each = np.arange(len(radii))
@@ -133,6 +142,8 @@ def _with_earliest(distances: Array, radii: Array, tied: Array, count: int) -> A
 
 
 class _Neighbors(Weights):
+    """Nearest neighbours predict the mean of y over the k rows nearest to x."""
+
     def __init__(self, claim: NeighborsClaim, facts: Facts, given: Conditions) -> None:
         super().__init__(facts, given)
         self._counts, self.fitted = claim.counts, _Balls(given.inputs, given.inputs, claim.counts)
@@ -151,10 +162,10 @@ SEARCH_ERROR = 1e4
 
 
 class _Spectral(Weights):
-    """Weights that shrink each of n orthonormal directions of y by λ/(λ + α)."""
+    """Weights that shrink y along each eigenvector of a kernel matrix K by κ/(κ + α), for its eigenvalue κ."""
 
     def _shrink(self, *, vectors: Array, values: Array, alphas: Array, norm: Array, free: int = 0) -> None:
-        """The first `free` vectors have no eigenvalue, and are kept whole. `norm` (designs,) is at least ‖K‖."""
+        """Set the weights. The first `free` vectors are kept whole, and `norm` (designs,) is at least ‖K‖."""
         values, alphas = np.maximum(values, 0)[:, None], alphas[..., None]
         gains = 1 / (values + alphas)
         self._scoring, self._gains = vectors.mT, _led_by(1, free, gains)
@@ -177,10 +188,13 @@ class _Spectral(Weights):
 
 
 def _led_by(value: float, count: int, others: Array) -> Array:
+    """Return `others` with `count` copies of a value put before them on the last axis."""
     return np.concatenate([np.full((*others.shape[:-1], count), float(value)), others], axis=-1)
 
 
 class _KernelRidge(_Spectral):
+    """Kernel ridge has w(x) = (K + αI)⁻¹k(x), with an unpenalised constant if the intercept is free."""
+
     def __init__(self, claim: KernelClaim, facts: Facts, given: Conditions) -> None:
         super().__init__(facts, given)
         self._claim = claim
@@ -249,11 +263,11 @@ class _Spline(_Spectral):
             self.blur += SEARCH_ERROR * self.y_length
 
     def _placed(self, x: Array) -> Array:
-        """In units where the knots run from 0 to 1."""
+        """Return x in units where the knots run from 0 to 1."""
         return (x - self._low) / self._span
 
     def _kernel(self, places: Array) -> Array:
-        """Continued by its tangent beyond the knots, where the cubes would cancel to that anyway."""
+        """Return |x − xᵢ|³/12, continued by its tangent beyond the knots, where the cubes would cancel to that."""
         inside = np.clip(places, 0, 1)[..., None]
         gaps = inside - self._knots[:, None]
         return gaps * np.abs(gaps) * (gaps + 3 * (places[..., None] - inside)) / 12
@@ -278,17 +292,21 @@ class Whitener:
         self.condition = scale.max(axis=-1) / scale.min(axis=-1) * (1 + abs(rho)) / (1 - abs(rho))
 
     def times(self, columns: Array) -> Array:
+        """Return U·columns."""
         found = columns / self._scale
         found[:, :-1] -= self._rho * found[:, 1:]
         return found / self._lengths
 
     def transposed_times(self, columns: Array) -> Array:
+        """Return Uᵀ·columns."""
         found = columns / self._lengths
         found[:, 1:] -= self._rho * found[:, :-1]
         return found / self._scale
 
 
 class _Generalised(Weights):
+    """Generalised least squares has θ̂ = (ΦᵀΩ⁻¹Φ + αI)⁻¹ΦᵀΩ⁻¹y, which is ridge on the whitened data."""
+
     coefficients: Filtered
 
     def __init__(self, claim: GeneralisedClaim, facts: Facts, given: Conditions) -> None:
@@ -322,7 +340,7 @@ class _Generalised(Weights):
     def _bound_rounding(
         self, claim: GeneralisedClaim, whitener: Whitener, design: Directions, inner: Directions
     ) -> None:
-        """From each direction's size among the whitened columns, over the curvature that holds it in place."""
+        """Set `condition` and `blur` from each direction's size, over the curvature that holds it in place."""
         norms = np.linalg.norm(whitener.times(self.given.phi), axis=1) * design.slopes
         reach = (norms[:, None] @ np.abs(self.coefficients.seen[:, 1:, 1:]))[:, 0]
         # An ordinary SVD errs relative to the whole matrix, a careful one relative to each column.
@@ -340,7 +358,7 @@ class _Generalised(Weights):
         self.blur = self.y_length * whitener.condition[:, None] * (self.facts.n**0.5 + worst + squared**2)
 
     def _through(self, rows: Array) -> Map:
-        """The map to rows·[intercept, θ]."""
+        """Return the map to rows·[intercept, θ]."""
         return replace(self.coefficients, seen=rows @ self.coefficients.seen)
 
     def at(self, points: Points) -> Map:
