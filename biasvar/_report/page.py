@@ -8,12 +8,14 @@ import xarray as xr
 
 from biasvar._config.yaml_text import to_text
 from biasvar._report.methods import methods
-from biasvar._report.slider import SIDE, views
+from biasvar._report.slider import views
+from biasvar._report.slider.pictures import SIDE
 from biasvar._report.summary.answer import Answer
 from biasvar._report.summary.layout import templates
 from biasvar._report.tables import table_to_html
-from biasvar._report.tables.entries import ReportTable, TableEntry, TableRow
+from biasvar._report.tables.model import Column, Head, ReportTable, TableEntry
 from biasvar._results.answer import AnswerPassage, AnswerTable, stored_answer
+from biasvar._results.labels import Label
 from biasvar._results.parts import config
 from biasvar._text.numbers import Rounded
 from biasvar.plots._saving import render, suitable
@@ -38,17 +40,20 @@ def leading_tables(result: xr.DataTree) -> list[ReportTable]:
 
 
 def as_report_table(table: AnswerTable) -> ReportTable:
+    """Return a table of the stored answer in the form that the writers of tables take."""
     count = table.label_columns
+    columns = [
+        Column(
+            Head(Label.of(name)),
+            [TableEntry(str(row[index])) if index < count else _entry(row[index]) for row in table.rows],
+        )
+        for index, name in enumerate(table.header)
+    ]
     return ReportTable(
         title=table.title,
-        remarks=[table.note] if table.note else [],
-        labels=table.header[:count],
-        quantities=table.header[count:],
-        rows=[
-            TableRow([*(TableEntry(words=str(cell)) for cell in row[:count]), *map(_entry, row[count:])])
-            for row in table.rows
-        ],
-        has_errors=False,
+        stubs=columns[:count],
+        columns=columns[count:],
+        notes=[table.note],
         folded=len(table.rows) > MAX_UNFOLDED_ROWS,
     )
 

@@ -1,4 +1,8 @@
-"""A result's tables. One layout (`crosstab`) makes one model (`ReportTable`), which each format only typesets."""
+"""A result's tables: those that a user asks for (`chosen`), and those of a report (`standard`).
+
+Both lay metrics out with a `Crosstab`, which makes a `ReportTable`. The modules `plain`, `latex` and `html` only
+typeset that, so every format holds the same numbers, marks and notes.
+"""
 
 from biasvar._report.tables.chosen import table
 from biasvar._report.tables.html import table_to_html

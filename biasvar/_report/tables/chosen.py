@@ -1,23 +1,25 @@
 """`biasvar.table`: one table, of the metrics and in the layout that a user chooses."""
 
 import warnings
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Mapping, Sequence
 from numbers import Integral
-from typing import overload
+from typing import Any, overload
 
 import pandas as pd
 import xarray as xr
 
 from biasvar._errors import BiasvarWarning, InputError
 from biasvar._names import STATISTICS, TABLE_FORMATS
-from biasvar._report.tables.crosstab import COEF, ESTIMATOR, METRIC, PATH, Crosstab
+from biasvar._report.tables.crosstab import ESTIMATOR, METRIC, PATH, Crosstab
+from biasvar._report.tables.entries import TableMetric
 from biasvar._report.tables.latex import to_latex
+from biasvar._report.tables.medians import has_medians
 from biasvar._report.tables.plain import one_to_markdown, to_csv
-from biasvar._report.tables.quantities import Quantity, Source, has_medians
+from biasvar._report.tables.selection import COEF, Selection
 from biasvar._results import catalogue, parts
 from biasvar._results.estimates import with_ratios
-from biasvar._results.labels import Label
+from biasvar._results.labels import Label, Labels
+from biasvar._results.variables import MetricInfo
 from biasvar._schema import suggestion
 
 MAX_DIGITS = 15
@@ -32,7 +34,10 @@ def table(
     *,
     rows: Names | None = None,
     columns: Names | None = None,
+    estimators: Names | None = None,
+    at: Mapping[str, Any] | None = None,
     statistic: str = "mean",
+    mcse: bool = True,
     digits: int | None = None,
     format: None = None,
 ) -> pd.DataFrame: ...
@@ -43,7 +48,10 @@ def table(
     *,
     rows: Names | None = None,
     columns: Names | None = None,
+    estimators: Names | None = None,
+    at: Mapping[str, Any] | None = None,
     statistic: str = "mean",
+    mcse: bool = True,
     digits: int | None = None,
     format: str,
 ) -> str: ...
@@ -53,19 +61,25 @@ def table(
     *,
     rows: Names | None = None,
     columns: Names | None = None,
+    estimators: Names | None = None,
+    at: Mapping[str, Any] | None = None,
     statistic: str = "mean",
+    mcse: bool = True,
     digits: int | None = None,
     format: str | None = None,
 ) -> pd.DataFrame | str:
-    """One table of a result, with standard errors in brackets, and the best estimator and its ties marked.
+    """Return one table of a result, with standard errors in brackets, and the best estimator and its ties marked.
 
     Args:
         result: what `run` or `load` returned.
         metric: a metric's name, or several. `M_exact` is the exact value of `M`.
         rows: swept keys, `scenario`, `estimator`, `coef`, `metric` or `path`. By default, the cells.
-        columns: likewise. By default, the estimators. Keys that neither names go to the side that was not given,
-            or else to the rows. Without `path`, a path stands at one point, which the table names.
+        columns: the same keys. By default, the estimators. If you give only `rows`, the other keys become columns.
+            Otherwise they are added to the rows. Without `path`, a path stands at one point, which the table names.
+        estimators: those to keep, in this order. The best is then the best of these.
+        at: what to keep of a swept key, of a path's parameter or of `coef`, such as `{"noise.sigma": [1, 2]}`.
         statistic: `mean` or `median`, over the replicates.
+        mcse: whether to show the standard errors.
         digits: decimal places. By default a number ends at the second digit of its standard error.
         format: `markdown`, `latex` or `csv`, for text. Without it the estimates come as a DataFrame, in which
             everything goes by its name and not its label, and an unreliable average is NaN.
@@ -73,35 +87,43 @@ def table(
     result = parts.whole(result)
     _require_options(statistic, digits, format)
     names = _listed("metric", metric)
-    source = Source(with_ratios(result, names), digits)
-    quantities = [_quantity(source, name, statistic) for name in names]
-    if not quantities:
+    if not names:
         raise InputError("metric names nothing. Give a metric, such as pred_error.")
-    row_keys, column_keys = layout(result, quantities, rows, columns)
-    crosstab = Crosstab(source, quantities, rows=row_keys, columns=column_keys)
+    result = with_ratios(result, names)
+    metrics = [_metric(result, name, statistic) for name in names]
+    selection = Selection(result, None if estimators is None else _listed("estimators", estimators), at)
+    row_keys, column_keys = layout(metrics, rows, columns, with_path=selection.has_path_values)
+    if selection.coefs:
+        _require_keys(result, [COEF], over_coef=any(each.info.dims for each in metrics))
+    crosstab = Crosstab(metrics, rows=row_keys, columns=column_keys, selection=selection, digits=digits)
+    for coef in selection.coefs or ():
+        if coef not in crosstab.coefs:
+            raise InputError(
+                f"there is no coefficient {coef!r}. Give its name as the table without `at` shows it."
+            )
     if not crosstab.rows:
-        raise InputError(f"no estimator has a value of {', '.join(each.name for each in quantities)}.")
+        raise InputError(f"no estimator has a value of {', '.join(names)}.")
     if format is None:
         return _frame(crosstab, digits)
-    found = crosstab.table(Label.join((each.label for each in quantities), "; "))
+    found = crosstab.table(Label.join((each.label for each in metrics), "; "), mcse=mcse)
     if format == "csv":
-        return to_csv(found, digits)
+        return to_csv(found, digits, mcse)
     return to_latex([found]) if format == "latex" else one_to_markdown(found)
 
 
 def layout(
-    result: xr.DataTree,
-    quantities: Sequence[Quantity],
+    metrics: Sequence[TableMetric],
     rows: Names | None = None,
     columns: Names | None = None,
+    with_path: bool = False,
 ) -> tuple[list[str], list[str]]:
-    """The keys of the rows and of the columns, with those that the user left out added."""
-    cell_keys, over_coef = list(parts.swept(result)), [bool(each.info.dims) for each in quantities]
-    down, across = (
-        [] if keys is None else _listed(side, keys) for side, keys in (("rows", rows), ("columns", columns))
-    )
+    """Return the keys of the rows and of the columns, with those that the user left out added."""
+    result, over_coef = metrics[0].result, [bool(each.info.dims) for each in metrics]
+    down = [] if rows is None else _listed("rows", rows)
+    across = [] if columns is None else _listed("columns", columns)
     _require_keys(result, [*down, *across], any(over_coef))
-    metric, coef = [METRIC] if len(quantities) > 1 else [], [COEF] if any(over_coef) else []
+    cell_keys = [*parts.swept(result), *([PATH] if with_path else [])]
+    metric, coef = [METRIC] if len(metrics) > 1 else [], [COEF] if any(over_coef) else []
     if rows is None and columns is None:
         # Metrics stand side by side only if they have the same rows.
         side_by_side = all(over_coef) or (bool(cell_keys) and not coef)
@@ -110,12 +132,13 @@ def layout(
     else:
         rest = [key for key in (*cell_keys, *metric, *coef, ESTIMATOR) if key not in (*down, *across)]
         (across if columns is None else down).extend(rest)
-    if METRIC not in (*down, *across) and not (down and across):
+    if METRIC not in (*down, *across) and not (down and across):  # an empty side is labelled with the metric
         (across if down else down).append(METRIC)
     return down, across
 
 
 def _listed(argument: str, names: Names) -> list[str]:
+    """Return one name or several as a list without repeats."""
     listed = list(names) if isinstance(names, list | tuple) else [names]
     if not all(isinstance(name, str) for name in listed):
         raise InputError(f"{argument} is {names!r}. Give a name, or a list of names.")
@@ -133,6 +156,7 @@ def _require_options(statistic: str, digits: int | None, format: str | None) -> 
 
 
 def _require_keys(result: xr.DataTree, keys: list[str], over_coef: bool) -> None:
+    """Refuse keys that cannot make the rows or the columns of this table."""
     known = [*parts.swept(result), ESTIMATOR, METRIC, COEF, PATH]
     for key in keys:
         if key not in known:
@@ -148,19 +172,36 @@ def _require_keys(result: xr.DataTree, keys: list[str], over_coef: bool) -> None
         raise InputError("no estimator of this result has a path. Leave out the key path.")
 
 
-def _quantity(source: Source, name: str, statistic: str) -> Quantity:
-    known = {key: info for key, info in catalogue.metrics(source.result).items() if len(info.dims) < 2}
-    stem, _, ending = name.rpartition("_")
+def mean_of(result: xr.DataTree, info: MetricInfo) -> TableMetric:
+    """Return the mean of a metric, under its own name."""
+    labels = Labels(result)
+    return TableMetric(
+        result, info, info.name, labels.given(info.name) or labels.metric(info.name).capitalised()
+    )
+
+
+def _metric(result: xr.DataTree, name: str, statistic: str) -> TableMetric:
+    """Return what a name stands for: a metric of the result, or `M_exact` or `M_median` for one."""
+    known = {key: info for key, info in catalogue.metrics(result).items() if len(info.dims) < 2}
+    labels, (stem, _, ending) = Labels(result), name.rpartition("_")
     is_derived = stem in known and (name not in known or known[name].accompanies == stem)
-    if is_derived and ending == "exact" and statistic == "mean":
-        return replace(_derived(source, stem, name, "Exact "), statistic="exact")
-    if is_derived and ending == "median":
-        return _median(source, stem, name)
     if is_derived and ending == "exact":
-        raise InputError(f"{name} is an exact mean, and has no median. Leave out the statistic.")
+        if statistic != "mean":
+            raise InputError(f"{name} is an exact mean, and has no median. Leave out the statistic.")
+        return TableMetric(
+            result, known[stem], name, labels.given(name) or "Exact " + labels.metric(stem), "exact"
+        )
+    if is_derived and ending == "median":
+        _require_medians(result, stem)
+        return TableMetric(
+            result, known[stem], name, labels.given(name) or "Median " + labels.metric(stem), "median"
+        )
+    if name in known and statistic == "median":
+        _require_medians(result, name)
+        return TableMetric(result, known[name], name, "Median " + labels.metric(name), "median")
     if name in known:
-        return _median(source, name, name) if statistic == "median" else source.quantity(known[name])
-    if name in catalogue.metrics(source.result):
+        return mean_of(result, known[name])
+    if name in catalogue.metrics(result):
         raise InputError(f"{name} is a matrix, which a table cannot hold. Read it from the result itself.")
     raise InputError(
         f"this result has no metric '{name}'. It has {', '.join(known)}. "
@@ -168,21 +209,12 @@ def _quantity(source: Source, name: str, statistic: str) -> Quantity:
     )
 
 
-def _derived(source: Source, metric: str, name: str, word: str) -> Quantity:
-    label = source.labels.given(name) if name != metric else None
-    info = catalogue.metrics(source.result)[metric]
-    return Quantity(name=name, label=label or word + source.labels.metric(metric), info=info)
-
-
-def _median(source: Source, metric: str, name: str) -> Quantity:
-    possible = [
-        each
-        for each in catalogue.metrics(source.result)
-        if any(has_medians(numbers.data, each) for numbers in source.numbers.values())
-    ]
+def _require_medians(result: xr.DataTree, metric: str) -> None:
+    groups = parts.estimators(result).values()
+    possible = [each for each in catalogue.metrics(result) if any(has_medians(data, each) for data in groups)]
     if metric in possible:
-        return replace(_derived(source, metric, name, "Median "), statistic="median")
-    if catalogue.main_loss(source.result) not in possible or metric in catalogue.losses(source.result):
+        return
+    if catalogue.main_loss(result) not in possible or metric in catalogue.losses(result):
         fix = "Run it again with store.samples above 0."
     else:
         fix = f"Leave out the statistic, or choose from: {', '.join(possible)}."
@@ -192,6 +224,7 @@ def _median(source: Source, metric: str, name: str) -> Quantity:
 
 
 def _frame(crosstab: Crosstab, digits: int | None) -> pd.DataFrame:
+    """Return the estimates alone, and warn if any average is left out as unreliable."""
     entries, (rows, columns) = crosstab.entries(), crosstab.indexes()
     if count := sum(entry.unreliable for row in entries for entry in row):
         warnings.warn(

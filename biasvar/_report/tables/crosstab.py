@@ -1,27 +1,30 @@
-"""Lays quantities out by keys: some make the rows, and the others the columns."""
+"""Lays metrics out by keys, some of which make the rows and the others the columns.
 
+The keys are the swept ones, `estimator`, `metric`, `coef` and `path`. Nothing is ever averaged over.
+"""
+
+import functools
 import math
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
+import numpy as np
 import pandas as pd
 
-from biasvar._report.tables.entries import ABSENT, Aside, Position, ReportTable, TableEntry, TableRow, Words
-from biasvar._report.tables.quantities import (
-    CHECKS,
-    INTERVAL,
-    POINT,
-    RATE,
-    Quantity,
-    Source,
-    Values,
-    judge_of,
-)
-from biasvar._report.tables.remarks import remarks
-from biasvar._results.labels import Label, numerals
-from biasvar._results.parts import path_columns, swept
+from biasvar._report.tables import notes
+from biasvar._report.tables.entries import Position, TableMetric, marked
+from biasvar._report.tables.model import ABSENT, Column, Head, ReportTable, TableEntry, Words
+from biasvar._report.tables.selection import COEF, Selection
+from biasvar._results import parts
+from biasvar._results.check_rows import FAILED_CHECK, failed_checks
+from biasvar._results.labels import Label, Labels, numerals
+from biasvar._results.ranking import Ranking, best_points, path_judge, rank
+from biasvar._schema import Array
 
-ESTIMATOR, COEF, METRIC, PATH = "estimator", "coef", "metric", "path"
+ESTIMATOR, METRIC, PATH = "estimator", "metric", "path"
+# The kinds of detail that an entry can have, each by the heading of the column that it may get.
+POINT, INTERVAL, RATE, CHECKS = "At", "Interval", "Rate", "Checks"
 _HEADS = {ESTIMATOR: "Estimator", COEF: "Coefficient", METRIC: "", PATH: POINT, "scenario": "Scenario"}
 
 Levels = tuple[Any, ...]  # of a row's keys, or of a column's
@@ -29,167 +32,270 @@ Spot = tuple[Levels, Levels]  # a row and a column
 
 
 class Point(NamedTuple):
-    """A level of the key `path`. An estimator without a path has no parameter."""
+    """A level of the key `path`."""
 
     parameter: str
     value: Any
 
 
+NO_PATH = Point("", "")
+
+
 class Place(NamedTuple):
-    values: Values
+    """Where in the result an entry comes from."""
+
+    metric: TableMetric
     estimator: str
     at: Position
 
 
+def judge_of(metrics: Sequence[TableMetric]) -> TableMetric:
+    """Return the metric at whose best value a path stands, in a table of all these."""
+    leading = [each for each in metrics if not each.explains]
+    info = path_judge(leading[0].result, *(each.info for each in leading))
+    by_median = {each.statistic for each in leading if each.info == info} == {"median"}
+    return TableMetric(leading[0].result, info, info.name, Label(), "median" if by_median else "mean")
+
+
 class Crosstab:
-    """Every key that tells two values apart must be among `rows` and `columns`. Nothing is averaged over."""
+    """Metrics in rows and columns. Every key that tells two values apart must be among the keys of one side.
+
+    Without the key `path`, a path stands at its best value of `judge`, unless the selection names a point.
+    """
 
     def __init__(
         self,
-        source: Source,
-        quantities: Sequence[Quantity],
+        metrics: Sequence[TableMetric],
         *,
         rows: Sequence[str],
         columns: Sequence[str],
-        names: Sequence[str] | None = None,
-        judge: Quantity | None = None,
+        selection: Selection,
+        judge: TableMetric | None = None,
+        digits: int | None = None,
     ) -> None:
-        self._source, self._row_keys, self._column_keys = source, rows, columns
-        self._names, self._whole_paths = list(names or source.numbers), PATH in (*rows, *columns)
-        judge = judge or judge_of(source, quantities)
-        self._values = {each.name: Values(source, each, self._names, judge) for each in quantities}
+        self._result, self._metrics = metrics[0].result, {each.name: each for each in metrics}
+        self._row_keys, self._column_keys, self._whole_paths = rows, columns, PATH in (*rows, *columns)
+        self._selection, self._judge, self._digits = selection, judge or judge_of(metrics), digits
+        self._labels, self._failed_checks = Labels(self._result), failed_checks(self._result)
+        self._rankings = functools.cache(self._rank)
+        self._rate_names = functools.cache(
+            lambda name: parts.rate_names(self._result, self._judge.found[name].data)
+        )
+        self._intervals = functools.cache(lambda name: parts.Intervals.of(self._judge.found[name].data))
+
         located = list(self._located())
+        if self._whole_paths:
+            located = self._sharing_points(located)
         self._places = {
             (tuple(levels[key] for key in rows), tuple(levels[key] for key in columns)): place
             for levels, place in located
         }
-        order = swept(source.result) | {
-            ESTIMATOR: self._names,
-            METRIC: list(self._values),
-            COEF: list(dict.fromkeys(levels[COEF] for levels, _ in located)),
-            PATH: _along_paths([levels[PATH] for levels, _ in located]),
+        self.coefs = list(dict.fromkeys(levels[COEF] for levels, _ in located))
+        # Cells and estimators may have different grids, so numbers ascend. Words keep their order.
+        points = sorted(
+            dict.fromkeys(levels[PATH] for levels, _ in located),
+            key=lambda point: (point.parameter, 0 if isinstance(point.value, str) else point.value),
+        )
+        parameters = {point.parameter for point in points} - {""}
+        self._only_parameter = parameters.pop() if len(parameters) == 1 else ""
+        self._numerals = numerals(list({point.value for point in points if point.parameter}))
+        order = selection.levels | {
+            ESTIMATOR: selection.names,
+            METRIC: list(self._metrics),
+            COEF: ["", *selection.coefs] if selection.coefs else self.coefs,
+            PATH: points,
         }
         self._order = {key: {level: rank for rank, level in enumerate(each)} for key, each in order.items()}
-        self._numerals = numerals(list({point.value for point in order[PATH] if point.parameter}))
         self.rows = self._sorted(rows, {row for row, _ in self._places})
         self.columns = self._sorted(columns, {column for _, column in self._places})
 
-    def table(self, title: Words, max_rows: int | None = None) -> ReportTable:
+    def table(self, title: Words, *, max_rows: int | None = None, mcse: bool = True) -> ReportTable:
+        """Return the finished table, with its marks and notes."""
         rows = self.rows[:max_rows]
-        places = {
-            (row, column): place
-            for row in rows
-            for column in self.columns
-            if (place := self._places.get((row, column)))
-        }
-        entries = {spot: self._entry(place) for spot, place in places.items()}
+        spots = [(row, column) for row in rows for column in self.columns if (row, column) in self._places]
+        entries = {spot: self._entry(self._places[spot]) for spot in spots}
+        if not mcse:
+            entries = {spot: entry.without_errors() for spot, entry in entries.items()}
         details = _Details(
-            {spot: self._details(place) for spot, place in places.items() if entries[spot] != ABSENT}
+            {spot: self._details(self._places[spot]) for spot in spots if entries[spot] != ABSENT}
         )
-        heads = [self._head(column) for column in self.columns]
-        shown = {spot: entry.saying(*details.of_entry(spot)) for spot, entry in entries.items()}
-        return ReportTable(
-            title=title,
-            remarks=remarks(list(self._values.values()), self._names, entries.values(), self._whole_paths),
-            labels=[*map(self._key_label, self._row_keys), *details.by_row],
-            quantities=[head[-1] for head in heads],
-            groups=[head[:-1] for head in heads],
-            details=[details.of_column(column) for column in self.columns],
-            rows=[
-                TableRow(
-                    [
-                        *map(self._stub, self._row_keys, row),
-                        *(TableEntry(words=words) for words in details.of_row(row)),
-                        *(shown.get((row, column), ABSENT) for column in self.columns),
-                    ]
-                )
-                for row in rows
-            ],
-            has_errors=any(entry.number and entry.number.error for entry in entries.values()),
-        )
+        stubs = [
+            Column(Head(self._key_label(key)), [self._stub(key, row[index]) for row in rows])
+            for index, key in enumerate(self._row_keys)
+        ]
+        for kind, said in details.by_row.items():
+            stubs.append(Column(Head(Label.of(kind)), [TableEntry(said.get(row, "")) for row in rows]))
+        columns = [
+            Column(
+                self._head(column, details.of_column(column)),
+                [details.added_to(entries.get((row, column), ABSENT), (row, column)) for row in rows],
+            )
+            for column in self.columns
+        ]
+        metrics, names = list(self._metrics.values()), self._selection.names
+        at_their_best = [
+            name
+            for name in names
+            if not self._whole_paths
+            and name not in self._selection.points
+            and any(m.has(name) for m in metrics)
+        ]
+        sentences = notes.notes(self._labels, metrics, names, entries.values(), self._judge, at_their_best)
+        return ReportTable(title=title, stubs=stubs, columns=columns, notes=sentences)
 
     def entries(self) -> list[list[TableEntry]]:
-        """By row and column."""
+        """Return the entries by row and column."""
         places = ([self._places.get((row, column)) for column in self.columns] for row in self.rows)
         return [[self._entry(place) if place else ABSENT for place in row] for row in places]
 
     def indexes(self) -> tuple[pd.Index, pd.Index]:
-        """Of the rows and of the columns, by name and not by label."""
+        """Return a DataFrame's index and columns, in which everything goes by its name and not its label."""
         return self._index(self._row_keys, self.rows), self._index(self._column_keys, self.columns)
 
+    # Which values are shown, and where
+
     def _located(self) -> Iterator[tuple[dict[str, Any], Place]]:
-        """Each value that is to be shown, with its level of every key."""
-        for metric, values in self._values.items():
-            for name, numbers in values.numbers.items():
-                parameters, path = path_columns(numbers.data)
-                for at in values.positions(name, self._whole_paths):
+        """Yield each value or failure that is to be shown, with its level of every key."""
+        cells, coefs = self._selection.cells, self._selection.coefs
+        for metric in self._metrics.values():
+            for name in filter(metric.has, self._selection.names):
+                found, points = metric.found[name], self._shown_points(name)
+                if metric.info.dims:
+                    data = parts.with_features(found.data, parts.group(self._result, "problem"))
+                    features = parts.by_cell_and_point(data, "feature", "coef")
+                    # A sweep pads the cells that have fewer features with empty names.
+                    points = points[..., None] & (np.isin(features, coefs) if coefs else features != "")
+                parameters, values = found.path
+                for at in map(tuple, np.argwhere(found.present & points).tolist()):
+                    if at[0] not in cells:
+                        continue
                     parameter = str(parameters[at[:2]]) if self._whole_paths else ""
                     levels = {
                         ESTIMATOR: name,
-                        METRIC: metric,
-                        COEF: str(values.features[name][at]) if values.info.dims else "",
-                        PATH: Point(parameter, path.item(at[:2]) if parameter else ""),
+                        METRIC: metric.name,
+                        COEF: str(features[at]) if metric.info.dims else "",
+                        PATH: Point(parameter, values.item(at[:2])) if parameter else NO_PATH,
                     }
-                    yield self._source.cells[at[0]] | levels, Place(values, name, at)
+                    yield cells[at[0]] | levels, Place(metric, name, at)
+
+    def _shown_points(self, name: str) -> Array:
+        """Return which points of an estimator's path are shown, as (cells, path values)."""
+        judge = self._judge.found[name]
+        if name in self._selection.points:
+            return self._selection.points[name]
+        if self._whole_paths:
+            return np.ones(judge.estimate.shape, dtype=bool)
+        return np.arange(judge.estimate.shape[1]) == np.array(best_points(judge))[:, None]
+
+    def _sharing_points(
+        self, located: list[tuple[dict[str, Any], Place]]
+    ) -> list[tuple[dict[str, Any], Place]]:
+        """Return the values with one level of `path` for all parameters that have one label, such as k for α and d.
+
+        Where the estimators stand side by side, one without a path is repeated at each point of its cell.
+        """
+        first_with_label: dict[Label, str] = {}
+        points_of_cell: dict[int, dict[Point, None]] = {}
+        for levels, place in located:
+            if parameter := levels[PATH].parameter:
+                shared = first_with_label.setdefault(self._labels.path(parameter), parameter)
+                levels[PATH] = levels[PATH]._replace(parameter=shared)
+                points_of_cell.setdefault(place.at[0], {})[levels[PATH]] = None
+        if (PATH in self._row_keys) == (ESTIMATOR in self._row_keys):
+            return located
+        return [
+            (levels | {PATH: point}, place)
+            for levels, place in located
+            for point in (
+                points_of_cell.get(place.at[0], [NO_PATH]) if levels[PATH] == NO_PATH else [levels[PATH]]
+            )
+        ]
 
     def _sorted(self, keys: Sequence[str], found: set[Levels]) -> list[Levels]:
         return sorted(found, key=lambda levels: [self._order[key][levels[i]] for i, key in enumerate(keys)])
 
+    # The entries
+
     def _entry(self, place: Place) -> TableEntry:
-        # A ranking is of one point of each path, so it says nothing of the others.
-        entry = place.values.entry if self._whole_paths else place.values.marked_entry
-        return entry(place.estimator, place.at)
+        metric, name, at = place
+        entry = metric.entry(name, at, self._digits)
+        if (name, at[0]) in self._failed_checks and not metric.explains and metric.statistic != "exact":
+            entry = replace(entry, failed=True)
+        # A ranking is of one point of each path, so it says nothing of a whole path.
+        if metric.is_ranked and not self._whole_paths:
+            entry = marked(entry, name, self._rankings(metric)[at[0]], self._digits)
+        return entry
+
+    def _rank(self, metric: TableMetric) -> dict[int, Ranking]:
+        """Return the ranking in each cell that is shown, among the estimators that are shown."""
+        selection = self._selection
+        found, judges = (
+            {
+                name: selection.restricted(name, each.found[name])
+                for name in filter(metric.has, selection.names)
+            }
+            for each in (metric, self._judge)
+        )
+        return dict(zip(selection.cells, rank(self._result, found, judges, selection.cells), strict=True))
 
     def _details(self, place: Place) -> dict[str, Label]:
-        found = place.values.details(place.estimator, place.at)
-        return {kind: words for kind, words in found.items() if not (kind == POINT and self._whole_paths)}
+        """Return what else a reader must know of an entry, by kind. A kind with nothing to say here is empty."""
+        metric, name, at = place
+        if metric.explains:
+            return {}
+        found = metric.found[name]
+        details = {CHECKS: Label.of(FAILED_CHECK if (name, at[0]) in self._failed_checks else "")}
+        if not self._whole_paths:
+            details[POINT] = self._labels.place(*found.path_value(*at[:2])) if found.used[at] > 0 else Label()
+        if metric.info.name in parts.METRICS:
+            details[INTERVAL] = Label.of(self._intervals(name).name(at[0]))
+        if metric.info.name == parts.REJECTION:
+            details[RATE] = Label.of(str(self._rate_names(name)[at]))
+        return details
+
+    # The labels of rows and columns
 
     def _key_label(self, key: str) -> Label:
-        labels = self._source.labels
-        if key == PATH and (parameter := self._only_parameter()):
-            return labels.path(parameter)
-        return labels.given(key) or (Label.of(_HEADS[key]) if key in _HEADS else labels.key(key))
-
-    def _only_parameter(self) -> str:
-        parameters = {point.parameter for point in self._order[PATH]} - {""}
-        return parameters.pop() if len(parameters) == 1 else ""
+        if key == PATH and self._only_parameter:
+            return self._labels.path(self._only_parameter)
+        return self._labels.given(key) or (Label.of(_HEADS[key]) if key in _HEADS else self._labels.key(key))
 
     def _level_label(self, key: str, level: Any, *, named: bool) -> Label:
-        """If `named`, a bare number comes with its key, as in σ = 3."""
-        labels = self._source.labels
+        """Return the label of one level. If `named`, a bare number comes with its key, as in σ = 3."""
         if key == ESTIMATOR:
-            return labels.estimator(level)
+            return self._labels.estimator(level)
         if key == METRIC:
-            return self._values[level].quantity.label
+            return self._metrics[level].label
         if key == COEF:
             return Label.of(level)
         if key != PATH:
-            return labels.cell({key: level}) if named else labels.level(key, level)
-        if not level.parameter:
+            return self._labels.cell({key: level}) if named else self._labels.level(key, level)
+        if level == NO_PATH:
             return Label.of("no path")
         value = self._numerals.get(level.value, level.value)
-        if named or not self._only_parameter():
-            return Label.of(labels.path(level.parameter), " = ", value)
+        if named or not self._only_parameter:
+            return Label.of(self._labels.path(level.parameter), " = ", value)
         return Label.of(value)
 
     def _stub(self, key: str, level: Any) -> TableEntry:
-        number = level.value if key == PATH and self._only_parameter() else level
+        number = level.value if key == PATH and self._only_parameter else level
         value = number if isinstance(number, int | float) else math.nan
-        return TableEntry(words=self._level_label(key, level, named=False), value=value)
+        return TableEntry(self._level_label(key, level, named=False), value=value)
 
-    def _head(self, column: Levels) -> tuple[Label, ...]:
+    def _head(self, column: Levels, detail: Label) -> Head:
         levels = zip(self._column_keys, column, strict=True)
-        return tuple(self._level_label(key, level, named=True) for key, level in levels) or (
-            Label.of("Estimate"),
-        )
+        labels = [self._level_label(key, level, named=True) for key, level in levels] or [
+            Label.of("Estimate")
+        ]
+        return Head(labels[-1], tuple(labels[:-1]), detail)
 
     def _index(self, keys: Sequence[str], found: list[Levels]) -> pd.Index:
         def plain(level: Any) -> Any:
             if not isinstance(level, Point):
                 return level
-            if not level.parameter:
+            if level == NO_PATH:
                 return math.nan
-            return level.value if self._only_parameter() else f"{level.parameter} = {level.value}"
+            return level.value if self._only_parameter else f"{level.parameter} = {level.value}"
 
         if not keys:
             return pd.Index(["estimate"])
@@ -197,16 +303,8 @@ class Crosstab:
         return index if len(keys) > 1 else index.get_level_values(0)
 
 
-def _along_paths(points: list[Point]) -> list[Point]:
-    """By parameter, with numbers in ascending order, since cells and estimators may have different grids."""
-    distinct = list(dict.fromkeys(points))
-    return sorted(
-        distinct, key=lambda each: (each.parameter, 0 if isinstance(each.value, str) else each.value)
-    )
-
-
 class _Details:
-    """Says each detail once: in the head of a column or beside a row if it holds for all of that, else in the entry."""
+    """Says each detail once: above a column or beside a row if it holds for all of that, and else in the entry."""
 
     def __init__(self, by_spot: dict[Spot, dict[str, Label]]) -> None:
         self.by_row: dict[str, dict[Levels, Label]] = {}
@@ -222,18 +320,20 @@ class _Details:
                 self._by_column.append(by_column)
                 self._by_entry.append(left)
 
-    def of_row(self, row: Levels) -> list[Label]:
-        return [said.get(row, Label()) for said in self.by_row.values()]
-
     def of_column(self, column: Levels) -> Label:
+        """Return what holds for a whole column."""
         return Label.join(said.get(column, "") for said in self._by_column)
 
-    def of_entry(self, spot: Spot) -> list[Aside]:
-        return [Aside(said[spot]) for said in self._by_entry if said.get(spot)]
+    def added_to(self, entry: TableEntry, spot: Spot) -> TableEntry:
+        """Return an entry with the details that neither its row nor its column gives."""
+        for said in self._by_entry:
+            if said.get(spot):
+                entry = entry.saying(said[spot])
+        return entry
 
 
 def _shared(said: dict[Spot, Label], side: int) -> dict[Levels, Label]:
-    """For the rows (side 0) or the columns (side 1) whose entries all say the same: what they say."""
+    """Return what each row (side 0) or column (side 1) says, if all its entries say the same."""
     distinct: dict[Levels, set[Label]] = {}
     for spot, words in said.items():
         distinct.setdefault(spot[side], set()).add(words)

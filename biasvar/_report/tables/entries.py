@@ -1,194 +1,194 @@
-"""What a table is made of, and an estimator's numbers as its entries."""
+"""Turns a metric's `Estimates` into a table's entries, and a cell's `Ranking` into their marks.
 
-import itertools
-import math
-from collections.abc import Sequence
+No entry passes off an average as converged: where it is unreliable, words stand in its place.
+"""
+
+import functools
 from dataclasses import dataclass, replace
-from typing import Literal, NamedTuple
+from typing import Literal
 
 import numpy as np
 import xarray as xr
 
-from biasvar._results import catalogue
-from biasvar._results import estimates as rounding_gaps
-from biasvar._results.estimates import Estimates
+from biasvar._report.tables.medians import has_medians, medians
+from biasvar._report.tables.model import ABSENT, Mark, TableEntry
+from biasvar._results import catalogue, estimates, parts
+from biasvar._results.coverage import under_covers
+from biasvar._results.estimates import Estimates, RoundingGaps
 from biasvar._results.labels import Label
-from biasvar._results.parts import group, with_features
+from biasvar._results.ranking import (
+    ALIKE,
+    NOT_COMPARABLE,
+    WITH_CONSTANT,
+    WORSE_BY,
+    Placing,
+    Ranking,
+    cost_sign,
+    is_ranked,
+)
 from biasvar._results.variables import INFINITE_MEAN, MetricInfo
 from biasvar._schema import Array
 from biasvar._text.numbers import Rounded, counted
 
-TIE_MARK = "†"
-ERRORS_NOTE = "Monte Carlo standard errors are in brackets."
+WITHOUT_CONSTANT = "without the constant"
 
-Words = str | Label
-Mark = Literal["", "best", "tied"]
 Position = tuple[int, ...]  # the cell, the point of the path, and for a metric over `coef` the coefficient
 
 
-def numeral(number: Rounded | None) -> str:
-    """Such as 2.4598 (0.0012)."""
-    if number is None:
+@dataclass(frozen=True, eq=False)
+class TableMetric:
+    """One level of a table's key `metric`: the mean, the median or the exact value of a metric of a result."""
+
+    result: xr.DataTree
+    info: MetricInfo
+    name: str
+    label: Label
+    statistic: Literal["mean", "median", "exact"] = "mean"
+    # Whether it only explains another, as a loss's variance does. The other then has the marks and the caveats.
+    explains: bool = False
+
+    @functools.cached_property
+    def found(self) -> dict[str, Estimates]:
+        """Return each estimator's values, which are NaN for one that lacks the metric."""
+        means = {name: Estimates.of(data, self.info) for name, data in parts.estimators(self.result).items()}
+        return {name: medians(each) for name, each in means.items()} if self.statistic == "median" else means
+
+    def has(self, estimator: str) -> bool:
+        """Return whether an estimator has this statistic of the metric."""
+        data = self.found[estimator].data
+        return (
+            has_medians(data, self.info.name)
+            if self.statistic == "median"
+            else self.info.name in data.data_vars
+        )
+
+    @property
+    def is_ranked(self) -> bool:
+        """Return whether a table marks its best value."""
+        return is_ranked(self.info) and not self.explains and self.statistic != "exact"
+
+    def entry(self, estimator: str, at: Position, digits: int | None) -> TableEntry:
+        """Return one value with its caveats, but without what a ranking says of it."""
+        found = self.found[estimator]
+        if self.statistic == "exact":
+            return _exact(found, at, digits)
+        is_difference = self.info.compares and self.info == catalogue.difference(
+            self.result, self.info.compares
+        )
+        if is_difference and estimator == self.result.attrs["baseline"]:
+            return TableEntry("baseline", value=0.0)
+        entry = _estimate(found, at, digits)
+        if self.statistic == "mean" and self._rounding_gaps[estimator][at]:
+            entry = entry.saying(estimates.NOTE)
+        if self.explains:
+            # A loss says itself why its parts have no value. A difference may have a reason of its own.
+            return ABSENT if entry.unreliable and not self.info.compares else entry
+        if entry.unreliable and self._medians and self._medians.has(estimator):
+            median = _estimate(self._medians.found[estimator], at, digits).number
+            entry = entry.saying("median", median) if median else entry
+        if estimator in self._under_coverage and self._under_coverage[estimator][at]:
+            entry = replace(entry, mark="under-covers")
+        return _with_failures(entry, found, at, self._failed_fits[estimator][at[:2]])
+
+    @functools.cached_property
+    def _medians(self) -> "TableMetric | None":
+        """Return the medians that the run kept, which stand beside the words for an unreliable mean."""
+        info = catalogue.median(self.result, self.info.name)
+        return replace(self, info=info) if info else None
+
+    @functools.cached_property
+    def _rounding_gaps(self) -> dict[str, Array]:
+        return {name: RoundingGaps(self.result, name).of(each) for name, each in self.found.items()}
+
+    @functools.cached_property
+    def _under_coverage(self) -> dict[str, Array]:
+        if self.info.name != parts.COVERAGE:
+            return {}
+        return {name: under_covers(each) for name, each in self.found.items() if self.has(name)}
+
+    @functools.cached_property
+    def _failed_fits(self) -> dict[str, Array]:
+        loss = catalogue.metrics(self.result)[catalogue.main_loss(self.result)]
+        return {name: Estimates.of(each.data, loss).failed for name, each in self.found.items()}
+
+
+def _estimate(found: Estimates, at: Position, digits: int | None) -> TableEntry:
+    """Return the estimate, or the reason why there is none to trust."""
+    value, mcse = float(found.estimate[at]), float(found.mcse[at])
+    if found.note[at]:
+        return TableEntry(found.note[at], unreliable=True)
+    if not np.isfinite(value):
+        return ABSENT if np.isnan(value) else TableEntry("overflow")
+    return TableEntry(number=Rounded.of(value, mcse, digits), value=value, mcse=mcse)
+
+
+def _exact(found: Estimates, at: Position, digits: int | None) -> TableEntry:
+    """Return the exact value, to the digits of its estimate."""
+    value, note = float(found.exact[at]), found.note[at]
+    if np.isnan(value):
+        return ABSENT
+    if np.isinf(value):
+        return (
+            TableEntry("∞" if value > 0 else "−∞", value=value)
+            if note == INFINITE_MEAN
+            else TableEntry("overflow")
+        )
+    rounded = Rounded.of(value, np.nan if note else found.mcse[at], digits)
+    return TableEntry(number=Rounded(rounded.value), value=value)
+
+
+def _with_failures(entry: TableEntry, found: Estimates, at: Position, failed_fits: float) -> TableEntry:
+    """Return the entry with counts of the fits that its average leaves out."""
+    if found.used[at] == 0:
+        words = "every fit failed" if found.failed[at] == failed_fits else "no fit has one"
+        return TableEntry(words, failed=bool(failed_fits))
+    for what, count in (("failed", failed_fits), ("without a value", found.failed[at] - failed_fits)):
+        if count > 0:
+            entry = entry.saying(f"{counted(int(count), 'fit')} {what}")
+    return replace(entry, failed=bool(failed_fits))
+
+
+def marked(entry: TableEntry, estimator: str, ranking: Ranking, digits: int | None) -> TableEntry:
+    """Return an estimator's entry with what its cell's ranking says of it.
+
+    A mark always stands on the number that was ranked. Where the ranking leaves out the constant's coefficient,
+    that number is given beside the whole value.
+    """
+    own = ranking.of(estimator)
+    if own is None or len(ranking.placings) < 2:
+        return entry
+    if not own.comparable:
+        return entry.saying(NOT_COMPARABLE)
+    if own.found.info.compares and any(each.with_constant for each in ranking.compared):
+        return entry.saying(WITH_CONSTANT)  # the result has no ratio or difference without it, to mark
+    mark, number = _mark(own, ranking), _ranked_number(own, digits)
+    is_aside = own.with_constant and number
+    entry = entry.saying(WITHOUT_CONSTANT, number, mark) if is_aside else replace(entry, mark=mark)
+    least = _ranked_number(ranking.placings[0], digits)
+    if not own.tied and number and least and number.looks_like(least):
+        entry = entry.saying(WORSE_BY, Rounded.of(own.gap, own.gap_mcse))
+    return entry
+
+
+def _ranked_values(placing: Placing) -> Estimates:
+    return placing.tested if placing.with_constant else placing.found
+
+
+def _ranked_number(placing: Placing, digits: int | None) -> Rounded | None:
+    return _estimate(_ranked_values(placing), placing.at, digits).number
+
+
+def _mark(own: Placing, ranking: Ranking) -> Mark:
+    """Return "best" only for a number that no rival's betters.
+
+    The ranking may prefer another, when it goes by theory or by the replicates that two estimators share.
+    """
+    if len(ranking.compared) < 2 or not own.leads:
         return ""
-    return (f"{number.value} ({number.error})" if number.error else number.value).replace("-", "−")
-
-
-class Aside(NamedTuple):
-    """What an entry says besides its value, such as the point of a path or a count of failures."""
-
-    words: Words
-    number: Rounded | None = None
-
-    @property
-    def label(self) -> Label:
-        return Label.join([self.words, numeral(self.number)], " ")
-
-
-@dataclass(frozen=True, kw_only=True)
-class TableEntry:
-    """Words or a number, with what must be said of it."""
-
-    words: Words = ""
-    number: Rounded | None = None
-    asides: tuple[Aside, ...] = ()
-    mark: Mark = ""
-    failed: bool = False  # the estimator failed a check here, or some of its fits failed
-    unreliable: bool = False  # the words say why no average is shown
-    # Not rounded, for those who compute with the table.
-    value: float = math.nan
-    mcse: float = math.nan
-
-    @property
-    def label(self) -> Label:
-        """Without the mark and the asides."""
-        return Label.join([self.words, numeral(self.number)], " ")
-
-    @property
-    def text(self) -> str:
-        """For a sentence, where an error is written with ±."""
-        said = [Aside(self.words, self.number), *self.asides]
-        return "; ".join(f"{words} {str(number or '').replace('-', '−')}".strip() for words, number in said)
-
-    def saying(self, *asides: Aside) -> "TableEntry":
-        return replace(self, asides=(*self.asides, *asides))
-
-
-ABSENT = TableEntry(words="—")
-
-
-@dataclass(frozen=True)
-class TableRow:
-    entries: list[TableEntry]  # one for each of the table's labels, then one for each of its quantities
-
-
-@dataclass(frozen=True, kw_only=True)
-class ReportTable:
-    """All that the writers of Markdown, LaTeX, HTML and CSV need."""
-
-    title: Words
-    remarks: Sequence[Words]  # sentences
-    labels: Sequence[Words]  # the heads of the columns that say what a row is
-    quantities: Sequence[Words]  # the heads of the columns of numbers, which follow them
-    rows: list[TableRow]
-    groups: Sequence[tuple[Label, ...]] = ()  # for each quantity, the heads above it, outermost first
-    details: Sequence[Label] = ()  # for each quantity, what holds for its whole column
-    has_errors: bool = True  # whether its numbers come with standard errors
-    folded: bool = False  # whether the page hides it at first
-    supplement: bool = False  # whether it is more than a paper would print
-
-    @property
-    def note(self) -> Label:
-        return Label.join([ERRORS_NOTE if self.has_errors else "", *self.remarks], " ")
-
-    @property
-    def heads(self) -> list["Head"]:
-        """Of each quantity."""
-        parts = itertools.zip_longest(self.groups, self.quantities, self.details)
-        return [Head(above or (), Label.of(name), detail or Label()) for above, name, detail in parts]
-
-
-class Head(NamedTuple):
-    groups: tuple[Label, ...]
-    name: Label
-    detail: Label
-
-    @property
-    def whole(self) -> Label:
-        """For a format that has only one row of heads."""
-        return Label.join([*self.groups, self.name])
-
-
-def spans(heads: Sequence[Head]) -> list[list[tuple[Label, int]]]:
-    """For each row of heads above the columns' own: its labels, with the number of columns under each."""
-    depths = range(1, len(heads[0].groups) + 1) if heads else ()
-    runs = (itertools.groupby(head.groups[:depth] for head in heads) for depth in depths)
-    return [[(groups[-1], len(list(run))) for groups, run in row] for row in runs]
-
-
-class Numbers:
-    """One estimator's values, as entries that never pass off an average as converged."""
-
-    def __init__(self, result: xr.DataTree, name: str, decimals: int | None = None) -> None:
-        self.data = with_features(group(result, f"estimators/{name}"), group(result, "problem"))
-        self._result, self._metrics, self._decimals = result, catalogue.metrics(result), decimals
-        self._rounding = rounding_gaps.RoundingGaps(result, name)
-        self._estimates: dict[str, Estimates] = {}
-        self._rounding_gaps: dict[str, Array] = {}
-
-    def of(self, metric: str) -> Estimates:
-        if metric not in self._estimates:
-            found = self._estimates[metric] = Estimates.of(self.data, self._metrics[metric])
-            self._rounding_gaps[metric] = self._rounding.of(found)
-        return self._estimates[metric]
-
-    def plain(self, found: Estimates, at: Position) -> TableEntry:
-        """The estimate, or the reason why there is none to trust."""
-        value, mcse = float(found.estimate[at]), float(found.mcse[at])
-        if found.note[at]:
-            return TableEntry(words=found.note[at], unreliable=True)
-        if not np.isfinite(value):
-            return ABSENT if np.isnan(value) else TableEntry(words="overflow")
-        return TableEntry(number=Rounded.of(value, mcse, self._decimals), value=value, mcse=mcse)
-
-    def estimate(self, metric: str, at: Position) -> TableEntry:
-        entry = self.plain(self.of(metric), at)
-        return entry.saying(Aside(rounding_gaps.NOTE)) if self._rounding_gaps[metric][at] else entry
-
-    def part(self, metric: str, at: Position) -> TableEntry:
-        """A loss's bias² or variance. The loss beside it says why there is none."""
-        entry = self.estimate(metric, at)
-        return ABSENT if entry.unreliable else entry
-
-    def headline(self, info: MetricInfo, at: Position, *, with_median: bool = True) -> TableEntry:
-        """The estimate, with its count of failures, and the median beside the word for an unreliable average."""
-        entry, median = self.estimate(info.name, at), catalogue.median(self._result, info.name)
-        if entry.unreliable and with_median and median and (number := self.estimate(median.name, at).number):
-            entry = entry.saying(Aside("median", number))
-        return self.with_failures(entry, self.of(info.name), at)
-
-    def with_failures(self, entry: TableEntry, found: Estimates, at: Position) -> TableEntry:
-        fits_failed = self.of(catalogue.main_loss(self._result)).failed[at[:2]]
-        if found.used[at] == 0:
-            words = "every fit failed" if found.failed[at] == fits_failed else "no fit has one"
-            return TableEntry(words=words, failed=bool(fits_failed))
-        counts = {"failed": fits_failed, "without a value": found.failed[at] - fits_failed}
-        asides = [
-            Aside(f"{counted(int(count), 'fit')} {what}") for what, count in counts.items() if count > 0
-        ]
-        return replace(entry.saying(*asides), failed=bool(fits_failed))
-
-    def exact(self, metric: str, at: Position) -> TableEntry:
-        """To the digits of its estimate."""
-        found = self.of(metric)
-        value, note = float(found.exact[at]), found.note[at]
-        if np.isnan(value):
-            return ABSENT
-        if np.isinf(value):
-            infinity = "∞" if value > 0 else "−∞"
-            return (
-                TableEntry(words=infinity, value=value)
-                if note == INFINITE_MEAN
-                else TableEntry(words="overflow")
-            )
-        rounded = Rounded.of(value, np.nan if note else found.mcse[at], self._decimals)
-        return TableEntry(number=Rounded(rounded.value), value=value)
+    if own is not ranking.best:
+        return "tied"
+    sign = cost_sign(own.found.info)
+    first, *rivals = (
+        sign * _ranked_values(each).estimate[each.at] for each in ranking.compared if not each.note
+    )
+    return "tied" if any(rival < first - ALIKE * abs(first) for rival in rivals) else "best"

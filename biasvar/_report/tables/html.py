@@ -5,20 +5,18 @@ between its columns into bands. A band that is too wide for a phone carries the 
 """
 
 import html
-from collections.abc import Sequence
-from typing import NamedTuple
 
-from biasvar._report.tables.entries import (
-    TIE_MARK,
-    Aside,
+from biasvar._report.tables.model import (
+    SIGNS,
+    Column,
     Head,
     ReportTable,
     TableEntry,
     Words,
     numeral,
+    packed,
     spans,
 )
-from biasvar._report.tables.packing import packed
 from biasvar._results.labels import Label
 
 # Widths are in digits of DejaVu Sans, which is among the widest of the fonts that browsers use.
@@ -27,32 +25,27 @@ COLUMN_GAP, BOLD = 1.5, 1.1
 STUB_WIDTH = 16  # a row's label may be broken into lines of this width
 
 
-class _Column(NamedTuple):
-    head: Head
-    entries: Sequence[TableEntry]
+def _width(column: Column, stacked: bool) -> float:
+    """Return the least width in which a column breaks no word. `stacked` puts errors under their estimates."""
+    head, entries = column
+    said = [*entries, *(aside for entry in entries for aside in entry.asides)]
+    words = [*head.groups, head.name, head.detail, *(each.words for each in said)]
+    widths = list(map(_longest_word, words))
+    for number in (each.number for each in said if each.number):
+        value, error = len(number.value), len(number.error) + 1  # a bracket is half as wide as a digit
+        widths.append(max(value, error) if stacked else value + error)
+    return COLUMN_GAP + BOLD * max(widths)
 
-    def width(self, stacked: bool) -> float:
-        """The least that it can have without breaking a word."""
-        words = [*self.head.groups, self.head.name, self.head.detail]
-        said: list[TableEntry | Aside] = [
-            *self.entries,
-            *(aside for entry in self.entries for aside in entry.asides),
-        ]
-        widths = [_longest_word(label) for label in (*words, *(each.words for each in said))]
-        for number in (each.number for each in said if each.number):
-            value, error = len(number.value), len(number.error) + 1  # a bracket is half as wide as a digit
-            widths.append(max(value, error) if stacked else value + error)
-        return COLUMN_GAP + BOLD * max(widths)
 
-    @property
-    def stub_width(self) -> float:
-        longest = max((len(entry.label.plain) for entry in self.entries), default=0)
-        words = [_longest_word(entry.label) for entry in self.entries]
-        return COLUMN_GAP + max(BOLD * _longest_word(self.head.name), *words, min(longest, STUB_WIDTH))
+def _stub_width(stub: Column) -> float:
+    """Return the width that a column of the rows' labels needs."""
+    longest = max((len(entry.label.plain) for entry in stub.entries), default=0)
+    words = [_longest_word(entry.label) for entry in stub.entries]
+    return COLUMN_GAP + max(BOLD * _longest_word(stub.head.name), *words, min(longest, STUB_WIDTH))
 
 
 def _longest_word(words: Words) -> int:
-    """A line does not break within mathematics."""
+    """Return the length of the longest piece that cannot be broken: a word, or a whole formula."""
     return max(
         (
             len(word)
@@ -64,25 +57,26 @@ def _longest_word(words: Words) -> int:
 
 
 def table_to_html(table: ReportTable) -> str:
-    """Its bands. The page places its title and its note."""
-    heads = [*(Head((), Label.of(label), Label()) for label in table.labels), *table.heads]
-    every = [_Column(head, [row.entries[index] for row in table.rows]) for index, head in enumerate(heads)]
-    stubs, columns = every[: len(table.labels)], every[len(table.labels) :]
-    room = SHEET - sum(stub.stub_width for stub in stubs)
-    stacked = sum(column.width(stacked=False) for column in columns) > room
+    """Return a table as one or more bands. The page places its title and its notes."""
+    stubs, columns = table.stubs, table.columns
+    room = SHEET - sum(map(_stub_width, stubs))
+    stacked = sum(_width(column, stacked=False) for column in columns) > room
     bands = [columns]
     # Where the rows' labels leave no room for a column, bands would not help, and the table is all cards.
-    if all(column.width(stacked=True) <= room for column in columns):
-        bands = packed(columns, room, lambda column: column.width(stacked), lambda column: column.head.groups)
+    if all(_width(column, stacked=True) <= room for column in columns):
+        bands = packed(
+            columns, room, lambda column: _width(column, stacked), lambda column: column.head.groups
+        )
     titles = [table.title, *[table.title + ", continued"] * (len(bands) - 1)]
     return "\n".join(_band(title, stubs, band, stacked) for title, band in zip(titles, bands, strict=True))
 
 
-def _band(title: Words, stubs: list[_Column], columns: list[_Column], stacked: bool) -> str:
-    width = sum(stub.stub_width for stub in stubs) + sum(column.width(stacked=True) for column in columns)
+def _band(title: Words, stubs: list[Column], columns: list[Column], stacked: bool) -> str:
+    """Return some of the columns, after the rows' labels, as a table of their own."""
+    width = sum(map(_stub_width, stubs)) + sum(_width(column, stacked=True) for column in columns)
     fit = "cramped" if width > SHEET else "wide" if width > PHONE else "narrow"
 
-    def cells(column: _Column, tag: str) -> list[str]:
+    def cells(column: Column, tag: str) -> list[str]:
         head = Label.join([column.head.whole, column.head.detail]).plain
         for_card = "" if fit == "narrow" or not head else f' data-head="{html.escape(head)}"'
         return [
@@ -105,7 +99,8 @@ def _band(title: Words, stubs: list[_Column], columns: list[_Column], stacked: b
     return "\n".join(lines)
 
 
-def _header(stubs: list[_Column], heads: list[Head]) -> list[str]:
+def _header(stubs: list[Column], heads: list[Head]) -> list[str]:
+    """Return the cells of each row of headings."""
     corner = f'<td colspan="{len(stubs)}"></td>' if stubs else ""
     above = [
         corner + "".join(f'<th scope="col" colspan="{width}">{label.html}</th>' for label, width in row)
@@ -123,19 +118,29 @@ def _small(label: Label) -> str:
 def _attributes(entry: TableEntry, tag: str) -> str:
     if tag == "th":
         return ' scope="row" class="label"'
-    classes = " ".join(filter(None, [entry.mark, "failed" if entry.failed else ""]))
-    return f' class="{classes}"' if classes else ""
+    return ' class="failed"' if entry.failed else ""
 
 
 def _entry(entry: TableEntry, stacked: bool) -> str:
-    return _value(entry, stacked) + "".join(_small(aside.label) for aside in entry.asides)
+    asides = "".join(
+        f"<br><small>{_marked(aside, aside.label.html + _sign(aside))}</small>" for aside in entry.asides
+    )
+    return _marked(entry, _value(entry, stacked)) + asides
+
+
+def _marked(entry: TableEntry, markup: str) -> str:
+    return f'<span class="{entry.mark}">{markup}</span>' if entry.mark else markup
+
+
+def _sign(entry: TableEntry) -> str:
+    return f"<sup>{SIGNS[entry.mark]}</sup>" if entry.mark in SIGNS else ""
 
 
 def _value(entry: TableEntry, stacked: bool) -> str:
-    mark = f"<sup>{TIE_MARK}</sup>" if entry.mark == "tied" else ""
+    """Return an entry's words and number, with the standard error beside the estimate or under it."""
     if not (entry.number and entry.number.error):
-        return entry.label.html + mark
+        return entry.label.html + _sign(entry)
     if not stacked:
-        return f'<span class="whole">{entry.label.html}{mark}</span>'
+        return f'<span class="whole">{entry.label.html}{_sign(entry)}</span>'
     value, error = numeral(entry.number).split()
-    return f'{Label.join([entry.words, value], " ").html}{mark} <span class="under">{error}</span>'
+    return f'{Label.join([entry.words, value], " ").html}{_sign(entry)} <span class="under">{error}</span>'

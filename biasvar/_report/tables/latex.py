@@ -10,8 +10,7 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from biasvar._report.tables.entries import Aside, Head, ReportTable, TableEntry, Words, spans
-from biasvar._report.tables.packing import packed
+from biasvar._report.tables.model import Head, ReportTable, TableEntry, Words, packed, spans
 from biasvar._results.labels import Label, Maths
 from biasvar._text.numbers import Rounded
 
@@ -20,19 +19,23 @@ MAX_WIDTH = 105
 MIN_ROOM = 45  # for the numbers, however wide the labels of the rows are
 COLUMN_GAP = 2
 STUB_WIDTH, HEAD_WIDTH, NOTE_WIDTH = 24, 12, 75  # at which text is broken into lines
-MAX_LINES = 40
+MAX_LINES = 40  # of one float
+_SIGNS = {"tied": r"\dagger", "under-covers": r"\downarrow"}
 
 
 class Line(NamedTuple):
+    """One line of an entry or a heading, with the width that it will take."""
+
     latex: str
     width: int
 
 
-Cell = list[Line]
+Lines = list[Line]
 _EMPTY = Line("", 0)
 
 
 def to_latex(tables: list[ReportTable]) -> str:
+    """Return the tables as floats, after a comment that names the packages that they need."""
     floats = [text for table in tables for text in _floats(table)]
     # LaTeX holds only so many floats that wait for a page.
     for index in range(7, len(floats) - 1, 8):
@@ -42,14 +45,19 @@ def to_latex(tables: list[ReportTable]) -> str:
 
 
 def _needs_ams(table: ReportTable) -> bool:
-    words = [table.title, table.note, *table.labels, *(head.whole + head.detail for head in table.heads)]
-    for entry in (entry for row in table.rows for entry in row.entries):
-        words += [entry.words, *(aside.words for aside in entry.asides)]
+    """Return whether any formula in the table needs the packages amsmath and amssymb."""
+    words = [table.title, table.note]
+    for head, entries in (*table.stubs, *table.columns):
+        words += [
+            head.whole,
+            head.detail,
+            *(each.words for entry in entries for each in (entry, *entry.asides)),
+        ]
     return any(isinstance(each, Label) and each.needs_ams for each in words)
 
 
-def _lines(words: Words, width: int) -> Cell:
-    """Broken at spaces outside its mathematics, except around the sign of an equation."""
+def _lines(words: Words, width: int) -> Lines:
+    """Break a label into lines at its spaces, but not within a formula or around the sign of an equation."""
     lines, word = [Label()], Label()
     for piece in (*Label.of(words).pieces, " "):
         parts: Sequence[str | Maths] = (
@@ -66,6 +74,7 @@ def _lines(words: Words, width: int) -> Cell:
 
 
 def _numeral(text: str) -> Line:
+    """Set a number with a true minus sign, and any exponent as a power of ten."""
     digits, _, power = text.partition("e")
     latex = digits.replace("-", "$-$")
     if power:
@@ -73,38 +82,38 @@ def _numeral(text: str) -> Line:
     return Line(latex, len(digits))
 
 
-def _number(number: Rounded | None) -> Cell:
-    """The estimate, and then its standard error."""
+def _number(number: Rounded | None) -> Lines:
+    """Return a line for the estimate, and one for its standard error if it has one."""
     if number is None:
         return []
     error = _numeral(number.error)
     return [_numeral(number.value), *([Line(f"({error.latex})", error.width + 2)] if number.error else [])]
 
 
-def _joined(lines: Cell) -> Line:
+def _joined(lines: Lines) -> Line:
     return Line(" ".join(line.latex for line in lines), sum(line.width + 1 for line in lines) - 1)
 
 
-def _said(said: TableEntry | Aside, stacked: bool) -> Cell:
-    lines = [*(_lines(said.words, 2 * HEAD_WIDTH) if said.words else []), *_number(said.number)] or [_EMPTY]
-    return lines if stacked or not said.number else [_joined(lines)]
-
-
-def _entry(entry: TableEntry, stacked: bool) -> Cell:
-    return [*_value(entry, stacked), *_asides(entry, stacked=True)]
-
-
-def _value(entry: TableEntry, stacked: bool) -> Cell:
-    lines = _said(entry, stacked)
+def _value(entry: TableEntry, stacked: bool) -> Lines:
+    """Return an entry's words and number with its mark. Unless `stacked`, a number shares one line with the rest."""
+    lines = [*(_lines(entry.words, 2 * HEAD_WIDTH) if entry.words else []), *_number(entry.number)] or [
+        _EMPTY
+    ]
+    if entry.number and not stacked:
+        lines = [_joined(lines)]
     if entry.mark == "best":
-        lines = [_bold(line) for line in lines]
-    if entry.mark == "tied":  # it hangs in the gap, so that the digits stay in line
-        lines[0] = Line(lines[0].latex + r"\rlap{$^\dagger$}", lines[0].width)
+        return [_bold(line) for line in lines]
+    if entry.mark:  # the sign hangs in the gap, so that the digits stay in line
+        lines[0] = Line(lines[0].latex + rf"\rlap{{$^{_SIGNS[entry.mark]}$}}", lines[0].width)
     return lines
 
 
-def _asides(entry: TableEntry, stacked: bool) -> Cell:
-    return [_small(line) for aside in entry.asides for line in _said(aside, stacked)]
+def _asides(entry: TableEntry, stacked: bool) -> Lines:
+    return [_small(line) for aside in entry.asides for line in _value(aside, stacked)]
+
+
+def _entry(entry: TableEntry, stacked: bool) -> Lines:
+    return [*_value(entry, stacked), *_asides(entry, stacked=True)]
 
 
 def _bold(line: Line) -> Line:
@@ -117,13 +126,15 @@ def _small(line: Line) -> Line:
 
 
 class _Column(NamedTuple):
+    """A column that has been broken into lines: `top` is its heading, and `cells` has one item for each row."""
+
     head: Head
-    top: Cell
-    cells: list[Cell]
+    top: Lines
+    cells: list[Lines]
     align: str = "r"
 
     @classmethod
-    def of(cls, head: Head, cells: list[Cell]) -> "_Column":
+    def of(cls, head: Head, cells: list[Lines]) -> "_Column":
         room = max(HEAD_WIDTH, *(line.width for cell in cells for line in cell))
         detail = [_small(line) for line in _lines(head.detail, room + 2)] if head.detail else []
         return cls(head, [*_lines(head.name, room), *detail], cells)
@@ -134,24 +145,23 @@ class _Column(NamedTuple):
 
 
 def _floats(table: ReportTable) -> list[str]:
-    count, by_column = len(table.labels), list(zip(*(row.entries for row in table.rows), strict=True))
+    """Return a table in the roomiest of three forms that fits, or else in the one that takes the fewest floats."""
     stubs = [
-        _Column.of(Head((), Label.of(label), Label()), [_lines(entry.label, STUB_WIDTH) for entry in entries])
-        for label, entries in zip(table.labels, by_column, strict=False)
+        _Column.of(head, [_lines(entry.label, STUB_WIDTH) for entry in entries])
+        for head, entries in table.stubs
     ]
     room = max(MAX_WIDTH - sum(stub.width for stub in stubs), MIN_ROOM)
-    quantities = list(zip(table.heads, by_column[count:], strict=True))
 
     def cut(columns: list[_Column]) -> list[list[str]]:
         parts = packed(columns, room, lambda column: column.width, lambda column: column.head.groups)
         return [_tabular(stubs, part, rows) for rows in _pages(table, stubs, columns) for part in parts]
 
-    roomy = [column for head, entries in quantities for column in _with_asides_beside(head, entries)]
+    roomy = [column for head, entries in table.columns for column in _with_asides_beside(head, entries)]
     if sum(column.width for column in roomy) <= room:
         tabulars = cut(roomy)
     else:
         inline, stacked = (
-            [_Column.of(head, [_entry(entry, stack) for entry in entries]) for head, entries in quantities]
+            [_Column.of(head, [_entry(entry, stack) for entry in entries]) for head, entries in table.columns]
             for stack in (False, True)
         )
         tabulars = min(cut(inline), cut(stacked), key=len)
@@ -159,7 +169,7 @@ def _floats(table: ReportTable) -> list[str]:
 
 
 def _with_asides_beside(head: Head, entries: Sequence[TableEntry]) -> list[_Column]:
-    """A column of values, and one of their asides if they have any."""
+    """Return a column of values, and one of their asides if they have any."""
     values = _Column.of(head, [_value(entry, stacked=False) for entry in entries])
     asides = [_asides(entry, stacked=False) or [_EMPTY] for entry in entries]
     if not any(entry.asides for entry in entries):
@@ -168,12 +178,14 @@ def _with_asides_beside(head: Head, entries: Sequence[TableEntry]) -> list[_Colu
 
 
 def _pages(table: ReportTable, stubs: list[_Column], columns: list[_Column]) -> list[list[int]]:
-    """The rows of each float, since one cannot break across pages."""
+    """Return the rows of each float, since one cannot break across pages."""
     everything = [*stubs, *columns]
-    header = max(len(column.top) for column in everything) + 2 * len(spans(table.heads))
+    header = max(len(column.top) for column in everything) + 2 * len(
+        spans([column.head for column in columns])
+    )
     words = math.ceil(len(table.note.plain) / NOTE_WIDTH) + len(str(table.title)) // NOTE_WIDTH
     return packed(
-        list(range(len(table.rows))),
+        list(range(table.row_count)),
         max(MAX_LINES - header - words, 10),
         size=lambda row: (
             max(len(column.cells[row]) for column in everything) + 0.5 * _opens_group(stubs, row)
@@ -183,22 +195,24 @@ def _pages(table: ReportTable, stubs: list[_Column], columns: list[_Column]) -> 
 
 
 def _repeated(stubs: list[_Column], row: int) -> int:
-    """How many of a row's labels, from the left, are those of the row above."""
+    """Return how many of a row's labels, from the left, are those of the row above."""
     same = (row > 0 and stub.cells[row] == stub.cells[row - 1] for stub in stubs[:-1])
     return len(list(itertools.takewhile(bool, same)))
 
 
 def _opens_group(stubs: list[_Column], row: int) -> bool:
-    """Whether a new label starts here, after rows that shared theirs."""
+    """Return whether a new label starts here, after rows that shared theirs."""
     return row > 0 and _repeated(stubs, row) < _repeated(stubs, row - 1)
 
 
-def _rows(cells: list[Cell]) -> list[str]:
+def _rows(cells: list[Lines]) -> list[str]:
+    """Return one row of the table as rows of the tabular, one for each line of its tallest entry."""
     lines = itertools.zip_longest(*cells, fillvalue=_EMPTY)
     return [" & ".join(line.latex for line in row).strip() + r" \\" for row in lines]
 
 
 def _header(stubs: list[_Column], columns: list[_Column]) -> list[str]:
+    """Return the rows of headings, with a rule under each heading that spans columns."""
     lines = []
     for groups in spans([column.head for column in columns]):
         cells, rules, first = [], "", 0
@@ -217,6 +231,7 @@ def _header(stubs: list[_Column], columns: list[_Column]) -> list[str]:
 
 
 def _tabular(stubs: list[_Column], columns: list[_Column], rows: list[int]) -> list[str]:
+    """Return the tabular of some columns and rows. A label that repeats the one above it is left out."""
     alignments = "l" * len(stubs) + "".join(column.align for column in columns)
     lines = [rf"\begin{{tabular}}{{{alignments}}}", r"\toprule"]
     lines += [*_header(stubs, columns), r"\midrule"]
@@ -230,6 +245,7 @@ def _tabular(stubs: list[_Column], columns: list[_Column], rows: list[int]) -> l
 
 
 def _float(table: ReportTable, tabular: list[str], is_first: bool) -> str:
+    """Return a float. The first has the notes, and the later ones continue it under the same number."""
     title = Label.of(table.title).latex
     lines = [
         r"\begin{table}[htbp]",

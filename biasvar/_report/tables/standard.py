@@ -1,120 +1,127 @@
-"""The tables of a report."""
+"""Decides which tables a report has, which of them the page folds, and which a paper would print."""
 
 from dataclasses import replace
 
 import numpy as np
 import xarray as xr
 
-from biasvar._report.tables.chosen import layout
-from biasvar._report.tables.crosstab import COEF, ESTIMATOR, METRIC, PATH, Crosstab
-from biasvar._report.tables.entries import ReportTable, TableEntry, TableRow
-from biasvar._report.tables.quantities import Quantity, Source, judge_of
-from biasvar._results import catalogue
-from biasvar._results import parts as intervals
-from biasvar._results.labels import Label
-from biasvar._results.parts import by_cell_and_point, group, swept
-from biasvar._results.variables import MetricInfo
+from biasvar._report.tables.chosen import layout, mean_of
+from biasvar._report.tables.crosstab import ESTIMATOR, METRIC, PATH, Crosstab, judge_of
+from biasvar._report.tables.entries import TableMetric
+from biasvar._report.tables.model import Column, Head, ReportTable, TableEntry
+from biasvar._report.tables.selection import COEF, Selection
+from biasvar._results import catalogue, parts
+from biasvar._results.labels import Label, Labels
 
 MAX_ROWS = 200  # of a table along a path, over the coefficients or in detail
 MAX_UNFOLDED_ROWS = 40
-_MINOR_OF_INTERVALS = set(intervals.METRICS) - {intervals.COVERAGE, intervals.REJECTION}
+_MINOR_OF_INTERVALS = set(parts.METRICS) - {parts.COVERAGE, parts.REJECTION}
 _VERDICTS = ("fail", "inconclusive", "pass", "no theory")
 
 
 def tables(result: xr.DataTree) -> list[ReportTable]:
-    """One for each loss and each further metric, then their details, each short path, and the verdicts."""
-    source = Source(result)
-    losses = sorted(
+    """Return a table for each loss and each further metric, then their details, each short path, and the verdicts."""
+    infos = sorted(
         catalogue.losses(result).values(), key=lambda info: info.name != catalogue.main_loss(result)
     )
+    losses = [mean_of(result, info) for info in infos]
+    further = [mean_of(result, info) for info in catalogue.further(result)]
+    added = [metric for metric in further if not metric.info.standard]
     # Metrics such as true and false positives are read side by side, so all their tables stand at one point.
-    added = judge_of(source, [source.quantity(info) for info in catalogue.added(result)])
-    compared = [table for info in losses for table in _of_metric(source, info, source.quantity(info))]
-    compared += [table for info in catalogue.further(result) for table in _of_metric(source, info, added)]
-    along = [*losses, *(info for info in catalogue.added(result) if not info.dims)]
-    paths = [_path(source, name, along) for name in source.numbers]
-    found = [table for table in (*compared, *paths) if table and table.rows]
-    return [*sorted(found, key=lambda table: table.supplement), _verdicts(source)]
+    shared_judge = judge_of(added) if added else losses[0]
+    found = [table for loss in losses for table in _of_metric(loss, loss)]
+    found += [table for metric in further for table in _of_metric(metric, shared_judge)]
+    along_paths = [*losses, *(metric for metric in added if not metric.info.dims)]
+    found += [table for name in parts.estimators(result) if (table := _of_path(name, along_paths))]
+    found = [table for table in found if table.row_count]
+    return [*sorted(found, key=lambda table: table.supplement), _verdicts(result)]
 
 
-def _of_metric(source: Source, info: MetricInfo, judge: Quantity) -> list[ReportTable]:
-    """With several rows, the metric has a table to itself, and what explains it goes into a second one."""
-    main, cell_keys = source.quantity(info), list(swept(source.result))
-    title = main.label + (", by coefficient" if info.dims else "")
-    explained = _explained(source, main)
-    keys = [*cell_keys, *([COEF] if info.dims else [])]
-    detailed = Crosstab(source, explained, rows=[*keys, METRIC], columns=[ESTIMATOR], judge=judge)
+def _of_metric(metric: TableMetric, judge: TableMetric) -> list[ReportTable]:
+    """Return a metric's tables. If it takes several rows, what explains it goes into a second one."""
+    info, everything = metric.info, Selection(metric.result)
+    title = metric.label + (", by coefficient" if info.dims else "")
+    keys, explained = [*everything.levels, *([COEF] if info.dims else [])], _explained(metric)
+    detailed = Crosstab(
+        explained, rows=[*keys, METRIC], columns=[ESTIMATOR], selection=everything, judge=judge
+    )
     if not keys:
         return [detailed.table(title)]
-    rows, columns = layout(source.result, [main])
-    alone = Crosstab(source, [main], rows=rows, columns=columns, judge=judge)
-    table = _cut(alone, title, info) if info.dims else alone.table(title)
+
+    def cut_short(crosstab: Crosstab, title: Label) -> ReportTable:
+        table = crosstab.table(title, max_rows=MAX_ROWS)
+        if len(crosstab.rows) <= MAX_ROWS:
+            return table
+        file = "coefficients.csv" if info.dims else "summary.csv"
+        note = f"These are the first {MAX_ROWS} of {len(crosstab.rows):,} rows; {file} has them all."
+        return replace(table, notes=[*table.notes, note])
+
+    rows, columns = layout([metric])
+    alone = Crosstab([metric], rows=rows, columns=columns, selection=everything, judge=judge)
+    table = cut_short(alone, title) if info.dims else alone.table(title)
     is_minor = bool(info.dims) and (info.standard or info.name in _MINOR_OF_INTERVALS)
-    found = [replace(table, folded=is_minor or len(table.rows) > MAX_UNFOLDED_ROWS, supplement=is_minor)]
+    found = [replace(table, folded=is_minor or table.row_count > MAX_UNFOLDED_ROWS, supplement=is_minor)]
     if len(explained) > 1:
-        found.append(replace(_cut(detailed, title + ", in detail", info), folded=True, supplement=True))
+        found.append(replace(cut_short(detailed, title + ", in detail"), folded=True, supplement=True))
     return found
 
 
-def _cut(crosstab: Crosstab, title: Label, info: MetricInfo) -> ReportTable:
-    table = crosstab.table(title, MAX_ROWS)
-    if len(crosstab.rows) <= MAX_ROWS:
-        return table
-    file = "coefficients.csv" if info.dims else "summary.csv"
-    remark = f"These are the first {MAX_ROWS} of {len(crosstab.rows):,} rows; {file} has them all."
-    return replace(table, remarks=[*table.remarks, remark])
+def _explained(metric: TableMetric) -> list[TableMetric]:
+    """Return a metric among its parts, its median, its exact value and its difference, as far as it has them."""
+    result, info = metric.result, metric.info
+    known, having = catalogue.metrics(result), list(filter(metric.has, metric.found))
 
+    def beside(word: str) -> TableMetric:
+        return replace(metric, name=word, label=Label.of(word), explains=True)
 
-def _explained(source: Source, main: Quantity) -> list[Quantity]:
-    """A metric among its parts, its median, its exact value and its difference, as far as the result has them."""
-    info, known = main.info, catalogue.metrics(source.result)
-    having = [numbers for numbers in source.numbers.values() if info.name in numbers.data.data_vars]
-
-    def beside(word: str, shown: MetricInfo) -> Quantity:
-        return Quantity(name=word, label=Label.of(word), info=shown, beside=main)
-
-    found = [beside(word, known[part]) for word, part in zip(("Bias²", "Variance"), info.parts, strict=False)]
-    found.append(replace(main, name="main", label=Label.of("Error" if info.parts else "Estimate")))
+    found = [
+        replace(beside(word), info=known[part])
+        for word, part in zip(("Bias²", "Variance"), info.parts, strict=False)
+    ]
+    found.append(replace(metric, name="main", label=Label.of("Error" if info.parts else "Estimate")))
     # A loss shows its median only in place of an unreliable average.
-    if not info.parts and catalogue.median(source.result, info.name):
-        found.append(replace(beside("Median", info), statistic="median"))
-    if any(not np.isnan(numbers.of(info.name).exact).all() for numbers in having):
-        found.append(replace(beside("Exact", info), statistic="exact"))
-    if len(having) > 1 and (difference := catalogue.difference(source.result, info.name)):
-        found.append(beside("Difference", difference))
+    if not info.parts and catalogue.median(result, info.name):
+        found.append(replace(beside("Median"), statistic="median"))
+    if any(not np.isnan(metric.found[name].exact).all() for name in having):
+        found.append(replace(beside("Exact"), statistic="exact"))
+    if len(having) > 1 and (difference := catalogue.difference(result, info.name)):
+        found.append(replace(beside("Difference"), info=difference))
     return found
 
 
-def _path(source: Source, name: str, metrics: list[MetricInfo]) -> ReportTable | None:
-    """None unless the estimator has a path that is short enough to print."""
-    numbers, quantities = source.numbers[name], []
-    if not len(source.cells) < np.isfinite(by_cell_and_point(numbers.data, "used")).sum() <= MAX_ROWS:
+def _of_path(name: str, metrics: list[TableMetric]) -> ReportTable | None:
+    """Return the metrics along an estimator's path, if it has one that is short enough to print."""
+    result, points = metrics[0].result, np.isfinite(metrics[0].found[name].used)
+    if not len(points) < points.sum() <= MAX_ROWS:
         return None
-    for info in (info for info in metrics if info.name in numbers.data.data_vars):
-        quantities.append(main := source.quantity(info))
-        if not np.isnan(numbers.of(info.name).exact).all():
-            exact = Quantity(name=f"{info.name} exact", label=Label.of("Exact"), info=info, beside=main)
-            quantities.append(replace(exact, statistic="exact"))
-    cell_keys = list(swept(source.result))
-    crosstab = Crosstab(source, quantities, rows=[*cell_keys, PATH], columns=[METRIC], names=[name])
-    table = crosstab.table("The path of " + source.labels.estimator(name))
-    return replace(table, folded=True, supplement=bool(cell_keys))
+    shown = []
+    for metric in (each for each in metrics if each.has(name)):
+        shown.append(metric)
+        if not np.isnan(metric.found[name].exact).all():
+            exact = replace(metric, name=f"{metric.name} exact", label=Label.of("Exact"))
+            shown.append(replace(exact, statistic="exact", explains=True))
+    if not shown:
+        return None
+    keys = list(parts.swept(result))
+    crosstab = Crosstab(shown, rows=[*keys, PATH], columns=[METRIC], selection=Selection(result, [name]))
+    table = crosstab.table("The path of " + Labels(result).estimator(name))
+    return replace(table, folded=True, supplement=bool(keys))
 
 
-def _verdicts(source: Source) -> ReportTable:
-    checks, rows = group(source.result, "checks"), []
-    for name in source.numbers:
-        own = checks["verdict"].values[checks["estimator"].values == name]
-        counts = [
-            TableEntry(words=f"{np.sum(own == verdict):,}", failed=verdict == "fail" and verdict in own)
-            for verdict in _VERDICTS
+def _verdicts(result: xr.DataTree) -> ReportTable:
+    """Return each estimator's count of checks with each verdict."""
+    checks, names, labels = parts.group(result, "checks"), parts.estimators(result), Labels(result)
+    columns = []
+    for verdict in _VERDICTS:
+        owners = checks["estimator"].values[checks["verdict"].values == verdict]
+        entries = [
+            TableEntry(f"{np.sum(owners == name):,}", failed=verdict == "fail" and name in owners)
+            for name in names
         ]
-        rows.append(TableRow([TableEntry(words=source.labels.estimator(name)), *counts]))
+        columns.append(Column(Head(Label.of(verdict.capitalize())), entries))
     return ReportTable(
         title="Checks against theory",
-        remarks=["The number of checks with each verdict."],
-        labels=["Estimator"],
-        quantities=[verdict.capitalize() for verdict in _VERDICTS],
-        rows=rows,
-        has_errors=False,
+        stubs=[Column(Head(Label.of("Estimator")), [TableEntry(labels.estimator(name)) for name in names])],
+        columns=columns,
+        notes=["The number of checks with each verdict."],
     )

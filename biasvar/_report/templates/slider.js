@@ -4,7 +4,9 @@ const valuesOf = (view) => JSON.parse(view.dataset.values);  // as text, since a
 const chosen = new Map();
 
 function showStop(view, stop) {
-  view.querySelector("input").value = stop;
+  const input = view.querySelector("input");
+  input.value = stop;
+  input.setAttribute("aria-valuetext", JSON.parse(view.dataset.spoken)[stop]);
   for (const part of view.querySelectorAll("[data-stop]")) {
     part.toggleAttribute("hidden", Number(part.dataset.stop) !== stop);
   }
