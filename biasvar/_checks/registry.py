@@ -14,7 +14,7 @@ from biasvar._checks.moments import BiasCheck, CovarianceCheck
 from biasvar._checks.noise import NoiseCheck
 from biasvar._checks.optimality import OptimalityCheck
 from biasvar._checks.prediction import PredictionCheck
-from biasvar._checks.ridge_bound import RidgeBound
+from biasvar._checks.ridge_bound import RidgeBound, problem_limits
 from biasvar._checks.same_fit import SameFitCheck
 from biasvar._claims import Facts
 from biasvar._claims.estimators import WrittenClaim
@@ -23,6 +23,7 @@ from biasvar._data.family import Family, GaussianFamily
 from biasvar._metrics.base import Totals
 from biasvar._metrics.losses import fits_used
 from biasvar._metrics.subject import Subject
+from biasvar._results.variables import Variables
 from biasvar.theory._theory import Theory
 
 # These assume y = E y + ε, and fits that minimise a squared error. They are in the order of their rows.
@@ -61,6 +62,12 @@ def theory_of(problem: Problem) -> Theory:
 def checks_of(subject: Subject) -> list[Check]:
     """Return the checks of its family that apply to an estimator."""
     return [check for check in BY_FAMILY[type(subject.problem.family)].checks if check.applies(subject)]
+
+
+def ridge_limits(problem: Problem, estimators: list[Variables]) -> Variables:
+    """Return a cell's bound and threshold on ridge's λ, if its family has that theorem."""
+    has_bound = any(isinstance(check, RidgeBound) for check in BY_FAMILY[type(problem.family)].checks)
+    return problem_limits(problem, estimators) if has_bound else {}
 
 
 def evidence_on(comparison: Comparison) -> list[Evidence]:

@@ -12,7 +12,7 @@ from biasvar._metrics.subject import Observer, Subject
 from biasvar._recorders.base import Recorder
 from biasvar._recorders.conditional import Conditional
 from biasvar._recorders.details import Choices, Failures, FitterDetails, OwnFeatures
-from biasvar._recorders.from_checks import BoundDetails, DirectionVariance, RefutedWeights
+from biasvar._recorders.from_checks import BoundDetails, DirectionVariance, without_refuted_values
 from biasvar._recorders.intervals import IntervalDetails
 from biasvar._recorders.metric_variables import metric_variables
 from biasvar._recorders.point_errors import PointErrors
@@ -45,7 +45,6 @@ def every_recorder(subject: Subject, metrics: list[Metric]) -> list[Recorder]:
         DirectionVariance(),
         BoundDetails(),
         IntervalDetails(),
-        RefutedWeights(),
     ]
 
 
@@ -71,5 +70,5 @@ def variables_of(metrics: list[Metric], comparison: Comparison) -> Variables:
         if clashes := added.keys() & variables.keys():
             raise RunError(f"{subject.name}: the result would hold {min(clashes)} twice. Rename that metric.")
         variables |= added
-    points = PointErrors(metrics)
+    variables, points = without_refuted_values(variables, comparison), PointErrors(metrics)
     return points.revised(variables, comparison) if points.applies(subject) else variables

@@ -45,14 +45,12 @@ class BoundDetails(Recorder):
         return bound_variables(comparison)
 
 
-class RefutedWeights(Recorder):
-    """Blanks the exact values that came from a model's probed weights, where the run has refuted those."""
-
-    def revised(self, variables: Variables, comparison: Comparison) -> Variables:
-        if not (refuted := refuted_points(comparison)).any():
-            return variables
-        return variables | {
-            name: Variable(each.dims, np.where(refuted, np.nan, each.values.T).T)
-            for name, each in variables.items()
-            if name.endswith("_exact") or name == "hat_trace"
-        }
+def without_refuted_values(variables: Variables, comparison: Comparison) -> Variables:
+    """Return the variables with NaN for what came from probed weights, where the run has refuted those."""
+    if not (refuted := refuted_points(comparison)).any():
+        return variables
+    return variables | {
+        name: Variable(each.dims, np.where(refuted, np.nan, each.values.T).T)
+        for name, each in variables.items()
+        if name.endswith("_exact") or name == "hat_trace"
+    }

@@ -10,8 +10,7 @@ from typing import Any
 import numpy as np
 
 from biasvar._checks.base import Comparison, Evidence
-from biasvar._checks.registry import evidence_on
-from biasvar._checks.ridge_bound import problem_limits
+from biasvar._checks.registry import evidence_on, ridge_limits
 from biasvar._data import Problem, Sampler
 from biasvar._metrics.accumulators import Tally
 from biasvar._metrics.base import Totals
@@ -121,7 +120,7 @@ def problem_variables(cell: CellPlan, results: Iterable[EstimatorResult]) -> Var
         found["phi"] = Variable(("row", "coef"), designs.phi[0])
         found["singular_values"] = Variable(("direction",), designs.spectrum(False).s[0])
     with np.errstate(all="ignore"):
-        found |= problem_limits(problem, of_estimators)
+        found |= ridge_limits(problem, of_estimators)
     return found | _from_table(problem) | _first_data_set(problem)
 
 
