@@ -1,5 +1,6 @@
-"""Totals that can be merged, and whose size does not grow with the replicates.
+"""Accumulators: totals that can be merged, and whose size does not grow with the replicates.
 
+Observers make one from each batch. The engine merges them, sends them between workers and saves them in checkpoints.
 Replicates run along the last axis of every input. Merging is not associative in floating point, so totals
 are always merged in replicate order.
 """
@@ -11,7 +12,7 @@ import numpy as np
 
 from biasvar._schema import Array
 
-TAIL_LENGTH = 128
+TAIL_LENGTH = 128  # how many of the largest values a `Tail` keeps
 
 _KINDS: dict[str, type] = {}  # a checkpoint can name these classes and no others
 
@@ -28,6 +29,7 @@ class Accumulator:
         _KINDS[_kind(cls)] = cls
 
     def merge(self, later: Any) -> Self:
+        """Return the total of these replicates and the `later` ones."""
         return type(self)(**{name: merged(part, getattr(later, name)) for name, part in vars(self).items()})
 
 
@@ -37,7 +39,7 @@ Tally = dict[str, Accumulator]  # all that is gathered of one estimator, by the 
 
 
 def to_record(part: Any) -> Any:
-    """A tally or any part of it as nested lists, mappings and arrays, for a checkpoint."""
+    """Return a tally, or any part of it, as nested lists, mappings and arrays for a checkpoint."""
     if isinstance(part, Accumulator):
         return [_kind(type(part)), to_record(vars(part))]
     if isinstance(part, dict):
@@ -46,6 +48,7 @@ def to_record(part: Any) -> Any:
 
 
 def from_record(record: Any) -> Any:
+    """Return the tally, or the part of one, from which `to_record` made this record."""
     if isinstance(record, list):
         kind, fields = record
         return _KINDS[kind](**from_record(fields))
@@ -55,13 +58,14 @@ def from_record(record: Any) -> Any:
 
 
 def merged(earlier: T | None, later: T | None) -> Any:
-    """Two totals as one. Either may be missing."""
+    """Return two totals as one. Either may be missing."""
     if earlier is None or later is None:
         return earlier or later
     return earlier.merge(later)
 
 
 def merged_by_name(earlier: dict[str, T], later: dict[str, T]) -> dict[str, T]:
+    """Return two sets of named totals as one."""
     return earlier | {name: merged(earlier.get(name), total) for name, total in later.items()}
 
 
@@ -76,7 +80,7 @@ class Named(Accumulator, Generic[T]):
 
 
 def centre(values: Array, valid: Array | None) -> tuple[Array, Array, Array]:
-    """The count, the mean and the deviations of the valid values; other deviations are 0."""
+    """Return the count, the mean and the deviations of the valid values. Other deviations are 0."""
     if valid is None:
         mean = values.sum(axis=-1) / values.shape[-1]
         return np.full(mean.shape, float(values.shape[-1])), mean, values - mean[..., None]
@@ -87,7 +91,7 @@ def centre(values: Array, valid: Array | None) -> tuple[Array, Array, Array]:
 
 @dataclass(frozen=True, kw_only=True)
 class Moments(Accumulator):
-    """Count, mean and sum of squared deviations, element by element."""
+    """The count, the mean and the sum of squared deviations, element by element. They merge by Chan's formula."""
 
     count: Array
     mean: Array
@@ -95,11 +99,13 @@ class Moments(Accumulator):
 
     @classmethod
     def of(cls, values: Array, valid: Array | None = None) -> "Moments":
+        """Return the moments of the valid values, or of all."""
         count, mean, deviations = centre(values, valid)
         return cls(count=count, mean=mean, squares=np.vecdot(deviations, deviations))
 
     @classmethod
     def of_finite(cls, values: Array) -> "Moments":
+        """Return the moments of the values that are finite."""
         moments = cls.of(values)
         return moments if np.isfinite(moments.mean).all() else cls.of(values, np.isfinite(values))
 
@@ -111,20 +117,23 @@ class Moments(Accumulator):
 
     @property
     def average(self) -> Array:
+        """The mean, which is NaN where there are no values."""
         return np.where(self.count > 0, self.mean, np.nan)
 
     @property
     def variance(self) -> Array:
+        """The sample variance, with the divisor count − 1."""
         return self.squares / np.where(self.count > 1, self.count - 1, np.nan)
 
     @property
     def mcse(self) -> Array:
+        """The standard error of the mean."""
         return np.sqrt(self.variance / np.maximum(self.count, 1))
 
 
 @dataclass(frozen=True, kw_only=True)
 class Scatter(Accumulator):
-    """Count (…), mean vector (…, d) and sum of outer products of the deviations (…, d, d)."""
+    """The count (…), the mean (…, d) and the sum of the deviations' outer products (…, d, d) of some vectors."""
 
     count: Array
     mean: Array
@@ -145,6 +154,8 @@ class Scatter(Accumulator):
 
 @dataclass(frozen=True)
 class Total(Accumulator):
+    """A sum over the replicates."""
+
     value: Array
 
     def merge(self, later: "Total") -> "Total":
@@ -153,6 +164,8 @@ class Total(Accumulator):
 
 @dataclass(frozen=True)
 class Maximum(Accumulator):
+    """The greatest value over the replicates, element by element."""
+
     value: Array
 
     def merge(self, later: "Maximum") -> "Maximum":
@@ -170,6 +183,16 @@ class Earliest(Accumulator):
 
 
 @dataclass(frozen=True)
+class FirstText(Accumulator):
+    """The first message that is not empty."""
+
+    text: str
+
+    def merge(self, later: "FirstText") -> "FirstText":
+        return self if self.text else later
+
+
+@dataclass(frozen=True)
 class Kept(Accumulator):
     """Values in replicate order. Only the first blocks add to them."""
 
@@ -177,6 +200,7 @@ class Kept(Accumulator):
 
     @classmethod
     def first(cls, values: Array, count: int) -> "Kept":
+        """Return a copy of the first `count` replicates, so that the rest of the batch can be freed."""
         return cls(values[..., :count].copy())
 
     def merge(self, later: "Kept") -> "Kept":
@@ -212,12 +236,9 @@ class Tail(Accumulator):
         return Tail.of(np.concatenate([self.values, later.values], axis=-1))
 
 
-# Mergeable moments up to the fourth, which a variance's standard error needs where the values are not normal.
-
-
 @dataclass(frozen=True, kw_only=True)
 class FourMoments(Accumulator):
-    """The first two moments, and the sums of the deviations' cubes and fourth powers."""
+    """Moments up to the fourth, which a variance's standard error needs where the values are not normal."""
 
     low: Moments
     cubes: Array
@@ -238,52 +259,15 @@ class FourMoments(Accumulator):
         return FourMoments(low=low, cubes=cubes, fourths=fourths)
 
     def _about(self, origin: Array) -> Array:
+        """Return the sums of the cubes and of the fourth powers of the distances from `origin`."""
         shift, count, squares = self.low.mean - origin, self.low.count, self.low.squares
         cubes = self.cubes + shift * (3 * squares + count * shift**2)
         fourths = self.fourths + shift * (4 * self.cubes + shift * (6 * squares + count * shift**2))
         return np.array([cubes, fourths])
 
     def variance_mcse(self, count: Array) -> Array:
-        """The standard deviation of the sample variance of `count` such values."""
+        """Return √((μ₄ − σ⁴(R − 3)/(R − 1))/R), the standard deviation of the sample variance of R such values."""
         variance = self.low.variance
         return np.sqrt(
             np.maximum(self.fourths / self.low.count - variance**2 * (count - 3) / (count - 1), 0) / count
         )
-
-
-@dataclass(frozen=True, kw_only=True)
-class WithCompanion(Accumulator):
-    """The moments of values x, of a companion v, and of the two together."""
-
-    values: FourMoments
-    companion: Moments
-    with_deviations: Array  # Σ (x − x̄)(v − v̄)
-    with_squares: Array  # Σ (x − x̄)²(v − v̄)
-
-    @classmethod
-    def of(cls, values: Array, companion: Array, valid: Array | None) -> "WithCompanion":
-        count, mean, deviations = centre(values, valid)
-        _, other_mean, others = centre(companion, valid)
-        products = deviations * others
-        return cls(
-            values=FourMoments.of_deviations(count, mean, deviations),
-            companion=Moments(count=count, mean=other_mean, squares=np.vecdot(others, others)),
-            with_deviations=products.sum(axis=-1),
-            with_squares=np.vecdot(products, deviations),
-        )
-
-    def merge(self, later: "WithCompanion") -> "WithCompanion":
-        values, companion = self.values.merge(later.values), self.companion.merge(later.companion)
-        origins = values.low.mean, companion.mean
-        first, second = self._about(*origins) + later._about(*origins)
-        return WithCompanion(values=values, companion=companion, with_deviations=first, with_squares=second)
-
-    def _about(self, origin: Array, other_origin: Array) -> Array:
-        low = self.values.low
-        shift, other = low.mean - origin, self.companion.mean - other_origin
-        second = (
-            self.with_squares
-            + 2 * shift * self.with_deviations
-            + other * (low.squares + low.count * shift**2)
-        )
-        return np.array([self.with_deviations + low.count * shift * other, second])

@@ -1,38 +1,20 @@
-"""What a metric is, and the commonest kind: the mean of a number that each fit has."""
+"""What a metric is, and the commonest kind: the mean of a number that each fit has.
+
+A metric says where it applies, names the observers that it needs during the run, and turns their totals into an
+estimate at the end. A `Mean` needs only `info` and `values`.
+"""
 
 from dataclasses import dataclass, field
 
 import numpy as np
 
 from biasvar._claims import Known
+from biasvar._data.loss import Loss
 from biasvar._lazy import Memo
 from biasvar._metrics.accumulators import Accumulator, Earliest, Moments, Pieces, Tail, Tally
-from biasvar._metrics.factored import Form
 from biasvar._metrics.subject import BASELINE, Has, Observer, ScoredFits, Subject
 from biasvar._results.variables import MetricInfo, Tails
 from biasvar._schema import Array
-
-# Telling from the largest values that a mean's standard error cannot be trusted.
-
-
-def looks_heavy(tail: Tail, moments: Moments, light_tailed: bool) -> Array:
-    """Whether the largest values look like a law without a variance, and dominate the standard error.
-
-    The tail's shape is Dekkers, Einmahl and de Haan's moment estimate, which is 1/2 where the variance ends.
-    Its threshold rises for short runs, where an exponential tail scatters that far. In a `light_tailed` problem the
-    variance is known to exist, so it takes one replicate that outweighs all the others.
-    """
-    length = int(min(tail.values.shape[-1] - 1, moments.count.max() // 5))
-    if length < 8:
-        return np.zeros(moments.mean.shape, dtype=bool)
-    top = np.sort(tail.values, axis=-1)[..., -length - 1 :]
-    excess = np.log(top[..., 1:] / top[..., :1])
-    first, second = excess.mean(axis=-1), (excess**2).mean(axis=-1)
-    shape = first + 1 - 0.5 / (1 - first**2 / second)
-    largest_share = (top[..., -1] - np.abs(moments.mean)) ** 2 / moments.squares
-    return (shape > max(0.5, 0.2 + 3.3 / np.sqrt(length))) & ~(
-        largest_share < (0.5 if light_tailed else 0.05)
-    )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -42,20 +24,20 @@ class Totals:
     subject: Subject
     tally: Tally
     replicates: int
-    memo: Memo = field(default_factory=Memo)
+    memo: Memo = field(default_factory=Memo)  # for work that several metrics or checks have in common
 
 
 @dataclass(frozen=True, kw_only=True)
 class Gaps:
-    """Fits that succeeded, but have no value of a metric."""
+    """The fits that succeeded, but have no value of a metric."""
 
     count: Array
     first_error: str = ""  # empty where the cause is reported with another metric or estimator
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True)
 class Estimate:
-    """Arrays are (path, …), with the metric's own dimensions last."""
+    """A metric's simulated value. Arrays are (path, …), with the metric's own dimensions last."""
 
     value: Array
     mcse: Array | None
@@ -66,7 +48,7 @@ class Estimate:
 
 @dataclass(frozen=True, kw_only=True)
 class Rescaling:
-    """From what a metric measures to what the result shows."""
+    """The map measured·factor + shift, from what a metric measures to what the result shows."""
 
     factor: float = 1.0
     shift: float = 0.0
@@ -83,6 +65,9 @@ class Metric:
 
     info: MetricInfo
     needs = Has.NOTHING
+    loss = (
+        ""  # the name of the loss that it is made from, if any. It applies only if the family has that loss.
+    )
     rival = ""  # the role of the estimator that it compares with, if any
     has_exact = True  # False where theory could never know it, so that no column of NaN is stored
     averages_over_designs = True  # on a random design it is the mean of its values given each design
@@ -92,14 +77,11 @@ class Metric:
         return self.info.name
 
     def applies(self, subject: Subject) -> bool:
-        return self.needs in subject.has
-
-    def is_asked_for(self, subject: Subject) -> bool:
-        """For a metric that runs have only on request: whether this subject's does."""
-        return self.name in subject.detail.further.built_in
+        """Return whether the subject can have this metric."""
+        return self.needs in subject.has and (not self.loss or self.loss in losses_of(subject))
 
     def obstacle(self, subject: Subject) -> str:
-        """Why it does not apply, with the fix; empty if there is no more to say."""
+        """Return why it does not apply, with the fix, or "" if there is no more to say."""
         if self.needs & (Has.THETA0 | Has.TARGETS) not in subject.has:
             return "needs a θ₀, and this truth has none. Use pred_error."
         if Has.COEFFICIENTS in self.needs and Has.COEFFICIENTS not in subject.has:
@@ -109,49 +91,54 @@ class Metric:
         return ""
 
     def observers(self, subject: Subject) -> list[Observer]:
-        """Those whose totals `estimate` reads."""
+        """Return the observers whose totals `estimate` reads."""
         raise NotImplementedError
 
     def estimate(self, totals: Totals) -> Estimate:
+        """Return the simulated value and its standard error, before any rescaling."""
         raise NotImplementedError
 
     def exact(self, known: Known) -> Array | None:
+        """Return theory's value before any rescaling, or None if theory has none."""
         return known.values.get(self.name)
 
     def rescaling(self, subject: Subject) -> Rescaling:
-        """Applies alike to the estimate, to theory's values and to the stored replicates."""
+        """Return the map that applies alike to the estimate, to theory's values and to the stored replicates."""
         return Rescaling()
 
 
+def losses_of(subject: Subject) -> dict[str, Loss]:
+    """Return the losses of the subject's family, by name."""
+    return {loss.name: loss for loss in subject.problem.family.losses}
+
+
 class Mean(Metric):
-    """The mean of `values` over the replicates."""
+    """The mean of `values` over the replicates, whose MCSE is their standard deviation over √R."""
 
     sampled = False  # whether the first replicates' values are stored, for paired comparisons and figures
     watch_tails = False  # whether the largest values are kept, to tell heavy tails by
 
     def values(self, scored: ScoredFits) -> Array:
-        """Each replicate's value, as (path, …, replicates). NaN leaves a replicate out."""
+        """Return each replicate's value, as (path, …, replicates). NaN leaves a replicate out."""
         raise NotImplementedError
 
-    def form(self, subject: Subject) -> Form | None:
-        """The same values for a factored subject, if they are quadratic in its scores. It saves fitting."""
-        return None
-
     def measure(self, scored: ScoredFits) -> Array:
-        """The values, worked out once per batch, and NaN where the fit failed."""
+        """Return the values with NaN where the fit failed. They are worked out once for each batch."""
         return scored.memo.get((Mean, self.name), lambda: scored.masked(self.values(scored)))
 
     def observer(self, subject: Subject) -> "Averaging":
+        """Return the observer that gathers the values' moments."""
         return Averaging(self, f"mean of {self.name}", subject)
 
     def observers(self, subject: Subject) -> list[Observer]:
         return [self.observer(subject)]
 
     def average(self, totals: Totals) -> "Average":
+        """Return what that observer has gathered."""
         return self.observer(totals.subject).total(totals.tally)
 
     def gaps(self, totals: Totals) -> Gaps | None:
-        """None if every fit that succeeded has a value."""
+        """Return the fits that succeeded but have no value, or None if there are none."""
         return None
 
     def estimate(self, totals: Totals) -> Estimate:
@@ -173,13 +160,15 @@ class Mean(Metric):
 
 @dataclass(frozen=True, kw_only=True)
 class Average(Accumulator):
+    """What is gathered of a mean's values."""
+
     moments: Moments
     tail: Tail | None = None
-    constant: Earliest | None = None  # to be added to the mean; it may be 1e16 standard errors
+    constant: Earliest | None = None  # added to the mean last, since it may be 10¹⁶ standard errors
 
 
 class Averaging(Observer[Average]):
-    """Gathers the moments of a mean's values."""
+    """Gathers the moments of a mean's values, and the largest of them where the tails are in doubt."""
 
     def __init__(self, mean: Mean, name: str, subject: Subject) -> None:
         self.mean, self.name = mean, name
@@ -201,3 +190,22 @@ class Averaging(Observer[Average]):
             sizes = np.abs(values)
             tail = Tail.of(sizes if np.isfinite(sizes.max()) else np.nan_to_num(sizes, posinf=0))
         return {self.name: Average(moments=Moments.of_finite(values), tail=tail)}
+
+
+def looks_heavy(tail: Tail, moments: Moments, light_tailed: bool) -> Array:
+    """Return where the largest values look like a law without a variance, and dominate the standard error.
+
+    The tail's shape is Dekkers, Einmahl and de Haan's moment estimate, which is 1/2 where the variance ends.
+    Its threshold rises for short runs, where an exponential tail scatters that far. In a `light_tailed` problem the
+    variance is known to exist, so it takes one replicate that outweighs all the others.
+    """
+    length = int(min(tail.values.shape[-1] - 1, moments.count.max() // 5))
+    if length < 8:
+        return np.zeros(moments.mean.shape, dtype=bool)
+    top = np.sort(tail.values, axis=-1)[..., -length - 1 :]
+    excess = np.log(top[..., 1:] / top[..., :1])
+    first, second = excess.mean(axis=-1), (excess**2).mean(axis=-1)
+    shape = first + 1 - 0.5 / (1 - first**2 / second)
+    largest_share = (top[..., -1] - np.abs(moments.mean)) ** 2 / moments.squares
+    is_minor = largest_share < (0.5 if light_tailed else 0.05)
+    return (shape > max(0.5, 0.2 + 3.3 / np.sqrt(length))) & ~is_minor

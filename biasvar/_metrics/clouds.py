@@ -1,15 +1,17 @@
-"""Bias² and variance of a cloud of error vectors, with their standard errors."""
+"""The bias² and the variance of a cloud of error vectors, with their standard errors.
+
+Each replicate gives one error vector, of coefficients or of predictions. With b their true mean and V their true
+covariance, the bias² is ‖b‖² and the variance is tr V. Short vectors are gathered as a `Scatter`, and long ones as
+`LongVectors`. Either gives a `Cloud`, which holds the few numbers that the estimates and their errors need.
+"""
 
 from dataclasses import dataclass
 
 import numpy as np
 
 from biasvar._metrics.accumulators import Accumulator, Moments, Scatter, centre
-from biasvar._metrics.base import Estimate
-from biasvar._metrics.factored import Vectors
 from biasvar._schema import Array
 
-CACHED_NUMBERS = 2**16
 LONG = 200  # the dimensions beyond which a cloud's scatter costs more than the fits do
 # The pairs of a batch whose products estimate a standard error. Their cost grows with the square of their number.
 MAX_PAIRS = 64
@@ -17,17 +19,20 @@ MAX_PAIRS = 64
 
 @dataclass(frozen=True, kw_only=True)
 class Cloud:
-    """For each path value: b is the mean error and C the sample covariance."""
+    """A summary, at each path value, of R error vectors with the sample mean ē and the sample covariance C."""
 
     count: Array
-    error2: Array  # ‖b‖²
+    error2: Array  # ‖ē‖²
     trace: Array  # tr C
     square: Array  # tr C²
     along: Array  # bᵀVb, estimated without bias
 
     @classmethod
-    def of(cls, scatter: Scatter, target: Array | float = 0.0) -> "Cloud":
-        count, covariance, error = scatter.count, scatter.covariance, scatter.mean - target
+    def of(cls, total: "Scatter | LongVectors", target: Array | float = 0.0) -> "Cloud":
+        """Return the cloud of the gathered vectors less `target`."""
+        if isinstance(total, LongVectors):
+            return total.cloud(target)
+        count, covariance, error = total.count, total.covariance, total.mean - target
         square = np.einsum("kij,kij->k", covariance, covariance)
         return cls(
             count=count,
@@ -37,36 +42,15 @@ class Cloud:
             along=np.einsum("ki,kij,kj->k", error, covariance, error) - square / count,
         )
 
-    @classmethod
-    def of_scores(cls, scores: Scatter, gains: Array, errors: Vectors) -> "Cloud":
-        """The cloud of a factored path's errors."""
-        count, covariance, inner = np.full(len(gains), scores.count), scores.covariance, errors.inner
-        error = errors.centre + (gains * scores.mean) @ errors.directions.T
-        pull = gains * (error @ errors.directions)
-        if errors.orthogonal:
-            weights = gains**2 * np.diag(inner)
-            square = np.vecdot(weights @ covariance**2, weights)
-        else:
-            pieces = np.array_split(gains, min(len(gains), 1 + len(gains) * inner.size // CACHED_NUMBERS))
-            turned = ((inner * rows[:, None] * rows[:, :, None]) @ covariance for rows in pieces)
-            square = np.concatenate([np.einsum("kij,kji->k", matrices, matrices) for matrices in turned])
-        return cls(
-            count=count,
-            error2=np.vecdot(error, error),
-            trace=np.vecdot(gains @ (inner * covariance), gains),
-            square=square,
-            along=np.vecdot(pull @ covariance, pull) - square / count,
-        )
-
-    def bias2(self) -> Estimate:
-        """‖b‖², less the tr V/R by which it overshoots."""
+    def bias2(self) -> tuple[Array, Array]:
+        """Return ‖ē‖² − tr C/R, which estimates ‖b‖² without bias, and its MCSE √(4bᵀVb/R + 2 tr V²/R(R − 1))."""
         mcse = np.sqrt(4 * np.maximum(self.along, 0) / self.count + self._second_order)
-        return Estimate(value=self.error2 - self.trace / self.count, mcse=mcse)
+        return self.error2 - self.trace / self.count, mcse
 
-    def variance(self, spread: Moments) -> Estimate:
-        """tr C. `spread` holds each replicate's squared distance from the mean."""
+    def variance(self, spread: Moments) -> tuple[Array, Array]:
+        """Return tr C and its MCSE. `spread` holds each replicate's squared distance from the mean."""
         # `fmax` takes 0 where there are too few replicates for a spread.
-        return Estimate(value=self.trace, mcse=np.sqrt(np.fmax(spread.mcse**2, 0) + self._second_order))
+        return self.trace, np.sqrt(np.fmax(spread.mcse**2, 0) + self._second_order)
 
     @property
     def _second_order(self) -> Array:
@@ -81,11 +65,17 @@ class Deviations:
         count, self.mean, self.values = centre(vectors, None if valid is None else valid[:, None])
         self.count = count[:, 0]
 
+    def moments(self) -> Moments:
+        """Return the moments of each coordinate by itself."""
+        count = np.broadcast_to(self.count[:, None], self.mean.shape)
+        return Moments(count=count, mean=self.mean, squares=np.vecdot(self.values, self.values))
+
     def scatter(self) -> Scatter:
+        """Return the joint moments of the coordinates."""
         return Scatter(count=self.count, mean=self.mean, products=self.values @ self.values.mT)
 
     def spread(self) -> Array:
-        """Each one's squared distance from the batch's mean, scaled to have the law of one from the true mean."""
+        """Return each vector's squared distance from the batch's mean, scaled up to one from the true mean."""
         spread = np.einsum("kdb,kdb->kb", self.values, self.values)
         spread *= (self.count / np.where(self.count > 1, self.count - 1, np.nan))[:, None]
         return spread if self.valid is None else np.where(self.valid, spread, np.nan)
@@ -100,6 +90,7 @@ class LongVectors(Accumulator):
 
     @classmethod
     def of(cls, batch: Deviations, target: Array | float = 0.0) -> "LongVectors":
+        """Return what a batch adds. Its vectors less `target` are the errors."""
         inner = np.full((2, len(batch.vectors)), np.nan)
         for point, vectors in enumerate(batch.vectors):
             errors = vectors - np.reshape(target, (-1, 1)) if np.any(target) else vectors
@@ -107,17 +98,14 @@ class LongVectors(Accumulator):
         # Weighted by the batch's size, so that a short last batch counts for little.
         weight = np.where(np.isfinite(inner[0]), batch.count, 0)
         return cls(
-            points=Moments(
-                count=np.broadcast_to(batch.count[:, None], batch.mean.shape),
-                mean=batch.mean,
-                squares=np.vecdot(batch.values, batch.values),
-            ),
+            points=batch.moments(),
             inner=Moments(
                 count=np.stack([weight, weight]), mean=np.nan_to_num(inner), squares=np.zeros((2, 1))
             ),
         )
 
     def cloud(self, target: Array | float = 0.0) -> Cloud:
+        """Return the cloud of these vectors less `target`."""
         error = self.points.average - target
         error2, trace = np.vecdot(error, error), self.points.variance.sum(axis=-1)
         # With too few replicates for pairs, fall back on upper bounds.
@@ -126,7 +114,10 @@ class LongVectors(Accumulator):
 
 
 def _from_pairs(errors: Array) -> tuple[float, float]:
-    """Unbiased estimates of tr V² and bᵀVb. The difference of two replicates has mean 0 and covariance 2V."""
+    """Return unbiased estimates of tr V² and bᵀVb, from errors of shape (d, replicates).
+
+    They rest on the differences of pairs of replicates, which have mean 0 and covariance 2V.
+    """
     total, pairs = errors.shape[1], errors.shape[1] // 2
     if pairs < 2:
         return np.nan, np.nan

@@ -1,4 +1,7 @@
-"""A mean less that of another estimator, on the same data sets."""
+"""Paired comparisons: a mean less that of a rival estimator, or over it, on the same data sets.
+
+Most of the chance in the two means is common to both, so a paired MCSE is far smaller than either of theirs.
+"""
 
 import numpy as np
 
@@ -6,17 +9,19 @@ from biasvar._claims import Known
 from biasvar._metrics.accumulators import Accumulator, Scatter
 from biasvar._metrics.base import Averaging, Estimate, Gaps, Mean, Metric, Rescaling, Totals
 from biasvar._metrics.clouds import Deviations
-from biasvar._metrics.losses import INFINITE_NOISE, fits_used, gaps_in
+from biasvar._metrics.losses import gaps_in
+from biasvar._metrics.relative import INFINITE_NOISE
 from biasvar._metrics.subject import BASELINE, Has, Observer, ScoredFits, Subject
 from biasvar._results.variables import MetricInfo
 from biasvar._schema import Array
 
 
 class Difference(Mean):
-    """Named `<metric>_<role>`, after the role of the rival."""
+    """The mean of a − b, for a subject's value a and its rival's b. It is named `<metric>_<role of the rival>`."""
 
     def __init__(self, of: Mean, role: str = BASELINE, rival_label: str = "the baseline") -> None:
-        self.of, self.rival, self.needs, self.watch_tails = of, role, of.needs, of.watch_tails
+        self.of, self.rival = of, role
+        self.needs, self.watch_tails = of.needs, of.watch_tails
         self.info = MetricInfo(
             name=f"{of.name}_{role}",
             label=f"{of.info.label} less that of {rival_label}",
@@ -35,16 +40,16 @@ class Difference(Mean):
         if rival is None:
             return False
         of_coefficients = self.info.dims or Has.COEFFICIENTS in self.needs
-        if of_coefficients and not subject.shares_coefficients_with(rival):
+        if of_coefficients and not _share_coefficients(subject, rival):
             return False
         return self.of.applies(subject) and self.of.applies(rival)
 
     def values(self, scored: ScoredFits) -> Array:
-        return cheapest_values(self.of, scored) - self.of_rival(scored)
+        return _paired_values(self.of, scored) - self.of_rival(scored)
 
     def of_rival(self, scored: ScoredFits) -> Array:
-        rival = scored.rivals[self.rival]
-        return rival.memo.get((self.of.name, Difference), lambda: cheapest_values(self.of, rival))
+        """Return the rival's values on the same replicates."""
+        return _paired_values(self.of, scored.rivals[self.rival])
 
     def observer(self, subject: Subject) -> Averaging:
         # Named for the rival itself, so that one in two roles is measured once.
@@ -54,7 +59,7 @@ class Difference(Mean):
         return [] if self._is_own_rival(subject) else super().observers(subject)
 
     def gaps(self, totals: Totals) -> Gaps | None:
-        return gaps_in(self, totals)
+        return gaps_in(self.average(totals).moments.count, totals)
 
     def estimate(self, totals: Totals) -> Estimate:
         if not self._is_own_rival(totals.subject):
@@ -75,32 +80,37 @@ class Difference(Mean):
         return subject.rivals[self.rival].name == subject.name
 
 
-def cheapest_values(mean: Mean, scored: ScoredFits) -> Array:
-    """A mean's values. A factored subject gives them from its scores, without being fitted."""
-    subject = scored.subject
-    factored = subject.factored
-    if factored is None or (form := subject.memo.get(mean.name, lambda: mean.form(subject))) is None:
-        return mean.measure(scored)
+def _paired_values(mean: Mean, scored: ScoredFits) -> Array:
+    """Return a mean's values for pairing with another estimator's, without fitting if that can be avoided."""
 
-    def terms() -> Array:
-        found = np.empty((factored.term_count, scored.count))
-        factored.fill_terms(found, factored.scores(scored.batch), factored.least_squares_rss(scored.batch))
-        return found
+    def find() -> Array:
+        values = scored.without_fitting(mean.name)
+        return mean.measure(scored) if values is None else values
 
-    return form.constant[:, None] + form.weights @ scored.memo.get(factored, terms)
+    return scored.memo.get((Difference, mean.name), find)
 
 
-# A mean loss over the baseline's, on the same data sets.
+def _share_coefficients(subject: Subject, rival: Subject) -> bool:
+    """Return whether the coefficients of the two mean the same.
+
+    They do not in other features, or where only one of the two takes a constant feature for its free intercept.
+    """
+    same_intercept = subject.prepared.intercept == rival.prepared.intercept
+    return subject.problem is rival.problem and (same_intercept or subject.problem.constant is None)
 
 
 class Ratio(Metric):
-    """r = ā/b̄, whose MCSE is sd(a − r·b)/(b̄√R). It is made for one subject, since its losses include the noise."""
+    """The ratio r = ā/b̄ of a subject's mean loss to the baseline's, whose MCSE is sd(a − r·b)/(b̄√R).
+
+    It is made for one subject, since the losses that it divides include that subject's noise.
+    """
 
     rival = BASELINE
     averages_over_designs = False
 
     def __init__(self, of: Mean, subject: Subject) -> None:
-        self._difference, self.needs, self._shown = Difference(of), of.needs, of.rescaling(subject).value
+        self._difference, self.needs = Difference(of), of.needs
+        self._shown = of.rescaling(subject).value
         self.info = MetricInfo(
             name=f"{of.name}_ratio",
             label=f"{of.info.label} over the baseline's",
@@ -131,11 +141,10 @@ class Ratio(Metric):
         excess = pairs.mean[:, 0] / baseline
         weights = np.column_stack([np.ones_like(excess), -excess])
         variance = np.einsum("ki,kij,kj->k", weights, pairs.covariance, weights)
-        lacking = (fits_used(totals) - pairs.count).astype(np.int64)
         return Estimate(
             value=1 + excess,
             mcse=np.sqrt(np.maximum(variance, 0) / pairs.count) / baseline,
-            gaps=Gaps(count=lacking) if lacking.any() else None,
+            gaps=gaps_in(pairs.count, totals),
         )
 
     def exact(self, known: Known) -> Array | None:
@@ -152,7 +161,7 @@ class _Pairing(Observer[Scatter]):
 
     def observe(self, scored: ScoredFits) -> Accumulator:
         baseline = self._difference.of_rival(scored)
-        difference = cheapest_values(self._difference.of, scored) - baseline
+        difference = self._difference.values(scored)
         valid = np.isfinite(difference)
         pairs = np.stack(np.broadcast_arrays(difference, baseline), axis=1)
         return Deviations(pairs, None if valid.all() else valid).scatter()

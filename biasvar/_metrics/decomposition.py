@@ -1,64 +1,69 @@
-"""Each loss split into bias² and variance."""
+"""The bias and the variance of the fits: in sum, as the two parts of each squared error, and for each coefficient.
+
+Two observers serve all of these metrics. One gathers the moments of the coefficients, and the other those of the
+predictions' errors. `clouds.py` has the estimates of bias² and variance, and their standard errors.
+"""
+
+from dataclasses import dataclass
 
 import numpy as np
 
-from biasvar._metrics.accumulators import Accumulator, Scatter
+from biasvar._metrics.accumulators import FourMoments, Scatter
 from biasvar._metrics.base import Estimate, Mean, Metric, Rescaling, Totals
 from biasvar._metrics.clouds import LONG, Cloud, Deviations, LongVectors
-from biasvar._metrics.factored import Form, Vectors
 from biasvar._metrics.losses import MSE, PRED_ERROR
 from biasvar._metrics.shortcut import score_moments
-from biasvar._metrics.subject import Observer, ScoredFits, Subject
+from biasvar._metrics.subject import Has, Observer, ScoredFits, Subject
 from biasvar._results.variables import MetricInfo, Tails
 from biasvar._schema import Array
 
+# A factored path writes out only its first fits. Its fourth moments come from this many.
+KURTOSIS_REPLICATES = 2048
 
-class Errors(Observer[Accumulator]):
-    """Gathers the cloud of the vectors whose squared length is a loss."""
 
-    loss: Mean
+class ErrorVectors(Observer[Scatter | LongVectors]):
+    """Gathers the vectors whose squared distance from their target is the metric `whole`."""
+
+    whole: Mean
 
     def deviations(self, scored: ScoredFits) -> Deviations:
-        raise NotImplementedError
-
-    def factored(self, subject: Subject) -> Vectors:
+        """Return a batch's vectors, with their deviations from its mean."""
         raise NotImplementedError
 
     def are_long(self, subject: Subject) -> bool:
-        """Whether to do without the matrix of their products."""
+        """Return whether to do without the matrix of their products."""
         raise NotImplementedError
 
     def target(self, subject: Subject) -> Array | float:
-        """What the gathered vectors should be."""
+        """Return what the vectors should be."""
         return 0.0
 
-    def observe(self, scored: ScoredFits) -> Accumulator | None:
-        deviations, subject = self.deviations(scored), scored.subject
-        return (
-            LongVectors.of(deviations, self.target(subject))
-            if self.are_long(subject)
-            else deviations.scatter()
-        )
+    def observe(self, scored: ScoredFits) -> Scatter | LongVectors | None:
+        deviations = self.deviations(scored)
+        if self.are_long(scored.subject):
+            return LongVectors.of(deviations, self.target(scored.subject))
+        return deviations.scatter()
 
     def observers(self, subject: Subject) -> list[Observer]:
+        """Return the observers that `cloud` needs."""
         return [] if subject.factored else [self]
 
     def cloud(self, totals: Totals) -> Cloud:
-        return totals.memo.get(self.name, lambda: self._cloud(totals))
-
-    def _cloud(self, totals: Totals) -> Cloud:
+        """Return the cloud of the errors in all replicates."""
         subject = totals.subject
-        if subject.factored:
-            return Cloud.of_scores(score_moments(totals), subject.factored.gains, self.factored(subject))
-        total = self.total(totals.tally)
-        if isinstance(total, LongVectors):
-            return total.cloud(self.target(subject))
-        assert isinstance(total, Scatter)
-        return Cloud.of(total, self.target(subject))
+
+        def find() -> Cloud:
+            if subject.factored:
+                return subject.factored.cloud(self.whole.name, score_moments(totals))
+            return Cloud.of(self.total(totals.tally), self.target(subject))
+
+        return totals.memo.get(self.name, find)
 
 
-class CoefficientErrors(Errors):
-    name, loss = "coefficients", MSE
+class _Coefficients(ErrorVectors):
+    """Gathers θ̂. θ₀ is subtracted at the end, since it would round away the spread of a fit that is shrunk to 0."""
+
+    name, whole = "coefficients", MSE
 
     def deviations(self, scored: ScoredFits) -> Deviations:
         def of_reportable() -> Deviations:
@@ -67,99 +72,203 @@ class CoefficientErrors(Errors):
 
         return scored.memo.get(self.name, of_reportable)
 
-    def factored(self, subject: Subject) -> Vectors:
-        assert subject.factored
-        return subject.factored.coefficients(less=subject.theta0)
-
     def are_long(self, subject: Subject) -> bool:
         return subject.problem.p > LONG and not subject.detail.covariance
 
     def target(self, subject: Subject) -> Array:
         return subject.theta0
 
-    def observe(self, scored: ScoredFits) -> Accumulator | None:
+    def observe(self, scored: ScoredFits) -> Scatter | LongVectors | None:
         return super().observe(scored) if self.deviations(scored).count.any() else None
 
 
-class PredictionErrors(Errors):
-    name, loss = "misses", PRED_ERROR
+class _PredictionErrors(ErrorVectors):
+    """Gathers the errors of the predictions at the test points."""
+
+    name, whole = "prediction errors", PRED_ERROR
 
     def deviations(self, scored: ScoredFits) -> Deviations:
-        return scored.memo.get(self.name, lambda: Deviations(scored.misses, scored.valid))
-
-    def factored(self, subject: Subject) -> Vectors:
-        assert subject.factored
-        return subject.factored.misses
+        return scored.memo.get(self.name, lambda: Deviations(scored.errors, scored.valid))
 
     def are_long(self, subject: Subject) -> bool:
-        return subject.prepared.predicts or subject.problem.p > LONG
+        return subject.scoring.is_pointwise or subject.problem.p > LONG
 
 
-class _Spread(Mean):
-    """A fit's squared distance from the mean fit, whose moments give the variance's standard error."""
-
-    def __init__(self, errors: Errors) -> None:
-        self._errors, self.info = errors, MetricInfo(name=f"spread of {errors.name}", label="")
-
-    def values(self, scored: ScoredFits) -> Array:
-        return self._errors.deviations(scored).spread()
-
-    def form(self, subject: Subject) -> Form:
-        assert subject.factored
-        return subject.factored.squared_length(self._errors.factored(subject), centred=True)
+COEFFICIENT_ERRORS, PREDICTION_ERRORS = _Coefficients(), _PredictionErrors()
 
 
-class Bias2(Metric):
-    """The squared length of the mean error."""
+class _Part(Metric):
+    """One of the two parts of a squared error. It applies wherever that error does."""
 
-    def __init__(self, errors: Errors, label: str) -> None:
-        self.errors, self.needs, name = errors, errors.loss.needs, errors.loss.info.parts[0]
+    def __init__(self, errors: ErrorVectors, name: str, label: str, tails: Tails) -> None:
+        whole = errors.whole
+        self.errors, self.needs, self.loss = errors, whole.needs, whole.loss
         self.info = MetricInfo(
             name=name,
             label=label,
-            tails=Tails.ESTIMATES,
-            note="note",
+            tails=tails,
+            note=whole.info.note,
             standard=True,
             best="least",
-            square_of=errors.loss.info.square_of,
+            square_of=whole.info.square_of,
         )
 
     def observers(self, subject: Subject) -> list[Observer]:
         return self.errors.observers(subject)
 
+
+class _Bias2(_Part):
+    """The squared length of the mean error."""
+
     def estimate(self, totals: Totals) -> Estimate:
-        return self.errors.cloud(totals).bias2()
+        return Estimate(*self.errors.cloud(totals).bias2())
 
     def rescaling(self, subject: Subject) -> Rescaling:
-        of_predictions = self.errors.loss.name == PRED_ERROR.name
-        return Rescaling(shift=-subject.facts.test.truth_blur if of_predictions else 0.0)
+        return Rescaling(shift=-subject.facts.test.truth_blur if self.loss else 0.0)
 
 
-class Variance(Metric):
+class _Variance(_Part):
     """The trace of the errors' covariance."""
 
-    def __init__(self, errors: Errors, label: str) -> None:
-        self.errors, self.needs, name = errors, errors.loss.needs, errors.loss.info.parts[1]
-        self.info = MetricInfo(
-            name=name,
-            label=label,
-            tails=Tails.SQUARES,
-            note="note",
-            standard=True,
-            best="least",
-            square_of=errors.loss.info.square_of,
-        )
-        self._spread = _Spread(errors)
-
     def observers(self, subject: Subject) -> list[Observer]:
-        return [*self.errors.observers(subject), *self._spread.observers(subject)]
+        return [*super().observers(subject), *_Spread(self.errors).observers(subject)]
 
     def estimate(self, totals: Totals) -> Estimate:
-        return self.errors.cloud(totals).variance(self._spread.average(totals).moments)
+        return Estimate(*self.errors.cloud(totals).variance(_Spread(self.errors).average(totals).moments))
 
 
-COEFFICIENT_ERRORS, PREDICTION_ERRORS = CoefficientErrors(), PredictionErrors()
-BIAS2 = Bias2(COEFFICIENT_ERRORS, "bias² of the coefficients")
-VARIANCE = Variance(COEFFICIENT_ERRORS, "variance of the coefficients")
-PRED_BIAS2 = Bias2(PREDICTION_ERRORS, "bias² of the predictions")
-PRED_VARIANCE = Variance(PREDICTION_ERRORS, "variance of the predictions")
+class _Spread(Mean):
+    """A fit's squared distance from the mean fit, whose moments give the variance's standard error."""
+
+    def __init__(self, errors: ErrorVectors) -> None:
+        self._errors, self.info = errors, MetricInfo(name=f"spread of {errors.whole.name}", label="")
+
+    def values(self, scored: ScoredFits) -> Array:
+        return self._errors.deviations(scored).spread()
+
+
+BIAS2 = _Bias2(COEFFICIENT_ERRORS, "bias2", "bias² of the coefficients", Tails.ESTIMATES)
+VARIANCE = _Variance(COEFFICIENT_ERRORS, "variance", "variance of the coefficients", Tails.SQUARES)
+PRED_BIAS2 = _Bias2(PREDICTION_ERRORS, "pred_bias2", "bias² of the predictions", Tails.ESTIMATES)
+PRED_VARIANCE = _Variance(PREDICTION_ERRORS, "pred_variance", "variance of the predictions", Tails.SQUARES)
+
+
+@dataclass(frozen=True, kw_only=True)
+class _CoefficientMoments:
+    """The sample mean and covariance of θ̂."""
+
+    count: Array  # (path, 1)
+    mean: Array  # (path, p)
+    covariance: Array  # (path, p, p), or only its diagonal (path, p) where the result does not hold it
+
+    @classmethod
+    def of(cls, totals: Totals) -> "_CoefficientMoments":
+        return totals.memo.get(cls, lambda: cls._find(totals))
+
+    @classmethod
+    def _find(cls, totals: Totals) -> "_CoefficientMoments":
+        subject = totals.subject
+        if factored := subject.factored:
+            scores = score_moments(totals)
+            return cls(
+                count=np.full((subject.size, 1), scores.count),
+                mean=factored.mean_estimate(scores)[:, 1:],
+                covariance=factored.coefficient_covariance(scores, whole=subject.detail.covariance),
+            )
+        total = COEFFICIENT_ERRORS.total(totals.tally)
+        if isinstance(total, LongVectors):
+            each = total.points
+            return cls(count=each.count[:, :1], mean=each.average, covariance=each.variance)
+        count = total.count[:, None]
+        return cls(count=count, mean=np.where(count > 0, total.mean, np.nan), covariance=total.covariance)
+
+    @property
+    def variance(self) -> Array:
+        return (
+            np.diagonal(self.covariance, axis1=1, axis2=2) if self.covariance.ndim == 3 else self.covariance
+        )
+
+
+class _OfEachCoefficient(Metric):
+    """A metric that is read from the moments of θ̂."""
+
+    needs = Has.COEFFICIENTS | Has.TARGETS
+
+    def observers(self, subject: Subject) -> list[Observer]:
+        return COEFFICIENT_ERRORS.observers(subject)
+
+
+class Bias(_OfEachCoefficient):
+    """E θ̂ⱼ − θ₀ⱼ."""
+
+    info = MetricInfo(
+        name="bias", label="bias", dims=("coef",), tails=Tails.ESTIMATES, note="note", standard=True
+    )
+
+    def estimate(self, totals: Totals) -> Estimate:
+        moments = _CoefficientMoments.of(totals)
+        return Estimate(moments.mean - totals.subject.theta0, np.sqrt(moments.variance / moments.count))
+
+
+class CoefficientVariance(_OfEachCoefficient):
+    """Var θ̂ⱼ. Its MCSE is √(2/(R − 1)) of it where θ̂ is normal, and comes from the fourth moment elsewhere."""
+
+    info = MetricInfo(
+        name="coef_variance",
+        label="variance",
+        dims=("coef",),
+        tails=Tails.SQUARES,
+        note="note",
+        standard=True,
+        best="least",
+    )
+
+    def observers(self, subject: Subject) -> list[Observer]:
+        further = [_Kurtosis(subject)] if Has.UNKNOWN_TAILS in subject.has else []
+        return [*super().observers(subject), *further]
+
+    def estimate(self, totals: Totals) -> Estimate:
+        moments = _CoefficientMoments.of(totals)
+        if Has.UNKNOWN_TAILS not in totals.subject.has:
+            return Estimate(moments.variance, moments.variance * np.sqrt(2 / (moments.count - 1)))
+        higher = _Kurtosis(totals.subject).total(totals.tally)
+        return Estimate(moments.variance, higher.variance_mcse(moments.count))
+
+
+class _Kurtosis(Observer[FourMoments]):
+    """Gathers each coefficient's moments up to the fourth."""
+
+    name = "fourth moments of the coefficients"
+
+    def __init__(self, subject: Subject) -> None:
+        if subject.factored:
+            self.limit = KURTOSIS_REPLICATES
+
+    def observe(self, scored: ScoredFits) -> FourMoments:
+        deviations = COEFFICIENT_ERRORS.deviations(scored)
+        return FourMoments.of_deviations(deviations.count[:, None], deviations.mean, deviations.values)
+
+
+class Covariance(_OfEachCoefficient):
+    """Cov θ̂. It has an MCSE only where θ̂ is normal: Wishart's √((Vᵢⱼ² + VᵢᵢVⱼⱼ)/(R − 1))."""
+
+    needs = Has.COEFFICIENTS | Has.THETA0
+    info = MetricInfo(
+        name="covariance",
+        label="covariance",
+        dims=("coef", "coef2"),
+        tails=Tails.SQUARES,
+        note="note",
+        in_tables=False,
+        standard=True,
+    )
+
+    def applies(self, subject: Subject) -> bool:
+        return subject.detail.covariance and super().applies(subject)
+
+    def estimate(self, totals: Totals) -> Estimate:
+        moments = _CoefficientMoments.of(totals)
+        if Has.UNKNOWN_TAILS in totals.subject.has:
+            return Estimate(moments.covariance, mcse=None)
+        spread = moments.covariance**2 + moments.variance[:, :, None] * moments.variance[:, None]
+        return Estimate(moments.covariance, np.sqrt(spread / (moments.count[..., None] - 1)))

@@ -1,144 +1,20 @@
-"""Metrics of intervals, each over the replicates that have one."""
+"""The metrics of intervals: coverage, rejection, width, and how well standard errors match the estimates' spread.
+
+Each is taken for each coefficient, over the replicates that have an interval. One observer serves them all.
+"""
 
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from biasvar._claims import Known
-from biasvar._metrics.accumulators import Accumulator, Moments, Total, WithCompanion, centre
+from biasvar._metrics.accumulators import Accumulator, FourMoments, Moments, Total, centre
 from biasvar._metrics.base import Estimate, Metric, Totals
+from biasvar._metrics.coverage_curve import CoverageCurve, is_constant
 from biasvar._metrics.scoring import replicates_last
 from biasvar._metrics.subject import Has, Observer, ScoredFits, Subject
 from biasvar._results.variables import MetricInfo, Tails
 from biasvar._schema import Array
-
-# How many intervals hold the mean estimate, counted in one pass although that mean is known only at the end.
-#
-# Each batch counts the intervals that hold each node of a grid round its own mean. The grid reaches several standard
-# errors of that mean either way, so it takes in the final one, and it narrows as totals merge. Nodes are multiples
-# of a power of two, so that a narrower grid refines the wider ones, and interpolating again adds no error.
-
-
-SIDE = 32  # nodes on each side of the middle one
-REACH = 8.0  # standard errors of the mean, at least
-# The curve's slope is measured over this many standard deviations either way.
-SLOPE_SPAN = 0.3
-
-
-def is_constant(values: Moments) -> Array:
-    """Where the values vary by no more than the rounding of their mean."""
-    return ~(np.sqrt(values.variance) > 64 * np.spacing(np.abs(values.mean)))
-
-
-@dataclass(frozen=True, kw_only=True)
-class _Grid:
-    first: Array
-    step: Array
-
-    @classmethod
-    def round(cls, estimates: Moments, width: Moments) -> "_Grid":
-        # The width stands in for a spread that a few replicates, or mostly zeros, understate.
-        scale = np.fmax(np.sqrt(estimates.variance), width.mean / 8)
-        wanted = REACH * scale / np.sqrt(np.maximum(estimates.count, 1)) / SIDE
-        wanted = np.fmax(wanted, np.spacing(np.abs(estimates.mean)) + 1e-300)
-        step = np.exp2(np.ceil(np.log2(wanted)))
-        return cls(first=(np.rint(estimates.mean / step) - SIDE) * step, step=step)
-
-    @property
-    def nodes(self) -> Array:
-        return self.first[..., None] + self.step[..., None] * np.arange(2 * SIDE + 1)
-
-    def place(self, values: Array) -> Array:
-        """In steps from the first node."""
-        return (values - self.first[..., None]) / self.step[..., None]
-
-    def count_below(self, values: Array) -> Array:
-        """How many of the values (…, replicates) lie below each node. NaN lies below none."""
-        places = self.place(values).reshape(-1, values.shape[-1])
-        before = places < 0
-        inside = np.flatnonzero((places < 2 * SIDE) & ~before)
-        bins = inside // places.shape[1] * (2 * SIDE + 1) + places.ravel()[inside].astype(np.intp) + 1
-        counts = np.bincount(bins, minlength=len(places) * (2 * SIDE + 1)).reshape(len(places), -1)
-        counts[:, 0] = np.count_nonzero(before, axis=-1)
-        return counts.cumsum(axis=-1).reshape(*values.shape[:-1], -1)
-
-
-@dataclass(frozen=True, kw_only=True)
-class CoverageCurve(Accumulator):
-    """Arrays are (path, p), over the replicates that have an interval."""
-
-    estimates: Moments
-    width: Moments  # of those that are finite
-    holding: (
-        Array  # (path, p, nodes): how many intervals hold each node. Those that are a point are left out.
-    )
-    points: Array  # how many are a point
-    # For the standard error: the curve's slope at the mean, and Σ (θ̂ − its mean) over the intervals that hold it.
-    slope: Array
-    pull: Array
-
-    @classmethod
-    def of(cls, theta: Array, lower: Array, upper: Array, valid: Array | None) -> "CoverageCurve":
-        """The limits are NaN where they are not `valid`."""
-        count, mean, deviations = centre(theta, valid)
-        estimates = Moments(count=count, mean=mean, squares=np.vecdot(deviations, deviations))
-        width = Moments.of_finite(upper - lower)
-        grid = _Grid.round(estimates, width)
-
-        def holds(values: Array) -> Array:
-            return (lower < values[..., None]) & (values[..., None] <= upper)
-
-        span = SLOPE_SPAN * np.sqrt(np.where(estimates.variance > 0, estimates.variance, np.inf))
-        rise = np.count_nonzero(holds(mean + span), axis=-1) - np.count_nonzero(holds(mean - span), axis=-1)
-        return cls(
-            estimates=estimates,
-            width=width,
-            holding=(grid.count_below(lower) - grid.count_below(upper)).astype(float),
-            points=np.count_nonzero(lower == upper, axis=-1),
-            slope=rise / (2 * span),
-            pull=np.vecdot(deviations, holds(mean).astype(float)),
-        )
-
-    def merge(self, later: "CoverageCurve") -> "CoverageCurve":
-        estimates, width = self.estimates.merge(later.estimates), self.width.merge(later.width)
-        nodes = _Grid.round(estimates, width).nodes
-        return CoverageCurve(
-            estimates=estimates,
-            width=width,
-            holding=self._at(nodes) + later._at(nodes),
-            points=self.points + later.points,
-            slope=self.slope + later.slope,
-            pull=self.pull + later.pull,
-        )
-
-    def _at(self, values: Array) -> Array:
-        """The counts at these values (path, p, any), by straight lines between the nodes."""
-        places = np.clip(np.nan_to_num(_Grid.round(self.estimates, self.width).place(values)), 0, 2 * SIDE)
-        left = np.minimum(places.astype(np.intp), 2 * SIDE - 1)
-        low, high = (np.take_along_axis(self.holding, index, axis=-1) for index in (left, left + 1))
-        return low + (places - left) * (high - low)
-
-    @property
-    def holding_the_mean(self) -> Array:
-        """A point holds the mean only if the estimates do not vary."""
-        points = np.where(is_constant(self.estimates), self.points, 0)
-        return self._at(self.estimates.mean[..., None])[..., 0] + points
-
-    @property
-    def added_variance(self) -> Array:
-        """What the mean's own error adds to each replicate's variance, by the delta method. It may be negative."""
-        slope = self.slope / self.estimates.count
-        return slope * (2 * self.pull / self.estimates.count + slope * self.estimates.variance)
-
-    @property
-    def swing(self) -> Array:
-        """Half of the most that the count changes while the mean moves by up to two of its standard errors.
-
-        Very narrow intervals put spikes into the curve, which its slope does not show.
-        """
-        mean, reach = self.estimates.mean[..., None], 2 * np.nan_to_num(self.estimates.mcse)[..., None]
-        near = np.clip(_Grid.round(self.estimates, self.width).nodes, mean - reach, mean + reach)
-        return np.abs(self._at(near) - self._at(mean)).max(axis=-1) / 2
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -151,6 +27,7 @@ class Limits:
 
     @classmethod
     def of(cls, scored: ScoredFits) -> "Limits":
+        """Return the limits of these fits, which are worked out once for each batch."""
         return scored.memo.get("interval limits", lambda: cls._of(scored))
 
     @classmethod
@@ -168,24 +45,67 @@ class Limits:
         return cls(lower=np.where(valid, lower, np.nan), upper=np.where(valid, upper, np.nan), valid=valid)
 
     def holding(self, values: Array | float) -> Array:
+        """Return how many of the intervals hold these values."""
         return np.count_nonzero((self.lower <= values) & (values <= self.upper), axis=-1)
 
 
 @dataclass(frozen=True, kw_only=True)
+class _JointMoments(Accumulator):
+    """The moments of the estimates x, of the variances v = se² that the fits report, and of the two together."""
+
+    values: FourMoments
+    reported: Moments
+    with_deviations: Array  # Σ (x − x̄)(v − v̄)
+    with_squares: Array  # Σ (x − x̄)²(v − v̄)
+
+    @classmethod
+    def of(cls, values: Array, reported: Array, valid: Array | None) -> "_JointMoments":
+        count, mean, deviations = centre(values, valid)
+        _, other_mean, others = centre(reported, valid)
+        products = deviations * others
+        return cls(
+            values=FourMoments.of_deviations(count, mean, deviations),
+            reported=Moments(count=count, mean=other_mean, squares=np.vecdot(others, others)),
+            with_deviations=products.sum(axis=-1),
+            with_squares=np.vecdot(products, deviations),
+        )
+
+    def merge(self, later: "_JointMoments") -> "_JointMoments":
+        values, reported = self.values.merge(later.values), self.reported.merge(later.reported)
+        origins = values.low.mean, reported.mean
+        first, second = self._about(*origins) + later._about(*origins)
+        return _JointMoments(values=values, reported=reported, with_deviations=first, with_squares=second)
+
+    def _about(self, origin: Array, other_origin: Array) -> Array:
+        """Return `with_deviations` and `with_squares` about these origins in place of the means."""
+        low = self.values.low
+        shift, other = low.mean - origin, self.reported.mean - other_origin
+        second = (
+            self.with_squares
+            + 2 * shift * self.with_deviations
+            + other * (low.squares + low.count * shift**2)
+        )
+        return np.array([self.with_deviations + low.count * shift * other, second])
+
+
+@dataclass(frozen=True, kw_only=True)
 class IntervalTotals(Accumulator):
-    """Arrays are (path, p)."""
+    """All that the metrics of intervals need. Arrays are (path, p)."""
 
     holding_truth: Total
     holding_zero: Total
     curve: CoverageCurve
-    errors: WithCompanion  # the estimates beside their se², which is 0 if the estimator gives none
+    joint: _JointMoments  # se² is 0 if the estimator gives none
 
     @property
     def count(self) -> Array:
+        """How many replicates have an interval."""
         return self.curve.estimates.count
 
 
-class _Gathering(Observer[IntervalTotals]):
+class _IntervalObserver(Observer[IntervalTotals]):
+    """Gathers the `IntervalTotals`."""
+
     name = "intervals"
 
     def observe(self, scored: ScoredFits) -> IntervalTotals:
@@ -196,15 +116,16 @@ class _Gathering(Observer[IntervalTotals]):
             variances = np.square(replicates_last(interval.se), order="C")
         valid = np.isfinite(variances) if limits.valid is None else np.isfinite(variances) & limits.valid
         return IntervalTotals(
-            holding_truth=Total(limits.holding(scored.subject.theta0[:, None])),
+            holding_truth=Total(limits.holding(scored.theta0)),
             holding_zero=Total(limits.holding(0.0)),
             curve=CoverageCurve.of(scored.theta, limits.lower, limits.upper, limits.valid),
-            errors=WithCompanion.of(scored.theta, variances, None if valid.all() else valid),
+            joint=_JointMoments.of(scored.theta, variances, None if valid.all() else valid),
         )
 
 
 def interval_totals(totals: Totals) -> IntervalTotals:
-    return _Gathering().total(totals.tally)
+    """Return what was gathered of a subject's intervals."""
+    return _IntervalObserver().total(totals.tally)
 
 
 def _info(name: str, label: str, tails: Tails, definition: str) -> MetricInfo:
@@ -213,7 +134,7 @@ def _info(name: str, label: str, tails: Tails, definition: str) -> MetricInfo:
 
 
 def _rate(hits: Array, count: Array, added_variance: Array | float = 0.0) -> Estimate:
-    """A rate of 0 or 1 gets the standard error that one exception would give it, which is about 1/count."""
+    """Return a share with its binomial MCSE. A share of 0 or 1 gets the MCSE that one exception would give it."""
     count = np.where(count > 0, count, np.nan)
     rate, one = hits / count, np.minimum(1 / count, 0.5)
     variance = np.fmax(rate * (1 - rate) + added_variance, one * (1 - one))
@@ -221,23 +142,28 @@ def _rate(hits: Array, count: Array, added_variance: Array | float = 0.0) -> Est
 
 
 class IntervalMetric(Metric):
+    """A metric that is read from the `IntervalTotals`."""
+
     needs = Has.INTERVAL | Has.COEFFICIENTS | Has.TARGETS
 
     def observers(self, subject: Subject) -> list[Observer]:
-        return [_Gathering()]
+        return [_IntervalObserver()]
 
     def estimate(self, totals: Totals) -> Estimate:
         return self.of(interval_totals(totals))
 
     def of(self, gathered: IntervalTotals) -> Estimate:
+        """Return the estimate for each path value and coefficient."""
         raise NotImplementedError
 
     def used(self, gathered: IntervalTotals) -> Array:
-        """How many replicates have a value."""
+        """Return how many replicates have a value."""
         return gathered.count
 
 
 class Coverage(IntervalMetric):
+    """The share of intervals that hold θ₀ⱼ."""
+
     info = _info(
         "coverage", "coverage", Tails.BOUNDED, "the share of intervals that hold the true coefficient"
     )
@@ -247,6 +173,8 @@ class Coverage(IntervalMetric):
 
 
 class DebiasedCoverage(IntervalMetric):
+    """The share of intervals that hold the mean of θ̂ⱼ, which is the coverage that they would have without bias."""
+
     info = _info(
         "coverage_debiased",
         "coverage less bias",
@@ -262,6 +190,8 @@ class DebiasedCoverage(IntervalMetric):
 
 
 class Rejection(IntervalMetric):
+    """The share of intervals that exclude 0."""
+
     info = _info(
         "rejection",
         "rejection rate",
@@ -274,6 +204,8 @@ class Rejection(IntervalMetric):
 
 
 class Width(IntervalMetric):
+    """The mean of upper − lower, over the intervals that are finite."""
+
     info = _info("width", "interval width", Tails.ESTIMATES, "the mean distance between an interval's ends")
 
     def of(self, gathered: IntervalTotals) -> Estimate:
@@ -283,24 +215,28 @@ class Width(IntervalMetric):
         return gathered.curve.width.count
 
 
-class _StandardError(IntervalMetric):
+class _StandardErrorMetric(IntervalMetric):
+    """A metric over the replicates that have both an interval and a finite standard error."""
+
     def used(self, gathered: IntervalTotals) -> Array:
-        return gathered.errors.companion.count
+        return gathered.joint.reported.count
 
 
 def _root(square: Array, mcse: Array) -> Estimate:
-    """By the delta method."""
+    """Return the square root of an estimate, with its MCSE by the delta method."""
     value = np.sqrt(square)
     return Estimate(value=value, mcse=mcse / np.where(value == 0, 1, 2 * value))
 
 
-class EmpiricalSE(_StandardError):
+class EmpiricalSE(_StandardErrorMetric):
+    """The standard deviation of θ̂ⱼ over the replicates."""
+
     info = _info(
         "empirical_se", "empirical standard error", Tails.SQUARES, "the standard deviation of the estimates"
     )
 
     def of(self, gathered: IntervalTotals) -> Estimate:
-        estimates = gathered.errors.values
+        estimates = gathered.joint.values
         return _root(estimates.low.variance, estimates.variance_mcse(estimates.low.count))
 
     def exact(self, known: Known) -> Array | None:
@@ -308,12 +244,16 @@ class EmpiricalSE(_StandardError):
         return None if variance is None else np.sqrt(variance)
 
 
-class _OfModel(_StandardError):
+class _ModelSEMetric(_StandardErrorMetric):
+    """A metric that only estimators with standard errors of their own have."""
+
     def applies(self, subject: Subject) -> bool:
         return subject.prepared.outputs.se and super().applies(subject)
 
 
-class ModelSE(_OfModel):
+class ModelSE(_ModelSEMetric):
+    """√(mean of se²)."""
+
     info = _info(
         "model_se",
         "model standard error",
@@ -322,10 +262,12 @@ class ModelSE(_OfModel):
     )
 
     def of(self, gathered: IntervalTotals) -> Estimate:
-        return _root(gathered.errors.companion.average, gathered.errors.companion.mcse)
+        return _root(gathered.joint.reported.average, gathered.joint.reported.mcse)
 
 
-class SEError(_OfModel):
+class SEError(_ModelSEMetric):
+    """model_se/empirical_se − 1, with its MCSE by the delta method."""
+
     info = _info(
         "se_error",
         "relative error of the standard error",
@@ -334,15 +276,15 @@ class SEError(_OfModel):
     )
 
     def of(self, gathered: IntervalTotals) -> Estimate:
-        errors = gathered.errors
-        count, model, empirical = errors.companion.count, errors.companion.average, errors.values.low.variance
+        joint = gathered.joint
+        count, model, empirical = joint.reported.count, joint.reported.average, joint.values.low.variance
         ratio = np.sqrt(model / empirical)
         # The variance of log(model/empirical). The two rise together where se depends on θ̂.
-        spread = (errors.companion.mcse / model) ** 2 + (errors.values.variance_mcse(count) / empirical) ** 2
-        spread -= 2 * errors.with_squares / model / empirical / (count * (count - 1))
+        spread = (joint.reported.mcse / model) ** 2 + (joint.values.variance_mcse(count) / empirical) ** 2
+        spread -= 2 * joint.with_squares / model / empirical / (count * (count - 1))
         mcse = ratio / 2 * np.sqrt(np.maximum(spread, 0))
         # A standard error of 0 is right for an estimate that never varies, and all wrong for any other.
-        error = np.where(is_constant(errors.values.low), 0.0, -1.0)
+        error = np.where(is_constant(joint.values.low), 0.0, -1.0)
         return Estimate(value=np.where(model == 0, error, ratio - 1), mcse=np.where(model == 0, 0, mcse))
 
 

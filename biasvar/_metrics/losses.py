@@ -1,17 +1,14 @@
-"""The squared errors of a fit: in its coefficients, in new predictions, and on its own rows."""
+"""A fit's errors in its coefficients, in new predictions and on its own rows, and the fits that they count.
 
-import math
-from collections.abc import Callable
-from dataclasses import replace
-from typing import NamedTuple
+Every subject has a prediction error, and every fit that did not fail has a value of it. So its count is the number
+of fits used, against which other metrics' gaps are counted.
+"""
 
 import numpy as np
 
-from biasvar._claims import Known
-from biasvar._data import Problem
+from biasvar._data.loss import SQUARED_ERROR
 from biasvar._metrics.accumulators import Accumulator, Named, Total
-from biasvar._metrics.base import Averaging, Gaps, Mean, Metric, Rescaling, Totals
-from biasvar._metrics.factored import Form
+from biasvar._metrics.base import Gaps, Mean, Metric, Rescaling, Totals, losses_of
 from biasvar._metrics.scoring import replicates_last, squared_length
 from biasvar._metrics.subject import Has, Observer, ScoredFits, Subject
 from biasvar._results.variables import MetricInfo, Tails
@@ -19,7 +16,7 @@ from biasvar._schema import Array
 
 
 class CoefficientError(Mean):
-    """‖θ̂ − θ₀‖²."""
+    """The mean of ‖θ̂ − θ₀‖²."""
 
     info = MetricInfo(
         name="mse",
@@ -37,15 +34,15 @@ class CoefficientError(Mean):
     sampled = watch_tails = True
 
     def values(self, scored: ScoredFits) -> Array:
-        return squared_length(scored.theta - scored.subject.theta0[:, None])
-
-    def form(self, subject: Subject) -> Form:
-        assert subject.factored
-        return subject.factored.squared_length(subject.factored.coefficients(less=subject.theta0))
+        return squared_length(scored.theta - scored.theta0)
 
 
 class PredictionError(Mean):
-    """The squared error on a new observation. Its noise is added last, since it would only blur the rest."""
+    """The expected squared error on a new observation.
+
+    It is measured as the mean of (μ̂ − μ₀)² over the test points. The noise variance is added last, since it would
+    only take digits from the rest.
+    """
 
     info = MetricInfo(
         name="pred_error",
@@ -59,21 +56,18 @@ class PredictionError(Mean):
         includes_noise=True,
         definition="bias² plus variance plus the noise variance",
     )
+    loss = SQUARED_ERROR.name
     sampled = watch_tails = True
 
     def values(self, scored: ScoredFits) -> Array:
-        return scored.miss2
-
-    def form(self, subject: Subject) -> Form:
-        assert subject.factored
-        return subject.factored.squared_length(subject.factored.misses)
+        return scored.excess(losses_of(scored.subject)[self.loss])
 
     def rescaling(self, subject: Subject) -> Rescaling:
         return Rescaling(shift=subject.facts.test.noise_variance - subject.facts.test.truth_blur)
 
 
 class TrainingError(Mean):
-    """RSS/n."""
+    """The family's main loss on the training rows, which for squared error is RSS/n."""
 
     info = MetricInfo(
         name="train_error",
@@ -85,20 +79,11 @@ class TrainingError(Mean):
     )
 
     def values(self, scored: ScoredFits) -> Array:
-        return scored.rss / scored.subject.facts.n
-
-    def form(self, subject: Subject) -> Form:
-        factored, n = subject.factored, subject.facts.n
-        assert factored
-        # The residual is that of least squares, and the share of each score that the filter loses.
-        lost2, origin = factored.lost**2, factored.origin
-        return factored.form(
-            constant=lost2 @ origin**2 / n, z=2 * lost2 * origin / n, squares=lost2 / n, rss=1 / n
-        )
+        return scored.train_error
 
 
 class SquaredNorm(Mean):
-    """‖θ̂‖²."""
+    """The mean of ‖θ̂‖²."""
 
     info = MetricInfo(
         name="norm2", label="‖θ̂‖²", tails=Tails.SQUARES, note="note", standard=True, square_of="coefficients"
@@ -108,120 +93,27 @@ class SquaredNorm(Mean):
     def values(self, scored: ScoredFits) -> Array:
         return scored.norm2
 
-    def form(self, subject: Subject) -> Form:
-        assert subject.factored
-        return subject.factored.squared_length(subject.factored.coefficients())
 
-
-MSE, PRED_ERROR, TRAIN_ERROR, NORM2 = CoefficientError(), PredictionError(), TrainingError(), SquaredNorm()
+MSE = CoefficientError()
+PRED_ERROR = PredictionError()
+TRAIN_ERROR = TrainingError()
+NORM2 = SquaredNorm()
+# These are split into bias² and variance, and get differences from the baseline, ratios and quantiles.
 LOSSES = (MSE, PRED_ERROR)
 
 
-def gaps_in(mean: Mean, totals: Totals, first_error: str = "") -> Gaps | None:
-    lacking = (fits_used(totals) - mean.average(totals).moments.count.T).T.astype(np.int64)
+def gaps_in(count: Array, totals: Totals, first_error: str = "") -> Gaps | None:
+    """Return the gaps of a metric that has `count` values (path, …), or None if every fit used has one."""
+    lacking = (fits_used(totals) - count.T).T.astype(np.int64)
     return Gaps(count=lacking, first_error=first_error) if lacking.any() else None
 
 
 def fits_used(totals: Totals) -> Array:
-    """How many fits did not fail, at each path value."""
+    """Return how many fits did not fail, at each path value."""
     return totals.memo.get(fits_used, lambda: PRED_ERROR.average(totals).moments.count)
 
 
-# The prediction error on the scales that papers report.
-
-
-# A truth that is this small beside its intercept is only the rounding of that.
-NEGLIGIBLE = 1e-28
-INFINITE_NOISE = "has no meaning where the variance of the noise is infinite. Use excess_risk."
-
-
-class Sizes(NamedTuple):
-    """What an excess risk is compared with: averages over the test points."""
-
-    signal: float  # the truth's mean square about a free intercept, or else about 0
-    variance: float  # the truth's
-    noise: float
-
-
-def truth_squares(problem: Problem) -> Array:
-    """Return, at each test point, the squares whose averages are `Sizes.signal` and `Sizes.variance`."""
-    test = problem.facts.test
-    mean = test.weights @ test.truth
-    centred = (test.truth - mean) ** 2
-    if test.weights @ centred <= NEGLIGIBLE * mean**2:
-        centred = np.zeros_like(centred)
-    return np.array([centred if problem.spec.free_intercept else test.truth**2, centred])
-
-
-def sizes_of(problem: Problem) -> Sizes:
-    test = problem.facts.test
-    signal, variance = (truth_squares(problem) @ test.weights - test.truth_blur).tolist()
-    return Sizes(signal, variance, test.noise_variance)
-
-
-class Rescaled(Mean):
-    """The excess risk times a factor, plus a shift. It shares its totals and its theory with `pred_error`."""
-
-    sampled = True
-
-    def __init__(
-        self, name: str, label: str, scale: Callable[[Sizes], Rescaling | None], best: str = "least"
-    ) -> None:
-        self.info, self.scale = (
-            MetricInfo(name=name, label=label, tails=Tails.SQUARES, note="note", best=best),
-            scale,
-        )
-
-    def applies(self, subject: Subject) -> bool:
-        return self.scale(sizes_of(subject.problem)) is not None
-
-    def obstacle(self, subject: Subject) -> str:
-        if math.isinf(subject.facts.test.noise_variance):
-            return INFINITE_NOISE
-        return "would divide by the size of the truth, which is 0. Use excess_risk."
-
-    def measure(self, scored: ScoredFits) -> Array:
-        return PRED_ERROR.measure(scored)
-
-    def observer(self, subject: Subject) -> Averaging:
-        return PRED_ERROR.observer(subject)
-
-    def exact(self, known: Known) -> Array | None:
-        return PRED_ERROR.exact(known)
-
-    def rescaling(self, subject: Subject) -> Rescaling:
-        rescaling = self.scale(sizes_of(subject.problem))
-        assert rescaling
-        return replace(rescaling, shift=rescaling.shift - rescaling.factor * subject.facts.test.truth_blur)
-
-
-def _over_signal(sizes: Sizes) -> Rescaling | None:
-    """Divide by the excess risk of the null model, which predicts the mean if the intercept is free, or else 0."""
-    return Rescaling(factor=1 / sizes.signal) if sizes.signal > 0 else None
-
-
-def _over_noise(sizes: Sizes) -> Rescaling | None:
-    return Rescaling(factor=1 / sizes.noise, shift=1) if 0 < sizes.noise < math.inf else None
-
-
-def _explained(sizes: Sizes) -> Rescaling | None:
-    """Give 1 − pred_error/Var y."""
-    total = sizes.variance + sizes.noise
-    return Rescaling(factor=-1 / total, shift=1 - sizes.noise / total) if 0 < total < math.inf else None
-
-
-RELATIVE = (
-    Rescaled("excess_risk", "excess risk", lambda sizes: Rescaling()),
-    Rescaled("relative_risk", "relative risk", _over_signal),
-    Rescaled("relative_error", "relative test error", _over_noise),
-    Rescaled("pve", "proportion of variance explained", _explained, best="greatest"),
-)
-
-
-# Where a subject's coefficients can be reported. A mean over the fits that happen to have some is no answer.
-
-
-class _Counting(Observer[Named[Total]]):
+class _Unreportable(Observer[Named[Total]]):
     """Counts the fits that succeeded but have no coefficients to report, for the subject and for its rivals."""
 
     name = "fits without coefficients"
@@ -238,16 +130,20 @@ class _Counting(Observer[Named[Total]]):
 
 
 def reportable_observers(subject: Subject) -> list[Observer]:
+    """Return the observers that `reportable` needs. Only a fit that predicts can lack its coefficients."""
     everyone = (subject, *subject.rivals.values())
-    return [_Counting()] if any(each.prepared.predicts for each in everyone) else []
+    return [_Unreportable()] if any(each.prepared.predicts for each in everyone) else []
 
 
 def reportable(metric: Metric, totals: Totals) -> Array:
-    """Where along the path the fits have what the metric needs."""
+    """Return where along the path the fits have what the metric needs.
+
+    A metric of coefficients needs them in every fit used: a mean over those that happen to have some is no answer.
+    """
     subject = totals.subject
     if Has.COEFFICIENTS not in metric.needs:
         return np.ones(subject.size, dtype=bool)
-    found, counts = fits_used(totals) > 0, _Counting().total_if_any(totals.tally)
+    found, counts = fits_used(totals) > 0, _Unreportable().total_if_any(totals.tally)
     for each in (subject, subject.rivals.get(metric.rival, subject)):
         if counts and each.name in counts.by_name:
             found = found & (counts.by_name[each.name].value == 0)

@@ -1,9 +1,12 @@
-"""A user's function `f(fit, data)` as a metric."""
+"""Metrics whose numbers come from users: an estimator's further outputs, and functions `f(fit, data)`.
+
+Such a function is called once for each fit, with copies of everything, so that it cannot change the study.
+"""
 
 import warnings
 import zlib
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from types import SimpleNamespace
 from typing import Any
 
@@ -12,16 +15,14 @@ import numpy as np
 from biasvar._claims import Points
 from biasvar._data.streams import global_generators_kept
 from biasvar._estimators.outside.fitting import seed_globally, seed_of
-from biasvar._metrics.accumulators import Accumulator
+from biasvar._metrics.accumulators import FirstText
 from biasvar._metrics.base import Gaps, Mean, Totals
 from biasvar._metrics.losses import gaps_in
 from biasvar._metrics.scoring import replicates_last
-from biasvar._metrics.subject import Observer, ScoredFits, Subject
+from biasvar._metrics.subject import Has, Observer, ScoredFits, Subject
 from biasvar._results.variables import MetricInfo
 from biasvar._schema import Array
 from biasvar._user_code.functions import UserFunction, numbers_from, with_own_line
-
-# Further numbers that an estimator gives with each fit.
 
 
 class UsersMean(Mean):
@@ -32,14 +33,15 @@ class UsersMean(Mean):
         self.sampled = self.watch_tails = not (info.dims or info.standard)
 
     def first_error(self, totals: Totals) -> str:
+        """Return why the first fit that lacks a value does."""
         return "the value was not finite"
 
     def gaps(self, totals: Totals) -> Gaps | None:
-        return gaps_in(self, totals, self.first_error(totals))
+        return gaps_in(self.average(totals).moments.count, totals, self.first_error(totals))
 
 
 class Extra(UsersMean):
-    """The mean of one entry of `Fits.extras`, which its fitter describes."""
+    """The mean of one entry of `Fits.extras`, which its estimator describes."""
 
     def applies(self, subject: Subject) -> bool:
         return self.info in subject.prepared.outputs.extras
@@ -49,6 +51,8 @@ class Extra(UsersMean):
 
 
 class OwnMetric(UsersMean):
+    """The mean of a user's function `f(fit, data)`. A call that raises leaves its replicate out."""
+
     def __init__(self, info: MetricInfo, function: UserFunction) -> None:
         super().__init__(info)
         self._function = function
@@ -57,13 +61,13 @@ class OwnMetric(UsersMean):
         return self.called(scored)[0]
 
     def observers(self, subject: Subject) -> list[Observer]:
-        return [*super().observers(subject), _Listening(self)]
+        return [*super().observers(subject), _FirstError(self)]
 
     def first_error(self, totals: Totals) -> str:
-        return _Listening(self).total(totals.tally).text or super().first_error(totals)
+        return _FirstError(self).total(totals.tally).text or super().first_error(totals)
 
     def called(self, scored: ScoredFits) -> tuple[Array, str]:
-        """Its values on a batch, with NaN where it raised, and its first error."""
+        """Return the function's values on a batch, with NaN where it raised, and its first error."""
         return scored.memo.get((OwnMetric, self.name), lambda: self._call(scored))
 
     def _call(self, scored: ScoredFits) -> tuple[Array, str]:
@@ -72,6 +76,7 @@ class OwnMetric(UsersMean):
         expected = f"{shape[0]} numbers, as in its first call" if shape else "a number, as in its first call"
         values = np.full((subject.size, *shape, scored.count), np.nan)
         seed = zlib.crc32(f"{subject.problem.spec.seed} {self.name}".encode())
+        # The fits are made here, outside the block in which warnings are ignored.
         pending = arguments_of(scored)
         with global_generators_kept(), warnings.catch_warnings(action="ignore"):
             for (point, number), fit, data in pending:
@@ -86,13 +91,14 @@ class OwnMetric(UsersMean):
 
 
 def arguments_of(scored: ScoredFits) -> Iterator[tuple[tuple[int, int], Any, Any]]:
-    """For each fit that succeeded: its path value and replicate, and its own copies of `fit` and `data`."""
+    """Return, for each fit that succeeded, its path value and replicate, and its own `fit` and `data`."""
     valid = np.ones((scored.subject.size, scored.count), dtype=bool) if scored.valid is None else scored.valid
     places = np.argwhere(valid.T).tolist()
     return (((point, number), _fit(scored, point, number), _data(scored, number)) for number, point in places)
 
 
 def _fit(scored: ScoredFits, point: int, number: int) -> SimpleNamespace:
+    """Return the argument `fit`, for one path value and one replicate of the batch."""
     fits, prepared = scored.fits, scored.subject.prepared
     design, response = divmod(number, scored.batch.y.shape[1])
     at = design, response, point
@@ -112,6 +118,8 @@ def _fit(scored: ScoredFits, point: int, number: int) -> SimpleNamespace:
 
 
 def _predictor(scored: ScoredFits, at: tuple[int, int, int], number: int) -> Callable[[Any], Array]:
+    """Return `fit.predict`, a function from rows of Φ to that fit's predictions."""
+
     def predict(rows: Any) -> Array:
         rows, fits = np.array(rows, dtype=float, ndmin=2), scored.fits
         if fits.predictors is not None:
@@ -129,29 +137,27 @@ def _predictor(scored: ScoredFits, at: tuple[int, int, int], number: int) -> Cal
 
 
 def _data(scored: ScoredFits, number: int) -> SimpleNamespace:
+    """Return the argument `data`, for one replicate of the batch."""
     subject, given = scored.subject, scored.draws.conditions
     design, response = divmod(number, scored.batch.y.shape[1])
+    theta0 = None
+    if Has.THETA0 in subject.has:
+        theta0 = np.broadcast_to(scored.theta0, (subject.problem.p, scored.count))[:, number].copy()
     return SimpleNamespace(
         x=given.inputs[design].copy(),
         phi=given.phi[design].copy(),
         y=scored.batch.y[design, response].copy(),
         truth=given.mean[design].copy(),
         sigma=np.float64(subject.facts.noise.sigma),
-        theta0=None if subject.facts.truth.theta is None else subject.theta0.copy(),
+        theta0=theta0,
     )
 
 
-@dataclass(frozen=True)
-class _FirstError(Accumulator):
-    text: str
+class _FirstError(Observer[FirstText]):
+    """Keeps the first error that a user's metric raises."""
 
-    def merge(self, later: "_FirstError") -> "_FirstError":
-        return _FirstError(self.text or later.text)
-
-
-class _Listening(Observer[_FirstError]):
     def __init__(self, metric: OwnMetric) -> None:
         self._metric, self.name = metric, f"first error of {metric.name}"
 
-    def observe(self, scored: ScoredFits) -> Accumulator:
-        return _FirstError(self._metric.called(scored)[1])
+    def observe(self, scored: ScoredFits) -> FirstText:
+        return FirstText(self._metric.called(scored)[1])

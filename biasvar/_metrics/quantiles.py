@@ -1,4 +1,7 @@
-"""Quantiles of a loss, for where its mean may be unreliable."""
+"""Quantiles of a mean's values, such as the median loss, for where the mean itself may be unreliable.
+
+Quantiles cannot be merged across batches, so they come from the first replicates alone.
+"""
 
 from dataclasses import dataclass
 
@@ -28,7 +31,11 @@ class FirstValues(Accumulator):
         return FirstValues.of(np.concatenate([self.values, later.values], axis=-1))
 
     def table(self) -> Array:
-        """(2, quantiles, path): the estimates, and standard errors from the nearby order statistics, if enough."""
+        """Return the quantiles and their standard errors, as (2, quantiles, path).
+
+        The error of the quantile at level q is √(q(1 − q)/R) times the slope of the nearby order statistics. It is NaN
+        unless five values lie beyond the quantile.
+        """
         if self.values.ndim == 3:
             return self.values
         ordered = np.sort(self.values, axis=-1)
@@ -63,7 +70,9 @@ def _error_among_ties(ordered: Array, quantiles: Array, levels: Array, error: Ar
     return found
 
 
-class _Collecting(Observer[FirstValues]):
+class _FirstValuesObserver(Observer[FirstValues]):
+    """Gathers a mean's values in the first replicates."""
+
     limit = QUANTILE_REPLICATES
 
     def __init__(self, mean: Mean) -> None:
@@ -74,13 +83,13 @@ class _Collecting(Observer[FirstValues]):
 
 
 class Quantile(Metric):
-    """Named `<metric>_<level>`, for a level in `QUANTILES`."""
+    """A quantile of a mean's values. It is named `<metric>_<level>`, for a level in `QUANTILES`."""
 
     has_exact = False
 
     def __init__(self, of: Mean, level: str, needs: Has = Has.NOTHING) -> None:
-        self.of, self._row, self._collecting = of, list(QUANTILES).index(level), _Collecting(of)
-        self.needs = of.needs | needs
+        self.of, self.needs = of, of.needs | needs
+        self._row, self._observer = list(QUANTILES).index(level), _FirstValuesObserver(of)
         words = "median" if level == "median" else f"{QUANTILES[level]:.0%} quantile"
         self.info = MetricInfo(
             name=f"{of.name}_{level}",
@@ -95,10 +104,10 @@ class Quantile(Metric):
         return super().applies(subject) and self.of.applies(subject)
 
     def observers(self, subject: Subject) -> list[Observer]:
-        return [self._collecting, *self.of.observers(subject)]
+        return [self._observer, *self.of.observers(subject)]
 
     def estimate(self, totals: Totals) -> Estimate:
-        values, errors = totals.memo.get(self._collecting.name, self._collecting.total(totals.tally).table)
+        values, errors = totals.memo.get(self._observer.name, self._observer.total(totals.tally).table)
         gaps, mcse = self.of.gaps(totals), errors[self._row]
         # A count that never varied is no more certain than its mean.
         if (mcse == 0).any() and (of_mean := self.of.estimate(totals).mcse) is not None:

@@ -1,12 +1,13 @@
 """The built-in metrics, in the order of the tables. A new one needs its line here."""
 
-from biasvar._metrics import coefficients, decomposition, intervals, losses
+from biasvar._metrics import decomposition, losses
 from biasvar._metrics.base import Mean, Metric
 from biasvar._metrics.comparisons import Difference, Ratio
 from biasvar._metrics.degrees_of_freedom import EffectiveDegreesOfFreedom
-from biasvar._metrics.losses import RELATIVE
+from biasvar._metrics.intervals import INTERVAL_METRICS
 from biasvar._metrics.own import Extra, OwnMetric
 from biasvar._metrics.quantiles import Quantile
+from biasvar._metrics.relative import RELATIVE
 from biasvar._metrics.selection import SELECTION
 from biasvar._metrics.subject import Has, Subject
 from biasvar._results.variables import QUANTILES
@@ -23,15 +24,15 @@ METRICS: tuple[Metric, ...] = (
     losses.NORM2,
     *(Difference(loss) for loss in losses.LOSSES),
     *(Quantile(loss, level, Has.UNKNOWN_TAILS) for loss in losses.LOSSES for level in QUANTILES),
-    coefficients.Bias(),
-    coefficients.CoefficientVariance(),
-    coefficients.Covariance(),
-    *intervals.INTERVAL_METRICS,
+    decomposition.Bias(),
+    decomposition.CoefficientVariance(),
+    decomposition.Covariance(),
+    *INTERVAL_METRICS,
 )
 
 
 def on_request(subject: Subject) -> list[Metric]:
-    """Those that a config names under `metrics`."""
+    """Return the metrics that a config may name under `metrics`."""
     return [
         *RELATIVE,
         *(Ratio(loss, subject) for loss in losses.LOSSES),
@@ -41,12 +42,17 @@ def on_request(subject: Subject) -> list[Metric]:
 
 
 def candidate_metrics(subject: Subject) -> list[Metric]:
-    """All that the subject's result is to hold, if they apply."""
+    """Return all the metrics that the subject's result is to hold, if they apply."""
     further, prepared = subject.detail.further, subject.prepared
+    wanted = set(further.built_in)
+    if prepared.traits.selects:
+        wanted |= {"nonzero", "selection_rate"}
+    if prepared.traits.counts_df:
+        wanted.add("effective_df")
+    requested = [metric for metric in on_request(subject) if metric.name in wanted]
     found = list(METRICS)
-    for metric in (*on_request(subject), *map(Extra, prepared.outputs.extras)):
-        if isinstance(metric, Extra) or metric.is_asked_for(subject):
-            found += [metric, *_median(metric)]
+    for metric in (*requested, *map(Extra, prepared.outputs.extras)):
+        found += [metric, *_median(metric)]
     for info, function in further.own:
         own = OwnMetric(info, function)
         found += [own, Difference(own), *_median(own)]
@@ -54,4 +60,5 @@ def candidate_metrics(subject: Subject) -> list[Metric]:
 
 
 def _median(metric: Metric) -> list[Metric]:
+    """Return the median that goes with a mean of single numbers, or nothing for any other metric."""
     return [Quantile(metric, "median")] if isinstance(metric, Mean) and metric.sampled else []

@@ -1,71 +1,150 @@
-"""The truth that an estimator's fits are scored against."""
+"""Scoring fits at the test points, by the losses of the problem's family.
+
+There are two ways. A linear fit under a quadratic loss is scored through a small triangular matrix, whatever the
+number of test points. Any other fit is scored point by point. `scoring_for` chooses, and metrics see the outcome
+through `ScoredFits`. Arrays here and in all metrics are (path, …, replicates).
+"""
+
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from biasvar._claims import Facts, Points
+from biasvar._claims import Points
 from biasvar._data import Problem
-from biasvar._estimators import Fits, PreparedEstimator
+from biasvar._data.loss import Loss
+from biasvar._estimators import Batch, Fits, PreparedEstimator
 from biasvar._schema import Array
 
 
-def test_triangle(facts: Facts) -> Array:
-    """R of [1, Φ, truth] at the weighted test points, so that a linear fit's loss is ‖R·[β, −1]‖²."""
-    test = facts.test
-    columns = np.column_stack([np.ones(len(test.truth)), test.phi, test.truth])
-    columns *= np.sqrt(test.weights)[:, None]
-    return np.asarray(np.linalg.qr(columns, mode="r"))
-
-
 class Scoring:
-    """Turns fits into misses: predictions less the truth, scaled so that the loss is their squared length."""
+    """Scores one estimator's fits against the truth at a problem's test points."""
 
-    def __init__(self, problem: Problem, prepared: PreparedEstimator, triangle: Array) -> None:
-        facts = problem.facts
+    # Where an estimator that makes its own predictions is asked for them: the test points, then the curve.
+    queries: Points | None = None
+    is_pointwise = False  # whether `errors` has one coordinate for each test point
+
+    def __init__(self, problem: Problem) -> None:
+        self._test, self._family = problem.facts.test, problem.family
+
+    def evaluate(self, outputs: Array) -> Array:
+        """Return what `errors` and `excess` need, from the predictions at `queries` or else from [intercept, θ]."""
+        raise NotImplementedError
+
+    def errors(self, evaluated: Array) -> Array:
+        """Return vectors whose squared length is the mean of (μ̂ − μ₀)² over the test points."""
+        raise NotImplementedError
+
+    def excess(self, loss: Loss, evaluated: Array) -> Array:
+        """Return each fit's expected loss at the test points, less that of the best prediction."""
+        raise NotImplementedError
+
+    def true_error(self, fits: Fits) -> Array:
+        """Return each fit's expected main loss, as (designs, responses, path). Infinite noise is left out."""
+        test, loss = self._test, self._family.losses[0]
+        outputs = fits.theta if fits.predictions is None else fits.predictions
+        assert outputs is not None
+        evaluated = self.evaluate(
+            estimates_of(fits) if fits.predictions is None else replicates_last(outputs)
+        )
+        floor = loss.irreducible(self._family.mean(test.truth), test.noise_variance - test.truth_blur)
+        floor = test.weights @ floor if np.ndim(floor) else floor
+        return self.excess(loss, evaluated).T.reshape(outputs.shape[:3]) + (
+            floor if np.isfinite(floor) else 0
+        )
+
+
+class QuadraticScoring(Scoring):
+    """Scores a linear fit β = [intercept, θ] by squared error, which is ‖root·β − target‖².
+
+    [root, target] is the triangle R of a QR decomposition of [1, Φ, truth] at the weighted test points.
+    """
+
+    def __init__(self, problem: Problem) -> None:
+        super().__init__(problem)
+        triangle = _test_triangle(problem)
         self.root, self.target = triangle[:, :-1], triangle[:, -1]
-        self._test = facts.test
-        # Where an estimator that makes its own predictions is asked for them: the test points, then the curve.
-        self.queries: Points | None = None
-        if prepared.predicts:
-            places = [facts.test, problem.curve] if problem.curve else [facts.test]
+
+    def evaluate(self, outputs: Array) -> Array:
+        errors = self.root @ outputs
+        errors -= self.target[:, None]
+        return errors
+
+    def errors(self, evaluated: Array) -> Array:
+        return evaluated
+
+    def excess(self, loss: Loss, evaluated: Array) -> Array:
+        return squared_length(evaluated)
+
+
+class PointwiseScoring(Scoring):
+    """Scores any fit by any loss, from its prediction η̂ at each test point."""
+
+    is_pointwise = True
+
+    def __init__(self, problem: Problem, predicts: bool) -> None:
+        super().__init__(problem)
+        self._true_mean = self._family.mean(self._test.truth)[:, None]
+        if predicts:
+            places = [self._test, problem.curve] if problem.curve else [self._test]
             self.queries = Points(
                 inputs=np.concatenate([place.inputs for place in places])[None],
                 phi=np.concatenate([place.phi for place in places])[None],
             )
 
-    def of_estimates(self, estimates: Array) -> Array:
-        """The misses of [intercept, θ], given as (path, p + 1, replicates)."""
-        misses = self.root @ estimates
-        misses -= self.target[:, None]
-        return misses
+    def evaluate(self, outputs: Array) -> Array:
+        if self.queries is None:
+            return outputs[:, :1] + self._test.phi @ outputs[:, 1:]
+        return outputs[:, : self._test.count]
 
-    def of_predictions(self, predictions: Array) -> Array:
-        """The misses of predictions at the queries, given as (path, queries, replicates)."""
-        roots = np.sqrt(self._test.weights)
-        misses = predictions[:, : len(roots)] * roots[:, None]
-        misses -= (roots * self._test.truth)[:, None]
-        return misses
+    def errors(self, evaluated: Array) -> Array:
+        errors = self._family.mean(evaluated) - self._true_mean
+        errors *= np.sqrt(self._test.weights)[:, None]
+        return errors
 
-    def true_error(self, fits: Fits) -> Array:
-        """Each fit's prediction error, as (designs, responses, path). Infinite noise is left out."""
-        if fits.predictions is not None:
-            misses = self.of_predictions(replicates_last(fits.predictions))
-        else:
-            misses = self.of_estimates(estimates_of(fits))
-        noise = self._test.noise_variance - self._test.truth_blur
-        return squared_length(misses).T.reshape(fits.rss.shape) + (noise if np.isfinite(noise) else 0)
-
-    def curves(self, predictions: Array) -> Array:
-        """The part of those predictions that lies along the one input; empty if there are several."""
-        return predictions[:, len(self._test.weights) :]
+    def excess(self, loss: Loss, evaluated: Array) -> Array:
+        return self._test.weights @ loss.excess(self._true_mean, evaluated)
 
 
 def scoring_for(problem: Problem, prepared: PreparedEstimator) -> Scoring:
-    """Return the scoring of this estimator's fits."""
-    return Scoring(problem, prepared, test_triangle(problem.facts))
+    """Return the cheapest scoring that is exact for this estimator's fits."""
+    if not prepared.predicts and all(loss.is_quadratic for loss in problem.family.losses):
+        return QuadraticScoring(problem)
+    return PointwiseScoring(problem, prepared.predicts)
+
+
+_TRIANGLES: WeakKeyDictionary[Problem, Array] = WeakKeyDictionary()  # a cell's estimators share theirs
+
+
+def _test_triangle(problem: Problem) -> Array:
+    if problem not in _TRIANGLES:
+        test = problem.facts.test
+        columns = np.column_stack([np.ones(test.count), test.phi, test.truth])
+        _TRIANGLES[problem] = np.asarray(np.linalg.qr(columns * np.sqrt(test.weights)[:, None], mode="r"))
+    return _TRIANGLES[problem]
+
+
+def training_error(loss: Loss, fits: Fits, batch: Batch) -> Array:
+    """Return each fit's mean loss on its own rows, as (path, replicates)."""
+    if loss.is_quadratic:  # estimators know their RSS without cancellation, and often without any residuals
+        return replicates_last(fits.rss) / batch.y.shape[-1]
+    return replicates_last(loss.observed(batch.y[:, :, None], fitted_values(fits, batch)).mean(axis=-1))
+
+
+def fitted_values(fits: Fits, batch: Batch) -> Array:
+    """Return the predictions at the training rows, as (designs, responses, path, n)."""
+    if fits.fitted is not None:
+        return fits.fitted
+    assert fits.theta is not None and fits.intercept is not None
+    return fits.theta @ batch.designs.phi.mT[:, None] + fits.intercept[..., None]
+
+
+def training_noise_variance(problem: Problem) -> float:
+    """Return σ², or for a user's noise the variance that it was measured to have."""
+    return problem.facts.test.noise_variance if problem.facts.noise.unknown else problem.sigma**2
 
 
 def estimates_of(fits: Fits) -> Array:
-    """[intercept, θ] of fits that have coefficients, as (path, p + 1, replicates)."""
+    """Return [intercept, θ] of fits that have coefficients, as (path, p + 1, replicates)."""
     assert fits.theta is not None and fits.intercept is not None
     theta = replicates_last(fits.theta)
     estimates = np.empty((len(theta), theta.shape[1] + 1, theta.shape[2]))
@@ -74,10 +153,10 @@ def estimates_of(fits: Fits) -> Array:
 
 
 def replicates_last(values: Array) -> Array:
-    """From an estimator's (designs, responses, path, …) to (path, …, replicates)."""
+    """Return an estimator's (designs, responses, path, …) array as (path, …, replicates)."""
     return values.reshape(-1, *values.shape[2:]).transpose(*range(1, values.ndim - 1), 0)
 
 
 def squared_length(vectors: Array) -> Array:
-    """Of vectors (path, d, replicates). Every loss is this squared error."""
+    """Return ‖v‖² for vectors of shape (path, d, replicates)."""
     return np.einsum("kdb,kdb->kb", vectors, vectors)

@@ -1,4 +1,4 @@
-"""Which coefficients a fit sets to exactly 0, against which of θ₀'s are."""
+"""The metrics of variable selection: which coefficients a fit leaves nonzero, against which of θ₀'s are."""
 
 from dataclasses import replace
 
@@ -12,8 +12,11 @@ from biasvar._results.variables import MetricInfo, Tails
 from biasvar._schema import Array
 
 
-class _OfSelection(Mean):
-    """A function of which coefficients are not 0. It is made for one subject, whose θ₀ its exact value needs."""
+class SelectionMetric(Mean):
+    """The mean of a function of which coefficients are not 0.
+
+    It is made for one subject, whose θ₀ its exact value needs.
+    """
 
     needs = Has.COEFFICIENTS | Has.THETA0
     sampled = True
@@ -22,7 +25,7 @@ class _OfSelection(Mean):
         self._subject = subject
 
     def of(self, selected: Array, true: Array) -> Array:
-        """From 1 for each selected coefficient (path, p, …), and a mask (p, 1) of θ₀'s nonzeros."""
+        """Return the values, from 1 for each selected coefficient (path, p, …) and a mask of θ₀'s nonzeros."""
         raise NotImplementedError
 
     def values(self, scored: ScoredFits) -> Array:
@@ -31,7 +34,7 @@ class _OfSelection(Mean):
                 return (scored.theta != 0).astype(float)
             return np.abs(np.sign(scored.theta))  # slower, but NaN stays NaN
 
-        return self.of(scored.memo.get(_OfSelection, selected), self._true)
+        return self.of(scored.memo.get(SelectionMetric, selected), scored.theta0 != 0)
 
     def estimate(self, totals: Totals) -> Estimate:
         estimate, count = super().estimate(totals), self.average(totals).moments.count
@@ -42,20 +45,14 @@ class _OfSelection(Mean):
         return replace(estimate, mcse=np.where(estimate.mcse == 0, 1 / count, estimate.mcse))
 
     def exact(self, known: Known) -> Array | None:
-        """A count is linear in the selections, so its mean follows from their rates."""
-        rates = self._rates(known)
-        return (
-            None if rates is None else self.of(np.atleast_3d(rates), self._true).reshape(self._shape(rates))
-        )
-
-    @property
-    def _true(self) -> Array:
-        return self._subject.theta0[:, None] != 0
-
-    def _shape(self, rates: Array) -> tuple[int, ...]:
-        return rates.shape if self.info.dims else (len(rates), *rates.shape[2:])
+        """Return the value at theory's rates of selection, which is the mean since a count is linear in them."""
+        if (rates := self._rates(known)) is None:
+            return None
+        values = self.of(np.atleast_3d(rates), self._subject.theta0[:, None] != 0)
+        return values.reshape(rates.shape if self.info.dims else (len(rates), *rates.shape[2:]))
 
     def _rates(self, known: Known) -> Array | None:
+        """Return how often theory says that each coefficient is selected, or None if it cannot say."""
         if (rates := known.values.get(SelectionRate.info.name)) is not None:
             return rates
         if (variance := known.values.get("coef_variance")) is None:
@@ -68,69 +65,72 @@ class _OfSelection(Mean):
 
 
 def _among(selected: Array, mask: Array) -> Array:
-    return mask[:, 0].astype(float) @ selected
+    """Return how many of the coefficients in the mask are selected."""
+    return np.einsum("kpb,pb->kb", selected, mask.astype(float))
 
 
-class Nonzero(_OfSelection):
+class Nonzero(SelectionMetric):
+    """The number of coefficients that are not 0."""
+
     info = MetricInfo(name="nonzero", label="nonzero coefficients", tails=Tails.BOUNDED)
     needs = Has.COEFFICIENTS
-
-    def is_asked_for(self, subject: Subject) -> bool:
-        return subject.prepared.traits.selects or super().is_asked_for(subject)
 
     def of(self, selected: Array, true: Array) -> Array:
         return selected.sum(axis=1)
 
 
-class TruePositives(_OfSelection):
+class TruePositives(SelectionMetric):
+    """The number of θ₀'s nonzero coefficients that are selected."""
+
     info = MetricInfo(name="true_positives", label="true positives", tails=Tails.BOUNDED, best="greatest")
 
     def of(self, selected: Array, true: Array) -> Array:
         return _among(selected, true)
 
 
-class FalsePositives(_OfSelection):
+class FalsePositives(SelectionMetric):
+    """The number of θ₀'s zeros that are selected."""
+
     info = MetricInfo(name="false_positives", label="false positives", tails=Tails.BOUNDED, best="least")
 
     def of(self, selected: Array, true: Array) -> Array:
         return _among(selected, ~true)
 
 
-class F1(_OfSelection):
-    """2·TP/(the estimate's nonzeros + θ₀'s), and 1 where both are empty."""
+class F1(SelectionMetric):
+    """The F₁ score 2·TP/(the estimate's nonzeros + θ₀'s), which is 1 where both have none."""
 
     info = MetricInfo(name="f1", label="F₁ score of the selection", tails=Tails.BOUNDED, best="greatest")
 
     def of(self, selected: Array, true: Array) -> Array:
-        both = selected.sum(axis=1) + true.sum()
+        both = selected.sum(axis=1) + true.sum(axis=0)
         return np.where(both == 0, 1, 2 * _among(selected, true) / both)
 
     def exact(self, known: Known) -> Array | None:
         return known.values[self.name] if self.name in known.values else super().exact(known)
 
     def _rates(self, known: Known) -> Array | None:
-        """It is not linear, so only selections that are certain give its mean."""
+        """Return only the rates that are 0 or 1. F₁ is not linear, so no others give its mean."""
         rates = super()._rates(known)
         return None if rates is None else np.where((rates == 0) | (rates == 1), rates, np.nan)
 
 
-class SelectionRate(_OfSelection):
+class SelectionRate(SelectionMetric):
+    """The share of replicates in which each coefficient is selected."""
+
     info = MetricInfo(name="selection_rate", label="rate of selection", dims=("coef",), tails=Tails.BOUNDED)
     needs = Has.COEFFICIENTS
     sampled = False
-
-    def is_asked_for(self, subject: Subject) -> bool:
-        return subject.prepared.traits.selects or super().is_asked_for(subject)
 
     def of(self, selected: Array, true: Array) -> Array:
         return selected
 
     def observer(self, subject: Subject) -> Averaging:
-        return _Counting(self, f"mean of {self.name}", subject)
+        return _RateObserver(self, f"mean of {self.name}", subject)
 
 
-class _Counting(Averaging):
-    """The moments of zeros and ones follow from their mean, which saves two passes over every coefficient."""
+class _RateObserver(Averaging):
+    """Gathers the moments of zeros and ones from their mean, which saves two passes over every coefficient."""
 
     def observe(self, scored: ScoredFits) -> Accumulator:
         rate = self.mean.measure(scored).mean(axis=-1)

@@ -1,7 +1,11 @@
-"""One estimator in one cell, as metrics and checks see it."""
+"""What metrics, checks and recorders look at: an estimator in a cell, and its scored fits to one batch.
+
+The engine makes a `ScoredFits` for each `Subject` and batch, and shows it to that subject's `Observer`s. It knows
+nothing else of what they measure.
+"""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from enum import Flag, auto
 from typing import Generic, TypeVar, cast
@@ -10,16 +14,31 @@ import numpy as np
 
 from biasvar._claims import Facts
 from biasvar._data import Draws, Problem
+from biasvar._data.loss import Loss
 from biasvar._estimators import Batch, Designs, Fits, PreparedEstimator
 from biasvar._lazy import Memo, lazy
 from biasvar._metrics.accumulators import Accumulator, Tally
 from biasvar._metrics.factored import Factored
-from biasvar._metrics.scoring import Scoring, estimates_of, replicates_last, scoring_for, squared_length
+from biasvar._metrics.scoring import (
+    QuadraticScoring,
+    Scoring,
+    estimates_of,
+    replicates_last,
+    scoring_for,
+    squared_length,
+    training_error,
+)
 from biasvar._results.variables import MetricInfo
 from biasvar._schema import Array
 from biasvar._user_code.functions import UserFunction
 
 BASELINE = "diff"  # the role of the rival that the config names
+# A larger loss would overflow when squared for its standard error, so its fit counts as failed.
+OVERFLOW = 1e150
+# Factored fits are written out this many at a time. One size keeps rounding independent of how many are wanted.
+REFITTED_AT_ONCE = 128
+
+T = TypeVar("T", bound=Accumulator)
 
 
 class Has(Flag):
@@ -43,27 +62,28 @@ class FurtherMetrics:
 
 @dataclass(frozen=True, kw_only=True)
 class Detail:
-    """How much the config asks to store and to check."""
+    """How much the config asks to measure, to store and to check."""
 
     samples: int  # how many of the first replicates are stored
     estimates: int  # how many of those keep their coefficients and tuned values
-    covariance: bool
-    subsample: int  # how many are checked, where each has a law of its own
+    covariance: bool  # whether the coefficients' whole covariance matrix is stored
+    subsample: int  # how many replicates are checked, where each has a law of its own
     further: FurtherMetrics = field(default_factory=FurtherMetrics)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Subject:
+    """One estimator in one cell."""
+
     name: str
     problem: Problem  # in the features that it sees
     designs: Designs  # the fixed design, or one that is typical of the random ones
     prepared: PreparedEstimator
-    scoring: Scoring
     detail: Detail
-    factored: Factored | None = None
+    scoring: Scoring
+    factored: Factored | None = None  # if its metrics can be had without forming its coefficients
     # The estimators that it is paired with, by their role. The baseline is paired with itself.
     rivals: Mapping[str, "Subject"] = field(default_factory=dict)
-    memo: Memo = field(default_factory=Memo)  # for what observers work out once per cell
 
     @classmethod
     def of(
@@ -71,15 +91,15 @@ class Subject:
     ) -> "Subject":
         """Return the subject, as yet without rivals, with the cheapest way to score its fits."""
         scoring, factored = scoring_for(problem, prepared), None
-        if prepared.stays_factored(problem.random):
-            factored = Factored(prepared, scoring, designs, problem.facts.fixed.mean[0])
+        if prepared.filter and not problem.random and isinstance(scoring, QuadraticScoring):
+            factored = Factored(problem, designs, prepared, scoring)
         return cls(
             name=name,
             problem=problem,
             designs=designs,
             prepared=prepared,
-            scoring=scoring,
             detail=detail,
+            scoring=scoring,
             factored=factored,
         )
 
@@ -97,13 +117,9 @@ class Subject:
         """What its coefficients estimate: θ₀, with 0 for a constant that a free intercept replaces."""
         return self.facts.truth.targets(self.prepared.intercept)
 
-    def shares_coefficients_with(self, other: "Subject") -> bool:
-        """Not so in other features, or where only one of them takes a constant feature for its free intercept."""
-        same_intercept = self.prepared.intercept == other.prepared.intercept
-        return self.problem is other.problem and (same_intercept or self.problem.constant is None)
-
     @lazy
     def has(self) -> Has:
+        """All that it has of what a metric may need."""
         found = Has.NOTHING
         if self.prepared.has_coefficients:
             found |= Has.COEFFICIENTS
@@ -128,31 +144,36 @@ class Subject:
         return 0 if self.factored else math.inf
 
 
-# One estimator's fits to one batch of data sets, as observers see them.
-
-
-# A larger loss would overflow when squared for its standard error, so its fit counts as failed.
-OVERFLOW = 1e150
-
-
 class ScoredFits:
-    """Arrays are (path, …, replicates). Nothing is fitted until an observer asks for it."""
+    """One subject's fits to one batch of data sets, beside the truth.
+
+    Arrays are (path, …, replicates). Nothing is fitted or scored until an observer asks for it, and then only once.
+    """
 
     def __init__(self, subject: Subject, draws: Draws, batch: Batch, shared: Memo) -> None:
         self.subject, self.draws, self.batch = subject, draws, batch
         self.start = batch.start  # the first replicate's number
         self.count = batch.y.shape[0] * batch.y.shape[1]
         self.rivals: dict[str, ScoredFits] = {}  # by role
-        self.memo, self.shared = Memo(), shared  # of this estimator, and of all on the batch
+        self.memo = Memo()  # for work that this subject's observers have in common
+        self.shared = shared  # for work that all subjects on this batch have in common
 
     def before(self, limit: float) -> int:
-        """How many of these replicates are among the run's first `limit`."""
+        """Return how many of these replicates are among the run's first `limit`."""
         return int(min(self.count, limit - self.start))
 
     def part(self, first: int, count: int) -> "ScoredFits":
-        """Some replicates of a fixed design, to be fitted by themselves."""
+        """Return some replicates of a fixed design, to be fitted by themselves."""
         batch = self.batch.with_responses(self.batch.y[:, first : first + count], self.start + first)
         return ScoredFits(self.subject, self.draws, batch, Memo())
+
+    def parts_before(self, limit: float) -> Iterator["ScoredFits"]:
+        """Yield consecutive parts that cover the run's first `limit` replicates, with few needless fits."""
+        if not self.subject.factored:  # the whole batch is fitted anyway
+            yield self
+            return
+        for first in range(0, self.before(limit), REFITTED_AT_ONCE):
+            yield self.part(first, REFITTED_AT_ONCE)
 
     def release(self) -> None:
         """Free the arrays now. Rivals may refer to each other, and would wait for the garbage collector."""
@@ -160,59 +181,76 @@ class ScoredFits:
 
     @lazy
     def fits(self) -> Fits:
+        """The estimator's own output, whose arrays are (designs, responses, path, …)."""
         return self.subject.prepared.fit(replace(self.batch, queries=self.subject.scoring.queries))
 
     @lazy
     def estimates(self) -> Array:
-        """[intercept, θ], of fits that have coefficients."""
+        """[intercept, θ̂], of fits that have coefficients."""
         return estimates_of(self.fits)
 
     @lazy
     def theta(self) -> Array:
-        """The coefficients, with NaN where they may not be reported."""
+        """The coefficients θ̂, with NaN where they may not be reported."""
         if self.fits.reportable is None:
             return self.estimates[:, 1:]
         return np.where(replicates_last(self.fits.reportable)[:, None], self.estimates[:, 1:], np.nan)
 
-    @lazy
-    def misses(self) -> Array:
-        """Predictions less the truth at the test points, in coordinates where the loss is their squared length."""
-        if self.fits.predictions is None:
-            return self.subject.scoring.of_estimates(self.estimates)
-        return self.subject.scoring.of_predictions(replicates_last(self.fits.predictions))
+    @property
+    def theta0(self) -> Array:
+        """The true coefficients of these replicates, which broadcast against (p, replicates).
 
-    @lazy
-    def miss2(self) -> Array:
-        """The prediction loss, without the noise of the test response."""
-        return squared_length(self.misses)
+        Whatever compares a single fit with the truth takes it from here, and not from the subject.
+        """
+        return self.subject.theta0[:, None]
 
     @lazy
     def norm2(self) -> Array:
+        """‖θ̂‖²."""
         return squared_length(self.theta)
 
-    @property
-    def rss(self) -> Array:
-        return replicates_last(self.fits.rss)
+    @lazy
+    def _evaluated(self) -> Array:
+        predictions = self.fits.predictions
+        outputs = self.estimates if predictions is None else replicates_last(predictions)
+        return self.subject.scoring.evaluate(outputs)
+
+    @lazy
+    def errors(self) -> Array:
+        """The errors of the predictions, as vectors whose squared length is the test points' mean of (μ̂ − μ₀)²."""
+        return self.subject.scoring.errors(self._evaluated)
+
+    def excess(self, loss: Loss) -> Array:
+        """Return each fit's expected loss at the test points, less that of the best prediction."""
+        return self.memo.get(loss, lambda: self.subject.scoring.excess(loss, self._evaluated))
+
+    @lazy
+    def train_error(self) -> Array:
+        """Each fit's main loss, averaged over its own rows."""
+        return training_error(self.subject.problem.loss, self.fits, self.batch)
 
     @lazy
     def valid(self) -> Array | None:
-        """Which fits did not fail; None if that is all of them."""
-        valid = replicates_last(self.fits.ok) & (self.miss2 < OVERFLOW) & (self.rss < OVERFLOW)
+        """Which fits neither failed nor overflowed, or None if that is all of them."""
+        valid = (self.excess(self.subject.problem.loss) < OVERFLOW) & (self.train_error < OVERFLOW)
+        valid &= replicates_last(self.fits.ok)
         if self.fits.theta is not None:
-            valid &= ~(self.norm2 >= OVERFLOW)
+            valid &= ~(self.norm2 >= OVERFLOW)  # NaN stands for coefficients that may not be reported
         return None if valid.all() else valid
 
     def masked(self, values: Array) -> Array:
-        """The values, with NaN where the fit failed."""
+        """Return the values, with NaN where the fit failed."""
         if self.valid is None:
             return values
         return np.where(np.expand_dims(self.valid, tuple(range(1, values.ndim - 1))), values, np.nan)
 
-
-# The seam between the engine and everything that measures, checks or stores fits.
-
-
-T = TypeVar("T", bound=Accumulator)
+    def without_fitting(self, name: str) -> Array | None:
+        """Return each replicate's value of the named mean if that takes no fits, or else None."""
+        factored = self.subject.factored
+        if factored is None or (form := factored.form(name)) is None:
+            return None
+        terms = self.memo.get(factored, lambda: factored.terms(*factored.scores_and_rss(self.batch)))
+        return form.constant[:, None] + form.weights @ terms
 
 
 class Observer(Generic[T]):
@@ -223,15 +261,17 @@ class Observer(Generic[T]):
     keeps_samples = False  # its total then depends on `store.samples`, which may differ from run to run
 
     def observe(self, scored: ScoredFits) -> Accumulator | None:
-        """What one batch adds. The engine merges these in the order of the replicates."""
+        """Return what one batch adds. The engine merges these in the order of the replicates."""
         raise NotImplementedError
 
     def close(self, block: Accumulator) -> Tally:
-        """What a block's merged batches add to the run. Work that pays off only in bulk belongs here."""
+        """Return what a block's merged batches add to the run. Work that pays off only in bulk belongs here."""
         return {self.name: block}
 
     def total(self, tally: Tally) -> T:
+        """Return this observer's total from the subject's tally."""
         return cast(T, tally[self.name])
 
     def total_if_any(self, tally: Tally) -> T | None:
+        """Return this observer's total, or None if it did not run or gathered nothing."""
         return cast(T | None, tally.get(self.name))

@@ -1,4 +1,9 @@
-"""Who takes part in a subject's result: its metrics, its checks, and the recorders of further detail."""
+"""Recorders: from one subject's totals to its variables in the result.
+
+The engine calls `observers_of` before the run, to learn what must watch the fits, and `variables_of` after it.
+The variables are those of the metrics, with theory beside them, and whatever the recorders add. A new recorder
+needs its line in `every_recorder`.
+"""
 
 from biasvar._checks.base import Comparison
 from biasvar._checks.registry import checks_of
@@ -10,37 +15,36 @@ from biasvar._metrics.registry import candidate_metrics
 from biasvar._metrics.shortcut import with_shortcut
 from biasvar._metrics.subject import Observer, Subject
 from biasvar._recorders.base import Recorder
+from biasvar._recorders.choices import Choices
 from biasvar._recorders.conditional import Conditional
-from biasvar._recorders.details import Choices, Failures, FitterDetails, OwnFeatures
+from biasvar._recorders.details import EstimatorDetails, Failures, OwnFeatures
 from biasvar._recorders.from_checks import BoundDetails, DirectionVariance, without_refuted_values
 from biasvar._recorders.intervals import IntervalDetails
 from biasvar._recorders.metric_variables import metric_variables
-from biasvar._recorders.point_errors import PointErrors
+from biasvar._recorders.point_errors import point_observers, with_point_errors
 from biasvar._recorders.samples import Samples
 from biasvar._results.variables import Variables
 from biasvar.theory._theory import Theory
 
 
 def possible_metrics(subject: Subject) -> list[Metric]:
-    """In the order of the tables, whether or not they apply."""
-    return subject.memo.get(possible_metrics, lambda: [*candidate_metrics(subject), MSE_GAP, PREDICTION_GAP])
+    """Return the metrics that the subject is to have if they apply, in the order of the tables."""
+    return [*candidate_metrics(subject), MSE_GAP, PREDICTION_GAP]
 
 
 def metrics_of(subject: Subject) -> list[Metric]:
+    """Return the metrics that the subject has."""
     return [metric for metric in possible_metrics(subject) if metric.applies(subject)]
 
 
 def every_recorder(subject: Subject, metrics: list[Metric]) -> list[Recorder]:
-    """Whether or not they apply."""
-    # Theory given a design is worked out in the subject's features, which a rival need not share.
-    alike = {role for role, rival in subject.rivals.items() if rival.problem is subject.problem}
-    averaged = [metric for metric in metrics if metric.averages_over_designs and metric.rival in {"", *alike}]
+    """Return all recorders, whether or not they apply to this subject with these metrics."""
     return [
         Failures(),
         Samples(metrics),
         Choices(),
-        Conditional(averaged),
-        FitterDetails(),
+        Conditional(subject, metrics),
+        EstimatorDetails(),
         OwnFeatures(),
         DirectionVariance(),
         BoundDetails(),
@@ -49,16 +53,20 @@ def every_recorder(subject: Subject, metrics: list[Metric]) -> list[Recorder]:
 
 
 def recorders_of(subject: Subject, metrics: list[Metric]) -> list[Recorder]:
+    """Return the recorders that apply to the subject."""
     return [recorder for recorder in every_recorder(subject, metrics) if recorder.applies(subject)]
 
 
 def observers_of(subject: Subject, theory: Theory) -> tuple[Observer, ...]:
-    """All that the engine must run for this subject, each once."""
+    """Return the observers of the subject's metrics, recorders and checks, each once."""
     metrics = metrics_of(subject)
     wanted = [observer for metric in metrics for observer in metric.observers(subject)]
     wanted += reportable_observers(subject)
-    for each in (*recorders_of(subject, metrics), *checks_of(subject)):
-        wanted += each.observers(subject, theory)
+    for recorder in recorders_of(subject, metrics):
+        wanted += recorder.observers(subject, theory)
+    for check in checks_of(subject):
+        wanted += check.observers(subject, theory)
+    wanted += point_observers(subject)
     return tuple(with_shortcut(subject, list({observer.name: observer for observer in wanted}.values())))
 
 
@@ -70,5 +78,4 @@ def variables_of(metrics: list[Metric], comparison: Comparison) -> Variables:
         if clashes := added.keys() & variables.keys():
             raise RunError(f"{subject.name}: the result would hold {min(clashes)} twice. Rename that metric.")
         variables |= added
-    variables, points = without_refuted_values(variables, comparison), PointErrors(metrics)
-    return points.revised(variables, comparison) if points.applies(subject) else variables
+    return with_point_errors(without_refuted_values(variables, comparison), metrics, comparison.totals)

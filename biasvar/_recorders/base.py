@@ -1,4 +1,4 @@
-"""What a recorder is."""
+"""What a recorder is: anything besides a metric that adds variables to an estimator's group of the result."""
 
 from biasvar._checks.base import Comparison
 from biasvar._metrics.subject import Observer, Subject
@@ -7,20 +7,19 @@ from biasvar.theory._theory import Theory
 
 
 class Recorder:
-    """Anything besides a metric that watches a subject and adds variables to the result."""
+    """Adds variables to the result, from what its observers gathered or from theory. It gives no verdict."""
 
-    # Its variables that belong to no metric. Users' own names may not be these.
+    # The names of its variables that belong to no metric. Users' own names may not be these.
     names: tuple[str, ...] = ()
 
     def applies(self, subject: Subject) -> bool:
+        """Return whether it has anything to record of this subject."""
         return True
 
     def observers(self, subject: Subject, theory: Theory) -> list[Observer]:
+        """Return the observers whose totals `variables` reads."""
         return []
 
     def variables(self, comparison: Comparison) -> Variables:
-        return {}
-
-    def revised(self, variables: Variables, comparison: Comparison) -> Variables:
-        """Return all of the subject's variables, with any corrections. It is called once all have been added."""
-        return variables
+        """Return the variables to add, once the subject's replicates are done."""
+        raise NotImplementedError

@@ -1,4 +1,8 @@
-"""Theory on a random design: its values given each drawn design, combined by the law of total variance."""
+"""Theory on a random design: its values given each drawn design, combined by the law of total variance.
+
+With b the bias and V the covariance, b = E[b|Φ] and V = E[V|Φ] + Cov[b|Φ]. The averages are over the designs that
+are checked, so they have a standard error, but a far smaller one than the simulation: no noise enters them.
+"""
 
 from dataclasses import dataclass, replace
 
@@ -13,22 +17,20 @@ from biasvar._metrics.clouds import Cloud, Deviations, LongVectors
 from biasvar._metrics.losses import LOSSES
 from biasvar._metrics.subject import Observer, Subject
 from biasvar._recorders.base import Recorder
-from biasvar._recorders.metric_variables import estimate_variables, without_false_errors
+from biasvar._recorders.metric_variables import estimate_variables, only_at, without_false_errors
 from biasvar._results.variables import Variables, along_path
-from biasvar._schema import Array
 from biasvar.theory._theory import Theory
 
 
 class Conditional(Recorder):
-    """Adds `<metric>_conditional`: b = E[b|Φ] and V = E[V|Φ] + Cov[b|Φ], over the designs that are checked.
-
-    It also adds `hat_trace`, the mean of tr S over those designs.
-    """
+    """Adds `<metric>_conditional`, and `hat_trace`, the mean trace of the hat matrix over the same designs."""
 
     names = ("hat_trace",)
 
-    def __init__(self, metrics: list[Metric]) -> None:
-        self._metrics = metrics
+    def __init__(self, subject: Subject, metrics: list[Metric]) -> None:
+        # Theory given a design is worked out in the subject's features, which a rival need not share.
+        roles = {"", *(role for role, rival in subject.rivals.items() if rival.problem is subject.problem)}
+        self._metrics = [each for each in metrics if each.averages_over_designs and each.rival in roles]
 
     def applies(self, subject: Subject) -> bool:
         return (
@@ -47,11 +49,10 @@ class Conditional(Recorder):
         for loss in LOSSES:
             bias2, variance = loss.info.parts
             if variance in estimates:
-                biases = given.biases.by_name[loss.name]
-                cloud = biases.cloud() if isinstance(biases, LongVectors) else Cloud.of(biases)
-                between = cloud.variance(given.spreads.by_name[loss.name])
-                estimates[variance] = replace(between, value=estimates[variance].value + between.value)
-                estimates[bias2] = cloud.bias2()
+                cloud = Cloud.of(given.biases.by_name[loss.name])
+                between_designs, mcse = cloud.variance(given.spreads.by_name[loss.name])
+                estimates[variance] = Estimate(estimates[variance].value + between_designs, mcse)
+                estimates[bias2] = Estimate(*cloud.bias2())
         # A mean over just the designs whose values are known would be no answer.
         unknown = given.unknown.value > 0
         found = along_path({"hat_trace": np.where(unknown, np.nan, given.hat_trace.average)})
@@ -60,7 +61,7 @@ class Conditional(Recorder):
             if metric.name in estimates and simulated and not simulated.certain:
                 # Theory is given each replicate's mixing of the noise, so its averages have that mixing's tails.
                 estimate = without_false_errors(
-                    _without(unknown, estimates[metric.name]),
+                    only_at(~unknown, estimates[metric.name]),
                     metric,
                     comparison.known,
                     subject.facts.noise.finite_kurtosis,
@@ -69,14 +70,10 @@ class Conditional(Recorder):
         return found
 
 
-def _without(points: Array, estimate: Estimate) -> Estimate:
-    assert estimate.mcse is not None
-    value, mcse = np.where(points, np.nan, [estimate.value, estimate.mcse])
-    return replace(estimate, value=value, mcse=mcse)
-
-
 @dataclass(frozen=True, kw_only=True)
 class _Given(Accumulator):
+    """The moments, over the designs, of theory's values given each one."""
+
     means: Named[Moments]  # of theory's values, by metric
     # By loss: the bias vectors, and each design's share of the total variance.
     biases: Named[Scatter | LongVectors]
@@ -86,6 +83,8 @@ class _Given(Accumulator):
 
 
 class _GivenEachDesign(LawObserver[_Given]):
+    """Asks theory for the metrics' values given each drawn design."""
+
     name = "theory given each design"
 
     def __init__(self, subject: Subject, theory: Theory, metrics: list[Metric]) -> None:
@@ -94,7 +93,7 @@ class _GivenEachDesign(LawObserver[_Given]):
 
     def compare(self, checked: Checked) -> _Given:
         def known(claim: Claim) -> Known:
-            """With the designs along the last axis."""
+            """Return theory's values for this claim, with the designs along the last axis."""
             values = checked.laws.law(claim).metrics.items()
             return Known(values={name: np.moveaxis(each[:, 0], 0, -1) for name, each in values})
 

@@ -46,7 +46,7 @@ class BoundDetails(Recorder):
 
 
 def without_refuted_values(variables: Variables, comparison: Comparison) -> Variables:
-    """Return the variables with NaN for what came from probed weights, where the run has refuted those."""
+    """Return the variables, without the exact values that came from probed weights which the run has refuted."""
     if not (refuted := refuted_points(comparison)).any():
         return variables
     return variables | {

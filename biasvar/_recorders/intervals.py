@@ -22,7 +22,7 @@ class IntervalDetails(Recorder):
         return Has.INTERVAL in subject.has
 
     def observers(self, subject: Subject, theory: Theory) -> list[Observer]:
-        return [_Keeping(subject)] if subject.detail.samples else []
+        return [_FirstLimits(subject)] if subject.detail.samples else []
 
     def variables(self, comparison: Comparison) -> Variables:
         subject, totals = comparison.subject, comparison.totals
@@ -39,13 +39,15 @@ class IntervalDetails(Recorder):
                 lacking = fits_used(totals)[:, None] - metric.used(interval_totals(totals))
                 found[f"{metric.name}_failed"] = Variable(("path", "coef"), lacking.astype(np.int64))
         if subject.detail.samples and "norm2" in comparison.estimates:
-            lower, upper = np.moveaxis(_Keeping(subject).total(totals.tally).values, -1, 1)
+            lower, upper = np.moveaxis(_FirstLimits(subject).total(totals.tally).values, -1, 1)
             found["sample_lower"] = Variable(("sample", "path", "coef"), lower)
             found["sample_upper"] = Variable(("sample", "path", "coef"), upper)
         return found
 
 
-class _Keeping(Observer[Kept]):
+class _FirstLimits(Observer[Kept]):
+    """Keeps the limits of the first replicates' intervals."""
+
     name = "sampled intervals"
     keeps_samples = True
 

@@ -1,4 +1,8 @@
-"""A metric's variables: its estimate, its standard error, its exact value, its limit and its notes."""
+"""A metric's variables: its estimate, its standard error, its exact value, its limit and its notes.
+
+This is where a simulated estimate is first set beside theory. Theory may also overrule its standard error, if it
+knows that the values averaged have no variance.
+"""
 
 from dataclasses import replace
 
@@ -16,7 +20,7 @@ from biasvar.theory._theory import Theory
 
 
 def known_of(subject: Subject, theories: dict[Problem, Theory]) -> Known:
-    """What theory knows of a subject and of its rivals."""
+    """Return what theory knows of a subject and of its rivals."""
 
     def known(of: Subject, with_covariance: bool = False) -> Known:
         return theories[of.problem].known(of.prepared.claim, of.prepared.statements, of.size, with_covariance)
@@ -26,13 +30,11 @@ def known_of(subject: Subject, theories: dict[Problem, Theory]) -> Known:
 
 
 def estimate_all(metrics: list[Metric], totals: Totals, known: Known) -> dict[str, Estimate]:
+    """Return the estimates by name, of those metrics that the fits can give anywhere on the path."""
     found = {}
     for metric in metrics:
         if (wanted := reportable(metric, totals)).any():
-            estimate = metric.estimate(totals)
-            if not wanted.all():
-                mcse = None if estimate.mcse is None else _only(wanted, estimate.mcse)
-                estimate = replace(estimate, value=_only(wanted, estimate.value), mcse=mcse)
+            estimate = only_at(wanted, metric.estimate(totals))
             found[metric.name] = without_false_errors(
                 estimate, metric, known, totals.subject.facts.noise.finite_kurtosis
             )
@@ -40,7 +42,7 @@ def estimate_all(metrics: list[Metric], totals: Totals, known: Known) -> dict[st
 
 
 def without_false_errors(estimate: Estimate, metric: Metric, known: Known, finite_kurtosis: bool) -> Estimate:
-    """Drop the standard error of a mean whose terms have no variance, whatever the sample's spread says."""
+    """Return the estimate without a standard error where its terms have no variance, whatever their spread says."""
     note = _theory_note(metric, known)
     match metric.info.tails:
         case Tails.SQUARES:
@@ -56,19 +58,28 @@ def without_false_errors(estimate: Estimate, metric: Metric, known: Known, finit
     return replace(estimate, mcse=_only(~lacking, estimate.mcse))
 
 
+def only_at(points: Array, estimate: Estimate) -> Estimate:
+    """Return the estimate at these points of the path, with NaN at the others."""
+    if points.all():
+        return estimate
+    mcse = None if estimate.mcse is None else _only(points, estimate.mcse)
+    return replace(estimate, value=_only(points, estimate.value), mcse=mcse)
+
+
 def _only(points: Array, values: Array) -> Array:
-    """The values (path, …) at these points of the path, and NaN at the others."""
+    """Return the values (path, …) at these points of the path, and NaN at the others."""
     return np.where(points, values.T, np.nan).T
 
 
 def _theory_note(metric: Metric, known: Known) -> Array:
+    """Return what theory knows of the metric's tails. A comparison has the worse of its two estimators'."""
     if metric.info.tails in (Tails.OWN, Tails.BOUNDED):
         return np.zeros_like(known.note)
     return np.maximum(known.note, known.rivals[metric.rival].note) if metric.rival else known.note
 
 
 def estimate_variables(metric: Metric, estimate: Estimate, subject: Subject, suffix: str = "") -> Variables:
-    """An estimate and its standard error, as the result shows them."""
+    """Return an estimate and its standard error, as the result shows them."""
     dims, name, rescaling = ("path", *metric.info.dims), metric.name + suffix, metric.rescaling(subject)
     found = {name: Variable(dims, rescaling.value(estimate.value))}
     if estimate.mcse is not None:
@@ -79,6 +90,7 @@ def estimate_variables(metric: Metric, estimate: Estimate, subject: Subject, suf
 
 
 def metric_variables(metrics: list[Metric], comparison: Comparison) -> Variables:
+    """Return the variables of all metrics that have an estimate, and the notes that they share."""
     subject, known = comparison.subject, comparison.known
     limits, found, notes = comparison.theory.limits(subject.prepared.claim), Variables(), dict[str, Array]()
     for metric in metrics:
@@ -100,12 +112,12 @@ def metric_variables(metrics: list[Metric], comparison: Comparison) -> Variables
 
 
 def _texts(notes: Array) -> Array:
-    """An array of text is as wide as its longest, and most paths need none of the long ones."""
+    """Return the notes as text, in an array no wider than the longest of them needs."""
     return np.array(NOTE_TEXTS[: notes.max() + 1])[notes]
 
 
 def _note(metric: Metric, estimate: Estimate, known: Known) -> Array:
-    """Along the path: what theory knows of the metric's tails, or what its largest values show."""
+    """Return, along the path, what theory knows of the metric's tails or what its largest values show."""
     if estimate.certain:
         return np.zeros_like(known.note)
     note = _theory_note(metric, known)

@@ -5,24 +5,23 @@ given those points. What the result shows is about the population, and gets thei
 terms whose squares sum to its variance (see `_data/populations.py`), and the terms of two estimators are paired.
 """
 
+import functools
 from dataclasses import dataclass
 
 import numpy as np
 
-from biasvar._checks.base import Comparison
 from biasvar._data.populations import GROUPS
 from biasvar._metrics.accumulators import Accumulator, Kept, Moments, Tail
 from biasvar._metrics.base import Metric, Rescaling, Totals, looks_heavy
 from biasvar._metrics.comparisons import Difference, Ratio
 from biasvar._metrics.decomposition import PRED_BIAS2, PRED_VARIANCE, PREDICTION_ERRORS
 from biasvar._metrics.degrees_of_freedom import EffectiveDegreesOfFreedom
-from biasvar._metrics.losses import PRED_ERROR, Rescaled, Sizes, sizes_of, truth_squares
+from biasvar._metrics.losses import PRED_ERROR
 from biasvar._metrics.quantiles import Quantile
+from biasvar._metrics.relative import Rescaled, Sizes, sizes_of, truth_squares
 from biasvar._metrics.subject import Observer, ScoredFits, Subject
-from biasvar._recorders.base import Recorder
 from biasvar._results.variables import HEAVY_TAILS, Variable, Variables
 from biasvar._schema import Array
-from biasvar.theory._theory import Theory
 
 # A linear fit is not otherwise evaluated at each point, so only this many replicates are.
 LINEAR_REPLICATES = 256
@@ -32,38 +31,33 @@ NEGLIGIBLE = 1e-7
 DOMINANT = 0.7
 
 
-class PointErrors(Recorder):
-    """Widens the standard errors of the metrics that depend on the test points, and adds `<metric>_test_errors`.
+def point_observers(subject: Subject) -> list[Observer]:
+    """Return the observers that `with_point_errors` needs."""
+    roles = {"": subject, **subject.rivals}
+    return [_ErrorsAtPoints(subject, role) for role, each in roles.items() if _is_inexact(each)]
 
-    Theory's value given the points is no longer called exact: it becomes `<metric>_conditional`.
+
+def with_point_errors(variables: Variables, metrics: list[Metric], totals: Totals) -> Variables:
+    """Return the variables with wider standard errors where they depend on the test points.
+
+    The terms are added as `<metric>_test_errors`. Theory's value given the points is no longer called exact: it
+    becomes `<metric>_conditional`.
     """
-
-    def __init__(self, metrics: list[Metric]) -> None:
-        self._metrics = metrics
-
-    def applies(self, subject: Subject) -> bool:
-        drawn = subject.facts.test.noise_errors is not None
-        return drawn or any(map(_is_inexact, (subject, *subject.rivals.values())))
-
-    def observers(self, subject: Subject, theory: Theory) -> list[Observer]:
-        roles = {"": subject, **subject.rivals}
-        return [_Misses(subject, role) for role, each in roles.items() if _is_inexact(each)]
-
-    def revised(self, variables: Variables, comparison: Comparison) -> Variables:
-        terms, found = _Terms(comparison.totals, variables), dict(variables)
-        for metric in self._metrics:
-            if f"{metric.name}_mcse" in variables and (errors := terms.of(metric)) is not None:
-                found |= _widened(metric, np.nan_to_num(errors, posinf=0, neginf=0), found)
-        # Where a few points carry the loss, those that were not drawn may carry more.
-        if (name := f"{PRED_ERROR.name}_mcse") in found:
-            noise = _of_noise(comparison.subject) ** 2
-            heavy = terms.pointwise("").heavy | (noise.max() > DOMINANT * noise.sum())
-            heavy = heavy & (found[name].values > 1.1 * variables[name].values)
-            notes = found[PRED_ERROR.info.note].values
-            found[PRED_ERROR.info.note] = Variable(
-                ("path",), np.where(heavy & (notes == ""), HEAVY_TAILS, notes)
-            )
-        return found
+    subject = totals.subject
+    if subject.facts.test.noise_errors is None and not point_observers(subject):
+        return variables
+    terms, found = _Terms(totals, variables), dict(variables)
+    for metric in metrics:
+        if f"{metric.name}_mcse" in variables and (errors := terms.of(metric)) is not None:
+            found |= _widened(metric, np.nan_to_num(errors, posinf=0, neginf=0), found)
+    # Where a few points carry the loss, those that were not drawn may carry more.
+    if (name := f"{PRED_ERROR.name}_mcse") in found:
+        noise = _of_noise(subject) ** 2
+        heavy = terms.pointwise("").heavy | (noise.max() > DOMINANT * noise.sum())
+        heavy = heavy & (found[name].values > 1.1 * variables[name].values)
+        notes = found[PRED_ERROR.info.note].values
+        found[PRED_ERROR.info.note] = Variable(("path",), np.where(heavy & (notes == ""), HEAVY_TAILS, notes))
+    return found
 
 
 def _widened(metric: Metric, errors: Array, variables: Variables) -> Variables:
@@ -86,15 +80,15 @@ def _widened(metric: Metric, errors: Array, variables: Variables) -> Variables:
         if given_points.any() and f"{name}_conditional" not in variables:
             found[f"{name}_conditional"], found[f"{name}_conditional_mcse"] = exact.values, error
     added = {key: Variable(("path",), values) for key, values in found.items()}
-    return added | (
-        {f"{name}_test_errors": Variable(("path", "test_term"), errors)} if metric.info.best else {}
-    )
+    if metric.info.best:  # rankings pair the terms of two estimators
+        added[f"{name}_test_errors"] = Variable(("path", "test_term"), errors)
+    return added
 
 
 def _is_inexact(subject: Subject) -> bool:
-    """Return whether the subject's excess risk has such an error."""
+    """Return whether the subject's excess risk at the test points may differ from that in the population."""
     test = subject.facts.test
-    sampled = test.contrasts is not None and (subject.prepared.predicts or not test.exact_if_linear)
+    sampled = test.contrasts is not None and (subject.scoring.is_pointwise or not test.exact_if_linear)
     return sampled or test.truth_errors is not None
 
 
@@ -132,12 +126,13 @@ class _Terms:
             own, rival = (self._excess(role) + _of_noise(subject) for role in ("", metric.rival))
             ratio = self._shown(metric)
             return (own - ratio * rival) * ratio / self._shown(PRED_ERROR)
-        if isinstance(metric, EffectiveDegreesOfFreedom) and subject.problem.facts.noise.unknown:
+        if isinstance(metric, EffectiveDegreesOfFreedom) and subject.facts.noise.unknown:
             return -self._shown(metric) * _of_noise(subject) / subject.facts.test.noise_variance
         return None
 
     def pointwise(self, role: str) -> _Pointwise:
-        observer = _Misses(self._subject, role)
+        """Return the terms of the rival in this role, or for "" those of the subject itself."""
+        observer = _ErrorsAtPoints(self._subject, role)
         return self._totals.memo.get(observer.name, lambda: observer.pointwise(self._totals))
 
     def _excess(self, role: str) -> Array:
@@ -161,30 +156,30 @@ class _Terms:
 
 
 def _of_noise(subject: Subject) -> Array:
+    """Return the error terms of the noise variance."""
     errors = subject.facts.test.noise_errors
     return np.zeros(2 * GROUPS) if errors is None else errors
 
 
-class _Misses(Observer[Accumulator]):
-    """Gathers what gives the mean and the variance of a subject's misses at each point, or those of its rival."""
+class _ErrorsAtPoints(Observer[Accumulator]):
+    """Gathers what gives the mean and the variance of a subject's errors at each point, or those of its rival."""
 
     def __init__(self, subject: Subject, role: str) -> None:
         self._role, self._of = role, subject.rivals[role] if role else subject
-        self.name = f"misses of {self._of.name} at each test point"
-        if not self._of.prepared.predicts:
+        self.name = f"errors of {self._of.name} at each test point"
+        if not self._of.scoring.is_pointwise:
             self.limit = LINEAR_REPLICATES
 
     def observe(self, scored: ScoredFits) -> Accumulator:
         scored = scored.rivals[self._role] if self._role else scored
-        if self._of.prepared.predicts:
-            batch = PREDICTION_ERRORS.deviations(scored)
-            count = np.broadcast_to(batch.count[:, None], batch.mean.shape)
-            return Moments(count=count, mean=batch.mean, squares=np.vecdot(batch.values, batch.values))
-        wanted = scored.before(self.limit)
-        scored = scored.part(0, wanted) if self._of.factored else scored
-        return Kept.first(scored.masked(scored.estimates), wanted)
+        if self._of.scoring.is_pointwise:
+            return PREDICTION_ERRORS.deviations(scored).moments()
+        parts = scored.parts_before(self.limit)
+        kept = (Kept.first(each.masked(each.estimates), each.before(self.limit)) for each in parts)
+        return functools.reduce(Kept.merge, kept)
 
     def pointwise(self, totals: Totals) -> _Pointwise:
+        """Return the error terms: first those from the points, then those from a truth that was measured by drawing."""
         test, size = self._of.facts.test, self._of.size
         bias2, variance = np.zeros((2, size, 2 * GROUPS))
         if not _is_inexact(self._of):
@@ -202,9 +197,9 @@ class _Misses(Observer[Accumulator]):
         return _Pointwise(bias2, variance, heavy)
 
     def _at_points(self, total: Accumulator) -> tuple[Array, Array, Array]:
-        """Return the misses' mean and variance as (path, points), and the number of fits behind them."""
+        """Return the errors' mean and variance as (path, points), and the number of fits behind them."""
         test = self._of.facts.test
-        if isinstance(total, Moments):  # of misses that were multiplied by the roots of the weights
+        if isinstance(total, Moments):  # of errors that were multiplied by the roots of the weights
             return total.average / np.sqrt(test.weights), total.variance / test.weights, total.count
         assert isinstance(total, Kept)
         columns = np.vstack([np.ones(test.count), test.phi.T])

@@ -18,8 +18,7 @@ from biasvar._results.variables import Variable, Variables
 from biasvar._schema import Array
 from biasvar.theory._theory import Theory
 
-REFITTED_AT_ONCE = 128
-_SPREADS = {f"{errors.loss.name}_spread": errors for errors in (COEFFICIENT_ERRORS, PREDICTION_ERRORS)}
+_SPREADS = {f"{errors.whole.name}_spread": errors for errors in (COEFFICIENT_ERRORS, PREDICTION_ERRORS)}
 
 
 class Samples(Recorder):
@@ -38,11 +37,11 @@ class Samples(Recorder):
         return subject.detail.samples > 0
 
     def observers(self, subject: Subject, theory: Theory) -> list[Observer]:
-        return [_Keeping(subject, self._means)]
+        return [_FirstReplicates(subject, self._means)]
 
     def variables(self, comparison: Comparison) -> Variables:
         subject = comparison.subject
-        kept, found = _Keeping(subject, self._means).total(comparison.totals.tally), Variables()
+        kept, found = _FirstReplicates(subject, self._means).total(comparison.totals.tally), Variables()
 
         def add(name: str, values: Array, *dims: str) -> None:
             found[f"sample_{name}"] = Variable(("sample", "path", *dims), np.moveaxis(values, -1, 0))
@@ -55,7 +54,7 @@ class Samples(Recorder):
                     *mean.info.dims,
                 )
         for name, errors in _SPREADS.items():
-            if errors.loss.name in comparison.estimates and name in kept.values.by_name:
+            if errors.whole.name in comparison.estimates and name in kept.values.by_name:
                 add(name, kept.values.by_name[name].values)
         if kept.estimates and reportable(NORM2, comparison.totals).any():
             add("estimate", kept.estimates.values, "coef")
@@ -68,13 +67,17 @@ class Samples(Recorder):
 
 @dataclass(frozen=True, kw_only=True)
 class _Sampled(Accumulator):
+    """What is kept of the first replicates."""
+
     values: Named[Kept]  # by metric
     estimates: Kept | None
     intercepts: Kept | None
     curves: Kept | None  # of an estimator that makes its own predictions
 
 
-class _Keeping(Observer[_Sampled]):
+class _FirstReplicates(Observer[_Sampled]):
+    """Keeps the first replicates' estimates, curves and values of the sampled metrics."""
+
     name = "samples"
     keeps_samples = True
 
@@ -82,13 +85,7 @@ class _Keeping(Observer[_Sampled]):
         self.limit, self._means = subject.detail.samples, means
 
     def observe(self, scored: ScoredFits) -> _Sampled:
-        if not scored.subject.factored:
-            return self._kept(scored)
-        # Factored fits are made only for this. Parts have one size, so rounding does not depend on `store.samples`.
-        firsts = range(0, scored.before(self.limit), REFITTED_AT_ONCE)
-        return functools.reduce(
-            merged, (self._kept(scored.part(first, REFITTED_AT_ONCE)) for first in firsts)
-        )
+        return functools.reduce(merged, map(self._kept, scored.parts_before(self.limit)))
 
     def _kept(self, scored: ScoredFits) -> _Sampled:
         subject, count = scored.subject, scored.before(self.limit)
@@ -97,10 +94,13 @@ class _Keeping(Observer[_Sampled]):
             both = scored.masked(scored.estimates)
             intercepts, estimates = Kept.first(both[:, 0], whole), Kept.first(both[:, 1:], whole)
         if scored.fits.predictions is not None and subject.problem.curve:
-            curves = Kept.first(subject.scoring.curves(replicates_last(scored.fits.predictions)), count)
+            # The queries are the test points, and then the curve.
+            curves = Kept.first(
+                replicates_last(scored.fits.predictions)[:, subject.facts.test.count :], count
+            )
         values = {mean.name: mean.measure(scored) for mean in self._means}
         for name, errors in _SPREADS.items():
-            if errors.loss.name in values:
+            if errors.whole.name in values:
                 values[name] = _spread(errors.deviations(scored))
         return _Sampled(
             values=Named({name: Kept.first(each, count) for name, each in values.items()}),
