@@ -1,6 +1,7 @@
 """The `biasvar` command. This module imports nothing heavy, so that `--help` answers at once."""
 
 import argparse
+import contextlib
 import errno
 import io
 import os
@@ -16,6 +17,40 @@ from biasvar._text.escaping import printable
 from biasvar._version import __version__
 
 BAD_INPUT, UNFINISHED, INTERRUPTED = 2, 3, 130
+
+
+def _add_selection(command: argparse.ArgumentParser) -> None:
+    """Add `--estimator` and `--at`, which become the arguments `estimators` and `at` of the Python function."""
+    command.add_argument(
+        "--estimator", dest="estimators", nargs="+", action="extend", metavar="NAME", help="keep only these"
+    )
+    command.add_argument(
+        "--at",
+        nargs="+",
+        action=_ValuesByKey,
+        metavar="KEY=VALUE",
+        help="keep only these cells, path values or coefficients, as in noise.sigma=1,2",
+    )
+
+
+class _ValuesByKey(argparse.Action):
+    """Gathers `KEY=VALUE` arguments as a list of values for each key. Commas separate several values."""
+
+    def __call__(self, parser: Any, namespace: Any, assignments: Any, option: str | None = None) -> None:
+        gathered = getattr(namespace, self.dest) or {}
+        for assignment in assignments:
+            key, _, values = assignment.partition("=")
+            if not key or not values:
+                parser.error(f"{option} {assignment}: expected KEY=VALUE, as in noise.sigma=2")
+            gathered.setdefault(key, []).extend(map(_number_or_word, values.split(",")))
+        setattr(namespace, self.dest, gathered)
+
+
+def _number_or_word(text: str) -> int | float | str:
+    for number in (int, float):
+        with contextlib.suppress(ValueError):
+            return number(text)
+    return text
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -76,6 +111,8 @@ def _parser() -> argparse.ArgumentParser:
         **several,
     )
     table.add_argument("--columns", metavar="KEY", help="by default the estimators", **several)
+    table.add_argument("--no-mcse", dest="mcse", action="store_false", help="leave the standard errors out")
+    _add_selection(table)
     table.add_argument("--statistic", choices=STATISTICS, default="mean", help="by default mean")
     table.add_argument(
         "--digits",

@@ -157,7 +157,8 @@ def _report(arguments: Namespace) -> None:
 def _table(arguments: Namespace) -> None:
     from biasvar._files import for_excel
 
-    options = {key: getattr(arguments, key) for key in ("rows", "columns", "statistic", "digits")}
+    keys = ("rows", "columns", "estimators", "at", "statistic", "mcse", "digits")
+    options = {key: getattr(arguments, key) for key in keys}
     suffix = Path(arguments.output or "").suffix.lower()
     options["format"] = arguments.format or {".tex": "latex", ".csv": "csv"}.get(suffix, "markdown")
     text = biasvar.table(biasvar.load(arguments.folder), arguments.metric, **options).removesuffix("\n")
