@@ -16,11 +16,12 @@ from biasvar._assess.text import joined
 from biasvar._data.streams import generator
 from biasvar._errors import InputError, SettingError
 from biasvar._estimators import Batch, Context, Designs
-from biasvar._estimators import tuned_ridge as criteria
+from biasvar._estimators import ridge_rules as criteria
 from biasvar._estimators.batch import Projection
-from biasvar._estimators.filters import MARGIN, shrinkage
-from biasvar._estimators.tuned_ridge import RULES as FORMULAS
-from biasvar._estimators.tuned_ridge import TunedRidge, residual_variance
+from biasvar._estimators.penalties import MARGIN, shrinkage
+from biasvar._estimators.ridge_rules import RULES as FORMULAS
+from biasvar._estimators.ridge_rules import residual_variance
+from biasvar._estimators.tuned_ridge import TunedRidge
 from biasvar._schema import MAX_MAGNITUDE, Array
 from biasvar._tables import UNCALCULATED, Table, varies
 

@@ -5,111 +5,16 @@ from dataclasses import dataclass, field, replace
 from typing import TypeVar
 
 import numpy as np
-from scipy import linalg
 
 from biasvar._claims import Constant, Points
+from biasvar._estimators.svd import (
+    OFFSET_WEIGHT,
+    RANK_TOLERANCE,
+    Spectrum,
+    decompose,
+)
 from biasvar._lazy import Memo, lazy
 from biasvar._schema import Array
-
-# The estimators' singular value decomposition: as cheap as each design's conditioning allows.
-
-
-GRAM_CONDITION = 1e2  # ΦᵀΦ loses twice the digits: four
-PLAIN_CONDITION = 1e5
-RANK_TOLERANCE = 1e-13  # on columns of unit length
-# A centred column is as uncertain as the last digits of its offset: 1e-15 of it, at the tolerance above.
-OFFSET_WEIGHT = 1e-2
-NEGLIGIBLE = 1e-60  # a shorter column is taken for zero, since its coefficient would overflow
-
-
-@dataclass(frozen=True)
-class Spectrum:
-    """Φ − centre = u·diag(s)·wᵀ for each design. Directions past the rank are zero in all three."""
-
-    u: Array  # (designs, n, r)
-    s: Array  # (designs, r), falling
-    w: Array  # (designs, p, r)
-    centre: Array  # (designs, p); zero without an intercept
-
-    def residual_dof(self, intercept: bool) -> Array:
-        """The degrees of freedom that least squares leaves, with or without a free intercept."""
-        return self.u.shape[1] - int(intercept) - self.rank
-
-    @property
-    def rank(self) -> Array:
-        return np.count_nonzero(self.s, axis=-1)
-
-    @property
-    def inverse(self) -> Array:
-        return 1 / np.where(self.s > 0, self.s, np.inf)
-
-
-def decompose(phi: Array, intercept: bool, skip: int | None) -> Spectrum:
-    """Factorise a stack of designs, leaving out the column `skip`."""
-    if skip is not None:
-        part = decompose(np.delete(phi, skip, axis=-1), intercept, None)
-        return Spectrum(
-            part.u, part.s, np.insert(part.w, skip, 0, axis=1), np.insert(part.centre, skip, 0, axis=1)
-        )
-    count, n, p = phi.shape
-    r = min(n - intercept, p)
-    centre = np.ones(n) @ phi / n if intercept else np.zeros((count, p))
-    centred = phi - centre[:, None] if intercept else phi
-    if r == 0:
-        return Spectrum(np.zeros((count, n, 1)), np.zeros((count, 1)), np.zeros((count, p, 1)), centre)
-    # Centring cancels digits too, so conditioning is judged against the size of the uncentred columns.
-    lost = np.sqrt(n) * np.abs(centre).max(axis=-1)
-
-    def worse_than(limit: float) -> Array:
-        return np.flatnonzero((s[:, -1] * limit <= np.maximum(s[:, 0], lost)) | (s[:, -1] < NEGLIGIBLE))
-
-    if count == 1:
-        u, s, w = _plain(centred, r)
-    else:
-        u, s, w = _through_gram(centred, r)
-        if len(hard := worse_than(GRAM_CONDITION)):
-            u[hard], s[hard], w[hard] = _plain(centred[hard], r)
-    for index in worse_than(PLAIN_CONDITION):
-        columns = centred[index]
-        if intercept:  # the rounding of a large mean would pass for a direction
-            remainder = np.ones(n) @ columns / n
-            columns = columns - remainder
-            centre[index] += remainder
-        offsets = OFFSET_WEIGHT * np.sqrt(n) * np.abs(centre[index])
-        u[index], s[index], w[index] = _graded(
-            columns, np.maximum(np.linalg.norm(columns, axis=0), offsets), r
-        )
-    return Spectrum(u, s, w, centre)
-
-
-def _through_gram(phi: Array, r: int) -> tuple[Array, Array, Array]:
-    wide = phi.shape[-1] > phi.shape[-2]
-    tall = phi.mT if wide else phi
-    values, vectors = np.linalg.eigh(tall.mT @ tall)
-    s = np.sqrt(np.maximum(values[:, ::-1][:, :r], 0))
-    short = np.ascontiguousarray(vectors[..., ::-1][..., :r])
-    long = tall @ (short / np.where(s > 0, s, np.inf)[:, None])
-    return (short, s, long) if wide else (long, s, short)
-
-
-def _plain(phi: Array, r: int) -> tuple[Array, Array, Array]:
-    u, s, wt = np.linalg.svd(phi, full_matrices=False)
-    return np.ascontiguousarray(u[..., :r]), s[:, :r], np.ascontiguousarray(wt[:, :r].mT)
-
-
-def _graded(phi: Array, norms: Array, r: int) -> tuple[Array, Array, Array]:
-    """Accurate for columns of any scale: find the rank on unit columns, then pivot the largest first."""
-    (n, p), phi, norms = phi.shape, np.where(norms > NEGLIGIBLE, phi, 0), np.maximum(norms, NEGLIGIBLE)
-    u, s, w = np.zeros((n, r)), np.zeros(r), np.zeros((p, r))
-    span, values, _ = linalg.svd(phi / norms, full_matrices=False, check_finite=False)
-    rank = min(r, np.count_nonzero(values > RANK_TOLERANCE * max(values[0], 1)))
-    if rank:
-        span = span[:, :rank]
-        q, triangle, order = linalg.qr(span.T @ phi, mode="economic", pivoting=True, check_finite=False)
-        right, s[:rank], left = linalg.svd(triangle.T, full_matrices=False, lapack_driver="gesvd")
-        u[:, :rank], w[order, :rank] = span @ (q @ left.T), right
-    return u, s, w
-
 
 # ‖y‖² − ‖scores‖² saves a matrix product, but cancels when the signal dwarfs the noise.
 MAX_CANCELLATION = 1e3

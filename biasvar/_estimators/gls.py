@@ -11,7 +11,8 @@ from biasvar._data.expression import Expression, evaluate
 from biasvar._errors import SettingError
 from biasvar._estimators.base import Context, Fits, PreparedEstimator, Search, Traits
 from biasvar._estimators.batch import Batch, Designs
-from biasvar._estimators.filters import filtered_fits, shrinkage
+from biasvar._estimators.filters import filtered_fits
+from biasvar._estimators.penalties import shrinkage
 from biasvar._estimators.spec import LinearEstimator
 from biasvar._schema import MAX_MAGNITUDE, Array, Correlation, Grid, grid_values
 

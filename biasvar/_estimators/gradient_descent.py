@@ -10,13 +10,8 @@ from biasvar._claims import DescentClaim, FlowClaim
 from biasvar._errors import SettingError
 from biasvar._estimators.base import Context, Execution, Fits, Outputs, PreparedEstimator
 from biasvar._estimators.batch import Batch
-from biasvar._estimators.filters import (
-    filtered_fits,
-    filtered_variance,
-    intercepts,
-    shrinkage,
-    spectral_fitter,
-)
+from biasvar._estimators.filters import filtered_variance, intercepts, spectral_estimator
+from biasvar._estimators.penalties import ridge_fits
 from biasvar._estimators.spec import LinearEstimator
 from biasvar._results.variables import MetricInfo, Tails
 from biasvar._schema import Array, Grid, Number, Positive, WholeGrid, grid_values
@@ -129,7 +124,9 @@ class _Descent:
             missed = data.scores - (current @ spectrum.w) * spectrum.s[:, None]
             rss[:, :, point] = data.rss + np.vecdot(missed, missed)
         alpha = np.full((1, 1, 1), self.lam * self.sigma**2)
-        gap = theta - filtered_fits(data, *shrinkage(spectrum.s[:, None, None], alpha)).theta
+        ridge = ridge_fits(data, alpha).theta
+        assert ridge is not None
+        gap = theta - ridge
         level = intercepts(data.level, spectrum.centre, theta)
         return Fits(
             theta=theta,
@@ -166,4 +163,4 @@ class GradientFlow(LinearEstimator):
             return -np.expm1(exponent), np.exp(exponent)
 
         claim = FlowClaim(intercept=self.frees_intercept(context), times=times)
-        return spectral_fitter(flow, claim, {"time": times})
+        return spectral_estimator(flow, claim, {"time": times})

@@ -9,10 +9,10 @@ from biasvar._claims import RidgeClaim
 from biasvar._claims.estimators import ONLY_FOR, ROBUST_KINDS, IntervalKind, IntervalStatement
 from biasvar._errors import SettingError
 from biasvar._estimators.base import Context, Fits, Interval, PreparedEstimator
-from biasvar._estimators.batch import RANK_TOLERANCE, Batch, Designs
-from biasvar._estimators.filters import as_alpha
-from biasvar._estimators.settings import settings_of
-from biasvar._estimators.spec import Estimator
+from biasvar._estimators.batch import Batch, Designs
+from biasvar._estimators.penalties import as_alpha
+from biasvar._estimators.spec import Estimator, settings_of
+from biasvar._estimators.svd import RANK_TOLERANCE
 from biasvar._lazy import Memo, lazy
 from biasvar._schema import Array
 from biasvar._text.numbers import first_few

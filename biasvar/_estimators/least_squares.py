@@ -8,7 +8,8 @@ import numpy as np
 from biasvar._claims import ComponentsClaim, RidgeClaim
 from biasvar._errors import SettingError
 from biasvar._estimators.base import Context, PreparedEstimator, Search
-from biasvar._estimators.filters import shrinkage, spectral_fitter
+from biasvar._estimators.filters import spectral_estimator
+from biasvar._estimators.penalties import shrinkage
 from biasvar._estimators.spec import LinearEstimator
 from biasvar._schema import Array, WholeGrid, grid_values
 
@@ -20,7 +21,7 @@ class OLS(LinearEstimator):
 
     def prepare(self, context: Context) -> PreparedEstimator:
         claim = RidgeClaim(intercept=self.frees_intercept(context), unit="alpha", values=np.zeros(1))
-        return spectral_fitter(lambda s: shrinkage(s[:, None], np.zeros((1, 1))), claim)
+        return spectral_estimator(lambda s: shrinkage(s[:, None], np.zeros((1, 1))), claim)
 
 
 # Principal components regression.
@@ -42,5 +43,5 @@ class PrincipalComponents(LinearEstimator):
             return kept, 1 - kept
 
         claim = ComponentsClaim(intercept=self.frees_intercept(context), components=counts)
-        prepared = spectral_fitter(leading, claim, {"components": counts})
+        prepared = spectral_estimator(leading, claim, {"components": counts})
         return replace(prepared, search=Search(extent=(0, len(context.singular_values(claim.intercept)))))

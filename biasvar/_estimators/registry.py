@@ -1,10 +1,15 @@
 """The built-in estimators. A new one needs its line here."""
 
+from biasvar._estimators.gls import GLS
 from biasvar._estimators.gradient_descent import GradientDescent, GradientFlow
+from biasvar._estimators.james_stein import JamesStein
 from biasvar._estimators.least_squares import OLS, PrincipalComponents
-from biasvar._estimators.ridge import Constrained, Ridge
-from biasvar._estimators.smoothers import SMOOTHERS
-from biasvar._estimators.sparse import SPARSE
+from biasvar._estimators.ridge import Constrained, Liu, Ridge
+from biasvar._estimators.smoothers.kernel_ridge import KernelRidge
+from biasvar._estimators.smoothers.knn import NearestNeighbors
+from biasvar._estimators.smoothers.spline import SmoothingSpline
+from biasvar._estimators.sparse.forward_stepwise import ForwardStepwise
+from biasvar._estimators.sparse.lasso import ElasticNet, Lasso
 from biasvar._estimators.tikhonov import Tikhonov
 from biasvar._estimators.tuned_degree import TunedDegree
 from biasvar._estimators.tuned_ridge import Hierarchical, TunedRidge
@@ -20,6 +25,13 @@ BUILT_IN = (
     TunedRidge,
     Hierarchical,
     TunedDegree,
-    *SMOOTHERS,
-    *SPARSE,
+    GLS,
+    Liu,
+    KernelRidge,
+    NearestNeighbors,
+    SmoothingSpline,
+    Lasso,
+    ElasticNet,
+    ForwardStepwise,
+    JamesStein,
 )

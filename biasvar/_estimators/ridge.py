@@ -9,15 +9,15 @@ from pydantic import Field, model_validator
 from biasvar._claims import LiuClaim, PenaltyUnit, RidgeClaim
 from biasvar._estimators.base import Context, Execution, Fits, PreparedEstimator, Search, Traits
 from biasvar._estimators.batch import Batch, Projection
-from biasvar._estimators.filters import (
+from biasvar._estimators.filters import spectral_estimator
+from biasvar._estimators.penalties import (
     NEWTON_STEPS,
     as_alpha,
     candidate_alphas,
     check_df,
-    filtered_fits,
+    ridge_fits,
     shrinkage,
     spanning_alphas,
-    spectral_fitter,
 )
 from biasvar._estimators.spec import LinearEstimator
 from biasvar._schema import Array, Grid, Span, grid_values
@@ -46,7 +46,7 @@ class Ridge(LinearEstimator):
         unit, values = self._penalty(context, intercept)
         claim = RidgeClaim(intercept=intercept, unit=unit, values=values)
         path = _coordinates(unit, values, context, intercept)
-        prepared = spectral_fitter(
+        prepared = spectral_estimator(
             lambda s: shrinkage(s[:, None], as_alpha(unit, values, s, sigma)), claim, path
         )
         if unit == "df":
@@ -100,7 +100,7 @@ class Constrained(LinearEstimator):
 
         def fit(batch: Batch) -> Fits:
             data = batch.project(intercept)
-            return filtered_fits(data, *shrinkage(data.spectrum.s[:, None, None], _multiplier(data, limits)))
+            return ridge_fits(data, _multiplier(data, limits))
 
         return PreparedEstimator(
             fit=fit,
@@ -145,7 +145,7 @@ class Liu(LinearEstimator):
 
         claim = LiuClaim(intercept=self.frees_intercept(context), d=values)
         return replace(
-            spectral_fitter(filter, claim, {"d": values}),
+            spectral_estimator(filter, claim, {"d": values}),
             search=Search(flexibility=values, extent=(0, 1)),
             traits=Traits(counts_df=True),
         )

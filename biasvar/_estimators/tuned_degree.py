@@ -1,23 +1,21 @@
 """Least squares at the polynomial degree that validates best."""
 
-from dataclasses import dataclass, replace
-from typing import Literal
+from functools import partial
+from typing import Any, Literal
 
 import numpy as np
 
 from biasvar._errors import SettingError
 from biasvar._estimators.base import (
-    Candidates,
-    Choice,
     Context,
     Execution,
     Fits,
     PreparedEstimator,
 )
-from biasvar._estimators.batch import Batch, FurtherRows, Projection
+from biasvar._estimators.batch import Batch, Projection
 from biasvar._estimators.filters import filtered_fits
-from biasvar._estimators.tuned_ridge import held_out
-from biasvar._estimators.validation import Splits, Validating
+from biasvar._estimators.tuning import ByFolds, best_of
+from biasvar._estimators.validation import Validating
 from biasvar._schema import Array, WholeGrid, grid_values
 
 
@@ -37,65 +35,35 @@ class TunedDegree(Validating):
                 f"Set features: {{kind: polynomial, degree: {degrees[-1]}}}.",
             )
         widths = np.searchsorted(context.degrees, degrees, side="right")
-        splits = self.splits(context)
+        splits = self.cross_validation(context)
         assert splits
-        selection = _Selection(degrees, widths, intercept, splits)
-        return PreparedEstimator(
-            fit=selection.fit,
+        every_degree = PreparedEstimator(
+            fit=partial(_fit_degrees, widths, intercept),
             intercept=intercept,
-            candidates=Candidates(name="degree", values=degrees, searched=True),
-            execution=Execution(
-                operations=5 * context.n * context.p**2 * len(degrees) * len(splits.held),
-            ),
+            path={"degree": degrees},
+            execution=Execution(operations=4.0 * context.n * context.p**2 * len(degrees)),
         )
+        return best_of(every_degree, ByFolds(splits), context)
 
 
-@dataclass(frozen=True)
-class _Selection:
-    degrees: Array
-    widths: Array  # the number of columns for each degree
-    intercept: bool
-    splits: Splits
+def _fit_degrees(widths: Array, intercept: bool, batch: Batch) -> Fits:
+    """Return least squares on each of these numbers of leading columns, as a path."""
+    designs, each = batch.designs, []
+    for width in widths:
+        leading = designs.memo.get(("leading columns", width), partial(designs.leading, width))
+        data = Projection(leading.spectrum(intercept), batch.y, intercept)
+        each.append(filtered_fits(data, kept=np.ones(1), lost=np.zeros(1)))
 
-    def _projected(self, batch: Batch, width: int) -> Projection:
-        """Return the responses in the singular basis of the first columns."""
-        designs = batch.designs.memo.get(("leading columns", width), lambda: batch.designs.leading(width))
-        return Projection(designs.spectrum(self.intercept), batch.y, self.intercept)
+    def padded(parts: list[Any]) -> Array:
+        """Join one value for each coefficient of each fit, with 0 for the columns that it leaves out."""
+        joined = np.zeros((*batch.y.shape[:2], len(widths), designs.phi.shape[-1]))
+        for point, (values, width) in enumerate(zip(parts, widths, strict=True)):
+            joined[:, :, point, :width] = values[:, :, 0]
+        return joined
 
-    def _held_out(self, training: Batch, rows: FurtherRows) -> Array:
-        errors = []
-        for width in self.widths:
-            narrow = replace(rows, points=replace(rows.points, phi=rows.points.phi[..., :width]))
-            errors.append(held_out(self._projected(training, width), np.zeros((1, 1)), narrow))
-        return np.concatenate(errors, axis=-1)
-
-    def fit(self, batch: Batch) -> Fits:
-        shape = (*batch.y.shape[:2], 1)
-        criterion = self.splits.errors(batch, self._held_out, len(self.widths)) @ self.splits.weights
-        refits = tuple(
-            filtered_fits(self._projected(batch, width), np.ones(1), np.zeros(1)) for width in self.widths
-        )
-        index = criterion.argmin(axis=-1)
-        theta, level, rss = np.zeros((*shape, batch.designs.phi.shape[-1])), np.zeros(shape), np.zeros(shape)
-        for candidate, (fits, width) in enumerate(zip(refits, self.widths, strict=True)):
-            assert fits.theta is not None and fits.intercept is not None
-            chosen = index == candidate
-            theta[chosen, :, :width], level[chosen], rss[chosen] = (
-                values[chosen] for values in (fits.theta, fits.intercept, fits.rss)
-            )
-        return Fits(
-            theta=theta,
-            intercept=level,
-            rss=rss,
-            unit_variance=lambda: self._unit_variance(refits, index, theta.shape[-1]),
-            choice=Choice(value=self.degrees[index], index=index, criterion=criterion),
-        )
-
-    def _unit_variance(self, refits: tuple[Fits, ...], index: Array, p: int) -> Array:
-        """That of each replicate's chosen degree, with 0 for the higher coefficients."""
-        found = np.zeros((*index.shape, 1, p))
-        for candidate, (fits, width) in enumerate(zip(refits, self.widths, strict=True)):
-            assert fits.unit_variance
-            chosen = index == candidate
-            found[chosen, :, :width] = np.broadcast_to(fits.unit_variance(), (*index.shape, 1, width))[chosen]
-        return found
+    return Fits(
+        theta=padded([fits.theta for fits in each]),
+        intercept=np.dstack([fits.intercept for fits in each if fits.intercept is not None]),
+        rss=np.dstack([fits.rss for fits in each]),
+        unit_variance=lambda: padded([fits.unit_variance() for fits in each if fits.unit_variance]),
+    )

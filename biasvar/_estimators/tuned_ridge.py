@@ -1,7 +1,8 @@
 """Ridge with its penalty chosen from each replicate's own data."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from functools import partial
 from typing import Literal, Self
 
 import numpy as np
@@ -18,121 +19,27 @@ from biasvar._estimators.base import (
     Fits,
     PreparedEstimator,
 )
-from biasvar._estimators.batch import Batch, Designs, FurtherRows, Projection
-from biasvar._estimators.filters import (
+from biasvar._estimators.batch import Batch, Designs
+from biasvar._estimators.filters import filtered_fits
+from biasvar._estimators.penalties import (
     CANDIDATE_DEPTH,
     as_alpha,
     candidate_alphas,
     check_df,
-    filtered_fits,
+    ridge_fits,
     shrinkage,
     spanning_alphas,
 )
+from biasvar._estimators.ridge_rules import (
+    CRITERIA,
+    RULES,
+    evidence,
+    plug_in_alpha,
+)
 from biasvar._estimators.sparse.columns import Columns
 from biasvar._estimators.spec import LinearEstimator
-from biasvar._estimators.validation import Splits, Validating
+from biasvar._estimators.validation import CrossValidation, Validating
 from biasvar._schema import Array, Grid, grid_values
-
-# Criteria for choosing α from a grid. Each gives (designs, responses, candidates); the smallest wins.
-
-
-# Drawn designs are left out row by row in groups, whose errors at all candidates are about this many numbers.
-GROUP_NUMBERS = 2**19
-
-
-def leave_one_out(data: Projection, alphas: Array, intercept: bool) -> Array:
-    """The mean of (residualᵢ/(1 − leverageᵢ))²."""
-    u, n = data.spectrum.u, data.n
-    lost = shrinkage(data.spectrum.s[:, None], alphas)[1]
-    # Built up from least squares' own slack, 1 − leverage stays accurate for a fit that nearly interpolates.
-    slack = 1 - intercept / n - np.vecdot(u, u)
-    slack[slack < 1e-12] = 0
-    residual = np.where(slack[:, None] > 0, data.residual, 0)
-    if len(u) > 1:
-        criterion, step = np.empty(lost.shape[:2]), max(GROUP_NUMBERS // (lost.shape[1] * n), 1)
-        for first in range(0, len(u), step):
-            group = slice(first, first + step)
-            errors = (lost[group] * data.scores[group]) @ u[group].mT
-            errors += residual[group]
-            weights = _row_weights(u[group], lost[group], slack[group])
-            criterion[group] = np.vecdot(np.square(errors, out=errors), weights)
-        return criterion[:, None] / n
-    weights = _row_weights(u, lost, slack)
-    totals, errors = np.empty((lost.shape[1], data.scores.shape[1])), np.empty(residual.shape[1:])
-    for total, missed, weight in zip(totals, lost[0], weights[0], strict=True):
-        np.matmul(data.scores[0], (u[0] * missed).T, out=errors)
-        errors += residual[0]
-        np.matmul(np.square(errors, out=errors), weight, out=total)
-    return totals.T[None] / n
-
-
-def _row_weights(u: Array, lost: Array, slack: Array) -> Array:
-    """1/(1 − leverage)² as (designs, candidates, n), built in place because it can be large."""
-    weights = lost @ (u**2).mT
-    weights += slack[:, None]
-    return np.reciprocal(np.square(weights, out=weights), out=weights)
-
-
-def generalised(data: Projection, alphas: Array, intercept: bool) -> Array:
-    """n·RSS/(n − df)², where df counts the intercept."""
-    spectrum, n = data.spectrum, data.n
-    lost = shrinkage(spectrum.s[:, None], alphas)[1] * (spectrum.s[:, None] > 0)
-    left = spectrum.residual_dof(intercept)[:, None] + lost.sum(axis=-1)
-    rss = data.scores**2 @ (lost**2).mT
-    rss += data.rss[..., None]
-    rss *= (n / left**2)[:, None]
-    return rss
-
-
-def evidence(data: Projection, alphas: Array, intercept: bool) -> Array:
-    """−2·log marginal likelihood up to a constant, for θ ~ N(0, σ²I/α) with σ² profiled out."""
-    s, n = data.spectrum.s[:, None], data.n
-    spread = data.rss[..., None] + data.scores**2 @ shrinkage(s, alphas)[1].mT
-    return (n - intercept) * np.log(np.maximum(spread, np.finfo(float).tiny)) + np.log1p(
-        s**2 / alphas[..., None]
-    ).sum(axis=-1)[:, None]
-
-
-def held_out(data: Projection, alphas: Array, rows: FurtherRows) -> Array:
-    """Return the mean squared error on rows that the fit has not seen."""
-    spectrum, (designs, responses, r) = data.spectrum, data.scores.shape
-    gains = shrinkage(spectrum.s[:, None], alphas)[0] * spectrum.inverse[:, None]
-    seen = (rows.points.phi - spectrum.centre[:, None]) @ spectrum.w
-    weights = (data.scores[:, :, None] * gains[:, None]).reshape(designs, -1, r)
-    errors = (weights @ seen.mT).reshape(designs, responses, alphas.shape[-1], -1)
-    errors -= (rows.y - data.level[..., None])[:, :, None]
-    return np.einsum("drkm,drkm->drk", errors, errors) / errors.shape[-1]
-
-
-# Closed-form rules for α, from a = wᵀθ̂ and σ̂² of the least-squares fit.
-
-
-# α/σ̂², from a² and s², which are NaN past the rank.
-RULES: dict[str, Callable[[Array, Array], Array]] = {
-    "hk": lambda a2, s2: 1 / np.nanmax(a2, axis=-1),
-    "hkb": lambda a2, s2: 1 / np.nanmean(a2, axis=-1),
-    "lw": lambda a2, s2: 1 / np.nanmean(s2 * a2, axis=-1),
-    "kibria_am": lambda a2, s2: np.nanmean(1 / a2, axis=-1),
-    "kibria_gm": lambda a2, s2: np.exp(-np.nanmean(np.log(a2), axis=-1)),
-    "kibria_median": lambda a2, s2: np.nanmedian(1 / a2, axis=-1),
-}
-
-
-def residual_variance(data: Projection, intercept: bool) -> Array:
-    """σ̂² = RSS/(n − rank), less one more for an intercept."""
-    return data.rss / data.spectrum.residual_dof(intercept)[:, None]
-
-
-def plug_in_alpha(rule: str, data: Projection, intercept: bool) -> Array:
-    s2 = np.where(data.spectrum.s > 0, data.spectrum.s**2, np.nan)[:, None]
-    variance = residual_variance(data, intercept)
-    if rule == "lw":  # 1/F is a penalty for columns of unit length, and these all have another
-        variance = variance * (data.spectrum.w**2 @ data.spectrum.s[..., None] ** 2).max(axis=1)
-    # Without noise there is nothing to shrink. A constant y would otherwise give 0/0.
-    return np.where(variance > 0, variance * RULES[rule](data.scores**2 / s2, s2), 0)
-
-
-_CRITERIA = {"loo": leave_one_out, "gcv": generalised, "evidence": evidence}
 
 
 class TunedRidge(Validating):
@@ -185,79 +92,66 @@ class TunedRidge(Validating):
                 "coefficients. Use more rows, or by: loo, gcv or evidence.",
             )
         unpenalised = values[0] == (rank if unit == "df" else 0)
-        if unpenalised and saturated and self.by in _CRITERIA:
+        if unpenalised and saturated and self.by in CRITERIA:
             raise SettingError(unit, f"{self.by} is undefined for a fit that interpolates. Leave out α = 0.")
-        tuning = _Tuning(self.by, unit, values, intercept, self.splits(context))
-        # A grid in df stands for other α on each drawn design; its choices are counted by position.
-        alphas = tuning.alphas(context.designs.spectrum(intercept).s)[0]
-        claim = RidgeClaim(intercept=intercept, unit=unit, values=values)
+        splits = self.cross_validation(context)
+        fit = partial(_fit_tuned, self.by, unit, values, intercept, splits)
+        # A grid in df stands for other α on each drawn design, so its choices are counted by position.
+        alphas = as_alpha(unit, values, context.designs.spectrum(intercept).s, context.sigma)[0]
+        passes = len(values) if self.by == "loo" else 1  # over the design, for each replicate
+        if splits:  # each split needs a factorisation
+            passes = len(values) + 4 * min(n, context.p) * len(splits.held)
         return PreparedEstimator(
-            fit=tuning.fit_in_correlation_form if self.by == "lw" else tuning.fit,
+            fit=partial(_fit_in_correlation_form, fit, intercept) if self.by == "lw" else fit,
             intercept=intercept,
             candidates=Candidates(
                 name="alpha",
                 values=alphas,
                 searched=self.by not in RULES,
-                claim=claim,
+                claim=RidgeClaim(intercept=intercept, unit=unit, values=values),
                 extent=(alphas[0], alphas[-1]) if grid is None else UNBOUNDED,
             ),
-            execution=Execution(operations=tuning.operations(n, context.p)),
+            execution=Execution(operations=n * context.p * passes),
         )
 
 
-@dataclass(frozen=True)
-class _Tuning:
-    rule: str
-    unit: PenaltyUnit
-    values: Array  # in order of rising α
-    intercept: bool
-    splits: Splits | None
-
-    def operations(self, n: int, p: int) -> float:
-        """Return the rough cost of one replicate. Each of its splits needs a factorisation."""
-        if self.splits:
-            return n * p * (len(self.values) + 4 * min(n, p) * len(self.splits.held))
-        return n * p * (len(self.values) if self.rule == "loo" else 1)
-
-    def alphas(self, s: Array) -> Array:
-        return as_alpha(self.unit, self.values, s, sigma=np.nan)
-
-    def fit(self, batch: Batch) -> Fits:
-        data, choice = batch.project(self.intercept), self._choose(batch)
-        fits = filtered_fits(data, *shrinkage(data.spectrum.s[:, None, None], choice.value[..., None]))
-        return replace(fits, choice=choice)
-
-    def fit_in_correlation_form(self, batch: Batch) -> Fits:
-        """Fit on columns of one length, as Lawless and Wang's rule assumes, and scale the coefficients back."""
-        designs = batch.designs
-        stretch, equal = designs.memo.get(
-            (_of_equal_length, self.intercept), lambda: _of_equal_length(designs, self.intercept)
-        )
-        fits, stretch = self.fit(Batch(designs=equal, y=batch.y)), stretch[:, None, None]
-        assert fits.theta is not None and fits.unit_variance
-        variance = fits.unit_variance
-        return replace(fits, theta=fits.theta * stretch, unit_variance=lambda: variance() * stretch**2)
-
-    def _held_out(self, training: Batch, rows: FurtherRows) -> Array:
-        assert training.path is not None
-        return held_out(training.project(self.intercept), training.path[:, 0], rows)
-
-    def _choose(self, batch: Batch) -> Choice:
-        data = batch.project(self.intercept)
-        if self.rule in RULES:
-            alpha = plug_in_alpha(self.rule, data, self.intercept)
-            return Choice(
-                value=alpha, index=np.searchsorted(np.sqrt(self.values[1:] * self.values[:-1]), alpha)
-            )
-        alphas = self.alphas(data.spectrum.s)
-        if self.splits:
-            path = np.broadcast_to(alphas[:, None], (*batch.y.shape[:2], len(self.values)))
-            errors = self.splits.errors(replace(batch, path=path), self._held_out, len(self.values))
-            criterion = errors @ self.splits.weights
+def _fit_tuned(
+    rule: str, unit: PenaltyUnit, values: Array, intercept: bool, splits: CrossValidation | None, batch: Batch
+) -> Fits:
+    """Choose each replicate's α by the rule, and fit ridge there. `values` are in order of rising α."""
+    data = batch.project(intercept)
+    if rule in RULES:
+        alpha = plug_in_alpha(rule, data, intercept)
+        choice = Choice(value=alpha, index=np.searchsorted(np.sqrt(values[1:] * values[:-1]), alpha))
+    else:
+        alphas = as_alpha(unit, values, data.spectrum.s, sigma=np.nan)
+        if splits:
+            # The folds use the α of the whole design, even where the grid is in df.
+            path = np.broadcast_to(alphas[:, None], (*batch.y.shape[:2], len(values)))
+            fit_candidates = partial(_fit_own_path, intercept)
+            criterion = splits.score(fit_candidates, len(values), replace(batch, path=path)).mean
         else:
-            criterion = _CRITERIA[self.rule](data, alphas, self.intercept)
+            criterion = CRITERIA[rule](data, alphas, intercept)
         # Without a penalty, a row with leverage 1 has no leave-one-out error, so that candidate cannot win.
-        return Choice.least(criterion, alphas[:, None])
+        choice = Choice.least(criterion, alphas[:, None])
+    return replace(ridge_fits(data, choice.value[..., None]), choice=choice)
+
+
+def _fit_own_path(intercept: bool, batch: Batch) -> Fits:
+    assert batch.path is not None
+    return ridge_fits(batch.project(intercept), batch.path)
+
+
+def _fit_in_correlation_form(fit: Callable[[Batch], Fits], intercept: bool, batch: Batch) -> Fits:
+    """Fit on columns of one length, as Lawless and Wang's rule assumes, and scale the coefficients back."""
+    designs = batch.designs
+    stretch, equal = designs.memo.get(
+        (_of_equal_length, intercept), lambda: _of_equal_length(designs, intercept)
+    )
+    fits, stretch = fit(Batch(designs=equal, y=batch.y)), stretch[:, None, None]
+    assert fits.theta is not None and fits.unit_variance
+    variance = fits.unit_variance
+    return replace(fits, theta=fits.theta * stretch, unit_variance=lambda: variance() * stretch**2)
 
 
 def _of_equal_length(designs: Designs, intercept: bool) -> tuple[Array, Designs]:
@@ -266,9 +160,6 @@ def _of_equal_length(designs: Designs, intercept: bool) -> tuple[Array, Designs]
     lengths = np.where(lengths > 0, lengths, np.nan)
     stretch = np.nan_to_num(np.sqrt(np.nanmean(lengths**2, axis=-1, keepdims=True)) / lengths, nan=1.0)
     return stretch, Designs(designs.phi * stretch[:, None], designs.constant)
-
-
-# The posterior mean of a hierarchical Bayesian ridge model.
 
 
 # The prior falls as exp(−|log α|/2), so this far past the spectrum e⁻²⁰ of it is left.

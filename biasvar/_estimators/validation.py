@@ -1,62 +1,96 @@
-"""Cross-validation and holdout: splits of shuffled rows."""
+"""Cross-validation and holdout: the loss of a path of fits on rows that they have not seen.
+
+This is the only place where a study's rows are split. `tune`, `tuned_ridge` and `tuned_degree` each hand it a
+function that fits their candidates, and it scores the held-out rows by the study's `Loss`.
+"""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Annotated
 
 import numpy as np
 from pydantic import Field
 
 from biasvar._claims import Points
+from biasvar._data.loss import Loss
 from biasvar._data.streams import generator
 from biasvar._errors import SettingError
-from biasvar._estimators.base import Context
-from biasvar._estimators.batch import Batch, FurtherRows
+from biasvar._estimators.base import Context, Fits
+from biasvar._estimators.batch import Batch
 from biasvar._estimators.spec import LinearEstimator
 from biasvar._schema import Array, Count, Number
 
 DEFAULT_FOLDS = 5
+DEFAULT_FRACTION = 0.25
 # Replicates are validated a few at a time, so that their rows and predictions are about this many numbers.
 PIECE_NUMBERS = 2**20
 
-# From training data and held-out rows to each candidate's mean squared error, (designs, responses, candidates).
-HeldOutError = Callable[[Batch, FurtherRows], Array]
+
+def mean_loss(loss: Loss, fits: Fits, points: Points, y: Array) -> Array:
+    """Return each fit's mean loss on the responses y (designs, responses, rows), or NaN where it failed.
+
+    Fits that make their own predictions must have been asked for them at these points.
+    """
+    predictions = fits.predictions
+    if predictions is None:
+        assert fits.theta is not None and fits.intercept is not None
+        slopes = fits.theta.reshape(len(points.phi), -1, fits.theta.shape[-1]) @ points.phi.mT
+        predictions = slopes.reshape(*fits.theta.shape[:-1], -1)
+        predictions += fits.intercept[..., None]
+    rows = y.shape[-1]
+    return np.where(fits.ok, loss.observed(y[:, :, None], predictions) @ np.ones(rows) / rows, np.nan)
 
 
 @dataclass(frozen=True, kw_only=True)
-class Splits:
-    """Each split holds out some places of a shuffle of the rows, and trains on all others."""
+class HeldOutLoss:
+    """The loss of each candidate on the held-out rows of each split."""
 
-    held: list[Array]
-    seed: int
-
-    @classmethod
-    def folds(cls, context: Context, count: int, key: str) -> "Splits":
-        _require_rows(context, count, key)
-        return cls(held=np.array_split(np.arange(context.n), count), seed=context.seed)
-
-    @classmethod
-    def holdout(cls, context: Context, fraction: float, key: str) -> "Splits":
-        _require_rows(context, 2, key)
-        count = np.clip(round(context.n * fraction), 1, context.n - 1)
-        return cls(held=[np.arange(count)], seed=context.seed)
+    by_split: Array  # (designs, responses, candidates, splits)
+    weights: Array  # each split's share of all held-out rows
+    error: str  # why the first fit that failed did so
 
     @property
-    def weights(self) -> Array:
-        """Return each split's share of all held-out rows."""
-        sizes = np.array([len(places) for places in self.held])
-        return np.asarray(sizes / sizes.sum())
+    def mean(self) -> Array:
+        """The mean over all held-out rows, as (designs, responses, candidates)."""
+        return self.by_split @ self.weights
 
-    def errors(self, batch: Batch, error: HeldOutError, candidates: int) -> Array:
-        """Return the held-out error of each split, as (designs, responses, candidates, splits).
+    def standard_error(self) -> Array:
+        """Return √(Σ wₖ(lossₖ − mean)²/(K − 1)), which treats the K splits as independent."""
+        return np.sqrt((self.by_split - self.mean[..., None]) ** 2 @ self.weights / (len(self.weights) - 1))
 
-        Each replicate has its own shuffle, which is the same for all estimators. Were a shuffle shared between
-        replicates, its luck would be missing from every standard error.
-        """
+
+@dataclass(frozen=True, kw_only=True)
+class CrossValidation:
+    """Splits of shuffled rows. Each holds out some places of the shuffle, and trains on all others.
+
+    Each replicate has its own shuffle, which is the same for all estimators. Were a shuffle shared between
+    replicates, its luck would be missing from every standard error.
+    """
+
+    held: list[Array]  # the places that each split holds out
+    seed: int
+    loss: Loss
+
+    @classmethod
+    def folds(cls, context: Context, count: int | None, key: str) -> "CrossValidation":
+        """Return splits that hold out each row once. `key` is the setting to blame if the rows are too few."""
+        count = count or DEFAULT_FOLDS
+        _require_rows(context, count, key)
+        return cls(held=np.array_split(np.arange(context.n), count), seed=context.seed, loss=context.loss)
+
+    @classmethod
+    def holdout(cls, context: Context, fraction: float | None, key: str) -> "CrossValidation":
+        """Return one split that holds out this share of the rows, and leaves at least one on each side."""
+        _require_rows(context, 2, key)
+        count = np.clip(round(context.n * (fraction or DEFAULT_FRACTION)), 1, context.n - 1)
+        return cls(held=[np.arange(count)], seed=context.seed, loss=context.loss)
+
+    def score(self, fit: Callable[[Batch], Fits], candidates: int, batch: Batch) -> HeldOutLoss:
+        """Fit a path of this many candidates to each split's training rows, and score it on the other rows."""
         (designs, responses, n), p = batch.y.shape, batch.designs.phi.shape[-1]
-        found = np.empty((designs * responses, candidates, len(self.held)))
+        losses, error = np.empty((designs * responses, candidates, len(self.held))), ""
         step = max(PIECE_NUMBERS // (n * (p + candidates)), 1)
-        for piece in np.split(np.arange(len(found)), range(step, len(found), step)):
+        for piece in np.split(np.arange(len(losses)), range(step, len(losses), step)):
             orders = np.array(
                 [generator(self.seed, "folds", batch.start + at).permutation(n) for at in piece]
             )
@@ -64,8 +98,12 @@ class Splits:
                 training = _rows_of(batch, piece, np.delete(orders, places, axis=1))
                 held = _rows_of(batch, piece, orders[:, places])
                 points = Points(inputs=held.designs.inputs, phi=held.designs.phi)
-                found[piece, :, split] = error(training, FurtherRows(points=points, y=held.y))[:, 0]
-        return found.reshape(designs, responses, candidates, -1)
+                fits = fit(replace(training, queries=points))
+                losses[piece, :, split] = mean_loss(self.loss, fits, points, held.y)[:, 0]
+                error = error or fits.error
+        sizes = np.array([len(places) for places in self.held])
+        by_split = losses.reshape(designs, responses, candidates, -1)
+        return HeldOutLoss(by_split=by_split, weights=sizes / sizes.sum(), error=error)
 
 
 def _require_rows(context: Context, needed: int, key: str) -> None:
@@ -84,21 +122,18 @@ def _rows_of(batch: Batch, replicates: Array, rows: Array) -> Batch:
     )
 
 
-# The keys of a built-in estimator that holds rows back.
-
-
 class Validating(LinearEstimator):
-    """An estimator that may hold rows back."""
+    """The keys of a built-in estimator that tunes itself, and may hold rows back to do so."""
 
     by: str
     folds: Annotated[Count, Field(ge=2)] | None = None
     fraction: Annotated[Number, Field(gt=0, lt=1)] | None = None
 
-    def splits(self, context: Context) -> Splits | None:
-        """None for a rule that holds no rows back."""
+    def cross_validation(self, context: Context) -> CrossValidation | None:
+        """Return the splits that `by` asks for, or None for a rule that holds no rows back."""
         for key, rule in (("folds", "kfold"), ("fraction", "holdout")):
             if getattr(self, key) is not None and self.by != rule:
                 raise SettingError(key, f"applies to by: {rule}, not to {self.by}. Remove it.")
         if self.by == "kfold":
-            return Splits.folds(context, self.folds or DEFAULT_FOLDS, "by")
-        return Splits.holdout(context, self.fraction or 0.25, "by") if self.by == "holdout" else None
+            return CrossValidation.folds(context, self.folds, "by")
+        return CrossValidation.holdout(context, self.fraction, "by") if self.by == "holdout" else None

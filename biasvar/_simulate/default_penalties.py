@@ -9,7 +9,7 @@ import numpy as np
 from biasvar._checks.ridge_bound import bound_of
 from biasvar._data import Problem
 from biasvar._estimators import Context, Estimator
-from biasvar._estimators.filters import MARGIN, spanning_alphas
+from biasvar._estimators.penalties import MARGIN, spanning_alphas
 from biasvar._estimators.ridge import Ridge
 
 

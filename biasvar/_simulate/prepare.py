@@ -16,9 +16,10 @@ from biasvar._errors import SettingError
 from biasvar._estimators import OLS, Batch, Context, Designs, Estimator, PreparedEstimator
 from biasvar._estimators.intervals import with_interval
 from biasvar._estimators.outside.base import Affine
-from biasvar._estimators.outside.fitting import seeded_globally
 from biasvar._estimators.outside.probing import Places, probe
-from biasvar._estimators.tuned_ridge import TunedRidge, residual_variance
+from biasvar._estimators.outside.seeding import seeded_globally
+from biasvar._estimators.ridge_rules import residual_variance
+from biasvar._estimators.tuned_ridge import TunedRidge
 from biasvar._estimators.tuning import ByOracle, tuned
 from biasvar._lazy import Memo
 from biasvar._metrics.own import arguments_of

@@ -29,7 +29,7 @@ from biasvar._config.messages import first_fault
 from biasvar._errors import InputError, SettingError
 from biasvar._estimators import Context, Designs, Estimator, PreparedEstimator
 from biasvar._estimators.outside.base import ClaimSpec, spelled_out
-from biasvar._estimators.settings import IntervalSettings, settings_of
+from biasvar._estimators.spec import IntervalSettings, settings_of
 from biasvar._schema import Array
 from biasvar.testing._designs import (
     DESIGNS,

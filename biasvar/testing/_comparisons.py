@@ -20,7 +20,7 @@ from biasvar._claims.estimators import Optimum
 from biasvar._errors import InputError
 from biasvar._estimators import Batch, Designs
 from biasvar._estimators.outside.probing import Places, probe
-from biasvar._estimators.settings import IntervalSettings
+from biasvar._estimators.spec import IntervalSettings
 from biasvar._schema import Array
 from biasvar.testing._claim import (
     MAX_ROUNDING,

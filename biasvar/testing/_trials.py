@@ -25,16 +25,10 @@ from biasvar._claims.estimators import ROBUST_KINDS, Optimum
 from biasvar._errors import InputError, SettingError
 from biasvar._estimators import Batch, Context, Designs, External, Fits, PreparedEstimator
 from biasvar._estimators.outside import building as models
-from biasvar._estimators.outside.fitting import (
-    Answer,
-    AnswerForm,
-    Template,
-    one_by_one,
-    read_answer,
-    seed_globally,
-    seeded_globally,
-)
-from biasvar._estimators.settings import IntervalSettings
+from biasvar._estimators.outside.answers import Answer, AnswerForm, read_answer
+from biasvar._estimators.outside.fitting import one_by_one
+from biasvar._estimators.outside.seeding import Template, seed_globally, seeded_globally
+from biasvar._estimators.spec import IntervalSettings
 from biasvar._schema import Array
 from biasvar._user_code.functions import UserFunction
 from biasvar.testing._claim import (

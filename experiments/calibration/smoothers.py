@@ -13,7 +13,7 @@ from unittest import mock
 import joblib
 
 import biasvar
-from biasvar._estimators.smoothers import GLS, KernelRidge, NearestNeighbors
+from biasvar._estimators.registry import GLS, KernelRidge, NearestNeighbors
 from experiments.calibration.verdicts import BUDGETS, POWER, calibrate
 
 STUDY = {

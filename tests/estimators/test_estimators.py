@@ -11,8 +11,6 @@ from biasvar._config import study_of
 from biasvar._data.streams import generator
 from biasvar._estimators import Batch, Designs
 from biasvar._estimators.registry import BUILT_IN
-from biasvar._estimators.smoothers import SMOOTHERS
-from biasvar._estimators.sparse import SPARSE
 from biasvar._simulate.plan import make_plan
 
 SIGMA = 0.5
@@ -197,7 +195,9 @@ pytestmark = pytest.mark.filterwarnings("ignore:.*edge of the grid")
 def test_every_built_in_estimator_has_a_case():
     kinds = {spec["kind"] for spec, _ in CASES.values()} | {TUNED_DEGREE["kind"]}
     # The smoothers have their cases in test_smoothers.py, and the lasso's family in test_sparse_fits.py.
-    assert kinds == {spec.vocabulary()["kind"][0] for spec in BUILT_IN if spec not in (*SMOOTHERS, *SPARSE)}
+    smoothers = {"gls", "liu", "kernel_ridge", "knn", "smoothing_spline"}  # in test_smoothers.py
+    sparse = {"lasso", "elastic_net", "forward_stepwise", "james_stein"}  # in test_sparse_fits.py
+    assert kinds | smoothers | sparse == {spec.vocabulary()["kind"][0] for spec in BUILT_IN}
 
 
 def experiment(case, design, free, **changes):

@@ -45,7 +45,7 @@ else:
     ]
 
 
-def claimed_fitter(claim: Estimator | None, context: Context, size: int) -> PreparedEstimator | None:
+def prepare_claim(claim: Estimator | None, context: Context, size: int) -> PreparedEstimator | None:
     """The claimed estimator, made ready for the same problem as outside code whose path has this size.
 
     There is none for `affine`, whose weights are found once the outside code is ready itself.

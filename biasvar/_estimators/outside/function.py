@@ -11,19 +11,17 @@ from biasvar._data.streams import fresh_copy
 from biasvar._errors import SettingError
 from biasvar._estimators.base import Context, PreparedEstimator
 from biasvar._estimators.batch import level_of
-from biasvar._estimators.outside.base import Outside, claimed_fitter
-from biasvar._estimators.outside.fitting import (
+from biasvar._estimators.outside.answers import (
     NEGLIGIBLE_GAP,
     Answer,
     AnswerForm,
-    drew_globally_since,
-    one_by_one,
     predictions_of,
     read_answer,
-    seed_globally,
-    seeded_globally,
 )
+from biasvar._estimators.outside.base import Outside, prepare_claim
+from biasvar._estimators.outside.fitting import one_by_one
 from biasvar._estimators.outside.model import made_up_data
+from biasvar._estimators.outside.seeding import drew_globally_since, seed_globally, seeded_globally
 from biasvar._schema import Array
 from biasvar._user_code import parameters as numbers
 from biasvar._user_code.functions import Function, UserFunction, WrongReturn, with_own_line
@@ -49,7 +47,7 @@ class FunctionEstimator(Outside):
         with seeded_globally(0):
             outputs, through_origin = self._tried(calls, context)
             draws_globally = drew_globally_since(0)
-        claimed = claimed_fitter(self.claim, context, len(calls))
+        claimed = prepare_claim(self.claim, context, len(calls))
         centres = through_origin and self._frees_intercept(context, claimed)
         prepared = one_by_one(
             [

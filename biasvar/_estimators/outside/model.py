@@ -15,8 +15,10 @@ from biasvar._data.streams import global_generators_kept
 from biasvar._errors import SettingError
 from biasvar._estimators.base import Context, PreparedEstimator
 from biasvar._estimators.outside import building as models
-from biasvar._estimators.outside.base import Described, Outside, claimed_fitter
-from biasvar._estimators.outside.fitting import Answer, AnswerForm, Template, one_by_one
+from biasvar._estimators.outside.answers import Answer, AnswerForm
+from biasvar._estimators.outside.base import Described, Outside, prepare_claim
+from biasvar._estimators.outside.fitting import one_by_one
+from biasvar._estimators.outside.seeding import Template
 from biasvar._schema import Array
 from biasvar._user_code import parameters as numbers
 from biasvar._user_code.parameters import Outcome
@@ -84,7 +86,7 @@ class External(Outside):
 
         points, path = self.varied(context.name, attempt)
         templates = [Template(variant(changes)) for changes in points]
-        claimed = claimed_fitter(self.claim, context, len(templates))
+        claimed = prepare_claim(self.claim, context, len(templates))
         has_intercept = self._rehearse_path(templates, path, context)
         return one_by_one(
             [partial(_fit_copy, template) for template in templates],

@@ -55,7 +55,7 @@ class InputSmoother(Estimator):
         return self
 
 
-def predicting_fitter(
+def prepare_smoother(
     *,
     smoothing: Callable[[Any, Array], Smoothing],
     claim: SmootherClaim,

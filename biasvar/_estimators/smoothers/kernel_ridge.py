@@ -12,8 +12,8 @@ from scipy.linalg import lapack
 from biasvar._claims import Kernel, KernelClaim
 from biasvar._errors import SettingError
 from biasvar._estimators.base import UNBOUNDED, Context, PreparedEstimator
-from biasvar._estimators.filters import MARGIN
-from biasvar._estimators.smoothers.base import InputSmoother, predicting_fitter
+from biasvar._estimators.penalties import MARGIN
+from biasvar._estimators.smoothers.base import InputSmoother, prepare_smoother
 from biasvar._schema import Array, Count, Grid, Positive, UnknownKeyError, grid_values
 
 # K + αI counts as singular once an eigenvalue is below this share of ‖K‖, where rounding alone decides the fit.
@@ -66,7 +66,7 @@ class KernelRidge(InputSmoother):
             raise SettingError(
                 "alpha", "has the value 0, where a kernel matrix may have no inverse. Use, say, 1e-6."
             )
-        return predicting_fitter(
+        return prepare_smoother(
             smoothing=_Reduced,
             claim=KernelClaim(kernel=self.kernel, parameter=parameter, alphas=alphas, intercept=intercept),
             path={"alpha": alphas},

@@ -9,7 +9,7 @@ from biasvar._claims import NeighborsClaim
 from biasvar._claims.estimators import TIED_DISTANCE_SHARE, TIED_LENGTH_SHARE
 from biasvar._errors import SettingError
 from biasvar._estimators.base import Context, PreparedEstimator
-from biasvar._estimators.smoothers.base import InputSmoother, predicting_fitter
+from biasvar._estimators.smoothers.base import InputSmoother, prepare_smoother
 from biasvar._schema import Array, Span, WholeGrid, grid_values
 
 
@@ -27,7 +27,7 @@ class NearestNeighbors(InputSmoother):
         if counts.min() < 1 or counts.max() > n:
             value = counts.max() if counts.max() > n else counts.min()
             raise SettingError("neighbors", f"has the value {value}, but there are {n} rows. Use 1 to {n}.")
-        return predicting_fitter(
+        return prepare_smoother(
             smoothing=_Neighborhoods,
             claim=NeighborsClaim(counts=counts),
             path={"neighbors": counts},

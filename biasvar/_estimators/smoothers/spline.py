@@ -11,7 +11,7 @@ from pydantic import model_validator
 from biasvar._claims import SplineClaim
 from biasvar._errors import SettingError
 from biasvar._estimators.base import UNBOUNDED, Context, PreparedEstimator
-from biasvar._estimators.smoothers.base import InputSmoother, predicting_fitter
+from biasvar._estimators.smoothers.base import InputSmoother, prepare_smoother
 from biasvar._schema import Array, Grid, Span, grid_values
 
 # A smoothing spline's values and slopes at its knots, by an information filter run from each end.
@@ -154,7 +154,7 @@ class SmoothingSpline(InputSmoother):
             raise SettingError("kind", f"smoothing_spline needs 3 distinct inputs, not {distinct}. Add rows.")
         end = max(fewest, 3) - SHORT_OF_INTERPOLATION
         claim = self._claim(distinct, end)
-        prepared = predicting_fitter(
+        prepared = prepare_smoother(
             smoothing=_Knots,
             claim=claim,
             path={claim.unit: claim.values},

@@ -7,7 +7,8 @@ import numpy as np
 
 from biasvar._errors import SettingError
 from biasvar._estimators.base import Context, Fits
-from biasvar._estimators.batch import NEGLIGIBLE, OFFSET_WEIGHT, RANK_TOLERANCE, Batch, Designs, level_of
+from biasvar._estimators.batch import Batch, Designs, level_of
+from biasvar._estimators.svd import NEGLIGIBLE, OFFSET_WEIGHT, RANK_TOLERANCE
 from biasvar._lazy import lazy
 from biasvar._schema import Array
 

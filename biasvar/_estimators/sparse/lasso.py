@@ -19,7 +19,8 @@ from biasvar._estimators.base import (
     failed_where,
 )
 from biasvar._estimators.batch import Batch
-from biasvar._estimators.filters import DEFAULT_POINTS, intercepts
+from biasvar._estimators.filters import intercepts
+from biasvar._estimators.penalties import DEFAULT_POINTS
 from biasvar._estimators.sparse.columns import Centred, for_compiled, load_compiled, slope_count
 from biasvar._estimators.spec import LinearEstimator
 from biasvar._schema import MAX_GRID, Array, Grid, GridValue, Positive, grid_values
@@ -53,7 +54,7 @@ class NetEstimator(LinearEstimator):
     # How far the optimality conditions may be missed besides rounding, as a share of the penalty.
     tolerance: Annotated[Positive, Field(lt=1)] | None = None
 
-    def net_fitter(self, context: Context, *, ratios: Array, relax: Array) -> PreparedEstimator:
+    def prepare_net(self, context: Context, *, ratios: Array, relax: Array) -> PreparedEstimator:
         """The fitter for these values of `l1_ratio` and `relax`, of which at most one has several."""
         intercept = self.frees_intercept(context)
         is_relative = self.alpha is None and context.tuned
@@ -266,7 +267,7 @@ class Lasso(NetEstimator):
 
     def prepare(self, context: Context) -> PreparedEstimator:
         relax = np.ones(1) if self.relax is None else grid_values(self.relax)
-        return self.net_fitter(context, ratios=np.ones(1), relax=relax)
+        return self.prepare_net(context, ratios=np.ones(1), relax=relax)
 
 
 # The elastic net.
@@ -279,4 +280,4 @@ class ElasticNet(NetEstimator):
     l1_ratio: Shares = 0.5
 
     def prepare(self, context: Context) -> PreparedEstimator:
-        return self.net_fitter(context, ratios=grid_values(self.l1_ratio), relax=np.ones(1))
+        return self.prepare_net(context, ratios=grid_values(self.l1_ratio), relax=np.ones(1))
