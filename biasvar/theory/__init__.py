@@ -1,8 +1,8 @@
 """Exact bias and variance of ridge regression on a fixed design, for plain arrays.
 
 The model is y = Φθ₀ + ε with Cov ε = σ²I, and ridge is θ̂ = (σ²λI + G)⁻¹Φᵀy with G = ΦᵀΦ. At λ = 0 it is
-least squares, of minimum norm where the rank is short. Each `lam` may be a number or an array, whose shape
-then leads the answer's.
+least squares, of minimum norm where the rank is short. Each function takes the penalty as `lam`, or as
+`alpha=` for α = σ²λ. It may be a number or an array, whose shape then leads the answer's.
 
 This package shares no solver, factorisation or unit conversion with the estimators, on purpose: a check of
 code against itself cannot fail. Do not merge the two.
@@ -10,6 +10,24 @@ code against itself cannot fail. Do not merge the two.
 The private modules serve whole studies. Start at `_theory`, which turns an estimator's claims into exact values.
 """
 
-from biasvar.theory._ridge import bias, covariance, lambda_bound, lambda_threshold
+from biasvar.theory._ridge import (
+    bias,
+    covariance,
+    error,
+    filter_factors,
+    lambda_bound,
+    lambda_threshold,
+    prediction_error,
+    safe_step,
+)
 
-__all__ = ["bias", "covariance", "lambda_bound", "lambda_threshold"]
+__all__ = [
+    "bias",
+    "covariance",
+    "error",
+    "filter_factors",
+    "lambda_bound",
+    "lambda_threshold",
+    "prediction_error",
+    "safe_step",
+]
