@@ -19,7 +19,8 @@ from biasvar._checks.same_fit import SameFitCheck
 from biasvar._claims import Facts
 from biasvar._claims.estimators import WrittenClaim
 from biasvar._data import Problem
-from biasvar._data.family import Family, GaussianFamily
+from biasvar._data.family import Family
+from biasvar._data.gaussian import GaussianFamily
 from biasvar._metrics.base import Totals
 from biasvar._metrics.losses import fits_used
 from biasvar._metrics.subject import Subject

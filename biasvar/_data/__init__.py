@@ -1,8 +1,25 @@
-"""Problems: a design, features, a truth, noise and test inputs. They draw data, and hand theory its facts."""
+"""The data-generating process: from a config's `design`, `features`, `truth`, `noise` and `test` to data sets.
 
+A `ProblemSpec` holds those sections. Its `Layout` has the inputs and their features, its `Signal` the linear
+predictor η, and its `Family` the distribution of y given η. A `Problem` joins the three and states the `Facts`
+that theory may know. `source_of(problem)` draws the data sets. Nothing here knows of estimators or metrics.
+"""
+
+from biasvar._data.designs import TableDesign
+from biasvar._data.family import Family
+from biasvar._data.loss import Loss
 from biasvar._data.problem import Problem
-from biasvar._data.sampling import Draws, Sampler
+from biasvar._data.sampling import DataSource, Draws, Sampler, source_of
 from biasvar._data.spec import ProblemSpec
-from biasvar._data.table_design import TableDesign
 
-__all__ = ["Draws", "Problem", "ProblemSpec", "Sampler", "TableDesign"]
+__all__ = [
+    "DataSource",
+    "Draws",
+    "Family",
+    "Loss",
+    "Problem",
+    "ProblemSpec",
+    "Sampler",
+    "TableDesign",
+    "source_of",
+]

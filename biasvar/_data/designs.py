@@ -1,19 +1,31 @@
-"""The `design` section: where the inputs come from."""
+"""The `design` section: where the inputs come from.
 
-from dataclasses import dataclass
+Each kind is a subclass of `Design`, listed in `DesignSpec` at the end. A kind gives its `shape`, and either its rows
+(`inputs`) or a `population` to draw them from. `layout.py` then scales them. The classes at the top are the
+covariance matrices that a Gaussian design can have. The docstring of a kind is its description in the JSON Schema.
+"""
+
+from dataclasses import fields
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self
 
 import numpy as np
-from pydantic import ConfigDict, Field, model_validator
+from pydantic import (
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    PlainSerializer,
+    PlainValidator,
+    WithJsonSchema,
+    model_validator,
+)
 
 from biasvar._data.populations import Box, Normal, Population
 from biasvar._data.user_functions import DesignDraws, Params, UserPopulation
-from biasvar._errors import SettingError
-from biasvar._schema import Array, Correlation, Count, Number, Rows, Size, Spec, by_kind
-from biasvar._tables import Table
+from biasvar._errors import InputError, SettingError
+from biasvar._schema import Array, Correlation, Count, Number, Rows, Size, Spec, Text, by_kind
+from biasvar._tables import Frame, Options, Source, Table, as_source, cached_table, names_a_frame
 from biasvar._user_code.functions import Function
-
-# Covariance matrices of Gaussian inputs.
 
 
 class Autoregressive(Spec):
@@ -74,10 +86,12 @@ else:
 
 
 class Design(Spec):
+    """The keys that every design has, and what a kind of design must provide."""
+
     kind: str
     sampling: Literal["fixed", "random"] = "fixed"
     scale: Literal["none", "unit_variance", "unit_length"] = "none"
-    can_be_redrawn: ClassVar[bool] = False
+    can_be_redrawn: ClassVar[bool] = False  # whether `sampling: random` is possible
     has_density: ClassVar[bool] = True  # whether its rows, if redrawn, are known to have one
     frees_intercept: ClassVar[bool] = False  # whether estimators fit an intercept by default
 
@@ -97,31 +111,33 @@ class Design(Spec):
 
     @property
     def shape(self) -> tuple[int, int]:
-        """(n, dim), known before any data are drawn."""
+        """The numbers of rows and of inputs, which are known before any data are drawn."""
         raise NotImplementedError
 
     def population(self, seed: int) -> Population | None:
-        """The distribution of its rows. The seed is that of all that is drawn once."""
+        """Return the distribution of the rows, if there is one. The seed is that of all that is drawn once."""
         return None
 
     def gaussian_covariance(self) -> Array | None:
-        """That of its rows, if they are normal with mean 0."""
+        """Return the covariance matrix of the rows, if they are normal with mean 0."""
         return None
 
     def table(self) -> Table | None:
-        """The data that it was read from, if any."""
+        """Return the table that the design was read from, if any."""
         return None
 
     def sources(self) -> dict[str, dict[str, Any]]:
-        """What a result records of its data files, by name."""
+        """Return what a result records of the design's data files, by their names."""
         return {}
 
     def inputs(self, seed: int) -> Array:
+        """Return the rows of the fixed design, unscaled."""
         population = self.population(seed)
         assert population
         return population.sample(self.shape[0], seed, "inputs")
 
     def names(self) -> tuple[str, ...]:
+        """Return the names of the inputs."""
         dim = self.shape[1]
         return ("x",) if dim == 1 else tuple(f"x{column + 1}" for column in range(dim))
 
@@ -155,6 +171,8 @@ class Gaussian(Design):
 
 
 class _Interval(Design):
+    """A design whose inputs lie between low and high."""
+
     n: Size
     low: Number = 0.0
     high: Number = 1.0
@@ -234,51 +252,105 @@ class Matrix(Design):
         return np.array(self.rows)
 
 
-# `design.scale`: centring and scaling the inputs.
+def _source(value: Any) -> Source:
+    """Return a table's path or DataFrame. A path stays relative, until the study knows its config's folder."""
+    if names_a_frame(value):
+        raise ValueError(
+            f"{value} stands for a DataFrame, which a stored config does not hold. Give a file, or from Python "
+            "the DataFrame itself."
+        )
+    try:
+        return Path(value) if isinstance(value, str | Path) else as_source(value)
+    except InputError as error:
+        raise ValueError(str(error)) from None
 
 
-@dataclass(frozen=True, kw_only=True)
-class Scaling:
-    """Without a shift, it leaves the inputs as they are."""
-
-    shift: Array | None = None
-    divisor: Array | float = 1.0
-    varies: Array | bool = True  # for each input
-
-    @classmethod
-    def of(cls, inputs: Array, scale: str) -> "Scaling":
-        """The one that centres and scales each of these inputs that varies."""
-        if scale == "none":
-            return cls()
-        varies, spread = np.ptp(inputs, axis=0) > 0, inputs.std(axis=0) * _length(len(inputs), scale)
-        shift, divisor = np.where(varies, inputs.mean(axis=0), 0), np.where(varies, spread, 1)
-        return cls(shift=shift, divisor=divisor, varies=varies)
-
-    @classmethod
-    def of_population(cls, points: Array, weights: Array, n: int, scale: str) -> "Scaling":
-        """The same by a population's own moments, for designs of n rows."""
-        varies, mean = np.ptp(points, axis=0) > 0, weights @ points
-        spread = np.sqrt(weights @ (points - mean) ** 2) * _length(n, scale)
-        return cls(shift=np.where(varies, mean, 0), divisor=np.where(varies, spread, 1), varies=varies)
-
-    @classmethod
-    def of_each(cls, designs: Array, scale: str, population: "Scaling") -> "Scaling":
-        """Each design's own. An input that is constant only by chance becomes 0."""
-        varies = np.ptp(designs, axis=1, keepdims=True) > 0
-        centre = np.where(varies, designs.mean(axis=1, keepdims=True), designs[:, :1])
-        spread = designs.std(axis=1, keepdims=True) * _length(designs.shape[1], scale)
-        return cls(shift=np.where(varies | population.varies, centre, 0), divisor=np.where(varies, spread, 1))
-
-    def apply(self, inputs: Array) -> Array:
-        if self.shift is None:
-            return inputs
-        # Repeated for every row, so that NumPy runs over a whole design at once and not a row at a time.
-        rows = np.ones((inputs.shape[-2], 1)) if inputs.ndim > 2 and self.shift.ndim == 1 else 1.0
-        scaled = inputs - self.shift * rows
-        scaled /= self.divisor * rows
-        return scaled
+def _as_list(value: Any) -> Any:
+    return [value] if isinstance(value, str | int | float) else value
 
 
-def _length(n: int, scale: str) -> float:
-    """What an input's standard deviation is multiplied by, to give its divisor."""
-    return float(np.sqrt(n)) if scale == "unit_length" else 1.0
+def _no_row_number(value: Any) -> Any:
+    """Refuse a number for `header`, because to pandas `header=0` means the first row, and not false."""
+    if type(value) is int:
+        raise ValueError(f"is true or false, not {value}. Titles above a header are skipped anyway.")
+    return value
+
+
+_ITEM = {"type": ["string", "number", "boolean"]}
+_Texts = Annotated[
+    tuple[Text, ...],
+    BeforeValidator(_as_list),
+    WithJsonSchema({"anyOf": [_ITEM, {"type": "array", "items": _ITEM}]}),
+]
+_Source = Annotated[
+    Source,
+    PlainValidator(_source),
+    PlainSerializer(str, when_used="json"),
+    WithJsonSchema({"type": "string", "format": "path"}),
+]
+
+
+class TableDesign(Design):
+    """The columns of a text file or a workbook. From Python, `path` may be a pandas DataFrame."""
+
+    kind: Literal["table"]
+    path: _Source
+    response: Text | None = None
+    columns: _Texts | None = None
+    sheet: int | str | None = None
+    missing: Literal["error", "drop"] = "error"
+    decimal: Literal[".", ","] | None = None
+    categories: Literal["code", "omit"] | None = None
+    exclude: _Texts | None = None
+    na_values: _Texts | None = None
+    header: Annotated[bool, BeforeValidator(_no_row_number)] | None = None
+    encoding: Text | None = None
+    frees_intercept = True
+
+    def seen_from(self, folder: Path) -> "TableDesign":
+        """Return the same design, with its path resolved from this folder."""
+        if isinstance(self.path, Frame):
+            return self
+        return self.model_copy(update={"path": (folder / self.path.expanduser()).resolve()})
+
+    def table(self) -> Table:
+        options = {option.name: getattr(self, option.name) for option in fields(Options)}
+        try:
+            if isinstance(self.path, Path):
+                self.path.stat()
+            return cached_table(self.path, Options.of(**options))
+        except OSError as error:
+            problem = f"cannot read {self.path}: {error.strerror}. Paths are relative to the config file."
+            raise SettingError("design.path", problem) from None
+        except InputError as error:
+            raise SettingError("design", str(error)) from None
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        n, dim = self.table().inputs.shape
+        return n, dim
+
+    def inputs(self, seed: int) -> Array:
+        return self.table().inputs
+
+    def names(self) -> tuple[str, ...]:
+        return self.table().names
+
+    def sources(self) -> dict[str, dict[str, Any]]:
+        table = self.table()
+        source = {
+            "sha256": table.digest,
+            "columns": table.names,
+            "response": table.response_name,
+            "left_out": table.left_out,
+            "dropped_rows": table.dropped_rows,
+            "missing": {gap.column: gap.missing for gap in table.gaps},
+            "baselines": {coding.column: coding.baseline for coding in table.codings},
+        }
+        return {table.source: source}
+
+
+if TYPE_CHECKING:
+    DesignSpec = Design
+else:
+    DesignSpec = by_kind(Gaussian, Uniform, EvenGrid, Matrix, TableDesign, FunctionDesign)

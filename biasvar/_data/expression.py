@@ -1,4 +1,7 @@
-"""Functions of the inputs, written as arithmetic. The text is parsed and interpreted, never executed."""
+"""Functions of the inputs, written as arithmetic, such as `truth.function` and `noise.scale`.
+
+The text is parsed and interpreted, and never executed, so a config from a stranger runs no code.
+"""
 
 import ast
 import re
@@ -40,6 +43,8 @@ _OPERATORS: dict[type, Callable[..., Any]] = {
 
 
 def _interpret(node: ast.expr, variable: Callable[[str], Array]) -> Array:
+    """Return the value of a syntax tree, in which `variable` gives each input. Refuse all but arithmetic."""
+
     def apply(function: Callable[..., Any], *arguments: ast.expr) -> Array:
         return np.asarray(function(*[_interpret(argument, variable) for argument in arguments]), dtype=float)
 
@@ -72,10 +77,12 @@ def _interpret(node: ast.expr, variable: Callable[[str], Array]) -> Array:
 
 
 def _parse(text: str) -> ast.expr:
+    """Return the syntax tree of an expression, which may use ^ for powers and a typeset minus sign."""
     return ast.parse(" ".join(text.split()).replace("^", "**").replace("−", "-"), mode="eval").body
 
 
 def _validate(value: Any) -> Any:
+    """Return a Python function as it is, and anything else as the text of a valid expression."""
     if callable(value):
         return value
     if isinstance(value, bool) or not isinstance(value, str | int | float):
@@ -94,6 +101,7 @@ def _validate(value: Any) -> Any:
 
 
 def _describe(value: Any) -> str:
+    """Return how a stored config shows the expression."""
     return (
         value if isinstance(value, str) else f"<Python function {getattr(value, '__qualname__', 'object')}>"
     )
@@ -105,7 +113,10 @@ Expression = Annotated[
 
 
 def evaluate(expression: Any, inputs: Array, key: str) -> Array:
-    """The expression at inputs of shape (…, dim). A Python function gets an array of shape (points, dim)."""
+    """Return the expression's values at inputs of shape (…, dim). Errors name the config's `key`.
+
+    A Python function is called with an array of shape (points, dim).
+    """
     dim = inputs.shape[-1]
 
     def variable(name: str) -> Array:

@@ -1,4 +1,8 @@
-"""The `features` section: the map φ from inputs to the columns of Φ."""
+"""The `features` section: the map φ from inputs to the columns of Φ.
+
+Each kind is a subclass of `Features`, listed in `FeatureSpec` at the end. A study has one, and an estimator may have
+its own. The maps are partial applications of plain functions, so that they can be sent to workers.
+"""
 
 import itertools
 import math
@@ -18,24 +22,29 @@ from biasvar._schema import Array, Positive, Size, Spec, Whole, by_kind
 
 @dataclass(frozen=True)
 class FeatureMap:
+    """The map φ for one design, with the names of its columns."""
+
     apply: Callable[[Array], Array]  # (…, dim) to (…, p)
     names: tuple[str, ...]
     degrees: tuple[int, ...] | None = None  # of each column, for polynomials
 
 
 class Features(Spec):
+    """What a kind of features must provide."""
+
     are_inputs: ClassVar[bool] = False  # whether the columns are inputs themselves
 
     @property
     def polynomial_degree(self) -> int | None:
-        """None unless the columns are polynomials in the inputs."""
+        """The highest degree of the columns, or None unless they are polynomials in the inputs."""
         return None
 
     def size(self, dim: int) -> int:
-        """p, known before anything is built."""
+        """Return the number p of features for so many inputs, without building them. Refuse inputs that do not suit."""
         raise NotImplementedError
 
     def build(self, names: tuple[str, ...], span: tuple[float, float], seed: int) -> FeatureMap:
+        """Return the map for inputs with these names, of which the first ranges over `span`."""
         raise NotImplementedError
 
 
@@ -69,6 +78,7 @@ class Polynomial(Features):
 
 
 def _monomials(recipe: list[tuple[int, int]], x: Array) -> Array:
+    """Return 1 and then a column for each (lower, factor) of the recipe: column `lower` times input `factor`."""
     phi = np.ones((*x.shape[:-1], len(recipe) + 1))
     for column, (lower, factor) in enumerate(recipe, start=1):
         np.multiply(phi[..., lower], x[..., factor], out=phi[..., column])

@@ -1,30 +1,86 @@
-"""Where a problem is observed and tested: its inputs and their features, before any truth or noise."""
+"""Where a problem is observed and tested: its inputs, scaled, and their features.
+
+A layout needs neither θ₀ nor the noise, so the cells of a sweep over those can share one.
+"""
 
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from biasvar._claims import Constant
-from biasvar._data.designs import Scaling
 from biasvar._data.features import FeatureMap, Features
 from biasvar._data.populations import Population, Rule
 from biasvar._data.spec import ProblemSpec, TestInputs
+from biasvar._data.streams import stream_name
 from biasvar._errors import SettingError
 from biasvar._schema import MAX_MAGNITUDE, Array
 
 
 @dataclass(frozen=True, kw_only=True)
-class Sites(Rule):
-    """Weighted inputs, scaled, with their features."""
+class Scaling:
+    """The map x ↦ (x − shift)/divisor that `design.scale` asks for. Without a shift, it changes nothing."""
 
-    phi: Array
+    shift: Array | None = None
+    divisor: Array | float = 1.0
+    varies: Array | bool = True  # for each input; one that does not vary is left as it is
+
+    @classmethod
+    def of(cls, inputs: Array, scale: str) -> "Scaling":
+        """Return the scaling of one design by its own means and standard deviations."""
+        if scale == "none":
+            return cls()
+        varies, spread = np.ptp(inputs, axis=0) > 0, inputs.std(axis=0) * _length(len(inputs), scale)
+        shift, divisor = np.where(varies, inputs.mean(axis=0), 0), np.where(varies, spread, 1)
+        return cls(shift=shift, divisor=divisor, varies=varies)
+
+    @classmethod
+    def of_population(cls, population: Population, n: int, scale: str, seed: int) -> "Scaling":
+        """Return the scaling by a population's means and standard deviations, for designs of n rows."""
+        if scale == "none":
+            return cls()
+        rule = population.points(1, True, seed)
+        varies, mean = np.ptp(rule.inputs, axis=0) > 0, rule.weights @ rule.inputs
+        spread = np.sqrt(rule.weights @ (rule.inputs - mean) ** 2) * _length(n, scale)
+        return cls(shift=np.where(varies, mean, 0), divisor=np.where(varies, spread, 1), varies=varies)
+
+    @classmethod
+    def of_each(cls, designs: Array, scale: str, population: "Scaling") -> "Scaling":
+        """Return the scaling of each of several designs. An input that is constant only by chance becomes 0."""
+        varies = np.ptp(designs, axis=1, keepdims=True) > 0
+        centre = np.where(varies, designs.mean(axis=1, keepdims=True), designs[:, :1])
+        spread = designs.std(axis=1, keepdims=True) * _length(designs.shape[1], scale)
+        return cls(shift=np.where(varies | population.varies, centre, 0), divisor=np.where(varies, spread, 1))
+
+    def apply(self, inputs: Array) -> Array:
+        """Return the scaled inputs."""
+        return inputs if self.shift is None else (inputs - self.shift) / self.divisor
+
+
+def _length(n: int, scale: str) -> float:
+    """Return what an input's standard deviation is multiplied by, to give its divisor."""
+    return float(np.sqrt(n)) if scale == "unit_length" else 1.0
 
 
 @dataclass(frozen=True, kw_only=True)
+class Sites(Rule):
+    """Weighted inputs, already scaled, with their features."""
+
+    phi: Array
+
+    @classmethod
+    def of(cls, rule: Rule, features: FeatureMap) -> "Sites":
+        """Return a rule's points with their features."""
+        return cls(**vars(rule) | {"phi": checked_features(features, rule.inputs)})
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
 class Layout:
-    population: Population | None
+    """A problem's training and test inputs, in one set of features."""
+
+    population: Population | None  # None for a design that is given row by row
     scaling: Scaling  # of the test inputs: the fixed design's own, or by the population's moments
     span: tuple[float, float]  # the first input's range
+    feature_spec: Features
     features: FeatureMap
     train: Sites  # the training inputs, or for a random design the points that stand for them
     test: Sites
@@ -33,37 +89,25 @@ class Layout:
 
     @classmethod
     def of(cls, spec: ProblemSpec) -> "Layout":
-        design, population = spec.design, spec.design.population(spec.fixed_seed)
-        raw = None if design.is_random else design.inputs(spec.fixed_seed)
-        scaling = _population_scaling(spec, population) if raw is None else Scaling.of(raw, design.scale)
-        span = _span(population, raw, scaling)
-        features = spec.feature_spec.build(design.names(), span, spec.fixed_seed)
-
-        train, test = _sites(spec, population, scaling, features, None if raw is None else scaling.apply(raw))
-        return cls(
-            population=population,
-            scaling=scaling,
-            span=span,
-            features=features,
-            train=train,
-            test=test,
-            constant=constant_of(train.phi, test.phi),
-            typical_phi=_typical_phi(spec, train),
-        )
+        """Return the layout in the study's features."""
+        design, seed = spec.design, spec.fixed_seed
+        population = design.population(seed)
+        if design.is_random:
+            assert population
+            scaling = Scaling.of_population(population, design.shape[0], design.scale, seed)
+            fixed, extent = None, population.extent(None)
+        else:
+            rows = design.inputs(seed)
+            scaling = Scaling.of(rows, design.scale)
+            fixed, extent = scaling.apply(rows), population.extent(rows) if population else rows
+        first_input = scaling.apply(extent)[:, 0]
+        span = float(first_input.min()), float(first_input.max())
+        return _layout(spec, spec.feature_spec, population, scaling, span, fixed)
 
     def in_features(self, spec: ProblemSpec, own: Features) -> "Layout":
-        """The same design in an estimator's own features, with points that stand for the population in both."""
-        features = own.build(spec.design.names(), self.span, spec.fixed_seed)
+        """Return the same design in an estimator's own features."""
         fixed = None if spec.design.is_random else self.train.inputs
-        train, test = _sites(spec, self.population, self.scaling, features, fixed, own)
-        return replace(
-            self,
-            features=features,
-            train=train,
-            test=test,
-            constant=constant_of(train.phi, test.phi),
-            typical_phi=_typical_phi(spec, train),
-        )
+        return _layout(spec, own, self.population, self.scaling, self.span, fixed)
 
     def for_any_function(self, spec: ProblemSpec, rule: Rule) -> Rule:
         """Return the rule, or points for the same population if it was made for polynomials in several inputs."""
@@ -74,66 +118,55 @@ class Layout:
         return replace(sampled, inputs=self.scaling.apply(sampled.inputs))
 
 
-def _sites(
+def _layout(
     spec: ProblemSpec,
+    feature_spec: Features,
     population: Population | None,
     scaling: Scaling,
-    features: FeatureMap,
+    span: tuple[float, float],
     fixed: Array | None,
-    own: Features | None = None,
-) -> tuple[Sites, Sites]:
-    """The training and the test sites. `fixed` is a fixed design's inputs, already scaled."""
+) -> Layout:
+    """Return the layout in these features. `fixed` is a fixed design's inputs, already scaled."""
+    feature_spec.size(spec.design.shape[1])  # refuses features that do not suit the inputs
+    features = feature_spec.build(spec.design.names(), span, spec.fixed_seed)
 
-    def sites(rule: Rule) -> Sites:
-        return Sites(**vars(rule), phi=checked_features(features, rule.inputs))
+    def scaled_sites(rule: Rule) -> Sites:
+        return Sites.of(replace(rule, inputs=scaling.apply(rule.inputs)), features)
 
-    def scaled(rule: Rule) -> Sites:
-        return sites(replace(rule, inputs=scaling.apply(rule.inputs)))
+    if fixed is None:
+        train = scaled_sites(_population_rule(spec, population, feature_spec))
+        typical_phi = train.phi * np.sqrt(spec.design.shape[0] * train.weights)[:, None]
+    else:
+        train = Sites.of(Rule.given(fixed), features)
+        typical_phi = train.phi
+    test_rule = _test_rule(spec, population, feature_spec)
+    test = train if test_rule is None else scaled_sites(test_rule)
+    return Layout(
+        population=population,
+        scaling=scaling,
+        span=span,
+        feature_spec=feature_spec,
+        features=features,
+        train=train,
+        test=test,
+        constant=_constant_feature(train.phi, test.phi),
+        typical_phi=typical_phi,
+    )
 
-    train = scaled(_population_points(spec, population, own)) if fixed is None else sites(Rule.given(fixed))
-    test_points = _test_points(spec, population, own)
-    return train, train if test_points is None else scaled(test_points)
 
+def _population_rule(spec: ProblemSpec, population: Population | None, features: Features) -> Rule:
+    """Return points that stand for the population, in these features and in the study's, which the truth may use.
 
-def _typical_phi(spec: ProblemSpec, train: Sites) -> Array:
-    if spec.design.is_random:
-        return train.phi * np.sqrt(spec.design.shape[0] * train.weights)[:, None]
-    return train.phi
-
-
-def _population_scaling(spec: ProblemSpec, population: Population | None) -> Scaling:
-    if spec.design.scale == "none":
-        return Scaling()
+    The loss chooses them. Where it is a polynomial in the inputs, a few points that match moments average it exactly.
+    """
     assert population
-    rule = population.points(1, True, spec.fixed_seed)
-    return Scaling.of_population(rule.inputs, rule.weights, spec.design.shape[0], spec.design.scale)
-
-
-def _span(population: Population | None, raw: Array | None, scaling: Scaling) -> tuple[float, float]:
-    ends = population.extent(raw) if population else raw
-    assert ends is not None
-    first = scaling.apply(ends)[:, 0]
-    return float(first.min()), float(first.max())
-
-
-def checked_features(features: FeatureMap, inputs: Array) -> Array:
-    with np.errstate(over="ignore", invalid="ignore"):
-        phi = features.apply(inputs)
-    if not max(phi.max(), -phi.min()) <= MAX_MAGNITUDE:
-        raise SettingError("features", f"exceed {MAX_MAGNITUDE:g}. Lower the degree, or scale the inputs.")
-    return phi
-
-
-def _population_points(spec: ProblemSpec, population: Population | None, own: Features | None) -> Rule:
-    """They must do for the study's features, in which the truth may be given, and for any of the estimator's own."""
-    assert population
-    degrees = [each.polynomial_degree for each in (spec.feature_spec, own or spec.feature_spec)]
+    degrees = [spec.feature_spec.polynomial_degree, features.polynomial_degree]
     highest = max(1 if degree is None else degree for degree in degrees)
     return population.points(highest, spec.polynomial_loss and None not in degrees, spec.fixed_seed)
 
 
-def _test_points(spec: ProblemSpec, population: Population | None, own: Features | None) -> Rule | None:
-    """The unscaled test inputs and their weights; None where the training points serve."""
+def _test_rule(spec: ProblemSpec, population: Population | None, features: Features) -> Rule | None:
+    """Return the unscaled test inputs and their weights, or None where the training points serve."""
     test, design = spec.test or ("population" if population else "train"), spec.design
     if test == "train":
         if design.is_random:
@@ -148,33 +181,41 @@ def _test_points(spec: ProblemSpec, population: Population | None, own: Features
         raise SettingError("test", f"a {design.kind} has no population. Use train, or give rows.")
     if isinstance(test, TestInputs) and test.size:
         return population.test_sample(test.size, spec.fixed_seed)
-    return None if design.is_random else _population_points(spec, population, own)
+    return None if design.is_random else _population_rule(spec, population, features)
 
 
-def constant_of(phi: Array, test_phi: Array) -> Constant | None:
+def checked_features(features: FeatureMap, inputs: Array) -> Array:
+    """Return φ(inputs), and refuse features so large that sums of their powers would overflow."""
+    with np.errstate(over="ignore", invalid="ignore"):
+        phi = features.apply(inputs)
+    if not max(phi.max(), -phi.min()) <= MAX_MAGNITUDE:
+        raise SettingError("features", f"exceed {MAX_MAGNITUDE:g}. Lower the degree, or scale the inputs.")
+    return phi
+
+
+def _constant_feature(phi: Array, test_phi: Array) -> Constant | None:
+    """Return the first feature that has one value, other than 0, at every training and test input."""
     first = phi[0]
     (columns,) = np.nonzero((first != 0) & (phi == first).all(axis=0) & (test_phi == first).all(axis=0))
     return Constant(column=int(columns[0]), value=float(first[columns[0]])) if len(columns) else None
 
 
-# Inputs that are drawn anew in each replicate.
-
-
-def stream_name(stream: str, name: str) -> str:
-    return f"{stream} {name}" if stream else name
-
-
 class FreshInputs:
-    """A random design is scaled by its own rows. `further` rows are scaled as the test inputs are."""
+    """Inputs that are drawn anew in each replicate.
 
-    def __init__(self, spec: ProblemSpec, layout: Layout, *, rows: int, stream: str, further: bool) -> None:
+    A random design is scaled by its own rows. The further rows of a named `stream` are scaled as test inputs are.
+    """
+
+    def __init__(self, spec: ProblemSpec, layout: Layout, rows: int, stream: str = "") -> None:
         assert layout.population
         self._read = layout.population.reader(rows, spec.seed, stream_name(stream, "random inputs"))
-        self._scale, self._scaling, self._further = spec.design.scale, layout.scaling, further
+        self._scale, self._scaling = spec.design.scale, layout.scaling
+        self._scales_itself = self._scale != "none" and not stream
 
     def read(self, start: int, stop: int) -> Array:
-        """(replicates, rows, dim)."""
+        """Return the scaled inputs of replicates `start` to `stop` − 1, in shape (replicates, rows, dim)."""
         inputs = self._read(start, stop)
-        if self._further or self._scale == "none":
-            return self._scaling.apply(inputs)
-        return Scaling.of_each(inputs, self._scale, self._scaling).apply(inputs)
+        scaling = (
+            Scaling.of_each(inputs, self._scale, self._scaling) if self._scales_itself else self._scaling
+        )
+        return scaling.apply(inputs)

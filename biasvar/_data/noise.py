@@ -1,20 +1,24 @@
-"""The `noise` section: ε = σ·scale(x)·AR(errors), where built-in errors have mean 0 and variance 1."""
+"""The `noise` section: the settings of the Gaussian family, whose noise is σ·scale(x)·AR(errors).
+
+Built-in errors have mean 0 and variance 1, and are drawn here. `gaussian.py` finds σ and makes responses of them.
+"""
 
 import math
 from collections.abc import Callable
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 import numpy as np
 from pydantic import ConfigDict, Field, WrapValidator, model_validator
 
 from biasvar._data.expression import Expression, evaluate
-from biasvar._data.user_functions import NoiseDraws, Params
+from biasvar._data.loss import SQUARED_ERROR, Loss
+from biasvar._data.user_functions import Params
 from biasvar._errors import SettingError
-from biasvar._schema import MAX_MAGNITUDE, Array, Correlation, Number, Positive, Spec, UnknownKeyError
+from biasvar._schema import Array, Correlation, Number, Positive, Spec, UnknownKeyError
 from biasvar._user_code.functions import Function
 
 CHI2_DF = (0.1, 1e6)
-# Keys that only some kinds take.
+# The keys that some kinds need, and then all that only some kinds take, each with those kinds.
 _NEEDED = {
     "df": ("student", "chi2"),
     "share": ("contaminated",),
@@ -29,11 +33,9 @@ _EXAMPLES = {
     "function": "function: mine.errors",
 }
 
-SKEWED = "chi2 noise is skewed, so the exact values hold but the laws that the checks rest on do not"
-UNKNOWN = "the noise comes from a function, whose law and dependence are unknown"
-
 
 def _infinite_or(value: Any, validate: Callable[[Any], float]) -> float:
+    """Accept infinity, which other numbers in a config may not be, and validate anything else as usual."""
     return math.inf if value in (math.inf, "inf", ".inf") else validate(value)
 
 
@@ -56,6 +58,7 @@ class Noise(Spec):
     params: Params | None = None
     rho: Correlation = 0.0
     scale: Expression | None = None
+    losses: ClassVar[tuple[Loss, ...]] = (SQUARED_ERROR,)
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
@@ -79,6 +82,7 @@ class Noise(Spec):
         return self
 
     def _suits_a_function(self) -> None:
+        """Refuse the keys that make no sense for errors from a user's function."""
         for key in ("rho", "scale"):
             if getattr(self, key):
                 raise SettingError(
@@ -87,16 +91,9 @@ class Noise(Spec):
         if self.snr and self.variance == math.inf:
             raise SettingError("snr", "means nothing where the noise has no variance. Give sigma.")
 
-    def user_draws(self) -> NoiseDraws | None:
-        return NoiseDraws(self.function, self.params) if self.function else None
-
-    @property
-    def is_gaussian(self) -> bool:
-        return self.kind == "gaussian"
-
     @property
     def has_kurtosis(self) -> bool:
-        """For a function, whether it may have."""
+        """Whether the errors have a fourth moment. A function's are taken to, unless their variance is infinite."""
         if self.kind == "student" and self.df:
             return self.df > 4
         return self.variance != math.inf
@@ -106,44 +103,18 @@ class Noise(Spec):
         """Whether the errors are Gaussian given each one's own standard deviation."""
         return self.kind in ("student", "laplace", "contaminated")
 
-    @property
-    def no_verdict(self) -> str:
-        return {"chi2": SKEWED, "function": UNKNOWN}.get(self.kind, "")
-
-    def standard_deviation(
-        self, signal_variance: float, residual_sigma: float | None, variance: float
-    ) -> float:
-        """Return σ, for errors of this `variance`. Both `snr` and a table's residuals give the whole noise's size."""
-        whole = math.sqrt(signal_variance / self.snr) if self.snr else residual_sigma
-        if self.sigma:
-            sigma = self.sigma
-        elif whole is not None and 0 < variance < math.inf:
-            sigma = whole / math.sqrt(variance)
-        elif self.function and whole is None:
-            sigma = 1.0
-        else:
-            raise SettingError("noise", "needs the noise's size. Add, for example, noise: {sigma: 0.5}.")
-        if sigma < 1 / MAX_MAGNITUDE:
-            cause = "the signal does not vary" if self.snr else f"σ is {sigma:g}"
-            raise SettingError("noise", f"{cause}, so there would be no noise to study. Give a larger sigma.")
-        return sigma
-
     def scale_at(self, inputs: Array) -> Array | None:
+        """Return |scale(x)| at inputs of shape (…, dim), or None if the noise has the same size everywhere."""
         return None if self.scale is None else np.abs(evaluate(self.scale, inputs, "noise.scale"))
 
-    @property
-    def raw_law(self) -> tuple[str | float | None, ...]:
-        """All that `draw_errors` and `draw_mixing` depend on."""
-        return self.kind, self.df, self.share, self.factor
-
     def draw_errors(self, source: np.random.Generator, shape: tuple[int, ...]) -> Array:
-        """Independent errors of variance 1; for a mixture, its standard normals."""
+        """Return independent errors of variance 1. For a mixture, return its standard normals."""
         if self.kind == "chi2" and self.df:
             return (source.chisquare(self.df, shape) - self.df) / math.sqrt(2 * self.df)
         return source.standard_normal(shape)
 
     def draw_mixing(self, source: np.random.Generator, shape: tuple[int, ...]) -> Array:
-        """Standard deviations that turn standard normals into a mixture's draws of variance 1."""
+        """Return the standard deviations that turn standard normals into a mixture's errors of variance 1."""
         if self.share is not None and self.factor:
             whole = math.sqrt(1 - self.share + self.share * self.factor**2)
             return np.where(source.random(shape) < self.share, self.factor / whole, 1 / whole)
@@ -152,7 +123,7 @@ class Noise(Spec):
         return np.sqrt(source.standard_exponential(shape))
 
     def correlate(self, innovations: Array) -> Array:
-        """A stationary AR(1) process along the last axis."""
+        """Return the stationary AR(1) process eₜ = ρ·eₜ₋₁ + √(1 − ρ²)·zₜ along the last axis. This overwrites z."""
         if not self.rho:
             return innovations
         from scipy.signal import lfilter  # costs half a second, and few studies need it

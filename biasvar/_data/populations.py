@@ -1,4 +1,10 @@
-"""Distributions of the inputs: how to draw from them, and weighted points that stand for them."""
+"""Distributions of the inputs: how to draw from them, and weighted points that stand for them.
+
+Prediction error is an average over a population, which a `Rule` replaces by a weighted sum. The error of that sum is
+told by *contrasts*: a matrix C with a column for each point, such that ‖C·f‖² estimates the squared error of
+weights·f. Since C·f is linear in f, the errors of sums and of paired differences follow from those of their parts.
+Each row belongs to one independent group of points, like a survey's replicate weights.
+"""
 
 import functools
 import math
@@ -13,27 +19,25 @@ from scipy import special
 from biasvar._data.streams import Draw, Stream, generator
 from biasvar._schema import Array
 
-# Weighted points that stand for a population, with the means to tell how far off their averages are.
-#
-# The error is told by *contrasts*: a matrix C with a column for each point, such that ‖C·f‖² estimates the squared
-# error of the average weights·f. Since C·f is linear in f, the errors of sums and of paired differences follow from
-# those of their parts. Each row belongs to one independent group of points, like a survey's replicate weights.
-
-
-GROUPS = 32
+GROUPS = 32  # the rows of a matrix of contrasts
 # Differences of this order vanish to rounding wherever a rule for one input resolves the function.
 DIFFERENCE_ORDER = 16
+
+MAX_QUADRATURE_POINTS = 20_000
+MATCHED_POINTS = 1024
+SOBOL_POINTS = 8192
+# Fewer, longer sequences would be more accurate, but would say less about their own error.
+SOBOL_SEQUENCES = 16
 
 
 @dataclass(frozen=True, kw_only=True)
 class Rule:
-    """Points, and weights that sum to 1."""
+    """An integration rule: points of shape (points, dim), and weights that sum to 1."""
 
     inputs: Array
     weights: Array
-    contrasts: Array | None = (
-        None  # (GROUPS, points); None where the points are themselves what is asked about
-    )
+    # (GROUPS, points). None where the average has no error, as when the points are themselves what is asked about.
+    contrasts: Array | None = None
     exact_if_linear: bool = False  # whether the loss of a linear fit is averaged without error
 
     @classmethod
@@ -75,21 +79,17 @@ def roughness_contrasts(weights: Array) -> Array:
     return differences * weights / math.sqrt(12 * math.comb(2 * k - 2, k - 1))
 
 
-MAX_QUADRATURE_POINTS = 20_000
-MATCHED_POINTS = 1024
-SOBOL_POINTS = 8192
-# Fewer, longer sequences would be more accurate, but would say less about their own error.
-SOBOL_SEQUENCES = 16
-
 Reader = Callable[[int, int], Array]  # from a first replicate and the one after the last, to their inputs
 
 
 @dataclass(frozen=True)
 class Population:
+    """A distribution of rows of `dim` inputs."""
+
     dim: int
 
     def sample(self, count: int, seed: int, name: str) -> Array:
-        """Rows that are drawn once."""
+        """Return so many rows from the stream with this name, for something that is drawn only once."""
         raise NotImplementedError
 
     def test_sample(self, count: int, seed: int) -> Rule:
@@ -97,37 +97,41 @@ class Population:
         return Rule.sampled(self.sample(count, seed, "test"), np.arange(count))
 
     def reader(self, rows: int, seed: int, name: str) -> Reader:
-        """Rows that are drawn anew in each replicate."""
+        """Return a function that gives each replicate so many fresh rows from the stream with this name."""
         raise NotImplementedError
 
     def points(self, degree: int, polynomial: bool, seed: int) -> Rule:
-        """Return points that stand for the population. They are exact for a `polynomial` loss if few can be."""
+        """Return points that stand for the population, for features of about this degree.
+
+        If the loss is a `polynomial` in the inputs, they average it exactly wherever few enough points can.
+        """
         raise NotImplementedError
 
     def extent(self, drawn: Array | None) -> Array:
-        """Rows that span the first input's range, given a fixed design's rows."""
+        """Return rows that span the first input's range. `drawn` has a fixed design's rows."""
         raise NotImplementedError
 
 
 @dataclass(frozen=True)
 class _Affine(Population):
-    """Inputs as an affine map of independent raw draws."""
+    """A population whose inputs are an affine map of independent raw draws, such as standard normals."""
 
     draw: ClassVar[Draw]
     raw_mean: ClassVar[float]
     raw_sd: ClassVar[float]
 
     def inputs(self, raw: Array) -> Array:
+        """Return the inputs that these raw draws map to."""
         raise NotImplementedError
 
     @staticmethod
     def rule(nodes: int) -> tuple[Array, Array]:
-        """Gaussian quadrature for one raw draw."""
+        """Return the nodes and weights of Gaussian quadrature for one raw draw."""
         raise NotImplementedError
 
     @classmethod
     def fine_rule(cls, degree: int) -> tuple[Array, Array]:
-        """A rule for a single input, dense enough for functions that are not polynomials."""
+        """Return nodes and weights for a single input, dense enough for functions that are not polynomials."""
         return cls.rule(max(256, degree + 1))
 
     def sample(self, count: int, seed: int, name: str) -> Array:
@@ -136,12 +140,12 @@ class _Affine(Population):
         return self.inputs(np.stack(columns, axis=-1))
 
     def reader(self, rows: int, seed: int, name: str) -> Reader:
-        stream = Stream(seed, name, (rows, self.dim), type(self).draw, law=type(self).__name__)
+        stream = Stream(seed, name, (rows, self.dim), type(self).draw)
         return lambda start, stop: self.inputs(stream.read(start, stop))
 
     @staticmethod
     def spread(uniform: Array, degree: int) -> tuple[Array, Array]:
-        """Raw draws and weights from points of the unit cube, for features of about this degree."""
+        """Return raw draws and weights for points of the unit cube, to suit features of about this degree."""
         return uniform, np.ones(len(uniform))
 
     def points(self, degree: int, polynomial: bool, seed: int) -> Rule:
@@ -151,6 +155,7 @@ class _Affine(Population):
 
 @functools.lru_cache(maxsize=4)
 def _raw_points(kind: type[_Affine], dim: int, degree: int, polynomial: bool, seed: int) -> Rule:
+    """Return the best rule that applies: a fine one for one input, matched moments, a product rule, or Sobol's."""
     source = generator(seed, "population")
     if dim == 1:
         points, weights = kind.fine_rule(degree)
@@ -159,10 +164,8 @@ def _raw_points(kind: type[_Affine], dim: int, degree: int, polynomial: bool, se
         return Rule(inputs=points[:, None], weights=weights, contrasts=contrasts, exact_if_linear=polynomial)
     if polynomial and degree <= 1:
         return _matched_points(kind, dim, source)
-    if (
-        polynomial
-        and (nodes := max(degree + 1, int(SOBOL_POINTS ** (1 / dim)))) ** dim <= MAX_QUADRATURE_POINTS
-    ):
+    nodes = max(degree + 1, int(SOBOL_POINTS ** (1 / dim)))
+    if polynomial and nodes**dim <= MAX_QUADRATURE_POINTS:
         points, weights = kind.rule(nodes)
         index = np.indices((nodes,) * dim).reshape(dim, -1).T
         weights = weights[index].prod(axis=1)
@@ -198,6 +201,8 @@ def _matched_points(kind: type[_Affine], dim: int, source: np.random.Generator) 
 
 @dataclass(frozen=True)
 class Normal(_Affine):
+    """The distribution N(0, LLᵀ), where L is `cholesky`."""
+
     cholesky: Array | None  # None for independent inputs
     draw: ClassVar[Draw] = staticmethod(lambda source, shape: source.standard_normal(shape))
     raw_mean = 0.0
@@ -230,6 +235,8 @@ class Normal(_Affine):
 
 @dataclass(frozen=True)
 class Box(_Affine):
+    """Independent inputs, each uniform between low and high."""
+
     low: float
     high: float
     draw: ClassVar[Draw] = staticmethod(lambda source, shape: source.random(shape))

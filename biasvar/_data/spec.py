@@ -1,20 +1,18 @@
-"""The sections of a config that describe its problem."""
+"""The sections of a config that describe its problem.
 
-from typing import TYPE_CHECKING, Annotated, Literal, Self
+A cell's `Settings` extend `ProblemSpec` with the estimators and the size of the run, which `_data` never sees.
+"""
+
+from typing import Annotated, Literal, Self
 
 from pydantic import Discriminator, Field, Tag, model_validator
 
-from biasvar._data.designs import Design, EvenGrid, FunctionDesign, Gaussian, Matrix, Uniform
+from biasvar._data.designs import DesignSpec
 from biasvar._data.features import FeatureSpec, Inputs
+from biasvar._data.loss import Loss
 from biasvar._data.noise import Noise
-from biasvar._data.table_design import TableDesign
-from biasvar._data.truths import Truth
-from biasvar._schema import Rows, Size, Spec, Whole, by_kind, form_of
-
-if TYPE_CHECKING:
-    DesignSpec = Design
-else:
-    DesignSpec = by_kind(Gaussian, Uniform, EvenGrid, Matrix, TableDesign, FunctionDesign)
+from biasvar._data.truth import Truth
+from biasvar._schema import Rows, Size, Spec, Whole, form_of
 
 
 class TestInputs(Spec):
@@ -36,6 +34,8 @@ Test = Annotated[
 
 
 class ProblemSpec(Spec):
+    """All that decides the data sets of one cell, and the inputs at which its fits are tested."""
+
     seed: Whole = 0
     problem_seed: Whole | None = None
     design: DesignSpec
@@ -46,19 +46,26 @@ class ProblemSpec(Spec):
 
     @property
     def fixed_seed(self) -> int:
-        """The seed of all that is drawn once."""
+        """The seed of all that is drawn once, such as a fixed design, θ₀ and the test points."""
         return self.seed if self.problem_seed is None else self.problem_seed
 
     @property
     def feature_spec(self) -> FeatureSpec:
+        """The study's features, which by default are the inputs themselves."""
         return self.features or Inputs(kind="inputs")
 
     @property
+    def loss(self) -> Loss:
+        """The main loss. It is needed before the family is, because it chooses the test points."""
+        return self.noise.losses[0]
+
+    @property
     def polynomial_loss(self) -> bool:
-        """Whether a linear fit's excess risk is a polynomial in the inputs."""
-        return self.truth.function is None and self.feature_spec.polynomial_degree is not None
+        """Whether the excess loss of a linear fit is a polynomial in the inputs."""
+        polynomial_truth = self.truth.function is None and self.feature_spec.polynomial_degree is not None
+        return self.loss.is_quadratic and polynomial_truth
 
     @property
     def free_intercept(self) -> bool:
-        """The estimators' default."""
+        """Whether estimators fit an unpenalised intercept, unless they say otherwise."""
         return self.design.frees_intercept or self.truth.intercept is not None

@@ -1,4 +1,8 @@
-"""Random streams, each keyed by a seed and a name alone, so that cells and estimators share their draws."""
+"""Random streams, each keyed by a seed and a name alone.
+
+So the cells of a sweep and their estimators all see the same random numbers, and no number depends on which worker
+draws it. Users' code may draw from the global generators instead, and the helpers here seed those for each call.
+"""
 
 import contextlib
 import copy
@@ -6,19 +10,16 @@ import math
 import random
 import threading
 import zlib
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Iterator
 from typing import TypeVar
 
 import numpy as np
 
-from biasvar._common_work import done_once
 from biasvar._schema import Array
 from biasvar._user_code.pickling import global_generators
 
 # Enough numbers to make seeding free, few enough to make skipping into a chunk cheap.
 CHUNK_NUMBERS = 2**19
-# The cells of a sweep read the same streams, so this many of a stream's first numbers are kept for the next cell.
-SHARED_NUMBERS = 2_600_000
 
 T = TypeVar("T")
 Draw = Callable[[np.random.Generator, tuple[int, ...]], Array]
@@ -28,14 +29,20 @@ _GLOBAL_STATE = threading.RLock()
 
 
 def generator(seed: int, name: str, *index: int) -> np.random.Generator:
+    """Return a new generator for this seed, name and index. Any other such key gives independent numbers."""
     # SFC64 draws normals about a quarter faster than NumPy's default.
     key = (zlib.crc32(name.encode()), *index)
     return np.random.Generator(np.random.SFC64(np.random.SeedSequence(seed, spawn_key=key)))
 
 
+def stream_name(stream: str, part: str) -> str:
+    """Return the name of one part, such as the noise, of a stream of data sets. The training sets have no name."""
+    return f"{stream} {part}" if stream else part
+
+
 @contextlib.contextmanager
 def global_generators_kept() -> Iterator[None]:
-    """Within it, NumPy's and Python's global generators may be seeded for users' code."""
+    """Let NumPy's and Python's global generators be seeded for users' code, and restore them afterwards."""
     with _GLOBAL_STATE:
         states = np.random.get_state(), random.getstate()
         try:
@@ -46,7 +53,10 @@ def global_generators_kept() -> Iterator[None]:
 
 
 def seed_global_generators(source: np.random.Generator) -> int:
-    """Seed them from this one, with 64 bits each so that no two replicates are likely to meet. Return NumPy's seed."""
+    """Seed the global generators from this one, and return NumPy's seed.
+
+    Each gets 64 bits, so that no two replicates are likely to have the same seed.
+    """
     for_numpy, for_python = source.bit_generator.random_raw(2).tolist()
     np.random.seed(divmod(for_numpy, 2**32))
     random.seed(for_python)
@@ -73,26 +83,24 @@ def fresh_copy(value: T, seed: int | None = None) -> T:
 
 
 def power_of_two_below(limit: float) -> int:
+    """Return the greatest power of two that is at most the limit, and at least 1."""
     return 1 << max(int(limit).bit_length() - 1, 0)
 
 
 class Stream:
-    """One array of a given shape per replicate. A replicate's numbers do not depend on how they are read."""
+    """An array of random numbers for each replicate, which does not depend on the order of reading.
 
-    def __init__(self, seed: int, name: str, shape: tuple[int, ...], draw: Draw, law: Hashable) -> None:
-        """Streams with equal arguments and an equal `law` must draw the same numbers."""
-        self._key = seed, name, shape, law
+    Replicates come in chunks, each with a generator of its own. Reading from inside a chunk draws its start again.
+    """
+
+    def __init__(self, seed: int, name: str, shape: tuple[int, ...], draw: Draw) -> None:
         self._seed, self._name, self._shape, self._draw = seed, name, shape, draw
         self._chunk = power_of_two_below(CHUNK_NUMBERS / math.prod(shape))
-        self._position = -1
+        self._position = -1  # the replicate that the generator would draw next
         self._generator: np.random.Generator
 
     def read(self, start: int, stop: int) -> Array:
-        if stop * math.prod(self._shape) > SHARED_NUMBERS:
-            return self._drawn(start, stop)
-        return done_once((*self._key, start, stop), lambda: (self._drawn(start, stop),))[0]
-
-    def _drawn(self, start: int, stop: int) -> Array:
+        """Return a new array of the numbers of replicates `start` to `stop` − 1."""
         parts = []
         while start < stop:
             chunk, offset = divmod(start, self._chunk)

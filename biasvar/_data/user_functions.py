@@ -1,4 +1,8 @@
-"""Calling a user's design or noise function: seeded, kept away from the study's data, and held to its shape."""
+"""Drawing from a user's design or noise function.
+
+Every call is seeded, gets its own copy of the arguments, and has its result checked, so that a replicate's data
+depend on nothing but its number. `UserPopulation` lets such a design stand wherever a built-in one does.
+"""
 
 import math
 from collections.abc import Mapping
@@ -13,13 +17,14 @@ from biasvar._data.streams import fresh_copy, generator, global_generators_kept,
 from biasvar._errors import RunError, SettingError
 from biasvar._lazy import lazy
 from biasvar._schema import MAX_MAGNITUDE, Array
-from biasvar._user_code import parameters as numbers
+from biasvar._user_code import parameters
 from biasvar._user_code.functions import UserFunction, described, with_own_line
 
 _SCALAR = str | int | float | None
 
 
 def _stored_form(value: Any) -> Any:
+    """Return a parameter as plain data, in which any other Python object is shown by its type."""
     if isinstance(value, np.generic):
         value = value.item()
     if isinstance(value, Mapping):
@@ -33,10 +38,13 @@ Params = dict[str, Annotated[Any, PlainSerializer(_stored_form)]]
 
 
 class UserDraws:
-    """A function with its `params`. Call it within `global_generators_kept`."""
+    """A user's function f(rng, argument, **params). A subclass says what shape it must return.
 
-    section: str  # of the config
-    signature: str
+    Calls reseed the global generators, so make them within `global_generators_kept`.
+    """
+
+    section: str  # the config's section that names the function
+    signature: str  # how it is called, for messages
 
     def __init__(self, function: UserFunction, params: Mapping[str, Any] | None) -> None:
         self.function = function
@@ -49,22 +57,24 @@ class UserDraws:
             raise SettingError(f"{self.section}.params", problem) from None
 
     def _argument(self, name: str, value: Any) -> Any:
-        if isinstance(value, numbers.Verbatim):
+        """Return a parameter's value in the type, whole or real, that the function is to get."""
+        if isinstance(value, parameters.Verbatim):
             return value.value
-        return numbers.as_declared(self.function.function, name, numbers.alone(value))
+        return parameters.as_declared(self.function.function, name, parameters.alone(value))
 
     def fault(self, problem: str) -> SettingError:
+        """Return an error that blames the function."""
         return SettingError(f"{self.section}.function", f"{self.function.name} {problem}")
 
     def returned(self, source: np.random.Generator, argument: Any) -> Any:
-        """What the function returns, unchecked."""
+        """Call the function, and return its result unchecked."""
         seed = seed_global_generators(source)
         # Each call gets its own copy, so that no call can change what the next one gets.
         others = fresh_copy(self._others, seed) if self._others else {}
         return self.function.function(source, argument, **self._scalars, **others)
 
     def draw(self, source: np.random.Generator, argument: Any) -> Array:
-        """What the function returns, as a new array of the right shape."""
+        """Call the function, and return its result as a new array of finite numbers in the right shape."""
         try:
             value = self.returned(source, argument.copy() if isinstance(argument, np.ndarray) else argument)
         except Exception as error:
@@ -79,14 +89,14 @@ class UserDraws:
         return values
 
     def draw_replicate(self, seed: int, stream: str, replicate: int, argument: Any) -> Array:
-        """The same, from the replicate's own generator. A mistake now stops a run that has begun."""
+        """Return a draw from a replicate's own generator. A mistake now stops a run that has begun."""
         try:
             return self.draw(generator(seed, stream, replicate), argument)
         except SettingError as error:
             raise RunError(f"replicate {replicate} cannot be drawn. {error}") from None
 
     def trial(self, argument: Any) -> Array:
-        """One draw, made before the run. No seed of the study enters it."""
+        """Return one draw that is made before the run. No seed of the study enters it."""
         with global_generators_kept():
             return self.draw(generator(0, "trial"), argument)
 
@@ -99,13 +109,16 @@ class UserDraws:
             )
 
     def fits(self, shape: tuple[int, ...], argument: Any) -> bool:
+        """Return whether a result may have this shape."""
         raise NotImplementedError
 
     def expected(self, argument: Any) -> str:
+        """Return what the function should have returned, in words."""
         raise NotImplementedError
 
 
 def _real_numbers(value: Any) -> Array | None:
+    """Return a value as a new array of floats, or None if it is not made of real numbers."""
     try:
         values = np.asarray(value)
         # A data frame with columns of several types holds objects.
@@ -115,6 +128,8 @@ def _real_numbers(value: Any) -> Array | None:
 
 
 class DesignDraws(UserDraws):
+    """A user's design function, which is given n and returns that many rows."""
+
     section, signature = "design", "f(rng, n, **params)"
     dim: int | None = None  # once a trial has shown it
 
@@ -130,6 +145,8 @@ class DesignDraws(UserDraws):
 
 
 class NoiseDraws(UserDraws):
+    """A user's noise function, which is given the inputs and returns an error for each row."""
+
     section, signature = "noise", "f(rng, x, **params)"
 
     def fits(self, shape: tuple[int, ...], argument: Array) -> bool:
@@ -139,17 +156,17 @@ class NoiseDraws(UserDraws):
         return f"one error for each row of x, which has shape {argument.shape}: an array of shape ({len(argument)},)"
 
 
-# The distribution of a user's design, which is known only through its draws.
-
-
 def pooled_rows(n: int, dim: int) -> int:
-    """How many rows stand for the population: those of whole designs."""
+    """Return how many rows stand for a user's population. They make up whole designs."""
     return n * math.ceil(max(SOBOL_POINTS, 4 * dim) / n)
 
 
 @dataclass(frozen=True)
 class UserPopulation(Population):
-    """The function is always asked for n rows, since their law may depend on n, or on their place."""
+    """The distribution of a user's design, which is known only through its draws.
+
+    The function is always asked for n rows, since their law may depend on n, or on their place.
+    """
 
     n: int
     draws: DesignDraws
@@ -183,6 +200,7 @@ class UserPopulation(Population):
 
     @lazy
     def _pool(self) -> Rule:
+        """The distinct rows of many designs, each weighted by how often it was drawn."""
         rows = self.sample(pooled_rows(self.n, self.dim), self.seed, "population")
         points, place, counts = np.unique(rows, axis=0, return_inverse=True, return_counts=True)
         of_rows = group_contrasts(self._units(len(rows)), np.full(len(rows), 1 / len(rows)))
@@ -197,7 +215,7 @@ class UserPopulation(Population):
 
 
 def _some(rows: Array, count: int, seed: int, name: str, index: int) -> Array:
-    """So many of the rows, in order. They are picked at random, since the first ones need not be typical."""
+    """Return so many of the rows, in order. They are picked at random, since the first ones need not be typical."""
     if count == len(rows):
         return rows
     return rows[np.sort(generator(seed, f"{name} picked", index).choice(len(rows), count, replace=False))]

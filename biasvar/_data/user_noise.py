@@ -41,7 +41,7 @@ class MeasuredNoise:
 
 
 def measure_noise(spec: ProblemSpec, layout: Layout, draws: NoiseDraws) -> MeasuredNoise:
-    """Return what calls at the test points show, and refuse a stated variance that they contradict."""
+    """Return what calls at the test points show of the errors, and refuse a stated variance that they contradict."""
     stated, test = spec.noise.variance, layout.test
     if stated == math.inf:
         return MeasuredNoise(variance=math.inf, floor=math.inf)
@@ -143,7 +143,7 @@ def trial_inputs(spec: ProblemSpec, layout: Layout) -> Array:
     if not spec.design.is_random:
         return layout.train.inputs
     rows = spec.design.shape[0]
-    return np.asarray(FreshInputs(spec, layout, rows=rows, stream="", further=False).read(0, 1)[0])
+    return np.asarray(FreshInputs(spec, layout, rows).read(0, 1)[0])
 
 
 def ignores_generator(draws: NoiseDraws, inputs: Array) -> bool:

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from biasvar._checks.base import Comparison
-from biasvar._data.own_features import Refeatured
 from biasvar._metrics.accumulators import Accumulator, FirstText
 from biasvar._metrics.losses import fits_used
 from biasvar._metrics.subject import Observer, ScoredFits, Subject
@@ -103,7 +102,7 @@ class OwnFeatures(Recorder):
 
     def applies(self, subject: Subject) -> bool:
         omits_inputs = subject.facts.truth.has_targets and subject.facts.truth.theta is None
-        return (isinstance(subject.problem, Refeatured) or omits_inputs) and subject.prepared.has_coefficients
+        return (subject.problem.has_own_features or omits_inputs) and subject.prepared.has_coefficients
 
     def variables(self, comparison: Comparison) -> Variables:
         problem = comparison.subject.problem

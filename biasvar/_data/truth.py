@@ -1,4 +1,7 @@
-"""The `truth` section: the noiseless response."""
+"""The `truth` section: θ₀, a function of the inputs, or a fit to a table.
+
+These are settings. `signal.py` joins them with a layout, to give the linear predictor η.
+"""
 
 from typing import Annotated, Literal, Self
 
@@ -39,7 +42,7 @@ class Truth(Spec):
         return self
 
     def coefficients(self, columns: Array, seed: int) -> Array:
-        """θ₀ for these columns, whose rows are weighted so that their Gram matrix is the relevant one."""
+        """Return θ₀ for these columns, whose rows are weighted so that `top_eigenvector` is their Gram matrix's."""
         size = columns.shape[1]
         if self.nonzero and self.nonzero > size:
             raise SettingError("truth.nonzero", f"is {self.nonzero}, but θ₀ has {size} entries. Lower it.")
@@ -60,6 +63,7 @@ class Truth(Spec):
 
 
 def _direction(name: Direction | None, columns: Array, seed: int) -> Array:
+    """Return a vector in the direction that has this name, of any length."""
     size = columns.shape[1]
     if name == "equal":
         return np.ones(size)
