@@ -1,4 +1,8 @@
-"""The building blocks of every config section: strict numbers, grids, and specs told apart by `kind`."""
+"""The building blocks of every config section: strict numbers, `Spec`, sections told apart by `kind`, and grids.
+
+They lie below `_config` because `_data` and `_estimators` each define their own sections, which `_config` then joins.
+A validator raises `ValueError` about the value in hand, or `SettingError` about a key inside it.
+"""
 
 import difflib
 import functools
@@ -35,13 +39,14 @@ _TOO_MANY_DIGITS = 10**MAX_DIGITS
 
 
 def suggestion(word: object, choices: Iterable[str]) -> str:
-    """The nearest valid word, or all of them where none is near."""
+    """Return a sentence that names the nearest valid word, or all of them if none is near."""
     choices = list(choices)
     near = difflib.get_close_matches(str(word).lower(), choices, n=1)
     return f"Did you mean '{near[0]}'?" if near else f"Choose from: {', '.join(choices)}."
 
 
 def _as_number(value: Any) -> Any:
+    """Refuse true and false, which Python would take for 1 and 0."""
     if isinstance(value, bool):
         raise ValueError(f"expected a number, got {str(value).lower()}. Write a number here.")
     return value.replace("−", "-") if isinstance(value, str) else value  # the minus sign of a typeset paper
@@ -54,6 +59,7 @@ def _as_real(value: Any) -> Any:
 
 
 def _as_count(value: Any) -> Any:
+    """Let a whole number be written as text such as '1e5', and refuse one too long to write out."""
     if isinstance(value, int) and abs(value) >= _TOO_MANY_DIGITS:
         raise ValueError(f"has over {MAX_DIGITS:,} digits. Use a smaller number.")
     try:
@@ -69,6 +75,7 @@ def _in_range(value: float) -> float:
 
 
 def _as_text(value: Any) -> Any:
+    """Return a number or a truth value as text, since YAML reads a title such as 2024 as a number."""
     return value if isinstance(value, str | list | Mapping) or callable(value) else str(value)
 
 
@@ -97,12 +104,14 @@ Rows = Annotated[tuple[tuple[Number, ...], ...], AfterValidator(_rectangular)]
 
 
 def _fixed_words(annotation: Any) -> tuple[Any, ...]:
+    """Return the values of every `Literal` in an annotation."""
     if get_origin(annotation) is Literal:
         return get_args(annotation)
     return tuple(word for part in get_args(annotation) for word in _fixed_words(part))
 
 
 def plain_word(value: Any) -> Any:
+    """Return text as fixed words are spelled: in lower case, with _ for -. Anything else is left alone."""
     return value.strip().lower().replace("-", "_") if isinstance(value, str) else value
 
 
@@ -114,7 +123,7 @@ class Spec(BaseModel):
     @classmethod
     @functools.cache
     def vocabulary(cls) -> dict[str, tuple[Any, ...]]:
-        """Each key, with the fixed words that it takes."""
+        """Return each key, with the fixed words that it takes."""
         return {f.alias or name: _fixed_words(f.annotation) for name, f in cls.model_fields.items()}
 
     @model_validator(mode="before")
@@ -130,7 +139,7 @@ class Spec(BaseModel):
         return {**data, **{key: word for key, word in words.items() if word in vocabulary[key]}}
 
     def one_of(self, *keys: str, required: bool = True) -> str | None:
-        """The one of these alternative keys that is set."""
+        """Return which of these alternative keys is set. Refuse several, and none if one is `required`."""
         names = {f.alias or name: name for name, f in type(self).model_fields.items()}
         given = [key for key in keys if getattr(self, names[key]) is not None]
         if len(given) > 1:
@@ -140,7 +149,7 @@ class Spec(BaseModel):
         return given[0] if given else None
 
     def dump(self) -> dict[str, Any]:
-        """The section as a config would spell it, with defaults filled in."""
+        """Return the section as a config would spell it, with its defaults filled in."""
         return self.model_dump(mode="json", by_alias=True, exclude_none=True)
 
 
@@ -149,6 +158,7 @@ class UnknownKeyError(SettingError):
 
 
 def _key_hint(key: str, keys: Iterable[str]) -> str:
+    """Return the likeliest fix for an unknown key."""
     if key.isdigit():
         return "If this is the end of a decimal number, write a point, as in 0.5, not a comma."
     if ":" in key or "=" in key:
@@ -157,7 +167,7 @@ def _key_hint(key: str, keys: Iterable[str]) -> str:
 
 
 def by_kind(*specs: type[Spec]) -> Any:
-    """The type of a section that may be any of these specs."""
+    """Return the type of a section that may be any of these specs, as its `kind` says."""
     kinds = [spec.vocabulary()["kind"][0] for spec in specs]
 
     def known_kind(data: Any) -> Any:
@@ -184,7 +194,7 @@ def by_kind(*specs: type[Spec]) -> Any:
 
 
 def form_of(value: Any) -> str:
-    """Tells the forms of a key apart by their shape, so that a fault is reported for one form alone."""
+    """Return whether a value is a mapping, a list or a scalar, so that a union reports the faults of one form."""
     if isinstance(value, Mapping | Spec):
         return "<mapping>"
     return "<list>" if isinstance(value, list | tuple) else "<scalar>"
@@ -205,6 +215,7 @@ class Span(Spec):
         return self
 
     def values(self) -> Array:
+        """Return the values, with both ends among them."""
         if self.log:
             return np.geomspace(*self.log, self.num)
         assert self.linear
@@ -215,7 +226,7 @@ GridValue = float | tuple[float, ...] | Span
 
 
 def grid_values(grid: GridValue, whole: bool = False) -> Array:
-    """A grid's values in order. A generated grid is rounded if `whole`, and loses its repeats."""
+    """Return a grid's values in order, rounded if `whole`, and without repeats."""
     values = grid.values() if isinstance(grid, Span) else np.atleast_1d(np.asarray(grid, dtype=float))
     if whole:
         values = np.rint(values).astype(np.int64)

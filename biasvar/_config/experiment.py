@@ -1,4 +1,7 @@
-"""An experiment: a config as users hold it, from a file or from Python."""
+"""An experiment: a config as users hold it, from a file or from Python.
+
+`Experiment` is the public face of a `Study`. `study_of` is where every command turns its config into one.
+"""
 
 import os
 import re
@@ -9,7 +12,8 @@ from typing import Any
 import numpy as np
 
 from biasvar._config import yaml_text
-from biasvar._config.study import Origin, Study
+from biasvar._config.messages import Origin
+from biasvar._config.study import Study
 from biasvar._errors import InputError
 from biasvar._estimators.outside.building import is_model
 from biasvar._tables import Frame, is_dataframe
@@ -27,7 +31,7 @@ class Experiment:
     def __init__(self, config: Mapping[str, Any] | None = None, /, **keys: Any) -> None:
         if not isinstance(config, Mapping | None):
             raise InputError("Experiment takes a config's keys. Read a file with Experiment.from_file(path).")
-        self._study = Study(_plain({**(config or {}), **keys}), Origin())
+        self._study = Study(_plain({**(config or {}), **keys}), Origin(), {})
 
     def __repr__(self) -> str:
         names = ", ".join(self._study.cells[0].settings.estimators)
@@ -36,34 +40,21 @@ class Experiment:
     @classmethod
     def from_file(cls, path: str | os.PathLike[str], overrides: Overrides = ()) -> "Experiment":
         """Read a YAML file. `overrides` are as for `replace`."""
-        try:
-            with Path(path).open("rb") as file:
-                data, lines = yaml_text.parse(file.read(yaml_text.MAX_BYTES + 1), str(path))
-        except OSError as error:
-            raise InputError(
-                f"{path}: {error.strerror}. Give a YAML file; `biasvar init` prints one."
-            ) from None
-        if not isinstance(data, dict):
-            raise InputError(
-                f"{path}, line 1: expected keys such as 'design:'. `biasvar init` prints an example."
-            )
-        return cls._holding(
-            Study.of(
-                data,
-                Origin(source=str(path), folder=Path(path).absolute().parent, lines=lines),
-                _changes(overrides),
-            )
-        )
+        return cls._holding(_read_file(path, overrides))
 
     def replace(self, overrides: Overrides = (), /, **keys: Any) -> "Experiment":
-        """A copy with keys set: dotted ones by a mapping or by 'KEY=VALUE' texts. None removes a key."""
+        """Return a copy with keys set: dotted ones by a mapping or by 'KEY=VALUE' texts. None removes a key."""
         return self._holding(self._study.changed(_changes(overrides) | _changes(keys)))
 
     def to_dict(self) -> dict[str, Any]:
-        """The config with its defaults filled in, as far as its scenarios agree. Swept keys show their first level."""
+        """Return the config with its defaults filled in, as far as its scenarios agree.
+
+        Swept keys show their first level.
+        """
         return self._study.to_dict()
 
     def to_yaml(self) -> str:
+        """Return `to_dict()` as the text of a YAML file."""
         return yaml_text.to_text(self.to_dict())
 
     @classmethod
@@ -77,17 +68,32 @@ Config = str | os.PathLike[str] | Mapping[str, Any] | Experiment
 
 
 def study_of(config: Config, overrides: Overrides = ()) -> Study:
-    """The study of a config in any of its forms."""
+    """Return the study of a config in any of its forms."""
     if isinstance(config, Experiment):
         return config.replace(overrides)._study if overrides else config._study
     if isinstance(config, Mapping) and not hasattr(config, "attrs"):  # a result is a mapping too
-        return Study.of(_plain(config), Origin(), _changes(overrides))
+        return Study(_plain(config), Origin(), _changes(overrides))
     if isinstance(config, str | os.PathLike):
-        return Experiment.from_file(config, overrides)._study
+        return _read_file(config, overrides)
     raise InputError(f"expected a path, a mapping or an Experiment, got {type(config).__name__}.")
 
 
+def _read_file(path: str | os.PathLike[str], overrides: Overrides) -> Study:
+    try:
+        with Path(path).open("rb") as file:
+            data, lines = yaml_text.parse(file.read(yaml_text.MAX_BYTES + 1), str(path))
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}. Give a YAML file; `biasvar init` prints one.") from None
+    if not isinstance(data, dict):
+        raise InputError(
+            f"{path}, line 1: expected keys such as 'design:'. `biasvar init` prints an example."
+        )
+    origin = Origin(source=str(path), folder=Path(path).absolute().parent, lines=lines)
+    return Study(data, origin, _changes(overrides))
+
+
 def _changes(overrides: Overrides) -> dict[str, Any]:
+    """Return overrides in either form as a mapping from dotted keys to plain values."""
     if isinstance(overrides, Mapping):
         return {key: _plain(value, _is_path(key)) for key, value in overrides.items()}
     changes: dict[str, Any] = {}
@@ -98,6 +104,7 @@ def _changes(overrides: Overrides) -> dict[str, Any]:
 
 
 def _assignment(text: str) -> tuple[str, Any]:
+    """Return the key and the value of 'KEY=VALUE'. The value is YAML, except that titles and labels need no quotes."""
     key, equals, value = text.partition("=")
     if not equals or not key.strip():
         raise InputError(f"--set {text}: expected KEY=VALUE, such as noise.sigma=2.")
@@ -113,7 +120,10 @@ def _is_path(key: Any) -> bool:
 
 
 def _plain(value: Any, in_path: bool = False) -> Any:
-    """Python's containers and NumPy's numbers as the lists, mappings and numbers that YAML would give."""
+    """Return Python's containers and NumPy's numbers as the lists, mappings and numbers that YAML would give.
+
+    `params` are a user's own objects, and stay as they are. A DataFrame is a table only under a `path`.
+    """
     if isinstance(value, Mapping):
         return {
             str(key): item if key == "params" else _plain(item, in_path or _is_path(key))

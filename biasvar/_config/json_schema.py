@@ -1,4 +1,7 @@
-"""The config's JSON Schema, by which an editor completes and checks a YAML file."""
+"""The config's JSON Schema, by which an editor completes and checks a YAML file.
+
+Pydantic generates it from `Settings`. It is then loosened for configs whose sweeps or scenarios supply some keys.
+"""
 
 from typing import Any
 
@@ -20,7 +23,7 @@ _HAS_CELLS = {
 
 
 def json_schema() -> Schema:
-    """A config with a sweep or scenarios may leave out any key, since they may supply it. Any other must be whole."""
+    """Return the schema. A config with a sweep or scenarios may leave out any key, and any other must be whole."""
     whole = Settings.model_json_schema(schema_generator=_StandardKeywords)
     definitions = whole.pop("$defs")
     partial = {f"Partial{name}": _partial(section, definitions) for name, section in definitions.items()}
@@ -34,6 +37,8 @@ def json_schema() -> Schema:
 
 
 class _StandardKeywords(GenerateJsonSchema):
+    """Pydantic's generator, held to the keywords of the JSON Schema standard."""
+
     def generate_inner(self, schema: Any) -> Schema:
         generated = super().generate_inner(schema)
         for name, keyword in _BOUNDS.items():
@@ -48,7 +53,7 @@ class _StandardKeywords(GenerateJsonSchema):
 
 
 def _partial(node: Any, definitions: Schema) -> Any:
-    """The schema with no key required, at any depth."""
+    """Return the schema with no key required, at any depth."""
     if isinstance(node, list):
         return [_partial(item, definitions) for item in node]
     if not isinstance(node, dict):
@@ -61,14 +66,14 @@ def _partial(node: Any, definitions: Schema) -> Any:
 
 
 def _kinds(node: Schema, definitions: Schema) -> list[Schema]:
-    """The alternatives of a section that is told apart by `kind`; none for any other schema."""
+    """Return the alternatives of a section that is told apart by `kind`. Any other schema has none."""
     names = [choice.get("$ref", "").removeprefix(_DEFINITIONS) for choice in node.get("oneOf", ())]
     kinds = [definitions[name] for name in names if "kind" in definitions.get(name, {}).get("properties", ())]
     return kinds if len(kinds) == len(names) else []
 
 
 def _any_kind(kinds: list[Schema]) -> Schema:
-    """Where a kind is swept, its section may hold the keys of every level."""
+    """Return the schema of a section whose kind is swept, and which may hold the keys of every kind."""
     forms: dict[str, list[Schema]] = {}
     for kind in kinds:
         for key, form in kind["properties"].items():

@@ -1,11 +1,18 @@
-"""Pydantic's findings, reworded as a key, a cause and a fix."""
+"""Messages about a faulty config, each with a place, a key, a cause and a fix.
+
+`first_fault` rewords what pydantic found as a `SettingError`, and an `Origin` adds the file and the line.
+"""
 
 from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 from pydantic import ValidationError
 
-from biasvar._errors import SettingError
+from biasvar._config.keys import within
+from biasvar._config.yaml_text import Lines
+from biasvar._errors import InputError, SettingError
 from biasvar._schema import suggestion
 
 _NUMBER = "expected a number, got {got}. Write one such as 0.5 or 1e-3."
@@ -32,6 +39,7 @@ _WORDING = {
 
 
 def first_fault(error: ValidationError, data: Any) -> SettingError:
+    """Return pydantic's first finding about this data, under the dotted key that the user wrote."""
     found = error.errors()[0]
     path, context = _keys(found["loc"], data, found["type"] == "missing"), found.get("ctx", {})
     cause = context.get("error")
@@ -41,9 +49,8 @@ def first_fault(error: ValidationError, data: Any) -> SettingError:
         return SettingError(".".join(path), str(cause))
     got = _quoted(found["input"])
     if found["type"] == "literal_error":
-        problem = (
-            f"{got} is not known here. {suggestion(found['input'], context['expected'].split(chr(39))[1::2])}"
-        )
+        words = context["expected"].split("'")[1::2]  # pydantic writes "'a', 'b' or 'c'"
+        problem = f"{got} is not known here. {suggestion(found['input'], words)}"
     elif found["type"] == "missing" and isinstance(found["loc"][-1], int):
         path, problem = path[:-1], "has too few entries. Give two: [first, last]."
     elif found["type"] in _WORDING:
@@ -59,7 +66,7 @@ def _quoted(value: Any) -> str:
 
 
 def _keys(location: tuple[Any, ...], data: Any, missing: bool) -> list[str]:
-    """The parts of a location that the user wrote; the others name members of unions."""
+    """Return the parts of pydantic's location that the user wrote. The others name members of unions."""
     path, just_entered = [], True
     for part in location:
         is_tag = just_entered and isinstance(data, Mapping) and str(data.get("kind")).lower() == part
@@ -72,3 +79,24 @@ def _keys(location: tuple[Any, ...], data: Any, missing: bool) -> list[str]:
             path.append(str(part))
             data, just_entered = data[part], True
     return [*path, str(location[-1])] if missing else path
+
+
+@dataclass(frozen=True, kw_only=True)
+class Origin:
+    """Where a config came from, so that an error can point to its line."""
+
+    source: str = ""  # the file's name; empty for a config from Python
+    folder: Path = field(default_factory=Path.cwd)
+    lines: Lines = field(default_factory=dict)
+    overridden: tuple[str, ...] = ()  # the keys that were set after the file was read
+
+    def locate(self, error: SettingError, at: str | None = None) -> InputError:
+        """Return the error with its file and line. `at` is the key to point to, if it is not the error's own."""
+        key = at or error.key
+        if not self.source:
+            return InputError(str(error))
+        if any(within(key, changed) or within(changed, key) for changed in self.overridden):
+            return InputError(f"{self.source}, --set: {error}")
+        while key and key not in self.lines:
+            key = key.rpartition(".")[0]
+        return InputError(f"{self.source}, line {self.lines.get(key, 1)}: {error}")

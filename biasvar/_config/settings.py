@@ -1,10 +1,13 @@
-"""Every key of a config."""
+"""The settings of one cell: every top-level key of a config, validated.
+
+The problem's sections are defined in `_data`, and each estimator's in `_estimators`. This module joins them, and
+adds the keys that concern the run. The docstring of a section is its description in the JSON Schema.
+"""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from typing import Annotated, Any, Self
 
-import numpy as np
 from pydantic import Field, PlainSerializer, PlainValidator, WithJsonSchema, field_validator, model_validator
 
 from biasvar._data import ProblemSpec
@@ -15,16 +18,16 @@ from biasvar._schema import Count, Number, Positive, Spec, Text, Whole, plain_wo
 from biasvar._text.formula import LabelSpec
 from biasvar._user_code.functions import UserFunction, as_function
 
-# The `metrics` key: built-in ones by name, and users' functions.
-
-
+MAX_REPLICATES = 10**12
+MAX_ESTIMATORS = 200
 MAX_METRICS = 100
 
-# By name. A built-in one has no function.
+# The `metrics` key, by name. A user's metric has its function, and a built-in one has None.
 Metrics = dict[str, UserFunction | None]
 
 
-def _read(written: Any) -> Metrics:
+def _read_metrics(written: Any) -> Metrics:
+    """Return the metrics that a config gives as one entry, a list, or a mapping from names."""
     if isinstance(written, Mapping):
         entries = [(str(name), name, source) for name, source in written.items()]
     else:
@@ -35,7 +38,7 @@ def _read(written: Any) -> Metrics:
     found: Metrics = {}
     for key, given_name, source in entries:
         try:
-            name, function = _entry(given_name, source)
+            name, function = _read_metric(given_name, source)
         except ValueError as error:
             raise SettingError(key, str(error)) from None
         if name in found:
@@ -46,7 +49,8 @@ def _read(written: Any) -> Metrics:
     return found
 
 
-def _entry(name: str | None, source: Any) -> tuple[str, UserFunction | None]:
+def _read_metric(name: str | None, source: Any) -> tuple[str, UserFunction | None]:
+    """Return one metric's name and function. A word without a dot is a built-in metric."""
     if name is not None and source is None:
         source = name
     if isinstance(source, str) and "." not in source:
@@ -65,10 +69,11 @@ def _entry(name: str | None, source: Any) -> tuple[str, UserFunction | None]:
 
 
 def _written(metrics: Metrics) -> dict[str, str]:
+    """Return the metrics as a stored config shows them."""
     return {name: function.describe() if function else name for name, function in metrics.items()}
 
 
-_SCHEMA = {
+_METRICS_SCHEMA = {
     "anyOf": [
         {"type": "string"},
         {"type": "array", "items": {"type": "string"}},
@@ -77,17 +82,9 @@ _SCHEMA = {
 }
 
 
-class Measured(Spec):
-    metrics: (
-        Annotated[Metrics, PlainValidator(_read), PlainSerializer(_written), WithJsonSchema(_SCHEMA)] | None
-    ) = None
-
-    @property
-    def own_metrics(self) -> dict[str, UserFunction]:
-        return {name: function for name, function in (self.metrics or {}).items() if function}
-
-
-# What a result file cannot hold, refused before the run rather than after it.
+MetricsSpec = Annotated[
+    Metrics, PlainValidator(_read_metrics), PlainSerializer(_written), WithJsonSchema(_METRICS_SCHEMA)
+]
 
 
 def require_unicode(value: Any, key: str = "") -> None:
@@ -108,21 +105,6 @@ def require_unicode(value: Any, key: str = "") -> None:
         for item in value:
             require_unicode(item, key)
 
-
-def require_storable_labels(key: str, labels: Iterable[float | str]) -> None:
-    """The labels of a swept key become a coordinate of the result, whose integers have 64 bits."""
-    labels = list(labels)
-    require_unicode(labels, "scenarios" if key == "scenario" else f"sweep.{key}")
-    if np.array(labels).dtype == object:
-        raise SettingError(
-            f"sweep.{key}",
-            "has a level too large to label a result. Keep whole numbers below 1.8e19, or name each level: "
-            "{first: …, second: …}.",
-        )
-
-
-MAX_REPLICATES = 10**12
-MAX_ESTIMATORS = 200
 
 Share = Annotated[Number, Field(gt=0, lt=1)]
 
@@ -159,14 +141,14 @@ class Store(Spec):
 
     covariance: bool | None = None  # by default while p ≤ 100
     samples: Whole | None = None  # by default up to 1,000, in about 20 MB
-    estimates: Whole | None = (
-        None  # how many of those keep their coefficients and tuned values; by default all
-    )
+    # How many of those keep their coefficients and tuned values; by default all.
+    estimates: Whole | None = None
 
 
-class Settings(Measured, ProblemSpec):
+class Settings(ProblemSpec):
     """A biasvar experiment."""
 
+    metrics: MetricsSpec | None = None
     title: Text | None = None
     replicates: Annotated[Count, Field(ge=2, le=MAX_REPLICATES)] = 10_000
     estimators: Annotated[dict[str, EstimatorSpec], Field(min_length=1, max_length=MAX_ESTIMATORS)]
@@ -204,7 +186,13 @@ class Settings(Measured, ProblemSpec):
             )
         return self
 
+    @property
+    def own_metrics(self) -> dict[str, UserFunction]:
+        """The metrics that are users' functions, by name."""
+        return {name: function for name, function in (self.metrics or {}).items() if function}
+
     def dump(self) -> dict[str, Any]:
+        """Return the settings as a config would spell them, with the title, the seeds and the size first."""
         resolved = super().dump()
         resolved.setdefault("problem_seed", self.seed)
         order = dict.fromkeys(

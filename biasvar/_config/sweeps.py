@@ -1,17 +1,23 @@
-"""The `sweep` section, and setting a dotted key."""
+"""The `sweep` and `scenarios` sections, read as the factors of a factorial experiment.
+
+A swept key is a factor whose levels are its values. The scenarios are one more factor, whose levels are named sets of
+dotted keys. `study.py` crosses the factors into cells.
+"""
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from pydantic import ValidationError
 
+from biasvar._config.keys import value_at, with_key, without_key
 from biasvar._config.messages import first_fault
 from biasvar._errors import SettingError
 from biasvar._schema import Span, grid_values
 
 MAX_CELLS = 10_000
+SCENARIO = "scenario"  # the key of the factor whose levels are the scenarios
 _WHOLE_STUDY = ("title", "sweep", "scenarios", "checks", "store", "baseline", "metrics", "labels")
 _SECTIONS = ("design", "truth", "noise")
 
@@ -20,109 +26,65 @@ Label = float | str
 
 @dataclass(frozen=True)
 class Factor:
+    """One thing that a study varies, which becomes a dimension of its result."""
+
     key: str
     levels: dict[Label, Any]  # each level's label in results, and its value in the config
-    generated: bool = False
+    generated: bool = False  # whether the levels come from a grid, such as {log: [1, 100], num: 5}
 
     @property
     def named(self) -> bool:
         """Whether the config gave the levels names of their own."""
         return any(label != value and label != str(value).lower() for label, value in self.levels.items())
 
+    def written(self) -> list[Label] | dict[Label, Any]:
+        """Return the levels as a config would have them: a list if each is its own label, and else a mapping."""
+        plain = all(
+            type(value) in (int, float, str) and label == value for label, value in self.levels.items()
+        )
+        return list(self.levels) if plain else self.levels
+
     def rounded(self) -> "Factor":
+        """Return the factor with its levels rounded to whole numbers, and without repeats."""
         return Factor(self.key, {round(value): round(value) for value in self.levels.values()})
 
 
-def with_grids_rounded(
-    params: dict[str, Any], prefix: str, factors: Iterable[Factor], levels: Mapping[str, Label]
-) -> dict[str, Any]:
-    """A cell's `params`, with whole numbers for those generated grids under the prefix that may stand for counts."""
-    for factor in factors:
-        if factor.generated and factor.key.startswith(prefix):
-            value = factor.levels[levels[factor.key]]
-            if max(factor.levels.values()) > 1 and value > 0.5:
-                params = with_key(params, factor.key.removeprefix(prefix), round(value))
-    return params
-
-
 def spelled_out(labels: Mapping[str, Label]) -> str:
-    """A cell for a message, with its levels in full, so that they can be found in the config."""
+    """Return a cell's name for a message, with its levels in full, so that they can be found in the config."""
     return ", ".join(f"{key} = {label}" for key, label in labels.items())
 
 
-def holds_for_whole_study(key: str) -> bool:
+def read_factors(data: Mapping[str, Any]) -> list[Factor]:
+    """Return the factors of a config: its scenarios, if it has any, and then each swept key."""
+    sweep = data.get("sweep")
+    if not isinstance(sweep, Mapping | None):
+        raise SettingError("sweep", "expected a mapping. Write, for example, {design.n: [20, 50]}.")
+    swept = [_swept_factor(key, levels) for key, levels in (sweep or {}).items()]
+    factors = _scenario_factors(data.get("scenarios"), swept) + swept
+    if (cells := math.prod(len(factor.levels) for factor in factors)) > MAX_CELLS:
+        problem = f"has {cells:,} cells, and the limit is {MAX_CELLS:,}. Use fewer levels."
+        raise SettingError("sweep" if swept else "scenarios", problem)
+    return factors
+
+
+def _holds_for_whole_study(key: str) -> bool:
     return key.partition(".")[0] in _WHOLE_STUDY or key == "estimators"
 
 
-def value_at(data: Any, key: str) -> Any:
-    """That of a dotted key; None if it is not set."""
-    for part in key.split("."):
-        if isinstance(data, list):
-            data = {str(index): item for index, item in enumerate(data)}
-        if not isinstance(data, Mapping) or part not in data:
-            return None
-        data = data[part]
-    return data
-
-
-def with_key(data: Any, key: str, value: Any, remove: bool = False) -> dict[str, Any]:
-    """A copy of the config with one dotted key set. Untouched parts are shared."""
-
-    def put(node: Any, parts: list[str]) -> Any:
-        head, *rest = parts
-        if isinstance(node, list) and head.isdigit() and int(head) < len(node):
-            index = int(head)
-            return [*node[:index], put(node[index], rest) if rest else value, *node[index + 1 :]]
-        if not head or not (node is None or isinstance(node, Mapping)):
-            raise SettingError(
-                key, f"has no part '{head}' to set. Set the whole of the key above it instead."
-            )
-        changed = dict(node or {})
-        if rest and head in ("sweep", "labels") and node is data:  # their own keys are dotted
-            rest = [".".join(rest)]
-        if rest and head == "scenarios" and node is data:
-            rest = _name_and_key(".".join(rest), changed.get(head))
-        changed[head] = put(changed.get(head), rest) if rest else value
-        if remove and not rest:
-            del changed[head]
-        return changed
-
-    return dict(put(data, key.split(".")))
-
-
-def _name_and_key(path: str, scenarios: Any) -> list[str]:
-    """A scenario's keys are dotted, and its name may have a dot too."""
-    names = (
-        [name for name in scenarios if f"{path}.".startswith(f"{name}.")]
-        if isinstance(scenarios, dict)
-        else []
-    )
-    name = max(names, key=len, default=path.partition(".")[0])
-    return [name] if name == path else [name, path.removeprefix(f"{name}.")]
-
-
-def factors(sweep: Any) -> list[Factor]:
-    if sweep is None:
-        return []
-    if not isinstance(sweep, Mapping):
-        raise SettingError("sweep", "expected a mapping. Write, for example, {design.n: [20, 50]}.")
-    return [_factor(key, levels) for key, levels in sweep.items()]
-
-
-def require_few_cells(found: list[Factor], key: str) -> None:
-    if (cells := math.prod(len(factor.levels) for factor in found)) > MAX_CELLS:
-        raise SettingError(key, f"has {cells:,} cells, and the limit is {MAX_CELLS:,}. Use fewer levels.")
-
-
-def _factor(key: str, levels: Any) -> Factor:
+def _swept_factor(key: str, levels: Any) -> Factor:
+    """Return the factor of one swept key, whose levels are a grid, a mapping from names, a list or one value."""
     where = f"sweep.{key}"
-    if key == "scenario":
+    if key == SCENARIO:
         raise SettingError(
             where, "is no key. Name the scenarios under scenarios, which the sweep is crossed with."
         )
-    if holds_for_whole_study(key) or "/" in key:
+    if _holds_for_whole_study(key) or "/" in key:
         raise SettingError(where, "holds for the whole study and cannot be swept. Remove it from the sweep.")
-    if isinstance(levels, Mapping) and levels.keys() & {"log", "linear", "num"} and not _named(levels):
+    if (
+        isinstance(levels, Mapping)
+        and levels.keys() & {"log", "linear", "num"}
+        and not _are_named_levels(levels)
+    ):
         try:
             values = grid_values(Span.model_validate(levels)).tolist()
         except ValidationError as error:
@@ -152,19 +114,13 @@ def _factor(key: str, levels: Any) -> Factor:
     return Factor(key, dict(zip(labels, values, strict=True)))
 
 
-def _named(levels: Mapping[str, Any]) -> bool:
-    """Levels may be called `linear` or `log`; a grid has a `num` or a pair of ends."""
+def _are_named_levels(levels: Mapping[str, Any]) -> bool:
+    """Return whether a mapping has levels called `linear` or `log`. A grid has a `num`, or a pair of ends."""
     return "num" not in levels and not any(isinstance(levels.get(scale), list) for scale in ("log", "linear"))
 
 
-# The `scenarios` section: named sets of dotted keys, which are the levels of the leading factor.
-
-
-SCENARIO = "scenario"
-
-
-def scenario_factors(scenarios: Any, swept: Sequence[Factor]) -> list[Factor]:
-    """The one factor that the section makes, or none."""
+def _scenario_factors(scenarios: Any, swept: Sequence[Factor]) -> list[Factor]:
+    """Return a list of the one factor that the `scenarios` section makes, which is empty if there are none."""
     if scenarios is None or scenarios == {}:
         return []
     if not isinstance(scenarios, Mapping):
@@ -178,7 +134,7 @@ def scenario_factors(scenarios: Any, swept: Sequence[Factor]) -> list[Factor]:
             raise SettingError(f"scenarios.{name}", problem)
         for key in keys or ():
             where = f"scenarios.{name}.{key}"
-            if holds_for_whole_study(key):
+            if _holds_for_whole_study(key):
                 raise SettingError(where, "holds for the whole study. Remove it from the scenario.")
             if key in swept_keys:
                 raise SettingError(where, "is swept too. Remove it from the scenario, or from the sweep.")
@@ -188,19 +144,19 @@ def scenario_factors(scenarios: Any, swept: Sequence[Factor]) -> list[Factor]:
 def with_scenario(
     data: dict[str, Any], scenario: Mapping[str, Any], swept: Mapping[str, Any] | None = None
 ) -> dict[str, Any]:
-    """A config with a scenario's keys set, and any swept ones. The scenario's None removes a key."""
+    """Return a config with a scenario's keys set, and any swept ones. None in a scenario removes the key."""
     changes = {**scenario, **(swept or {})}
     # Whole sections first, so that a key that is set inside one survives.
     for key in sorted(changes, key=lambda key: key.count(".")):
         if key not in scenario or scenario[key] is not None:
             data = with_key(data, key, changes[key])
         elif value_at(data, key) is not None:
-            data = with_key(data, key, None, remove=True)
+            data = without_key(data, key)
     return data
 
 
 def shared_base(written: Any, resolved: Sequence[Any]) -> Any:
-    """A config as it was written, with all that the scenarios' resolved configs agree on filled in.
+    """Return a config as it was written, filled in with all that the scenarios' resolved configs agree on.
 
     No one scenario's config could stand for it, since the others would inherit that one's keys.
     """

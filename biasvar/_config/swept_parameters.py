@@ -1,78 +1,51 @@
-"""The rule for numbers, applied to swept `params`. It needs the models, which only a run may import."""
+"""Deciding whether the swept `params` of a user's model, design or noise are counts or real numbers.
+
+`_user_code/parameters.py` has the rule. It needs to try the user's code, which reading a config may not import, so
+a run applies it afterwards and gets a study with respelled levels.
+"""
 
 import functools
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
-from biasvar._config.study import Study
-from biasvar._config.sweeps import Factor, with_grids_rounded, with_key
+from biasvar._config.keys import with_key
+from biasvar._config.study import Cell, Study
+from biasvar._config.sweeps import Factor
 from biasvar._data.designs import FunctionDesign
 from biasvar._data.streams import generator, global_generators_kept
 from biasvar._data.user_functions import DesignDraws, NoiseDraws, UserDraws
 from biasvar._errors import SettingError
 from biasvar._estimators.outside.base import Outside
 from biasvar._estimators.outside.model import made_up_data
-from biasvar._user_code import parameters as numbers
+from biasvar._user_code import parameters
 from biasvar._user_code.functions import import_functions
+from biasvar._user_code.parameters import Outcome, Verbatim
 
-# The rule for numbers, applied to the swept `params` of a design's or a noise's function.
-
-
-# The study's size has not been held against the memory limit yet.
-MAX_TRIAL_NUMBERS = 10**7
-
-
-def is_problem_parameter(key: str) -> bool:
-    return re.match(r"(design|noise)\.params\.", key) is not None
-
-
-def _attempt_problem(study: Study, key: str, value: Any) -> numbers.Outcome:
-    """Call the function of the first cell that has one, with this value under the swept key."""
-    name, _, within = key.split(".", 2)
-    cell = next((cell for cell in study.cells if getattr(cell.settings, name).kind == "function"), None)
-    if cell is None:
-        return numbers.Outcome()
-    design, section = cell.settings.design, getattr(cell.settings, name)
-    # The function's other grids may not be rounded yet.
-    params = with_grids_rounded(section.params, f"{name}.params.", study.factors, cell.levels)
-    # Numbers inside a list or a mapping reach the function as they are anyway.
-    params = with_key(params, within, value if "." in within else numbers.Verbatim(value))
-    try:
-        if isinstance(section, FunctionDesign):
-            return _outcome(DesignDraws(section.function, params), section.n)
-        n, dim = design.shape
-        inputs = generator(0, "trial").uniform(0.1, 0.9, (min(n, MAX_TRIAL_NUMBERS // dim), dim))
-        return _outcome(NoiseDraws(section.function, params), np.sort(inputs, axis=0))
-    except TypeError as error:  # as Python's error for range(2.5) is
-        return numbers.Outcome(refusal=str(error) or "TypeError")
-    except Exception:  # planning shows it, if the function is to blame
-        return numbers.Outcome()
-
-
-def _outcome(draws: UserDraws, argument: Any) -> numbers.Outcome:
-    with global_generators_kept():
-        output = np.array(draws.returned(generator(0, "trial"), argument), dtype=float)
-    return numbers.Outcome(output=output)
-
-
-# The study's size has not been held against the memory limit yet.
-MAX_REHEARSED = 500
+# The trials are kept small, because the study's size has not yet been held against the memory limit.
+MAX_TRIAL_NUMBERS = 10**7  # in the inputs of a noise function
+MAX_TRIAL_SIDE = 500  # rows, and columns, in the data of a model
 
 
 def is_model_parameter(key: str) -> bool:
+    """Return whether a dotted key is among the `params` of an estimator."""
     return re.match(r"estimators\.[^.]+\.params\.", key) is not None
 
 
+def _is_problem_parameter(key: str) -> bool:
+    return re.match(r"(design|noise)\.params\.", key) is not None
+
+
 def with_model_numbers(study: Study, allowed_modules: tuple[str, ...]) -> Study:
-    """The study with the levels that users' code is to get. Its functions must be imported, and stay so."""
+    """Return the study with the levels that users' code is to get. Its functions must already be imported."""
     for factor in study.factors:
+        attempt: Callable[[Any], Outcome]
         if is_model_parameter(factor.key):
-            attempt = functools.partial(_attempt, study, factor.key, allowed_modules)
-        elif is_problem_parameter(factor.key):
-            attempt = functools.partial(_attempt_problem, study, factor.key)
+            attempt = functools.partial(_try_model, study, factor.key, allowed_modules)
+        elif _is_problem_parameter(factor.key):
+            attempt = functools.partial(_try_problem, study, factor.key)
         else:
             continue
         if respelled := _respelled(factor, attempt):
@@ -83,11 +56,11 @@ def with_model_numbers(study: Study, allowed_modules: tuple[str, ...]) -> Study:
 
 
 def with_problem_numbers(study: Study, allowed_modules: Sequence[str]) -> Study:
-    """The same for the design and the noise alone, whose functions it imports."""
+    """Return the study with the levels that its design and noise functions are to get. Only those are imported."""
     _import_problems(study, allowed_modules)
     for factor in study.factors:
-        attempt = functools.partial(_attempt_problem, study, factor.key)
-        if is_problem_parameter(factor.key) and (respelled := _respelled(factor, attempt)):
+        attempt = functools.partial(_try_problem, study, factor.key)
+        if _is_problem_parameter(factor.key) and (respelled := _respelled(factor, attempt)):
             study = study.with_factor(respelled)
             _import_problems(study, allowed_modules)
     return study
@@ -101,35 +74,78 @@ def _import_problems(study: Study, allowed_modules: Sequence[str]) -> None:
             raise study.located(error, cell.levels) from None
 
 
-def _respelled(factor: Factor, attempt: numbers.Attempt) -> Factor | None:
-    """Stored work is known by its levels, so they are respelled only where that could matter to the code."""
+def _respelled(factor: Factor, attempt: parameters.Attempt) -> Factor | None:
+    """Return the factor with the levels that the code is to get, or None if they may stay as written.
+
+    Stored work is known by its levels, so they are respelled only where that could matter to the code.
+    """
     if factor.named:
         return None
     written = list(factor.levels.values())
-    values = (numbers.generated if factor.generated else numbers.listed)(written, attempt)
-    differs = list(map(repr, values)) != [repr(numbers.alone(value)) for value in written]
-    if not (differs or (factor.generated and numbers.reads_counts(written, attempt))):
+    values = (parameters.generated if factor.generated else parameters.listed)(written, attempt)
+    differs = list(map(repr, values)) != [repr(parameters.alone(value)) for value in written]
+    if not (differs or (factor.generated and parameters.reads_counts(written, attempt))):
         return None
-    labels = values if all(map(numbers.is_number, values)) else list(factor.levels)
+    labels = values if all(map(parameters.is_number, values)) else list(factor.levels)
     return Factor(factor.key, dict(zip(labels, values, strict=True)))
 
 
-def _attempt(study: Study, key: str, allowed: tuple[str, ...], value: Any) -> numbers.Outcome:
-    """Rehearse the first cell that has the model, with this value under the swept key."""
-    _, name, within = key.split(".", 2)
+def _trial_params(study: Study, cell: Cell, params: dict[str, Any], key: str, value: Any) -> dict[str, Any]:
+    """Return a cell's `params`, with this value under the swept key.
+
+    The same code's other generated grids may not have been rounded yet, so any that could be counts are rounded here.
+    """
+    *section, name = key.split(".", 3 if is_model_parameter(key) else 2)
+    prefix = ".".join(section) + "."
+    for factor in study.factors:
+        if factor.generated and factor.key.startswith(prefix):
+            level = factor.levels[cell.levels[factor.key]]
+            if max(factor.levels.values()) > 1 and level > 0.5:
+                params = with_key(params, factor.key.removeprefix(prefix), round(level))
+    return with_key(params, name, value)
+
+
+def _try_model(study: Study, key: str, allowed_modules: tuple[str, ...], value: Any) -> Outcome:
+    """Fit the model of the first cell that has one to made-up data, with this value under the swept key."""
+    name = key.split(".")[1]
     for cell in study.cells:
         if isinstance(spec := cell.settings.estimators[name], Outside):
             break
     else:
-        return numbers.Outcome()
-    # The model's other grids may not be rounded yet.
-    section = {
-        "params": with_grids_rounded(spec.params, f"estimators.{name}.params.", study.factors, cell.levels)
-    }
+        return Outcome()
     try:
         n, dim = cell.settings.design.shape
         p = (spec.features or cell.settings.feature_spec).size(dim)
     except SettingError as error:
         raise study.located(error, cell.levels) from None
-    params = with_key(section, within, numbers.Verbatim(value))["params"]
-    return spec.rehearse(params, allowed, *made_up_data(min(n, MAX_REHEARSED), min(p, MAX_REHEARSED)))
+    params = _trial_params(study, cell, spec.params, key, Verbatim(value))
+    return spec.rehearse(
+        params, allowed_modules, *made_up_data(min(n, MAX_TRIAL_SIDE), min(p, MAX_TRIAL_SIDE))
+    )
+
+
+def _try_problem(study: Study, key: str, value: Any) -> Outcome:
+    """Call the design or noise function of the first cell that has one, with this value under the swept key."""
+    name = key.split(".")[0]
+    cell = next((cell for cell in study.cells if getattr(cell.settings, name).kind == "function"), None)
+    if cell is None:
+        return Outcome()
+    section = getattr(cell.settings, name)
+    # Numbers inside a list or a mapping reach the function as they are anyway.
+    is_nested = key.count(".") > 2
+    params = _trial_params(study, cell, section.params, key, value if is_nested else Verbatim(value))
+    try:
+        if isinstance(section, FunctionDesign):
+            return _outcome(DesignDraws(section.function, params), section.n)
+        n, dim = cell.settings.design.shape
+        inputs = generator(0, "trial").uniform(0.1, 0.9, (min(n, MAX_TRIAL_NUMBERS // dim), dim))
+        return _outcome(NoiseDraws(section.function, params), np.sort(inputs, axis=0))
+    except TypeError as error:  # as Python's error for range(2.5) is
+        return Outcome(refusal=str(error) or "TypeError")
+    except Exception:  # planning shows it, if the function is to blame
+        return Outcome()
+
+
+def _outcome(draws: UserDraws, argument: Any) -> Outcome:
+    with global_generators_kept():
+        return Outcome(output=np.array(draws.returned(generator(0, "trial"), argument), dtype=float))

@@ -1,4 +1,8 @@
-"""YAML as data: read safely, within limits, and with the line of every key."""
+"""Reading YAML as plain data, within limits on its size, and writing it.
+
+A file is first composed into a tree of nodes, which is checked and gives the line of every key. Only then are values
+made from it, so no tag can build an object and no alias can blow up.
+"""
 
 import io
 import re
@@ -26,6 +30,7 @@ _CONTROL = re.compile(r"[\x00-\x1f\x85\u2028\u2029]")
 
 
 def parse(data: bytes, source: str) -> tuple[Any, Lines]:
+    """Return a file's content, and the line of each dotted key. `source` names the file in errors."""
     if len(data) > MAX_BYTES:
         raise InputError(
             f"{source}: is over {MAX_BYTES:,} bytes. Put large data in a file, as design: {{kind: table}}."
@@ -55,6 +60,7 @@ def parse(data: bytes, source: str) -> tuple[Any, Lines]:
 
 
 def _syntax_message(error: MarkedYAMLError, source: str, data: bytes) -> str:
+    """Return the parser's error with its line, and with the fix for the likeliest cause."""
     problem, start = error.problem or "", error.context_mark
     fix = "Check the indentation and the brackets, and quote text that has a colon."
     if "\\t" in problem:
@@ -70,6 +76,8 @@ def _syntax_message(error: MarkedYAMLError, source: str, data: bytes) -> str:
 
 
 class _Walk:
+    """A pass over the nodes of a file, which records their lines and refuses all but plain data."""
+
     def __init__(self, source: str, yaml: YAML) -> None:
         self.source, self.yaml, self.values = source, yaml, 0
         self.lines: Lines = {}
@@ -78,6 +86,7 @@ class _Walk:
         return InputError(f"{self.source}, line {line}: {'.'.join(path[:6]) + ': ' if path else ''}{problem}")
 
     def visit(self, node: Node, path: tuple[str, ...], line: int) -> None:
+        """Check a node and all below it. `path` has the keys that lead to it."""
         self.values += 1
         if self.values > MAX_VALUES or len(path) > MAX_DEPTH:
             limits = f"{MAX_VALUES:,} values or {MAX_DEPTH} levels"
@@ -116,7 +125,7 @@ class _Walk:
             raise self.refuse(path, line, problem) from None
 
     def _join_surrogates(self, node: Node, path: tuple[str, ...], line: int) -> None:
-        """JSON writes an emoji as two escapes. One alone is no character."""
+        """Join the two escapes that JSON writes an emoji as, and refuse one that stands alone."""
         try:
             node.value = node.value.encode("utf-16", "surrogatepass").decode("utf-16")
         except UnicodeDecodeError:
@@ -126,6 +135,7 @@ class _Walk:
             raise self.refuse(path, line, problem) from None
 
     def _visit_mapping(self, node: MappingNode, path: tuple[str, ...]) -> None:
+        """Check a mapping's keys, which are always text and never repeated, and then its values."""
         seen: Lines = {}
         for key, value in node.value:
             line = key.start_mark.line + 1
@@ -145,6 +155,7 @@ class _Walk:
 
 
 def to_text(data: Any) -> str:
+    """Return plain data as YAML, with its keys in their own order and with no aliases."""
     yaml, stream = YAML(typ="safe", pure=True), io.StringIO()
     yaml.sort_base_mapping_type_on_output = False  # type: ignore[assignment]
     yaml.representer.ignore_aliases = lambda data: True

@@ -7,7 +7,7 @@ and every key of `labels` must name something.
 from collections.abc import Collection, Iterable
 
 from biasvar._config import Study
-from biasvar._config.sweeps import value_at
+from biasvar._config.keys import value_at
 from biasvar._errors import SettingError
 from biasvar._estimators import PreparedEstimator
 from biasvar._metrics.base import Metric

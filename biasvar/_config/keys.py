@@ -1,0 +1,75 @@
+"""Dotted keys, such as `design.n`, which `--set`, sweeps and scenarios use to reach into a config.
+
+The config is still plain data here: mappings, lists and scalars. It is never changed in place.
+"""
+
+from collections.abc import Mapping
+from typing import Any
+
+from biasvar._errors import SettingError
+
+
+def within(key: str, section: str) -> bool:
+    """Return whether a key is this section, or lies inside it."""
+    return key == section or key.startswith(section + ".")
+
+
+def kind_key(key: str) -> str:
+    """Return the `kind` of the section that a key is in, such as `design.kind` for `design.n`."""
+    return key.rpartition(".")[0] + ".kind"
+
+
+def value_at(data: Any, key: str) -> Any:
+    """Return the value of a dotted key, or None if it is not set."""
+    for part in key.split("."):
+        if isinstance(data, list):
+            data = {str(index): item for index, item in enumerate(data)}
+        if not isinstance(data, Mapping) or part not in data:
+            return None
+        data = data[part]
+    return data
+
+
+def with_key(data: Any, key: str, value: Any) -> dict[str, Any]:
+    """Return a copy of the config with one dotted key set. The parts that it does not touch are shared."""
+    return _changed(data, key, value, remove=False)
+
+
+def without_key(data: Any, key: str) -> dict[str, Any]:
+    """Return a copy of the config that lacks one dotted key."""
+    return _changed(data, key, None, remove=True)
+
+
+def _changed(data: Any, key: str, value: Any, remove: bool) -> dict[str, Any]:
+    def put(node: Any, head: str, *rest: str) -> Any:
+        if isinstance(node, list) and head.isdigit() and int(head) < len(node):
+            index = int(head)
+            return [*node[:index], put(node[index], *rest) if rest else value, *node[index + 1 :]]
+        if not head or not (node is None or isinstance(node, Mapping)):
+            raise SettingError(
+                key, f"has no part '{head}' to set. Set the whole of the key above it instead."
+            )
+        changed = dict(node or {})
+        if rest:
+            changed[head] = put(changed.get(head), *rest)
+        elif remove:
+            changed.pop(head, None)
+        else:
+            changed[head] = value
+        return changed
+
+    return dict(put(data, *_parts(data, key)))
+
+
+def _parts(data: Any, key: str) -> list[str]:
+    """Split a key at its dots, except inside the three sections whose own keys have dots."""
+    section, _, rest = key.partition(".")
+    if rest and section in ("sweep", "labels"):
+        return [section, rest]
+    if rest and section == "scenarios":
+        scenarios = value_at(data, section)
+        # A scenario's name may have a dot too, as in "rho 0.5".
+        names = [name for name in scenarios if within(rest, name)] if isinstance(scenarios, dict) else []
+        name = max(names, key=len, default=rest.partition(".")[0])
+        return [section, name] if name == rest else [section, name, rest.removeprefix(f"{name}.")]
+    return key.split(".")
