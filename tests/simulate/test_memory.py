@@ -1,6 +1,8 @@
-"""Memory: what a padded sweep leaves out, and an estimate that counts what a run really holds."""
+"""Memory: what is refused, what a padded sweep leaves out, and the peak that `--dry-run` expects."""
 
 import re
+import subprocess
+import sys
 import tracemalloc
 import warnings
 
@@ -9,6 +11,7 @@ import pytest
 
 import biasvar
 from biasvar._config.yaml_text import to_text
+from biasvar._simulate.prepare import Preparer
 
 
 def study(n, dim, estimator=None, sampling="fixed", **more):
@@ -40,19 +43,6 @@ def peak_megabytes(config):
         return tracemalloc.get_traced_memory()[1] / 1e6
     finally:
         tracemalloc.stop()
-
-
-@pytest.fixture
-def estimate(cli, tmp_path):
-    """The megabytes that `--dry-run` expects beyond those of a tiny study."""
-
-    def expected(config):
-        (path := tmp_path / "study.yaml").write_text(to_text(config), encoding="utf-8")
-        status, output, _ = cli("run --dry-run -j 1", str(path))
-        assert status == 0
-        return float(re.search(r"memory: about ([\d,]+) MB", output)[1].replace(",", ""))
-
-    return lambda config: expected(config) - expected(study(10, 2))
 
 
 def test_a_design_that_padding_would_swamp_is_left_out_and_can_be_drawn():
@@ -87,30 +77,40 @@ def test_too_many_candidates_are_refused():
         biasvar.run(study(150_000, 3, estimator))
 
 
-def test_one_large_cell_is_not_taken_for_many(estimate):
-    levels = {"many": tuned(by="kfold", folds=300)} | {f"gcv{k}": tuned(by="gcv") for k in range(3)}
-    # 300 folds of 1,000 × 20 numbers are 48 MB, in one cell of the four.
-    assert 48 <= estimate(study(1000, 20, sweep={"estimators.fit": levels})) < 2 * 48
+def test_a_long_sweep_of_large_results_is_refused_at_its_first_cell(monkeypatch):
+    # 1,000 cells of 50 covariances of 100 × 100 numbers are 4 GB, before their standard errors and exact values.
+    config = study(200, 100, {"kind": "ridge"}, sweep={"noise.sigma": {"log": [0.1, 10], "num": 1000}})
+    prepared, prepare = [], Preparer.subjects
+    monkeypatch.setattr(Preparer, "subjects", lambda *given: prepared.append(1) or prepare(*given))
+    with pytest.raises(biasvar.InputError, match=r"sweep: needs at least .* GB"):
+        biasvar.run(config)
+    assert len(prepared) == 1
 
 
+@pytest.mark.slow
+@pytest.mark.skipif(sys.platform != "linux", reason="reads the peak from /proc")
 @pytest.mark.parametrize(
     "config",
     [
-        study(8000, 10, tuned(by="kfold", folds=100, alpha=[1, 10])),
-        study(
-            40_000,
-            1,
-            {"kind": "tuned_degree", "degree": [1, 2, 3, 4, 5, 6], "folds": 8},
-            features={"kind": "polynomial", "degree": 6},
-        ),
+        study(30_000, 200),
+        study(10_000, 3, tuned(by="loo", alpha={"log": [0.1, 10], "num": 3000})),
         study(20, 2, {"kind": "ridge"}, sweep={"design.dim": [2, 3, 4, 5, 6, 7, 100]}),
     ],
-    ids=["folds", "degrees", "padding"],
+    ids=["design", "candidates", "padding"],
 )
-@pytest.mark.slow
-def test_the_estimate_covers_the_arrays_of_a_run(estimate, config):
-    # The upper bound is wide because the estimate includes the file, which this run does not write.
-    assert 1 / 1.5 < estimate(config) / peak_megabytes(config) < 2
+def test_a_dry_run_expects_the_peak_of_the_real_one(tmp_path, config):
+    (tmp_path / "study.yaml").write_text(to_text(config), encoding="utf-8")
+    script = "import biasvar._cli as cli; cli.script(); print(open('/proc/self/status').read())"
+
+    def megabytes(option, pattern):
+        line = [sys.executable, "-c", script, "run", "study.yaml", "-j", "1", option]
+        output = subprocess.run(line, cwd=tmp_path, capture_output=True, text=True, check=True).stdout
+        return float(re.search(pattern, output)[1].replace(",", ""))
+
+    expected = megabytes("--dry-run", r"memory: about ([\d,]+) MB")
+    peak = megabytes("--no-figures", r"VmHWM:\s+(\d+) kB") / 1000
+    print(expected, peak)
+    assert 1 / 1.5 < expected / peak < 1.5
 
 
 def test_leave_one_out_holds_one_table_of_candidates_by_rows():
