@@ -19,17 +19,16 @@ from pathlib import Path
 
 from biasvar._errors import BiasvarWarning, InputError, RunError
 
-# Replacing files so that a reader sees the old one or the new one, never a part.
-
-
+RESULT, RECEIPTS = "result.nc", ".biasvar"
 _SCRATCH = re.compile(r"\.(?P<name>.+)\.\d+\.(part|old)")
 _PAUSES = (0.05, 0.1, 0.25, 0.5, 1, 3)  # seconds between attempts to replace a file
 
 
 @contextlib.contextmanager
 def replacing(*paths: Path) -> Iterator[list[Path]]:
-    """Paths to write to beside the real ones. Afterwards all the real ones are replaced, or none is.
+    """Yield paths to write to beside the real ones. Afterwards all the real ones are replaced, or none is.
 
+    A reader thus sees an old file or a new one, never a part.
     Give the largest last: the others are copied first, so that they can be put back.
     """
     drafts = [_scratch(path, "part") for path in paths]
@@ -52,7 +51,7 @@ def replacing(*paths: Path) -> Iterator[list[Path]]:
 
 
 def scratch_of(path: Path) -> str | None:
-    """The name of the file that `replacing` was working on when a kill left this one behind."""
+    """Return the name of the file that `replacing` was working on when a kill left this one behind."""
     match = _SCRATCH.fullmatch(path.name)
     return match["name"] if match else None
 
@@ -72,6 +71,7 @@ def _replace(source: Path, target: Path) -> None:
 
 
 def _swap(paths: tuple[Path, ...]) -> None:
+    """Move each draft into its place, and put the earlier files back if that fails or is interrupted."""
     try:
         for path in paths:
             _replace(_scratch(path, "part"), path)
@@ -104,10 +104,9 @@ def _put_back(paths: tuple[Path, ...]) -> list[Path]:
     return failed
 
 
-RESULT, RECEIPTS = "result.nc", ".biasvar"
-
-
 class Provenance(enum.Enum):
+    """Who last wrote a file, as far as its receipt can tell."""
+
     ABSENT = enum.auto()
     OURS = enum.auto()  # just as biasvar wrote it
     EDITED = enum.auto()  # written by biasvar, and changed since
@@ -121,6 +120,7 @@ class Outputs:
         self.folder = folder
 
     def origin(self, name: str) -> Provenance:
+        """Return who last wrote the file of this name."""
         path = self.folder / name
         if not os.path.lexists(path):
             return Provenance.ABSENT
@@ -149,10 +149,11 @@ class Outputs:
                     )
 
     def clashes(self, names: Iterable[str]) -> list[str]:
-        """Those of these names under which a user's own or edited file lies."""
+        """Return the names under which a user's own or edited file lies."""
         return [name for name in names if self.origin(name) in (Provenance.EDITED, Provenance.FOREIGN)]
 
     def refusal(self, clashes: list[str]) -> str:
+        """Return the message that refuses to replace these files."""
         them = "it" if len(clashes) == 1 else "them"
         return (
             f"{self.folder} holds {', '.join(clashes)}, which biasvar did not write, or which changed since "
@@ -168,7 +169,7 @@ class Outputs:
             raise InputError(self.refusal(clashes))
 
     def holds(self, name: str, content: bytes) -> bool:
-        """Whether this is what was last written under this name."""
+        """Return whether this is what was last written under this name."""
         receipt = self._receipt(name)
         return receipt[0] == _digest(content) if receipt else self._is_on_disk(name, content)
 
@@ -239,6 +240,7 @@ class Outputs:
         return self.folder / RECEIPTS / f"{name.replace('/', '.')}.sha256"
 
     def _receipt(self, name: str) -> list[str]:
+        """Return the digests that biasvar vouches for under this name, with the latest first."""
         try:
             return re.findall("[0-9a-f]{64}", self._receipt_path(name).read_text(encoding="latin-1"))
         except OSError:

@@ -7,7 +7,7 @@ T = TypeVar("T")
 
 
 class lazy(Generic[T]):
-    """Like `functools.cached_property`, which in Python 3.11 makes all threads queue for one lock."""
+    """A cached property. `functools.cached_property` would make all threads queue for one lock in Python 3.11."""
 
     def __init__(self, compute: Callable[[Any], T]) -> None:
         self._compute, self.__doc__ = compute, compute.__doc__
@@ -18,12 +18,13 @@ class lazy(Generic[T]):
 
 
 class Memo:
-    """Values by key, for several readers that may each want them first."""
+    """A cache of values by key, each of which is made by whoever asks for it first."""
 
     def __init__(self) -> None:
         self._values: dict[Hashable, Any] = {}
 
     def get(self, key: Hashable, make: Callable[[], T]) -> T:
+        """Return the value under this key, calling `make` if there is none yet."""
         if key not in self._values:
             self._values[key] = make()
         return cast(T, self._values[key])

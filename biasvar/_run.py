@@ -12,12 +12,12 @@ import xarray as xr
 from biasvar._common_work import forget_common_work
 from biasvar._config import Config, study_of
 from biasvar._errors import BiasvarWarning, InputError, warning_settings_kept
+from biasvar._progress import notebook_progress
 from biasvar._simulate.choose_workers import pool_for
 from biasvar._simulate.folder import Folder
 from biasvar._simulate.identity import Identity, manifest, outdated_modules
 from biasvar._simulate.plan import make_plan
 from biasvar._simulate.precision import SHORTFALLS
-from biasvar._simulate.progress_bar import notebook_progress
 from biasvar._simulate.resume import Checkpoints
 from biasvar._simulate.schedule import Schedule
 from biasvar._simulate.state import CellState

@@ -9,9 +9,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 import biasvar
-from biasvar._cli.console import notices, progress_bar, say
+from biasvar._cli.console import notices, say
 from biasvar._errors import InputError
 from biasvar._names import FORMATS
+from biasvar._progress import terminal_progress
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -39,7 +40,7 @@ def _run(arguments: Namespace) -> int:
     if arguments.dry_run:
         return _dry_run(experiment, arguments)
     output = _output(arguments, arguments.config)
-    with progress_bar(arguments.quiet) as progress:
+    with terminal_progress(arguments.quiet) as progress:
         result = biasvar.run(
             experiment,
             output=output,
@@ -174,7 +175,7 @@ def _assess(arguments: Namespace) -> int:
 
     keys = [*(option.name for option in fields(Options)), "jobs", "overwrite"]
     options = {key: getattr(arguments, key) for key in keys}
-    with progress_bar(arguments.quiet) as progress:
+    with terminal_progress(arguments.quiet) as progress:
         assessment = biasvar.assess(
             arguments.table, output=_output(arguments, arguments.table), progress=progress, **options
         )

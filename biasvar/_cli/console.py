@@ -4,15 +4,15 @@ import contextlib
 import logging
 import sys
 import warnings
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from biasvar._errors import BiasvarWarning
-from biasvar._heartbeat import shown_by
 from biasvar._text.escaping import printable
 
 
 def say(lines: Iterable[str]) -> None:
+    """Print these lines to standard output, with control characters made harmless."""
     print(printable("\n".join(lines)), flush=True)
 
 
@@ -21,13 +21,15 @@ def _tell(text: str) -> None:
 
 
 class _Notices(logging.Handler):
+    """Prints the log to standard error."""
+
     def emit(self, record: logging.LogRecord) -> None:
         _tell(record.getMessage())
 
 
 @contextlib.contextmanager
 def notices(quiet: bool) -> Iterator[None]:
-    """Warnings as plain lines, and unless quiet the log as well."""
+    """Show warnings as plain lines on standard error, and the log as well unless `quiet`."""
 
     def show(message: Warning | str, *where: Any, **more: Any) -> None:
         _tell(f"warning: {message}")
@@ -46,25 +48,3 @@ def notices(quiet: bool) -> Iterator[None]:
     finally:
         log.removeHandler(handler)
         log.setLevel(level)
-
-
-@contextlib.contextmanager
-def progress_bar(quiet: bool) -> Iterator[Callable[[int, int], None] | None]:
-    if quiet or not sys.stderr.isatty():
-        yield None
-        return
-    from rich.console import Console
-    from rich.progress import Progress
-
-    with Progress(console=Console(stderr=True, markup=False), transient=True, redirect_stdout=False) as bar:
-        task = bar.add_task("preparing", total=None)
-
-        def advance(done: int, total: int) -> None:
-            bar.update(
-                task, completed=done, total=total, description="simulating" if done < total else "saving"
-            )
-
-        with shown_by(
-            lambda text, done, total: bar.update(task, completed=done, total=total, description=text)
-        ):
-            yield advance

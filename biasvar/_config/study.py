@@ -31,7 +31,7 @@ from biasvar._errors import InputError, SettingError
 from biasvar._estimators import OLS
 from biasvar._estimators.outside.base import Outside
 from biasvar._estimators.outside.building import describe, is_model
-from biasvar._heartbeat import announced
+from biasvar._progress import announced
 from biasvar._schema import UnknownKeyError
 
 

@@ -1,4 +1,4 @@
-"""Tasks on a Dask cluster, through its own futures."""
+"""A pool of workers on a Dask cluster, which `scheduler=` chooses. Dask is imported only then."""
 
 import asyncio
 import contextlib
@@ -19,15 +19,20 @@ from biasvar._errors import BiasvarWarning, InputError, RunError
 from biasvar._simulate.workers import Packed, Pool, Task, pack, with_settings
 from biasvar._version import NUMBERS_VERSION, __version__
 
-# Reaching a Dask scheduler, from its address, a cluster object or a client.
-
-
 CONNECT_SECONDS = 5
+SURVEY_SECONDS = 1
+# A nanny restarts a worker within this time, which is not worth a warning.
+DESERTED_SECONDS = 3
+# A long queue may hold this much in results, and as much again in designs.
+QUEUE_BYTES = 250_000_000
+MAX_TASKS_PER_THREAD = 200
+# Tasks last this long for each worker thread, so the client gets some 20 results a second from a cluster of any size.
+TASK_SECONDS_PER_THREAD = 0.05
 
 
 @contextlib.contextmanager
 def client_of(scheduler: Any) -> Iterator[Any]:
-    """A client for the scheduler. The user's own client or cluster stays open afterwards."""
+    """Yield a client for the scheduler. The user's own client or cluster stays open afterwards."""
     try:
         import distributed
     except ImportError:
@@ -58,6 +63,8 @@ def _join(distributed: Any, cluster: Any) -> Any:
 
 
 def _connect(distributed: Any, address: str) -> Any:
+    """Return a client for the scheduler at this address, after making sure that a scheduler answers there."""
+
     async def greet() -> str:
         security = distributed.Security().get_connection_args("client")
         async with distributed.rpc(address, connection_args=security) as peer:
@@ -76,18 +83,8 @@ def _connect(distributed: Any, address: str) -> Any:
         ) from None
 
 
-SURVEY_SECONDS = 1
-# A nanny restarts a worker within this time, which is not worth a warning.
-DESERTED_SECONDS = 3
-# A long queue may hold this much in results, and as much again in designs.
-QUEUE_BYTES = 250_000_000
-MAX_TASKS_PER_THREAD = 200
-# Tasks last this long for each worker thread, so the client gets some 20 results a second from a cluster of any size.
-TASK_SECONDS_PER_THREAD = 0.05
-
-
 class Cluster(Pool):
-    """Takes a scheduler's address, a cluster object or a client. Workers may come and go."""
+    """The workers of a Dask scheduler, given by its address, a cluster object or a client. They may come and go."""
 
     def __init__(self, scheduler: Any) -> None:
         self._futures: dict[Any, Any] = {}  # Dask's future, by the local one that fetches its result
@@ -95,7 +92,7 @@ class Cluster(Pool):
         self._remote = _remote_function()
         self._task_seconds: deque[float] = deque(maxlen=20)  # of the latest tasks
         self._largest_result = self._largest_cell = 1  # in bytes
-        self._last_staffed = -math.inf
+        self._last_had_workers = -math.inf
         self._said_waiting = False
         with contextlib.ExitStack() as stack:
             self._client = stack.enter_context(client_of(scheduler))
@@ -131,11 +128,11 @@ class Cluster(Pool):
             raise _scheduler_lost(error) from None
         self.workers = max(threads, 1)
         if threads:
-            self._last_staffed, self._said_waiting = self._surveyed, False
-        elif not self._said_waiting and self._surveyed - self._last_staffed > DESERTED_SECONDS:
+            self._last_had_workers, self._said_waiting = self._surveyed, False
+        elif not self._said_waiting and self._surveyed - self._last_had_workers > DESERTED_SECONDS:
             self._said_waiting = True
             message = "the Dask scheduler has no workers yet; waiting for one"
-            if math.isfinite(self._last_staffed):
+            if math.isfinite(self._last_had_workers):
                 message = (
                     "every Dask worker is gone; waiting for new ones. If none are due, see their logs and start "
                     "some, or interrupt the run."
@@ -187,7 +184,7 @@ class Cluster(Pool):
             self._futures.pop(future).release()
         value, seconds = cloudpickle.loads(answer)
         # A worker may come and go between surveys.
-        self._last_staffed, self._said_waiting = time.monotonic(), False
+        self._last_had_workers, self._said_waiting = time.monotonic(), False
         self._task_seconds.append(seconds)
         self._largest_result = max(self._largest_result, len(answer))
         return value, seconds
@@ -210,7 +207,7 @@ def _target_duration() -> float:
 
 
 def _remote_function() -> Callable[[Packed, bytes], bytes]:
-    """What Dask runs. A local function is sent by value, so the scheduler unpickles it without biasvar."""
+    """Return the function that Dask runs. Being local, it is sent by value, so the scheduler needs no biasvar."""
     wanted = f"{__version__} (numbers {NUMBERS_VERSION})"
 
     def biasvar_task(packed: Packed, call: bytes) -> bytes:

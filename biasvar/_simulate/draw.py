@@ -14,7 +14,7 @@ from biasvar._errors import InputError, SettingError
 from biasvar._results.variables import Variable, Variables
 from biasvar._simulate.batches import DataSource
 from biasvar._simulate.memory import require_design_fits
-from biasvar._simulate.prepare import make_problem
+from biasvar._simulate.problems import make_problem
 from biasvar._simulate.threads import single_threaded
 from biasvar._user_code.functions import modules_beside
 

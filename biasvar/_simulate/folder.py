@@ -1,131 +1,23 @@
-"""The output folder of a run, which one run at a time may write to."""
+"""The output folder of a run, which gets result.nc, the CSV files and the figures.
+
+One run at a time may write to it. Whatever would cost the user a file is refused before any work is done.
+"""
 
 import errno
 import json
-import math
 import os
-import re
-import warnings
-import zipfile
-from collections.abc import Collection
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 import filelock
-import numpy as np
+import xarray as xr
 
-from biasvar._errors import BiasvarWarning, InputError, RunError
-from biasvar._files import RESULT, Outputs, Provenance, for_excel, replacing, scratch_of
+from biasvar._errors import InputError, RunError
+from biasvar._files import RESULT, Outputs, Provenance, for_excel, scratch_of
 from biasvar._names import FIGURES, FORMATS, REPORT_FILES
-from biasvar._results.hdf5 import deflated, inflated
-
-# Checkpoints: nested records of arrays and plain values, in .npz files without pickles.
-
-
-PLAN = "plan"
-# A cell's file is named by a digest. Any other file in the folder is a user's.
-_CELL = re.compile(r"[0-9a-f]{20}\.npz")
-_WORD = 8  # bytes. Every array starts at a multiple, so that compression can line up the numbers' bytes.
-
-
-class CheckpointFiles:
-    """A file has two members, a JSON index and all arrays end to end: one member each would be far slower.
-
-    A cell's members are compressed. The plan's are not, so that every release can tell whose work the folder holds.
-    """
-
-    def __init__(self, folder: Path) -> None:
-        self._folder = folder
-
-    def save(self, name: str, record: dict[str, Any]) -> None:
-        data, offsets = bytearray(), dict[bytes, int]()
-
-        def place(value: Any) -> Any:
-            array = np.asarray(value)
-            if array.dtype.hasobject:
-                raise TypeError(f"a checkpoint cannot hold {type(value).__name__}")
-            if not isinstance(value, np.ndarray):
-                return array.item()
-            if (content := array.tobytes()) not in offsets:  # equal arrays are stored once
-                offsets[content] = len(data)
-                data.extend(content + bytes(-len(content) % _WORD))
-            return {"array": [array.dtype.str, array.shape, offsets[content]]}
-
-        index = json.dumps(record, default=place).encode()
-        members = {"index": np.frombuffer(index, np.uint8), "data": np.frombuffer(data, f"V{_WORD}")}
-        contents = {key: each.tobytes() if name == PLAN else deflated(each) for key, each in members.items()}
-        with replacing(self._folder / f"{name}.npz") as (draft,), draft.open("wb") as file:
-            np.savez(
-                file,
-                index=np.frombuffer(contents["index"], np.uint8),
-                data=np.frombuffer(contents["data"], np.uint8),
-            )
-
-    def load(self, name: str) -> dict[str, Any] | None:
-        """None if there is none, or with a warning if it is damaged, which the zip's checksums reveal."""
-        path = self._folder / f"{name}.npz"
-        if not path.exists():
-            return None
-
-        def fetch(item: dict[str, Any]) -> Any:
-            if item.keys() != {"array"} or not isinstance(item["array"], list):
-                return item
-            dtype, shape, offset = item["array"]
-            return np.frombuffer(data, dtype, math.prod(shape), offset).reshape(shape).copy()
-
-        try:
-            with path.open("rb") as file, np.load(file, allow_pickle=False) as archive:
-                index, data = archive["index"].tobytes(), archive["data"].tobytes()
-            if name != PLAN:
-                index, data = inflated(index, 1), inflated(data, _WORD)
-            return dict(json.loads(index, object_hook=fetch))
-        except (
-            OSError,
-            EOFError,
-            ValueError,
-            KeyError,
-            TypeError,
-            SyntaxError,
-            RuntimeError,
-            zipfile.BadZipFile,
-        ) as error:
-            warnings.warn(
-                f"the checkpoint {path} is damaged ({error}), so its work is redone",
-                BiasvarWarning,
-                stacklevel=2,
-            )
-            return None
-
-    def cells(self) -> list[str]:
-        """The names under which cells are stored."""
-        return [path.stem for path in self._folder.glob("*.npz") if _CELL.fullmatch(path.name)]
-
-    def exist(self) -> bool:
-        """Whether a run has kept anything here."""
-        if self.cells():
-            return True
-        try:
-            with zipfile.ZipFile(self._folder / f"{PLAN}.npz") as archive:
-                return archive.namelist() == ["index.npy", "data.npy"]
-        except (OSError, zipfile.BadZipFile):
-            return False
-
-    def clear(self, keep: Collection[str] = ()) -> None:
-        """Remove the cells' work, but for those named."""
-        for name in self.cells():
-            if name not in keep:
-                (self._folder / f"{name}.npz").unlink()
-
-    def remove_scratch(self) -> None:
-        """Remove what a killed run was writing."""
-        for path in self._folder.glob(".*"):
-            name = scratch_of(path) or ""
-            if name == f"{PLAN}.npz" or _CELL.fullmatch(name):
-                path.unlink()
-
-
-if TYPE_CHECKING:
-    import xarray as xr
+from biasvar._results import catalogue, netcdf
+from biasvar._results.frames import summary, to_csv, verdicts
+from biasvar._simulate.checkpoint_files import PLAN, CheckpointFiles
 
 SUMMARY, COEFFICIENTS, CHECKS = "summary.csv", "coefficients.csv", "checks.csv"
 _LOCK, _PLAN = "checkpoint/lock", f"checkpoint/{PLAN}.npz"
@@ -135,7 +27,7 @@ _DERIVED = [*(f"figures/{name}.{suffix}" for name in FIGURES for suffix in FORMA
 
 
 class Folder:
-    """Entering it refuses, before any work is done, whatever would cost the user a file."""
+    """An output folder, as a context manager that checks it and holds its lock."""
 
     def __init__(self, path: Path, *, overwrite: bool = False, figures: bool = False) -> None:
         self.path, self.overwrite = path, overwrite
@@ -189,6 +81,7 @@ class Folder:
             self._lock.acquire()
 
     def _inspect(self, locked: bool) -> None:
+        """Refuse files that are in the way, unless they may be overwritten."""
         clashes = [*self._inspect_result(), *self._outputs.clashes(self._names)]
         if not self.checkpoints.exist():
             # A lock that nobody holds is an empty file, or else has a checkpoint beside it.
@@ -202,7 +95,6 @@ class Folder:
         """Read the stored result's manifest, and return the file's name if it clashes."""
         if not os.path.lexists(self.path / RESULT):
             return []
-        from biasvar._results import netcdf
 
         try:
             found = netcdf.attributes(self.path / RESULT)
@@ -219,11 +111,8 @@ class Folder:
         # A result says itself that it is biasvar's, so it needs no receipt.
         return []
 
-    def write(self, result: "xr.DataTree") -> None:
+    def write(self, result: xr.DataTree) -> None:
         """Store a result, and remove what was drawn from another one, which would now mislead."""
-        from biasvar._results import netcdf
-        from biasvar._results.frames import summary, to_csv, verdicts
-
         contents = {SUMMARY: to_csv(summary(result)), CHECKS: to_csv(verdicts(result))}
         if COEFFICIENTS in table_names(result):
             contents[COEFFICIENTS] = to_csv(summary(result, by="coef"))
@@ -251,18 +140,17 @@ class Folder:
         self._outputs.write(contents, overwrite=True)
 
     def write_figures(self, contents: dict[str, bytes]) -> None:
+        """Store the figures that were drawn from the result, given by file name."""
         self._require_no_new_clash(list(contents))
         self._outputs.write(contents, overwrite=True)
 
     def _require_no_new_clash(self, names: list[str]) -> None:
-        """A file may have been edited while the run went on."""
+        """Refuse to replace a file that was edited while the run went on."""
         if not self.overwrite and (clashes := self._outputs.clashes(names)):
             raise RunError(f"{self._outputs.refusal(clashes)} The checkpoint keeps the simulated work.")
 
 
-def table_names(result: "xr.DataTree") -> list[str]:
-    """The CSV files that this result is written to."""
-    from biasvar._results import catalogue
-
+def table_names(result: xr.DataTree) -> list[str]:
+    """Return the CSV files that this result is written to."""
     has_coefficients = catalogue.tabulated(result, catalogue.OVER_COEF)
     return [SUMMARY, COEFFICIENTS, CHECKS] if has_coefficients else [SUMMARY, CHECKS]

@@ -41,7 +41,7 @@ _SUFFIXES = ("", "_mcse", "_exact", "_conditional", "_conditional_mcse", "_limit
 
 def require_distinct_names(subjects: list[Subject], swept: Collection[str]) -> None:
     """Refuse a path, a user's metric or an estimator's further output whose name the result uses otherwise."""
-    of_others = {"value", *(name for subject in subjects for name in _of_fitter(subject.prepared))}
+    of_others = {"value", *(name for subject in subjects for name in _added_by(subject.prepared))}
     of_others |= {name for recorder in every_recorder(subjects[0], []) for name in recorder.names}
     for subject in subjects:
         if subject.prepared.is_outside or subject.detail.further.own:
@@ -62,7 +62,8 @@ def require_one_meaning(subjects: Iterable[Subject]) -> None:
                 )
 
 
-def _of_fitter(prepared: PreparedEstimator) -> set[str]:
+def _added_by(prepared: PreparedEstimator) -> set[str]:
+    """Return the names of the variables that this estimator stores besides its metrics."""
     names = set(prepared.constants)
     if tuned := prepared.candidates:
         losses = (f"{loss.name}_exact" for loss in LOSSES)
@@ -71,6 +72,7 @@ def _of_fitter(prepared: PreparedEstimator) -> set[str]:
 
 
 def _require_distinct(subject: Subject, swept: Collection[str], of_others: set[str]) -> None:
+    """Refuse one estimator's clashing names. `of_others` are names that any estimator of the study may have."""
     prepared, where, possible = subject.prepared, f"estimators.{subject.name}", possible_metrics(subject)
     users = [metric for metric in possible if isinstance(metric, UsersMean) and not metric.info.standard]
     ours = [metric for metric in possible if _source(metric) not in users]
@@ -116,11 +118,12 @@ def _require_distinct(subject: Subject, swept: Collection[str], of_others: set[s
 
 
 def _source(metric: Metric) -> Metric:
-    """The metric of which this one is a difference or a quantile, or else itself."""
+    """Return the metric of which this one is a difference or a quantile, or else itself."""
     return metric.of if isinstance(metric, Difference | Quantile) else metric
 
 
 def _variables(metric: Metric) -> set[str]:
+    """Return the names of all the variables that a metric may have."""
     return {
         f"sample_{metric.name}",
         *filter(None, [metric.info.note]),

@@ -14,14 +14,16 @@ from biasvar._config.swept_parameters import with_model_numbers
 from biasvar._data import Problem
 from biasvar._errors import BiasvarWarning, SettingError
 from biasvar._estimators import Designs
-from biasvar._heartbeat import announced
 from biasvar._metrics.subject import Observer, Subject
+from biasvar._progress import announced
 from biasvar._recorders import observers_of
 from biasvar._simulate import memory
 from biasvar._simulate.batches import BatchSizes
+from biasvar._simulate.further_metrics import further_metrics, require_available
 from biasvar._simulate.names import require_distinct_names, require_known_labels, require_one_meaning
 from biasvar._simulate.precision import PrecisionGoal, doubling_counts
-from biasvar._simulate.prepare import Layouts, Preparer, further_metrics, require_available
+from biasvar._simulate.prepare import Preparer
+from biasvar._simulate.problems import Layouts
 from biasvar._simulate.warnings import once_for_all_cells, warnings_before_run
 from biasvar._tables import cautions
 from biasvar._user_code.functions import import_functions
@@ -90,18 +92,17 @@ def make_plan(study: Study, allowed_modules: Sequence[str] = ()) -> Plan:
     _require_designs_fit(study)
 
     # How many replicates can be stored depends on every cell's estimators, so those are all prepared first.
-    layouts, prepared, listed = Layouts(), [], []
+    layouts, prepared = Layouts(), []
     for cell in announced(study.cells, "set up"):
         with _locating(study, cell):
             preparer = Preparer(cell.settings, modules, layouts)
             subjects = preparer.subjects(study.baseline)
         prepared.append((cell, preparer.problem, preparer.designs, subjects))
-        listed.append(subjects)
         # Cells are padded to the largest, so the result is at least as large as if all were like this one.
         _require_result_fits(study, len(study.cells) * memory.result_bytes([subjects]))
     samples = study.cells[0].settings.store.samples
     if samples is None:
-        samples = memory.default_samples(listed)
+        samples = memory.default_samples([subjects for *_, subjects in prepared])
 
     cells = []
     for cell, problem, designs, subjects in announced(prepared, "ready"):

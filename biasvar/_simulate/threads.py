@@ -107,7 +107,7 @@ def _warn_if_unlimited(controller: ThreadpoolController) -> None:
 
 @functools.lru_cache(maxsize=1)
 def _controller(modules_loaded: int) -> ThreadpoolController:
-    """Finding the libraries takes milliseconds, so it is repeated only after new imports."""
+    """Return the libraries' controller. Finding them is slow, so it is repeated only after new imports."""
     return ThreadpoolController()
 
 

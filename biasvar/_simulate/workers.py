@@ -1,4 +1,8 @@
-"""Where tasks run: in this thread, in threads, or in processes. Every pool gives the same bits."""
+"""Pools of workers: the calling thread, threads or processes. `cluster.py` adds Dask. All give the same bits.
+
+A task is a function whose first argument is shared, which is a cell's plan. A pool sends that once for all of the
+cell's tasks, and each task computes under the same settings as the thread that started the run.
+"""
 
 import concurrent.futures
 import contextlib
@@ -9,7 +13,6 @@ import sys
 import threading
 import time
 import uuid
-import warnings
 from collections import OrderedDict
 from collections.abc import Callable, Collection
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -17,15 +20,11 @@ from dataclasses import dataclass
 from typing import Any
 
 import loky
-import numpy as np
 
-from biasvar._errors import BiasvarWarning, RunError
+from biasvar._errors import RunError
 from biasvar._simulate.threads import single_threaded
 from biasvar._user_code import pickling as _pickling
 from biasvar._user_code.functions import exits_as_errors
-
-# The worker's side of a task: it computes under the same settings as the thread that started the run.
-
 
 # Called with the shared object first.
 Task = Callable[..., Any]
@@ -44,11 +43,12 @@ class Shared:
 
 
 def with_settings(item: Any) -> Shared:
+    """Return the object together with the settings that its tasks must run under."""
     return Shared(item=item, sklearn_changes=_sklearn_changes())
 
 
 def _sklearn_changes() -> dict[str, Any]:
-    """What `sklearn.set_config` has changed in this thread. With no change, workers need not import it."""
+    """Return what `sklearn.set_config` has changed in this thread. With no change, workers need not import it."""
     if (sklearn := sys.modules.get("sklearn")) is None:
         return {}
     with ThreadPoolExecutor(1) as new_thread:  # which starts from the defaults
@@ -57,11 +57,13 @@ def _sklearn_changes() -> dict[str, Any]:
 
 
 def timed(task: Task, *arguments: Any) -> tuple[Any, float]:
+    """Call a function, and return its value and the seconds that it took."""
     start = time.perf_counter()
     return task(*arguments), time.perf_counter() - start
 
 
 def run_shared(task: Task, shared: Shared, *arguments: Any) -> tuple[Any, float]:
+    """Run and time a task on a worker, under the caller's settings."""
     with contextlib.ExitStack() as stack:
         if shared.sklearn_changes:
             import sklearn
@@ -127,39 +129,41 @@ def follow_parent(pid: int) -> None:
 
 
 class Pool:
-    """Runs tasks at once in the caller's thread; the other pools override that."""
+    """The simplest pool, which runs each task at once in the caller's thread. The other pools derive from it."""
 
     workers = 1
 
     @property
     def task_seconds(self) -> float:
-        """Long enough to hide a task's overhead, short enough to checkpoint and to stop promptly."""
+        """How long a task should take: enough to hide its overhead, and little enough to stop promptly."""
         return 0.2
 
     @property
     def capacity(self) -> int:
-        """Tasks in flight: enough that no worker waits for its next one."""
+        """How many tasks may be in flight, which is enough that no worker waits for its next one."""
         return 1 if type(self) is Pool else 2 * self.workers
 
     @property
     def cell_capacity(self) -> int:
-        """Cells under way, each with its shared object."""
+        """How many cells may be under way, each with its shared object."""
         return self.capacity
 
     def share(self, item: Any) -> Any:
-        """A handle by which tasks get `item` without its being packed for each."""
+        """Return a handle by which tasks get `item` without its being packed for each."""
         return item
 
     def submit(self, task: Task, handle: Any, *arguments: Any) -> Any:
+        """Start `task(item, *arguments)`, and return its future."""
         future: Future[Any] = Future()
         future.set_result(timed(task, handle, *arguments))
         return future
 
     def wait(self, futures: Collection[Any], timeout: float) -> Collection[Any]:
+        """Return the futures that are done, after waiting up to `timeout` seconds for the first."""
         return concurrent.futures.wait(futures, timeout, concurrent.futures.FIRST_COMPLETED).done
 
     def result(self, future: Any) -> tuple[Any, float]:
-        """The task's value, and the seconds that it took."""
+        """Return the task's value, and the seconds that it took."""
         value, seconds = future.result()
         return value, seconds
 
@@ -168,7 +172,7 @@ class Pool:
 
 
 class Threads(Pool):
-    """Start at once, and suit blocks that spend their time inside NumPy."""
+    """Worker threads, which start at once and suit blocks that spend their time inside NumPy."""
 
     def __init__(self, workers: int) -> None:
         self.workers, self._executor = workers, concurrent.futures.ThreadPoolExecutor(workers)
@@ -225,120 +229,4 @@ def _worker_died(error: Exception) -> RunError:
     return RunError(
         f"a worker process died ({type(error).__name__}): it was killed, ran out of memory, or an estimator "
         "crashed it. Run the same command to continue; -j 1 needs less memory."
-    )
-
-
-# Trusting a worker in another process only once it has reproduced the caller's numbers.
-#
-# A pickle cannot carry everything: an environment variable, a file or a setting inside a library may differ on a
-# worker, and a generator that the code keeps between calls would repeat its numbers on each. So the caller and every
-# worker run the same short trial. If they disagree, or the code cannot be sent, the run stays in the caller's process.
-
-
-# From a shared object to some of its numbers, in nested dicts and lists, under the names of what they test.
-Trial = Callable[[Any], dict[str, Any]]
-
-
-class Verified(Pool):
-    """A pool that hands its tasks to another pool, until one of that pool's workers fails a trial."""
-
-    def __init__(self, remote: Pool, trial: Trial) -> None:
-        self._remote, self._trial = remote, trial
-        self._pool = remote  # where new tasks go
-        # The task, the object and the arguments of each remote future, in case it must be run again here.
-        self._sent: dict[Any, tuple[Any, ...]] = {}
-        self.workers = remote.workers
-
-    @property
-    def task_seconds(self) -> float:
-        return self._pool.task_seconds
-
-    @property
-    def capacity(self) -> int:
-        return self._pool.capacity
-
-    @property
-    def cell_capacity(self) -> int:
-        return self._pool.cell_capacity
-
-    def share(self, item: Any) -> tuple[Any, Any]:
-        if self._pool is self._remote:
-            try:
-                # The trial comes before the pickle, so that any state that it changes makes the workers disagree.
-                return item, self._remote.share(_OnTrial(item, self._trial, self._trial(item)))
-            except Unfaithful as reason:
-                self._stay_here(reason)
-        return item, None
-
-    def submit(self, task: Task, handle: Any, *arguments: Any) -> Any:
-        item, remote_handle = handle
-        if self._pool is not self._remote:
-            return self._pool.submit(task, item, *arguments)
-        future = self._remote.submit(_after_trial, remote_handle, task, *arguments)
-        self._sent[future] = task, item, *arguments
-        return future
-
-    def wait(self, futures: Collection[Any], timeout: float) -> Collection[Any]:
-        done = (self._remote if self._sent else self._pool).wait(futures, timeout)
-        self.workers = self._pool.workers  # a cluster's may come and go
-        return done
-
-    def result(self, future: Any) -> tuple[Any, float]:
-        if (call := self._sent.pop(future, None)) is None:
-            return super().result(future)
-        try:
-            return self._remote.result(future)
-        except Unfaithful as reason:
-            self._stay_here(reason)
-            return timed(*call)
-
-    def close(self) -> None:
-        self._remote.close()
-
-    def _stay_here(self, reason: Unfaithful) -> None:
-        if self._pool is self._remote:
-            self._pool = Pool()
-            warnings.warn(
-                f"{reason}, so the run stays in this process, on one core", BiasvarWarning, stacklevel=1
-            )
-
-
-@dataclass
-class _OnTrial:
-    """A shared object on a worker, with the caller's numbers for its trial."""
-
-    item: Any
-    trial: Trial
-    expected: dict[str, Any]
-    differing: list[str] | None = None  # None until this worker has run the trial
-
-
-def _after_trial(shared: _OnTrial, task: Task, *arguments: Any) -> Any:
-    """Run a task on a worker, unless that worker's trial disagrees with the caller's."""
-    if shared.differing is None:
-        try:
-            found = shared.trial(shared.item)
-        except Exception as error:
-            raise Unfaithful(f"your code fails on a worker ({error})") from None
-        shared.differing = [name for name in found if not _agree(found[name], shared.expected[name])]
-    if shared.differing:
-        raise Unfaithful(
-            f"{', '.join(shared.differing)}: a worker gets other numbers than this process (the code has an "
-            "unseeded generator, keeps state between calls, or depends on something that workers lack)"
-        )
-    return task(shared.item, *arguments)
-
-
-def _agree(found: Any, expected: Any) -> bool:
-    """Return whether two trials have the same numbers, up to the rounding of another kind of processor."""
-    if isinstance(found, dict) and isinstance(expected, dict):
-        return found.keys() == expected.keys() and all(_agree(found[key], expected[key]) for key in found)
-    if isinstance(found, list | tuple) and isinstance(expected, list | tuple):
-        return len(found) == len(expected) and all(map(_agree, found, expected))
-    found, expected = np.asarray(found), np.asarray(expected)
-    if found.dtype.kind not in "biuf" or expected.dtype.kind not in "biuf":
-        return found.dtype.kind == expected.dtype.kind  # an error's text may name the machine's own files
-    scale = np.abs(expected[np.isfinite(expected)].astype(float)).max(initial=0)
-    return found.shape == expected.shape and np.allclose(
-        found, expected, 0, 1e-6 * scale + 1e-12, equal_nan=True
     )

@@ -19,6 +19,7 @@ from unittest import mock
 import distributed
 
 import biasvar
+from biasvar._simulate.blocks import run_blocks
 from experiments.benchmarks.measuring import Figure, reported, seconds
 
 EXAMPLE = Path(__file__).parents[1] / "reference.yaml"
@@ -48,11 +49,11 @@ def task_figures(name, tasks, busy, cpu):
 def sleeping(replicate_seconds):
     """A stand-in for the function that a task calls."""
 
-    def run_spans(job, names, spans, block):
-        if "tallies" not in vars(job):  # those of the second block, since the first holds the stored samples
-            vars(job)["tallies"] = job.run(names, [(block, 2 * block)])[0]
+    def run_spans(cell, names, spans, block):
+        if "tallies" not in vars(cell):  # those of the second block, since the first holds the stored samples
+            vars(cell)["tallies"] = run_blocks(cell, names, [(block, 2 * block)])[0]
         time.sleep(replicate_seconds * (spans[-1][1] - spans[0][0]))
-        return [copy.deepcopy(job.tallies) for _ in spans]  # a pickle would hold one object only once
+        return [copy.deepcopy(cell.tallies) for _ in spans]  # a pickle would hold one object only once
 
     return run_spans
 

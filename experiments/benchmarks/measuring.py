@@ -1,12 +1,8 @@
 """Timing and memory for the benchmark. A machine's speed drifts, so rivals take turns and ratios are medians."""
 
-import functools
-import io
 import os
 import subprocess
 import sys
-import tarfile
-import tempfile
 import time
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,19 +10,6 @@ from pathlib import Path
 import numpy as np
 
 CHECKOUT = Path(__file__).parents[2]
-RELEASE_1_COMMIT = "3f4d823"
-
-
-@functools.cache
-def release_1():
-    """A temporary folder with release 1.0, from this checkout's history. Python started there imports that release."""
-    archive = subprocess.run(
-        ["git", "archive", RELEASE_1_COMMIT], cwd=CHECKOUT, capture_output=True, check=True
-    )
-    folder = Path(tempfile.mkdtemp())
-    with tarfile.open(fileobj=io.BytesIO(archive.stdout)) as files:
-        files.extractall(folder, filter="data")
-    return folder
 
 
 def seconds(work, *arguments, **options):
@@ -46,26 +29,19 @@ def in_turn(rivals, rounds):
 class Usage:
     seconds: float
     megabytes: float  # the peak of the largest process
-    busy_cores: float
 
 
-def commands(*lines, release=CHECKOUT):
-    """Run these `biasvar` command lines side by side. `release` is the folder of the code, and they start in it."""
-    start, cpu, peak = time.perf_counter(), 0.0, 0
-    started = [
-        subprocess.Popen(
-            [sys.executable, "-m", "biasvar", *map(str, line)], cwd=release, stdout=subprocess.DEVNULL
-        )
-        for line in lines
-    ]
-    for process in started:
-        _, status, usage = os.wait4(process.pid, 0)
-        process.returncode = os.waitstatus_to_exitcode(status)
-        if process.returncode:
-            raise subprocess.CalledProcessError(process.returncode, process.args)
-        cpu, peak = cpu + usage.ru_utime + usage.ru_stime, max(peak, usage.ru_maxrss)
-    elapsed = time.perf_counter() - start
-    return Usage(elapsed, peak / (1e6 if sys.platform == "darwin" else 976.5), cpu / elapsed)
+def command(line):
+    """Run this `biasvar` command line, and return its time and its peak memory."""
+    start = time.perf_counter()
+    process = subprocess.Popen(
+        [sys.executable, "-m", "biasvar", *map(str, line)], cwd=CHECKOUT, stdout=subprocess.DEVNULL
+    )
+    _, status, usage = os.wait4(process.pid, 0)
+    process.returncode = os.waitstatus_to_exitcode(status)
+    if process.returncode:
+        raise subprocess.CalledProcessError(process.returncode, process.args)
+    return Usage(time.perf_counter() - start, usage.ru_maxrss / (1e6 if sys.platform == "darwin" else 976.5))
 
 
 @dataclass(frozen=True)

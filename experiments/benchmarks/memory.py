@@ -12,7 +12,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from experiments.benchmarks.measuring import commands
+from experiments.benchmarks.measuring import command
 
 LOWEST, HIGHEST = 0.7, 1.5
 OLS = {"ols": {"kind": "ols"}}
@@ -92,7 +92,7 @@ def measure(config, folder):
         [sys.executable, "-m", "biasvar", *line, "--dry-run"], capture_output=True, text=True, check=True
     )
     estimate = float(re.search(r"Expected memory: about ([\d,]+) MB", forecast.stdout)[1].replace(",", ""))
-    return estimate, commands([*line, "--quiet", "-o", folder / "result"]).megabytes
+    return estimate, command([*line, "--quiet", "-o", folder / "result"]).megabytes
 
 
 def main(names):

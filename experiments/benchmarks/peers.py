@@ -73,14 +73,6 @@ def ridge_cv(settings, count):
         _losses(RidgeCV(ALPHAS, fit_intercept=False, alpha_per_target=True).fit(phi, y).coef_ - theta)
 
 
-def own_fits(settings, count):
-    """A model's fits, and its predictions at the training inputs, which are also the test inputs."""
-    (model,) = settings["estimators"].values()
-    for phi, _, responses in _responses(settings, count):
-        for y in responses.T:
-            model.fit(phi, y).predict(phi)
-
-
 def mlxtend_decomposition(settings, count):
     """Bootstrap bias² and variance of the predictions of OLS, from one data set and 10,000 test pairs."""
     from mlxtend.evaluate import bias_variance_decomp
@@ -90,11 +82,3 @@ def mlxtend_decomposition(settings, count):
     y = x @ data["theta0"].values + float(data["sigma"]) * source.standard_normal(len(x))
     model, training = Ridge(0, fit_intercept=False), (data["phi"].values, data["y"].values)
     return bias_variance_decomp(model, *training, x, y, loss="mse", num_rounds=count, random_seed=0)[1:]
-
-
-def own_calls(settings, count):
-    """A plain function's calls, on responses that are drawn already."""
-    (function,), (phi, _, responses) = settings["estimators"].values(), next(_responses(settings, 500))
-    responses = responses.T.copy()
-    for replicate in range(count):
-        function(phi, responses[replicate % len(responses)])

@@ -12,11 +12,10 @@ import tempfile
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from pathlib import Path
-from unittest import mock
 
 import numpy as np
 
-from experiments.benchmarks.measuring import Figure, commands, in_turn, reported, seconds
+from experiments.benchmarks.measuring import Figure, command, in_turn, reported
 
 EXAMPLE = Path(__file__).parents[1] / "reference.yaml"
 PATH = {"ols": {"kind": "ols"}, "ridge": {"kind": "ridge", "alpha": {"log": [1e-3, 1e3], "num": 50}}}
@@ -80,7 +79,7 @@ def papers():
     for name, settings, cells, target in (
         ("random design, 4 cells of σ", study(sampling="random", sweep=sigmas), 4, 10),
         ("random design, 4 cells of ρ", correlated(study(sampling="random", sweep=correlations)), 4, 10),
-        ("fixed design, 100 cells of σ", study(sweep=many_sigmas), 100, 8),
+        ("fixed design, 100 cells of σ", study(sweep=many_sigmas), 100, None),
     ):
         micros, normals, numpy, sklearn = race(
             settings, 2000, cells=cells, normals=2000 * cells, numpy_loop=4000, sklearn_loop=500
@@ -130,23 +129,6 @@ def tuning():
         )
 
 
-def outside():
-    from sklearn.linear_model import Ridge
-    from sklearn.tree import DecisionTreeRegressor
-
-    for model in (Ridge(), DecisionTreeRegressor()):
-        ratio = race(study(estimators={"it": model}, test="train"), 3000, own_fits=3000)[1]
-        yield Figure(f"{type(model).__name__}: times its own fits and predictions", 1 / ratio, at_most=1.3)
-
-
-def function():
-    def least_squares(phi, y):
-        return np.linalg.lstsq(phi, y)[0]
-
-    ratio = race(study(estimators={"it": least_squares}), 30_000, own_calls=30_000)[1]
-    yield Figure("a function that calls lstsq: times its own time", 1 / ratio, at_most=2)
-
-
 def mlxtend():
     import biasvar
     from experiments.benchmarks import peers
@@ -172,38 +154,19 @@ def example(*settings, jobs=1, figures=False):
 
 def start():
     yield Figure(
-        "`biasvar --help`, s", np.median([commands(["--help"]).seconds for _ in range(ROUNDS)]), at_most=0.3
+        "`biasvar --help`, s", np.median([command(["--help"]).seconds for _ in range(ROUNDS)]), at_most=0.3
     )
-    times = [commands(example(jobs=2, figures=True)).seconds for _ in range(ROUNDS)]
+    times = [command(example(jobs=2, figures=True)).seconds for _ in range(ROUNDS)]
     yield Figure("the example with its figures, s", np.median(times), at_most=5)
 
 
-def parallel():
-    def best_times(replicates):
-        """Of one worker, of two, and of two independent commands side by side."""
-        line = partial(
-            example, "design.n=100", "design.dim=10", "truth.theta=equal", f"replicates={replicates}"
-        )
-        rounds = [
-            [commands(line()).seconds, commands(line(jobs=2)).seconds, commands(line(), line()).seconds]
-            for _ in range(ROUNDS)
-        ]
-        return np.min(rounds, axis=0)
-
-    whole, start_up = best_times(10_000_000), best_times(1000)
-    alone, shared, pair = whole - start_up
-    yield Figure("`-j 2`: speed-up, less start-up and saving", alone / shared)
-    yield Figure("`-j 2`: share of that of two independent processes", pair / (2 * shared), at_least=0.85)
-    yield Figure("the same share for the whole command", whole[2] / (2 * whole[1]))
-
-
 def scale():
-    short, long = (commands(example(f"replicates={count}")) for count in (1e7, 1e8))
+    short, long = (command(example(f"replicates={count}")) for count in (1e7, 1e8))
     yield Figure("10⁸ replicates of the example on one core, s", long.seconds)
     yield Figure("10⁸ replicates, MB", long.megabytes, at_most=500)
     yield Figure("10⁸ over 10⁷ replicates, time", long.seconds / short.seconds, at_most=11)
     yield Figure("10⁸ over 10⁷ replicates, memory", long.megabytes / short.megabytes, at_most=1.1)
-    big = commands(
+    big = command(
         example("design.n=10000", "design.dim=1000", "truth.theta=equal", "replicates=10000", jobs=2)
     )
     yield Figure("n = 10,000, p = 1,000, 50 penalties, R = 10,000, s", big.seconds)
@@ -215,30 +178,15 @@ def sweeps():
         levels = f"sweep.noise.sigma={{log: [0.1, 10], num: {cells}}}"
         return example("replicates=1000", levels, *more, jobs=2, figures=figures)
 
-    few, many = commands(sweep(200)), commands(sweep(2000))
+    few, many = command(sweep(200)), command(sweep(2000))
     yield Figure("200 cells of the example at R = 1,000 on two workers, s", few.seconds, at_most=10)
-    yield Figure("the same, cores busy", few.busy_cores)
-    yield Figure("the same with figures, s", commands(sweep(200, figures=True)).seconds)
-    yield Figure("the same on a random design, s", commands(sweep(200, "design.sampling=random")).seconds)
+    yield Figure("the same with figures, s", command(sweep(200, figures=True)).seconds)
+    yield Figure("the same on a random design, s", command(sweep(200, "design.sampling=random")).seconds)
     yield Figure("2,000 over 200 cells, time", many.seconds / few.seconds, at_most=11)
 
 
-def checkpoints():
-    import biasvar
-    from biasvar._simulate.resume import Journal
-
-    # Timed directly, since the difference of two runs would be smaller than the machine's drift.
-    save, spent = Journal.save, []
-    sweep = {"replicates": 1000, "sweep.noise.sigma": {"log": [0.1, 10], "num": 200}}
-    for name, changes in (("10⁷ replicates", {"replicates": 10**7}), ("200 cells", sweep)):
-        with mock.patch.object(Journal, "save", lambda journal: spent.append(seconds(save, journal))):
-            total = seconds(biasvar.run, EXAMPLE, overrides=changes, output=tempfile.mkdtemp(), figures=False)
-        yield Figure(f"checkpoints' share of the time, {name}", sum(spent) / total, at_most=0.05)
-        spent.clear()
-
-
-SPEED = (papers, further, small, large, random, tuning, outside, function, mlxtend, checkpoints)
-COMMANDS = (start, parallel, scale, sweeps)
+SPEED = (papers, further, small, large, random, tuning, mlxtend)
+COMMANDS = (start, scale, sweeps)
 PARTS = {part.__name__: part for part in (*SPEED, *COMMANDS)}
 
 

@@ -29,7 +29,8 @@ def test_a_folder_is_extended_to_the_bits_of_a_fresh_run(run_in, name):
 
 @pytest.mark.parametrize("name", STUDIES)
 @pytest.mark.parametrize(
-    ("changes", "reason"), [({"seed": 5}, "seed was"), ({"replicates": 20}, "replicates was 40, and is now 20")]
+    ("changes", "reason"),
+    [({"seed": 5}, "seed was"), ({"replicates": 20}, "replicates was 40, and is now 20")],
 )
 def test_a_config_that_would_discard_its_work_is_refused(run_in, name, changes, reason):
     with pytest.raises(biasvar.InputError, match=reason):
