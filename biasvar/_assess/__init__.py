@@ -2,7 +2,7 @@
 
 `least_squares` fits the real response, and `study` writes the simulation that tries ridge on stand-ins for the truth.
 These two hold the arithmetic that assumes a linear model with squared error. `advice` turns losses of any kind into
-gains, and gains into advice. `answer` and `tables` put it all into words, which `text` lays out for a terminal.
+gains, and gains into advice. `answer` and `tables` put it all into words, as a document that the result stores.
 """
 
 import functools
@@ -20,12 +20,12 @@ import xarray as xr
 from biasvar._assess.answer import AIMS, judge_aims, write_answer
 from biasvar._assess.least_squares import TableFit, cross_validation, estimates, fit_table, on_response
 from biasvar._assess.study import ConfigFile, study_config
-from biasvar._assess.text import as_text
 from biasvar._errors import BiasvarWarning, GridEdgeWarning, InputError, warning_settings_kept
 from biasvar._files import Outputs
 from biasvar._names import REPORT_FILES
 from biasvar._report import report
-from biasvar._results.answer import GROUP, to_json
+from biasvar._report.summary.layout import as_text
+from biasvar._results.document import GROUP, to_json
 from biasvar._results.parts import group
 from biasvar._run import run_and_amend
 from biasvar._simulate.folder import Folder

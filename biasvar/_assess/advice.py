@@ -10,8 +10,9 @@ from statistics import NormalDist
 
 import xarray as xr
 
-from biasvar._assess.text import joined, span, two_digits
+from biasvar._assess.wording import span, two_digits
 from biasvar._schema import Array
+from biasvar._text.numbers import joined
 
 LEVEL = 0.95
 # With enough replicates any difference is significant. One below this share is of no use to anyone.

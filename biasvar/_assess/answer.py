@@ -24,12 +24,12 @@ from biasvar._assess.tables import (
     simulation_table,
     validation_table,
 )
-from biasvar._assess.text import joined, number, penalty, percent
-from biasvar._results.answer import AnswerPassage
+from biasvar._assess.wording import penalty, percent
+from biasvar._results.document import Passage
 from biasvar._results.findings import RunVerdict, check_lines
 from biasvar._results.parts import Levels, cells, config, estimators
 from biasvar._tables import Table, names_a_frame
-from biasvar._text.numbers import counted, first_few
+from biasvar._text.numbers import counted, first_few, joined, number
 
 CHOLESKY_CONDITION = 1e10  # past this, scikit-learn's default solver loses the fit's digits
 
@@ -73,7 +73,7 @@ def judge_aims(result: xr.DataTree, fit: TableFit, found: xr.Dataset) -> list[Ai
 
 def write_answer(
     result: xr.DataTree, table: Table, fit: TableFit, found: xr.Dataset, aims: list[Aim]
-) -> list[AnswerPassage]:
+) -> list[Passage]:
     """Return the whole answer. `result` is the simulation's, and `found` has the numbers from the real response."""
     coefficients, own_rows, new_rows = aims
     label = estimators(result)["validation"].attrs["label"]
@@ -82,9 +82,9 @@ def write_answer(
     wins = f"better on {(ridge < ols).sum():,} of {len(ols):,} rows"
     source = "your DataFrame" if names_a_frame(table.source) else table.source
     return [
-        *(AnswerPassage(paragraphs=[text], role="caution") for text in cautions(result, table, fit)),
-        AnswerPassage(paragraphs=[_advice(aims, fit)], role="recommendation"),
-        AnswerPassage(
+        *(Passage(paragraphs=[text], role="caution") for text in cautions(result, table, fit)),
+        Passage(paragraphs=[_advice(aims, fit)], role="recommendation"),
+        Passage(
             paragraphs=[f"With {label}, against least squares:"],
             items=[
                 f"Coefficients (simulated): {coefficients.verdict}.",
@@ -93,20 +93,20 @@ def write_answer(
                 f"(standard error {percent(error)}; {wins}).",
             ],
         ),
-        AnswerPassage(heading="The fit", tables=[coefficient_table(fit, found)], figure="trace"),
+        Passage(heading="The fit", tables=[coefficient_table(fit, found)], figure="trace"),
         _recipe(fit, label),
-        AnswerPassage(tables=[rule_table(fit, found)]),
-        AnswerPassage(
+        Passage(tables=[rule_table(fit, found)]),
+        Passage(
             heading="Cross-validation: new rows of your real response",
             paragraphs=[_how_validated(found, fit, label)],
             tables=[validation_table(found)],
         ),
-        AnswerPassage(
+        Passage(
             heading="Simulation: new noise at your rows",
             paragraphs=[_how_simulated(result, fit)],
             tables=[simulation_table(cell, data) for cell, data in _truths(result)],
         ),
-        AnswerPassage(heading=f"The data, from {source}", items=account(table, fit, found)),
+        Passage(heading=f"The data, from {source}", items=account(table, fit, found)),
     ]
 
 
@@ -132,7 +132,7 @@ def _advice(aims: list[Aim], fit: TableFit) -> str:
     return text
 
 
-def _recipe(fit: TableFit, label: str) -> AnswerPassage:
+def _recipe(fit: TableFit, label: str) -> Passage:
     """Return the passage that says how to make the same fit in scikit-learn."""
     s = fit.singular_values
     weakest = s[-1] if len(s) == min(len(fit.names), fit.rows) else 0.0
@@ -149,7 +149,7 @@ def _recipe(fit: TableFit, label: str) -> AnswerPassage:
         "from sklearn.preprocessing import StandardScaler",
         f"model = make_pipeline(StandardScaler(), Ridge(alpha={penalty(fit.alpha)}{solver}))",
     ]
-    return AnswerPassage(paragraphs=[text], code="\n".join(code))
+    return Passage(paragraphs=[text], code="\n".join(code))
 
 
 def _how_validated(found: xr.Dataset, fit: TableFit, label: str) -> str:

@@ -12,7 +12,6 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from biasvar._assess.text import joined
 from biasvar._data.streams import generator
 from biasvar._errors import InputError, SettingError
 from biasvar._estimators import Batch, Context, Designs
@@ -24,6 +23,7 @@ from biasvar._estimators.ridge_rules import residual_variance
 from biasvar._estimators.tuned_ridge import TunedRidge
 from biasvar._schema import MAX_MAGNITUDE, Array
 from biasvar._tables import UNCALCULATED, Table, varies
+from biasvar._text.numbers import joined
 
 MIN_ROWS = 3
 MAX_INPUTS = 5000  # the simulation holds matrices of inputs × inputs

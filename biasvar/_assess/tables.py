@@ -7,11 +7,11 @@ import xarray as xr
 
 from biasvar._assess.advice import Gain, gain, promised
 from biasvar._assess.least_squares import TableFit, cross_validation, estimates
-from biasvar._assess.text import ABSENT, changes, number, penalty
-from biasvar._results.answer import AnswerTable
+from biasvar._assess.wording import changes, penalty
+from biasvar._results.document import TextTable
 from biasvar._results.parts import Levels
 from biasvar._results.variables import HEAVY_TAILS
-from biasvar._text.numbers import Rounded
+from biasvar._text.numbers import ABSENT, Rounded, number
 
 # The simulation's answer is about these two, whatever else the result holds.
 LOSSES = {"mse": "coefficients", "pred_error": "prediction at your rows"}
@@ -34,7 +34,7 @@ _TRUTHS = {
 }
 
 
-def coefficient_table(fit: TableFit, found: xr.Dataset) -> AnswerTable:
+def coefficient_table(fit: TableFit, found: xr.Dataset) -> TextTable:
     intercept = [float(found[name]) for name in ("ols_intercept", "ols_intercept_se", "ridge_intercept")]
     rows: list[list[str | Rounded]] = [["(intercept)", *map(_figure, intercept), ""]]
     rows += [
@@ -55,7 +55,7 @@ def coefficient_table(fit: TableFit, found: xr.Dataset) -> AnswerTable:
         note += " The standard errors are least squares', for independent noise of one variance."
     else:
         note += " No residual is left to give standard errors."
-    return AnswerTable(
+    return TextTable(
         title=f"Coefficients for {found.attrs['response']}, in the data's units",
         note=note,
         header=["input", "least squares", "standard error", f"ridge, α = {penalty(fit.alpha)}", "VIF"],
@@ -63,7 +63,7 @@ def coefficient_table(fit: TableFit, found: xr.Dataset) -> AnswerTable:
     )
 
 
-def validation_table(found: xr.Dataset) -> AnswerTable:
+def validation_table(found: xr.Dataset) -> TextTable:
     errors = cross_validation(found)
     ols, ridge = errors.loc["ols"], errors.loc["ridge"]
     rows = {
@@ -71,7 +71,7 @@ def validation_table(found: xr.Dataset) -> AnswerTable:
         "tuned ridge": (ridge["mse"], ridge["mse_se"]),
         "ridge less least squares": (ridge["mse_diff"], ridge["mse_diff_se"]),
     }
-    return AnswerTable(
+    return TextTable(
         title=f"Cross-validated error in {found.attrs['response']}",
         note=(
             "The standard errors treat the rows' errors as independent. They are not, since the fits share rows, "
@@ -82,7 +82,7 @@ def validation_table(found: xr.Dataset) -> AnswerTable:
     )
 
 
-def rule_table(fit: TableFit, found: xr.Dataset) -> AnswerTable:
+def rule_table(fit: TableFit, found: xr.Dataset) -> TextTable:
     alphas, step = found["rule_alpha"].to_series(), fit.candidates[1] / fit.candidates[0]
     note = (
         f"The advice follows {RULE_NAMES[fit.rule]}. The first five rules choose among {len(fit.candidates)} values "
@@ -92,7 +92,7 @@ def rule_table(fit: TableFit, found: xr.Dataset) -> AnswerTable:
     )
     if alphas.isna().any():
         note += f" A rule with {ABSENT} needs more rows than the table has."
-    return AnswerTable(
+    return TextTable(
         title="The α of each rule, on your response",
         note=note,
         header=["rule", "by", "α", "effective degrees of freedom"],
@@ -109,7 +109,7 @@ def rule_table(fit: TableFit, found: xr.Dataset) -> AnswerTable:
     )
 
 
-def simulation_table(cell: Levels, data: dict[str, xr.Dataset]) -> AnswerTable:
+def simulation_table(cell: Levels, data: dict[str, xr.Dataset]) -> TextTable:
     """Return the gains under one truth. `data` has each estimator's results in that cell."""
     ols = data["ols"]
     best = [promised(data["ridge"], ols, loss) for loss in LOSSES]
@@ -125,7 +125,7 @@ def simulation_table(cell: Levels, data: dict[str, xr.Dataset]) -> AnswerTable:
         if own.attrs["kind"] == "tuned_ridge"
     ]
     noise = f", and σ = {cell['noise.sigma']:.3g}" if "noise.sigma" in cell else ""
-    return AnswerTable(
+    return TextTable(
         title=f"If the truth is {_TRUTHS[cell['truth.fit']]}{noise}",
         header=["change in error", *LOSSES.values()],
         rows=rows,

@@ -89,7 +89,7 @@ def _dry_run(experiment: "biasvar.Experiment", arguments: Namespace) -> int:
 
 
 def _check(arguments: Namespace) -> int:
-    from biasvar._report.summary.layout import verdict_text
+    from biasvar._report.summary.layout import as_text
     from biasvar._report.summary.verdict import Verdict
     from biasvar._results.labels import Labels
     from biasvar._results.parts import whole
@@ -101,7 +101,9 @@ def _check(arguments: Namespace) -> int:
         f"  {estimator}, {check}: {size:,} {verdict}" + (f" ({detail})" if verdict == "no theory" else "")
         for (estimator, check, verdict), size, detail in counts.itertuples()
     ]
-    say([verdict_text(Verdict.of(result, Labels(result)), shown_checks=20), "By estimator and check:", *rows])
+    verdict = Verdict(result, Labels(result))
+    passages = [*verdict.passages(shown_checks=20, stored_word=True), verdict.details()]
+    say([as_text("", passages), "", "By estimator and check:", *rows])
     return _status(result, arguments.strict)
 
 

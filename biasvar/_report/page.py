@@ -10,12 +10,13 @@ from biasvar._config.yaml_text import to_text
 from biasvar._report.methods import methods
 from biasvar._report.slider import views
 from biasvar._report.slider.pictures import SIDE
-from biasvar._report.summary.answer import Answer
+from biasvar._report.summary.contents import size_of, summarise
 from biasvar._report.summary.layout import templates
+from biasvar._report.summary.verdict import Verdict
 from biasvar._report.tables import table_to_html
 from biasvar._report.tables.model import Column, Head, ReportTable, TableEntry
-from biasvar._results.answer import AnswerPassage, AnswerTable, stored_answer
-from biasvar._results.labels import Label
+from biasvar._results.document import Cell, TextTable, stored_answer
+from biasvar._results.labels import Label, Labels
 from biasvar._results.parts import config
 from biasvar._text.numbers import Rounded
 from biasvar.plots._saving import render, suitable
@@ -26,20 +27,11 @@ from biasvar.plots._saving import render, suitable
 MAX_UNFOLDED_ROWS = 60
 
 
-def leading_passages(result: xr.DataTree) -> list[AnswerPassage]:
-    """Return the passages that lead the page. An ordinary run has none, and starts with the verdict."""
-    if stored := stored_answer(result):
-        return stored
-    # Release 1.0 stored only what it printed.
-    printed = result.attrs.get("assessment", "").removeprefix(result.attrs["title"]).lstrip()
-    return [AnswerPassage(code=printed)] if printed else []
-
-
 def leading_tables(result: xr.DataTree) -> list[ReportTable]:
-    return [as_report_table(table) for passage in leading_passages(result) for table in passage.tables]
+    return [as_report_table(table) for passage in stored_answer(result) for table in passage.tables]
 
 
-def as_report_table(table: AnswerTable) -> ReportTable:
+def as_report_table(table: TextTable) -> ReportTable:
     """Return a table of the stored answer in the form that the writers of tables take."""
     count = table.label_columns
     columns = [
@@ -58,9 +50,13 @@ def as_report_table(table: AnswerTable) -> ReportTable:
     )
 
 
-def _entry(cell: str | Rounded) -> TableEntry:
+def _entry(cell: Cell) -> TableEntry:
     """Return a cell in a column of figures, where a hyphen among words is a minus sign."""
-    return TableEntry(words=cell.replace("-", "−")) if isinstance(cell, str) else TableEntry(number=cell)
+    return (
+        TableEntry(number=cell)
+        if isinstance(cell, Rounded)
+        else TableEntry(words=str(cell).replace("-", "−"))
+    )
 
 
 MAX_CHECKS = 10_000  # of one estimator and one verdict, which take about 2 MB
@@ -90,7 +86,7 @@ _CAPTIONS = {
 
 def to_html(result: xr.DataTree, title: str, tables: list[ReportTable], figures: Sequence[str] | None) -> str:
     drawn, views_left_out = views(result)
-    lead = leading_passages(result)
+    lead = stored_answer(result)
     pictures = {
         name: (name, base64.b64encode(render(result, name, "svg")).decode(), _CAPTIONS[name])
         for name in (suitable(result) if figures is None else figures)
@@ -102,7 +98,9 @@ def to_html(result: xr.DataTree, title: str, tables: list[ReportTable], figures:
         title=title,
         lead=lead,
         lead_figures=lead_figures,
-        answer=Answer.of(result),
+        size=size_of(result),
+        summary=summarise(result),
+        verdict=Verdict(result, Labels(result)),
         max_checks=MAX_CHECKS,
         views=drawn,
         views_left_out=views_left_out,

@@ -244,6 +244,15 @@ class RoundingGaps:
         # Heavy tails and failed fits spoil the standard error in their own ways.
         return far & explained & (found.note == "") & (found.failed == 0) & ~contradicted
 
+    def floor(self, loss: MetricInfo) -> Array:
+        """Return, by cell, the loss that the last bits of θ₀ give even an exact fit. It is 0 without a θ₀."""
+        length2 = np.nansum(self._fact("theta0") ** 2, axis=1)
+        if loss.square_of == "coefficients":
+            return UNIT**2 * length2
+        # The weakest direction gives the least signal that a θ₀ of this length can make.
+        weakest = np.fmin.reduce(self._fact("singular_values") ** 2 / self._fact("n"), axis=1)
+        return UNIT**2 * length2 * np.nan_to_num(weakest, nan=1) * bool(loss.square_of)
+
     def _rounding_errors(self) -> dict[str, Array]:
         """How far rounding may move a fit's coefficients, and its predictions."""
         n, p, sigma = (self._fact(name) for name in ("n", "p", "sigma"))

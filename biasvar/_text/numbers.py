@@ -1,13 +1,20 @@
-"""Estimates written to the digits that their standard errors support."""
+"""Numbers, counts and lists as text, for every message, summary, table and figure.
+
+`Rounded` writes an estimate to the digits that its standard error supports. Phrases that hold labels are in
+`_report/summary/wording.py`.
+"""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from decimal import MIN_EMIN, Decimal
 
 import numpy as np
 
 PLAIN_DIGITS = 4  # of a number without a standard error
+# A standard error below this share of its estimate is the rounding in an average of equal values.
+NOISE = 1e-13
+ABSENT = "—"
 
 
 @dataclass(frozen=True)
@@ -19,27 +26,26 @@ class Rounded:
 
     @classmethod
     def of(cls, estimate: float, mcse: float, decimals: int | None = None) -> "Rounded":
-        """To the second digit of the standard error, or to four digits without one, unless `decimals` is given."""
+        """Round to `decimals`, else to the second digit of the standard error, else to four digits."""
         if decimals is not None:
             form = f"z.{decimals}{'f' if abs(estimate) < 1e15 else 'e'}"
             return cls(format(estimate, form), format(mcse, form) if 0 < mcse < np.inf else "")
-        # An error below the spacing of doubles is the rounding in a mean of equal values.
-        if not (np.isfinite(estimate) and np.finfo(float).eps * abs(estimate) < mcse < np.inf):
+        if not (np.isfinite(estimate) and NOISE * abs(estimate) < mcse < np.inf):
             return cls(f"{estimate:z.{PLAIN_DIGITS}g}")
-        decimals = 1 - math.floor(math.log10(mcse))
+        decimals = 1 + first_decimal(mcse)
         if -4 <= decimals <= 8 and abs(estimate) < 1e7:
-            return cls(*(f"{round(number, decimals):z.{max(decimals, 0)}f}" for number in (estimate, mcse)))
-        digits = int(np.clip(decimals + math.floor(math.log10(abs(estimate) or mcse)), 0, 14))
+            return cls(*(f"{round(each, decimals):z.{max(decimals, 0)}f}" for each in (estimate, mcse)))
+        digits = int(np.clip(decimals - first_decimal(estimate or mcse), 0, 14))
         return cls(f"{estimate:.{digits}e}", f"{mcse:.1e}")
 
     def looks_like(self, other: "Rounded") -> bool:
-        """Whether the two estimates agree in all the digits that both show."""
+        """Return whether the two estimates agree in all the digits that both show."""
         last_digit = max(self._last_digit, other._last_digit)
         return abs(Decimal(self.value) - Decimal(other.value)) <= Decimal(f"0.5e{last_digit}")
 
     @property
     def _last_digit(self) -> int:
-        """Its power of ten. A number without a standard error drops its last zeros, so 1 stands for 1.000."""
+        """The power of ten of the last digit. Without a standard error last zeros are dropped: 1 means 1.000."""
         number = Decimal(self.value)
         shown = int(number.as_tuple().exponent)
         if self.error:
@@ -50,36 +56,54 @@ class Rounded:
         return f"{self.value} ± {self.error}" if self.error else self.value
 
 
-# Exponents in Unicode's raised digits, which need no mathematics to be set.
+def first_decimal(value: float) -> int:
+    """Return the decimal place of the first digit that is not 0: 2 for 0.03, and −1 for 30."""
+    return -math.floor(math.log10(abs(value))) if 0 < abs(value) < math.inf else 0
+
+
+def number(value: float, digits: int = PLAIN_DIGITS) -> str:
+    """Return a number with that many significant digits, or with all those before the point."""
+    if not math.isfinite(value):
+        return ABSENT if math.isnan(value) else "∞"
+    if value == 0:
+        return "0"
+    if not 1e-5 <= abs(value) < 1e9:
+        return f"{value:.{digits - 1}e}"
+    return f"{value:.{max(digits - 1 + first_decimal(float(f'{value:.{digits}g}')), 0)}f}"
 
 
 _RAISED = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
 
 
 def superscript(whole: int | str) -> str:
+    """Return a whole number in Unicode's raised digits, which need no mathematics to be set."""
     return str(whole).translate(_RAISED)
 
 
 def scientific(value: float, digits: int) -> str:
-    """Such as 10⁻⁶ or −2.5×10⁷."""
+    """Return a numeral such as 10⁻⁶ or −2.5×10⁷."""
     mantissa, exponent = f"{abs(value):.{digits - 1}e}".split("e")
     factor = "" if float(mantissa) == 1 else f"{float(mantissa):.{digits}g}×"
     sign = "−" if value < 0 else ""
     return f"{sign}{factor}10{superscript(int(exponent))}"
 
 
-# Counts and lists in plain text. `_report/summary/wording.py` has the phrases that hold labels.
-
-
 def counted(count: int, noun: str) -> str:
+    """Return words such as '1 row' or '2,000 rows'."""
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def in_series(words: Sequence[str], conjunction: str = "and") -> str:
-    """Such as 'a, b and c'."""
+    """Return a list such as 'a, b and c'."""
     return f"{', '.join(words[:-1])} {conjunction} {words[-1]}" if len(words) > 1 else "".join(words)
 
 
+def joined(words: Iterable[str], most: int = 10) -> str:
+    """Return a list such as 'a, b and c'. Past `most` words, the rest are only counted."""
+    every = list(words)
+    return in_series(every) if len(every) <= most else first_few(every, most)
+
+
 def first_few(words: Sequence[str], most: int) -> str:
-    """Such as 'a, b, c', or past `most` of them 'a, b and 7 more'."""
+    """Return a list such as 'a, b, c', or past `most` of them 'a, b and 7 more'."""
     return ", ".join(words[:most]) + (f" and {len(words) - most:,} more" if len(words) > most else "")

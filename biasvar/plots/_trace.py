@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 
 from biasvar._errors import InputError
-from biasvar._results.answer import GROUP
+from biasvar._results.document import GROUP
 from biasvar._results.parts import group
 from biasvar.plots import _scales as scales
 from biasvar.plots._legend import LegendEntries

@@ -1,9 +1,13 @@
-"""What a run found, in words: one `Answer`, which the terminal, a notebook and the report's page each show."""
+"""The summary of a run: what it found, on one screen.
+
+`contents` puts the document together from `findings`, `table`, `intervals`, `remarks` and `verdict`. `layout` lays it
+out for a terminal, a notebook and the report's page.
+"""
 
 import xarray as xr
 
-from biasvar._report.summary.answer import Answer
-from biasvar._report.summary.layout import to_text
+from biasvar._report.summary.contents import size_of, summarise
+from biasvar._report.summary.layout import as_text, templates
 from biasvar._results.parts import whole
 from biasvar._text.escaping import encodable
 
@@ -11,22 +15,19 @@ __all__ = ["Overview", "overview"]
 
 
 class Overview:
-    """A result's verdict, findings and ranking. It prints as text, and a notebook shows it with tables."""
+    """A result's findings, bias², variance and verdict. It prints as text, and a notebook shows it with tables."""
 
-    def __init__(self, answer: Answer) -> None:
-        self._answer = answer
+    def __init__(self, result: xr.DataTree) -> None:
+        self._title = f"{result.attrs['title'] or 'biasvar'}: {size_of(result)}"
+        self._passages = summarise(result)
 
     def __repr__(self) -> str:
-        return encodable(to_text(self._answer))
+        return encodable(as_text(self._title, self._passages))
 
     def _repr_html_(self) -> str:
-        from biasvar._report.summary.layout import (
-            for_notebook,  # late, so that the terminal does without Jinja
-        )
-
-        return for_notebook(self._answer)
+        return templates().get_template("notebook.html").render(title=self._title, passages=self._passages)
 
 
 def overview(result: xr.DataTree) -> Overview:
-    """The summary that `biasvar run` prints, as an object that prints, and that shows itself in a notebook."""
-    return Overview(Answer.of(whole(result)))
+    """Return the summary that `biasvar run` prints, as an object that prints and shows itself in a notebook."""
+    return Overview(whole(result))

@@ -1,120 +1,88 @@
-"""An answer as plain text."""
+"""Lay a document out: as text for a terminal, and through templates as HTML for a notebook and the page."""
 
-import math
 import re
-from collections.abc import Iterable
+import textwrap
+from collections.abc import Sequence
 
 import jinja2
+from rich.cells import cell_len
 
-from biasvar._report.summary.answer import Answer
-from biasvar._report.summary.contests import Contest
-from biasvar._report.summary.verdict import Verdict
-from biasvar._results.coverage import HEADING
+from biasvar._results.document import Cell, Passage, TextTable, Words
 from biasvar._results.labels import Label
-from biasvar._results.ranking import NOT_COMPARABLE, Placing, Ranking
 from biasvar._text.escaping import printable
+from biasvar._text.numbers import Rounded
 
-SHOWN_CELLS = 12
-SHOWN_CHECKS = 4
+WIDTH = 100
+MOST_ROWS = 31  # of a table in a terminal: an intercept and 30 inputs
 
-Lines = list[str | Label]
+# The spaces of an equation or a command, and that after a flag, are no place to end a line.
+_UNBROKEN = re.compile(r" [=±] |--[\w-]+ (?=\S)|`biasvar \w+`")
 
 
-def to_text(answer: Answer) -> str:
-    """The first paragraph says what was found, and the others give the numbers behind it."""
-    verdict = answer.verdict
-    title = f"{answer.title or 'biasvar'}: {answer.size}"
-    return _joined(
-        [title, *_verdict(verdict, verdict.shown_word), *answer.findings],
-        _under("Warnings", answer.warnings),
-        _checks(verdict, SHOWN_CHECKS),
-        *(_under(estimator, lines) for estimator, lines in answer.remarks),
-        [answer.precision] if answer.precision else [],
-        *map(_by_cell if answer.is_sweep else _ranking, answer.contests),
-        _coverage(answer),
-        _under(answer.further_heading, answer.further),
+def as_text(title: str, passages: Sequence[Passage]) -> str:
+    """Return a document as plain text, with a blank line between its passages and around its tables."""
+    blocks = [title]
+    for passage in passages:
+        if passage.heading:
+            blocks.append(f"{passage.heading}\n{'-' * cell_len(passage.heading)}")
+        lines = [*map(wrapped, passage.paragraphs), *(wrapped(item, "  ", "    ") for item in passage.items)]
+        blocks += ["\n".join(lines), *map(_table, passage.tables), textwrap.indent(passage.code, "    ")]
+    return printable("\n\n".join(filter(None, blocks)))
+
+
+def wrapped(words: Words, first: str = "", others: str = "") -> str:
+    """Return words in lines of at most `WIDTH` characters, with these indents."""
+    return textwrap.fill(
+        _UNBROKEN.sub(lambda match: match[0].replace(" ", "\0"), printable(str(words))),
+        WIDTH,
+        initial_indent=first,
+        subsequent_indent=others,
+        break_on_hyphens=False,
+        break_long_words=False,
+    ).replace("\0", " ")
+
+
+def _table(table: TextTable) -> str:
+    shown = table.rows[:MOST_ROWS]
+    full = [row for row in shown if len(row) == len(table.header)]
+    has_errors = any(isinstance(cell, Rounded) and cell.error for row in full for cell in row)
+    columns = []
+    for at, head in enumerate(table.header):
+        cells = [row[at] for row in full]
+        texts = _on_decimal_points(cells) if has_errors else [printable(str(cell)) for cell in cells]
+        columns.append(_padded([printable(str(head)), *texts], flush_left=table.holds_words(at)))
+    gap = "  " if has_errors else "   "  # standard errors leave little room
+    aligned = ("  " + gap.join(row).rstrip() for row in zip(*columns, strict=True))
+    lines = [f"{table.title}:"] if table.title else []
+    lines.append(next(aligned))
+    lines += [next(aligned) if len(row) == len(table.header) else str(row[0]) for row in shown]
+    if hidden := len(table.rows) - len(shown):
+        lines.append(f"  … and {hidden:,} more, which are in report.html, tables.md and assessment.estimates")
+    return "\n".join([*lines, wrapped(table.note)] if table.note else lines)
+
+
+def _on_decimal_points(cells: list[Cell]) -> list[str]:
+    """Return a column's texts, in which the numbers have one width, with their points and their ± lined up."""
+    numbers = [cell for cell in cells if isinstance(cell, Rounded)]
+    split = [number.value.partition(".") for number in numbers]
+    pieces = zip(
+        _padded([whole for whole, _, _ in split], flush_left=False),
+        _padded([point + fraction for _, point, fraction in split], flush_left=True),
+        _padded([f" ± {number.error}" if number.error else "" for number in numbers], flush_left=True),
+        strict=True,
     )
+    return ["".join(next(pieces)) if isinstance(cell, Rounded) else printable(str(cell)) for cell in cells]
 
 
-def verdict_text(verdict: Verdict, shown_checks: int) -> str:
-    """The verdict alone, always under its stored word."""
-    return _joined([*_verdict(verdict, verdict.word.upper()), *_checks(verdict, shown_checks)])
-
-
-def _joined(*paragraphs: Lines) -> str:
-    return printable("\n\n".join("\n".join(map(str, lines)) for lines in paragraphs if lines))
-
-
-def _under(heading: str | Label, lines: Iterable[str | Label]) -> Lines:
-    indented = [f"  {line}" for line in lines]
-    return [f"{heading}:", *indented] if indented else []
-
-
-def _verdict(verdict: Verdict, word: str) -> Lines:
-    meaning, *advice = verdict.sentences
-    return [*verdict.unfitted, f"Verdict: {word}. {meaning}" if word else f"Verdict: {meaning}", *advice]
-
-
-def _checks(verdict: Verdict, shown: int) -> Lines:
-    lines: Lines = [*verdict.details]
-    for heading, rows in verdict.troubles.items():
-        lines += _under(heading, rows.most_striking(shown))
-    return lines
-
-
-def _number(contest: Contest, placing: Placing) -> str:
-    exact = f"exact {contest.exact(placing)}" if contest.exact(placing) else ""
-    return "  ".join(filter(None, [contest.value(placing), exact, contest.difference(placing)]))
-
-
-def _ranking(contest: Contest) -> Lines:
-    name_width = max(len(contest.estimator(each).plain) for each in contest.placings)
-    place_width = max(len(contest.place(each).plain) for each in contest.placings)
-    is_unopposed = contest.has_rivals and len(contest.rankings[0].compared) < 2
-    return _under(
-        f"{contest.loss.capitalised()}, best first (* the best, and those that cannot be told from it)",
-        (
-            f"{'*' if each.leads and not is_unopposed else ' '} {contest.estimator(each).plain:{name_width}}  "
-            f"{contest.place(each).plain:{place_width}}  {_number(contest, each)}"
-            for each in contest.placings
-        ),
-    )
-
-
-def _by_cell(contest: Contest) -> Lines:
-    heading = f"Least {contest.loss} in each cell, with those that cannot be told from it"
-    cells = list(zip(contest.cells, contest.rankings, strict=True))
-    if not contest.has_rivals:
-        heading = f"{contest.loss.capitalised()} by cell, least first"
-        cells.sort(key=lambda each: each[1].placings[0].cost if each[1].placings else math.inf)
-    lines = [f"{cell}: {_leaders(contest, ranking)}" for cell, ranking in cells[:SHOWN_CELLS]]
-    if len(cells) > SHOWN_CELLS:
-        lines.append(f"… and {len(cells) - SHOWN_CELLS:,} more cells in summary.csv")
-    return _under(heading, lines)
-
-
-def _leaders(contest: Contest, ranking: Ranking) -> str:
-    if not ranking.placings:
-        return "no value"
-    first, *ties = ranking.leaders
-    line = f"{Label.join([contest.name(first), *map(contest.marked_name, ties)])}  {_number(contest, first)}"
-    left_out = [contest.estimator(each) for each in ranking.placings[1:] if not each.comparable]
-    return line + (f"; {NOT_COMPARABLE}: {Label.join(left_out)}" if left_out else "")
-
-
-def _coverage(answer: Answer) -> Lines:
-    lines: Lines = []
-    for finding in answer.coverage:
-        first, *others = finding.lines
-        lines += [f"{finding.estimator}: {first}", *(f"  {line}" for line in others)]
-    return _under(f"{HEADING} (coefficients.csv has every case)", lines)
-
-
-# An answer as HTML. The report's page uses the same templates.
+def _padded(texts: list[str], flush_left: bool) -> list[str]:
+    """Return the texts at one width. That is their width in a terminal, where some characters take two columns."""
+    width = max(map(cell_len, texts), default=0)
+    gaps = [" " * (width - cell_len(text)) for text in texts]
+    return [text + gap if flush_left else gap + text for text, gap in zip(texts, gaps, strict=True)]
 
 
 def templates(*packages: str) -> jinja2.Environment:
-    """Those of the answer, and those of any further packages. Text is escaped, and a label writes itself."""
+    """Return the templates of a document and of any further packages. Text is escaped, and a label writes itself."""
     environment = jinja2.Environment(
         loader=jinja2.ChoiceLoader(
             [jinja2.PackageLoader(name) for name in (*packages, "biasvar._report.summary")]
@@ -124,20 +92,14 @@ def templates(*packages: str) -> jinja2.Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {
-        "opening": Label.capitalised,
-        "thousands": "{:,}".format,
-        "prose": Label.of,
-        "unbroken": _unbroken,
-    }
-    environment.globals["COVERAGE_HEADING"] = HEADING
+    environment.filters |= {"thousands": "{:,}".format, "prose": _prose, "unbroken": _unbroken}
     return environment
 
 
-def _unbroken(words: str | Label) -> str:
-    """As HTML in which a line does not break beside the signs = and ±."""
+def _unbroken(words: Words) -> str:
+    """Return words as HTML in which a line does not break beside the signs = and ±."""
     return re.sub(" ([=±]) ", r"&nbsp;\1&nbsp;", Label.of(words).html)
 
 
-def for_notebook(answer: Answer) -> str:
-    return templates().get_template("notebook.html").render(answer=answer)
+def _prose(cell: Cell) -> Label:
+    return Label.of(str(cell) if isinstance(cell, Rounded) else cell)

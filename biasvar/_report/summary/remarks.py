@@ -1,28 +1,219 @@
-"""The run's warnings, and what there is to say of each estimator."""
+"""What the summary says below its table: the metrics that the study asks for, remarks on estimators, and warnings."""
 
 import json
 
 import numpy as np
 import xarray as xr
 
-from biasvar._results import catalogue
-from biasvar._results import estimates as rounding_gaps
-from biasvar._results.estimates import Estimates
-from biasvar._results.findings import ridge_lines
+from biasvar._report.summary.wording import all_listed, listed, with_aside
+from biasvar._results import catalogue, parts
+from biasvar._results.check_rows import FAILED_CHECK
+from biasvar._results.document import Passage, Words
+from biasvar._results.estimates import MEANING as ROUNDING_MEANING
+from biasvar._results.estimates import NOTE as ROUNDING
+from biasvar._results.estimates import Estimates, RoundingGaps
 from biasvar._results.labels import Label, Labels
-from biasvar._results.parts import cells, config, estimators, group, swept
-from biasvar._results.variables import HEAVY_TAILS, INFINITE_MEAN
+from biasvar._results.parts import cells, config, estimators, group, other_ols, swept
+from biasvar._results.ranking import NOT_COMPARABLE, best_points, is_ranked, rankings
+from biasvar._results.variables import HEAVY_TAILS, INFINITE_MEAN, MetricInfo
+from biasvar._text.numbers import Rounded
+
+SHOWN = 6  # estimators or cells in one line
+# Some kinds of estimator record these whether or not the study asks for them.
+AUTOMATIC = ("effective_df", "nonzero", "selection_rate")
 
 _UNRELIABLE = {
     INFINITE_MEAN: "the average never converges",
-    HEAVY_TAILS: "the average and its error are unreliable",
+    HEAVY_TAILS: "the average and its standard error are unreliable",
 }
 
 
-def warnings(result: xr.DataTree, labels: Labels) -> list[Label]:
-    """Under the labels of their estimators and cells, where the result says which those are."""
-    sources, levels, found = json.loads(result.attrs.get("warning_sources", "{}")), list(cells(result)), []
-    everyone = estimators(result)
+def passages(result: xr.DataTree, labels: Labels) -> list[Passage]:
+    """Return a passage for each kind of remark that the result gives cause for."""
+    has_paths = any(data.attrs["path_dimension"] for data in estimators(result).values())
+    where = ", with each path at its least " + labels.metric(catalogue.main_loss(result)) if has_paths else ""
+    remarks = [*_failures(result, labels), *_unreliable(result, labels), *_precision(result, labels)]
+    if not swept(result):
+        remarks = [
+            *_bounds(result, labels),
+            *_step_sizes(result, labels),
+            *_choices(result, labels),
+            *remarks,
+        ]
+    found = [
+        Passage(paragraphs=[Label.of("Further metrics", where, ":")], items=_further(result, labels)),
+        Passage(paragraphs=["Notes:"], items=remarks),
+        Passage(paragraphs=["Warnings:"], items=_warnings(result, labels), role="warnings"),
+    ]
+    return [passage for passage in found if passage.items]
+
+
+def _further(result: xr.DataTree, labels: Labels) -> list[Label]:
+    """Return a line for each metric that the study adds, apart from those of intervals."""
+    asked = config(result).get("metrics") or ()
+    return [
+        _metric_line(result, labels, info)
+        for info in catalogue.added(result)
+        if info.name not in parts.METRICS and (info.name in asked or info.name not in AUTOMATIC)
+    ]
+
+
+def _metric_line(result: xr.DataTree, labels: Labels, info: MetricInfo) -> Label:
+    """Return each estimator's value, in the order of the ranking if there is one."""
+    judge = catalogue.metrics(result)[catalogue.main_loss(result)]
+    having = {name: data for name, data in estimators(result).items() if info.name in data.data_vars}
+    lead, names, marks = labels.metric(info.name), list(having), {}
+    if is_ranked(info) and not swept(result) and len(having) > 1:
+        (ranking,) = rankings(result, info.name, judge=judge)
+        lead += f", {info.best} first"
+        names = list(dict.fromkeys([*(each.name for each in ranking.placings), *names]))
+        for each in ranking.placings:
+            flags = {
+                "tied with the first": each.tied and each is not ranking.placings[0],
+                FAILED_CHECK: each.failed_check,
+                NOT_COMPARABLE: not each.comparable,
+            }
+            marks[each.name] = ", ".join(words for words, holds in flags.items() if holds)
+    elif info.dims:
+        lead += ", by coefficient"
+    entries = [
+        with_aside(_values(labels, name, having[name], info, judge), Label.of(marks.get(name, "")))
+        for name in names[:SHOWN]
+    ]
+    if len(names) > SHOWN:
+        entries.append(Label.of(f"and {len(names) - SHOWN:,} more"))
+    return lead + ": " + Label.join(entries, "; ")
+
+
+def _values(labels: Labels, name: str, data: xr.Dataset, info: MetricInfo, judge: MetricInfo) -> Label:
+    """Return an estimator's label with its value, or with its range over the cells and the coefficients."""
+    found, points = Estimates.of(data, info), best_points(Estimates.of(data, judge))
+    at, label = (np.arange(len(points)), points), labels.estimator(name)
+    present, notes, estimates = found.present[at], found.note[at], found.estimate[at]
+    if len(points) == 1:
+        label = with_aside(label, labels.place(*found.path_value(0, points[0])))
+    sound = (notes == "") & ~np.isnan(estimates)
+    words = sorted(set(notes[present]) - {""})
+    if sound.sum() == 1:
+        words.insert(0, str(Rounded.of(estimates[sound].item(), found.mcse[at][sound].item())))
+    elif sound.any():
+        ends = (f"{end:.3g}" for end in (estimates[sound].min(), estimates[sound].max()))
+        words.insert(0, " to ".join(dict.fromkeys(ends)))
+    failures = " (some failed)" if (found.failed[at][present] > 0).any() else ""
+    return label + (f" {', or '.join(words)}{failures}" if words else " has no value")
+
+
+def _bounds(result: xr.DataTree, labels: Labels) -> list[Label]:
+    """Return how each ridge fares up to the bound λ = 2/‖θ₀‖², in a study that compares it with OLS there."""
+    checks, everyone, lines = group(result, "checks"), estimators(result), []
+    if all(data.attrs["kind"] != "ols" for data in everyone.values()):
+        return []
+    tested = (checks["check"].values == "bound") & (checks["verdict"].values != "no theory")
+    for name, data in everyone.items():
+        count = np.count_nonzero(tested & (checks["estimator"].values == name))
+        if not count or np.isnan(bound := float(data["lambda_bound"])):
+            continue
+        alpha, threshold = (
+            bound * float(group(result, "problem")["sigma"]) ** 2,
+            float(data["lambda_threshold"]),
+        )
+        lines.append(
+            labels.estimator(name)
+            + f": measurably better than {other_ols(result, name) or 'OLS'} at "
+            + f"{int(data['measurably_better'].sum())} of {count} penalties up to the "
+            + f"bound λ = 2/‖θ₀‖² = {bound:.4g} (α = {alpha:.4g})"
+            + ("" if np.isnan(threshold) else f"; the exact threshold is λ = {threshold:.4g}")
+        )
+    return lines
+
+
+def _step_sizes(result: xr.DataTree, labels: Labels) -> list[Label]:
+    """Return gradient descent's step sizes, in one line for the estimators that share a safe threshold."""
+    by_threshold: dict[str, dict[str, Label]] = {}
+    for name, data in estimators(result).items():
+        if "safe_step_size" in data:
+            steps = by_threshold.setdefault(f"{float(data['safe_step_size']):.4g}", {})
+            steps[name] = Label.of(f"{float(data['step_size']):.4g}")
+    return [
+        Label.of(
+            all_listed(list(map(labels.estimator, steps))),
+            ": step size ",
+            all_listed(list(steps.values())),
+            f"; the safe threshold is {threshold}",
+        )
+        for threshold, steps in by_threshold.items()
+    ]
+
+
+def _choices(result: xr.DataTree, labels: Labels) -> list[Label]:
+    """Return the spread of each setting that is chosen from the data."""
+    lines = []
+    for name, data in estimators(result).items():
+        for key in ("alpha", "degree"):
+            if f"sample_{key}" not in data or data[f"sample_{key}"].isnull().all():
+                continue
+            low, median, high = np.nanquantile(data[f"sample_{key}"], [0.05, 0.5, 0.95], method="nearest")
+            spread = f" has median {median:.3g}, and 90% lie within {low:.3g} to {high:.3g}"
+            if "edge_low" in data and (on_edge := float(data["edge_low"] + data["edge_high"])) >= 0.001:
+                spread += f"; {on_edge:.1%} are on the grid's edge"
+            lines.append(Label.of(labels.estimator(name), ": the chosen ", labels.path(key), spread))
+    return lines
+
+
+def _failures(result: xr.DataTree, labels: Labels) -> list[Label]:
+    """Return each estimator's count of failed fits. Where every fit failed, the verdict says so."""
+    lines = []
+    for name, data in estimators(result).items():
+        if (failed := np.nansum(data["failed"].values)) and np.nansum(data["used"].values):
+            first = next(text for text in np.ravel(data["first_error"].values) if text)
+            lines.append(labels.estimator(name) + f": {failed:,.0f} failed fits; the first: {first}")
+    return lines
+
+
+def _unreliable(result: xr.DataTree, labels: Labels) -> list[Label]:
+    """Return a line for each reason for which some averages of a loss cannot be relied on."""
+    everyone, main, lines = estimators(result), catalogue.main_loss(result), []
+    notes = {
+        name: Estimates.of(data, catalogue.metrics(result)[main]).note for name, data in everyone.items()
+    }
+    for note, meaning in _UNRELIABLE.items():
+        if having := [name for name in everyone if (notes[name] == note).any()]:
+            where = "" if all((notes[name] == note).all() for name in having) else " in places"
+            advice = f": {note}{where}, so {meaning}; use the medians, such as {main}_median"
+            lines.append(listed(list(map(labels.estimator, having))) + advice)
+    rounded = [
+        labels.estimator(name)
+        for name, data in everyone.items()
+        if any(
+            RoundingGaps(result, name).of(Estimates.of(data, info)).any()
+            for info in catalogue.losses(result).values()
+        )
+    ]
+    if rounded:
+        lines.append(listed(rounded) + f": where summary.csv notes {ROUNDING}, {ROUNDING_MEANING}")
+    return lines
+
+
+def _precision(result: xr.DataTree, labels: Labels) -> list[Words]:
+    """Return whether the run reached the precision at which it was to stop, if it had one."""
+    if "precision" not in config(result):
+        return []
+    reached = group(result, "problem")["precision_reached"].values.ravel()
+    capped = [
+        labels.cell(cell) or Label.of("the only cell")
+        for cell, met in zip(cells(result), reached, strict=True)
+        if not met
+    ]
+    if not capped:
+        return ["Precision reached in every cell."]
+    more = f"; and {len(capped) - SHOWN:,} more" if len(capped) > SHOWN else ""
+    return ["Precision not reached before the cap in: " + Label.join(capped[:SHOWN], "; ") + more]
+
+
+def _warnings(result: xr.DataTree, labels: Labels) -> list[Label]:
+    """Return the run's warnings, under the labels of their estimators and cells where the result names those."""
+    sources, levels = json.loads(result.attrs.get("warning_sources", "{}")), list(cells(result))
+    everyone, found = estimators(result), []
     for message in json.loads(result.attrs["warnings"]):
         source = sources.get(message)
         if not source or source["estimator"] not in everyone:  # such as one about the noise
@@ -35,64 +226,3 @@ def warnings(result: xr.DataTree, labels: Labels) -> list[Label]:
         where = Label.of(f" (in {count:,} cells, first at " if count > 1 else " (at ", cell, ")")
         found.append(Label.of(labels.estimator(name), ": ", source["text"], where if cell else ""))
     return found
-
-
-def remarks(result: xr.DataTree, labels: Labels) -> list[tuple[Label, list[Label]]]:
-    """Each estimator of which there is something to say, and its remarks."""
-    found, is_sweep = [], bool(swept(result))
-    for name, data in estimators(result).items():
-        lines = [] if is_sweep else [*ridge_lines(result, labels, name), *_settings(data, labels)]
-        if lines := lines + list(map(Label.of, _caveats(result, name, data))):
-            found.append((labels.estimator(name), lines))
-    return found
-
-
-def _settings(data: xr.Dataset, labels: Labels) -> list[Label]:
-    """Those that were worked out from the design, or chosen from the data."""
-    lines = []
-    if "safe_step_size" in data:
-        step, safe = float(data["step_size"]), float(data["safe_step_size"])
-        lines.append(Label.of(f"step size {step:.6g}; the safe threshold is {safe:.6g}"))
-    for key in ("alpha", "degree"):
-        if f"sample_{key}" in data:
-            low, median, high = np.nanquantile(
-                data[f"sample_{key}"].values, [0.05, 0.5, 0.95], method="nearest"
-            )
-            spread = f": median {median:.3g}, 90% within {low:.3g} to {high:.3g}"
-            if "edge_low" in data:
-                spread += f"; on the grid's edge in {float(data['edge_low'] + data['edge_high']):.1%}"
-            lines.append("chosen " + labels.path(key) + spread)
-    return lines
-
-
-def _caveats(result: xr.DataTree, name: str, data: xr.Dataset) -> list[str]:
-    lines = []
-    # Where every fit failed, the verdict has led with that.
-    if (failed := np.nansum(data["failed"].values)) and np.nansum(data["used"].values):
-        first = next(text for text in np.ravel(data["first_error"].values) if text)
-        lines.append(f"{failed:,.0f} failed fits; the first: {first}")
-    loss = Estimates.of(data, catalogue.metrics(result)[catalogue.main_loss(result)])
-    total = np.isfinite(loss.used).sum()
-    for note, meaning in _UNRELIABLE.items():
-        if count := int(np.sum(loss.note == note)):
-            where = f" at {count} of {total} points" if total > 1 else ""
-            lines.append(f"{note}{where}: {meaning}; use the medians in summary.csv")
-    gaps = rounding_gaps.RoundingGaps(result, name)
-    if any(gaps.of(Estimates.of(data, info)).any() for info in catalogue.losses(result).values()):
-        lines.append(f"where summary.csv notes {rounding_gaps.NOTE}, {rounding_gaps.MEANING}")
-    return lines
-
-
-def precision(result: xr.DataTree, labels: Labels) -> Label:
-    """Empty unless the run was to stop at a precision."""
-    if "precision" not in config(result):
-        return Label()
-    reached = group(result, "problem")["precision_reached"].values.ravel()
-    capped = [
-        labels.cell(cell) or Label.of("the only cell")
-        for cell, met in zip(cells(result), reached, strict=True)
-        if not met
-    ]
-    if not capped:
-        return Label.of("Precision reached in every cell.")
-    return "Precision not reached before the cap in: " + Label.join(capped, "; ")
