@@ -9,7 +9,6 @@ from typing import Any
 
 import xarray as xr
 
-from biasvar._common_work import forget_common_work
 from biasvar._config import Config, study_of
 from biasvar._errors import BiasvarWarning, InputError, warning_settings_kept
 from biasvar._progress import notebook_progress
@@ -94,7 +93,6 @@ def run_and_amend(
         stack.enter_context(warning_settings_kept())
         stack.enter_context(single_threaded)
         stack.enter_context(exits_as_errors())
-        stack.callback(forget_common_work)
         progress = progress or stack.enter_context(notebook_progress())
 
         # Plan every cell. Bad input is refused here, before anything is written.

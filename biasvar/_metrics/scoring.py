@@ -140,7 +140,7 @@ def fitted_values(fits: Fits, batch: Batch) -> Array:
 
 def training_noise_variance(problem: Problem) -> float:
     """Return σ², or for a user's noise the variance that it was measured to have."""
-    return problem.facts.test.noise_variance if problem.facts.noise.unknown else problem.sigma**2
+    return problem.facts.test.noise_variance if problem.facts.noise.unknown else problem.facts.noise.sigma**2
 
 
 def estimates_of(fits: Fits) -> Array:

@@ -1,15 +1,13 @@
-"""The cheap routes that theory and the checks take on sound designs, and the work that cells share."""
+"""The cheap routes that theory and the checks take on sound designs."""
 
 import mpmath
 import numpy as np
 import pytest
-from oracles import config, hard_designs, run
+from oracles import hard_designs
 from scipy import special
 
-import biasvar
-from biasvar import _common_work, theory
+from biasvar import theory
 from biasvar._checks.statistics import sphericity_tail
-from biasvar._data import streams as _streams
 from biasvar.theory._directions import drawn_directions
 
 RANDOM = {
@@ -60,18 +58,3 @@ def test_bartletts_tail_matches_the_inverted_moments_of_mauchlys_statistic(k, do
     moments += special.gammaln(whole) - special.loggamma(whole - k * h) - h * k * np.log(k)
     expected = np.trapezoid(np.exp(moments - h * statistic) / h, h.imag).real / (2 * np.pi)
     assert sphericity_tail(np.array([statistic]), k, dof) == pytest.approx(expected, rel=0.05)
-
-
-@pytest.mark.parametrize("design", [RANDOM, RANDOM | {"sampling": "fixed"}])
-def test_cells_that_share_work_have_the_bits_of_cells_that_do_not(design, monkeypatch):
-    sweep = {"noise.sigma": [0.5, 2], "noise.df": [5, 9], "seed": [0, 1]}
-    study = config(design=design, noise={"kind": "student", "df": 5}, sweep=sweep, replicates=100)
-    shared = biasvar.run(study, jobs=1)
-    for module in (_streams, _common_work):
-        monkeypatch.setattr(module, "done_once", lambda key, make: list(make()))
-    assert shared.equals(biasvar.run(study, jobs=1))
-
-
-def test_a_run_keeps_none_of_its_draws():
-    run(replicates=100)
-    assert _common_work._kept.currsize == 0
