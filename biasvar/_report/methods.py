@@ -1,5 +1,10 @@
-"""A methods paragraph, from the config that a result holds."""
+"""The page's methods paragraph, worded from the config that a result holds.
 
+A swept number reads as its levels, as in "n = 20 or 50". A section of the problem whose form changes, such as a noise
+that is Gaussian in one cell and Student's in another, is described once for each scenario or level.
+"""
+
+import itertools
 import json
 import math
 from pathlib import PurePath
@@ -14,15 +19,12 @@ from biasvar._results.labels import Label, Labels
 from biasvar._results.parts import OUTSIDE_KINDS, config, estimators, replicate_counts, swept
 from biasvar._text.numbers import in_series
 
-# A stored config's settings, in words.
-
-
-LISTED = 6
-
+LISTED = 6  # of a swept key's levels; more are given as a range
 _SYMBOLS = {"lambda": "λ", "alpha": "α"}
 
 
 def spelled(value: Any) -> str:
+    """Return a config's value in words, with a grid or a long list cut short."""
     if isinstance(value, dict):
         if "num" in value and (scale := next((key for key in ("log", "linear") if key in value), None)):
             first, last = map(spelled, value[scale])
@@ -37,6 +39,7 @@ def spelled(value: Any) -> str:
 
 
 def spelled_levels(levels: list[Any]) -> str:
+    """Return a swept key's levels, such as "20, 50 or 100"."""
     if len(levels) > LISTED and not isinstance(levels[0], str):
         return f"{min(levels):.6g} to {max(levels):.6g}"
     return in_series(
@@ -56,36 +59,40 @@ class Section:
         return self._path(name) in self._sweep or bool(self.values.get(name))
 
     def __getitem__(self, name: str) -> str:
+        """Return a setting in words."""
         if levels := self._sweep.get(self._path(name)):
             return spelled_levels(levels)
         inner = any(key.startswith(f"{self._path(name)}.") for key in self._sweep)
         return "as varied below" if inner or self.section_varies(name) else spelled(self.values[name])
 
     def levels(self, name: str) -> list[Any]:
-        """Every value that a setting takes."""
+        """Return every value that a setting takes."""
         return self._sweep.get(self._path(name)) or [self.values[name]]
 
     def section(self, name: str) -> "Section":
+        """Return a part of this section, which is empty if the config lacks it."""
         return Section(self.values.get(name) or {}, self._path(name), self._sweep, self._by_scenario)
 
     def section_varies(self, name: str) -> bool:
-        """Whether a scenario sets it, a part of it, or a section that holds it."""
+        """Return whether a scenario sets it, a part of it, or a section that holds it."""
         path = f"{self._path(name)}."
         return any(f"{key}.".startswith(path) or path.startswith(f"{key}.") for key in self._by_scenario)
 
     def with_defaults(self, **defaults: Any) -> "Section":
-        """A stored config lacks those on which its scenarios differ."""
+        """Return the section with these defaults. A stored config lacks those on which its scenarios differ."""
         return Section(defaults | self.values, self._key, self._sweep, self._by_scenario)
 
-    def changes_form(self) -> bool:
-        """Whether a sweep changes more than its numbers, so that the first cell's wording would mislead."""
-        return any(
-            f"{key}.".startswith(f"{self._key}.") and isinstance(levels[0], str)
+    def form_keys(self) -> list[str]:
+        """Return the swept keys that change more than its numbers, so that the first cell's wording would mislead."""
+        return [
+            key
             for key, levels in self._sweep.items()
-            if key != "truth.fit"  # which is worded level by level
-        )
+            # The truth's fit is worded level by level.
+            if f"{key}.".startswith(f"{self._key}.") and isinstance(levels[0], str) and key != "truth.fit"
+        ]
 
     def settings(self, *skipped: str) -> str:
+        """Return the settings as equations, such as "α = 0.1, folds = 5"."""
         keys = (key for key in self.values if key not in skipped and self.values[key] != {})
         return ", ".join(f"{_SYMBOLS.get(key, key)} = {self[key]}" for key in keys)
 
@@ -93,7 +100,7 @@ class Section:
         return f"{self._key}.{name}".lstrip(".")
 
 
-# The design, the features, the truth and the noise, for the methods paragraph.
+# The design, the features, the truth and the noise
 
 
 _SCALES = {
@@ -104,7 +111,7 @@ _SCALES = {
 
 
 def problem_sentence(name: str, root: Section, tables: dict[str, Any]) -> str:
-    """That of one section, which must keep its form in all cells."""
+    """Return the description of one section of the problem, which must keep its form in all cells."""
     section = root.section(name)
     if name == "design":
         return _design(section, tables)
@@ -218,6 +225,7 @@ def _noise(noise: Section) -> str:
 
 
 def _users_noise(noise: Section) -> str:
+    """Describe a noise that a user's function draws."""
     finite = noise.levels("variance") != [math.inf]
     variance = f"variance {noise['variance']}" if finite else "no finite variance"
     size = ""
@@ -226,6 +234,9 @@ def _users_noise(noise: Section) -> str:
     elif "sigma" in noise:
         size = f", and multiplied by σ = {noise['sigma']}"
     return f"The noise was drawn by {_function(noise)}, stated to have {variance}{size}."
+
+
+# The paragraph as a whole
 
 
 _PROBLEM = ("design", "features", "truth", "noise")
@@ -257,11 +268,12 @@ _RULES = {
 
 
 def methods(result: xr.DataTree) -> Label:
+    """Return a paragraph that says what was simulated, for a paper to start from."""
     sweep, stored, tables = swept(result), config(result), json.loads(result.attrs["tables"])
     scenarios, labels = stored.get("scenarios", {}), Labels(result)
     root = Section(stored, "", sweep, tuple(key for keys in scenarios.values() for key in keys))
     sentences: list[str | Label] = [_replicates(result, root)]
-    changing = [name for name in _PROBLEM if root.section(name).changes_form() or root.section_varies(name)]
+    changing = [name for name in _PROBLEM if root.section(name).form_keys() or root.section_varies(name)]
     sentences += [problem_sentence(name, root, tables) for name in _PROBLEM if name not in changing]
     if changing:
         sentences.append(f"The {in_series(changing)} varied as set out below.")
@@ -273,6 +285,7 @@ def methods(result: xr.DataTree) -> Label:
         sentences.append(
             "Scenario " + labels.level("scenario", name) + f": {_scenario(keys, root, sweep, tables)}"
         )
+    sentences += [sentence for name in changing for sentence in _variants(name, root, sweep, labels, tables)]
     sentences.append(
         "Squared bias is corrected for Monte Carlo error, so it can fall below zero. Where exact theory exists, "
         "the simulation was tested against it, with a false-alarm probability of at most "
@@ -282,6 +295,7 @@ def methods(result: xr.DataTree) -> Label:
 
 
 def _factor(labels: Labels, key: str, levels: list[Any]) -> Label:
+    """Return a swept key with its levels."""
     spelled_out = Label.of(spelled_levels(levels))
     if isinstance(levels[0], str):
         spelled_out = all_listed([labels.level(key, level) for level in levels], "or")
@@ -291,9 +305,9 @@ def _factor(labels: Labels, key: str, levels: list[Any]) -> Label:
 def _scenario(
     keys: dict[str, Any], root: Section, sweep: dict[str, list[Any]], tables: dict[str, Any]
 ) -> str:
-    """The sections of the problem that depend on the scenario, and then whatever else it sets."""
+    """Describe the sections of the problem that depend on a scenario, and then whatever else it sets."""
     own = Section(with_scenario(root.values, keys), "", sweep)
-    worded = [each for each in _PROBLEM if root.section_varies(each) and not own.section(each).changes_form()]
+    worded = [each for each in _PROBLEM if root.section_varies(each) and not own.section(each).form_keys()]
     sentences = [problem_sentence(section, own, tables) for section in worded]
     if others := [
         f"{key} = {'its default' if value is None else spelled(value)}"
@@ -304,7 +318,35 @@ def _scenario(
     return " ".join(filter(None, sentences)) or "Nothing was changed."
 
 
+def _variants(
+    name: str, root: Section, sweep: dict[str, list[Any]], labels: Labels, tables: dict[str, Any]
+) -> list[Label]:
+    """Describe a section of the problem at each level of the swept keys that change its form."""
+    keys = root.section(name).form_keys()
+    if not keys:
+        return []
+    if root.section_varies(name):
+        keys = ["scenario", *keys]
+    others = {key: levels for key, levels in sweep.items() if key not in keys}
+    sentences = []
+    for levels in itertools.product(*(sweep[key] for key in keys)):
+        cell = dict(zip(keys, levels, strict=True))
+        scenario = root.values["scenarios"][cell["scenario"]] if "scenario" in cell else {}
+        # A level is a setting itself, or the name of one.
+        settings = {
+            key: given[cell[key]] if isinstance(given, dict) else cell[key]
+            for key, given in root.values["sweep"].items()
+            if key in cell
+        }
+        own = Section(with_scenario(root.values, scenario, settings), "", others)
+        if sentence := problem_sentence(name, own, tables):
+            where = Label.join((labels.level(key, level) for key, level in cell.items()), " and ")
+            sentences.append("For “" + where + f"”, {sentence[0].lower()}{sentence[1:]}")
+    return sentences
+
+
 def _replicates(result: xr.DataTree, root: Section) -> str:
+    """Return the sentence on the number of data sets, the seeds and any rule for stopping."""
     counts = replicate_counts(result)
     amount = f"{counts.min():,.0f}" + (f" to {counts.max():,.0f}" if np.ptp(counts) else "")
     where = f" in each of {len(counts):,} cells" if len(counts) > 1 else ""
@@ -321,10 +363,11 @@ def _replicates(result: xr.DataTree, root: Section) -> str:
 
 
 def _estimators(result: xr.DataTree, labels: Labels, specs: Section) -> Label:
+    """Return the sentence that lists the estimators with their settings."""
     phrases = []
     for name, data in estimators(result).items():
         spec, label = specs.section(name), labels.estimator(name)
-        if spec.changes_form() or spec.section_varies("kind") or spec.section_varies("by"):
+        if spec.form_keys() or spec.section_varies("kind") or spec.section_varies("by"):
             phrases.append(label + " (varied as set out below)")
             continue
         kind = _KINDS.get(spec["kind"], spec["kind"].replace("_", " "))
@@ -339,6 +382,7 @@ def _estimators(result: xr.DataTree, labels: Labels, specs: Section) -> Label:
 
 
 def _test(root: Section, sweep: dict[str, list[Any]]) -> str:
+    """Return the sentence on what prediction error is averaged over."""
     test = root.values.get("test")
     kind_varies = sweep.keys() & {"design", "design.kind"} or root.section("design").section_varies("kind")
     if "test" in sweep or root.section_varies("test") or (test is None and kind_varies):
