@@ -164,6 +164,12 @@ def test_the_command_prints_what_python_returns(workspace, cli):
         ({"digits": 1.5}, "decimal places"),
         ({"format": "tex"}, "Did you mean 'latex'"),
         ({"statistic": "mode"}, "no statistic"),
+        ({"estimators": "osl"}, "no estimator 'osl'"),
+        ({"at": {"noise.sigma": 3}}, "no level 3"),
+        ({"at": {"sigma": 2}}, "no swept key or path 'sigma'"),
+        ({"at": {"alpha": 1e9}}, "on no estimator's path"),
+        ({"at": {"coef": "x1"}}, "a value for each coefficient"),
+        ({"metric": "bias", "at": {"coef": ["x1", "x9"]}}, "no coefficient 'x9'"),
     ],
 )
 def test_a_bad_request_is_refused(study, options, message):
@@ -345,3 +351,88 @@ def test_the_baselines_ratio_of_1_does_not_print_like_one_of_three_quarters():
     (row,) = printed(result, "mse_ratio")
     *_, ols, ridge = row.values()
     assert (ols, 0.5 < numbers(ridge)[0] < 0.9) == ("1", True)
+
+
+def test_a_table_keeps_the_chosen_estimators_cells_and_coefficients_in_their_order(study):
+    at = {"scenario": "large", "noise.sigma": [0.5, 2], "design.correlation.rho": 0.3, "coef": ["x3", "x1"]}
+    kept = biasvar.table(study, "bias", estimators=["ols", "shrunk"], at=at)
+    rows = [("large", sigma, 0.3, coef) for sigma in (0.5, 2) for coef in ("x3", "x1")]
+    pd.testing.assert_frame_equal(kept, biasvar.table(study, "bias").loc[rows, ["ols", "shrunk"]])
+    assert "**" not in biasvar.table(study, "mse", estimators="ols", format="markdown")
+
+
+def test_a_path_is_shown_and_ranked_at_the_chosen_value(study):
+    """At α = 1,000, ridge shrinks nearly to zero, and loses in every cell of 60 rows."""
+    stored, at = study["estimators/shrunk"]["mse"].values.reshape(8, 3), {"alpha": 1e3, "scenario": "large"}
+    assert biasvar.table(study, "mse", at=at)["shrunk"].tolist() == stored[4:, 2].tolist()
+    assert [row["OLS"][:2] for row in printed(study, at=at)] == ["**"] * 4
+    assert "stands at its least" not in biasvar.table(study, "mse", at=at, format="markdown")
+    assert (
+        biasvar.table(study, "mse", at={"alpha": [0.1, 3]})["shrunk"].tolist()
+        == stored[:, :2].ravel().tolist()
+    )
+
+
+def test_the_command_chooses_and_leaves_out_the_standard_errors(workspace, cli):
+    workspace(replicates=50, sweep={"design.n": [20, 30, 40]})
+    cli("run study.yaml -o out -j 1 --no-figures")
+    command = "table out --metric mse --estimator ols --at design.n=40,20"
+    full, bare = (cli(command + option)[1] for option in ("", " --no-mcse"))
+    assert rows_of(bare) == [
+        {"n": n, "ols": row["ols"].split()[0]} for n, row in zip(("40", "20"), rows_of(full), strict=True)
+    ]
+    assert "standard errors" in full and "standard errors" not in bare
+    assert cli(command + " --no-mcse --format csv")[1].splitlines()[0] == "n,ols"
+
+
+def test_parameters_with_one_label_share_their_rows():
+    estimators = {
+        "ols": OLS,
+        "ridge": {"kind": "ridge", "alpha": [0.1, 0.5]},
+        "liu": {"kind": "liu", "d": [0.1, 0.5]},
+    }
+    result = run(replicates=50, estimators=estimators, labels={"alpha": "k", "d": "k"})
+    frame = biasvar.table(result, "mse", rows="path", columns="estimator")
+    assert [row["k"] for row in printed(result, rows="path", columns="estimator")] == ["0.1", "0.5"]
+    for name in estimators:
+        assert (frame[name].values == result[f"estimators/{name}"]["mse"].values).all()
+
+
+def test_under_coverage_is_marked_in_every_format():
+    """Least squares keeps its level exactly. Ridge with α = 1,000 is far too biased to cover a coefficient of −2."""
+    ridge = {"kind": "ridge", "alpha": 1e3, "interval": "classical"}
+    result = run(replicates=50, estimators={"ols": OLS | {"interval": "classical"}, "ridge": ridge})
+    ((_, ols, ridge),) = (row.values() for row in printed(result, "coverage", at={"coef": "x2"}))
+    assert ("↓" in ols, "↓" in ridge) == (False, True)
+    for format, mark in [("latex", r"\downarrow"), ("csv", "under-covers"), ("markdown", "↓ marks")]:
+        assert mark in biasvar.table(result, "coverage", format=format)
+
+
+def percent_of_ols(fit, data):
+    ols = np.linalg.lstsq(data.phi, data.y)[0]
+    return 100 * np.sum((fit.coef - data.theta0) ** 2) / np.sum((ols - data.theta0) ** 2)
+
+
+def test_rounding_noise_never_prints_and_a_median_is_of_all_that_is_stored():
+    result = run(replicates=1200, store={"samples": 1200}, estimators={"ols": OLS}, metrics=[percent_of_ols])
+    for statistic in ("mean", "median"):
+        assert printed(result, "percent_of_ols", statistic=statistic)[0]["ols"] == "100"
+    median = biasvar.table(result, "mse", statistic="median").iloc[0, 0]
+    assert median == pytest.approx(np.median(result["estimators/ols"]["sample_mse"]), rel=1e-12)
+
+
+@pytest.mark.parametrize("metric", ["mse", "variance"])
+def test_where_the_ranking_leaves_out_the_constant_the_bold_number_does_too(metric):
+    """Inputs far from 0 make the constant's coefficient the noisiest, so the two orders differ."""
+    result = run(
+        replicates=300,
+        design={"kind": "grid", "n": 20, "low": 2, "high": 3},
+        features={"kind": "polynomial", "degree": 1},
+        truth={"theta": [0.1, 0.1]},
+        estimators={"free": OLS | {"intercept": True}, "ridge": {"kind": "ridge", "alpha": 0.1}},
+    )
+    _, free, ridge = printed(result, metric)[0].values()
+    whole, _, ranked = ridge.partition("; without the constant ")
+    assert numbers(ranked)[0] < numbers(free)[0] < numbers(whole)[0]
+    assert ["**" in each for each in (ranked, free, whole)] == [True, False, False]
+    assert "**" not in biasvar.table(result, "mse_ratio", format="markdown")

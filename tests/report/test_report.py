@@ -86,6 +86,13 @@ def test_methods_never_pass_off_the_first_cell_as_the_whole_sweep():
     assert "equal entries" not in text
 
 
+def test_methods_describe_each_level_of_a_swept_noise():
+    levels = {"light": {"sigma": 2}, "heavy": {"kind": "student", "df": 5, "snr": 3}}
+    text = methods(run(replicates=5, sweep={"noise": levels})).plain
+    assert "For “light”, the noise was Gaussian, with standard deviation σ = 2." in text
+    assert "For “heavy”, the noise was Student's t with 5 degrees of freedom, with a signal-to-noise" in text
+
+
 def test_bad_arguments_are_refused(tmp_path, awkward):
     with pytest.raises(InputError, match=r"biasvar\.load"):
         biasvar.report("results/ridge", tmp_path)

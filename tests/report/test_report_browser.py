@@ -1,12 +1,17 @@
-"""The report's page in headless Chromium. BIASVAR_REQUIRE_BROWSER=1 turns a skip into a failure."""
+"""The report's page in headless Chromium, and its slider in Firefox.
+
+BIASVAR_REQUIRE_BROWSER=1 turns a skip into a failure.
+"""
 
 import io
 import os
 import re
 import shutil
+import socket
 import subprocess
 import warnings
 from collections import Counter
+from decimal import Decimal
 from pathlib import Path
 
 import numpy as np
@@ -20,6 +25,7 @@ import biasvar
 ALPHAS = [0.001, 1, 100]
 PIXEL = 1.5  # of the 1,000 across a panel: points and ticks are each rounded to one
 NUMBER = r"[−-]?\d+(?:[.,]\d+)*(?:e[+−-]\d+)?"
+SUM = r"bias² (\S+) \+ variance (\S+) \+ noise (\S+) = prediction error (\S+) ±"
 # Unfolds the page, and gives each number that it shows with the boxes that its characters take.
 SHOWN_NUMBERS = """pattern => {
     for (const each of document.querySelectorAll("details")) each.open = true;
@@ -49,9 +55,12 @@ HEADS_AND_CARDS = """() => [...document.querySelectorAll(".band table")].flatMap
 })"""
 
 
+def absent(reason):
+    (pytest.fail if os.environ.get("BIASVAR_REQUIRE_BROWSER") == "1" else pytest.skip)(reason)
+
+
 @pytest.fixture(scope="module")
 def browser():
-    absent = pytest.fail if os.environ.get("BIASVAR_REQUIRE_BROWSER") == "1" else pytest.skip
     try:
         from playwright.sync_api import Error, sync_playwright
     except ImportError:
@@ -92,7 +101,7 @@ def show(browser, tmp_path):
 
 def slide_to(page, stop):
     for key in ("Home", *["ArrowRight"] * stop):
-        page.locator("input:visible").press(key)
+        page.locator(".view input:visible").press(key)
 
 
 def drawn(page, name, heights=float):
@@ -243,24 +252,60 @@ def beyond(numbers, width):
 
 @pytest.mark.slow
 def test_every_number_on_the_page_is_in_its_pdf(show, any_page, tmp_path):
-    """As often as on the page, with the folded tables, and without the browser's shrinking the sheet to fit."""
+    """Once it is unfolded: as often as on the page, and without the browser's shrinking the sheet to fit."""
     line = round((210 - 2 * 15) / 25.4 * 96)  # A4 within its margins
     page = show(any_page, viewport={"width": line, "height": 900})
     assert page.locator("details:not([open]) table").count()
-    printed = printed_numbers(page, tmp_path)
     page.emulate_media(media="print")
     numbers = page.evaluate(SHOWN_NUMBERS, NUMBER)
+    printed = printed_numbers(page, tmp_path)
     assert len(numbers) > 400
     assert Counter(each["text"] for each in numbers) - Counter(printed) == {}
     assert beyond(numbers, line) == []
 
 
 @pytest.mark.slow
-def test_folded_tables_are_printed_without_scripts_too(show, of_release_1, tmp_path):
+def test_only_what_is_unfolded_is_printed(show, of_release_1, tmp_path):
     page = show(of_release_1, java_script_enabled=False)
-    folded = page.locator("details:not([open]) td").all_text_contents()
-    assert len(folded) > 20
-    assert set(re.findall(NUMBER, " ".join(folded))) <= set(printed_numbers(page, tmp_path))
+    folded = page.locator("details:not([open]):has(td)").first
+    numbers = set(re.findall(NUMBER, " ".join(folded.locator("td").all_text_contents())))
+    assert len(numbers - set(printed_numbers(page, tmp_path))) > 5
+    folded.locator("summary").click()
+    assert numbers <= set(printed_numbers(page, tmp_path))
+
+
+@pytest.fixture(scope="module")
+def paper(tmp_path_factory):
+    """The page of the example `paper`, with all its figures."""
+    result = biasvar.run(Path(__file__).parents[2] / "configs" / "paper.yaml", jobs=1)
+    return biasvar.report(result, tmp_path_factory.mktemp("paper"))[0]
+
+
+@pytest.mark.slow
+def test_the_example_for_a_paper_takes_at_most_ten_sheets(show, paper, tmp_path):
+    show(paper).pdf(path=tmp_path / "page.pdf", format="A4")
+    info = subprocess.check_output(["pdfinfo", tmp_path / "page.pdf"], encoding="utf-8")
+    assert int(re.search(r"Pages: +(\d+)", info)[1]) <= 10
+
+
+@pytest.mark.slow
+def test_a_tap_enlarges_a_figure_on_a_phone(show, paper):
+    page = show(paper, viewport={"width": 390, "height": 844}, has_touch=True)
+    frame, image = page.locator(".enlarge").first, page.locator("img").first
+    assert image.bounding_box()["width"] < 390
+    frame.tap()
+    assert image.bounding_box()["width"] >= image.evaluate("image => image.naturalWidth") > 390
+    assert page.evaluate("document.documentElement.scrollWidth") == 390
+    frame.tap()
+    assert image.bounding_box()["width"] < 390
+
+
+@pytest.mark.slow
+def test_a_formula_can_be_found_and_copied(show, paper):
+    page = show(paper)
+    assert page.evaluate("text => window.find(text)", "θ̂_HKB")
+    page.locator("#methods p").select_text()
+    assert "θ̂_HKB (ridge with α chosen" in page.evaluate("getSelection().toString()")
 
 
 @pytest.mark.slow
@@ -338,5 +383,69 @@ def test_the_slider_has_round_ticks_and_keeps_its_penalty_from_cell_to_cell(show
 def test_the_slider_says_so_when_scripts_are_off(show, crowded, scripts):
     page = show(crowded, java_script_enabled=scripts)
     assert page.get_by_text("Scripts are off").is_visible() != scripts
-    assert page.locator("input:visible").is_enabled() == page.locator("#view").is_enabled() == scripts
+    assert page.locator(".view input:visible").is_enabled() == page.locator("#view").is_enabled() == scripts
     assert page.locator(".readout strong:visible").count() == 1
+
+
+@pytest.mark.slow
+def test_the_readout_adds_up_and_is_what_a_screen_reader_is_told(show):
+    settings = config(
+        replicates=200,
+        design={"kind": "grid", "n": 15},
+        features={"kind": "polynomial", "degree": 3},
+        truth={"function": "sin(3*x)"},
+        estimators={"ridge": {"kind": "ridge", "alpha": ALPHAS}},
+    )
+    page = show(settings)
+    for stop, alpha in enumerate(ALPHAS):
+        slide_to(page, stop)
+        shown = " ".join(page.locator(".readout").inner_text().split())
+        bias2, variance, noise, error = map(Decimal, re.search(SUM, shown.replace("−", "-")).groups())
+        assert (bias2 + variance + noise, noise) == (error, Decimal("0.25"))
+        spoken = page.locator(".view input:visible").get_attribute("aria-valuetext")
+        assert spoken == f"α = {alpha}: {shown.partition('Simulated: ')[2]}"
+
+
+@pytest.fixture
+def firefox(tmp_path):
+    """The system's Firefox, which Playwright cannot drive."""
+    try:
+        from marionette_driver.marionette import Marionette
+    except ImportError:
+        absent("marionette-driver is not installed")
+    program = shutil.which("firefox-esr") or shutil.which("firefox") or absent("Firefox is not installed")
+    with socket.create_server(("127.0.0.1", 0)) as unused:
+        port = unused.getsockname()[1]
+    driver = Marionette(bin=program, port=port, headless=True, gecko_log=str(tmp_path / "gecko.log"))
+    try:
+        driver.start_session()
+        yield driver
+    finally:
+        driver.cleanup()
+
+
+@pytest.mark.slow
+def test_the_slider_works_in_firefox(firefox, tmp_path):
+    from marionette_driver.keys import Keys
+
+    def shown(selector):
+        return firefox.execute_script(
+            "return [...document.querySelectorAll(arguments[0])].filter(each => each.checkVisibility())",
+            [selector],
+        )
+
+    settings = config(
+        replicates=50,
+        estimators={"ridge": {"kind": "ridge", "alpha": ALPHAS}},
+        sweep={"noise.sigma": [0.5, 2]},
+    )
+    firefox.navigate(biasvar.report(biasvar.run(settings, jobs=1), tmp_path, figures=[])[0].as_uri())
+    (slider,) = shown(".view input")
+    for stop, (key, alpha) in enumerate(zip([Keys.HOME, Keys.RIGHT, Keys.RIGHT], ALPHAS, strict=True)):
+        slider.send_keys(key)
+        assert [each.text for each in shown(".readout strong")] == [f"α = {alpha}"]
+        assert slider.get_attribute("aria-valuetext").startswith(f"α = {alpha}: bias²")
+        assert [each.get_attribute("d").split()[0] for each in shown(".marker")] == [f"M{40 + 460 * stop}"]
+    firefox.find_elements("css selector", "#view option")[1].click()
+    assert shown(".view input") != [slider]
+    assert [each.text for each in shown(".readout strong")] == ["α = 100"]
