@@ -49,12 +49,18 @@ class TableMetric:
 
     @functools.cached_property
     def found(self) -> dict[str, Estimates]:
-        """Return each estimator's values, which are NaN for one that lacks the metric."""
-        means = {name: Estimates.of(data, self.info) for name, data in parts.estimators(self.result).items()}
+        """Return the values of each estimator that could have this metric. They are NaN for one that lacks it."""
+        means = {
+            name: Estimates.of(data, self.info)
+            for name, data in parts.estimators(self.result).items()
+            if set(self.info.dims) <= set(data.dims)
+        }
         return {name: medians(each) for name, each in means.items()} if self.statistic == "median" else means
 
     def has(self, estimator: str) -> bool:
         """Return whether an estimator has this statistic of the metric."""
+        if estimator not in self.found:
+            return False
         data = self.found[estimator].data
         return (
             has_medians(data, self.info.name)

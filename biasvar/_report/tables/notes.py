@@ -66,7 +66,7 @@ def _meanings(labels: Labels, metric: TableMetric, names: Sequence[str]) -> Iter
 def _medians(metrics: Sequence[TableMetric], names: Sequence[str]) -> Iterator[Words]:
     """Yield how many replicates the medians are of, unless they are of all."""
     counts: list[int] = []
-    for found in (metric.found[name] for metric in metrics for name in names):
+    for found in (metric.found[name] for metric in metrics for name in filter(metric.has, names)):
         if (count := found.median_of) is not None:
             counts += count[(count > 0) & (count < found.used)].astype(int).tolist()
     if counts:
@@ -108,14 +108,11 @@ def _marks(metrics: Sequence[TableMetric], entries: Collection[TableEntry]) -> I
 
 def _estimators(labels: Labels, metrics: Sequence[TableMetric], names: Sequence[str]) -> Iterator[Words]:
     """Yield notes on the estimators that failed a check, and on those that the table lacks."""
-    result, found = metrics[0].result, metrics[0].found
+    result = metrics[0].result
     lacking = [name for name in names if not any(metric.has(name) for metric in metrics)]
     if any(name in names and name not in lacking for name, _ in failed_checks(result)):
         yield f"An estimator that “{FAILED_CHECK}” disagrees there with the theory that it is held to."
-    loss = catalogue.metrics(result)[catalogue.main_loss(result)]
-    unfitted = [
-        name for name in lacking if not (estimates.Estimates.of(found[name].data, loss).used > 0).any()
-    ]
+    unfitted = [name for name in lacking if not (parts.group(result, f"estimators/{name}")["used"] > 0).any()]
     if unfitted:
         yield Label.of("Every fit of ", Label.join(map(labels.estimator, unfitted)), " failed.")
     if others := [labels.estimator(name) for name in lacking if name not in unfitted]:
