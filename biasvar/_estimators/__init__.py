@@ -1,4 +1,7 @@
-"""Estimators: one immutable spec per file, each fitting a batch of responses along its whole path.
+"""Estimators: everything that fits a data set.
+
+An estimator takes three forms. Its entry in a config is an `Estimator` (spec.py). For one problem, that makes a
+`PreparedEstimator` (base.py), which turns each `Batch` of data sets (batch.py) into `Fits` along its whole path.
 
 This package shares no solver, factorisation or unit conversion with `biasvar.theory`, on purpose: a check of
 code against itself cannot fail. Do not merge the two.
@@ -19,6 +22,7 @@ from biasvar._schema import by_kind
 
 
 def _as_entry(value: Any) -> Any:
+    """Return an estimator's entry in full, if a bare Python function stands for it."""
     return {"kind": "function", "function": value} if callable(value) else value
 
 

@@ -1,4 +1,8 @@
-"""The data that an estimator is given, with the work that several estimators can share."""
+"""The data that an estimator is given, with the work that several estimators can share.
+
+A `Batch` holds the data sets of many replicates. All estimators of a cell get the same one, so each design is
+factorised once, in `Designs`, and each response is projected on it once, in `Projection`.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
@@ -40,20 +44,24 @@ class Designs:
         self._spectra: dict[bool, Spectrum] = {}
 
     def spectrum(self, intercept: bool) -> Spectrum:
+        """Return the designs' SVD, which is worked out on the first call."""
         if intercept not in self._spectra:
             skip = self.constant.column if intercept and self.constant else None
             self._spectra[intercept] = decompose(self.phi, intercept, skip)
         return self._spectra[intercept]
 
     def with_same_spectra(self) -> "Designs":
-        """A copy for another cell. What estimators have worked out stays behind, since it may depend on the cell."""
+        """Return a copy for another cell, which shares the SVD.
+
+        What estimators have put in the memo stays behind, since it may depend on the cell.
+        """
         copy = Designs(self.phi, self.constant, self.inputs, self.rows)
         copy._spectra = self._spectra
         return copy
 
     @lazy
     def drowned_columns(self) -> list[int]:
-        """Those of the first design that vary, but only in the last bits of their offset."""
+        """The first design's columns that vary only in the last bits of their offset, and so count as constant."""
         phi = self.phi[0]
         spread = (phi - phi[0]).std(axis=0)
         return np.flatnonzero(
@@ -61,7 +69,7 @@ class Designs:
         ).tolist()
 
     def leading(self, columns: int) -> "Designs":
-        """Return the first columns."""
+        """Return the designs cut down to this many of their first columns."""
         constant = self.constant if self.constant and self.constant.column < columns else None
         return Designs(np.ascontiguousarray(self.phi[..., :columns]), constant)
 
@@ -97,6 +105,7 @@ class Projection:
 
     @lazy
     def residual(self) -> Array:
+        """The residuals of least squares, as (designs, responses, n)."""
         residual = self._centred - self.scores @ self.spectrum.u.mT
         residual[self.residual_dof <= 0] = 0
         return residual
@@ -104,7 +113,7 @@ class Projection:
 
 @dataclass(frozen=True, kw_only=True)
 class FurtherRows:
-    """Observations beside each data set's own."""
+    """Observations that are drawn beside each data set's own, for `tune` to validate on."""
 
     points: Points  # led by (designs × responses), or by 1 if all share them
     y: Array  # (designs, responses, rows)
@@ -112,23 +121,23 @@ class FurtherRows:
 
 @dataclass(frozen=True, kw_only=True)
 class Batch:
-    """Data sets: one design with many responses, or many designs with one each."""
+    """The data sets of consecutive replicates: one design with many responses, or many designs with one each."""
 
     designs: Designs
     y: Array  # (designs, responses, n)
     start: int = 0  # the first replicate's number
-    queries: Points | None = (
-        None  # where an estimator that predicts is to do so, led by 1 or (designs × responses)
-    )
-    path: Array | None = None  # each replicate's own path values, for a fitter with `own_path`
-    validation: FurtherRows | None = None  # for a fitter with `validation_rows`
+    # Where an estimator that predicts is to do so. The points lead with 1, or with (designs × responses).
+    queries: Points | None = None
+    path: Array | None = None  # each replicate's own path values, as (designs, responses, path)
+    validation: FurtherRows | None = None  # for an estimator with `validation_rows`
     memo: Memo = field(default_factory=Memo)
 
     def with_responses(self, y: Array, start: int) -> "Batch":
+        """Return a batch with the same designs and other responses, whose first replicate is `start`."""
         return replace(self, y=y, start=start, memo=Memo())
 
     def only(self, number: int) -> "Batch":
-        """Its `number`th data set."""
+        """Return a batch of just one of the data sets, counted from the batch's first."""
         design, response = divmod(number, self.y.shape[1])
         designs, at = self.designs, (slice(design, design + 1), slice(response, response + 1))
         if len(self.y) > 1:
@@ -141,10 +150,11 @@ class Batch:
         return Batch(designs=designs, y=self.y[at], start=self.start + number, validation=validation)
 
     def derived(self, make: Callable[["Batch", bool], T], intercept: bool) -> T:
-        """`make(batch, intercept)`, worked out once for all the estimators that ask."""
+        """Return `make(batch, intercept)`, which is worked out once for all the estimators that ask."""
         return self.memo.get((make, intercept), lambda: make(self, intercept))
 
     def project(self, intercept: bool) -> Projection:
+        """Return the responses in their designs' singular bases, centred if the intercept is free."""
         return self.derived(_projection, intercept)
 
 

@@ -1,4 +1,8 @@
-"""Fits that filter the singular directions of the design."""
+"""Fits that filter the singular directions of the design.
+
+With Φ = u·diag(s)·wᵀ, least squares, ridge, principal components and several others all have the form
+θ = w·diag(f/s)·uᵀy, and differ only in their filter factors f. Here f is called `kept`, and 1 − f `lost`.
+"""
 
 from collections.abc import Mapping
 
@@ -12,7 +16,7 @@ from biasvar._schema import Array
 
 
 def filtered_fits(data: Projection, kept: Array, lost: Array) -> Fits:
-    """θ = w·diag(f/s)·uᵀy, for filter factors f = `kept` = 1 − `lost` of shape (designs, responses, path, r)."""
+    """Return the fits θ = w·diag(f/s)·uᵀy, for factors that broadcast against (designs, responses, path, r)."""
     spectrum, scores = data.spectrum, data.scores[:, :, None]
     weights = kept * (scores * spectrum.inverse[:, None, None])
     designs, responses, size, r = weights.shape
@@ -27,7 +31,7 @@ def filtered_fits(data: Projection, kept: Array, lost: Array) -> Fits:
 
 
 def _fits_by_operator(data: Projection, kept: Array, lost: Array) -> Fits:
-    """The same for many responses on one design, with factors (path, r): one matrix product serves them all."""
+    """Return the same fits for many responses on one design, by one matrix product. The factors are (path, r)."""
     spectrum, scores = data.spectrum, data.scores[0].T
     operator = (kept * spectrum.inverse)[:, None] * spectrum.w
     theta = (operator.reshape(-1, len(scores)) @ scores).reshape(*operator.shape[:2], -1)
@@ -40,19 +44,19 @@ def _fits_by_operator(data: Projection, kept: Array, lost: Array) -> Fits:
 
 
 def filtered_variance(spectrum: Spectrum, kept: Array) -> Array:
-    """aᵀa for each θ̂ⱼ = aᵀy of such a fit."""
+    """Return each coefficient's variance under unit noise, Σᵢ (wⱼᵢfᵢ/sᵢ)²."""
     return (kept * spectrum.inverse[:, None, None]) ** 2 @ (spectrum.w**2).mT[:, None]
 
 
 def intercepts(level: Array, centre: Array, theta: Array) -> Array:
-    """ȳ − φ̄ᵀθ."""
+    """Return the intercepts ȳ − φ̄ᵀθ of fits to centred data, as (designs, responses, path)."""
     return level[..., None] - (theta @ centre[:, None, :, None])[..., 0]
 
 
 def spectral_estimator(
     filter: Filter, claim: Claim, path: Mapping[str, Array] | None = None
 ) -> PreparedEstimator:
-    """The fitter of an estimator that does nothing but filter the singular directions."""
+    """Return an estimator whose filter factors depend on the singular values alone, and never on y."""
 
     def fit(batch: Batch) -> Fits:
         data = batch.project(claim.intercept)

@@ -1,4 +1,7 @@
-"""Generalised least squares: least squares, or ridge, on data whitened by the noise that it assumes."""
+"""Generalised least squares: least squares, or ridge, on data that are whitened by the noise that it assumes.
+
+That noise has a scale that may depend on the inputs, and AR(1) correlation between neighbouring rows.
+"""
 
 from dataclasses import replace
 from functools import partial
@@ -45,6 +48,7 @@ class GLS(LinearEstimator):
 
 
 def _scale(expression: Any, key: str, inputs: Array) -> Array:
+    """Return the assumed noise's standard deviation in each row, or refuse one that vanishes."""
     if expression is None:
         return np.ones(inputs.shape[:-1])
     scale = np.abs(evaluate(expression, inputs, key))
@@ -57,7 +61,11 @@ def _scale(expression: Any, key: str, inputs: Array) -> Array:
 
 
 class _Whitening:
-    """Turns the assumed noise into white noise, and the intercept's column into a constant one again."""
+    """The linear map that turns the assumed noise into white noise.
+
+    It divides by the scale and applies the Prais-Winsten transformation. With a free intercept, a reflection then
+    makes the intercept's column constant again, so that centring still frees it.
+    """
 
     def __init__(self, claim: GeneralisedClaim, designs: Designs) -> None:
         self._scale = claim.scale(designs.inputs)[:, None]
@@ -79,7 +87,7 @@ class _Whitening:
         self.designs = Designs(np.ascontiguousarray(self.apply(designs.phi.mT).mT), constant)
 
     def apply(self, values: Array) -> Array:
-        """To (designs, any, n)."""
+        """Return whitened values, whose shape is (designs, any, n)."""
         white = values / self._scale
         white[..., 1:] -= self._carried * white[..., :-1]
         white[..., 1:] /= np.sqrt((1 - self._carried) * (1 + self._carried))
@@ -89,6 +97,7 @@ class _Whitening:
 
 
 def _fit(claim: GeneralisedClaim, batch: Batch) -> Fits:
+    """Fit on whitened data. The RSS that is returned is that of the original rows, as for every estimator."""
     whitening = batch.designs.memo.get(claim, lambda: _Whitening(claim, batch.designs))
     data = Batch(designs=whitening.designs, y=whitening.apply(batch.y)).project(claim.intercept)
     kept, lost = shrinkage(data.spectrum.s[:, None], claim.alphas[None])

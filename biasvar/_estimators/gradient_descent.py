@@ -1,4 +1,7 @@
-"""Gradient descent on the ridge loss, really iterated."""
+"""Early stopping: gradient descent on the ridge loss, and gradient flow, its limit for infinitely small steps.
+
+The descent really takes every step, so that theory's closed form is checked against something other than itself.
+"""
 
 from dataclasses import dataclass
 from typing import Annotated, Literal, Self
@@ -91,6 +94,8 @@ class GradientDescent(LinearEstimator):
 
 @dataclass(frozen=True)
 class _Descent:
+    """The settings of one descent. Its step is `size` if that is given, or else `fraction` of the safe step."""
+
     steps: Array
     size: float | None
     fraction: float
@@ -100,10 +105,12 @@ class _Descent:
     intercept: bool
 
     def safe_step(self, s: Array) -> Array:
+        """Return each design's threshold 2/(λ + s²ₘₐₓ/σ²), below which a step size converges."""
         curvature = self.lam + (s[:, 0] / self.sigma) ** 2
         return 2 / np.where(curvature > 0, curvature, 1)
 
     def fit(self, batch: Batch) -> Fits:
+        """Iterate on all the batch's data sets at once, and keep θ after each of the numbers of steps."""
         data = batch.project(self.intercept)
         spectrum, p = data.spectrum, len(self.start)
         phi = batch.designs.phi - spectrum.centre[:, None]
@@ -137,16 +144,16 @@ class _Descent:
         )
 
     def _kept(self, s: Array, step: Array) -> Array:
-        """The filter factors (designs, path, r) that the steps amount to: ridge's, times the way covered."""
+        """Return the filter factors (designs, path, r) that the steps amount to, for classical intervals.
+
+        They are ridge's, times the share 1 − (1 − γ(s²/σ² + λ))^steps of the way to ridge that has been covered.
+        """
         power, steps = (s[:, None] / self.sigma) ** 2, self.steps[:, None]
         pace = step * (power + self.lam)
         # 1 − pace would round a slow direction's progress away.
         slow = -np.expm1(steps * np.log1p(-np.minimum(pace, 0.5)))
         covered = np.where(pace < 0.5, slow, 1 - (1 - pace) ** steps)
         return covered * power / np.where(power > 0, power + self.lam, 1)
-
-
-# Gradient flow: gradient descent with infinitely small steps.
 
 
 class GradientFlow(LinearEstimator):

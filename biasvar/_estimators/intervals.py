@@ -1,6 +1,12 @@
-"""Adding the interval that a config asks for."""
+"""`interval`: a wrapper that adds an interval for each coefficient to any estimator's fits.
 
-from dataclasses import dataclass, replace
+`with_interval` refuses a kind that does not suit the estimator, warns of coefficients that will have none, and adds
+θ̂ ± quantile·se to the fits. The standard error is classical, robust (hc0 to hc3), ridge's posterior one, or
+outside code's own.
+"""
+
+from dataclasses import replace
+from functools import partial
 
 import numpy as np
 from scipy import special
@@ -17,9 +23,6 @@ from biasvar._lazy import Memo, lazy
 from biasvar._schema import Array
 from biasvar._text.numbers import first_few
 
-# What least squares on a stack of designs gives to intervals, before any response is seen.
-
-
 # A leverage this near to 1 is 1, and so is the share of a coefficient's axis that the design sees.
 NEAR_ONE = 1e-10
 # A row with a smaller share of a coefficient's aᵀa has no part in it.
@@ -27,7 +30,10 @@ NO_PART = 1e-16
 
 
 class Geometry:
-    """Arrays lead with the designs."""
+    """What standard errors need to know of a stack of designs, before any response is seen.
+
+    Its arrays lead with the designs.
+    """
 
     def __init__(self, designs: Designs, intercept: bool) -> None:
         self._phi, self._intercept, self._memo = designs.phi, intercept, Memo()
@@ -39,7 +45,7 @@ class Geometry:
 
     @classmethod
     def of(cls, designs: Designs, intercept: bool) -> "Geometry":
-        """Worked out once for all estimators and batches that share the designs."""
+        """Return the geometry, which is worked out once for all estimators and batches that share the designs."""
         return designs.memo.get(("interval geometry", intercept), lambda: cls(designs, intercept))
 
     @lazy
@@ -72,7 +78,11 @@ class Geometry:
         return np.where(share > NEAR_ONE, share, 0)
 
     def inflation(self, kind: IntervalKind) -> Array:
-        """The factor (designs, n) on each squared residual in a robust standard error."""
+        """Return the factor (designs, n) on each squared residual in a robust standard error.
+
+        It is 1 for hc0, n/(residual degrees of freedom) for hc1, 1/(1 − h) for hc2 and 1/(1 − h)² for hc3, where
+        h is the row's leverage.
+        """
         return self._memo.get(kind, lambda: self._inflation(kind))
 
     def _inflation(self, kind: IntervalKind) -> Array:
@@ -97,9 +107,6 @@ class Geometry:
         if kind in ("hc2", "hc3"):
             return on_pinned > NO_PART * on_others
         return on_others < NO_PART * on_pinned
-
-
-# What is said before the run about intervals that cannot be made.
 
 
 NAMED = 5  # coefficients in one message
@@ -144,7 +151,10 @@ def require_residuals(prepared: PreparedEstimator, context: Context) -> None:
 
 
 def design_warnings(kind: IntervalKind, prepared: PreparedEstimator, context: Context) -> tuple[str, ...]:
-    """Which coefficients will have no interval. Where that depends on a drawn design, it is only counted."""
+    """Return warnings of the coefficients that will have no interval.
+
+    Where that depends on a drawn design, the run only counts them.
+    """
     geometry, found = Geometry.of(context.designs, prepared.intercept), []
     unidentified = geometry.slopes & ~geometry.identified[0]
     if kind == "posterior":
@@ -174,13 +184,12 @@ def _listed(features: Array) -> str:
     return f"the coefficients of features {first_few(numbers, NAMED)}"
 
 
-# Each kind of interval's se², as (designs, responses, path, p) or a shape that broadcasts to it.
-#
-# It is NaN where the design gives a coefficient none.
+# The next three functions each return se², in a shape that broadcasts against (designs, responses, path, p).
+# It is NaN where the design gives a coefficient no standard error.
 
 
 def classical(batch: Batch, fits: Fits, intercept: bool) -> Array:
-    """σ̂²aᵀa. A coefficient that a selection has dropped has a = 0."""
+    """Return σ̂²aᵀa for each θ̂ⱼ = aᵀy. A coefficient that a selection has dropped has a = 0."""
     assert fits.unit_variance is not None
     unit = fits.unit_variance()
     if np.isnan(unit).any():
@@ -190,7 +199,7 @@ def classical(batch: Batch, fits: Fits, intercept: bool) -> Array:
 
 
 def robust(batch: Batch, kind: IntervalKind, intercept: bool) -> Array:
-    """Σ aᵢ²eᵢ²wᵢ, for least squares."""
+    """Return least squares' sandwich Σᵢ aᵢ²eᵢ²wᵢ, for the residuals e and this kind's inflation factors w."""
     geometry = Geometry.of(batch.designs, intercept)
     squares, inflation = batch.derived(_squared_residuals, intercept), geometry.inflation(kind)
     if len(squares) == 1:  # one design has fewer weights than residuals
@@ -202,7 +211,7 @@ def robust(batch: Batch, kind: IntervalKind, intercept: bool) -> Array:
 
 
 def posterior(batch: Batch, fits: Fits, claim: RidgeClaim, sigma: float) -> Array:
-    """σ̂²[(G + αI)⁻¹]ⱼⱼ. Where the design does not identify a coefficient, a penalty does."""
+    """Return σ̂²[(ΦᵀΦ + αI)⁻¹]ⱼⱼ. Where the design does not identify a coefficient, a penalty does."""
     geometry = Geometry.of(batch.designs, claim.intercept)
     s, shares = geometry.spectrum.s, geometry.spectrum.w**2
     alpha = as_alpha(claim.unit, claim.values, s, sigma)[..., None]
@@ -213,6 +222,7 @@ def posterior(batch: Batch, fits: Fits, claim: RidgeClaim, sigma: float) -> Arra
 
 
 def _residual_variance(batch: Batch, fits: Fits, intercept: bool) -> Array:
+    """Return σ̂², which is that of least squares unless the fits bring their own."""
     if fits.residual_variance is not None:
         return fits.residual_variance()[..., None, None]
     dof = Geometry.of(batch.designs, intercept).residual_dof
@@ -224,7 +234,7 @@ def _squared_residuals(batch: Batch, intercept: bool) -> Array:
 
 
 def with_interval(prepared: PreparedEstimator, spec: Estimator, context: Context) -> PreparedEstimator:
-    """The fitter, with intervals and a statement of their kind, if the config asks or the fitter brings any."""
+    """Return the estimator with intervals and a statement of their kind, if the config asks or it brings any."""
     if spec.interval is None and not prepared.has_interval:
         return prepared
     settings, own = settings_of(spec.interval), prepared.has_interval
@@ -241,44 +251,37 @@ def with_interval(prepared: PreparedEstimator, spec: Estimator, context: Context
     return replace(
         stated,
         outputs=replace(prepared.outputs, limits=True, se=True),
-        fit=_WithLimits(prepared, statement, context.sigma).fit,
+        fit=partial(_fit_with_limits, prepared, statement, context.sigma),
         warnings=(*prepared.warnings, *warnings),
     )
 
 
-@dataclass(frozen=True)
-class _WithLimits:
-    inner: PreparedEstimator
-    statement: IntervalStatement
-    sigma: float  # only to convert λ
+def _fit_with_limits(
+    inner: PreparedEstimator, statement: IntervalStatement, sigma: float, batch: Batch
+) -> Fits:
+    """Return the inner estimator's fits, with the intervals θ̂ ± quantile·se."""
+    fits = inner.fit(batch)
+    assert fits.theta is not None
+    if fits.interval is not None:  # outside code gave standard errors
+        assert fits.interval.se is not None
+        se = fits.interval.se
+    elif statement.kind == "classical":
+        se = np.sqrt(classical(batch, fits, inner.intercept))
+    elif statement.kind == "posterior":
+        assert isinstance(inner.claim, RidgeClaim)
+        se = np.sqrt(posterior(batch, fits, inner.claim, sigma))
+    else:
+        assert statement.kind
+        se = np.sqrt(robust(batch, statement.kind, inner.intercept))
+    se = np.broadcast_to(se, fits.theta.shape)
+    reach = _quantile(statement, batch.designs, inner.intercept) * se
+    return replace(fits, interval=Interval(lower=fits.theta - reach, upper=fits.theta + reach, se=se))
 
-    def fit(self, batch: Batch) -> Fits:
-        fits = self.inner.fit(batch)
-        if fits.theta is None or (self.inner.has_interval and fits.interval is None):
-            return fits
-        se = np.broadcast_to(self._standard_errors(batch, fits), fits.theta.shape)
-        reach = self._quantile(batch) * se
-        return replace(fits, interval=Interval(lower=fits.theta - reach, upper=fits.theta + reach, se=se))
 
-    def _standard_errors(self, batch: Batch, fits: Fits) -> Array:
-        inner, kind = self.inner, self.statement.kind
-        if fits.interval is not None:
-            assert fits.interval.se is not None
-            return fits.interval.se
-        if kind == "classical":
-            return np.sqrt(classical(batch, fits, inner.intercept))
-        if kind == "posterior":
-            assert isinstance(inner.claim, RidgeClaim)
-            return np.sqrt(posterior(batch, fits, inner.claim, self.sigma))
-        assert kind
-        return np.sqrt(robust(batch, kind, inner.intercept))
-
-    def _quantile(self, batch: Batch) -> Array:
-        """Student's for a named kind, and the normal one for outside code's standard errors."""
-        tail = (1 - self.statement.level) / 2
-        if self.statement.kind is None:
-            return -special.ndtri(tail)
-        dofs, which = np.unique(
-            Geometry.of(batch.designs, self.inner.intercept).residual_dof, return_inverse=True
-        )
-        return -special.stdtrit(np.where(dofs > 0, dofs, np.nan), tail)[which, None, None, None]
+def _quantile(statement: IntervalStatement, designs: Designs, intercept: bool) -> Array:
+    """Return Student's quantile for a named kind of interval, and the normal one for outside code's own se."""
+    tail = (1 - statement.level) / 2
+    if statement.kind is None:
+        return -special.ndtri(tail)
+    dofs, which = np.unique(Geometry.of(designs, intercept).residual_dof, return_inverse=True)
+    return -special.stdtrit(np.where(dofs > 0, dofs, np.nan), tail)[which, None, None, None]

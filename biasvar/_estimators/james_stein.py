@@ -1,4 +1,4 @@
-"""The James-Stein estimator, with the noise variance estimated."""
+"""The James-Stein estimator, which shrinks least squares by one factor that it estimates from the data."""
 
 from functools import partial
 from typing import Literal
@@ -53,6 +53,7 @@ class JamesStein(LinearEstimator):
 
 
 def _fit(batch: Batch, *, intercept: bool, positive: bool) -> Fits:
+    """Return least squares shrunk by each replicate's own factor."""
     data = batch.project(intercept)
     rank = data.spectrum.rank[:, None]
     residual_df = (data.n - 1 if intercept else data.n) - rank

@@ -1,4 +1,4 @@
-"""Ordinary least squares."""
+"""Least squares on all singular directions of the design, and on only the leading ones."""
 
 from dataclasses import replace
 from typing import Literal
@@ -24,11 +24,8 @@ class OLS(LinearEstimator):
         return spectral_estimator(lambda s: shrinkage(s[:, None], np.zeros((1, 1))), claim)
 
 
-# Principal components regression.
-
-
 class PrincipalComponents(LinearEstimator):
-    """Least squares on the leading singular directions of Φ."""
+    """Principal components regression: least squares on the leading `components` singular directions of Φ."""
 
     kind: Literal["pcr"]
     components: WholeGrid

@@ -22,7 +22,10 @@ NEWTON_STEPS = 1000
 
 
 def shrinkage(s: Array, alpha: Array) -> tuple[Array, Array]:
-    """f = s²/(s² + α) and 1 − f. The last axis of `s` is the directions; `alpha` has none."""
+    """Return ridge's filter factors f = s²/(s² + α), and 1 − f.
+
+    The last axis of `s` is the directions. `alpha` has no such axis, and broadcasts against the others.
+    """
     power, penalty = s**2, alpha[..., None]
     inverse = 1 / (np.where(s > 0, power, 1) + penalty)
     if np.isinf(alpha).any():  # no degrees of freedom, or a constraint of 0
@@ -36,14 +39,17 @@ def ridge_fits(data: Projection, alphas: Array) -> Fits:
 
 
 def as_alpha(unit: PenaltyUnit, values: Array, s: Array, sigma: float) -> Array:
-    """α of shape (designs, path), or (1, path) where it is the same for all designs."""
+    """Return the penalties as α, of shape (designs, path), or (1, path) where they are the same for all designs."""
     if unit == "df":
         return _alpha_for_df(s[:, None], values)
     return (values * sigma**2 if unit == "lambda" else values)[None]
 
 
 def _alpha_for_df(s: Array, df: Array) -> Array:
-    """Newton's method on 1/Σf, which is concave in α, so the iterates rise to the root."""
+    """Return the α at which Σf equals each df.
+
+    This is Newton's method on 1/Σf, which is concave in α, so the iterates rise from 0 to the root.
+    """
     alpha = np.zeros((len(s), len(df)))
     wanted = np.where(df > 0, df, np.inf)
     for _ in range(NEWTON_STEPS):
@@ -59,6 +65,7 @@ def _alpha_for_df(s: Array, df: Array) -> Array:
 
 
 def check_df(values: Array, context: Context, intercept: bool) -> None:
+    """Refuse degrees of freedom beyond the design's rank."""
     rank = len(context.singular_values(intercept))
     if values.max() > rank:
         raise SettingError("df", f"reaches {values.max():g}, but the design has rank {rank}. Stay within it.")
@@ -67,7 +74,7 @@ def check_df(values: Array, context: Context, intercept: bool) -> None:
 def spanning_alphas(
     context: Context, intercept: bool, through: float = np.nan, depth: float = MARGIN
 ) -> Array:
-    """A logarithmic grid of α over the whole spectrum, widened if need be to reach past `through`."""
+    """Return a logarithmic grid of α over the whole spectrum, widened if need be to reach past `through`."""
     s = context.singular_values(intercept)
     strongest, weakest = (s[0] ** 2, s[-1] ** 2) if len(s) else (1.0, 1.0)
     low, high = np.fmin(weakest / depth, through / 3), np.fmax(strongest * MARGIN, through * 3)

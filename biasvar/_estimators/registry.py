@@ -1,4 +1,4 @@
-"""The built-in estimators. A new one needs its line here."""
+"""The built-in estimators, which a config's `kind` and outside code's `claim` may name. A new one needs a line here."""
 
 from biasvar._estimators.gls import GLS
 from biasvar._estimators.gradient_descent import GradientDescent, GradientFlow

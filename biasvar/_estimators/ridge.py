@@ -1,4 +1,7 @@
-"""Ridge regression along a path of penalties."""
+"""Ridge regression at given penalties, and two close relatives: least squares inside a ball, and Liu's estimator.
+
+Ridge at a penalty that is chosen from the data is in tuned_ridge.py.
+"""
 
 from dataclasses import replace
 from typing import Literal, Self
@@ -38,7 +41,7 @@ class Ridge(LinearEstimator):
 
     @property
     def has_penalty(self) -> bool:
-        """Whether the config gives one."""
+        """Whether the config gives a penalty in any unit, so that no default grid is needed."""
         return self.one_of("lambda", "alpha", "df", required=False) is not None
 
     def prepare(self, context: Context) -> PreparedEstimator:
@@ -56,6 +59,7 @@ class Ridge(LinearEstimator):
         return prepared
 
     def _penalty(self, context: Context, intercept: bool) -> tuple[PenaltyUnit, Array]:
+        """Return the unit and the values of the penalties: those of the config, or else the default grid."""
         if self.df is not None:
             check_df(grid_values(self.df), context, intercept)
             return "df", grid_values(self.df)
@@ -68,6 +72,10 @@ class Ridge(LinearEstimator):
 
 
 def _coordinates(unit: PenaltyUnit, values: Array, context: Context, intercept: bool) -> dict[str, Array]:
+    """Return the path: first the penalties in their own unit, then in the others, and the condition number.
+
+    The last is that of ΦᵀΦ + αI.
+    """
     s = context.designs.spectrum(intercept).s
     alpha = as_alpha(unit, values, s, context.sigma)[0]
     df = shrinkage(s, alpha)[0].sum(axis=-1)
@@ -75,18 +83,13 @@ def _coordinates(unit: PenaltyUnit, values: Array, context: Context, intercept: 
     weakest = s[0, -1] if s.shape[-1] == slopes else 0.0
     with np.errstate(divide="ignore", invalid="ignore"):
         condition = np.where(np.isinf(alpha), 1, (s[0, 0] ** 2 + alpha) / (weakest**2 + alpha))
-    if context.random:
+    if context.random:  # whatever depends on the design differs between replicates
         df = condition = np.full(len(values), np.nan)
         alpha = df if unit == "df" else alpha
-    given = {"lam" if unit == "lambda" else unit: values}
-    return (
-        given
-        | {"lam": alpha / context.sigma**2, "alpha": alpha, "df": df, "condition_number": condition}
-        | given
-    )
-
-
-# Least squares inside a ball.
+    dimension = "lam" if unit == "lambda" else unit
+    coordinates = {"lam": alpha / context.sigma**2, "alpha": alpha, "df": df, "condition_number": condition}
+    del coordinates[dimension]
+    return {dimension: values, **coordinates}
 
 
 class Constrained(LinearEstimator):
@@ -111,7 +114,10 @@ class Constrained(LinearEstimator):
 
 
 def _multiplier(data: Projection, limits: Array) -> Array:
-    """Newton's method on 1/‖θ(α)‖, which is concave, so the iterates rise from 0 to the root."""
+    """Return the least α at which ridge has θᵀθ ≤ t, as (designs, responses, limits).
+
+    This is Newton's method on 1/‖θ(α)‖, which is concave, so the iterates rise from 0 to the root.
+    """
     s = data.spectrum.s[:, None, None]
     power, numerator = np.where(s > 0, s**2, 1), s * data.scores[:, :, None]
     radius = np.sqrt(np.where(limits > 0, limits, np.inf))
@@ -125,9 +131,6 @@ def _multiplier(data: Projection, limits: Array) -> Array:
             break
         alpha += excess * norm2 / np.where(slope > 0, slope, 1)
     return np.where(limits > 0, alpha, np.inf)
-
-
-# Liu's estimator, which blends least squares with ridge.
 
 
 class Liu(LinearEstimator):

@@ -19,7 +19,7 @@ GROUP_NUMBERS = 2**19
 
 
 def leave_one_out(data: Projection, alphas: Array, intercept: bool) -> Array:
-    """The mean of (residualᵢ/(1 − leverageᵢ))²."""
+    """Return the leave-one-out error, which is the mean of (residualᵢ/(1 − leverageᵢ))²."""
     u, n = data.spectrum.u, data.n
     lost = shrinkage(data.spectrum.s[:, None], alphas)[1]
     # Built up from least squares' own slack, 1 − leverage stays accurate for a fit that nearly interpolates.
@@ -35,6 +35,7 @@ def leave_one_out(data: Projection, alphas: Array, intercept: bool) -> Array:
             weights = _row_weights(u[group], lost[group], slack[group])
             criterion[group] = np.vecdot(np.square(errors, out=errors), weights)
         return criterion[:, None] / n
+    # One design with many responses takes a candidate at a time, which keeps the errors small enough to reuse.
     weights = _row_weights(u, lost, slack)
     totals, errors = np.empty((lost.shape[1], data.scores.shape[1])), np.empty(residual.shape[1:])
     for total, missed, weight in zip(totals, lost[0], weights[0], strict=True):
@@ -45,14 +46,14 @@ def leave_one_out(data: Projection, alphas: Array, intercept: bool) -> Array:
 
 
 def _row_weights(u: Array, lost: Array, slack: Array) -> Array:
-    """1/(1 − leverage)² as (designs, candidates, n), built in place because it can be large."""
+    """Return 1/(1 − leverage)² as (designs, candidates, n). It is built in place, because it can be large."""
     weights = lost @ (u**2).mT
     weights += slack[:, None]
     return np.reciprocal(np.square(weights, out=weights), out=weights)
 
 
 def generalised(data: Projection, alphas: Array, intercept: bool) -> Array:
-    """n·RSS/(n − df)², where df counts the intercept."""
+    """Return the generalised cross-validation score n·RSS/(n − df)², where df counts the intercept."""
     spectrum, n = data.spectrum, data.n
     lost = shrinkage(spectrum.s[:, None], alphas)[1] * (spectrum.s[:, None] > 0)
     left = spectrum.residual_dof(intercept)[:, None] + lost.sum(axis=-1)
@@ -63,7 +64,11 @@ def generalised(data: Projection, alphas: Array, intercept: bool) -> Array:
 
 
 def evidence(data: Projection, alphas: Array, intercept: bool) -> Array:
-    """−2·log marginal likelihood up to a constant, for θ ~ N(0, σ²I/α) with σ² profiled out."""
+    """Return −2·log marginal likelihood up to a constant, for θ ~ N(0, σ²I/α) with σ² profiled out.
+
+    That is m·log(RSS₀ + Σ (1 − fᵢ)zᵢ²) + Σ log(1 + sᵢ²/α), for the scores z, least squares' RSS₀, and m = n, or n
+    − 1 with an intercept.
+    """
     s, n = data.spectrum.s[:, None], data.n
     spread = data.rss[..., None] + data.scores**2 @ shrinkage(s, alphas)[1].mT
     return (n - intercept) * np.log(np.maximum(spread, np.finfo(float).tiny)) + np.log1p(
@@ -71,7 +76,8 @@ def evidence(data: Projection, alphas: Array, intercept: bool) -> Array:
     ).sum(axis=-1)[:, None]
 
 
-# α/σ̂², from a² and s², which are NaN past the rank.
+# Each formula gives α/σ̂² from a² and s², where a = wᵀθ̂ for least squares' θ̂. Both are NaN past the rank.
+# They are those of Hoerl and Kennard; Hoerl, Kennard and Baldwin; Lawless and Wang; and Kibria.
 RULES: dict[str, Callable[[Array, Array], Array]] = {
     "hk": lambda a2, s2: 1 / np.nanmax(a2, axis=-1),
     "hkb": lambda a2, s2: 1 / np.nanmean(a2, axis=-1),
@@ -83,11 +89,12 @@ RULES: dict[str, Callable[[Array, Array], Array]] = {
 
 
 def residual_variance(data: Projection, intercept: bool) -> Array:
-    """σ̂² = RSS/(n − rank), less one more for an intercept."""
+    """Return least squares' σ̂² = RSS/(n − rank), with one more degree of freedom gone for an intercept."""
     return data.rss / data.spectrum.residual_dof(intercept)[:, None]
 
 
 def plug_in_alpha(rule: str, data: Projection, intercept: bool) -> Array:
+    """Return the α of one of the formulas in `RULES`, as (designs, responses)."""
     s2 = np.where(data.spectrum.s > 0, data.spectrum.s**2, np.nan)[:, None]
     variance = residual_variance(data, intercept)
     if rule == "lw":  # 1/F is a penalty for columns of unit length, and these all have another

@@ -1,4 +1,8 @@
-"""An estimator's entry in a config."""
+"""An estimator's entry in a config, and the keys that every estimator has.
+
+Each kind of estimator subclasses `Estimator`, with a field for each key of its own. The shared keys `tune` and
+`interval` are carried out by the wrappers in tuning.py and intervals.py, so no estimator needs code for them.
+"""
 
 from typing import Annotated, Any, ClassVar, Literal, Self
 
@@ -14,7 +18,7 @@ DEFAULT_LEVEL = 0.95
 
 
 class IntervalSettings(Spec):
-    """An interval for each coefficient. A function that brings its own needs no `kind`."""
+    """The long form of `interval`. A function that brings its own intervals needs no `kind`."""
 
     kind: IntervalKind | None = None
     level: Number = DEFAULT_LEVEL
@@ -28,6 +32,7 @@ class IntervalSettings(Spec):
 
 
 def _as_word(value: Any) -> Any:
+    """Return the value for validation, but refuse a bare level such as `interval: 0.9` with advice."""
     if isinstance(value, float):
         raise ValueError(f"expected a kind, got {value:g}. Write {{kind: classical, level: {value:g}}}.")
     return plain_word(value)
@@ -41,12 +46,12 @@ IntervalSpec = Annotated[
 
 
 def settings_of(interval: IntervalKind | IntervalSettings | None) -> IntervalSettings:
-    """The key in its long form."""
+    """Return the `interval` key in its long form, however it was written."""
     return interval if isinstance(interval, IntervalSettings) else IntervalSettings(kind=interval)
 
 
 class Tune(Spec):
-    """Turns a path into one choice per replicate: by further rows, by folds, or by the true error."""
+    """The `tune` key, which chooses one value of a path in each replicate."""
 
     by: Literal["validation", "kfold", "oracle"]
     size: Size | None = None  # of the validation sample; by default n
@@ -62,7 +67,7 @@ class Tune(Spec):
 
 
 class Estimator(Spec):
-    """An estimator's entry in a config. Its fields are the keys."""
+    """An estimator's entry in a config. Its fields are the keys, and `prepare` makes it ready for a problem."""
 
     kind: str
     label: LabelSpec | None = None
@@ -74,25 +79,29 @@ class Estimator(Spec):
 
     @property
     def claimed(self) -> "Estimator | None":
-        """The built-in estimator whose theory it says that it meets, if it is not one itself."""
+        """The estimator whose theory outside code says that it meets, or None."""
         return None
 
     def essence(self, context: Context) -> dict[str, Any]:
-        """The settings that decide its fits."""
+        """Return the settings that decide its fits, so that two entries that fit alike can be recognised."""
         return {key: value for key, value in self.dump().items() if key not in ("label", "interval")}
 
     def prepare(self, context: Context) -> PreparedEstimator:
-        """Resolve defaults and units. A `SettingError` names its key relative to this estimator."""
+        """Return the estimator made ready for this problem, with its defaults and units resolved.
+
+        A setting that cannot work raises `SettingError`, with its key relative to this entry.
+        """
         raise NotImplementedError
 
 
 class LinearEstimator(Estimator):
-    """One whose fit is intercept + Φθ."""
+    """An estimator whose prediction is intercept + Φθ."""
 
     intercept: bool | None = None
     has_affine_coefficients = True
 
     def frees_intercept(self, context: Context) -> bool:
+        """Return whether it fits an unpenalised intercept: as its own key says, or else as the study does."""
         return context.free_intercept if self.intercept is None else self.intercept
 
     def essence(self, context: Context) -> dict[str, Any]:

@@ -11,7 +11,8 @@ from scipy import linalg
 
 from biasvar._schema import Array
 
-GRAM_CONDITION = 1e2  # ΦᵀΦ loses twice the digits: four
+# The largest condition numbers for the first two methods. At 100, ΦᵀΦ loses four digits.
+GRAM_CONDITION = 1e2
 PLAIN_CONDITION = 1e5
 RANK_TOLERANCE = 1e-13  # on columns of unit length
 # A centred column is as uncertain as the last digits of its offset: 1e-15 of it, at the tolerance above.
@@ -21,7 +22,7 @@ NEGLIGIBLE = 1e-60  # a shorter column is taken for zero, since its coefficient 
 
 @dataclass(frozen=True)
 class Spectrum:
-    """Φ − centre = u·diag(s)·wᵀ for each design. Directions past the rank are zero in all three."""
+    """The SVD Φ − centre = u·diag(s)·wᵀ of each design. Directions past the rank are zero in all three."""
 
     u: Array  # (designs, n, r)
     s: Array  # (designs, r), falling
@@ -29,7 +30,7 @@ class Spectrum:
     centre: Array  # (designs, p); zero without an intercept
 
     def residual_dof(self, intercept: bool) -> Array:
-        """The degrees of freedom that least squares leaves, with or without a free intercept."""
+        """Return the degrees of freedom that least squares leaves, with or without a free intercept."""
         return self.u.shape[1] - int(intercept) - self.rank
 
     @property
@@ -38,11 +39,16 @@ class Spectrum:
 
     @property
     def inverse(self) -> Array:
+        """1/s, with 0 for the directions past the rank, as in the pseudoinverse."""
         return 1 / np.where(self.s > 0, self.s, np.inf)
 
 
 def decompose(phi: Array, intercept: bool, skip: int | None) -> Spectrum:
-    """Factorise a stack of designs, leaving out the column `skip`."""
+    """Return the SVD of a stack of designs (designs, n, p), whose columns are centred if the intercept is free.
+
+    The column `skip` is left out, and its row of w is zero. It is the constant feature that an intercept
+    replaces.
+    """
     if skip is not None:
         part = decompose(np.delete(phi, skip, axis=-1), intercept, None)
         return Spectrum(
@@ -58,6 +64,7 @@ def decompose(phi: Array, intercept: bool, skip: int | None) -> Spectrum:
     lost = np.sqrt(n) * np.abs(centre).max(axis=-1)
 
     def worse_than(limit: float) -> Array:
+        """Return the indices of the designs whose condition number, by the present `s`, passes this limit."""
         return np.flatnonzero((s[:, -1] * limit <= np.maximum(s[:, 0], lost)) | (s[:, -1] < NEGLIGIBLE))
 
     if count == 1:
@@ -80,6 +87,7 @@ def decompose(phi: Array, intercept: bool, skip: int | None) -> Spectrum:
 
 
 def _through_gram(phi: Array, r: int) -> tuple[Array, Array, Array]:
+    """Return u, s and w from the eigenvalues of the smaller of ΦᵀΦ and ΦΦᵀ, which is fast but loses digits."""
     wide = phi.shape[-1] > phi.shape[-2]
     tall = phi.mT if wide else phi
     values, vectors = np.linalg.eigh(tall.mT @ tall)
@@ -90,12 +98,16 @@ def _through_gram(phi: Array, r: int) -> tuple[Array, Array, Array]:
 
 
 def _plain(phi: Array, r: int) -> tuple[Array, Array, Array]:
+    """Return u, s and w of the first r directions, from LAPACK's SVD."""
     u, s, wt = np.linalg.svd(phi, full_matrices=False)
     return np.ascontiguousarray(u[..., :r]), s[:, :r], np.ascontiguousarray(wt[:, :r].mT)
 
 
 def _graded(phi: Array, norms: Array, r: int) -> tuple[Array, Array, Array]:
-    """Accurate for columns of any scale: find the rank on unit columns, then pivot the largest first."""
+    """Return u, s and w of one design, accurately for columns of any scale.
+
+    The rank is found on columns of unit length, and a QR that pivots the largest column first precedes the SVD.
+    """
     (n, p), phi, norms = phi.shape, np.where(norms > NEGLIGIBLE, phi, 0), np.maximum(norms, NEGLIGIBLE)
     u, s, w = np.zeros((n, r)), np.zeros(r), np.zeros((p, r))
     span, values, _ = linalg.svd(phi / norms, full_matrices=False, check_finite=False)

@@ -1,4 +1,7 @@
-"""Generalised ridge regression."""
+"""Generalised ridge regression, whose penalty is any positive semidefinite quadratic form.
+
+It is no filter of the design's singular directions, so each α is solved by a QR of the augmented system.
+"""
 
 from typing import Literal
 
@@ -40,7 +43,7 @@ class Tikhonov(LinearEstimator):
             )
 
         def operators(designs: Designs) -> Array:
-            """From the scores uᵀy to θ, as (designs, path, p, r): least squares on [s·wᵀ; √α·root]."""
+            """Return the maps (designs, path, p, r) from the scores uᵀy to θ, by least squares on [s·wᵀ; √α·L]."""
             spectrum = designs.spectrum(intercept)
             data = (spectrum.w[:, slopes] * spectrum.s[:, None]).mT
             found = np.zeros((len(data), len(alphas), context.p, data.shape[1]))
@@ -83,7 +86,7 @@ class Tikhonov(LinearEstimator):
 
 
 def _root(matrix: Array, slopes: Array) -> Array:
-    """L with LᵀL = P, over the penalised coefficients."""
+    """Return L with LᵀL = P over the penalised coefficients, or refuse a matrix that has no such root."""
     p = len(slopes)
     if matrix.shape != (p, p):
         raise SettingError(

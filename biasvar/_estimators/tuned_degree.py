@@ -1,4 +1,7 @@
-"""Least squares at the polynomial degree that validates best."""
+"""Least squares at the polynomial degree that validates best.
+
+The candidate degrees make a path of nested fits, from which the wrapper of tuning.py keeps one.
+"""
 
 from functools import partial
 from typing import Any, Literal

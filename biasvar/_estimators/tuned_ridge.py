@@ -1,4 +1,8 @@
-"""Ridge with its penalty chosen from each replicate's own data."""
+"""Ridge with its penalty taken from each replicate's own data.
+
+`TunedRidge` picks one α, by a rule of ridge_rules.py or by cross-validation. `Hierarchical` averages over α by its
+posterior. Neither uses the true σ.
+"""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -70,30 +74,9 @@ class TunedRidge(Validating):
 
     def prepare(self, context: Context) -> PreparedEstimator:
         intercept = self.frees_intercept(context)
-        rank, n = len(context.singular_values(intercept)), context.n
-        unit: PenaltyUnit = "alpha" if self.df is None else "df"
-        grid = self.alpha if self.df is None else self.df
-        if grid is not None:
-            values = np.sort(grid_values(grid))
-        elif self.by in RULES:  # these values are only the bins of a histogram
-            values = spanning_alphas(context, intercept, depth=CANDIDATE_DEPTH)
-        else:
-            values = candidate_alphas(context, intercept)
-        if unit == "df":
-            check_df(values, context, intercept)
-            values = values[::-1]
-        if rank == 0:
-            raise SettingError("by", "there is no coefficient to penalise. Add inputs that vary.")
-        saturated = rank + intercept >= n
-        if saturated and self.by in RULES:
-            raise SettingError(
-                "by",
-                f"{self.by} needs the residual variance σ̂², but {n} rows leave none after {rank + intercept} "
-                "coefficients. Use more rows, or by: loo, gcv or evidence.",
-            )
-        unpenalised = values[0] == (rank if unit == "df" else 0)
-        if unpenalised and saturated and self.by in CRITERIA:
-            raise SettingError(unit, f"{self.by} is undefined for a fit that interpolates. Leave out α = 0.")
+        n = context.n
+        unit, values = self._candidates(context, intercept)
+        self._require_defined(context, intercept, unit, values)
         splits = self.cross_validation(context)
         fit = partial(_fit_tuned, self.by, unit, values, intercept, splits)
         # A grid in df stands for other α on each drawn design, so its choices are counted by position.
@@ -109,10 +92,37 @@ class TunedRidge(Validating):
                 values=alphas,
                 searched=self.by not in RULES,
                 claim=RidgeClaim(intercept=intercept, unit=unit, values=values),
-                extent=(alphas[0], alphas[-1]) if grid is None else UNBOUNDED,
+                extent=(alphas[0], alphas[-1]) if self.alpha is None and self.df is None else UNBOUNDED,
             ),
             execution=Execution(operations=n * context.p * passes),
         )
+
+    def _candidates(self, context: Context, intercept: bool) -> tuple[PenaltyUnit, Array]:
+        """Return the unit and the values of the candidates, in order of rising α."""
+        if self.df is not None:
+            check_df(grid_values(self.df), context, intercept)
+            return "df", np.sort(grid_values(self.df))[::-1]
+        if self.alpha is not None:
+            return "alpha", np.sort(grid_values(self.alpha))
+        if self.by in RULES:  # these values are only the bins of a histogram
+            return "alpha", spanning_alphas(context, intercept, depth=CANDIDATE_DEPTH)
+        return "alpha", candidate_alphas(context, intercept)
+
+    def _require_defined(self, context: Context, intercept: bool, unit: PenaltyUnit, values: Array) -> None:
+        """Refuse a rule that has no value on this design."""
+        rank, n = len(context.singular_values(intercept)), context.n
+        if rank == 0:
+            raise SettingError("by", "there is no coefficient to penalise. Add inputs that vary.")
+        saturated = rank + intercept >= n
+        if saturated and self.by in RULES:
+            raise SettingError(
+                "by",
+                f"{self.by} needs the residual variance σ̂², but {n} rows leave none after {rank + intercept} "
+                "coefficients. Use more rows, or by: loo, gcv or evidence.",
+            )
+        unpenalised = values[0] == (rank if unit == "df" else 0)
+        if unpenalised and saturated and self.by in CRITERIA:
+            raise SettingError(unit, f"{self.by} is undefined for a fit that interpolates. Leave out α = 0.")
 
 
 def _fit_tuned(
@@ -138,6 +148,7 @@ def _fit_tuned(
 
 
 def _fit_own_path(intercept: bool, batch: Batch) -> Fits:
+    """Fit ridge at each replicate's own penalties, which are in `batch.path`."""
     assert batch.path is not None
     return ridge_fits(batch.project(intercept), batch.path)
 
@@ -167,7 +178,11 @@ REACH = 40.0
 
 
 class Hierarchical(LinearEstimator):
-    """θ ~ N(0, σ²I/α), p(σ²) ∝ 1/σ², and √(c/α) half-Cauchy, with c the mean nonzero s²."""
+    """The posterior mean of θ in a Bayesian ridge model with a prior on α.
+
+    The model is θ ~ N(0, σ²I/α), p(σ²) ∝ 1/σ², and √(c/α) half-Cauchy, with c the mean nonzero s². The mean is
+    ridge's filter averaged over the posterior of α, by quadrature.
+    """
 
     kind: Literal["hierarchical"]
 

@@ -1,4 +1,8 @@
-"""Users' own functions: how a config names one, the leave to import it, and how its mistakes are shown."""
+"""Users' own functions, wherever a config takes one: as an estimator, a metric, a design, a truth or a noise.
+
+A config holds a function itself, or its dotted name. Importing runs code, so a name is loaded only once the user has
+allowed its module. The rest of this module checks what a function returns, and words its mistakes.
+"""
 
 import contextlib
 import importlib
@@ -41,16 +45,18 @@ class UserFunction:
         return str(getattr(inner, "__name__", type(inner).__name__))
 
     def describe(self) -> str:
-        """As a stored config has it."""
+        """Return the text that stands for it in a stored config."""
         return self.dotted_name or f"<Python function {self.name}>"
 
     def takes(self, parameter: str) -> bool:
+        """Return whether the function has a parameter of this name."""
         try:
             return parameter in inspect.signature(self.function).parameters
         except ValueError:  # compiled code may have no signature
             return False
 
     def load(self, allowed: Sequence[str], key: str) -> None:
+        """Import a named function, if its module is among those allowed. `key` is where the config names it."""
         if not self.dotted_name:
             return
         module_name = self.dotted_name.rpartition(".")[0]
@@ -76,10 +82,12 @@ class UserFunction:
 
 
 def is_under(module: str, package: str) -> bool:
+    """Return whether a module is this package or lies inside it."""
     return module == package or module.startswith(package + ".")
 
 
 def as_function(value: Any) -> UserFunction:
+    """Return a config's value as a `UserFunction`, without importing anything."""
     if isinstance(value, UserFunction):
         return value
     if callable(value):
@@ -99,7 +107,7 @@ Function = Annotated[
 
 
 def functions_in(section: Any, key: str = "") -> Iterator[tuple[str, UserFunction]]:
-    """Those at any depth of a validated config, each with its dotted key."""
+    """Yield the functions at any depth of a validated config, each with its dotted key."""
     if isinstance(section, UserFunction):
         yield key, section
     elif isinstance(section, BaseModel | Mapping):
@@ -156,7 +164,7 @@ def edited_since_import(modules: Iterable[str]) -> list[str]:
 
 
 def with_own_line(error: BaseException) -> str:
-    """An error, with the last line of the user's own code that it passed through."""
+    """Return an error as text, with the last line of the user's own code that it passed through."""
     text = f"{type(error).__name__}: {error}".removesuffix(": ")
     for frame, number in reversed(list(traceback.walk_tb(error.__traceback__))):
         file = frame.f_code.co_filename
@@ -179,7 +187,7 @@ def exits_as_errors() -> Iterator[None]:
 
 
 def described(value: Any) -> str:
-    """What a function returned, for a message."""
+    """Return a few words on what a function returned, for a message."""
     if hasattr(value, "shape") and value.shape:
         return f"{'a complex' if np.iscomplexobj(value) else 'an'} array of shape {value.shape}"
     if isinstance(value, list | tuple):
@@ -195,7 +203,10 @@ class WrongReturn(ValueError):
 
 
 def numbers_from(returned: Any, shapes: list[tuple[int, ...]], expected: str, under: str = "") -> Array:
-    """What a function returned, as real numbers of one of these shapes. A column may stand for a vector."""
+    """Return what a function returned as real numbers of one of these shapes, or raise `WrongReturn`.
+
+    A column may stand for a vector. `expected` words the shapes, and `under` is the key that held the value.
+    """
     try:
         values = np.asarray(returned)
     except ValueError:  # a ragged list

@@ -47,6 +47,7 @@ Attempt = Callable[[Any], Outcome]
 
 
 def is_number(value: Any) -> bool:
+    """Return whether a value is an int or a float. True and False are not."""
     return isinstance(value, int | float) and not isinstance(value, bool)
 
 
@@ -55,12 +56,12 @@ def _is_whole(number: float) -> bool:
 
 
 def alone(value: Any) -> Any:
-    """A parameter's only value, as the code is to get it."""
+    """Return a parameter's only value, as the code is to get it."""
     return int(value) if is_number(value) and _is_whole(value) and value not in (0, 1) else value
 
 
 def as_declared(code: Callable[..., Any], name: str, value: Any) -> Any:
-    """The value as a float, if that is how this class or function annotates the parameter."""
+    """Return the value as a float, if that is how this class or function annotates the parameter."""
     if not is_number(value) or abs(value) > MAX_COUNT:
         return value
     try:
@@ -71,7 +72,7 @@ def as_declared(code: Callable[..., Any], name: str, value: Any) -> Any:
 
 
 def listed(values: Sequence[Any], attempt: Attempt) -> list[Any]:
-    """A parameter's values, as the code is to get them. One whose new form it refuses stays as written."""
+    """Return a parameter's values, as the code is to get them. One whose new form it refuses stays as written."""
     found = []
     for written, value in zip(values, _together(values), strict=True):
         changed = type(value) is not type(written)
@@ -81,7 +82,7 @@ def listed(values: Sequence[Any], attempt: Attempt) -> list[Any]:
 
 
 def generated(grid: Sequence[float], attempt: Attempt) -> list[Any]:
-    """A generated grid's values, as the code is to get them. Rounding drops repeats."""
+    """Return a generated grid's values, as the code is to get them. Rounding drops repeats."""
     values = [float(round(x)) if math.isclose(x, round(x), rel_tol=GRID_ROUNDING) else x for x in grid]
     if all(map(_is_whole, values)) or reads_counts(values, attempt):
         values = [round(value) for value in values]
@@ -89,6 +90,7 @@ def generated(grid: Sequence[float], attempt: Attempt) -> list[Any]:
 
 
 def _together(values: Sequence[Any]) -> list[Any]:
+    """Return the values with 0 and 1 following the others: ints among counts, and floats among shares."""
     others = [value for value in values if is_number(value) and value not in (0, 1)]
     if others and all(map(_is_whole, others)):
         return [int(value) if is_number(value) else value for value in values]
@@ -98,7 +100,7 @@ def _together(values: Sequence[Any]) -> list[Any]:
 
 
 def reads_counts(grid: Sequence[float], attempt: Attempt) -> bool:
-    """Whether the code tells a whole number of this grid, say 5, from 5.0."""
+    """Return whether the code tells a whole number of this grid, say 5, from 5.0."""
     if not 1 < max(grid) <= MAX_COUNT:
         return False
     count = max(2, round(min(grid)))

@@ -118,9 +118,8 @@ class _Pickler(cloudpickle.Pickler):
     def reducer_override(self, item: Any) -> Any:
         if isinstance(item, types.FunctionType | type | types.ModuleType):
             return self._reduce_definition(item)
-        if isinstance(
-            item, types.CodeType
-        ):  # cloudpickle would drop its file's name, which our messages show
+        # cloudpickle would drop the name of the code's file, which our messages show.
+        if isinstance(item, types.CodeType):
             return marshal.loads, (marshal.dumps(item),)
         if isinstance(item, TypeVar):  # cloudpickle would look it up in its module, before that is filled
             return TypeVar, (item.__name__,)
@@ -199,6 +198,7 @@ class _StablePickler(_Pickler):
 
 
 def _global_generator(index: int) -> Any:
+    """Return the loading process's own global generator, in place of a copy of the sender's."""
     return global_generators()[index]
 
 
@@ -211,10 +211,12 @@ def _cached(function: Callable[..., Any], options: dict[str, Any]) -> Any:
 
 
 def _fill(namespace: Any, state: dict[str, Any]) -> None:
+    """Set an object's attributes after it has been made."""
     vars(namespace).update(state)
 
 
 def _top(module: str) -> str:
+    """Return the top-level package of a dotted module name."""
     return module.partition(".")[0]
 
 
@@ -267,6 +269,7 @@ def location_of(package: str) -> Path | None:
 
 @functools.cache
 def _is_installed(location: Path) -> bool:
+    """Return whether a package at this location came with Python or from an installer."""
     # Resolved, because Homebrew reaches Python's own library by several links.
     folder, standard = location.parent.resolve(), Path(os.__file__).parent.resolve()
     return (

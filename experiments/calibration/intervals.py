@@ -56,7 +56,7 @@ STUDIES = {
 
 
 def _normal_quantiles():
-    return mock.patch.object(wrapping._WithLimits, "_quantile", lambda *_: special.ndtri(0.975))
+    return mock.patch.object(wrapping, "_quantile", lambda *_: special.ndtri(0.975))
 
 
 def _divided_by_n():

@@ -18,6 +18,8 @@ _FORMS = "{p} coefficients, a function that predicts, or a mapping with 'coef' o
 
 @dataclass(kw_only=True, slots=True)
 class Answer:
+    """One fit of outside code. It has coefficients, a function that predicts, or both."""
+
     coef: Array | None = None
     intercept: Any = None
     predict: Callable[[Array], Any] | None = None
@@ -28,7 +30,7 @@ class Answer:
 
 @dataclass(frozen=True, kw_only=True)
 class AnswerForm:
-    """Which parts the answers have. Those of a plain function must all have the same."""
+    """Which parts an answer has. All answers of a plain function must have the same."""
 
     coef: bool = False
     intercept: bool = False
@@ -46,13 +48,6 @@ class AnswerForm:
             extras={name: value.shape for name, value in answer.extras.items()},
         )
 
-    def match(self, answer: Answer) -> bool:
-        """The same as comparing with `of(answer)`, at a cost that a fast function does not notice."""
-        if self.extras or self.uncertainty or answer.extras or answer.uncertainty:
-            return self == AnswerForm.of(answer)
-        given = answer.coef is not None, answer.intercept is not None, answer.predict is not None
-        return given == (self.coef, self.intercept, self.predict)
-
     def __str__(self) -> str:
         parts = [name for name in ("coef", "intercept", "predict") if getattr(self, name)]
         parts += [
@@ -63,9 +58,7 @@ class AnswerForm:
 
 
 def read_answer(returned: Any, p: int) -> Answer:
-    """Raises `WrongReturn` for anything but the forms that an estimator's function may return."""
-    if type(returned) is np.ndarray and returned.shape == (p,) and returned.dtype == float:
-        return Answer(coef=returned)  # the commonest form, without the cost of the tests below
+    """Return what an estimator's function returned as an `Answer`, or raise `WrongReturn` if it is none."""
     if isinstance(returned, Mapping):
         return _from_mapping(dict(returned), p)
     if callable(returned):
@@ -74,6 +67,8 @@ def read_answer(returned: Any, p: int) -> Answer:
 
 
 def _from_mapping(parts: dict[Any, Any], p: int) -> Answer:
+    """Read a mapping. Keys that have no meaning of their own become extras."""
+
     def per_coefficient(name: str) -> Array:
         return numbers_from(parts.pop(name), [(p,)], f"{p} numbers", under=name)
 
@@ -101,6 +96,7 @@ def _from_mapping(parts: dict[Any, Any], p: int) -> Answer:
 
 
 def predictions_of(answer: Answer, rows: Array) -> Array:
+    """Return the answer's predictions at these rows, which it gets a copy of."""
     assert answer.predict
     values = np.asarray(answer.predict(rows.copy()), dtype=float)
     if values.shape not in ((len(rows),), (len(rows), 1)):
@@ -119,7 +115,7 @@ ROUNDING_UNITS = 64
 def contradiction(
     coef: Any, intercept: Any, rows: Array, predictions: Array, y: Array, *, through_origin: bool
 ) -> str:
-    """Why `coef` and `intercept` do not describe the predictions at these rows, or '' if they do.
+    """Return why `coef` and `intercept` do not describe the predictions at these rows, or '' if they do.
 
     The rows begin with those that `y` was observed at. `intercept` is None where the model states none, and
     then any will do, unless the fit has to pass `through_origin`.

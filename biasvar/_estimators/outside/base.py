@@ -1,4 +1,8 @@
-"""What outside models and plain functions share: their parameters, their path and their claim."""
+"""The keys that outside models and plain functions share: `params`, `vary` and `claim`.
+
+`vary` makes a path of one parameter. A `claim` names the built-in estimator whose theory the code must meet, or is
+just `affine`, and then probing.py finds the code's own weights.
+"""
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
@@ -19,11 +23,9 @@ from biasvar._estimators.spec import Estimator
 from biasvar._schema import Array, Positive, Span, by_kind, grid_values, plain_word
 from biasvar._user_code import parameters as numbers
 
-# The `claim` of outside code: a built-in estimator whose theory it must meet, or just `affine`.
-
 
 class Affine(Estimator):
-    """The model is affine in y. Its own weights are found by probing, and give its exact values."""
+    """The claim that a model is affine in y. Its own weights are found by probing, and give its exact values."""
 
     kind: Literal["affine"]
     # How far a fit may depart from the weights besides rounding, in standard deviations of the fit.
@@ -32,7 +34,7 @@ class Affine(Estimator):
 
 
 def spelled_out(claim: Any) -> Any:
-    """The word `affine` is short for {kind: affine}."""
+    """Return a claim in its long form. The word `affine` is short for {kind: affine}."""
     return {"kind": "affine"} if isinstance(claim, str) and plain_word(claim) == "affine" else claim
 
 
@@ -46,7 +48,7 @@ else:
 
 
 def prepare_claim(claim: Estimator | None, context: Context, size: int) -> PreparedEstimator | None:
-    """The claimed estimator, made ready for the same problem as outside code whose path has this size.
+    """Return the claimed estimator, made ready for the same problem as outside code whose path has this size.
 
     There is none for `affine`, whose weights are found once the outside code is ready itself.
     """
@@ -105,13 +107,16 @@ class Outside(Estimator):
     def rehearse(
         self, params: Mapping[str, Any], allowed: tuple[str, ...], phi: Array, y: Array
     ) -> numbers.Outcome:
-        """What comes of one fit with these parameters, to made-up data."""
+        """Return what comes of one fit with these parameters, to made-up data."""
         raise NotImplementedError
 
     def varied(
         self, own_name: str, attempt: Callable[[str, Any], numbers.Outcome]
     ) -> tuple[list[dict[str, Any]], dict[str, Array]]:
-        """The varied parameter at each point, and the path. `attempt` rehearses with one value of a parameter."""
+        """Return the varied parameter at each point of the path, and the path itself.
+
+        `attempt` rehearses with one value of a parameter, which shows whether the code reads it as a count.
+        """
         if self.vary is None:
             return [{}], {}
         ((name, grid),) = self.vary.items()
@@ -139,6 +144,7 @@ class Outside(Estimator):
 
 
 def _spanned(name: str, grid: Mapping[str, Any]) -> list[float]:
+    """Return the values of a grid that is written as {log or linear: [first, last], num: K}."""
     try:
         span = Span.model_validate(grid)
     except ValidationError:

@@ -1,4 +1,8 @@
-"""Objects with `fit` and `predict`, built from a config without letting it run code."""
+"""Building objects with `fit` and `predict` from a config, without letting the config run code.
+
+A class is named by its dotted name. Only scikit-learn's public modules, and those that the user has allowed, are
+imported. Parameters may hold further {class, params} entries, as the steps of a pipeline do.
+"""
 
 import importlib
 import inspect
@@ -17,10 +21,12 @@ _NOT_MODELS = {"conftest", "tests", "externals", "datasets", "utils"}
 
 
 def is_model(value: Any) -> bool:
+    """Return whether a class or an object has both `fit` and `predict`."""
     return all(callable(getattr(value, method, None)) for method in ("fit", "predict"))
 
 
 def _import_class(name: str, allowed: tuple[str, ...], key: str) -> type:
+    """Return the class of this dotted name, or refuse a module that is not allowed before importing it."""
     module_name, _, class_name = name.rpartition(".")
     parts = module_name.split(".")
     trusted = any(is_under(module_name, package) for package in allowed)
@@ -53,7 +59,10 @@ def _import_class(name: str, allowed: tuple[str, ...], key: str) -> type:
 
 
 def build(source: Any, params: Mapping[str, Any], allowed: tuple[str, ...], where: str = "") -> Any:
-    """An unfitted object from a class's name, a class or an instance. Nested parts need not predict."""
+    """Return an unfitted object, from a class's name, a class or an instance.
+
+    `where` is the key of a nested part, which need not predict.
+    """
     key = f"{where}class"
     kind = _import_class(source, allowed, key) if isinstance(source, str) else source
     is_part = where and any(hasattr(kind, method) for method in ("fit", "get_params", "split"))
@@ -74,14 +83,14 @@ def build(source: Any, params: Mapping[str, Any], allowed: tuple[str, ...], wher
 
 
 def argument(name: str, value: Any, allowed: tuple[str, ...], where: str) -> Any:
-    """A parameter's value, with each nested {class, params} built, and a number in its proper form."""
+    """Return a parameter's value, with each nested {class, params} built, and a number in its proper form."""
     if isinstance(value, numbers.Verbatim):
         return value.value
     return numbers.alone(_built(name, value, allowed, where))
 
 
 def _built(name: str, value: Any, allowed: tuple[str, ...], where: str) -> Any:
-    """Numbers in a list or a mapping are data, and stay as written."""
+    """Return the value with its nested parts built. Numbers in a list or a mapping are data, and stay as written."""
     key = where + name
     if isinstance(value, numbers.Verbatim):
         return value.value
@@ -104,7 +113,7 @@ def _built(name: str, value: Any, allowed: tuple[str, ...], where: str) -> Any:
 
 
 def configured(model: Any, params: Mapping[str, Any], key: str) -> Any:
-    """An unfitted copy with these parameters set."""
+    """Return an unfitted copy of the model, with these parameters set."""
     try:
         model = _unfitted_copy(model)
     except TypeError as error:
@@ -138,13 +147,13 @@ def _holds_model(value: Any) -> bool:
 
 
 def parts(model: Any) -> list[Any]:
-    """A model and the objects among its parameters."""
+    """Return the model and the objects among its parameters."""
     nested = model.get_params().values() if hasattr(model, "get_params") else ()
     return [model, *(value for value in nested if hasattr(value, "__dict__") and not inspect.isclass(value))]
 
 
 def describe(value: Any) -> Any:
-    """A JSON form of a parameter, in which Python objects appear by their class's name."""
+    """Return a JSON form of a parameter, in which Python objects appear by their class's name."""
     if isinstance(value, Mapping):
         return {str(key): describe(item) for key, item in value.items()}
     if isinstance(value, list | tuple):

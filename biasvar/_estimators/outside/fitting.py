@@ -1,4 +1,8 @@
-"""Fitting outside code to a batch, one replicate at a time."""
+"""Fitting outside code to a batch, one replicate at a time.
+
+Each fit gets its own copies of the data and its own seed. One that raises counts as failed, and the run goes on.
+The answers are gathered into the same `Fits` that a built-in estimator returns.
+"""
 
 import warnings
 from collections.abc import Callable, Mapping
@@ -40,7 +44,11 @@ def one_by_one(
     claimed: PreparedEstimator | None,
     user_code: tuple[object, ...],
 ) -> PreparedEstimator:
-    """The fitter of outside code, which has a call for each value on its path."""
+    """Return the estimator for outside code, which has one call for each value on its path.
+
+    `outputs` says which parts the calls' answers have, and `claimed` is the estimator whose theory they must
+    meet.
+    """
     intercept, constant = claimed.intercept if claimed else outputs.intercept, context.designs.constant
     steps = None
     if claimed and claimed.has_coefficients and outputs.predict:
@@ -78,6 +86,8 @@ def one_by_one(
 
 @dataclass(frozen=True, kw_only=True)
 class _Loop:
+    """The calls of outside code, with all that is needed to make them for a batch."""
+
     calls: list[Call]
     outputs: AnswerForm
     seed: int
@@ -88,6 +98,7 @@ class _Loop:
     keeps_predictors: bool
 
     def fit(self, batch: Batch) -> Fits:
+        """Make every call on every data set, and keep the first error and the first warning."""
         gathered, error = _Gathered(self, batch), ""
         with (
             seeded_globally(seed_of(self.seed, batch.start)),
@@ -152,7 +163,7 @@ class _Gathered:
             self._predicted = np.full((*shape, self._asked + len(self._probes)), np.nan)
 
     def rows_to_predict(self, phi: Array, number: int) -> Array:
-        """The training rows, the queries and the probes of the batch's `number`th data set: one call serves all."""
+        """Return a data set's training rows, queries and probes, so that one call of `predict` serves them all."""
         if not self._loop.outputs.predict:
             return phi
         assert self._batch.queries
@@ -160,6 +171,7 @@ class _Gathered:
         return np.concatenate([phi, queries[number if len(queries) > 1 else 0], self._probes])
 
     def add(self, at: Place, answer: Answer, rows: Array, y: Array, refit: Callable[[], Answer]) -> None:
+        """Store one answer, with its predictions at these rows. `refit` makes the same fit again."""
         if answer.predict:
             self._predicted[at] = predicted = predictions_of(answer, rows)
             if self._predictors is not None:
@@ -187,6 +199,7 @@ class _Gathered:
             self._extras[name][at] = values
 
     def fits(self, error: str, warning: str) -> Fits:
+        """Return all the answers as `Fits`."""
         theta, intercept, loop = self._theta, self._intercept, self._loop
         predictions = reportable = None
         if loop.outputs.predict:
@@ -222,6 +235,7 @@ class _Gathered:
         )
 
     def _interval(self, theta: Array) -> Interval | None:
+        """Return the code's own limits, or else normal ones at 95% from its standard errors."""
         given = self._uncertainty
         if "lower" in given:
             return Interval(lower=given["lower"], upper=given["upper"], se=given.get("se"))

@@ -1,4 +1,8 @@
-"""A plain function as an estimator."""
+"""A plain function `f(X, y, **params)` as an estimator.
+
+It is tried on a few data sets before the run, which shows what it returns, whether it draws from the global
+generators, and whether its fits pass through the origin. One that does gets centred data if the intercept is free.
+"""
 
 import warnings
 from collections.abc import Mapping
@@ -32,9 +36,8 @@ class FunctionEstimator(Outside):
 
     kind: Literal["function"]
     function: Function
-    intercept: bool | None = (
-        None  # whether a fit through the origin gets centred data; by default as the study says
-    )
+    # Whether a fit through the origin gets centred data. By default it does if the study frees the intercept.
+    intercept: bool | None = None
     needs_trial = True
 
     def prepare(self, context: Context) -> PreparedEstimator:
@@ -84,6 +87,7 @@ class FunctionEstimator(Outside):
         return not len(context.singular_values(True)) < len(context.singular_values(False)) < context.n
 
     def _call(self, params: Mapping[str, Any]) -> "_Call":
+        """Return the call of the function with these parameters, each number in the form that it is to get."""
         given = {}
         for name, value in params.items():
             number = value.value if isinstance(value, numbers.Verbatim) else numbers.alone(value)
@@ -138,6 +142,8 @@ def _is_through_origin(answer: Answer, phi: Array) -> bool:
 
 @dataclass(frozen=True, kw_only=True)
 class _Call:
+    """One point of a function's path: called with Φ, y and a seed, it makes one fit."""
+
     function: UserFunction
     params: dict[str, Any]
     takes_rng: bool
@@ -164,6 +170,6 @@ class _Call:
         if self.takes_rng:
             params["rng"] = np.random.default_rng(seed)
         answer = read_answer(self.function.function(phi, y, **params), phi.shape[1])
-        if self.expected and not self.expected.match(answer):
+        if self.expected and AnswerForm.of(answer) != self.expected:
             raise WrongReturn(f"{AnswerForm.of(answer)} this time", f"{self.expected}, as in its first call")
         return answer

@@ -1,4 +1,8 @@
-"""Any scikit-learn regressor, or any object with `fit` and `predict`."""
+"""Any scikit-learn regressor, or any object with `fit` and `predict`, as an estimator.
+
+Before the run, the model is rehearsed on made-up data, which no seed of the study enters. That shows whether it
+accepts its parameters, and whether it has an intercept.
+"""
 
 import contextlib
 import warnings
@@ -23,21 +27,20 @@ from biasvar._schema import Array
 from biasvar._user_code import parameters as numbers
 from biasvar._user_code.parameters import Outcome
 
-# What a fit to made-up data tells of an outside model before the run. No seed of the study enters it.
-
-
 # The made-up responses are of order 1, so a smaller prediction at the origin is rounding.
 NO_INTERCEPT = 1e-9
 
 
 @dataclass(frozen=True)
 class Rehearsal:
+    """What one fit to made-up data showed of a model."""
+
     outcome: Outcome
     intercept: bool | None = None  # whether it predicts other than 0 at the origin; None if it did not say
 
 
 def made_up_data(n: int, p: int, constant: Constant | None = None) -> tuple[Array, Array]:
-    """Positive, well conditioned, and with a large intercept, so that nearly any regressor fits it."""
+    """Return Φ and y that nearly any regressor fits: positive, well conditioned, and with a large intercept."""
     source = np.random.default_rng(0)
     phi = source.uniform(0.1, 0.9, (n, p))
     y = 3 + phi @ source.uniform(1, 2, p) / np.sqrt(p) + source.uniform(-0.5, 0.5, n)
@@ -47,6 +50,7 @@ def made_up_data(n: int, p: int, constant: Constant | None = None) -> tuple[Arra
 
 
 def rehearse(template: Template, phi: Array, y: Array) -> Rehearsal:
+    """Fit a copy of the model to these data, and return what that shows. It never raises for the model."""
     with global_generators_kept(), warnings.catch_warnings():
         warnings.simplefilter("ignore")
         try:
@@ -106,7 +110,7 @@ class External(Outside):
             return numbers.Outcome(refusal=error.problem)
 
     def _base(self, context: Context) -> Any:
-        """The model with its `params`. A whole number that it takes only as a float stays one."""
+        """Return the model with its `params`. A whole number that it takes only as a float stays one."""
 
         def built(params: Mapping[str, Any]) -> Any:
             return models.build(self.model, params, context.allowed_modules)
@@ -143,6 +147,7 @@ class External(Outside):
         return any(found)
 
     def _refused(self, refusal: str, path: dict[str, Array], point: int) -> SettingError:
+        """Return the error for a refused rehearsal, which blames the likeliest key."""
         said = f"{refusal.rstrip('.')}. Correct the parameter."
         for name, labels in path.items():
             # A later value's refusal is its own fault. The first one's may be that of `params`.
@@ -152,6 +157,7 @@ class External(Outside):
 
 
 def _fit_copy(template: Template, phi: Array, y: Array, seed: int) -> Answer:
+    """Fit a seeded copy. Its `coef_` counts only if it has one entry for each column."""
     model = template.fresh(seed)
     model.fit(phi, y)
     coef = getattr(model, "coef_", None)

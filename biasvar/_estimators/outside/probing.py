@@ -1,4 +1,9 @@
-"""Finding outside code's own weights on a fixed design, from its fits to an affine basis of responses."""
+"""`claim: affine`: finding outside code's own weights on a fixed design.
+
+If a fit is affine in y, then n + 1 fits determine it: one to a base response, and one with each entry raised by a
+step. Theory can then give exact values from those weights. Fits to further responses, near and far, show whether
+the model really is affine. `Departures` tells one that is not from one that only rounds.
+"""
 
 from dataclasses import dataclass
 
@@ -10,9 +15,6 @@ from biasvar._estimators.base import PreparedEstimator
 from biasvar._estimators.batch import Batch, Designs
 from biasvar._schema import Array
 
-# Telling a model that is not affine from one that only rounds, by how its fits depart from its own weights.
-
-
 # A fit's rounding error is taken to stay below this multiple of the typical roughness.
 ROUNDING_MARGIN = 20.0
 # With a larger error than this, in standard deviations, no value from the weights deserves to be called exact.
@@ -23,7 +25,10 @@ NEARLY_AFFINE = 0.1
 
 @dataclass(frozen=True, kw_only=True)
 class Departures:
-    """Of the fits to further responses. Sizes are in standard deviations of a fit, under the study's noise."""
+    """How far the fits to further responses lie from what the weights predict.
+
+    Sizes are in standard deviations of a fit, under the study's noise.
+    """
 
     sizes: Array  # (responses, path); NaN where a fit that it rests on failed
     multiples: Array  # (responses,): each is this multiple of a response like the study's
@@ -38,29 +43,36 @@ class Departures:
 
     @property
     def _near(self) -> Array:
+        """Which of the responses are like the study's."""
         return np.asarray(self.multiples == 1)
 
     @property
     def _rounding(self) -> Array:
+        """The departure (responses, path) that rounding alone would typically cause."""
         return np.outer(self.trial_share, self.trial_roughness) + np.outer(
             self.probe_share, self.probe_roughness
         )
 
     @property
     def error(self) -> Array:
-        """Along the path: how well the weights give a fit to data like the study's."""
+        """Along the path, how well the weights give a fit to data like the study's."""
         return np.asarray(np.fmax.reduce(np.fmax(self.sizes, self._rounding)[self._near]))
 
     def _allowed(self, tolerance: float) -> Array:
-        """The tolerance is that for data like the study's. Others magnify a solver's errors."""
+        """Return the largest departures of an affine model, as (responses, path).
+
+        The tolerance is that for data like the study's. Other responses magnify a solver's errors.
+        """
         shares = self.trial_share + self.probe_share
         magnified = np.maximum(shares / shares[self._near].max(), 1)
         return np.asarray(tolerance * magnified[:, None] + ROUNDING_MARGIN * self._rounding)
 
     def allowed_in_run(self, tolerance: float) -> Array:
+        """Return how far the run's own fits may depart from the weights, along the path."""
         return np.asarray(self._allowed(tolerance)[self._near].max(axis=0))
 
     def finding(self, point: int, tolerance: float) -> Finding:
+        """Return whether the model is affine at this point of its path, and if not, why."""
         sizes, refit = self.sizes[:, point], self.refit[point]
         if refit > tolerance:
             reason = f"two fits to the same data differ by {refit:.2g} standard deviations"
@@ -122,7 +134,7 @@ class Places:
 def probe(
     prepared: PreparedEstimator, trial: Batch, places: Places, tolerance: float
 ) -> tuple[Probed, WeightsClaim | None]:
-    """Whether the fitter is affine at each path value, and its weights, which are NaN where it is not.
+    """Return whether the estimator is affine at each path value, and its weights, which are NaN where it is not.
 
     `trial` is one design with several responses like the study's.
     """
@@ -142,7 +154,10 @@ def probe(
 
 
 class _Model:
-    """A fitter as a function from y to one row of values: at its rows, the test points, the curve, and then β."""
+    """An estimator as a function from y to one row of values.
+
+    The row holds its predictions at its own rows, the test points and the curve, and then β = [intercept, θ].
+    """
 
     def __init__(self, prepared: PreparedEstimator, designs: Designs, places: Places) -> None:
         self.prepared, self.places, self._designs = prepared, places, designs
@@ -159,7 +174,7 @@ class _Model:
         self._done = 0  # so that no two fits get the same seed
 
     def __call__(self, y: Array) -> Array:
-        """From (responses, n) to (responses, path, values). They are NaN where a fit failed."""
+        """Return the values (responses, path, values) for y (responses, n). They are NaN where a fit failed."""
         fits = self.prepared.fit(
             Batch(designs=self._designs, y=y[None], start=self._done, queries=self._queries)
         )
@@ -197,12 +212,16 @@ class _Probing:
         self.sd = self._noise * self._reach()
 
     def _probes(self, rows: Array) -> Array:
+        """Return a copy of the base response for each of these rows, with that row raised by the step."""
         y = np.tile(self.base, (len(rows), 1))
         y[np.arange(len(rows)), rows] += self._step
         return y
 
     def _reach(self) -> Array:
-        """The length of each value's weights, plus that of its like, whose rounding it shares."""
+        """Return each value's standard deviation under unit noise, plus the typical one of its kind.
+
+        The second is added because values of one kind share their rounding errors.
+        """
         model, lengths = self.model, np.sqrt(np.vecdot(self._weights, self._weights))
         typical = np.empty_like(lengths)
         typical[:] = (lengths[:, model.test] @ model.places.shares)[:, None]
@@ -212,11 +231,11 @@ class _Probing:
         return np.where(typical > 0, lengths + typical, 1)
 
     def _in_sd(self, gaps: Array) -> Array:
-        """The largest of each fit's gaps, as (responses, path)."""
+        """Return the largest of each fit's gaps in standard deviations, as (responses, path)."""
         return np.asarray((np.abs(gaps) / self.sd)[..., self._scored].max(axis=-1))
 
     def _roughness(self, y: Array, values: Array) -> Array:
-        """How far the fits typically bend over a tiny nudge. Rounding does that, and a smooth rule does not."""
+        """Return how far the fits typically bend over a tiny nudge. Rounding does that, and a smooth rule does not."""
         size = min(NUDGE * self._step / y.shape[1] ** 0.5, NUDGE_OF_NOISE * self._noise)
         nudges = size * np.random.default_rng(0).standard_normal(y.shape)
         between = (BACK * self.model(y + nudges) + self.model(y - BACK * nudges)) / (1 + BACK)
@@ -224,6 +243,7 @@ class _Probing:
         return np.asarray(np.median(np.nan_to_num(self._in_sd(between - values)), axis=0))
 
     def departures(self) -> Departures:
+        """Fit further responses, and measure how far those fits lie from the affine map."""
         model, trials, n = self.model, self._trials, len(self.base)
         far = FAR_SIZES[:, None] * trials[-len(FAR_SIZES) :]
         y, seen = np.vstack([trials[1:], far]), np.concatenate([self._at_trials[1:], model(far)])
@@ -243,7 +263,7 @@ class _Probing:
         )
 
     def claim(self, findings: tuple[Finding, ...], error: Array) -> WeightsClaim:
-        """`error` is that of a fit, along the path, in standard deviations."""
+        """Return the weights as a claim. `error` is that of a fit, along the path, in standard deviations."""
         model, weights = self.model, self._weights
         unknown = np.array([each.outcome != Affinity.AFFINE for each in findings])
         weights[unknown] = np.nan

@@ -16,7 +16,7 @@ from biasvar._estimators.outside import building as models
 
 
 def seed_of(base: int, replicate: int) -> int:
-    """An odd multiplier gives every replicate its own seed, far from its neighbours'."""
+    """Return a replicate's seed. An odd multiplier gives each its own, far from its neighbours'."""
     return (base + replicate * 2654435761) % 2**32
 
 
@@ -27,7 +27,7 @@ def seed_globally(seed: int) -> None:
 
 
 def drew_globally_since(seed: int) -> bool:
-    """Whether either global generator has moved since it was given this seed."""
+    """Return whether either global generator has moved since it was given this seed."""
     following = np.random.random(), random.random()
     seed_globally(seed)
     return following != (np.random.random(), random.random())
@@ -49,7 +49,7 @@ class Template:
         self._unseeded = [part for part in models.parts(model) if getattr(part, "random_state", 0) is None]
 
     def fresh(self, seed: int) -> Any:
-        """A seeded copy. It seeds the global generators too, so call it within `global_generators_kept`."""
+        """Return a seeded copy. This seeds the global generators too, so call it within `global_generators_kept`."""
         model, unseeded = fresh_copy((self.model, self._unseeded), seed)
         for offset, part in enumerate(unseeded):
             part.random_state = (seed + offset + 1) % 2**32

@@ -1,4 +1,8 @@
-"""What the smoothers without coefficients share: they see the inputs, and predict wherever they are asked."""
+"""What the smoothers share: they see the inputs, have no coefficients, and predict wherever they are asked.
+
+A smoother works in two stages, so that a fixed design pays for the first only once. A `Smoothing` holds the work
+that depends on the inputs alone, and fits responses into `Curves`. `prepare_smoother` makes an estimator of that.
+"""
 
 from collections.abc import Callable, Mapping
 from functools import partial
@@ -42,7 +46,7 @@ class Smoothing(Protocol):
     """A smoother with the work done that depends on the inputs alone."""
 
     def fit(self, y: Array) -> Curves:
-        """To responses (designs, n, responses)."""
+        """Return the fits to responses of shape (designs, n, responses)."""
 
 
 class InputSmoother(Estimator):
@@ -66,10 +70,10 @@ def prepare_smoother(
     square: bool = True,
     failure: str = "",
 ) -> PreparedEstimator:
-    """The fitter of a smoother. `smoothing` takes the claim's settings and inputs (designs, n, dim).
+    """Return the estimator for a smoother. `smoothing` takes the claim and inputs (designs, n, dim).
 
-    If `square`, it works with a matrix of every query by every row.
-    `failure` explains a fit that is NaN.
+    `square` says that it works with a matrix of every query by every row, so that fewer designs are fitted at
+    once. `failure` is the message for a fit that comes out as NaN.
     """
     return PreparedEstimator(
         fit=partial(_fit, smoothing, claim, square, failure),
@@ -90,6 +94,7 @@ def _fit(
     failure: str,
     batch: Batch,
 ) -> Fits:
+    """Fit a batch, a few designs at a time, and predict at its queries."""
     assert batch.queries
     inputs, queries = batch.designs.inputs, batch.queries.inputs
     designs, responses, n = batch.y.shape
@@ -118,7 +123,7 @@ def _fit(
 
 
 def _predict(curves: Curves, queries: Array, out: Array) -> None:
-    """`queries` is (designs, 1, points, dim), or has a set of points for each response."""
+    """Write the predictions at queries (designs, 1 or responses, points, dim) into `out`."""
     if queries.shape[1] == 1:
         curves.predict(queries[:, 0], slice(None), out)
         return

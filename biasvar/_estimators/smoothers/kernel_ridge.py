@@ -1,4 +1,7 @@
-"""Kernel ridge regression along a path of penalties."""
+"""Kernel ridge regression along a path of penalties.
+
+Each design's kernel matrix is reduced to tridiagonal form once, and that serves every penalty.
+"""
 
 import math
 from dataclasses import dataclass
@@ -96,7 +99,11 @@ def _default_alphas(kernel: Kernel, parameter: float, context: Context) -> Array
 
 
 def _kernel(kernel: Kernel, parameter: float, places: Array, inputs: Array) -> Array:
-    """(designs, places, n)."""
+    """Return the kernel between each place and each row of inputs, as (designs, places, n).
+
+    At a distance d, it is exp(−d²/(2·width²)) for `rbf`, and otherwise exp(−d/width). The polynomial one is (1 +
+    xᵀx′)^degree.
+    """
     if kernel == "polynomial":
         return (1 + places @ inputs.mT) ** parameter
     metric, divisor = ("sqeuclidean", 2 * parameter**2) if kernel == "rbf" else ("euclidean", parameter)
@@ -108,7 +115,7 @@ def _kernel(kernel: Kernel, parameter: float, places: Array, inputs: Array) -> A
 
 
 class _Reduced:
-    """K = Q·T·Qᵀ with T tridiagonal, so that each penalty costs only a solve in O(n)."""
+    """The kernel matrices as K = Q·T·Qᵀ with T tridiagonal, so that each penalty costs only a solve in O(n)."""
 
     def __init__(self, claim: KernelClaim, inputs: Array) -> None:
         self.claim, self.inputs = claim, inputs
@@ -148,6 +155,8 @@ class _Reduced:
 
 @dataclass(frozen=True, kw_only=True)
 class _Expansion:
+    """Fits of the form f(x) = level + k(x)ᵀ·dual."""
+
     reduced: _Reduced
     dual: Array  # (K + αI)⁻¹(y − level)
     level: Array
@@ -164,7 +173,7 @@ class _Expansion:
 
 
 def _tridiagonal(matrix: Array) -> tuple[Array, Array, Array]:
-    """Q, and the diagonal and subdiagonal of T."""
+    """Return Q, and the diagonal and subdiagonal of T, for a symmetric matrix Q·T·Qᵀ."""
     n = len(matrix)
     q = np.eye(n)
     if n == 1:
@@ -175,7 +184,7 @@ def _tridiagonal(matrix: Array) -> tuple[Array, Array, Array]:
 
 
 def _pivots(diagonal: Array, beside: Array, shifts: Array) -> Array:
-    """D of T + shift·I = L·D·Lᵀ, as (n, designs, path)."""
+    """Return D of T + shift·I = L·D·Lᵀ, as (n, designs, path)."""
     pivots = diagonal.T[..., None] + shifts
     for row, square in enumerate(beside.T[..., None] ** 2):
         pivots[row + 1] -= square / pivots[row]

@@ -1,4 +1,7 @@
-"""The mean response of the k nearest rows, along a path of k."""
+"""Nearest neighbours: the mean response of the k nearest rows, along a path of k.
+
+The rows are sorted by distance once for each place, and running totals then give every k.
+"""
 
 from typing import Literal
 
@@ -38,13 +41,18 @@ class NearestNeighbors(InputSmoother):
 
 
 class _Neighborhoods:
+    """The rows of a stack of designs, each with its nearest neighbours."""
+
     def __init__(self, claim: NeighborsClaim, inputs: Array) -> None:
         # Tuning fits on fewer rows than the largest k may ask for, and then takes them all.
         self.inputs, self.counts = inputs, np.minimum(claim.counts, inputs.shape[1])
         self.of_rows = self.nearest(inputs)
 
     def nearest(self, places: Array) -> Array:
-        """The numbers of the rows that are needed, nearest first, as (designs, places, rank)."""
+        """Return the numbers of the nearest rows, nearest first, as (designs, places, rank).
+
+        Distances that differ only by rounding are tied, and tied rows keep their own order.
+        """
         distances = np.array(
             [scipy.spatial.distance.cdist(*each) for each in zip(places, self.inputs, strict=True)]
         )
@@ -65,6 +73,8 @@ class _Neighborhoods:
 
 
 class _Means:
+    """The fits to some responses, which are means over the neighbourhoods."""
+
     def __init__(self, neighborhoods: _Neighborhoods, y: Array) -> None:
         self._neighborhoods, self._y = neighborhoods, y
         self.fitted = np.empty((len(y), len(neighborhoods.counts), *y.shape[1:]))
@@ -74,7 +84,7 @@ class _Means:
         self._average(self._neighborhoods.nearest(places), self._y[..., responses], out)
 
     def _average(self, nearest: Array, y: Array, out: Array) -> None:
-        """One running total serves every k."""
+        """Write the mean of y over the first k of the nearest rows into `out`, for every k."""
         counts, (designs, n, responses) = self._neighborhoods.counts, y.shape
         rows, y = nearest + n * np.arange(designs)[:, None, None], y.reshape(-1, responses)
         if responses == 1:

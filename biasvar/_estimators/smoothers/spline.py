@@ -1,4 +1,10 @@
-"""The cubic smoothing spline, along a path of penalties or of degrees of freedom."""
+"""The cubic smoothing spline, along a path of penalties or of degrees of freedom.
+
+The spline is the posterior mean of an integrated Wiener process of intensity 1/α, called the roughness here, seen
+in noise of variance 1. Its values and slopes at the knots come from an information filter, run from each end.
+Unlike the usual banded equations, the filter never divides by a gap between two knots, and its matrices are sums
+of positive terms. So inputs may be as close as random ones are, or repeated.
+"""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -14,13 +20,7 @@ from biasvar._estimators.base import UNBOUNDED, Context, PreparedEstimator
 from biasvar._estimators.smoothers.base import InputSmoother, prepare_smoother
 from biasvar._schema import Array, Grid, Span, grid_values
 
-# A smoothing spline's values and slopes at its knots, by an information filter run from each end.
-#
-# The spline is the posterior mean of an integrated Wiener process of intensity 1/α, called the roughness here, seen
-# in noise of variance 1. Unlike the usual banded equations, the filter never divides by a gap between two knots,
-# and its matrices are sums of positive terms. So inputs may be as close as random ones are, or repeated.
-
-
+# The search for the roughness that gives a number of degrees of freedom.
 SEARCH_STEPS = 100
 SEARCH_TOLERANCE = 1e-13  # a share of df
 # The range of the log of the roughness. At the upper end, any spline interpolates.
@@ -48,10 +48,11 @@ class _Sweep:
             self.d[row + 1] = d * damping
 
     def with_own_row(self, rows: int | slice) -> tuple[Array, Array, Array, Array]:
+        """Return a, b, c and d at these knots, once each knot's own observation is included."""
         return self.a[rows] + 1, self.b[rows], self.c[rows], self.d[rows] + self.c[rows]
 
     def evidence(self, y: Array) -> Iterator[tuple[Array, Array]]:
-        """The information vector that goes with each knot's matrix, for y (n, designs, 1, responses)."""
+        """Yield the information vector that goes with each knot's matrix, for y (n, designs, 1, responses)."""
         (a, b, c, _), (q11, q12, q22) = self.with_own_row(slice(None, -1)), self._noise
         carrying = np.array(
             [1 + b * q12 + c * q22, a * q12 + b * q22, b * q11 + c * q12, 1 + a * q11 + b * q12]
@@ -67,6 +68,8 @@ class _Sweep:
 
 
 class SplineFilter:
+    """Both sweeps combined, which gives the posterior covariance of the value and the slope at each knot."""
+
     def __init__(self, gaps: Array, roughness: Array) -> None:
         """`gaps` (designs, n − 1) lie between the sorted inputs. `roughness` is 1/α, as (designs, path)."""
         self._forward, self._backward = _Sweep(gaps, roughness), _Sweep(gaps[:, ::-1], roughness)
@@ -79,11 +82,11 @@ class SplineFilter:
 
     @property
     def trace(self) -> Array:
-        """Of the smoother, as (designs, path). A row's leverage is the posterior variance of its value."""
+        """The smoother's trace, as (designs, path). A row's leverage is the posterior variance of its value."""
         return self._covariance[0].sum(axis=0)
 
     def smooth(self, y: Array) -> Array:
-        """From sorted y (designs, n, responses) to the values and the slopes, as (n, 2, designs, path, responses)."""
+        """Return the values and slopes (n, 2, designs, path, responses) for sorted y (designs, n, responses)."""
         y = y.swapaxes(0, 1)[:, :, None]
         v11, v12, v22 = (part[..., None] for part in self._covariance)
         states = np.empty((len(y), 2, *v11.shape[1:-1], y.shape[-1]))
@@ -101,7 +104,7 @@ class SplineFilter:
 
 
 def roughness_for_df(gaps: Array, df: Array) -> Array:
-    """1/α at which each design's smoother has each trace, by secant steps that are kept within a bracket."""
+    """Return the 1/α at which each design's smoother has each trace, by secant steps within a bracket."""
     n, curved = gaps.shape[1] + 1, df > 2
     # Tuning fits on fewer rows than the largest df may ask for, and then comes as near as it can.
     distinct = 1 + np.count_nonzero(gaps, axis=-1)[:, None]
@@ -173,6 +176,7 @@ class SmoothingSpline(InputSmoother):
         return prepared
 
     def _claim(self, distinct: int, end: float) -> SplineClaim:
+        """Return the path as a claim, or refuse values at which the spline is not defined."""
         if self.alpha is not None:
             if (alphas := grid_values(self.alpha)).min() == 0:
                 raise SettingError(
@@ -191,7 +195,7 @@ class SmoothingSpline(InputSmoother):
 
 
 class _Knots:
-    """The inputs in order, in units where they span 1."""
+    """The sorted inputs of a stack of designs, with their filter, in units where they span 1."""
 
     def __init__(self, claim: SplineClaim, inputs: Array) -> None:
         self.order = np.argsort(inputs[..., 0], axis=-1)
@@ -208,7 +212,7 @@ class _Knots:
 
 
 class _Splines:
-    """Between two knots, a spline is the cubic with their values and slopes."""
+    """The fits to some responses. Between two knots, a spline is the cubic with their values and slopes."""
 
     def __init__(self, knots: _Knots, y: Array) -> None:
         self._knots, self._designs = knots, np.arange(len(y))[:, None]

@@ -21,17 +21,17 @@ def load_compiled(kind: str, fit: Callable[[Batch], Fits]) -> None:
 
 
 def slope_count(context: Context, intercept: bool) -> int:
-    """How many coefficients can be nonzero: a free intercept takes the place of a constant feature."""
+    """Return how many coefficients can be nonzero. A free intercept takes the place of a constant feature."""
     return context.p - 1 if intercept and context.designs.constant else context.p
 
 
 def for_compiled(values: Array) -> Array:
-    """The array in the one layout that is compiled for. Any other, even read-only, would compile anew."""
+    """Return the array in the one layout that is compiled for. Any other, even read-only, would compile anew."""
     return np.require(values, requirements=["C_CONTIGUOUS", "WRITEABLE", "ENSUREARRAY"])
 
 
 class Columns:
-    """The columns of a stack of designs."""
+    """The columns of a stack of designs, with their lengths. A column that is only rounding error is set to 0."""
 
     def __init__(self, designs: Designs, intercept: bool) -> None:
         count, n, p = designs.phi.shape
@@ -52,6 +52,7 @@ class Columns:
 
     @classmethod
     def of(cls, designs: Designs, intercept: bool) -> "Columns":
+        """Return the columns, which are worked out once for all estimators and batches that share the designs."""
         return designs.memo.get(("contiguous columns", intercept), lambda: cls(designs, intercept))
 
     @lazy

@@ -1,4 +1,4 @@
-"""Forward stepwise regression."""
+"""Forward stepwise regression, along a path of numbers of steps. Its loop is in compiled/stepwise.py."""
 
 from functools import partial
 from typing import Literal
@@ -60,7 +60,7 @@ def _fit(batch: Batch, *, steps: Array, intercept: bool) -> Fits:
 
 
 def _solve(data: Centred, steps: Array, with_variance: bool) -> tuple[Array, Array, Array]:
-    """θ, the RSS and the unit variances, each led by (designs, responses, path)."""
+    """Return θ, the RSS and, if they are wanted, the unit variances, each led by (designs, responses, path)."""
     from biasvar._estimators.sparse.compiled import stepwise
 
     columns, y, unexplained = data.columns.values, data.y, np.zeros(data.level.shape)

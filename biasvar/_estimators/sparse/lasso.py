@@ -1,6 +1,10 @@
-"""What the lasso and the elastic net share: their grids of penalties, and their fits along one."""
+"""The lasso, the relaxed lasso and the elastic net: their keys, their grids of penalties, and their fits.
 
-from dataclasses import dataclass, replace
+The lasso is the net with `l1_ratio` 1, so both are prepared by `NetEstimator` and fitted by `NetPath`. The exact
+solver is in compiled/active_set.py.
+"""
+
+from dataclasses import dataclass
 from typing import Annotated, ClassVar, Literal
 
 import numpy as np
@@ -45,7 +49,7 @@ Shares = Annotated[Grid, AfterValidator(_at_most_one)]
 
 
 class NetEstimator(LinearEstimator):
-    """θ minimises ‖y − Φθ‖²/(2n) + α·r‖θ‖₁ + α(1 − r)‖θ‖²/2, for r = `l1_ratio`."""
+    """The keys and the preparation that the lasso and the elastic net share."""
 
     needs_trial: ClassVar[bool] = True
     has_affine_coefficients = False
@@ -55,7 +59,7 @@ class NetEstimator(LinearEstimator):
     tolerance: Annotated[Positive, Field(lt=1)] | None = None
 
     def prepare_net(self, context: Context, *, ratios: Array, relax: Array) -> PreparedEstimator:
-        """The fitter for these values of `l1_ratio` and `relax`, of which at most one has several."""
+        """Return the estimator for these values of `l1_ratio` and `relax`, of which at most one has several."""
         intercept = self.frees_intercept(context)
         is_relative = self.alpha is None and context.tuned
         net = NetPath(
@@ -90,7 +94,7 @@ class NetEstimator(LinearEstimator):
         )
 
     def _alphas(self, context: Context, ratios: Array) -> Array:
-        """The given grid or a default one. Under `tune`, that is in shares of the largest useful α."""
+        """Return the given grid or a default one. Under `tune`, the default is in shares of the largest useful α."""
         if self.alpha is not None:
             return self._given_alphas(context, ratios)
         if context.claimed:
@@ -112,6 +116,7 @@ class NetEstimator(LinearEstimator):
         return alphas
 
     def _statement(self, net: "NetPath", context: Context) -> NetOptimum:
+        """Return the optimality conditions to which a check will hold the fits."""
         return NetOptimum(
             intercept=net.intercept,
             alphas=net.alphas,
@@ -122,7 +127,7 @@ class NetEstimator(LinearEstimator):
 
 
 def _largest_useful(data: Centred) -> Array:
-    """The least α at which the lasso is all zeros, as (designs, responses)."""
+    """Return max|Φᵀy|/n, the least α at which the lasso is all zeros, as (designs, responses)."""
     return np.asarray(np.abs(data.products).max(axis=-1) / data.y.shape[-1])
 
 
@@ -161,6 +166,7 @@ class NetPath:
     is_relative: bool = False  # the alphas are shares of each replicate's largest useful one
 
     def coordinates(self) -> dict[str, Array]:
+        """Return α at each point of the path, and also `l1_ratio` or `relax` if that varies."""
         ratios, relax, alphas = self._flat()
         path = {"alpha": alphas}
         if len(self.ratios) > 1:
@@ -170,12 +176,13 @@ class NetPath:
         return path
 
     def flexibility(self) -> Array:
-        """Ranks: a smaller weight on ‖θ‖₁ is more flexible, and at the same weight, less further shrinkage."""
+        """Rank the points. A smaller weight on ‖θ‖₁ is more flexible, and so is less further shrinkage."""
         ratios, relax, alphas = self._flat()
         sparsity = alphas if self.is_relative else alphas * ratios
         return np.argsort(np.lexsort((-relax, ratios, -alphas, -sparsity))).astype(float)
 
     def own_alphas(self, batch: Batch) -> Array:
+        """Return each replicate's own α, for a grid that is in shares of its largest useful one."""
         ratios, _, shares = self._flat()
         return _largest_useful(batch.derived(Centred, self.intercept))[..., None] * (shares / ratios)
 
@@ -205,19 +212,21 @@ class NetPath:
         theta, rss, _ = solved(with_variance=False)
         failed = np.isnan(rss)
         theta[failed] = np.nan
-        fits = Fits(
+        return Fits(
             theta=theta,
             intercept=intercepts(data.level, data.columns.centre, theta),
             rss=rss,
+            status=failed_where(failed),
+            error=UNFINISHED if failed.any() else "",
             unit_variance=lambda: np.where(failed[..., None], np.nan, solved(with_variance=True)[2]),
         )
-        return replace(fits, status=failed_where(failed), error=UNFINISHED) if failed.any() else fits
 
     def _flat(self) -> list[Array]:
+        """Return `l1_ratio`, `relax` and α at each point of the path."""
         return [grid.ravel() for grid in np.meshgrid(self.ratios, self.relax, self.alphas, indexing="ij")]
 
     def _solve(self, data: Centred, alphas: Array, ratio: float, with_variance: bool) -> tuple[Array, ...]:
-        """θ, the RSS and the unit variances at one `l1_ratio`, each led by (designs, responses, path)."""
+        """Return θ, the RSS and the unit variances at one `l1_ratio`, each led by (designs, responses, path)."""
         from biasvar._estimators.sparse.compiled import active_set
 
         columns, (designs, responses, size) = data.columns, alphas.shape
@@ -253,9 +262,6 @@ class NetPath:
         )
 
 
-# The lasso, and the relaxed lasso.
-
-
 class Lasso(NetEstimator):
     """θ minimises ‖y − Φθ‖²/(2n) + α‖θ‖₁.
 
@@ -268,9 +274,6 @@ class Lasso(NetEstimator):
     def prepare(self, context: Context) -> PreparedEstimator:
         relax = np.ones(1) if self.relax is None else grid_values(self.relax)
         return self.prepare_net(context, ratios=np.ones(1), relax=relax)
-
-
-# The elastic net.
 
 
 class ElasticNet(NetEstimator):

@@ -71,6 +71,7 @@ class ActiveSet(NamedTuple):
 
 
 def empty_set(n: int, p: int, capacity: int) -> ActiveSet:
+    """Return an active set with no members, and room for this many."""
     room = capacity + 1
     return ActiveSet(
         state=np.zeros(1, _STATE)[0],
@@ -278,7 +279,7 @@ def _remove(data: Data, active: ActiveSet, place: int) -> None:
 
 @inlined
 def _terms(data: Data, active: ActiveSet) -> float:
-    """The size of the terms that the residual sums, to which its rounding error is proportional."""
+    """Return the size of the terms that the residual sums, to which its rounding error is proportional."""
     size = data.y_length
     if not active.state.careful:
         for i in range(active.state.count):
@@ -366,7 +367,7 @@ def _list_suspects(gradient: Array, lengths: Array, l1: float, rounding: float, 
 
 @inner
 def _steepest(gradient: Array, lengths: Array, rounding: float, suspects: Array, count: int) -> int:
-    """The suspect with the largest gradient. Of those that tie within rounding, it is the first."""
+    """Return the suspect with the largest gradient. Of those that tie within rounding, it is the first."""
     column, largest = NOWHERE, -math.inf
     for i in range(count):
         j = suspects[i]
@@ -428,7 +429,7 @@ def _settle(data: Data, active: ActiveSet) -> bool:
 
 @inlined
 def _rss(data: Data, active: ActiveSet, l1: float) -> float:
-    """That of `solution`, which was solved at this l1."""
+    """Return the residual sum of squares of `solution`, which was solved at this l1."""
     count, n, theta = active.state.count, len(data.y), active.solution
     rss = data.y_length**2
     for i in range(count):
@@ -443,7 +444,7 @@ def _rss(data: Data, active: ActiveSet, l1: float) -> float:
 
 @inner
 def _unit_variances(active: ActiveSet, variances: Array) -> None:
-    """The diagonal of M⁻¹X_AᵀX_A·M⁻¹ = M⁻¹ − l2·M⁻², for M = LLᵀ."""
+    """Write the members' variances under unit noise: the diagonal of M⁻¹ − l2·M⁻², for M = LLᵀ."""
     count, inverse = active.state.count, active.solution
     for i in range(count):
         for j in range(count):

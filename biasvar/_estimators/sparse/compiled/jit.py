@@ -1,4 +1,4 @@
-"""How the loops are compiled."""
+"""Three decorators that compile the loops with numba, all with the same options."""
 
 import contextlib
 import functools

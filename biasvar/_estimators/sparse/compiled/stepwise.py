@@ -53,7 +53,7 @@ def _subtract(target: Array, factor: float, source: Array, count: int) -> None:
 
 @inner
 def _best_column(work: Work, floors: Array) -> int:
-    """The column that lowers the RSS most, or −1 if all are in the span of the chosen ones."""
+    """Return the column that lowers the RSS most, or −1 if all are in the span of the chosen ones."""
     best, largest = NOWHERE, -1.0
     for j in range(len(floors)):
         if not work.is_open[j]:
