@@ -14,6 +14,15 @@ from biasvar._metrics.subject import Has, Observer, ScoredFits, Subject
 from biasvar._results.variables import MetricInfo, Tails
 from biasvar._schema import Array
 
+# The notes of what is averaged over the test points. They repeat those of `note`, which are about the replicates,
+# and add where the test points themselves are heavy-tailed. That says nothing against the coefficients.
+PREDICTION_NOTE = "pred_note"
+
+
+def replicates_note(info: MetricInfo) -> str:
+    """Return the variable that holds a metric's notes on the replicates, or "" if it has none."""
+    return "note" if info.note == PREDICTION_NOTE else info.note
+
 
 class CoefficientError(Mean):
     """The mean of ‖θ̂ − θ₀‖²."""
@@ -48,7 +57,7 @@ class PredictionError(Mean):
         name="pred_error",
         label="prediction error",
         tails=Tails.SQUARES,
-        note="note",
+        note=PREDICTION_NOTE,
         standard=True,
         best="least",
         parts=("pred_bias2", "pred_variance"),

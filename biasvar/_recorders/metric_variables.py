@@ -12,7 +12,7 @@ from biasvar._checks.base import Comparison
 from biasvar._claims import Known
 from biasvar._data import Problem
 from biasvar._metrics.base import Estimate, Metric, Totals
-from biasvar._metrics.losses import reportable
+from biasvar._metrics.losses import PREDICTION_NOTE, replicates_note, reportable
 from biasvar._metrics.subject import Has, Subject
 from biasvar._results.variables import NOTE_TEXTS, Note, Tails, Variable, Variables, along_path
 from biasvar._schema import Array
@@ -106,8 +106,9 @@ def metric_variables(metrics: list[Metric], comparison: Comparison) -> Variables
             found[f"{metric.name}_exact"] = Variable(dims, exact)
         if (limit := metric.exact(limits)) is not None:
             found[f"{metric.name}_limit"] = Variable(dims, shown(limit))
-        if variable := metric.info.note:
+        if variable := replicates_note(metric.info):
             notes[variable] = np.maximum(notes.get(variable, Note.NONE), _note(metric, estimate, known))
+    notes[PREDICTION_NOTE] = notes["note"]  # `point_errors.py` may add to these
     return found | along_path({name: _texts(levels) for name, levels in notes.items()})
 
 

@@ -16,7 +16,7 @@ from biasvar._metrics.base import Metric, Rescaling, Totals, looks_heavy
 from biasvar._metrics.comparisons import Difference, Ratio
 from biasvar._metrics.decomposition import PRED_BIAS2, PRED_VARIANCE, PREDICTION_ERRORS
 from biasvar._metrics.degrees_of_freedom import EffectiveDegreesOfFreedom
-from biasvar._metrics.losses import PRED_ERROR
+from biasvar._metrics.losses import PRED_ERROR, PREDICTION_NOTE
 from biasvar._metrics.quantiles import Quantile
 from biasvar._metrics.relative import Rescaled, Sizes, sizes_of, truth_squares
 from biasvar._metrics.subject import Observer, ScoredFits, Subject
@@ -55,8 +55,8 @@ def with_point_errors(variables: Variables, metrics: list[Metric], totals: Total
         noise = _of_noise(subject) ** 2
         heavy = terms.pointwise("").heavy | (noise.max() > DOMINANT * noise.sum())
         heavy = heavy & (found[name].values > 1.1 * variables[name].values)
-        notes = found[PRED_ERROR.info.note].values
-        found[PRED_ERROR.info.note] = Variable(("path",), np.where(heavy & (notes == ""), HEAVY_TAILS, notes))
+        notes = found[PREDICTION_NOTE].values
+        found[PREDICTION_NOTE] = Variable(("path",), np.where(heavy & (notes == ""), HEAVY_TAILS, notes))
     return found
 
 

@@ -79,7 +79,7 @@ def calibrate(study, seeds, replicates=200):
         values, errors = np.array([[run[metric + end].item() for run in runs] for end in ("", "_mcse")])
         if errors.any():
             ratios[metric] = values.std(ddof=1) / np.sqrt(np.mean(errors**2))
-    return ratios, np.mean([run["note"].item() != "" for run in runs])
+    return ratios, np.mean([run["pred_note"].item() != "" for run in runs])
 
 
 def main():

@@ -96,7 +96,7 @@ def test_a_rule_for_one_input_knows_its_error_at_a_jump():
 def test_a_loss_that_a_few_points_carry_is_marked_and_not_exact(seed):
     design = {"kind": "function", "function": exponential_rows, "n": 50}
     ols = run(seed, design=design, features={"kind": "polynomial", "degree": 4})["estimators/ols"]
-    assert np.isnan(ols["pred_error_exact"]) and ols["note"] == "heavy tails"
+    assert np.isnan(ols["pred_error_exact"]) and ols["pred_note"] == "heavy tails"
 
 
 def test_snr_gives_a_users_design_one_sigma_at_every_n(seed):
