@@ -10,6 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from biasvar._claims import TestPoints
 from biasvar._data.populations import GROUPS
 from biasvar._metrics.accumulators import Accumulator, Kept, Moments, Tail
 from biasvar._metrics.base import Metric, Rescaling, Totals, looks_heavy
@@ -96,7 +97,8 @@ def _is_inexact(subject: Subject) -> bool:
 class _Pointwise:
     """The error terms of bias² and of the variance, as (path, terms), and where the loss is heavy-tailed."""
 
-    bias2: Array
+    bias2: Array  # for sums and differences, in which the square of a measured truth's error cancels
+    bias2_alone: Array  # for the bias² itself
     variance: Array
     heavy: Array
 
@@ -111,7 +113,7 @@ class _Terms:
         """Return them as (path, terms), or None for a metric that is no average over the test points."""
         subject = self._subject
         if metric.name == PRED_BIAS2.name:
-            return self.pointwise("").bias2
+            return self.pointwise("").bias2_alone
         if metric.name == PRED_VARIANCE.name:
             return self.pointwise("").variance
         if metric.name == PRED_ERROR.name:
@@ -183,7 +185,7 @@ class _ErrorsAtPoints(Observer[Accumulator]):
         test, size = self._of.facts.test, self._of.size
         bias2, variance = np.zeros((2, size, 2 * GROUPS))
         if not _is_inexact(self._of):
-            return _Pointwise(bias2, variance, np.zeros(size, dtype=bool))
+            return _Pointwise(bias2, bias2, variance, np.zeros(size, dtype=bool))
         mean, spread, count = self._at_points(self.total(totals.tally))
         heavy = np.zeros(size, dtype=bool)
         if test.contrasts is not None:
@@ -192,9 +194,10 @@ class _ErrorsAtPoints(Observer[Accumulator]):
             shares = (mean**2 + spread) * test.weights
             built_in = self._of.problem.spec.design.kind != "function"
             heavy = looks_heavy(Tail.of(shares), Moments.of(shares), light_tailed=built_in)
-        if test.truth_errors is not None:
-            bias2[:, GROUPS:] = -2 * (mean * test.weights) @ test.truth_errors.T
-        return _Pointwise(bias2, variance, heavy)
+        if test.truth_errors is None:
+            return _Pointwise(bias2, bias2, variance, heavy)
+        bias2[:, GROUPS:] = -2 * (mean * test.weights) @ test.truth_errors.T
+        return _Pointwise(bias2, _counted_once(bias2, mean, test), variance, heavy)
 
     def _at_points(self, total: Accumulator) -> tuple[Array, Array, Array]:
         """Return the errors' mean and variance as (path, points), and the number of fits behind them."""
@@ -212,3 +215,26 @@ class _ErrorsAtPoints(Observer[Accumulator]):
                 mean[point] = centre @ columns - test.truth
                 spread[point] = np.einsum("dt,dt->t", deviations, deviations) / (len(fits) - 1)
         return mean, spread, count
+
+
+def _counted_once(terms: Array, mean: Array, test: TestPoints) -> Array:
+    """Return the terms of a bias², shrunk so that they count the chance error of a measured truth only once.
+
+    With that error e of covariance Σ, and the weights W, the bias² ‖b − e‖² has the variance 4bᵀWΣWb + 2τ, where
+    τ = tr (WΣ)². The delta method puts the `mean` errors b − e for b, and so gives 4τ for 2τ. The contrasts between
+    the test points see e once more, as if it were part of the bias.
+    """
+    errors, dof = test.truth_errors, GROUPS - 1
+    assert errors is not None
+
+    def tau(weights: Array) -> float:
+        """Return the unbiased estimate of tr (WΣ)², from a Wishart matrix with `dof` degrees of freedom."""
+        gram = (errors * weights) @ errors.T
+        return float((np.sum(gram**2) - np.trace(gram) ** 2 / dof) * dof**2 / ((dof - 1) * (dof + 2)))
+
+    given, least = np.vecdot(terms, terms), 2 * tau(test.weights)
+    variance = given - least
+    for contrast in () if test.contrasts is None else test.contrasts:
+        first_order = 2 * (mean * contrast) @ errors.T
+        variance -= np.vecdot(first_order, first_order) - 2 * tau(contrast)
+    return terms * np.sqrt(np.maximum(variance, least) / np.where(given > 0, given, 1))[:, None]

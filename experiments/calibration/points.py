@@ -90,8 +90,9 @@ def main():
     print(f"| study | {' | '.join(METRICS)} | marked heavy-tailed |\n" + "| --- " * (len(METRICS) + 2) + "|")
     for name in arguments.only:
         ratios, heavy = calibrate(STUDIES[name], range(arguments.seeds))
-        # The MCSE of a bias² near 0 is known to be conservative.
-        met &= heavy > 0.9 or all(0.7 * (key != "pred_bias2") <= each <= 1.3 for key, each in ratios.items())
+        # Where the replicates alone make the error of a bias² near 0, its MCSE is known to be conservative.
+        least = {"pred_bias2": 0.7 if name == "endogenous noise" else 0}
+        met &= heavy > 0.9 or all(least.get(key, 0.7) <= each <= 1.3 for key, each in ratios.items())
         cells = (f"{ratios[metric]:.2f}" if metric in ratios else "" for metric in METRICS)
         print(f"| {name} | {' | '.join(cells)} | {heavy:.0%} |", flush=True)
     return int(not met)
