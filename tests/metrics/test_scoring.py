@@ -1,0 +1,25 @@
+"""The two ways to score a fit, which share no algebra, must agree under squared error."""
+
+import numpy as np
+import pytest
+from oracles import run
+
+import biasvar
+from biasvar._data.loss import SquaredError
+
+
+@pytest.mark.parametrize("sampling", ["fixed", "random"])
+def test_scoring_point_by_point_agrees_with_the_triangle(sampling, monkeypatch):
+    study = {
+        "design": {"kind": "gaussian", "n": 30, "dim": 5, "sampling": sampling},
+        "test": {"rows": np.random.default_rng(0).normal(size=(40, 5))},
+        "estimators": {"ols": {"kind": "ols"}, "ridge": {"kind": "ridge", "alpha": [0.1, 10]}},
+        "replicates": 100,
+    }
+    quadratic = biasvar.summary(run(**study))
+    monkeypatch.setattr(SquaredError, "is_quadratic", False)
+    pointwise = biasvar.summary(run(**study))
+    assert pointwise["metric"].tolist() == quadratic["metric"].tolist()
+    np.testing.assert_allclose(pointwise["estimate"], quadratic["estimate"], rtol=1e-9, atol=1e-13)
+    means = quadratic["metric"].isin(["pred_error", "train_error"])
+    np.testing.assert_allclose(pointwise["mcse"][means], quadratic["mcse"][means], rtol=1e-9)
