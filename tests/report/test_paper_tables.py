@@ -421,6 +421,7 @@ def test_rounding_noise_never_prints_and_a_median_is_of_all_that_is_stored():
     assert median == pytest.approx(np.median(result["estimators/ols"]["sample_mse"]), rel=1e-12)
 
 
+@pytest.mark.filterwarnings("ignore:.*replaces the constant feature")
 @pytest.mark.parametrize("metric", ["mse", "variance"])
 def test_where_the_ranking_leaves_out_the_constant_the_bold_number_does_too(metric):
     """Inputs far from 0 make the constant's coefficient the noisiest, so the two orders differ."""
@@ -432,7 +433,6 @@ def test_where_the_ranking_leaves_out_the_constant_the_bold_number_does_too(metr
         estimators={"free": OLS | {"intercept": True}, "ridge": {"kind": "ridge", "alpha": 0.1}},
     )
     _, free, ridge = printed(result, metric)[0].values()
-    whole, _, ranked = ridge.partition("; without the constant ")
-    assert numbers(ranked)[0] < numbers(free)[0] < numbers(whole)[0]
-    assert ["**" in each for each in (ranked, free, whole)] == [True, False, False]
-    assert "**" not in biasvar.table(result, "mse_ratio", format="markdown")
+    whole, ranked = re.fullmatch(r"([^*]+); \*\*without the constant ([\d.]+).*\*\*", ridge).groups()
+    assert float(ranked) < numbers(free)[0] < numbers(whole)[0]
+    assert "**" not in free

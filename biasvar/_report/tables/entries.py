@@ -181,7 +181,9 @@ def _ranked_values(placing: Placing) -> Estimates:
 
 
 def _ranked_number(placing: Placing, digits: int | None) -> Rounded | None:
-    return _estimate(_ranked_values(placing), placing.at, digits).number
+    """Return the number that was ranked, without a standard error if only that of the whole value is known."""
+    entry = _estimate(_ranked_values(placing), placing.at, digits)
+    return (entry.without_errors() if placing.with_constant and entry.mcse == placing.mcse else entry).number
 
 
 def _mark(own: Placing, ranking: Ranking) -> Mark:
