@@ -206,6 +206,7 @@ def script() -> int:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    """Run a command line, and turn every way in which it can end into a message and an exit status."""
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):  # a redirected config must be UTF-8 on every system
             stream.reconfigure(encoding="utf-8", errors="replace")
@@ -247,6 +248,7 @@ def _execute(argv: Sequence[str] | None) -> int:
 
 
 def _require_unicode(assignments: Sequence[str]) -> None:
+    """Refuse a --set whose bytes the terminal did not decode."""
     for text in assignments:
         try:
             text.encode()

@@ -19,15 +19,18 @@ if TYPE_CHECKING:
 
 
 def dispatch(arguments: Namespace) -> int:
+    """Run the command that the arguments name, and return its exit status."""
     with notices(getattr(arguments, "quiet", False)):
         return _COMMANDS[arguments.command](arguments) or 0
 
 
 def _output(arguments: Namespace, source: str) -> Path:
+    """Return the folder that -o names, or else one under results/ that is named after the source file."""
     return Path(arguments.output or Path("results") / (Path(source).stem.strip(".") or "result"))
 
 
 def _status(result: "xr.DataTree", strict: bool) -> int:
+    """Return the exit status that the verdicts call for."""
     from biasvar._results.findings import RunVerdict, lacks_an_estimator
 
     verdict = RunVerdict.of(result).verdict
@@ -62,6 +65,7 @@ def _run(arguments: Namespace) -> int:
 
 
 def _dry_run(experiment: "biasvar.Experiment", arguments: Namespace) -> int:
+    """Print the cells, and the time and memory that a pilot expects."""
     from biasvar._config import study_of
     from biasvar._simulate.choose_workers import local_workers
     from biasvar._simulate.pilot import forecast
@@ -108,6 +112,7 @@ def _check(arguments: Namespace) -> int:
 
 
 def _folder(arguments: Namespace) -> Path:
+    """Return the result's folder, which may have been given as its result.nc."""
     path = Path(arguments.folder)
     return path.parent if path.is_file() else path
 
@@ -187,6 +192,7 @@ def _assess(arguments: Namespace) -> int:
 
 
 def _init(arguments: Namespace) -> None:
+    """List the example configs, or print or write one of them."""
     package = Path(biasvar.__file__).parent
     # A wheel carries a copy of the checkout's configs.
     folder = package / "_examples" if (package / "_examples").is_dir() else package.parent / "configs"
