@@ -347,7 +347,7 @@ def test_the_charts_stand_out_in_dark_mode(show, crowded, mode):
         page.context.new_cdp_session(page).send("Emulation.setAutoDarkModeOverride", {"enabled": True})
     for area, part in [
         *((".panels", part) for part in ("text", ".axes", ".total", ".variance", ".bias2")),
-        (".winners", ".maths"),
+        ("#methods", ".maths"),
     ]:
         region = page.locator(area).first
         before = luminance(region.screenshot())
