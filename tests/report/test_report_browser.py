@@ -416,7 +416,11 @@ def firefox(tmp_path):
     program = shutil.which("firefox-esr") or shutil.which("firefox") or absent("Firefox is not installed")
     with socket.create_server(("127.0.0.1", 0)) as unused:
         port = unused.getsockname()[1]
-    driver = Marionette(bin=program, port=port, headless=True, gecko_log=str(tmp_path / "gecko.log"))
+    # Without a proxy or DNS, its background services reach nothing.
+    offline = {"network.proxy.type": 0, "network.dns.disabled": True}
+    driver = Marionette(
+        bin=program, port=port, headless=True, prefs=offline, gecko_log=str(tmp_path / "gecko.log")
+    )
     try:
         driver.start_session()
         yield driver
