@@ -22,6 +22,19 @@ FIGURES = (
     "nested_loop",
 )
 FORMATS = ("png", "pdf", "svg")
+# What `show` can keep of a figure.
+PARTS = (
+    "error",
+    "bias2",
+    "variance",
+    "train",
+    "noise",
+    "baseline",
+    "bound",
+    "threshold",
+    "theory",
+    "simulation",
+)
 STYLES = ("paper", "slides")
 REPORT_FILES = ("report.html", "tables.tex", "tables.md")
 TABLE_FORMATS = ("markdown", "latex", "csv")

@@ -16,7 +16,7 @@ from biasvar._results.variables import CheckInfo
 from biasvar._schema import Array
 from biasvar.plots import _scales as scales
 from biasvar.plots._legend import LegendEntries
-from biasvar.plots._panels import Drawn, Panel, Target, room, show
+from biasvar.plots._panels import Drawn, Panel, Target, draw_panels
 from biasvar.plots._styles import BLACK, GREY, LOOKS, SHADE
 from biasvar.plots._subset import At, Names, Subset, has_path
 from biasvar.plots._text import number, written
@@ -27,7 +27,7 @@ Rows = dict[str, Array]
 
 
 def agreement(result: xr.DataTree, ax: Target = None, *, estimators: Names = None, at: At = None) -> Drawn:
-    """Draw simulation less theory in standard errors, inside the band that decides the verdicts.
+    """Draw the gap between simulation and theory, inside the band that decides the verdicts.
 
     Each point is a check's p-value as a normal score, since a skewed loss makes (estimate − exact)/MCSE mislead.
     All cells of a sweep are drawn together.
@@ -47,7 +47,7 @@ def agreement(result: xr.DataTree, ax: Target = None, *, estimators: Names = Non
     together = [name for name in names if name not in apart]
     reach = 1.15 * max(limits["critical_z"], np.abs(rows["z"]).max())
     checks = [info for name, info in catalogue.checks(chosen.result).items() if name in rows["check"]]
-    groups, panels = [[name] for name in chosen.first(apart, room(ax, 8, 3), "estimators")], []
+    groups, panels = [[name] for name in chosen.first(apart, 8, "estimators, those that fail first")], []
     if together:
         groups.append(together)
     for members in groups:
@@ -60,14 +60,15 @@ def agreement(result: xr.DataTree, ax: Target = None, *, estimators: Names = Non
             )
         )
     chosen.notes.append(
-        "Each point is a check's p-value as a normal score; some, such as those of the mean, have no sign."
+        "Each point is a check's p-value as a normal score; some, such as those of the mean, have no sign. "
+        "A check whose p-value is only known to be at most 1 is not drawn."
     )
     chosen.notes.append(
         f"Correct code leaves the band with probability {number(limits['false_alarm'])} at most."
     )
     if key:
         chosen.notes.append(f"All {len(np.unique(rows['cell'])):,} checked cells are drawn.")
-    return show(chosen, panels, ax)
+    return draw_panels(chosen, panels, ax)
 
 
 def suits(chosen: Subset) -> bool:
@@ -79,7 +80,8 @@ def _tested(chosen: Subset) -> Rows:
     """Return the columns of the table of checks, for the chosen estimators and cells, where there is a normal score."""
     checks = group(chosen.result, "checks")
     rows = {name: checks[name].values for name in ("estimator", "check", "verdict", "cell", "point", "z")}
-    kept = np.isfinite(rows["z"]) & np.isin(rows["estimator"], chosen.names)
+    # A p-value that allows for several tests, or for rounding, is a bound. One of 1 says nothing of the gap.
+    kept = np.isfinite(rows["z"]) & (rows["z"] != 0) & np.isin(rows["estimator"], chosen.names)
     for key, positions in chosen.positions.items():
         kept &= np.isin(_levels(chosen, rows["cell"], key), positions)
     return {name: values[kept] for name, values in rows.items()}
@@ -137,16 +139,16 @@ def _draw(
             }
             ax.plot(*points.T, mfc="none" if hollow else look.color, label=words, **style)
             if hollow:
-                legend.mark("open: inconclusive", ls="", marker="o", mfc="none")
+                legend.mark("inconclusive", ls="", marker="o", mfc="none")
             legend.series[words] = Line2D([], [], **style)
         if (failed := (rows["check"] == check) & (rows["verdict"] == "fail")).any():
             points = _without_overlaps(np.column_stack([x[failed] + shift, z[failed]]))
             legend.add(ax.plot(*points.T, "x", color=BLACK, ms=6, label="fail")[0])
-    words = f"±{critical:.2f}, beyond which a check fails"
+    words = f"passes, within ±{critical:.2f}"
     legend.add(ax.axhspan(-critical, critical, fc=SHADE, ec=GREY, lw=0.4, zorder=0, label=words))
     ax.axhline(0, color=GREY, lw=0.6, zorder=1)
     scales.linear(ax.yaxis)
-    ax.set(ylim=(-reach, reach), ylabel="simulation − theory\n(standard errors)")
+    ax.set(ylim=(-reach, reach), ylabel="gap from theory\n(normal score)")
 
 
 def _without_overlaps(points: Array) -> Array:

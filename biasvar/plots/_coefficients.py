@@ -15,7 +15,7 @@ from biasvar._schema import Array
 from biasvar._text.numbers import superscript
 from biasvar.plots import _scales as scales
 from biasvar.plots._legend import LegendEntries
-from biasvar.plots._panels import Drawn, Panel, Target, room, show
+from biasvar.plots._panels import Drawn, Panel, Target, draw_panels, room
 from biasvar.plots._series import Series, note_failures
 from biasvar.plots._styles import BLACK, GREY, LOOKS
 from biasvar.plots._subset import At, Names, Subset, has_path, path_coordinates, require_one_of
@@ -46,7 +46,7 @@ def coefficients(
     """
     chosen, along = Subset(result, estimators, at), "lam" if along == "lambda" else along
     most = room(ax, 6, 2)
-    names = chosen.having(_has_paths, _NEED, most=most)
+    names = chosen.at_most(chosen.having(_has_paths, _NEED))
     if along is not None:
         require_one_of(
             "unit of a path", along, (u for name in names for u in path_coordinates(chosen.everyone[name]))
@@ -58,12 +58,14 @@ def coefficients(
         coefs = sorted(chosen.first(_by_size(views[0], known), len(LOOKS), "coefficients, the largest"))
     elif not 0 < len(coefs) <= len(LOOKS) or not set(coefs) <= set(known):
         raise InputError(f"coefs is {coefs}. Give 1 to {len(LOOKS)} numbers from {known[0]} to {known[-1]}.")
-    return show(chosen, [Panel(view.tags(), partial(_draw, view, along, coefs, norm)) for view in views], ax)
+    return draw_panels(
+        chosen, [Panel(view.tags(), partial(_draw, view, along, coefs, norm)) for view in views], ax
+    )
 
 
 def suits(chosen: Subset) -> bool:
-    """Return whether an estimator has a path and a true θ₀ to compare it with."""
-    return bool(chosen.having(lambda data: _has_paths(data) and "bias" in data))
+    """Return whether an estimator has a path of three or more values, and a true θ₀ to compare it with."""
+    return bool(chosen.having(lambda data: has_path(data, 3) and "bias" in data))
 
 
 def _has_paths(data: xr.Dataset) -> bool:

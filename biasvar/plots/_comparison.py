@@ -21,13 +21,13 @@ from biasvar._results.ranking import NOT_COMPARABLE, TIE_LEVEL, Ranking, is_rank
 from biasvar._results.variables import INFINITE_MEAN, MetricInfo
 from biasvar.plots import _scales as scales
 from biasvar.plots._legend import LegendEntries
-from biasvar.plots._panels import Drawn, Panel, Target, room, show
+from biasvar.plots._panels import Drawn, Panel, Target, draw_panels, room
 from biasvar.plots._series import (
     HEAVY_LABEL,
     Series,
     draw_bars,
+    draw_estimators,
     draw_guide,
-    draw_series,
     is_difference,
     is_ratio,
     note_failures,
@@ -41,7 +41,7 @@ from biasvar.plots._view import View
 
 _SHORT_LABEL = 30  # characters; longer ones leave a slide no room for a second panel
 _UNRANKED: dict[str, Any] = {"marker": "o", "color": BLACK, "ms": 3.5}
-BEST, TIED, WORSE = "best", f"tied with the best (paired test, {TIE_LEVEL:.0%})", "worse"
+BEST, TIED, WORSE = "best", "tied with the best", "worse"
 PLACES: dict[str, dict[str, Any]] = {
     BEST: {"marker": "D", "color": VERMILION, "ms": 4.5},
     TIED: {"marker": "s", "color": BLUE, "ms": 4},
@@ -54,7 +54,7 @@ def comparison(
     result: xr.DataTree,
     ax: Target = None,
     *,
-    metric: str = "pred_error",
+    metric: str | None = None,
     kind: Literal["intervals", "winners", "both"] = "both",
     along: str | None = None,
     estimators: Names = None,
@@ -68,6 +68,7 @@ def comparison(
     one with five or more numeric levels, or any for two estimators.
     """
     chosen = Subset(result, estimators, at)
+    metric = metric or chosen.main_loss
     info = chosen.any_metric(metric, over_coef=False)
     require_one_of("kind", kind, ("intervals", "winners", "both"))
     if not is_ranked(info):
@@ -78,9 +79,7 @@ def comparison(
         kind = "intervals"
     if kind == "both" and not room(ax, paper=1, slide=0):
         kind = "intervals"
-    if paths := chosen.at.keys() - chosen.levels.keys():
-        raise InputError(f"comparison takes each path at its best value. Leave {min(paths)} out of at.")
-    names = chosen.having(lambda data: metric in data.data_vars, most=room(ax, 24, 10))
+    names = chosen.at_most(chosen.having(lambda data: metric in data.data_vars), 24)
     if len(names) < 2:
         raise InputError(f"comparison needs two or more estimators that have {metric}. Add one.")
     if along is not None:
@@ -92,10 +91,14 @@ def comparison(
     panels = [] if kind == "winners" else _intervals(chosen, names, info, along, lead, ax)
     if kind == "winners" or (kind == "both" and any(len(kept) > 1 for kept in chosen.positions.values())):
         panels.append(_winners_panel(chosen, names, _judge(chosen, info), room(ax, 48, 36)))
+    if chosen.at.keys() - chosen.levels.keys():  # as the ranking does
+        raise InputError("comparison takes each path at its best value. Leave the path out of at.")
     if any(has_path(chosen.everyone[name]) for name in names):
         chosen.note_best_point(info)
+    if is_ranked(info):
+        chosen.notes.append(f"A tie is by a paired test at the {TIE_LEVEL:.0%} level.")
     height = None if along else 0.85 + 0.17 * len(names)
-    return show(
+    return draw_panels(
         chosen,
         panels,
         ax,
@@ -126,9 +129,7 @@ def _intervals(
         label = [_judge(chosen, info).label, f"over that of {chosen.view(baseline, {}).label}"]
     judge = _judge(chosen, info)
     if along:
-        others = chosen.first(
-            [name for name in names if name != baseline], len(LOOKS), "estimators as curves"
-        )
+        others = chosen.at_most([name for name in names if name != baseline])
         cells = chosen.cells(room(ax, 4, 2), along, lead)
         groups = [[chosen.across(name, cell, along, judge.name) for name in others] for cell in cells]
         return [
@@ -168,15 +169,11 @@ def _set_scale(axis: Axis, legend: LegendEntries, info: MetricInfo, series: Seri
 
 
 def _draw_curves(views: list[View], info: MetricInfo, label: str, ax: Axes, legend: LegendEntries) -> None:
-    _, levels, name = views[0].axis()
-    x, joined = scales.horizontal(ax, levels, name), not scales.is_text(levels)
     everything = Series.joined(views, info.name)
     _set_scale(ax.yaxis, legend, info, everything)
-    looks = looks_at([view.position for view in views])
-    for view, look, shift in zip(views, looks, scales.side_by_side(len(views)), strict=True):
-        draw_series(
-            ax, legend, x if joined else x + shift, Series.of(view, info.name), look, view.title, joined
-        )
+    looks = dict(zip([view.name for view in views], looks_at([view.position for view in views]), strict=True))
+    draw_estimators(ax, legend, info.name, views, looks)
+    for view in views:
         note_failures(legend, view, info.name)
     if info.compares and everything.infinite.any():
         what = "A ratio has no value" if is_ratio(info) else "A difference has no mean"
@@ -223,7 +220,7 @@ def _draw_rows(
     legend.mark("paired 95% interval" if info.compares else "95% interval", color=BLACK, lw=0.9)
     if (known := np.isfinite(series.exact) & np.isfinite(series.estimate) & (series.half_width != 0)).any():
         exact: dict[str, Any] = {"ls": "", "marker": "|", "color": BLACK, "ms": 8, "mew": 0.7, "zorder": 4}
-        legend.add(ax.plot(series.exact[known], np.flatnonzero(known), label="exact value", **exact)[0])
+        legend.add(ax.plot(series.exact[known], np.flatnonzero(known), label="theory", **exact)[0])
     scales.named(
         ax.yaxis, [_marked(view.title, view.name, [ranked] if ranked else []) for view in views], inches=2.6
     )

@@ -1,4 +1,7 @@
-"""The figure `constraint`, which shows ridge with two coefficients as least squares inside a disc."""
+"""The figure `constraint`, which shows a penalty on two coefficients as least squares inside a region.
+
+That is the disc θᵀθ ≤ t for ridge, and the diamond |θ₁| + |θ₂| ≤ t for the lasso.
+"""
 
 from functools import partial
 from typing import Any
@@ -6,49 +9,63 @@ from typing import Any
 import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
-from matplotlib.patches import Circle
+from matplotlib.patches import Circle, Patch, Polygon
 
 from biasvar._errors import InputError
 from biasvar._schema import Array
 from biasvar.plots._dartboard import ellipse, plane, true_point
 from biasvar.plots._legend import LegendEntries
-from biasvar.plots._panels import Drawn, Panel, Target, room, show
+from biasvar.plots._panels import Drawn, Panel, Target, draw_panels, room
 from biasvar.plots._styles import BLACK, BLUE, GREY, PALE, VERMILION
-from biasvar.plots._subset import At, Subset
-from biasvar.plots._text import equation
+from biasvar.plots._subset import At, Names, Subset
+from biasvar.plots._text import equation, number
 from biasvar.plots._view import View
 
 _NEED = "constraint needs exactly two coefficients, on columns that are not collinear. Set design.dim: 2."
-# Of ‖θ̂‖² under OLS: a disc that plainly binds.
-_DEFAULT_SHARE = 0.3
+_NEED_PENALTY = (
+    "constraint draws the disc of ridge and the diamond of the lasso. Add one of those estimators."
+)
+_DISC_KINDS = ("constrained", "ridge", "tuned_ridge")  # that which says most about the disc comes first
+_DEFAULT_SHARE = 0.55  # of the length of OLS's θ̂: a region that plainly binds
+_CORNERS = np.array([[1.0, 0], [0, 1], [-1, 0], [0, -1]])
 
 
-def constraint(result: xr.DataTree, ax: Target = None, *, t: float | None = None, at: At = None) -> Drawn:
-    """Draw the contours of ‖y − Φθ‖² on the first data set, the disc θᵀθ ≤ t, and the ridge path from OLS to 0.
+def constraint(
+    result: xr.DataTree, ax: Target = None, *, t: float | None = None, estimators: Names = None, at: At = None
+) -> Drawn:
+    """Draw the contours of ‖y − Φθ‖² on the first data set, ridge's disc or the lasso's diamond, and the path to 0.
 
-    By default `t` is one of a `constrained` estimator's limits, else 0.3 of OLS's ‖θ̂‖².
+    `t` is the limit on θᵀθ or on |θ₁| + |θ₂|. By default it is one that binds, and a `constrained` estimator's own.
     """
-    chosen = Subset(result, None, at)
+    chosen = Subset(result, estimators, at)
     if t is not None and not 0 < t < np.inf:
-        raise InputError(f"t is {t}. Give a positive limit on θᵀθ.")
+        raise InputError(f"t is {t}. Give a positive limit.")
+    if not _penalised(chosen):
+        raise InputError(_NEED_PENALTY)
     if not (views := _views(chosen, room(ax, 4, 2))):
         raise InputError(_NEED)
-    panels = [Panel(view.cell_tags(), partial(_draw, view, t)) for view in views]
-    return show(chosen, panels, ax, height=3.2)
+    return draw_panels(
+        chosen, [Panel(view.cell_tags(), partial(_draw, view, t)) for view in views], ax, height=3.2
+    )
 
 
 def suits(chosen: Subset) -> bool:
-    """Return whether the study has two coefficients, and a ridge or a constrained estimator."""
-    return any(view.data.attrs["kind"] in ("constrained", "ridge") for view in _views(chosen, 4))
+    """Return whether the study has two coefficients, and ridge or the lasso."""
+    return bool(_views(chosen, 4))
+
+
+def _penalised(chosen: Subset) -> list[str]:
+    """Return one estimator that has a disc and one that has a diamond, as far as there are any."""
+    kinds = {chosen.everyone[name].attrs["kind"]: name for name in reversed(chosen.names)}
+    discs = [kinds[kind] for kind in _DISC_KINDS if kind in kinds]
+    return discs[:1] + ([kinds["lasso"]] if "lasso" in kinds else [])
 
 
 def _views(chosen: Subset, most: int) -> list[View]:
-    """Return a view for each cell that can be drawn, of the estimator that says most about the disc."""
-    if "sample_phi" not in chosen.problem:
+    """Return a view for each region and each cell that can be drawn."""
+    if "sample_phi" not in chosen.problem or not (names := _penalised(chosen)):
         return []
-    rank = {"constrained": 0, "ridge": 1}
-    name = min(chosen.names, key=lambda name: rank.get(chosen.everyone[name].attrs["kind"], 2))
-    views = [chosen.view(name, cell) for cell in chosen.cells(most)]
+    views = [chosen.view(name, cell) for cell in chosen.cells(most // len(names)) for name in names]
     return [view for view in views if np.all(view.fact("p") == 2) and _well_posed(_data_set(view)[0])]
 
 
@@ -63,26 +80,49 @@ def _well_posed(phi: Array) -> bool:
     return len(phi) > 1 and bool(np.linalg.cond(phi) < 1e6)
 
 
-def _draw(view: View, t: float | None, ax: Axes, legend: LegendEntries) -> None:
-    """Draw one cell. The constrained fit is ridge at the α where ‖θ̂(α)‖² = t, which is found by bisection."""
-    phi, y = _data_set(view)
-    u, s, wt = np.linalg.svd(phi, full_matrices=False)
-
-    def ridge(alpha: Array | float) -> Array:
-        return (s * (y @ u) / (s**2 + np.expand_dims(alpha, -1))) @ wt
-
-    ols = ridge(0.0)
-    t = t or _limit(view, float(ols @ ols))
-    low, high = s[1] ** 2 * 1e-12, s[0] * np.linalg.norm(y) / np.sqrt(t)
-    for _ in range(100):
+def _in_disc(phi: Array, ols: Array, t: float) -> tuple[Array, float]:
+    """Return the least squares fit with θᵀθ ≤ t, and the α at which ridge gives it, which is found by bisection."""
+    if ols @ ols <= t:
+        return ols, 0.0
+    power, directions = np.linalg.eigh(phi.T @ phi)
+    pull = power * (ols @ directions)
+    low, high = power[0] * 1e-12, np.linalg.norm(pull) / np.sqrt(t)
+    for _ in range(60):
         alpha = np.sqrt(low * high)
-        low, high = (alpha, high) if np.sum(ridge(alpha) ** 2) > t else (low, alpha)
-    binds = ols @ ols > t
-    solution = ridge(alpha) if binds else ols
+        low, high = (alpha, high) if np.sum((pull / (power + alpha)) ** 2) > t else (low, alpha)
+    return directions @ (pull / (power + alpha)), alpha
 
-    disc = Circle((0, 0), np.sqrt(t), fc=(BLUE, 0.15), ec=BLUE, lw=0.9, label="disc θᵀθ ≤ t")
-    legend.add(ax.add_patch(disc))
-    shape = (wt.T / s**2) @ wt
+
+def _in_diamond(phi: Array, ols: Array, t: float) -> Array:
+    """Return the least squares fit with |θ₁| + |θ₂| ≤ t. Unless that is OLS, it is the best point of the four sides."""
+    if np.abs(ols).sum() <= t:
+        return ols
+    gram, starts = phi.T @ phi, t * _CORNERS
+    sides = np.roll(starts, -1, axis=0) - starts
+    along = np.vecdot((ols - starts) @ gram, sides) / np.vecdot(sides @ gram, sides)
+    points = starts + along.clip(0, 1)[:, None] * sides
+    return np.array(points[np.vecdot((points - ols) @ gram, points - ols).argmin()])
+
+
+def _draw(view: View, t: float | None, ax: Axes, legend: LegendEntries) -> None:
+    """Draw one region in one cell. The path is the constrained fit as the region shrinks to a point."""
+    phi, y = _data_set(view)
+    ols, shares = np.linalg.lstsq(phi, y)[0], np.linspace(1, 0, 100, endpoint=False)
+    paint: dict[str, Any] = {"fc": (BLUE, 0.15), "ec": BLUE, "lw": 0.9, "label": "constraint"}
+    region: Patch
+    if view.data.attrs["kind"] == "lasso":
+        extent = t = t or float(f"{_DEFAULT_SHARE * np.abs(ols).sum():.2g}")
+        solution, region = _in_diamond(phi, ols, t), Polygon(t * _CORNERS, **paint)
+        fits = [_in_diamond(phi, ols, share * np.abs(ols).sum()) for share in shares]
+        title = f"lasso: |θ₁| + |θ₂| ≤ {number(t)}"
+    else:
+        t = t or _limit(view, float(ols @ ols))
+        (solution, alpha), extent = _in_disc(phi, ols, t), np.sqrt(t)
+        region = Circle((0, 0), extent, **paint)
+        fits = [_in_disc(phi, ols, share**2 * (ols @ ols))[0] for share in shares]
+        title = f"ridge, {equation(view.symbol('alpha'), alpha)}: θᵀθ ≤ {number(t)}"
+    legend.add(ax.add_patch(region))
+    path, binds, shape = np.vstack([*fits, [0, 0]]), solution is not ols, np.linalg.inv(phi.T @ phi)
     touching = np.sum((phi @ (solution - ols if binds else ols / 2)) ** 2)
     for radius in (0.33, 0.67, 1, 1.33, 1.67):
         style: dict[str, Any] = (
@@ -91,8 +131,7 @@ def _draw(view: View, t: float | None, ax: Axes, legend: LegendEntries) -> None:
         legend.add(
             ax.plot(*ellipse(ols, shape * touching * radius**2).T, label="contours of ‖y − Φθ‖²", **style)[0]
         )
-    path = ridge(np.concatenate([[0], np.geomspace(s[1] ** 2 / 1e3, s[0] ** 2 * 1e3, 150), [np.inf]]))
-    legend.add(ax.plot(*path.T, color=VERMILION, ls=(0, (4, 1.5)), label="ridge path")[0])
+    legend.add(ax.plot(*path.T, color=VERMILION, ls=(0, (4, 1.5)), label="path")[0])
     legend.add(ax.plot(*ols, "o", color=BLACK, ms=4, zorder=4, label="OLS")[0])
     legend.add(
         ax.plot(
@@ -100,7 +139,7 @@ def _draw(view: View, t: float | None, ax: Axes, legend: LegendEntries) -> None:
         )[0]
     )
     truth = np.resize(view.at(0).fact("theta0"), 2)
-    landmarks = [path, np.sqrt(t) * np.array([[1, 1], [-1, -1]])]
+    landmarks = [path, extent * np.array([[1, 1], [-1, -1]])]
     if np.isfinite(truth).all():
         landmarks.append(truth)
         true_point(ax, legend, truth)
@@ -109,14 +148,13 @@ def _draw(view: View, t: float | None, ax: Axes, legend: LegendEntries) -> None:
     around = np.linalg.norm(ols) / 2 * np.array([[1, 1], [-1, -1]])  # room for the contours
     corners = np.vstack([*landmarks, ols + around])
     plane(ax, (0, 1), (corners.min(axis=0) + corners.max(axis=0)) / 2, 0.55 * np.ptp(corners, axis=0).max())
-    meaning = f"ridge at {equation(view.symbol('alpha'), alpha)}" if binds else "OLS is inside the disc"
-    ax.set_title(f"{equation(view.symbol('t'), t)}: {meaning}")
+    ax.set_title(title)
     legend.notes.append("On the first replicate's data.")
 
 
 def _limit(view: View, norm2: float) -> float:
     """Return a default t that plainly binds, given OLS's ‖θ̂‖². It is one of the estimator's own if that has any."""
-    wanted = _DEFAULT_SHARE * norm2
+    wanted = _DEFAULT_SHARE**2 * norm2
     if view.data.attrs["kind"] == "constrained" and len(limits := view["t"][view["t"] > 0]):
         return float(limits[np.argmin(np.abs(np.log(limits / wanted)))])
     return float(f"{wanted:.2g}")

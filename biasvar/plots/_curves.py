@@ -15,8 +15,8 @@ from biasvar._results.variables import MetricInfo
 from biasvar._schema import Array
 from biasvar.plots import _scales as scales
 from biasvar.plots._legend import LegendEntries
-from biasvar.plots._panels import Drawn, Panel, Target, room, show
-from biasvar.plots._series import Scale, Series, draw_series, set_metric_axis, spans_widely
+from biasvar.plots._panels import Drawn, Panel, Target, draw_panels, room
+from biasvar.plots._series import Scale, Series, draw_series, mark_infinite, set_metric_axis, spans_widely
 from biasvar.plots._subset import At, Coefs, Names, Subset, listed, require_one_of
 from biasvar.plots._sweeps import (
     Line,
@@ -25,7 +25,6 @@ from biasvar.plots._sweeps import (
     feature_tags,
     features,
     lines,
-    mark_infinite,
     require_sweep,
 )
 from biasvar.plots._text import written
@@ -88,7 +87,7 @@ def curves(
     )
     # A row for each level of the slower keys, where the fastest one fills a row.
     fastest = next((size for size in (len(shown), *map(len, reversed(kept.values()))) if size > 1), 1)
-    return show(
+    return draw_panels(
         chosen,
         [Panel(content.tags, partial(draw, content)) for content in contents],
         ax,
@@ -143,5 +142,5 @@ def _draw(
     set_metric_axis(ax.yaxis, legend, info, views, common or Series.stacked(content.series), scale)
     shifts = scales.side_by_side(len(content.lines), room=0 if joined else 0.7)
     for line, series, shift in zip(content.lines, content.series, shifts, strict=True):
-        bounded = mark_infinite(ax, legend, x + shift, series, line, info)
+        bounded = mark_infinite(ax, legend, x + shift, series, line.look, line.label)
         draw_series(ax, legend, x + shift, bounded, line.look, line.label, joined)

@@ -4,7 +4,7 @@ The functions at the end draw the plane of two coefficients, for `constraint` to
 """
 
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import partial
 
 import numpy as np
@@ -18,7 +18,7 @@ from biasvar._schema import Array
 from biasvar.plots import _scales as scales
 from biasvar.plots._flexibility import stages
 from biasvar.plots._legend import LegendEntries
-from biasvar.plots._panels import Drawn, Panel, Target, show
+from biasvar.plots._panels import Drawn, Panel, Target, draw_panels
 from biasvar.plots._series import Series, note_tails
 from biasvar.plots._styles import BLACK, PALE, SKY, VERMILION
 from biasvar.plots._subset import At, Names, Subset, stores
@@ -40,27 +40,24 @@ def dartboard(
 ) -> Drawn:
     """Draw the first `darts` estimates round θ₀, with their mean and theory's 95% ellipse, all on one scale.
 
-    `coefs` are two values of the result's `coef`, counted from 0; by default the first two.
+    `coefs` are two values of the result's `coef`, counted from 0; by default the first two. Four fits that
+    have low and high bias and variance make the classic two by two.
     """
     chosen = Subset(result, estimators, at)
-    views = stages(chosen, chosen.having(_aimed, _NEED, most=99), ax)
+    views = stages(chosen, chosen.having(_aimed, _NEED), ax)
     views = [view for view in views if coefs or _columns(view, None)]
     pairs = [_columns(view, coefs) for view in views]
     if not pairs or not all(pairs) or darts < 1:
         known = "two different values of the result's coef, counted from 0"
         raise InputError(f"dartboard needs darts ≥ 1, and as coefs {known}, that every cell has.")
     reach = max(_reach(view, pair, darts) for view, pair in zip(views, pairs, strict=True)) or 1.0
-    panels = [
-        Panel(view.tags(), partial(_draw, view, pair, darts, reach, case))
-        for view, pair, case in zip(views, pairs, _cases(views), strict=True)
-    ]
-    return show(
-        chosen,
-        panels,
-        ax,
-        height=2.9 if len(panels) in (1, 2, 4) else 2.4,
-        inches=5.6 if len(panels) in (2, 4) else None,
-    )
+    boards = [partial(_draw, view, pair, darts, reach) for view, pair in zip(views, pairs, strict=True)]
+    if cases := _cases(views):
+        classic = sorted(zip(cases, views, boards, strict=True), key=lambda each: each[0])
+        panels = [Panel([], partial(_draw_case, *each)) for each in classic]
+        return draw_panels(chosen, panels, ax, columns=2, exact=True, height=2.2, inches=4.6)
+    panels = [Panel(view.tags(), board) for view, board in zip(views, boards, strict=True)]
+    return draw_panels(chosen, panels, ax, height=2.4, inches=5.6 if len(panels) in (2, 4) else None)
 
 
 def suits(chosen: Subset) -> bool:
@@ -104,30 +101,43 @@ def _theory(view: View, pair: list[int]) -> Array:
     return ellipse(_truth(view, pair) + view["bias_exact"][pair], block * _RADIUS_95**2)
 
 
-def _cases(views: list[View]) -> list[str]:
-    """Return names such as "low bias, high variance" if the views are the four classic cases, else empty ones."""
+def _cases(views: list[View]) -> list[tuple[bool, bool]]:
+    """Return whether each view has a high bias and a high variance, if they are the four classic cases, else none."""
     if len(views) != 4:
-        return [""] * len(views)
-    words = []
-    for metric, name in (("bias2", "bias"), ("variance", "variance")):
-        values = np.array([view[f"{metric}_exact"] for view in views])
+        return []
+    highs = []
+    for metric in ("bias2", "variance"):
+        values = np.array([Series.of(view, metric).best_known for view in views])
         _, low, high, _ = np.sort(values)
-        if not (np.isfinite(values).all() and high > 2 * low):
-            return [""] * 4
-        words.append([f"{'high' if value >= high else 'low'} {name}" for value in values])
-    cases = [", ".join(pair) for pair in zip(*words, strict=True)]
-    return cases if len(set(cases)) == 4 else [""] * 4
+        if not (np.isfinite(values).all() and high > 2 * abs(low)):
+            return []
+        highs.append((values >= high).tolist())
+    cases = list(zip(*highs, strict=True))
+    return cases if len(set(cases)) == 4 else []
 
 
-def _draw(
-    view: View, pair: list[int], darts: int, reach: float, case: str, ax: Axes, legend: LegendEntries
+def _draw_case(
+    case: tuple[bool, bool], view: View, board: Callable[..., None], ax: Axes, legend: LegendEntries
 ) -> None:
+    """Draw one board of the two by two, with no axes. Its row is named by the bias, and its column by the variance."""
+    board(ax, legend)
+    high_bias, high_variance = case
+    bias, variance = (
+        f"{'high' if high else 'low'} {name}" for high, name in zip(case, ("bias", "variance"), strict=True)
+    )
+    legend.notes.append(f"{bias.capitalize()}, {variance}: {', '.join(view.tags())}; {_scores(view)}.")
+    ax.set(title="" if high_bias else variance, xlabel="", ylabel=bias, xticks=[], yticks=[], frame_on=False)
+    ax.set_anchor("W" if high_variance else "E")
+
+
+def _draw(view: View, pair: list[int], darts: int, reach: float, ax: Axes, legend: LegendEntries) -> None:
     truth, estimates = _truth(view, pair), view["sample_estimate"][:darts, pair]
     estimates = estimates[~np.isnan(estimates).any(axis=1)]  # of fits that failed, or were not stored
     for ring in (1, 2, 3, 4):
         ax.add_patch(Circle(tuple(truth), reach * ring / 4, fill=False, ec=PALE, lw=0.5))
     (line,) = ax.plot(*estimates.T, "o", color=SKY, ms=2, mew=0, alpha=0.8, label="estimates")
-    legend.series[f"first {len(estimates):,} estimates"] = line
+    legend.series["estimates"] = line
+    legend.notes.append(f"The first {len(estimates):,} estimates are drawn.")
     if np.isfinite(outline := _theory(view, pair)).all():
         legend.add(ax.plot(*outline.T, color=BLACK, lw=0.8, label="theory: 95% normal ellipse")[0])
     if note_tails(view) != INFINITE_MEAN:
@@ -141,16 +151,16 @@ def _draw(
     plane(ax, view.coefs[pair], truth, 1.06 * reach)
     if (np.abs(estimates - truth) > 1.06 * reach).any():
         legend.notes.append("Some estimates lie outside their panel.")
-    scores = [
-        f"{name} = {_score(view, metric)}" for metric, name in (("bias2", "bias²"), ("variance", "variance"))
-    ]
-    ax.set_title("\n".join(filter(None, [case, ", ".join(scores), note_tails(view)])))
+    ax.set_title("\n".join(filter(None, [_scores(view), note_tails(view)])))
     if np.isfinite(view["bias"]).sum() > 2:
         legend.notes.append("Bias² and variance are summed over all coefficients.")
 
 
-def _score(view: View, metric: str) -> str:
-    return number(float(Series.of(view, metric).best_known), 2)
+def _scores(view: View) -> str:
+    bias2, variance = (
+        number(float(Series.of(view, metric).best_known), 2) for metric in ("bias2", "variance")
+    )
+    return f"bias² = {bias2}, variance = {variance}"
 
 
 def ellipse(centre: Array, shape: Array) -> Array:

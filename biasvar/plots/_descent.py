@@ -8,9 +8,9 @@ from matplotlib.axes import Axes
 
 from biasvar.plots import _scales as scales
 from biasvar.plots._legend import LegendEntries
-from biasvar.plots._panels import Drawn, Panel, Target, room, show
+from biasvar.plots._panels import Drawn, Panel, Target, draw_panels, room
 from biasvar.plots._series import Series, draw_series, note_failures
-from biasvar.plots._styles import LOOKS, looks_at
+from biasvar.plots._styles import looks_at
 from biasvar.plots._subset import At, Names, Subset, has_path
 from biasvar.plots._text import number
 from biasvar.plots._view import View
@@ -26,11 +26,11 @@ def descent(result: xr.DataTree, ax: Target = None, *, estimators: Names = None,
     Ridge is OLS where the penalty is 0. The legend gives each step size γ as a share of the safe threshold.
     """
     chosen = Subset(result, estimators, at)
-    names = chosen.having(_iterates, _NEED, most=len(LOOKS))
+    names = chosen.at_most(chosen.having(_iterates, _NEED))
     groups = [[chosen.view(name, cell) for name in names] for cell in chosen.cells(room(ax, 6, 2))]
     shared = all(list(map(_share, views)) == list(map(_share, groups[0])) for views in groups)
     panels = [Panel(views[0].cell_tags(), partial(_draw, views, shared)) for views in groups]
-    return show(chosen, panels, ax)
+    return draw_panels(chosen, panels, ax)
 
 
 def suits(chosen: Subset) -> bool:

@@ -5,38 +5,38 @@ The functions at the end mark the bound and the exact threshold, for `tradeoff` 
 
 from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
+from matplotlib.transforms import offset_copy
 
+from biasvar._results.catalogue import VS_OLS
 from biasvar._results.parts import other_ols
 from biasvar._results.variables import INFINITE_MEAN, MetricInfo
 from biasvar._schema import Array
 from biasvar.plots import _scales as scales
 from biasvar.plots._legend import LegendEntries
-from biasvar.plots._panels import Drawn, Panel, Target, room, show
-from biasvar.plots._series import Series, draw_series, note_failures
-from biasvar.plots._styles import BLACK, BLUE, GREEN, GREY, LOOKS, PURPLE
+from biasvar.plots._panels import Drawn, Panel, Target, draw_panels, room
+from biasvar.plots._series import Series, draw_series, is_dense, note_failures
+from biasvar.plots._styles import BLACK, BLUE, GREEN, GREY, LOOKS, PURPLE, small
 from biasvar.plots._subset import At, Names, Subset, has_path, stores
 from biasvar.plots._text import number, written
 from biasvar.plots._view import View
 
-_GAP = "pred_error_vs_ols"
 _NEED = "dominance needs a ridge estimator with two or more penalties. Add one: {kind: ridge}."
-_LINES = (
-    ("bound", "bound λ = 2/‖θ₀‖²", " = ", GREEN, (0, (6, 2))),
-    ("threshold", "exact threshold", " λ = ", PURPLE, (0, (1.5, 1.5))),
-)
+_LINES = (("bound", GREEN, (0, (6, 2))), ("threshold", PURPLE, (0, (1.5, 1.5))))
 
 
 def dominance(
     result: xr.DataTree,
     ax: Target = None,
     *,
-    metric: str = "pred_error",
+    metric: str | None = None,
     estimators: Names = None,
     at: At = None,
+    show: Names = None,
 ) -> Drawn:
     """Draw the smallest eigenvalue of V(0) − Error(λ), and the paired gain over OLS in `metric`, against λ.
 
@@ -45,8 +45,10 @@ def dominance(
     """
     chosen = Subset(result, estimators, at)
     most = room(ax, 4, 1)
-    names, loss = chosen.having(_compared, _NEED, most=most), chosen.loss(metric)
-    views = chosen.holding(_GAP, names, most)
+    loss = chosen.loss(metric)
+    gap = loss.name + VS_OLS
+    names = chosen.at_most(chosen.having(lambda data: has_path(data) and gap in data, _NEED), 4)
+    views = chosen.holding(gap, names, most)
     for name, label in {view.name: view.label for view in views}.items():
         if rival := other_ols(chosen.result, name):
             chosen.notes.append(f"The gain of {label} is over {rival}.")
@@ -54,55 +56,64 @@ def dominance(
     if any(view.has("dominance") for view in views):
         draws.insert(0, _draw_eigenvalue)
     panels = [Panel(view.tags(), partial(draw, view, len(views) == 1)) for view in views for draw in draws]
-    return show(chosen, panels, ax, columns=2)
+    return draw_panels(chosen, panels, ax, columns=2, show=show)
 
 
 def suits(chosen: Subset) -> bool:
-    """Return whether a ridge path has a bound, and somewhere a finite gain over OLS."""
+    """Return whether a ridge path has a bound, more than two values, and somewhere a finite gain over OLS."""
+    gap = chosen.main_loss + VS_OLS
 
     def telling(data: xr.Dataset) -> bool:
         return (
-            _compared(data)
+            has_path(data, 3)
+            and gap in data
             and stores(data, "lambda_bound")
-            and bool((data[chosen.metrics[_GAP].note] != INFINITE_MEAN).any())
+            and bool((data[chosen.metrics[gap].note] != INFINITE_MEAN).any())
         )
 
     return bool(chosen.having(telling))
 
 
-def _compared(data: xr.Dataset) -> bool:
-    return has_path(data) and _GAP in data
-
-
 def _draw_eigenvalue(view: View, alone: bool, ax: Axes, legend: LegendEntries) -> None:
     eigenvalue = view["dominance"]
     x = _frame(ax, legend, view, alone, scales.finite(eigenvalue))
-    # The curve bends sharply at the threshold, so a chord between two penalties would cross 0 too early.
-    if (
-        np.nanmin(x, initial=np.inf)
-        < (threshold := landmark(view.at(0), "threshold", view.parameter))
-        < np.nanmax(x, initial=0)
-    ):
-        x, eigenvalue = np.append(x, threshold), np.append(eigenvalue, 0)
-    order = np.argsort(x)
-    ax.plot(x[order], eigenvalue[order], color=BLACK, label="smallest eigenvalue")
     ax.set_ylabel("smallest eigenvalue\nof V(0) − Error(λ)")
-    if view.has("dominance"):
-        band = ax.fill_between(x[order], np.maximum(eigenvalue[order], 0), color=BLUE, alpha=0.2, lw=0)
-        legend.marks["Error(λ) ⪯ V(0)"] = band
-    else:
+    if not view.has("dominance"):
         ax.text(0.5, 0.75, "no theory", transform=ax.transAxes, ha="center", color=GREY)
         ax.set_yticks([])
+        return
+    dense = is_dense(np.sort(scales.finite(x)))
+    # The curve bends sharply at the threshold, so a chord between two penalties would cross 0 too early.
+    if np.nanmin(x) < (threshold := landmark(view.at(0), "threshold", view.parameter)) < np.nanmax(x):
+        x, eigenvalue = np.append(x, threshold), np.append(eigenvalue, 0)
+    x, eigenvalue = x[np.argsort(x)], eigenvalue[np.argsort(x)]
+    with legend.part(ax, "theory"):
+        style: dict[str, Any] = {} if dense else {"ls": "", "marker": "_", "ms": 10}
+        ax.plot(x, eigenvalue, color=BLACK, label="smallest eigenvalue", **style)
+        if dense:
+            band = ax.fill_between(x, np.maximum(eigenvalue, 0), color=BLUE, alpha=0.2, lw=0)
+            legend.marks["Error(λ) ⪯ V(0)"] = band
 
 
 def _draw_gain(loss: MetricInfo, view: View, alone: bool, ax: Axes, legend: LegendEntries) -> None:
-    gain = Series.of(view, f"{loss.name}_vs_ols").negated()
+    gain = Series.of(view, loss.name + VS_OLS).negated()
     x = _frame(ax, legend, view, alone, gain.reach)
-    draw_series(ax, legend, x, gain, LOOKS[0], "paired gain")
+    draw_series(ax, legend, x, gain, LOOKS[0], "paired gain", _can_join(ax, view, x, gain))
     ax.set_ylabel(f"gain over OLS\nin {loss.label}")
     if gain.infinite.any():
         legend.notes.append("The gain has no mean where the mean error of OLS is infinite.")
     note_failures(legend, view)
+
+
+def _can_join(ax: Axes, view: View, x: Array, gain: Series) -> bool:
+    """Return whether the gains may be joined. A chord of a coarse grid would show ridge losing inside the bound."""
+    bound, known = landmark(view.at(0), "bound", view.parameter), np.isfinite(x + gain.exact)
+    if not known.any() or view.at(0).text("bound_obstacle").item() or not bound > x[known].min():
+        return True
+    across, up = ax.xaxis.get_transform().transform, ax.yaxis.get_transform().transform
+    order = np.argsort(x[known])
+    chord = np.interp(across(np.array([bound])), across(x[known][order]), up(gain.exact[known][order]))
+    return bool(chord[0] >= 0)
 
 
 def _frame(ax: Axes, legend: LegendEntries, view: View, alone: bool, values: Array) -> Array:
@@ -122,7 +133,7 @@ def _frame(ax: Axes, legend: LegendEntries, view: View, alone: bool, values: Arr
 def draw_landmarks(ax: Axes, legend: LegendEntries, view: View, unit: str, alone: bool) -> None:
     """Mark ridge's bound and exact threshold on an x axis in λ, α or degrees of freedom.
 
-    The legend gives their values only if the figure shows this cell `alone`.
+    The caption gives their values only if the figure shows this cell `alone`.
     """
     if view.data.attrs["kind"] != "ridge" or unit not in ("lam", "alpha", "df"):
         return
@@ -135,18 +146,25 @@ def draw_landmarks(ax: Axes, legend: LegendEntries, view: View, unit: str, alone
         )
         return
     penalty = view.symbol("lam")
-    for name, label, equals, color, dashes in _LINES:
+    # The names stand on the outer sides of the two lines, which may be very close.
+    sides = ("left", "right") if unit == "df" else ("right", "left")
+    for (name, color, dashes), side in zip(_LINES, sides, strict=True):
         lam, place = float(cell[f"lambda_{name}"]), landmark(cell, name, unit)
+        words = "bound 2/‖θ₀‖²" if name == "bound" else "exact threshold"
         if np.isinf(lam):
-            legend.notes.append(f"The threshold is infinite{some}: no penalty does worse than OLS.")
+            legend.notes.append(f"The {name} is infinite{some}: no penalty does worse than OLS.")
         elif left <= place <= right:
-            words = (label + (equals + number(lam) if alone else "")).replace("λ", penalty)
-            words += f", {view.symbol(unit)} = {number(place)}" if alone and unit != "lam" else ""
-            legend.add(ax.axvline(place, color=color, ls=dashes, lw=1, zorder=1, label=words))
+            with legend.part(ax, name):
+                ax.axvline(place, color=color, ls=dashes, lw=1, zorder=1, label=words)
+                top = offset_copy(
+                    ax.get_xaxis_transform(), ax.figure.figure, x=0.03 if side == "left" else -0.01
+                )
+                style: dict[str, Any] = {"color": color, "size": small(), "rotation": 90, "clip_on": True}
+                ax.text(place, 1, name, transform=top, ha=side, va="top", **style)
         elif not np.isnan(lam):
-            legend.notes.append(
-                f"The {name}{f', {penalty} = {number(lam)},' if alone else ''} is off the axis{some}."
-            )
+            legend.notes.append(f"The {name} is off the axis{some}.")
+        if alone and np.isfinite(lam):
+            legend.notes.append(f"The {words} is at {penalty} = {number(lam)}.")
 
 
 def landmark(cell: View, name: str, unit: str) -> float:

@@ -11,8 +11,8 @@ from biasvar._results.parts import OUTSIDE_KINDS
 from biasvar._schema import Array
 from biasvar.plots import _scales as scales
 from biasvar.plots._legend import LegendEntries
-from biasvar.plots._panels import Drawn, Panel, Target, room, show
-from biasvar.plots._series import Z95, Series, draw_series, note_tails
+from biasvar.plots._panels import Drawn, Panel, Target, draw_panels, room
+from biasvar.plots._series import Series, draw_series, note_tails
 from biasvar.plots._styles import LOOKS, PALE
 from biasvar.plots._subset import At, Names, Subset, stores
 from biasvar.plots._text import number
@@ -26,11 +26,12 @@ _NEED = (
 def filters(result: xr.DataTree, ax: Target = None, *, estimators: Names = None, at: At = None) -> Drawn:
     """Draw the filter factors against the singular values, and below them the variance along each direction.
 
-    Each path is shown where it keeps about ¼, ½ and ¾ of the degrees of freedom, unless `at` lists values.
+    Each path is shown where it keeps about ¼, ½ and ¾ of the degrees of freedom, unless `at` lists values. Of more
+    than three estimators, or on a slide more than one, only the factors are drawn.
     """
     chosen = Subset(result, estimators, at)
     most = room(ax, 3, 1)
-    names = chosen.having(lambda data: _filtering(data, chosen.named), _NEED, most=most)
+    names = chosen.at_most(chosen.having(lambda data: _filtering(data, chosen.named), _NEED))
     views = chosen.holding("filter_factors", names, most)
     stops = [_stops(chosen, view) for view in views]
     exact = scales.finite(*(view["direction_variance_exact"] for each in stops for view in each))
@@ -38,12 +39,17 @@ def filters(result: xr.DataTree, ax: Target = None, *, estimators: Names = None,
     variances = np.append(exact, undamped)
     variances = variances[variances > 0] if (variances > 0).any() else np.ones(1)
     floor = max(variances.min(), undamped[undamped > 0].min(initial=variances.max()) / 1e3)
+    draws = [_draw_factors, partial(_draw_variances, chosen, (floor, variances.max()))]
+    if len(views) > most:
+        draws = draws[:1]
     panels = [
         Panel(view.tags(), partial(draw, each))
-        for draw in (_draw_factors, partial(_draw_variances, chosen, (floor, variances.max())))
+        for draw in draws
         for view, each in zip(views, stops, strict=True)
     ]
-    return show(chosen, panels, ax, columns=max(len(views), 2), height=2.2 if len(views) > 1 else None)
+    return draw_panels(
+        chosen, panels, ax, columns=2 if len(views) < 3 else 3, height=2.2 if len(views) > 1 else None
+    )
 
 
 def suits(chosen: Subset) -> bool:
@@ -125,17 +131,7 @@ def _variances(view: View, seen: Array) -> Series:
     estimate, mcse = (
         np.broadcast_to(view[f"direction_variance{end}"], exact.shape)[seen] for end in ("", "_mcse")
     )
-    heavy, unknown = np.full(len(seen), bool(note_tails(view))), np.full(len(seen), np.nan)
-    half_width = np.where(heavy, np.nan, Z95 * mcse)
-    return Series(
-        estimate=estimate,
-        half_width=half_width,
-        exact=exact[seen],
-        conditional=unknown,
-        limit=unknown,
-        heavy=heavy,
-        infinite=np.zeros_like(heavy),
-    )
+    return Series.given(estimate, mcse, exact[seen], note_tails(view))
 
 
 def _undamped(chosen: Subset, view: View) -> Array:

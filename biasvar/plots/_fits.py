@@ -15,7 +15,7 @@ from biasvar._schema import Array
 from biasvar.plots import _scales as scales
 from biasvar.plots._flexibility import stages
 from biasvar.plots._legend import LegendEntries
-from biasvar.plots._panels import Drawn, Panel, Target, show
+from biasvar.plots._panels import Drawn, Panel, Target, draw_panels
 from biasvar.plots._series import note_failures, note_tails
 from biasvar.plots._styles import BLACK, BLUE, SKY, VERMILION
 from biasvar.plots._subset import At, Names, Subset
@@ -23,21 +23,32 @@ from biasvar.plots._view import View
 
 
 def fits(
-    result: xr.DataTree, ax: Target = None, *, curves: int = 25, estimators: Names = None, at: At = None
+    result: xr.DataTree,
+    ax: Target = None,
+    *,
+    replicates: int | None = None,
+    estimators: Names = None,
+    at: At = None,
 ) -> Drawn:
-    """Draw the truth, the first data set, the first `curves` fits and the mean of the stored fits, for one input.
+    """Draw the truth, the first data set, the fits to the first `replicates` and the mean fit, for one input.
 
     A path or a sweep gives its stiffest, its best and its most flexible fit, unless `at` lists values. Under
     heavy tails the median stands for the mean.
+    There are 25 fits by default; with 1, it is one data set and its fit alone.
     """
     chosen = Subset(result, estimators, at)
-    if curves < 1:
-        raise InputError(f"curves is {curves}. Ask for 1 or more.")
     views = curve_stages(chosen, "fits", ax)
+    stored = min(view.data.sizes["sample"] for view in views)
+    if replicates is not None and not 1 <= replicates <= stored:
+        raise InputError(
+            f"replicates is {replicates}. Ask for 1 to {stored:,}, which is how many are stored."
+        )
     heights = scales.finite(*(view.fact(name) for view in views for name in ("curve_truth", "sample_y")))
     margin = 0.3 * np.ptp(heights) or 1.0
     limits = heights.min() - margin, heights.max() + margin
-    return show(chosen, [Panel(view.tags(), partial(_draw, view, curves, limits)) for view in views], ax)
+    return draw_panels(
+        chosen, [Panel(view.tags(), partial(_draw, view, replicates or 25, limits)) for view in views], ax
+    )
 
 
 def suits(chosen: Subset) -> bool:
@@ -47,26 +58,25 @@ def suits(chosen: Subset) -> bool:
 
 def _draw(view: View, count: int, limits: tuple[float, float], ax: Axes, legend: LegendEntries) -> None:
     x, fitted = view.fact("curve_x"), fitted_curves(view)
-    sound = fitted[np.isfinite(fitted).all(axis=1)]
-    bundle = LineCollection([np.column_stack([x, y]) for y in sound[:count]], color=SKY, lw=0.5, alpha=0.55)
-    ax.add_collection(bundle).set_label("fits")
     (truth,) = ax.plot(x, view.fact("curve_truth"), color=BLACK, ls=(0, (4, 2)), zorder=4, label="truth")
     data = view.fact("sample_x"), view.fact("sample_y")
     (points,) = ax.plot(
         *data, "o", color=BLACK, mfc="white", ms=3 if data[0].size < 80 else 1.5, zorder=5, label="data"
     )
     (first,) = ax.plot(x, fitted[0], color=BLUE, zorder=3, label="first fit")
-    legend.series |= {
-        "truth": truth,
-        "one data set": points,
-        "its fit": first,
-        f"fits to {len(sound[:count])} data sets": bundle,
-    }
-    if len(sound):
+    legend.series |= {"truth": truth, "one data set": points, "its fit": first}
+    if count > 1 and len(sound := fitted[np.isfinite(fitted).all(axis=1)]):
+        bundle = LineCollection(
+            [np.column_stack([x, y]) for y in sound[:count]], color=SKY, lw=0.5, alpha=0.55
+        )
+        ax.add_collection(bundle).set_label("fits")
         centre, average = ("median", np.median) if note_tails(view) else ("mean", np.mean)
         dashes = (0, (1, 1)) if note_tails(view) else "-"
         (line,) = ax.plot(x, average(sound, axis=0), color=VERMILION, lw=1.8, ls=dashes, label=centre)
-        legend.series[f"{centre} of the first {len(fitted):,} fits"] = line
+        legend.series |= {"other fits": bundle, f"{centre} fit": line}
+        legend.notes.append(
+            f"{len(sound[:count])} fits are drawn. The {centre} is of the first {len(fitted):,}."
+        )
     ax.set(title=note_tails(view), xlabel="x", ylabel="y", ylim=limits)
     for axis in (ax.xaxis, ax.yaxis):
         scales.linear(axis)
@@ -84,9 +94,7 @@ def curve_stages(chosen: Subset, figure: str, target: Target) -> list[View]:
     if "curve_x" not in chosen.problem:
         raise InputError(need)
     _keep_levels_with_one_input(chosen)
-    views = [
-        view for view in stages(chosen, chosen.having(_keeps_fits, need, most=99), target) if _drawable(view)
-    ]
+    views = [view for view in stages(chosen, chosen.having(_keeps_fits, need), target) if _drawable(view)]
     if not views:
         raise InputError(f"{need} In a sweep, choose such a cell with at.")
     return views

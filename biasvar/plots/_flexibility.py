@@ -17,10 +17,8 @@ from biasvar.plots._view import View, Where
 TRACE = "hat_trace"
 
 
-def on_common_axis(
-    chosen: Subset, scored: list[str], loss: str, most_panels: int, most: int
-) -> list[list[View]]:
-    """Return each panel's views for an axis in tr S: at most `most_panels` lists of at most `most` estimators.
+def on_common_axis(chosen: Subset, scored: list[str], loss: str, most_panels: int) -> list[list[View]]:
+    """Return each panel's views for an axis in tr S: at most `most_panels` lists of them.
 
     There are none if that axis adds nothing, because every curve has a `df` of its own or none has a trace.
     """
@@ -32,7 +30,7 @@ def on_common_axis(
         return []
     if left_out := [chosen.view(name, {}).label for name in scored if name not in names]:
         chosen.notes.append(f"Left out, since they have no known smoother matrix: {', '.join(left_out)}.")
-    return runs_by_cell(chosen, chosen.first(names, most, "estimators"), traced, loss, most_panels)
+    return runs_by_cell(chosen, chosen.at_most(names), traced, loss, most_panels)
 
 
 def beside_paths(chosen: Subset, names: list[str], loss: str) -> dict[str, str]:
@@ -101,37 +99,28 @@ def _changes(chosen: Subset, name: str, key: str, loss: str) -> bool:
 def stages(chosen: Subset, names: list[str], target: Target) -> list[View]:
     """Return the single fits to show side by side.
 
-    They are those in `at`. Without any, a long path or a long sweep gives its two ends and its best.
+    They are those in `at`. Without any, a long path or a long sweep gives its two ends and its best. If those are too
+    many, each estimator gives only its best.
     """
-    most = room(target, 9, 4)
-    if traced := beside_paths(chosen, names, chosen.main_loss):
-        names = chosen.first(names, most // 3, "estimators")
-        groups = runs_by_cell(chosen, names, traced, chosen.main_loss, most // (3 * len(names)))
-        return [fit for group in groups for run in group for fit in _along_path(chosen, run)]
-    key = chosen.longest_key()
+    most, loss, names = room(target, 9, 4), chosen.main_loss, chosen.at_most(names, 12)
+    key, cells = chosen.longest_key(), most // (3 * len(names))
     pathless = not any(has_path(chosen.everyone[name]) for name in names)
-    if pathless and key and len(chosen.levels[key]) > 4 and not isinstance(chosen.levels[key][0], str):
-        names = chosen.first(names, most // 3, "estimators")
-        cells = chosen.cells(most // (3 * len(names)), without=key)
-        return [
-            chosen.point(name, cell | {key: level}, chosen.main_loss)
-            for cell in cells
-            for name in names
-            for level in _ends_and_best(chosen.across(name, cell, key, chosen.main_loss))
-        ]
-    names = chosen.first(names, most, "estimators")
-    names.sort(key=lambda name: not has_path(chosen.everyone[name]))  # so that each path fills a row
-    middle = {key: kept[len(kept) // 2] for key, kept in chosen.positions.items()}
-    each_cell = sum(len(_along_path(chosen, chosen.view(name, middle))) for name in names)
-    cells = chosen.cells(max(most // max(each_cell, 1), 1))
-    views = [
-        view for cell in cells for name in names for view in _along_path(chosen, chosen.view(name, cell))
-    ]
-    if chosen.at or len(views) <= room(target, 12, 4):
+    if traced := beside_paths(chosen, names, loss):
+        runs = [run for group in runs_by_cell(chosen, names, traced, loss, cells) for run in group]
+    elif pathless and key and len(chosen.levels[key]) > 4 and not isinstance(chosen.levels[key][0], str):
+        runs = [chosen.across(name, cell, key, loss) for cell in chosen.cells(cells, key) for name in names]
+    else:
+        names = sorted(
+            names, key=lambda name: not has_path(chosen.everyone[name])
+        )  # so that a path fills a row
+        middle = {key: kept[len(kept) // 2] for key, kept in chosen.positions.items()}
+        each_cell = sum(len(_along_path(chosen, chosen.view(name, middle))) for name in names)
+        runs = [chosen.view(name, cell) for cell in chosen.cells(most // max(each_cell, 1)) for name in names]
+    views = [view for run in runs for view in _along_path(chosen, run)]
+    if len(views) <= room(target, 12, 4) or len(views) == len(runs) or any(map(chosen.asked, runs)):
         return views
-    # Cutting the list short would leave an estimator with only its worst fit.
-    chosen.note_best_point(chosen.metrics[chosen.main_loss])
-    return [chosen.point(name, cells[0], chosen.main_loss) for name in names]
+    chosen.note_best_point(chosen.metrics[loss])
+    return [run.best(loss) for run in runs]
 
 
 def _along_path(chosen: Subset, view: View) -> list[View]:

@@ -1,4 +1,4 @@
-"""Lays out a figure of our own: a heading, a grid of panels, the legend and the notes, from top to bottom.
+"""Lays out a figure of our own: a heading, a grid of panels and the legend, from top to bottom.
 
 matplotlib's constrained layout places the panels. This module decides what that engine leaves to its caller: the shape
 of the grid, the size of the figure, and how much of it the heading and the legend take. Lengths are in inches, and the
@@ -25,6 +25,7 @@ from biasvar.plots._ticks import names_of
 
 _MARGIN = 0.05  # above and below each panel and each block of text
 _SIDE_MARGIN = 0.07  # left and right of each panel
+_SLIDE_ZOOM = 1.7  # of a panel's least height: less than that of the type, so that two rows fit on a slide
 _AMPLE_HEIGHT = 3.0  # more than the labels of any row of panels take
 
 
@@ -54,6 +55,7 @@ class PanelGrid:
         row_height: the height of each of the grid's rows, with its labels.
         inches: the figure's width; by default a journal's column for one panel, and its page for several. A slide has
             a size of its own, and grows only if its panels would be unreadable.
+        exact: whether a slide keeps that number of columns too.
     """
 
     def __init__(
@@ -63,6 +65,7 @@ class PanelGrid:
         columns: int | None,
         row_height: float | None,
         inches: float | None,
+        exact: bool,
     ) -> None:
         if figure.axes:
             raise InputError("the figure already has axes. Give an empty figure, or the axes to draw on.")
@@ -71,7 +74,7 @@ class PanelGrid:
         ):  # which would start a new renderer for each text that is measured
             FigureCanvasAgg(figure)
         count = own_heights.count(None)
-        columns = _column_count(count, columns)
+        columns = columns if exact and columns else _column_count(count, columns)
         rows = math.ceil(count / columns)
         usual_width = COLUMN if columns == 1 and count == len(own_heights) else PAGE
         usual_height = 2.5 if columns < 3 and rows < 3 else 2.0
@@ -88,18 +91,19 @@ class PanelGrid:
         self.axes = self._in_grid + alone
 
     def finish(self, legend: LegendEntries, title: str, subtitle: str, least_height: float) -> None:
-        """Add the heading, the legend and the notes, and make the figure as tall as its content needs.
+        """Add the heading and the legend, and make the figure as tall as its content needs.
 
         No panel's frame gets less than `least_height` on paper, or less than the names up its y axis need.
         """
         self._drop_repeated_labels()
-        least = np.array([max(least_height * zoom(), *map(self._fit_y_names, row)) for row in self._rows])
+        least_height *= _SLIDE_ZOOM if on_slide() else 1
+        least = np.array([max(least_height, *map(self._fit_y_names, row)) for row in self._rows])
         self._drop_repeated_names()
         engine = _Engine(h_pad=_MARGIN * zoom(), w_pad=_SIDE_MARGIN * zoom(), hspace=0, wspace=0)
         self._figure.set_layout_engine(engine)
         self._fit_to_widths(engine, legend)
 
-        above, below = self._add_heading(title, subtitle), self._add_legend_and_notes(legend)
+        above, below = self._add_heading(title, subtitle), self._add_legend(legend)
         around = np.array([_height_of_labels(row) + 2 * _MARGIN * zoom() for row in self._rows])
         if on_slide():
             frames = least * max((SLIDE[1] - above - below - around.sum()) / least.sum(), 1)
@@ -153,23 +157,14 @@ class PanelGrid:
                 used += labels.extent(typeset(text)).height + margin
         return used
 
-    def _add_legend_and_notes(self, legend: LegendEntries) -> float:
-        """Write the notes at the foot of the figure with the legend above them, and return the height of both.
-
-        The engine can make room for either a figure's legend or its footer, but would put one on top of the other.
-        """
-        used = margin = _MARGIN * zoom()
-        figure, inches, size = self._figure, self._width - 2 * margin, points("figure.labelsize")
-        if notes := legend.paragraph(inches, size):
-            raised = offset_copy(figure.transFigure, figure, y=used)
-            text = figure.text(
-                0.5, 0, notes, size=size, alpha=0.8, ha="center", va="bottom", transform=raised
-            )
-            used += labels.extent(typeset(text)).height + margin
-        if drawn := draw_legend(figure, legend.series | legend.marks, inches, "lower center"):
-            drawn.set_bbox_to_anchor((0.5, 0), offset_copy(figure.transFigure, figure, y=used))
-            used += labels.extent(drawn).height + margin
-        return used
+    def _add_legend(self, legend: LegendEntries) -> float:
+        """Draw the legend at the foot of the figure, and return the height that it takes."""
+        figure, margin = self._figure, _MARGIN * zoom()
+        drawn = draw_legend(figure, legend.series | legend.marks, self._width - 2 * margin, "lower center")
+        if drawn is None:
+            return margin
+        drawn.set_bbox_to_anchor((0.5, 0), offset_copy(figure.transFigure, figure, y=margin))
+        return labels.extent(drawn).height + 2 * margin
 
     def _drop_repeated_labels(self) -> None:
         """Keep a y label only where it differs from that on its left, and a column's one x label only at its foot."""
@@ -192,9 +187,9 @@ class PanelGrid:
 
 
 def _column_count(panels: int, wanted: int | None) -> int:
-    """Return the number of columns for that many panels. A slide is wide, so it takes up to four in one row."""
-    if on_slide() and panels <= 4 and wanted != 1:
-        return max(panels, 1)
+    """Return the number of columns for that many panels. A slide is wide, so it takes up to four in a row."""
+    if on_slide() and panels and wanted != 1:
+        return math.ceil(panels / math.ceil(panels / 4))
     return max(min(wanted or (2 if panels == 4 else 3), panels), 1)
 
 

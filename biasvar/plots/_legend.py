@@ -1,10 +1,12 @@
 """Collects what a figure has to explain, and draws it as a legend.
 
 While a figure's panels are drawn, each adds to one `LegendEntries`. The figure then gets one legend for all its
-panels, with the notes as a paragraph below it.
+panels. The notes are never drawn: they become the figure's caption.
 """
 
+import contextlib
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -26,14 +28,18 @@ class LegendEntries:
     Attributes:
         series: what the colours stand for, such as the estimators. These come first.
         marks: what the kinds of line and marker stand for, such as theory and simulation.
-        notes: sentences for the paragraph below the legend. One that is repeated is shown once.
+        notes: sentences for the caption. One that is repeated is said once.
+        caveats: a few words for the heading, where the figure would mislead without them.
         above: series that only one panel has, for a small legend above that panel.
+        parts: for an artist or an entry's label, the parts of the figure that it belongs to. See `part`.
     """
 
     series: dict[str, Any] = field(default_factory=dict)
     marks: dict[str, Any] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
+    caveats: list[str] = field(default_factory=list)
     above: dict[Axes, dict[str, Any]] = field(default_factory=dict)
+    parts: dict[Artist | str, set[str]] = field(default_factory=dict)
 
     def mark(self, label: str, **style: Any) -> None:
         """Explain a kind of line or marker by a sample in this style, which is grey unless it gives a colour."""
@@ -44,15 +50,28 @@ class LegendEntries:
         """Explain an artist that has been drawn, by its own label."""
         self.marks.setdefault(str(artist.get_label()), artist)
 
-    def paragraph(self, inches: float, size: float) -> str:
-        """Return the notes as one paragraph, wrapped to that width."""
-        # At a low resolution, a line of small type comes out wider than its font says.
-        return wrapped(" ".join(dict.fromkeys(self.notes)), 0.95 * inches, size, most_lines=12)
+    @contextlib.contextmanager
+    def part(self, ax: Axes, name: str) -> Iterator[None]:
+        """Record what is drawn in this block as the part `name`, such as `bias2`, by which `show` chooses.
+
+        Blocks may nest. An artist belongs to all those around it, and a legend's entry only to the innermost.
+        """
+        artists, labels = set(contents(ax)), set(self.series | self.marks)
+        yield
+        for artist in set(contents(ax)) - artists:
+            self.parts.setdefault(artist, set()).add(name)
+        for label in set(self.series | self.marks) - labels:
+            self.parts.setdefault(label, {name})
 
     def handles(self) -> list[Artist]:
         """Return the artists of all entries."""
         parts = (self.series, self.marks, *self.above.values())
         return [handle for part in parts for handle in part.values()]
+
+
+def contents(ax: Axes) -> list[Artist]:
+    """Return what has been drawn inside a panel."""
+    return [*ax.lines, *ax.collections, *ax.patches, *ax.texts]
 
 
 def draw_legend(

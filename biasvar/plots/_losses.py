@@ -15,7 +15,7 @@ from biasvar._results.variables import QUANTILES, MetricInfo
 from biasvar._schema import Array
 from biasvar.plots import _scales as scales
 from biasvar.plots._legend import LegendEntries
-from biasvar.plots._panels import Drawn, Panel, Target, room, show
+from biasvar.plots._panels import Drawn, Panel, Target, draw_panels, room
 from biasvar.plots._series import HEAVY_LABEL, Series, note_failures, note_tails
 from biasvar.plots._styles import BLACK, BLUE, SKY, VERMILION
 from biasvar.plots._subset import At, Names, Subset, spread, stores
@@ -26,7 +26,7 @@ def losses(
     result: xr.DataTree,
     ax: Target = None,
     *,
-    metric: str = "pred_error",
+    metric: str | None = None,
     estimators: Names = None,
     at: At = None,
 ) -> Drawn:
@@ -36,7 +36,9 @@ def losses(
     sweep, cells with heavy tails come first.
     """
     chosen = Subset(result, estimators, at)
-    info = chosen.metric(metric, [name for name, each in chosen.metrics.items() if not each.dims])
+    info = chosen.metric(
+        metric or chosen.main_loss, [name for name, each in chosen.metrics.items() if not each.dims]
+    )
     loss = info.name
     stored = [
         name for name in chosen.metrics if any(f"sample_{name}" in data for data in chosen.everyone.values())
@@ -47,12 +49,9 @@ def losses(
         )
     need = "losses needs the losses of ten or more stored replicates. Raise replicates or store.samples."
     rows = room(ax, 12, 6)
-    names = chosen.having(lambda data: _keeps(data, loss), need, most=rows)
-    views = []
-    for cell in _cells(chosen, names, info, rows):
-        for name in names:
-            view = chosen.view(name, cell)
-            views += [view.at(point) for point in chosen.asked(view)] or [view.best(loss)]
+    names = chosen.at_most(chosen.having(lambda data: _keeps(data, loss), need), 12)
+    cells = _cells(chosen, names, info, rows)
+    views = [view for cell in cells for name in names for view in chosen.points(name, cell, loss)]
     views = [view for view in views if view.has(f"sample_{loss}") and _any_finite(view[f"sample_{loss}"])]
     if not views:
         raise InputError(
@@ -60,7 +59,7 @@ def losses(
         )
     shared = [tag for tag in views[0].tags() if len(views) > 1 and all(tag in view.tags() for view in views)]
     panel = Panel(shared, partial(_draw, views, shared, loss))
-    return show(chosen, [panel], ax, height=0.8 + 0.32 * len(views), inches=5.5)
+    return draw_panels(chosen, [panel], ax, height=0.8 + 0.32 * len(views), inches=5.5)
 
 
 def suits(chosen: Subset) -> bool:
@@ -128,7 +127,7 @@ def _draw_histogram(ax: Axes, legend: LegendEntries, row: int, values: Array, in
             row - heights, edges, baseline=row, fill=True, color=SKY, alpha=0.6, label="histogram"
         )
         shape.sticky_edges.x.clear()
-        legend.series["histogram of the stored fits"] = shape
+        legend.series["histogram"] = shape
 
 
 def _draw_summaries(ax: Axes, legend: LegendEntries, row: int, view: View, values: Array, loss: str) -> None:

@@ -1,7 +1,6 @@
 """The figure `metrics`, which draws any metric of a result from what the result says of it."""
 
 from collections.abc import Callable, Hashable
-from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
@@ -15,9 +14,9 @@ from biasvar._results.ranking import path_judge
 from biasvar._results.variables import MetricInfo
 from biasvar.plots import _scales as scales
 from biasvar.plots._legend import LegendEntries
-from biasvar.plots._panels import Drawn, Panel, Target, room, show
-from biasvar.plots._series import Series, draw_series, set_metric_axis
-from biasvar.plots._styles import ERROR, LOOKS, Look
+from biasvar.plots._panels import Drawn, Panel, Target, draw_panels, room
+from biasvar.plots._series import Series, draw_estimators, draw_series, mark_infinite, set_metric_axis
+from biasvar.plots._styles import Look
 from biasvar.plots._subset import At, Names, Subset, listed, stores
 from biasvar.plots._text import written
 from biasvar.plots._view import View
@@ -43,7 +42,7 @@ def metrics(
     Args:
         metric: one or several of the result's. By default those that the study adds, and those over `coef`.
         along: a swept key, or a unit of the path. By default the path, else the longest sweep, else the
-            estimators stand side by side. A metric over `coef` is always drawn by coefficient.
+            estimators stand side by side. A metric over `coef` is drawn by coefficient, and takes no `along`.
     """
     chosen = Subset(result, estimators, at)
     if metric is None:
@@ -51,12 +50,19 @@ def metrics(
     else:
         infos = [chosen.any_metric(name) for name in dict.fromkeys(listed(metric))]
     infos = [info for info in infos if any(stores(chosen.everyone[name], info.name) for name in chosen.names)]
+    if along is not None and (by_coefficient := [info for info in infos if info.dims]):
+        infos = [info for info in infos if not info.dims]
+        if metric is not None or not infos:
+            raise InputError(
+                f"{by_coefficient[0].name} is drawn by coefficient, not along {along}. Leave along out, or use the "
+                "figure coefficients along a path and curves along a swept key."
+            )
     if not infos:
         raise InputError(_NEED)
     along, most = chosen.checked_axis(along, chosen.names), room(ax, 12, 3)
     units = _units(chosen, chosen.free_paths(chosen.names, along), along)
     infos = chosen.first(infos, room(ax, most, max(most // max(len(units), 1), 1)), "metrics")
-    shown = chosen.having(lambda data: any(stores(data, info.name) for info in infos), most=len(LOOKS))
+    shown = chosen.at_most(chosen.having(lambda data: any(stores(data, info.name) for info in infos)))
     looks = dict(zip(shown, chosen.looks(shown), strict=True))
     judge = path_judge(chosen.result, *infos).name  # so that all panels show a path at one point
     panels = [
@@ -66,7 +72,7 @@ def metrics(
             _panels(chosen, info, judge, looks, along, most // len(infos)), info.name
         )
     ]
-    return show(chosen, panels, ax)
+    return draw_panels(chosen, panels, ax)
 
 
 def suits(chosen: Subset) -> bool:
@@ -98,12 +104,12 @@ def _panels(
         )
     key = along if along in chosen.levels else chosen.longest_key()
     if key and not info.dims:
-        draw = partial(_draw_curves, key, [])
+        draw = partial(_draw, key)
         groups = [
             [chosen.across(name, cell, key, judge) for name in names] for cell in chosen.cells(most, key)
         ]
     else:
-        draw = partial(_draw_by_coefficient if info.dims else _draw_by_estimator)
+        draw = partial(_draw_by_coefficient) if info.dims else partial(_draw, None)
         groups = [[chosen.point(name, cell, judge) for name in names] for cell in chosen.cells(most)]
     return [_Candidate(views, partial(draw, info, looks, views)) for views in groups]
 
@@ -126,58 +132,21 @@ def _path_panels(
     """Return a panel for each cell and unit of path. An estimator at a single point is in all of its cell's."""
     panels = []
     for cell in chosen.cells(max(most // len(_units(chosen, paths, along)), 1)):
-        by_unit: dict[tuple[str, str], list[View]] = {}
-        single = []
-        for name in names:
-            view = chosen.view(name, cell)
-            if name in paths and view.parameter:  # a sweep may take a path away
-                by_unit.setdefault(view.axis_name(along), []).append(view)
-            else:
-                single.append(chosen.point(name, cell, judge))
-        for views in by_unit.values():
-            panels.append(
-                _Candidate(views + single, partial(_draw_curves, along, single, info, looks, views))
-            )
-        if not by_unit:
-            panels.append(_Candidate(single, partial(_draw_by_estimator, info, looks, single)))
+        for views in chosen.by_axis(names, paths, cell, along, judge):
+            panels.append(_Candidate(views, partial(_draw, along, info, looks, views)))
     return panels
 
 
-def _draw_curves(
+def _draw(
     unit: str | None,
-    level: list[View],
     info: MetricInfo,
     looks: dict[str, Look],
     views: list[View],
     ax: Axes,
     legend: LegendEntries,
 ) -> None:
-    """Draw the `views` along the x axis, and those in `level`, which have one value, level across it."""
-    own_values = [view.axis(unit)[1] for view in views]
-    values = np.array(list(dict.fromkeys(np.concatenate(own_values).tolist())))
-    x, joined = scales.horizontal(ax, values, views[0].axis(unit)[2]), not scales.is_text(values)
-    _frame(ax, legend, info, views + level)
-    for view, own, shift in zip(views, own_values, scales.side_by_side(len(views)), strict=True):
-        places = (
-            own.astype(float) if joined else [values.tolist().index(each) + shift for each in own.tolist()]
-        )
-        draw_series(
-            ax, legend, np.array(places), Series.of(view, info.name), looks[view.name], view.label, joined
-        )
-    for view in level:
-        series = _unhatched(legend, Series.joined([view, view], info.name), info, view)
-        draw_series(ax, legend, np.array([np.nanmin(x), np.nanmax(x)]), series, looks[view.name], view.title)
-        legend.notes.append("An estimator with a single value is drawn level across a path.")
-
-
-def _draw_by_estimator(
-    info: MetricInfo, looks: dict[str, Look], views: list[View], ax: Axes, legend: LegendEntries
-) -> None:
-    x = scales.horizontal(ax, np.array([view.title for view in views], dtype=object), "")
     _frame(ax, legend, info, views)
-    named = dict(legend.series)
-    draw_series(ax, legend, x, Series.joined(views, info.name), ERROR, info.label, joined=False)
-    legend.series = named  # the axis names these
+    draw_estimators(ax, legend, info.name, views, looks, unit)
 
 
 def _draw_by_coefficient(
@@ -200,16 +169,11 @@ def _draw_by_coefficient(
         ax.set(xlabel="coefficient number", xlim=(0, scales.finite(*own_places).max() + 1))
     _frame(ax, legend, info, views)
     for view, x, shift in zip(views, own_places, scales.side_by_side(len(views)), strict=True):
-        series = _unhatched(legend, Series.of(view, info.name), info, view)
+        series = mark_infinite(
+            ax, legend, x + shift, Series.of(view, info.name), looks[view.name], view.label
+        )
         draw_series(ax, legend, x + shift, series, looks[view.name], view.label, joined=False)
     ax.set_title(", ".join(f"{view.label} at {tag}" for view in views for tag in view.path_tags()))
-
-
-def _unhatched(legend: LegendEntries, series: Series, info: MetricInfo, view: View) -> Series:
-    """Return the series with an infinite mean moved into a note, since hatching would cover the other estimators."""
-    if series.infinite.any():
-        legend.notes.append(f"The mean {info.label} of {view.label} is infinite.")
-    return replace(series, infinite=np.zeros_like(series.infinite))
 
 
 def _frame(ax: Axes, legend: LegendEntries, info: MetricInfo, views: list[View]) -> None:

@@ -14,11 +14,12 @@ from biasvar._results.variables import MetricInfo
 from biasvar._schema import Array
 from biasvar.plots import _scales as scales
 from biasvar.plots._legend import LegendEntries
-from biasvar.plots._panels import Drawn, Panel, Target, room, show
+from biasvar.plots._panels import Drawn, Panel, Target, draw_panels, room
 from biasvar.plots._series import (
     HEAVY_LABEL,
     Scale,
     Series,
+    mark_infinite,
     set_metric_axis,
     visible,
 )
@@ -31,7 +32,6 @@ from biasvar.plots._sweeps import (
     feature_tags,
     features,
     lines,
-    mark_infinite,
     require_sweep,
 )
 from biasvar.plots._text import wrapped
@@ -88,7 +88,7 @@ def nested_loop(
         for feature in features(chosen, info, drawn, coefs, 1)
     ]
     least = 0.7 * _LOOP_INCHES * max(len(loops), 2) / _MOST_FOR_LOOPS
-    return show(
+    return draw_panels(
         chosen,
         panels,
         ax,
@@ -131,7 +131,7 @@ def _draw(
     floor = _make_room_below(ax, len(loops))
     shifts = scales.side_by_side(len(drawn), room=0.6)
     for line, each, shift in zip(drawn, series, shifts, strict=True):
-        bounded = mark_infinite(ax, legend, edges[:-1] + 0.5 + shift, each, line, info)
+        bounded = mark_infinite(ax, legend, edges[:-1] + 0.5 + shift, each, line.look, line.label)
         _draw_steps(ax, legend, edges, bounded, line, floor)
     _draw_loops(ax, edges, loops)
 
@@ -198,7 +198,7 @@ def _draw_steps(
                 label=f"{label}, {side}",
                 **style,
             )
-            legend.mark(words, **style)
+            legend.notes.append(f"An arrowhead on the frame marks a value {words}.")
 
 
 def _draw_loops(ax: Axes, edges: Array, loops: list[_Loop]) -> None:

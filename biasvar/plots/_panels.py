@@ -1,30 +1,36 @@
 """Draws a figure's panels, on a figure of our own or on the user's axes.
 
-Every figure ends by passing a list of `Panel`s to `show`. That draws each of them, gives them the style in force
+Every figure ends by passing a list of `Panel`s to `draw_panels`. That draws each of them, gives them the style in force
 (`_styles.py`), and leaves the labels and the legend to `_layout.py` or to `_user_axes.py`.
 """
 
 import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from weakref import WeakKeyDictionary
 
 import numpy as np
-from matplotlib.artist import Artist
+from matplotlib.artist import setp
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.legend import Legend
 from matplotlib.text import Text
 
-from biasvar._errors import BiasvarWarning
+from biasvar._errors import BiasvarWarning, InputError
+from biasvar._names import PARTS
 from biasvar._schema import Array
 from biasvar.plots import _user_axes as user_axes
 from biasvar.plots._layout import PanelGrid
-from biasvar.plots._legend import LegendEntries
+from biasvar.plots._legend import LegendEntries, contents
 from biasvar.plots._styles import RC_LOCK, house_style, on_slide, paper_defaults, restyle
-from biasvar.plots._subset import Subset
-from biasvar.plots._text import MISSING_GLYPH, typeset, written
+from biasvar.plots._subset import Names, Subset, listed, require_one_of
+from biasvar.plots._text import MISSING_GLYPH, plain, typeset, written
 
 Target = Axes | Sequence[Axes] | Array | Figure | None  # where a figure is to be drawn
 Drawn = Axes | Array  # what a figure returns: its one Axes, or a flat array of them
+
+_SOURCES = {"theory", "simulation"}
+_CAPTIONS: WeakKeyDictionary[Axes, str] = WeakKeyDictionary()  # under each figure's first axes
 
 
 @dataclass(frozen=True)
@@ -43,11 +49,25 @@ class Panel:
 
 
 def room(target: Target, paper: int, slide: int) -> int:
-    """Return how many panels or rows to draw at most: `slide` on a slide that we lay out, and `paper` otherwise."""
+    """Return how many panels or rows to draw at most: `slide` on a slide that we lay out, and `paper` otherwise.
+
+    It limits the cells of a sweep, and never the estimators, since any of those may be what the study is about.
+    """
     return slide if on_slide() and (target is None or isinstance(target, Figure)) else paper
 
 
-def show(
+def caption(drawn: Drawn) -> str:
+    """Return what a reader should be told beside a figure, given the Axes or the array that the figure returned.
+
+    That is what the figure leaves out, and what its rarer marks mean. It may be empty.
+    """
+    first = user_axes.given_axes(drawn)[0]
+    if first not in _CAPTIONS:
+        raise InputError("no figure of biasvar was drawn on these axes. Give what a figure returned.")
+    return _CAPTIONS[first]
+
+
+def draw_panels(
     chosen: Subset,
     panels: list[Panel],
     target: Target,
@@ -56,34 +76,64 @@ def show(
     height: float | None = None,
     inches: float | None = None,
     least_height: float = 0.7,
+    exact: bool = False,
+    show: Names = None,
 ) -> Drawn:
-    """Draw the panels on the target, with the notes of `chosen` below them, and return their axes.
+    """Draw the panels on the target, keep their caption, and return their axes.
 
-    The options shape a figure of our own, and are in inches on paper: `height` is that of a row of panels, `inches` the
-    figure's width, and `least_height` the least height of a panel's frame. See `PanelGrid` for the defaults.
+    `show` names the parts to keep. The other options shape a figure of our own, and are in inches on paper: `height` is
+    that of a row of panels, and `least_height` the least height of a panel's frame. See `PanelGrid` for the rest.
     """
-    legend = LegendEntries(notes=list(chosen.notes))
+    chosen.require_followed()
+    legend = LegendEntries(notes=list(chosen.notes), caveats=list(chosen.caveats))
     with RC_LOCK, np.errstate(all="ignore"):
         if target is None or isinstance(target, Figure):
             figure = _pyplot_figure() if target is None else target
             with house_style():
-                grid = PanelGrid(figure, [panel.height for panel in panels], columns, height, inches)
+                grid = PanelGrid(figure, [panel.height for panel in panels], columns, height, inches, exact)
                 axes, title = grid.axes, written(chosen.result.attrs["title"])
                 shared = [tag for tag in panels[0].tags if all(tag in panel.tags for panel in panels)]
                 _draw(axes, panels, legend, shared)
                 unsaid = [tag for tag in shared if tag.casefold() not in title.casefold().split()]
-                grid.finish(legend, title, ", ".join(unsaid), least_height)
+                grid.finish(legend, title, ", ".join(dict.fromkeys(unsaid + legend.caveats)), least_height)
+                drawn_legend = figure.legends[-1] if figure.legends else None
         else:
             axes = user_axes.given_axes(target)[: len(panels)]
-            if chosen.is_cut and len(axes) < len(panels):
-                legend.notes.append(f"The axes given hold {len(axes)} of those {len(panels)} panels.")
+            if len(axes) < len(panels):
+                legend.notes.append(f"The axes given hold {len(axes)} of {len(panels)} panels.")
             _draw_on_user_axes(axes, panels, legend)
+            drawn_legend = axes[-1].get_legend()
+        if show is not None:
+            _keep_parts(listed(show), legend, drawn_legend)
         if any(MISSING_GLYPH in text.get_text() for text in axes[0].figure.findobj(Text)):
             message = (
                 "no installed font has all the characters of the title and labels, so boxes stand for some"
             )
             warnings.warn(message, BiasvarWarning, stacklevel=3)
+    _CAPTIONS[axes[0]] = " ".join(map(plain, dict.fromkeys(legend.notes)))
     return axes[0] if len(axes) == 1 else np.array(axes, dtype=object)
+
+
+def _keep_parts(wanted: list[str], entries: LegendEntries, legend: Legend | None) -> None:
+    """Take the other parts out of a finished figure. Nothing moves, so that a series of slides can build it up.
+
+    Theory and simulation cut across the other parts. Of either group, all stay unless one is named.
+    """
+    present = {
+        part for artist, parts in entries.parts.items() if not isinstance(artist, str) for part in parts
+    }
+    for part in wanted or [""]:
+        require_one_of("part", part, (name for name in PARTS if name in present))
+    groups = (_SOURCES, set(PARTS) - _SOURCES)
+    unwanted = {part for group in groups if group.intersection(wanted) for part in group.difference(wanted)}
+    for item, parts in entries.parts.items():
+        if not parts & unwanted:
+            continue
+        if not isinstance(item, str):
+            item.remove()
+        elif legend and item in (labels := list(entries.series | entries.marks)):
+            for artists in (legend.get_texts(), legend.legend_handles):
+                setp(artists[labels.index(item)], visible=False)
 
 
 def _pyplot_figure() -> Figure:
@@ -105,7 +155,7 @@ def _draw_on_user_axes(axes: list[Axes], panels: list[Panel], legend: LegendEntr
 
 def _draw(axes: list[Axes], panels: list[Panel], legend: LegendEntries, shared: list[str]) -> None:
     """Draw each panel under its tags, less the `shared` ones. Only the new artists are restyled, never a user's."""
-    earlier = {artist for ax in axes for artist in _contents(ax)}
+    earlier = {artist for ax in axes for artist in contents(ax)}
     with paper_defaults():
         for ax, panel in zip(axes, panels, strict=False):
             for text in (ax.title, ax.xaxis.label, ax.yaxis.label):
@@ -113,12 +163,8 @@ def _draw(axes: list[Axes], panels: list[Panel], legend: LegendEntries, shared: 
             panel.draw(ax, legend)
             tags = ", ".join(tag for tag in panel.tags if tag not in shared)
             ax.title.set_text("\n".join(filter(None, [tags, ax.get_title()])))
-    drawn = {artist for ax in axes for artist in _contents(ax)} - earlier
+    drawn = {artist for ax in axes for artist in contents(ax)} - earlier
     restyle(drawn.union(legend.handles()), axes[0].get_facecolor())
     for artist in drawn:
         if isinstance(artist, Text):
             typeset(artist)
-
-
-def _contents(ax: Axes) -> list[Artist]:
-    return [*ax.lines, *ax.collections, *ax.patches, *ax.texts]

@@ -6,7 +6,7 @@ The same result always gives the same bytes.
 import importlib
 import inspect
 import io
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from types import ModuleType
 from typing import Any
 
@@ -18,6 +18,7 @@ from biasvar._errors import InputError
 from biasvar._names import FIGURES, FORMATS
 from biasvar._results.parts import cell_count, swept, whole
 from biasvar.plots import _styles
+from biasvar.plots._panels import caption
 from biasvar.plots._subset import Subset, require_one_of
 
 # Neither a date nor a version goes into a file.
@@ -54,23 +55,29 @@ def render(
     """Return one figure as the content of a file. `options` are those of its function."""
     require_one_of("figure", name, FIGURES)
     require_one_of("format", format, FORMATS)
-    return _rendered(result, name, [format], dpi, style, options)[format]
+    return _rendered(result, name, [format], dpi, style, options)[0][format]
+
+
+def captioned(result: xr.DataTree, name: str, format: str) -> tuple[bytes, str]:
+    """Return one figure as the content of a file, and the plain text that its caption must add, which may be empty."""
+    contents, notes = _rendered(result, name, [format], None, "paper", {})
+    return contents[format], notes
 
 
 def _rendered(
     result: xr.DataTree, name: str, formats: list[str], dpi: float | None, style: str, options: dict[str, Any]
-) -> dict[str, bytes]:
-    """Draw a figure once, and return its bytes in each format."""
+) -> tuple[dict[str, bytes], str]:
+    """Draw a figure once, and return its bytes in each format, and its caption."""
     contents = {}
     with _styles.RC_LOCK, _styles.style(style):
         figure = Figure()
-        getattr(_module(name), name)(result, figure, **options)
+        drawn = getattr(_module(name), name)(result, figure, **options)
         _fix_layout(figure)
         for format in formats:
             content = io.BytesIO()
             figure.savefig(content, format=format, dpi=dpi, metadata=_NO_METADATA[format])
             contents[format] = content.getvalue()
-    return contents
+    return contents, caption(drawn)
 
 
 def _fix_layout(figure: Figure) -> None:
@@ -91,28 +98,33 @@ def figure_files(
     formats: Sequence[str] = ("png",),
     *,
     style: str = "paper",
+    tell: Callable[[str], None] | None = None,
     **options: Any,
 ) -> dict[str, bytes]:
     """Return the named figures, or those that suit, as bytes under their paths in an output folder.
 
     Each figure gets the `options` that its function has. Without names, only those that can follow all are drawn.
+    `tell` is given a line with each caption.
     """
     chosen = list(dict.fromkeys(names or _following(result, options)))
     for option in options:
         if not any(option in _options_of(name) for name in chosen):
             having = ", ".join(name for name in FIGURES if option in _options_of(name))
-            raise InputError(f"--{option} does not apply to {' or '.join(chosen)}. It does to: {having}.")
+            flag = "--estimator" if option == "estimators" else f"--{option}"
+            raise InputError(f"{flag} does not apply to {' or '.join(chosen)}. It does to: {having}.")
     files, refusals = dict[str, bytes](), list[InputError]()
     for name in chosen:
         own = {option: value for option, value in options.items() if option in _options_of(name)}
         try:
-            contents = _rendered(result, name, list(dict.fromkeys(formats)), None, style, own)
+            contents, notes = _rendered(result, name, list(dict.fromkeys(formats)), None, style, own)
         except InputError as refusal:
             if names or not options:
                 raise
             refusals.append(refusal)
         else:
             files |= {f"figures/{name}.{format}": content for format, content in contents.items()}
+            if tell and notes:
+                tell(f"{name}: {notes}")
     if refusals and not files:
         raise refusals[0]
     return files
@@ -125,11 +137,15 @@ def _options_of(name: str) -> Collection[str]:
 def _following(result: xr.DataTree, options: dict[str, Any]) -> list[str]:
     """Return the figures that suit the result and have all these options.
 
-    First comes the figure that can show any metric along that axis, since its refusal says most.
+    For a metric or an axis, first comes the figure that can show any metric along it, since its refusal says most.
     """
-    if not options:
-        return suitable(result)
+    fitting = [name for name in suitable(result) if options.keys() <= set(_options_of(name))]
     keys = swept(whole(result))
     general = "curves" if options.get("along", next(iter(keys), None)) in keys else "metrics"
-    fitting = [name for name in suitable(result) if all(option in _options_of(name) for option in options)]
-    return [general, *fitting]
+    if options.keys() & {"metric", "along"} and options.keys() <= set(_options_of(general)):
+        return [general, *fitting]
+    if not fitting:
+        raise InputError(
+            f"no figure that suits this result takes {' with '.join(options)}. Name one with --figure."
+        )
+    return fitting

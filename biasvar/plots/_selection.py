@@ -12,7 +12,7 @@ from biasvar._results.parts import config
 from biasvar._schema import Array
 from biasvar.plots import _scales as scales
 from biasvar.plots._legend import LegendEntries
-from biasvar.plots._panels import Drawn, Panel, Target, room, show
+from biasvar.plots._panels import Drawn, Panel, Target, draw_panels, room
 from biasvar.plots._styles import BLACK, BLUE, SKY, VERMILION
 from biasvar.plots._subset import At, Names, Subset, has_path
 from biasvar.plots._text import number, written
@@ -34,32 +34,21 @@ def selection(result: xr.DataTree, ax: Target = None, *, estimators: Names = Non
     """Draw each rule's criterion on the first data sets, and how often it chose each α or degree.
 
     The best α is the fixed one with the least prediction error. A formula has no criterion, and shows that error.
+    Of more than four rules, or on a slide more than one, only the choices are drawn.
     """
     chosen = Subset(result, estimators, at)
-    most = room(ax, 6, 1)
-    names = chosen.having(_chooses, _NEED, most=most)
-    views = [view.at(0) for view in chosen.holding("chosen_share", names, most)]
-    pairs, further, drawn = list[Panel](), list[Panel](), set[tuple[str, ...] | None]()
-    for view in views:
-        choices = Panel(view.tags(), partial(_draw_choices, chosen, view))
-        if (curve := _shared_curve(chosen, view)) in drawn:
-            further.append(choices)
-            continue
-        drawn |= {curve} - {None}
-        tags = view.cell_tags() if curve else view.tags()
-        pairs += [Panel(tags, partial(_draw_criterion, chosen, view)), choices]
-    return show(chosen, pairs + further, ax, columns=2, height=1.5 if len(views) > 2 else 2.2)
-
-
-def _shared_curve(chosen: Subset, view: View) -> tuple[str, ...] | None:
-    """Return what identifies a formula's first panel, or None for a rule that has a criterion.
-
-    A formula shows the error at each fixed value instead, which is the same for many formulas and is drawn once.
-    """
-    alphas, errors = _fixed_errors(chosen, view)
-    if view.has("criterion") or not len(errors):
-        return None
-    return (*view.cell_tags(), *(f"{value:.7g}" for value in (*alphas, *errors)))
+    names = chosen.at_most(chosen.having(_chooses, _NEED), 12)
+    views = [view.at(0) for view in chosen.holding("chosen_share", names, room(ax, 6, 1))]
+    if len(views) > room(ax, 4, 1):  # many rules are compared by their choices alone
+        return draw_panels(
+            chosen, [Panel(view.tags(), partial(_draw_choices, chosen, view)) for view in views], ax
+        )
+    panels = [
+        Panel(view.tags(), partial(draw, chosen, view))
+        for view in views
+        for draw in (_draw_criterion, _draw_choices)
+    ]
+    return draw_panels(chosen, panels, ax, columns=2, height=1.5 if len(views) > 2 else 2.2)
 
 
 def suits(chosen: Subset) -> bool:
@@ -81,6 +70,15 @@ def _rule(chosen: Subset, view: View) -> str:
         return ""
     spec = config(chosen.result)["estimators"][view.name]
     return str((spec.get("tune") or spec).get("by", "kfold"))
+
+
+def _in_shares(chosen: Subset, view: View) -> bool:
+    """Return whether the candidates are shares of each data set's largest useful α, as in the lasso's default grid."""
+    if view.data.attrs["kind"] not in ("lasso", "elastic_net") or _unit(view) != "alpha":
+        return False
+    given = config(chosen.result)["estimators"][view.name].get("alpha") is not None
+    swept = f"estimators.{view.name}.alpha" in chosen.levels
+    return not (given or swept) and bool(np.isclose(np.nanmax(view["candidate_alpha"]), 1))
 
 
 def _unit(view: View) -> str:
@@ -113,12 +111,17 @@ def _frame(chosen: Subset, view: View, ax: Axes, legend: LegendEntries) -> tuple
     """
     unit = _unit(view)
     label = written(view.labels.key_axis("features.degree")) if unit == "degree" else view.words(unit)
+    if _in_shares(chosen, view):
+        label = f"{view.symbol(unit)} / {view.symbol(unit)}ₘₐₓ"
+        legend.notes.append(
+            "αₘₐₓ is each data set's largest useful penalty, at which every coefficient is 0."
+        )
     x = scales.horizontal(
         ax, np.broadcast_to(as_written(view[f"candidate_{unit}"]), view["chosen_share"].shape), label
     )
     alphas, errors = _fixed_errors(chosen, view)
     if np.isfinite(errors).any():
-        best, words = alphas[np.nanargmin(errors)], f"best fixed {view.symbol(unit)} on the grid"
+        best, words = alphas[np.nanargmin(errors)], f"best fixed {view.symbol(unit)}"
         if ax.get_xlim()[0] <= best <= ax.get_xlim()[1]:
             legend.add(ax.axvline(best, color=VERMILION, ls=(0, (4, 1.5)), zorder=4, label=words))
         else:

@@ -1,9 +1,11 @@
 """Draws a metric along an axis, as most figures do.
 
-Theory is a line, and the simulation is points with 95% intervals. A mean that cannot be trusted is an open point, and
-one that does not exist is a hatched band. `set_metric_axis` prepares the axis, and `draw_series` draws on it.
+Theory is a line, or a dash at each of a few values, and the simulation is points with 95% intervals. A mean that cannot
+be trusted is an open point, and one that does not exist is a hatched band. `set_metric_axis` prepares the axis, and
+`draw_series` draws on it.
 """
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
@@ -14,7 +16,8 @@ from matplotlib.collections import LineCollection
 from matplotlib.lines import Line2D
 from matplotlib.markers import CARETDOWN, CARETUP
 
-from biasvar._results.parts import COVERAGE, DEBIASED
+from biasvar._errors import InputError
+from biasvar._results.parts import COVERAGE, DEBIASED, NAIVE, REJECTION
 from biasvar._results.variables import HEAVY_TAILS, INFINITE_MEAN, MetricInfo, Tails
 from biasvar._schema import Array
 from biasvar.plots import _scales as scales
@@ -22,12 +25,18 @@ from biasvar.plots._legend import LegendEntries
 from biasvar.plots._styles import GREY, NOMINAL, Look
 from biasvar.plots._view import View
 
+INTERVAL_RATES = (COVERAGE, DEBIASED, REJECTION)
 Z95 = 1.959964
-HEAVY_LABEL = "heavy tails: unreliable mean"
+HEAVY_LABEL = "heavy tails"
 ROUNDING = 1e-12  # of a loss: a smaller difference comes from the order of the sums
-_CONDITIONAL: dict[str, Any] = {"lw": 3, "alpha": 0.25, "solid_capstyle": "butt"}
-_JOINED = 0.5  # opacity
-_LIMIT: dict[str, Any] = {"lw": 0.9, "ls": (0, (1, 1.5))}
+# For each kind of theory: its entry in the legend, its style as a line, and its style as a mark.
+_THEORY: dict[str, tuple[str, dict[str, Any], dict[str, Any]]] = {
+    "conditional": ("theory over the drawn inputs", {"alpha": 0.6}, {"marker": "_", "ms": 10, "alpha": 0.6}),
+    "limit": ("limit of large n and p", {"lw": 0.9, "ls": (0, (1, 1.5))}, {"marker": "x", "ms": 5}),
+    "exact": ("theory", {}, {"marker": "_", "ms": 10, "mew": 0.9}),
+}
+_DENSE = 10  # places on an axis
+_JOINED = 0.35  # opacity
 Scale = Literal["log", "linear"] | None
 WIDE_RANGE, _WIDE_RATIOS = 50, 8  # from the least to the greatest, beyond which the scale is logarithmic
 _FARTHEST = 1e6
@@ -44,6 +53,7 @@ class Series:
     half_width: Array  # of the 95% interval
     exact: Array
     conditional: Array  # theory for each drawn design, averaged over the designs
+    conditional_half_width: Array  # of its 95% interval, since only so many designs were drawn
     limit: Array  # theory for large n and p
     heavy: Array  # where tails are so heavy that the estimate is unreliable
     infinite: Array  # where the mean does not exist
@@ -51,9 +61,9 @@ class Series:
     @classmethod
     def of(cls, view: View, metric: str) -> "Series":
         """Read a metric from a view, and blank what its notes say cannot be trusted."""
-        estimate, mcse, exact, conditional, limit, note = np.broadcast_arrays(
-            *(view[metric + end] for end in ("", "_mcse", "_exact", "_conditional", "_limit")),
-            view.notes(metric),
+        ends = ("", "_mcse", "_exact", "_conditional", "_conditional_mcse", "_limit")
+        estimate, mcse, exact, conditional, conditional_mcse, limit, note = np.broadcast_arrays(
+            *(view[metric + end] for end in ends), view.notes(metric)
         )
         meanless, heavy = note == INFINITE_MEAN, note == HEAVY_TAILS
         infinite = meanless
@@ -68,6 +78,7 @@ class Series:
             half_width=np.where(meanless | heavy, np.nan, Z95 * mcse),
             exact=exact,
             conditional=np.where(meanless | heavy, np.nan, conditional),
+            conditional_half_width=Z95 * conditional_mcse,
             limit=limit,
             heavy=heavy,
             infinite=infinite,
@@ -84,10 +95,12 @@ class Series:
         return cls(*(np.hstack(values) for values in fields))
 
     @classmethod
-    def unknown(cls) -> "Series":
-        """Return a series of one place, at which nothing is known."""
-        nothing, no = np.array(np.nan), np.array(False)
-        return cls(nothing, nothing, nothing, nothing, nothing, heavy=no, infinite=no)
+    def given(cls, estimate: Array, mcse: Array, exact: Array, note: str = "") -> "Series":
+        """Return a series of values that are no metric of the result, and that share one note on their tails."""
+        unknown = np.full(np.shape(estimate), np.nan)
+        heavy, infinite = (np.full(unknown.shape, note == each) for each in (HEAVY_TAILS, INFINITE_MEAN))
+        shown, half_width = np.where(infinite, np.nan, estimate), unknown if note else Z95 * mcse
+        return cls(shown, half_width, exact, unknown, unknown, unknown, heavy, infinite)
 
     def negated(self) -> "Series":
         return replace(
@@ -115,45 +128,68 @@ def draw_series(
 ) -> None:
     """Draw a series over x, and explain it in the legend. The y axis must have its scale and limits already.
 
-    Unless `joined`, x stands for names, and theory is a dash at each.
+    Unless `joined`, x stands for names, and nothing joins them.
     """
     order = np.argsort(x)[: np.isfinite(x).sum()]
     series, x = Series(*(values[order] for values in vars(series).values())), x[order]
     count = np.isfinite(series.estimate).sum()
-    size = 3.4 if count <= 30 else 2.8 if count <= 60 else 2.2
+    is_level = len(x) == 2 and series.estimate[0] == series.estimate[1]  # a single fit across a path
     if label not in legend.series:
         dashes = look.dashes if joined else ""
         legend.series[label] = Line2D([], [], color=look.color, ls=dashes, marker=look.marker, ms=3.2)
-    for kind, values, style, words in (
-        ("conditional", series.conditional, _CONDITIONAL, "theory, given the drawn inputs"),
-        ("limit", series.limit, _LIMIT, "limit of large n and p"),
-        ("exact", series.exact, {"ls": look.dashes}, "theory"),
-    ):
-        if (known := np.isfinite(values)).any():
-            if joined and known.sum() > 1:
-                legend.mark(words, **style | ({"ls": "-"} if kind == "exact" else {}))
-            else:
-                style = {
-                    "ls": "",
-                    "marker": "x" if kind == "limit" else "_",
-                    "ms": 5 if kind == "limit" else 10,
-                }
-                style |= {"mew": 3, "alpha": 0.25} if kind == "conditional" else {"mew": 0.9}
-                legend.mark(words, **style)
-            ax.plot(x, visible(ax, values), color=look.color, label=f"{label}, {kind}", **style)
-    if (
-        joined
-        and count > 1
-        and all(np.isfinite(theory).sum() < 2 for theory in (series.exact, series.conditional))
-    ):
-        placed = np.isfinite(series.estimate) | series.infinite
-        y = visible(ax, series.estimate)
-        ax.plot(
-            x[placed], y[placed], color=look.color, ls=look.dashes, alpha=_JOINED, label=f"{label}, joined"
+    with legend.part(ax, "theory"):
+        has_line = _draw_theory(ax, legend, x, series, look, label, joined and (is_level or is_dense(x)))
+    with legend.part(ax, "simulation"):
+        if joined and (is_level or count > 2) and not has_line:
+            placed, y = np.isfinite(series.estimate) | series.infinite, visible(ax, series.estimate)
+            style: dict[str, Any] = {"color": look.color, "ls": look.dashes, "alpha": _JOINED}
+            ax.plot(x[placed], y[placed], label=f"{label}, joined", **style)
+            legend.notes.append("A pale line only joins simulated points.")
+        _draw_points(
+            ax, legend, x, series, look, label, size=3.4 if count <= 30 else 2.8 if count <= 60 else 2.2
         )
-        legend.mark("no theory: points joined", alpha=_JOINED)
-    _draw_points(ax, legend, x, series, look, label, size)
-    _draw_off_axis(ax, legend, x, series, look, label)
+        _draw_off_axis(ax, legend, x, series, look, label)
+
+
+def is_dense(x: Array) -> bool:
+    """Return whether a line through theory's values at these sorted places can stand for theory between them.
+
+    That takes many places, or whole numbers that leave none out.
+    """
+    return len(x) >= _DENSE or (len(x) > 2 and bool(np.all(np.diff(x) == 1) and x[0] % 1 == 0))
+
+
+def _draw_theory(
+    ax: Axes, legend: LegendEntries, x: Array, series: Series, look: Look, label: str, dense: bool
+) -> bool:
+    """Draw each kind of theory as a line if x is `dense`, else as marks. Return whether the points have a line."""
+    has_line = False
+    for kind, (words, line, mark) in _THEORY.items():
+        values = getattr(series, kind)
+        if not (known := np.isfinite(values)).any():
+            continue
+        as_line = dense and known.sum() > 1
+        style = {"ls": look.dashes, **line} if as_line else {"ls": "", **mark}
+        ax.plot(x, visible(ax, values), color=look.color, label=f"{label}, {kind}", **style)
+        legend.mark(words, **(line if as_line else style))
+        has_line |= as_line and kind != "limit"
+        if kind == "conditional":
+            low, high = np.maximum(
+                values + np.outer([-1, 1], series.conditional_half_width), ax.get_ylim()[0]
+            )
+            band: dict[str, Any] = {
+                "color": look.color,
+                "alpha": 0.2,
+                "label": f"{label}, conditional interval",
+            }
+            if as_line:
+                ax.fill_between(x, low, high, lw=0, **band)
+            else:
+                draw_bars(ax, np.stack([x, low, x, high], axis=1)[known], lw=5, **band)
+            legend.notes.append(
+                "Theory over the drawn inputs is an average too, and is shaded by its 95% interval."
+            )
+    return has_line
 
 
 def visible(ax: Axes, values: Array) -> Array:
@@ -169,10 +205,13 @@ def _draw_points(
     style: dict[str, Any] = {"color": look.color, "marker": look.marker, "ls": "", "zorder": 3}
     if (sound := np.isfinite(y) & ~series.heavy).any():
         ax.plot(x[sound], y[sound], ms=size, mew=0, label=f"{label}, simulated", **style)
-        legend.mark("simulation, 95% interval", ls="", marker="o", ms=3)
+        legend.notes.append("Points are simulated, with 95% intervals.")
+        if np.isfinite(series.exact).any() or np.isfinite(series.conditional).any():
+            legend.mark("simulation", ls="", marker="o", ms=3)
     if (heavy := np.isfinite(y) & series.heavy).any():
         ax.plot(x[heavy], y[heavy], ms=size + 0.6, mfc="white", label=f"{label}, heavy tails", **style)
         legend.mark(HEAVY_LABEL, ls="", marker="o", ms=3.6, mfc="white")
+        legend.notes.append("Under heavy tails, a simulated mean is unreliable and gets no interval.")
     if (known := np.isfinite(series.estimate + series.half_width)).any():
         ends = series.estimate[known] + np.outer([-1, 1], series.half_width[known])
         low, high = np.maximum(ends, ax.get_ylim()[0])
@@ -202,7 +241,7 @@ def _draw_off_axis(ax: Axes, legend: LegendEntries, x: Array, series: Series, lo
             style: dict[str, Any] = {"ls": "", "marker": marker, "ms": 4, "mew": 0}
             place: dict[str, Any] = {"transform": ax.get_xaxis_transform(), "label": f"{label}, {words}"}
             ax.plot(x[rows], np.full(rows.sum(), height), color=look.color, **place, **style)
-            legend.mark(words, **style)
+            legend.notes.append(f"An arrowhead on the frame marks a value {words}.")
     if series.infinite.any():
         _shade_infinite(ax, legend, x, series.infinite)
 
@@ -220,6 +259,75 @@ def _shade_infinite(ax: Axes, legend: LegendEntries, x: Array, rows: Array) -> N
     ax.set_xlim(left, right)
 
 
+def mark_infinite(
+    ax: Axes, legend: LegendEntries, x: Array, series: Series, look: Look, label: str
+) -> Series:
+    """Mark infinite means by stars on the frame, and return the rest of the series.
+
+    This is for a panel of several estimators, where the usual hatching would cover the others too.
+    """
+    if (rows := series.infinite | np.isinf(series.estimate)).any():
+        star: dict[str, Any] = {"ls": "", "marker": "*", "ms": 6, "mew": 0}
+        place: dict[str, Any] = {"transform": ax.get_xaxis_transform(), "clip_on": False}
+        ax.plot(
+            x[rows], np.ones(rows.sum()), color=look.color, label=f"{label}, {INFINITE_MEAN}", **star, **place
+        )
+        legend.mark(INFINITE_MEAN, **star)
+    return replace(series, estimate=np.where(rows, np.nan, series.estimate), infinite=np.zeros_like(rows))
+
+
+def draw_estimators(
+    ax: Axes,
+    legend: LegendEntries,
+    metric: str,
+    views: list[View],
+    looks: Mapping[str, Look],
+    unit: str | None = None,
+) -> None:
+    """Set up the x axis, and draw one metric of several estimators. The y axis must be ready.
+
+    Views that run along something share the axis, in `unit` if they have it, and a single fit is level across it. If
+    all are single fits, they stand side by side.
+    """
+    runs = [view for view in views if view.along]
+    own_values = [view.axis(unit)[1] for view in runs] or [
+        np.array([view.title], dtype=object) for view in views
+    ]
+    if metric in INTERVAL_RATES and not runs:
+        own_values = [np.array([labelled(view, view.title)], dtype=object) for view in views]
+    values = np.array(list(dict.fromkeys(np.concatenate(own_values).tolist())))
+    x, joined = (
+        scales.horizontal(ax, values, runs[0].axis(unit)[2] if runs else ""),
+        not scales.is_text(values),
+    )
+    named = dict(legend.series)
+
+    def draw(view: View, places: Array, series: Series, label: str, joined: bool) -> None:
+        look, label = looks[view.name], labelled(view, label) if metric in INTERVAL_RATES else label
+        draw_series(
+            ax, legend, places, mark_infinite(ax, legend, places, series, look, label), look, label, joined
+        )
+
+    shifts = scales.side_by_side(len(own_values), room=0.7 if runs else 0)
+    for view, own, shift in zip(runs or views, own_values, shifts, strict=True):
+        places = (
+            own.astype(float) if joined else shift + np.array([*map(values.tolist().index, own.tolist())])
+        )
+        draw(view, places, Series.joined([view], metric), view.title if runs else view.label, joined)
+    if not runs:
+        legend.series = named  # the axis names these
+    for view in views if runs else ():
+        if not view.along:
+            ends = np.array([np.nanmin(x), np.nanmax(x)])
+            draw(view, ends, Series.joined([view, view], metric), view.title, joined=True)
+            legend.notes.append("An estimator with a single value is drawn level across a path.")
+
+
+def labelled(view: View, text: str) -> str:
+    """Return the text, with a word of warning if the view's interval is naive."""
+    return f"{text} ({NAIVE})" if (view["interval_naive"] == 1).any() else text
+
+
 def note_tails(view: View, metric: str = "") -> str:
     """Return "heavy tails", "infinite mean" or nothing, for a view of a single fit."""
     return str(view.notes(metric).item())
@@ -230,8 +338,10 @@ def note_failures(legend: LegendEntries, view: View, metric: str = "") -> None:
     metric, failed = metric or view.main_loss, view["failed"] > 0
     none_left = failed & (view["used"] == 0)
     if none_left.any():
+        legend.caveats.append("some fits failed")
         legend.notes.append(f"Where {view.label} has no value, every fit failed.")
     if (failed & ~none_left).any():
+        legend.caveats.append("some fits failed")
         legend.notes.append("Some fits failed; means are over the rest.")
     if (view[f"{metric}_failed"] > 0).any():
         legend.notes.append(f"Some fits have no {view.info(metric).label}; its mean is over the rest.")
@@ -270,7 +380,9 @@ def set_metric_axis(
         nominal = np.unique(scales.finite(*(view["interval_level"] for view in views)))
     guides = np.ones(1) if is_ratio(info) else nominal
     values, reach = scales.finite(series.values, guides), scales.finite(series.reach, guides)
-    if (scale == "log" and (values > 0).any()) or (scale is None and spans_widely(info, values)):
+    if scale == "log" and len(values) and not (values > 0).any():
+        raise InputError(f"no value of {info.name} is positive, so the scale cannot be log. Leave scale out.")
+    if (scale == "log" and len(values)) or (scale is None and spans_widely(info, values)):
         scales.logarithmic(axis)
         scales.set_limits(axis, _log_ends(values[values > 0], reach) * [1 / 1.02, 1.02], 0.05)
     elif not len(values) or is_difference(info) or reach.min() <= 0 <= reach.max():

@@ -91,7 +91,6 @@ PAPER: dict[Any, Any] = {
     "font.family": FONT,
     "font.size": 8,
     "figure.titlesize": 9,
-    "figure.labelsize": 7,  # of the notes
     "axes.titlesize": 8,
     "axes.titlepad": 4,
     "axes.labelpad": 3,
@@ -114,7 +113,6 @@ _SLIDES: dict[Any, Any] = PAPER | {
     "font.size": 20,
     "figure.figsize": SLIDE,
     "figure.titlesize": 26,
-    "figure.labelsize": 16,
     "axes.titlesize": 19,
     "axes.titlepad": 8,
     "axes.labelpad": 6,

@@ -69,8 +69,11 @@ class Subset:
             key: [_position(key, level, levels) for level in self.at.get(key, levels)]
             for key, levels in self.levels.items()
         }
-        self.notes: list[str] = []  # what was left out, for the figure to say
-        self.is_cut = False  # whether a note counts what is shown
+        self.notes: list[str] = []  # what was left out, for the caption
+        self.caveats: list[str] = []  # for the heading
+        self._unused = (
+            self.at.keys() - self.levels.keys()
+        )  # the paths' values that no figure has asked for yet
 
     def _find_best_points(self, name: str, metric: str) -> Array:
         judge = path_judge(self.result, self.metrics[metric])
@@ -93,12 +96,32 @@ class Subset:
             along=data.attrs["path_dimension"],
         )
 
-    def having(self, test: Callable[[xr.Dataset], Any], need: str = "", most: int = 9) -> list[str]:
-        """Return at most `most` estimators whose data pass the test. If none does, `need` is raised, if it is given."""
+    def having(self, test: Callable[[xr.Dataset], Any], need: str = "") -> list[str]:
+        """Return the estimators whose data pass the test. If none does, `need` is raised, if it is given."""
         names = [name for name in self.names if test(self.everyone[name])]
         if need and not names:
             raise InputError(need)
-        return self.first(names, most, "estimators")
+        return names
+
+    def at_most(self, names: list[Any], most: int = len(LOOKS)) -> list[Any]:
+        """Return the estimators, or if there are too many to tell apart, `most` of them from the first to the last.
+
+        The heading then says so. Estimators that the user named are never left out.
+        """
+        if len(names) <= most:
+            return names
+        if self.named:
+            raise InputError(f"this figure has room for {most} estimators, not {len(names)}. Choose fewer.")
+        self.caveats.append(f"{most} of {len(names):,} estimators")
+        return spread(names, most)
+
+    def require_followed(self) -> None:
+        """Refuse a value of a path in `at` that the figure has not used."""
+        if self._unused:
+            raise InputError(
+                f"this figure cannot hold {min(self._unused)} at a value: it shows a path whole or at its best value, "
+                "or no estimator that has this one. Leave it out of at."
+            )
 
     def looks(self, names: list[str], looks: Sequence[Look] = LOOKS) -> list[Look]:
         """Return these estimators' looks, which are the same in every figure."""
@@ -107,7 +130,6 @@ class Subset:
     def first(self, items: list[Any], most: int, what: str) -> list[Any]:
         """Return the first `most` items, and note how many of `what` there are if any are left out."""
         if len(items) > most:
-            self.is_cut = True
             self.notes.append(f"Showing {most} of {len(items):,} {what}.")
         return items[:most]
 
@@ -124,7 +146,6 @@ class Subset:
                 break
             counts[max(free, key=lambda key: counts[key])] -= 1
         if (shown := math.prod(counts.values())) < total:
-            self.is_cut = True
             self.notes.append(
                 f"{lead} {shown:,} of {total:,} {'slices' if without else 'cells'} of the sweep."
             )
@@ -171,15 +192,23 @@ class Subset:
     def wanted(self, name: str) -> list[tuple[str, Any]]:
         """Return the values that `at` gives for this estimator's path, each after its unit."""
         units = [unit for unit in self._units[name] if unit in self.at]
+        self._unused.difference_update(units[:1])
         return [(unit, value) for unit in units[:1] for value in self.at[unit]]
 
-    def point(self, name: str, cell: Where, metric: str, which: int = 0) -> View:
-        """Return an estimator in one cell at the path value number `which` of `at`, or else at the metric's best."""
+    def point(self, name: str, cell: Where, metric: str, which: int | None = None) -> View:
+        """Return an estimator in one cell at its path's value in `at` (number `which` of several), else at its best."""
         view = self.view(name, cell)
         if not (wanted := self.wanted(name)):
             return view.best(metric)
-        unit, value = wanted[which]
+        if which is None and len(wanted) > 1:
+            raise InputError(f"this figure shows one value of {wanted[0][0]} at a time. Give one in at.")
+        unit, value = wanted[which or 0]
         return replace(view.at(_nearest(unit, value, view[unit])), wanted=equation(view.symbol(unit), value))
+
+    def points(self, name: str, cell: Where, metric: str) -> list[View]:
+        """Return an estimator in one cell at each of its path's values in `at`, or else at its best."""
+        view = self.view(name, cell)
+        return [view.at(point) for point in self.asked(view)] or [view.best(metric)]
 
     def note_best_point(self, info: MetricInfo) -> None:
         """Note that a path is shown at its best point, which is chosen by knowing the truth."""
@@ -196,6 +225,19 @@ class Subset:
         fits = [self.point(name, cell | {key: level}, metric) for level in levels]
         points = np.array([fit.where[view.path] for fit in fits])
         return replace(fits[0], where=cell | {view.path: points}, along=key)
+
+    def by_axis(
+        self, names: list[str], paths: list[str], cell: Where, unit: str | None, metric: str
+    ) -> list[list[View]]:
+        """Group one cell's views by the x axis that those in `paths` need. A single fit is in every group."""
+        groups, single = dict[tuple[str, str], list[View]](), []
+        for name in names:
+            view = self.view(name, cell)
+            if name in paths and view.parameter:  # a sweep may take a path away
+                groups.setdefault(view.axis_name(unit), []).append(view)
+            else:
+                single.append(self.point(name, cell, metric))
+        return [group + single for group in groups.values()] or [single]
 
     def checked_axis(self, along: str | None, names: list[str]) -> str | None:
         """Return a figure's `along`, after checking that it is a swept key or a unit of these estimators' paths."""
@@ -251,9 +293,9 @@ class Subset:
             )
         return self.metric(metric, drawable, also=ratios_on_offer)
 
-    def loss(self, metric: str) -> MetricInfo:
-        """Return a figure's metric, which must be one of the result's losses."""
-        return self.metric(metric, catalogue.losses(self.result))
+    def loss(self, metric: str | None) -> MetricInfo:
+        """Return a figure's metric, which must be one of the result's losses, and is by default the main one."""
+        return self.metric(metric or self.main_loss, catalogue.losses(self.result))
 
     def key_label(self, key: str) -> str:
         return written(self.labels.key(key))
@@ -268,9 +310,9 @@ def path_coordinates(data: xr.Dataset) -> list[str]:
     return [str(key) for key in data.coords if path in variables[key].dims and key not in ("point", "value")]
 
 
-def has_path(data: xr.Dataset) -> bool:
-    """Return whether an estimator has a path of two or more values."""
-    return data.sizes.get(data.attrs["path_dimension"], 1) > 1
+def has_path(data: xr.Dataset, least: int = 2) -> bool:
+    """Return whether an estimator has a path of at least that many values."""
+    return data.sizes.get(data.attrs["path_dimension"], 1) >= least
 
 
 def stores(data: xr.Dataset, name: str) -> bool:

@@ -4,13 +4,11 @@ import math
 from dataclasses import dataclass, replace
 
 import numpy as np
-from matplotlib.axes import Axes
 
 from biasvar._errors import InputError
 from biasvar._results.parts import by_cell_and_point
-from biasvar._results.variables import INFINITE_MEAN, MetricInfo
+from biasvar._results.variables import MetricInfo
 from biasvar._schema import Array
-from biasvar.plots._legend import LegendEntries
 from biasvar.plots._series import ROUNDING, WIDE_RANGE, Series
 from biasvar.plots._styles import MANY_LOOKS, Look
 from biasvar.plots._subset import Coefs, Subset, has_path, listed, stores
@@ -42,7 +40,7 @@ class Line:
 def _of_feature(view: View, metric: str, feature: str) -> Series:
     (places,) = np.nonzero(view.text("feature") == feature)
     if not len(places):
-        return Series.unknown()
+        return Series.given(*np.full(3, np.nan))
     return Series.of(view.at_coef(int(places[0])), metric)
 
 
@@ -96,7 +94,7 @@ def lines(chosen: Subset, info: MetricInfo, cells: list[Where]) -> list[Line]:
     if any(has_path(chosen.everyone[name]) and not chosen.wanted(name) for name in names):
         chosen.note_best_point(info)
     picks = [(name, which) for name in names for which in range(len(chosen.wanted(name)) or 1)]
-    picks, found = chosen.first(picks, len(MANY_LOOKS), "lines"), []
+    picks, found = chosen.at_most(picks, len(MANY_LOOKS)), []
     for (name, which), look in zip(picks, chosen.looks([name for name, _ in picks], MANY_LOOKS), strict=True):
         views = [chosen.point(name, cell, info.name, which) for cell in cells]
         found.append(Line(_label(views), look, views))
@@ -132,26 +130,3 @@ def features(chosen: Subset, info: MetricInfo, drawn: list[Line], coefs: Coefs, 
 
 def feature_tags(feature: str) -> list[str]:
     return [f"coefficient of {written(feature)}"] if feature else []
-
-
-def mark_infinite(
-    ax: Axes, legend: LegendEntries, x: Array, series: Series, line: Line, info: MetricInfo
-) -> Series:
-    """Mark infinite means by stars on the frame, and return the rest of the series.
-
-    The usual hatching would cover the other lines too.
-    """
-    if (rows := series.infinite | np.isinf(series.estimate)).any():
-        top, label = np.ones(rows.sum()), f"{line.label}, {INFINITE_MEAN}"
-        place = ax.get_xaxis_transform()
-        ax.plot(
-            x[rows], top, "*", ms=6, mew=0, color=line.look.color, transform=place, clip_on=False, label=label
-        )
-        legend.mark(
-            "no value: an error's mean is infinite" if info.compares else INFINITE_MEAN,
-            ls="",
-            marker="*",
-            ms=6,
-            mew=0,
-        )
-    return replace(series, estimate=np.where(rows, np.nan, series.estimate), infinite=np.zeros_like(rows))

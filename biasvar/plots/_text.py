@@ -36,6 +36,11 @@ def written(label: Label | str) -> str:
     return Label.of(label).mathtext
 
 
+def plain(text: str) -> str:
+    """Return a figure's text as plain Unicode, for a caption."""
+    return _parsed(text, printable=False).plain
+
+
 def coefficient(coef: int) -> str:
     """Return the symbol of a coefficient. They are counted from θ₁, since θ₀ is the truth."""
     return f"θ{str(coef + 1).translate(_SUBSCRIPTS)}"
@@ -79,13 +84,12 @@ def typeset(text: Text) -> Text:
     return text
 
 
-def _parsed(line: str) -> Label:
-    """Split a line into its pieces of mathematics and of printable text."""
+def _parsed(line: str, printable: bool = True) -> Label:
+    """Split a line into its pieces of mathematics and of text, which is made `printable` by the installed fonts."""
+    shown = _printable if printable else str
     return Label.of(
         *(
-            Maths(token[1:-1])
-            if len(token) > 1 and token[0] == "$"
-            else _printable(token.replace(r"\$", "$"))
+            Maths(token[1:-1]) if len(token) > 1 and token[0] == "$" else shown(token.replace(r"\$", "$"))
             for token in _TOKEN.findall(line)
         )
     )

@@ -13,9 +13,9 @@ from biasvar._results.document import GROUP
 from biasvar._results.parts import group
 from biasvar.plots import _scales as scales
 from biasvar.plots._legend import LegendEntries
-from biasvar.plots._panels import Drawn, Panel, Target, show
+from biasvar.plots._panels import Drawn, Panel, Target, draw_panels
 from biasvar.plots._styles import BLACK, LOOKS, PAGE, PALE
-from biasvar.plots._subset import At, Names, Subset
+from biasvar.plots._subset import Subset
 from biasvar.plots._text import number, written
 
 _NEED = (
@@ -24,16 +24,18 @@ _NEED = (
 _MOST_UNNAMED = 200
 
 
-def trace(result: xr.DataTree, ax: Target = None, *, estimators: Names = None, at: At = None) -> Drawn:
+def trace(result: xr.DataTree, ax: Target = None) -> Drawn:
     """Draw each input's ridge coefficient on the real response against α, per standard deviation of the input.
 
-    The largest are named, and the chosen α is marked. Nothing is simulated, so `estimators` and `at` have no effect.
+    The largest are named, and the chosen α is marked.
     """
-    chosen = Subset(result, estimators, at)
+    chosen = Subset(result)
     if not suits(chosen):
         raise InputError(_NEED)
     label = written(chosen.labels.path_axis("alpha"))
-    return show(chosen, [Panel([], partial(_draw, group(result, GROUP), label))], ax, height=3.0, inches=PAGE)
+    return draw_panels(
+        chosen, [Panel([], partial(_draw, group(result, GROUP), label))], ax, height=3.0, inches=PAGE
+    )
 
 
 def suits(chosen: Subset) -> bool:

@@ -1,6 +1,7 @@
 """The figure `tradeoff`, which shows bias², variance and error along a path or a swept key.
 
 Usually each estimator has a panel. Along the degrees of freedom, unlike methods share one (`_flexibility.py`).
+Estimators without a path get stacked bars.
 """
 
 from dataclasses import dataclass
@@ -11,6 +12,7 @@ import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
 
+from biasvar._errors import InputError
 from biasvar._results import catalogue
 from biasvar._results.variables import MetricInfo
 from biasvar._schema import Array
@@ -18,20 +20,47 @@ from biasvar.plots import _scales as scales
 from biasvar.plots._dominance import draw_landmarks
 from biasvar.plots._flexibility import TRACE, beside_paths, on_common_axis
 from biasvar.plots._legend import LegendEntries
-from biasvar.plots._panels import Drawn, Panel, Target, room, show
-from biasvar.plots._series import Scale, Series, draw_series, note_failures
-from biasvar.plots._styles import BIAS, BLACK, ERROR, GREEN, GREY, LOOKS, ORANGE, PAGE, VARIANCE, looks_at
-from biasvar.plots._subset import At, Names, Subset, require_one_of
-from biasvar.plots._text import written
-from biasvar.plots._view import View
+from biasvar.plots._panels import Drawn, Panel, Target, draw_panels, room
+from biasvar.plots._series import (
+    HEAVY_LABEL,
+    Scale,
+    Series,
+    draw_bars,
+    draw_series,
+    note_failures,
+    note_tails,
+    visible,
+)
+from biasvar.plots._styles import (
+    BIAS,
+    BLACK,
+    ERROR,
+    GREEN,
+    GREY,
+    LOOKS,
+    ORANGE,
+    PAGE,
+    VARIANCE,
+    looks_at,
+    on_slide,
+    small,
+    zoom,
+)
+from biasvar.plots._subset import At, Names, Subset, has_path, listed, require_one_of
+from biasvar.plots._text import number, wrapped, written
+from biasvar.plots._view import View, Where
 
-_METHODS_RANGE = 100  # from the least error to the top of the axis, where methods are compared
-_PARTS = {"bias²": (0, (4, 1.5)), "variance": (0, (1, 1.2))}
-_LOOKS = {
-    "error": ERROR,
-    "bias²": BIAS,
-    "variance": VARIANCE,
-    "training error": LOOKS[3]._replace(color=ORANGE),
+_RANGE = 1000  # from the least error to the top of the axis, at most
+_METHODS_RANGE = 100  # the same where methods are compared
+_BARS_RANGE = 10  # from the median error to the end of the axis of bars, at most
+_THIN = {"bias2": (0, (4, 1.5)), "variance": (0, (1, 1.2))}
+_NOISE: dict[str, Any] = {"color": BLACK, "alpha": 0.08, "lw": 0, "zorder": 0, "label": "noise σ²"}
+# The parts of the figure that are curves, each with its usual label and its look.
+_CURVES = {
+    "error": ("error", ERROR),
+    "bias2": ("bias²", BIAS),
+    "variance": ("variance", VARIANCE),
+    "train": ("training error", LOOKS[3]._replace(color=ORANGE)),
 }
 
 
@@ -45,58 +74,74 @@ def tradeoff(
     at: At = None,
     scale: Scale = None,
     train: bool | None = None,
+    show: Names = None,
 ) -> Drawn:
     """Draw bias², variance and error: theory as lines, simulation as points with 95% intervals.
 
     Args:
-        metric: `pred_error` or `mse`. By default the first, and both if there is only one curve of each.
+        metric: one of the result's losses, such as `mse`. By default the main one, and on paper all of them if there
+            is only one curve of each.
         along: a swept key, or a unit of the path such as `df`. By default the path, else the longest sweep.
             Along a swept key, an estimator with a path stands at the value in `at`, else at its best.
             `df` also puts unlike methods in one panel, each over the trace of its smoother matrix. That is the
             default where paths stand beside an estimator whose features are swept.
         scale: `log` or `linear`; by default `log` where the error spans a wide range.
         train: whether to add the training error; by default where the truth is outside the model.
+        show: the parts to draw, such as `bias2` or `theory`. The axes stay as they are with all.
     """
     chosen = Subset(result, estimators, at)
     if scale is not None:
         require_one_of("scale", scale, ("log", "linear"))
-    loss = chosen.loss(metric or chosen.main_loss)
+    loss = chosen.loss(metric)
+    if train and not loss.includes_noise:
+        raise InputError(f"the training error is not on the scale of {loss.name}. Leave train or metric out.")
     scored = [name for name in chosen.names if loss.name in chosen.everyone[name]]
+    if show is not None and train is None and "train" in listed(show):
+        train = True
     compare = (
         bool(beside_paths(chosen, scored, loss.name))
         if along is None
         else along == "df" and "df" not in chosen.at
     )
-    if compare and (drawn := _compared(chosen, scored, loss, scale, ax)) is not None:
-        return drawn
+    if compare and not train and (groups := on_common_axis(chosen, scored, loss.name, room(ax, 9, 2))):
+        methods = [[_Curves.of(chosen, [view], loss, False) for view in group] for group in groups]
+        panels = [
+            Panel(each[0].views[0].cell_tags(), partial(_draw_methods, each, scale)) for each in methods
+        ]
+        return draw_panels(
+            chosen, panels, ax, inches=PAGE, height=3.4 if len(panels) == 1 else None, show=show
+        )
     along = chosen.checked_axis(along, scored)
     groups, losses = _groups(chosen, scored, along, loss.name, room(ax, 9, 3)), [loss]
-    if metric is None and len(groups) == 1:
+    if metric is None and len(groups) == 1 and room(ax, paper=2, slide=1) > 1:
         others = (chosen.metrics[name] for name in catalogue.losses(chosen.result) if name != loss.name)
         losses += [info for info in others if all(view.has(info.name) for view in groups[0])]
+    runs = [views for views in groups if views[0].along]
+    if not runs and (train or scale == "log"):
+        raise InputError("stacked bars have no training error and no log scale. Leave train and scale out.")
     train = not {"theta0", "theta_inputs"} & set(chosen.problem) if train is None else train
-    curves = [_Curves.of(chosen, views, each, train) for views in groups for each in losses]
-    spans = np.array([each.span() for each in curves])
-    one_cell = len({tuple(views[0].cell_tags()) for views in groups}) == 1
-    one_scale_suits = spans[:, 2].max() < (100 if one_cell else 4) * spans[:, 2].min()
-    if len(losses) == 1 and one_scale_suits:
-        spans[:] = [*spans[:, :2].min(axis=0), *spans[:, 2:].max(axis=0)]
+    curves = [_Curves.of(chosen, views, each, train) for views in runs for each in losses]
+    spans = np.array([each.span() for each in curves]).reshape(-1, 4)
+    one_cell = len({tuple(views[0].cell_tags()) for views in runs}) == 1
+    if runs and len(losses) == 1 and spans[:, 2].max() < (100 if one_cell else 4) * spans[:, 2].min():
+        spans[:] = [*spans[:, :2].min(axis=0), *spans[:, 2:].max(axis=0)]  # one scale for all panels
     panels = [
-        Panel(
-            each.views[0].tags() if each.views[0].along else each.views[0].cell_tags(),
-            partial(_draw, each, along, scale, span, len(groups) == 1),
-        )
+        Panel(each.views[0].tags(), partial(_draw, each, along, scale, span, len(runs) == 1))
         for each, span in zip(curves, spans, strict=True)
     ]
-    crowded = len(groups[0]) > 5 or len(curves[0].noise) > 60
-    return show(
-        chosen,
-        panels,
-        ax,
-        inches=PAGE if crowded else None,
-        columns=1 if len(groups[0]) > 5 else None,
-        height=3.0 if crowded and len(panels) == 1 else None,
-    )
+    own_row = len(runs) > 1 and not on_slide()
+    panels += [
+        Panel(
+            views[0].cell_tags(),
+            partial(_draw_bars, _Curves.of(chosen, views, each, False)),
+            0.7 + 0.2 * len(views) if own_row else None,
+        )
+        for views in groups
+        for each in losses
+        if not views[0].along
+    ]
+    crowded = len(panels) == 1 and (not runs or len(curves[0].noise) > 60)
+    return draw_panels(chosen, panels, ax, inches=5.5 if crowded else None, show=show)
 
 
 def suits(chosen: Subset) -> bool:
@@ -107,16 +152,29 @@ def suits(chosen: Subset) -> bool:
 def _groups(chosen: Subset, scored: list[str], along: str | None, loss: str, most: int) -> list[list[View]]:
     """Return the views of each panel: one along a path or a swept key, or several estimators side by side."""
     if paths := chosen.free_paths(scored, along):
-        names = chosen.first(paths, most, "estimators")
-        cells = chosen.cells(most // len(names))
-        views = (chosen.view(name, cell) for cell in cells for name in names)
-        return [[view if view.parameter else view.at(0)] for view in views]  # a sweep may take a path away
+        names, groups = chosen.at_most(paths), []
+        # One single fit is a line across each path. More need the bars, for which a slide has room beside one path.
+        single = [name for name in scored if name not in paths]
+        with_bars = len(single) > 1 and along is None and (len(names) == 1 or not on_slide())
+        for cell in chosen.cells(most // (len(names) + with_bars)):
+            views = (chosen.view(name, cell) for name in names)
+            groups += [
+                [view if view.parameter else view.at(0)] for view in views
+            ]  # a sweep may take a path away
+            groups += [_single_fits(chosen, scored, cell, loss)] if with_bars else []
+        return groups
     if key := along if along in chosen.levels else chosen.longest_key():
-        names = chosen.first(scored, most, "estimators")
+        names = chosen.at_most(scored, 12)
         cells = chosen.cells(most // len(names), without=key)
         return [[chosen.across(name, cell, key, loss)] for cell in cells for name in names]
-    names = chosen.first(scored, 20, "estimators")
-    return [[chosen.point(name, cell, loss) for name in names] for cell in chosen.cells(most)]
+    return [_single_fits(chosen, scored, cell, loss) for cell in chosen.cells(most)]
+
+
+def _single_fits(chosen: Subset, names: list[str], cell: Where, loss: str) -> list[View]:
+    """Return the fits that get a bar each. A path gives its values in `at`, or else its best."""
+    if chosen.free_paths(names, None):
+        chosen.note_best_point(chosen.metrics[loss])
+    return [view for name in chosen.at_most(names, 20) for view in chosen.points(name, cell, loss)]
 
 
 @dataclass(frozen=True)
@@ -125,7 +183,7 @@ class _Curves:
 
     views: list[View]
     loss: MetricInfo
-    series: dict[str, Series]
+    series: dict[str, Series]  # by part of the figure
     labels: dict[str, str]  # of the series
     medians: Array  # where the mean error is unreliable or infinite
     noise: Array
@@ -138,14 +196,14 @@ class _Curves:
         noise = np.hstack([view.fact("noise_variance") for view in views])
         if train and loss.includes_noise:  # so that it is on the scale of the training error
             metrics.append("train_error")
-        series = {name: Series.joined(views, metric) for name, metric in zip(_LOOKS, metrics, strict=False)}
+        series = {name: Series.joined(views, metric) for name, metric in zip(_CURVES, metrics, strict=False)}
         medians = np.hstack([view[f"{loss.name}_median"] for view in views])
         return cls(
             views=views,
             loss=loss,
             series=series,
             labels={
-                name: written(name if name == "error" else chosen.labels.given(metric) or name)
+                name: written((name != "error" and chosen.labels.given(metric)) or _CURVES[name][0])
                 for name, metric in zip(series, metrics, strict=True)
             },
             medians=np.where(series["error"].heavy | series["error"].infinite, medians, np.nan),
@@ -156,17 +214,22 @@ class _Curves:
         )
 
     def span(self) -> tuple[float, float, float, float]:
-        """Return the floor of a logarithmic axis, the least and the greatest error, and the top of the axis."""
+        """Return the floor of a logarithmic axis, the least and the greatest error, and the top of the axis.
+
+        They follow the error and its two parts. The baseline counts only if it is near them.
+        """
         error = self.series["error"]
-        errors = scales.finite(error.values, self.medians, self.reference[1] if self.reference else np.nan)
-        everything = scales.finite(errors, *(each.values for each in self.series.values()))
+        errors = scales.finite(error.values, self.medians)
+        if self.reference and len(errors) and errors.min() / 3 < self.reference[1] < 3 * errors.max():
+            errors = np.append(errors, self.reference[1])
+        everything = scales.finite(errors, self.series["bias2"].values, self.series["variance"].values)
         everything = everything[everything > 0] if (everything > 0).any() else np.ones(1)
         errors = errors[errors > 0] if (errors > 0).any() else everything
         least, excess = errors.min(), scales.finite(error.best_known - self.noise)
         # Deep enough to show bias² and variance cross, and no deeper: they fall without end.
         floor = max(excess[excess > 0].min(initial=least) / 10, least * 1e-4, everything.min() / 1.5)
         top = scales.finite(everything, error.estimate + error.half_width).max()
-        return floor, least, errors.max(), min(top, least * 1e12)
+        return floor, least, errors.max(), min(top, least * _RANGE)
 
 
 def _draw(
@@ -183,32 +246,64 @@ def _draw(
     `alone` says that the figure shows no other cell or estimator.
     """
     view, error = curves.views[0], curves.series["error"]
-    if view.along:
-        unit, values, label = view.axis(along)
-    else:
-        unit, values, label = "", np.array([each.title for each in curves.views], dtype=object), ""
+    unit, values, label = view.axis(along)
     x, joined = scales.horizontal(ax, values, label), not scales.is_text(values)
-    loss = curves.loss
-    _vertical(ax, loss, scale, span)
-
-    count = len(curves.series)
-    shifts = np.zeros(count) if joined else scales.side_by_side(count, room=0.2 * count)
+    _vertical(ax, curves.loss, scale, span)
+    shifts = scales.side_by_side(len(curves.series), room=0 if joined else 0.7)
     for shift, (name, series) in zip(shifts, curves.series.items(), strict=True):
-        draw_series(ax, legend, x + shift, series, _LOOKS[name], curves.labels[name], joined)
-    if (rows := np.isfinite(curves.medians)).any():
-        legend.add(
-            ax.plot(x[rows] + shifts[0], curves.medians[rows], "+", color=GREEN, ms=4, label="median error")[
-                0
-            ]
-        )
+        with legend.part(ax, name):
+            draw_series(ax, legend, x + shift, series, _CURVES[name][1], curves.labels[name], joined)
+    with legend.part(ax, "error"):
+        if np.isfinite(curves.medians).any():
+            rows = np.isfinite(curves.medians)
+            with legend.part(ax, "simulation"):
+                style: dict[str, Any] = {"color": GREEN, "ms": 4, "label": "median error"}
+                legend.add(ax.plot(x[rows] + shifts[0], curves.medians[rows], "+", **style)[0])
+        if view.along == view.path:
+            _draw_minimum(ax, legend, x + shifts[0], error, view.best_step(curves.loss.name))
     _draw_noise(ax, legend, x, curves.noise, joined)
     if curves.reference:
         _draw_reference(ax, legend, *curves.reference)
-    if view.along and view.along == view.path:
+    if view.along == view.path:
         draw_landmarks(ax, legend, view, unit, alone)
-        _draw_minimum(ax, legend, x + shifts[0], error, view.best_step(loss.name))
-    for each in curves.views:
-        note_failures(legend, each)
+    note_failures(legend, view)
+
+
+def _draw_bars(curves: _Curves, ax: Axes, legend: LegendEntries) -> None:
+    """Draw a bar for each fit, which stacks the noise, bias² and the variance. The error is marked at its end."""
+    error, rows = curves.series["error"], np.arange(len(curves.views))
+    sizes = scales.finite(error.values, error.estimate + error.half_width)
+    end = 1.05 * min(sizes.max(), _BARS_RANGE * np.median(sizes)) if sizes.any() else 1.0
+    left = np.where(np.isfinite(error.estimate), curves.noise, 0)
+    if left.any():
+        with legend.part(ax, "noise"):
+            legend.marks[_NOISE["label"]] = ax.barh(rows, left, 0.65, **_NOISE)[0]
+    for name in ("bias2", "variance"):
+        # An estimate of a bias² of 0 may be a little negative.
+        widths, label = np.nan_to_num(curves.series[name].estimate).clip(0, end), curves.labels[name]
+        with legend.part(ax, name):
+            bars = ax.barh(rows, widths, 0.65, left=left, color=_CURVES[name][1].color, lw=0, label=label)
+            legend.series.setdefault(label, bars[0])
+        left = left + widths
+    with legend.part(ax, "error"):
+        with legend.part(ax, "simulation"):
+            low, high = error.estimate - error.half_width, error.estimate + error.half_width
+            draw_bars(ax, np.stack([low, rows, high, rows], axis=1), color=BLACK, lw=0.9, zorder=3)
+            (points,) = ax.plot(error.estimate, rows, "o", color=BLACK, mew=0, label="error, simulated")
+            legend.series.setdefault("error", points)
+        if np.isfinite(error.exact).any():
+            with legend.part(ax, "theory"):
+                (marks,) = ax.plot(error.exact, rows, "|", color=BLACK, ms=10, label="error, exact")
+                legend.marks.setdefault("theory", marks)
+    names = []
+    for view, estimate in zip(curves.views, error.estimate, strict=True):
+        remark = note_tails(view, curves.loss.name) or (f"error {number(estimate)}" if estimate > end else "")
+        names.append(f"{view.title} ({remark})" if remark else view.title)
+        note_failures(legend, view)
+    scales.named(ax.yaxis, names, 2.2)
+    scales.linear(ax.xaxis)
+    ax.set(xlim=(0, end), ylim=(len(rows) - 0.4, -0.6), xlabel=curves.loss.label)
+    legend.notes.append("The bars are simulated, and end in the error with its 95% interval.")
 
 
 def _vertical(ax: Axes, loss: MetricInfo, scale: Scale, span: Array) -> None:
@@ -220,20 +315,6 @@ def _vertical(ax: Axes, loss: MetricInfo, scale: Scale, span: Array) -> None:
         scales.linear(ax.yaxis)
         ax.set_ylim(-0.04 * top, 1.06 * top)
     ax.set_ylabel(f"{loss.label} E{loss.formula}" if loss.formula else loss.label)
-
-
-def _compared(chosen: Subset, scored: list[str], loss: MetricInfo, scale: Scale, ax: Target) -> Drawn | None:
-    """Draw unlike methods over their degrees of freedom, or return None if the result has no such methods."""
-    if not (groups := on_common_axis(chosen, scored, loss.name, room(ax, 9, 2), len(LOOKS))):
-        return None
-    panels = [
-        Panel(
-            group[0].cell_tags(),
-            partial(_draw_methods, [_Curves.of(chosen, [view], loss, False) for view in group], scale),
-        )
-        for group in groups
-    ]
-    return show(chosen, panels, ax, inches=PAGE, height=3.4 if len(panels) == 1 else None)
 
 
 def _draw_methods(methods: list[_Curves], scale: Scale, ax: Axes, legend: LegendEntries) -> None:
@@ -250,28 +331,37 @@ def _draw_methods(methods: list[_Curves], scale: Scale, ax: Axes, legend: Legend
     for each, x, look in zip(methods, traces, looks, strict=True):
         view, order = each.views[0], np.argsort(x)
         label = view.label if view.along else view.title
-        draw_series(
-            ax, legend, x, each.series["error"], look._replace(dashes="-"), label, joined=bool(view.along)
-        )
-        for part, dashes in _PARTS.items():
+        with legend.part(ax, "error"):
+            solid = look._replace(dashes="-")
+            draw_series(ax, legend, x, each.series["error"], solid, label, joined=bool(view.along))
+        legend.parts.pop(label, None)  # its colour serves the other parts too
+        for part, dashes in _THIN.items() if view.along else ():
             series = each.series[part]
             values = np.where(np.isnan(series.exact), series.conditional, series.exact)[order]
             # A small marker on a few points tells the methods apart without colour.
-            marks: dict[str, Any] = {"marker": look.marker, "ms": 2, "mew": 0, "markevery": 4}
-            if view.along:
-                shown = np.where(values > 0, values, np.nan)
-                ax.plot(
-                    x[order], shown, color=look.color, ls=dashes, lw=0.8, label=f"{label}, {part}", **marks
-                )
-                legend.mark(each.labels[part], ls=dashes, lw=0.8)
+            style: dict[str, Any] = {
+                "color": look.color,
+                "marker": look.marker,
+                "ms": 2,
+                "mew": 0,
+                "markevery": 4,
+            }
+            with legend.part(ax, "theory"), legend.part(ax, part):
+                words = each.labels[part]
+                ax.plot(x[order], visible(ax, values), ls=dashes, lw=0.8, label=f"{label}, {words}", **style)
+                legend.mark(words, ls=dashes, lw=0.8)
         note_failures(legend, view)
     _draw_noise(ax, legend, traces[0][:1], methods[0].noise[:1], joined=True)
     legend.notes.append("Solid lines and points are the error. Bias² and variance are from theory.")
 
 
 def _reference(chosen: Subset, view: View, loss: str) -> tuple[str, float, bool] | None:
-    """Return the baseline's label, its error, and whether that average is unreliable. For ridge, OLS stands in."""
-    baseline = chosen.result.attrs["baseline"]
+    """Return the baseline's label, its error, and whether that average is unreliable.
+
+    If only one estimator has no path, that is taken. Without either, ridge has OLS.
+    """
+    single = [name for name in chosen.names if not has_path(chosen.everyone[name])]
+    baseline = single[0] if len(single) == 1 else chosen.result.attrs["baseline"]
     if baseline and baseline != view.name and loss in chosen.everyone[baseline]:
         other = chosen.view(baseline, view.where).at(0)
         error = Series.of(other, loss)
@@ -285,38 +375,37 @@ def _reference(chosen: Subset, view: View, loss: str) -> tuple[str, float, bool]
 
 
 def _draw_reference(ax: Axes, legend: LegendEntries, label: str, error: float, unreliable: bool) -> None:
+    """Draw the baseline's error as a level line that bears its name, or say in the caption why there is none."""
+    bottom, top = ax.get_ylim()
     if np.isinf(error):
         legend.notes.append(f"Where no line marks {label}, its mean error is infinite.")
+    elif bottom <= error <= top:
+        with legend.part(ax, "baseline"):
+            ax.axhline(error, color=GREY, lw=0.8, ls=(0, (9, 3)), zorder=1, label=f"error of {label}")
+            words = wrapped(f"{label} ({HEAVY_LABEL})" if unreliable else label, 1.3 * zoom(), small(), 1)
+            place: dict[str, Any] = {"transform": ax.get_yaxis_transform(), "ha": "right", "va": "bottom"}
+            ax.text(1, error, words, color=GREY, size=small(), **place)
     elif not np.isnan(error):
-        words = f"error of {label} (heavy tails: unreliable)" if unreliable else f"error of {label}"
-        legend.add(
-            ax.axhline(
-                error, color=GREY, lw=0.8, ls=(0, (2, 2) if unreliable else (9, 3)), zorder=1, label=words
-            )
-        )
+        legend.notes.append(f"Where no line marks {label}, its error is off the axis.")
 
 
 def _draw_noise(ax: Axes, legend: LegendEntries, x: Array, noise: Array, joined: bool) -> None:
     """Shade the part of the prediction error that no estimator removes, as a floor."""
-    style: dict[str, Any] = {
-        "color": BLACK,
-        "alpha": 0.05,
-        "lw": 0,
-        "zorder": 0,
-        "label": "irreducible noise σ²",
-    }
     bottom, order = ax.get_ylim()[0] if ax.get_yscale() == "log" else 0, np.argsort(x)
-    if np.ptp(noise) == 0 and noise[0] > bottom:
-        legend.add(ax.axhspan(bottom, noise[0], **style))
-    elif noise.max() > bottom:
-        top = np.maximum(noise[order], bottom)
-        legend.add(
-            ax.fill_between(x[order], bottom, top, **style) if joined else ax.bar(x, top, 1, **style)[0]
-        )
+    with legend.part(ax, "noise"):
+        if np.ptp(noise) == 0 and noise[0] > bottom:
+            legend.add(ax.axhspan(bottom, noise[0], **_NOISE))
+        elif noise.max() > bottom:
+            top = np.maximum(noise[order], bottom)
+            floor = (
+                ax.fill_between(x[order], bottom, top, **_NOISE) if joined else ax.bar(x, top, 1, **_NOISE)[0]
+            )
+            legend.marks[_NOISE["label"]] = floor
 
 
 def _draw_minimum(ax: Axes, legend: LegendEntries, x: Array, error: Series, best: int) -> None:
     """Circle the error at the step `best`, unless that error is unknown or unreliable."""
     if np.isfinite(error.best_known[best]) and not (error.heavy[best] and np.isnan(error.exact[best])):
         style: dict[str, Any] = {"ls": "", "marker": "o", "ms": 8, "mfc": "none", "mec": BLACK, "mew": 0.8}
-        legend.add(ax.plot(x[best], error.best_known[best], label="least error", **style)[0])
+        ax.plot(x[best], error.best_known[best], label="least error", **style)
+        legend.notes.append("A ring marks the least error on the grid.")

@@ -1,4 +1,4 @@
-"""Finishes panels that were drawn on a user's axes: fits their labels, and hangs the legend and the notes below them.
+"""Finishes panels that were drawn on a user's axes: fits their labels, and hangs the legend below them.
 
 The figure is the user's, so its size and its layout engine stay as they are. If it has an engine, that makes room for
 what is added here. If it has none, the axes shrink to make room. All lengths are in inches.
@@ -9,13 +9,11 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.transforms import Transform, offset_copy
+from matplotlib.transforms import offset_copy
 
 from biasvar._errors import InputError
 from biasvar.plots import _labels as labels
 from biasvar.plots._legend import LegendEntries, draw_legend
-from biasvar.plots._styles import points
-from biasvar.plots._text import typeset
 from biasvar.plots._ticks import names_of
 
 _GAP = 0.06
@@ -31,7 +29,7 @@ def given_axes(target: Any) -> list[Axes]:
 
 
 def finish(axes: list[Axes], legend: LegendEntries) -> None:
-    """Fit the labels of these panels to their sizes, and add the legend and the notes below the last row."""
+    """Fit the labels of these panels to their sizes, and add the legend below the last row."""
     last = axes[-1]
     has_engine = last.figure.figure.get_layout_engine() is not None
     width_for_names = {ax: _MOST_SHRINKING * labels.extent(ax).width for ax in axes}
@@ -47,7 +45,7 @@ def finish(axes: list[Axes], legend: LegendEntries) -> None:
 
     # An engine may move the axes apart, so the legend can rely only on the one that it hangs from.
     row = [last] if has_engine else [ax for ax in axes if math.isclose(ax.bbox.y0, last.bbox.y0, abs_tol=1)]
-    depth = _hang_legend_and_notes(row, legend, has_engine)
+    depth = _hang_legend(row, legend, has_engine)
     if not has_engine:
         for ax in row:
             _shrink(ax, bottom=depth + _GAP - min(labels.extent(ax).y0, 0.4))
@@ -65,27 +63,20 @@ def finish(axes: list[Axes], legend: LegendEntries) -> None:
         labels.fit_axis_label(ax.yaxis, tall)
 
 
-def _hang_legend_and_notes(row: list[Axes], legend: LegendEntries, has_engine: bool) -> float:
-    """Hang the legend and the notes from the row's last axes, centred under the row, and return how far they reach."""
+def _hang_legend(row: list[Axes], legend: LegendEntries, has_engine: bool) -> float:
+    """Hang the legend from the row's last axes, centred under the row, and return how far it reaches."""
     last = row[-1]
     frame = labels.extent(last)
     inches = max(frame.x1 - min(labels.extent(ax).x0 for ax in row), frame.width)
     centre = 1 - inches / frame.width / 2
-    # They stand under the names of the y axis too. An engine will take the room for those from the frame.
+    # It stands under the names of the y axis too. An engine will take the room for those from the frame.
     names = _width_of_names(row[0])
     inches += 0 if has_engine else names
     depth = max(labels.extent(ax).y0 - labels.outer_extent(ax).y0 for ax in row) + _GAP
-
-    def lowered(by: float) -> Transform:
-        return offset_copy(last.transAxes, last.figure.figure, x=-names / 2, y=-by)
-
     if drawn := draw_legend(last, legend.series | legend.marks, inches + 0.4, "upper center"):
-        drawn.set_bbox_to_anchor((centre, 0), lowered(depth))
+        lowered = offset_copy(last.transAxes, last.figure.figure, x=-names / 2, y=-depth)
+        drawn.set_bbox_to_anchor((centre, 0), lowered)
         depth += labels.extent(drawn).height + _GAP
-    size = 0.85 * points("legend.fontsize")
-    if notes := legend.paragraph(inches, size):
-        text = last.text(centre, 0, notes, size=size, ha="center", va="top", transform=lowered(depth))
-        depth += labels.extent(typeset(text)).height
     return depth
 
 

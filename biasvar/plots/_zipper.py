@@ -15,12 +15,12 @@ from biasvar.plots._coverage import (
     chosen_coefs,
     coef_tag,
     has_coverage,
-    labelled,
     of_coef,
     truth_of,
 )
 from biasvar.plots._legend import LegendEntries
-from biasvar.plots._panels import Drawn, Panel, Target, room, show
+from biasvar.plots._panels import Drawn, Panel, Target, draw_panels, room
+from biasvar.plots._series import labelled
 from biasvar.plots._styles import BLACK, NOMINAL, SKY, VERMILION
 from biasvar.plots._subset import At, Coefs, Names, Subset, stores
 from biasvar.plots._view import View
@@ -46,10 +46,10 @@ def zipper(
     """
     chosen = Subset(result, estimators, at)
     most = room(ax, 9, 3)
-    names = chosen.having(_keeps_intervals, _NEED, most=most)
+    names = chosen.at_most(chosen.having(_keeps_intervals, _NEED))
     shown = chosen_coefs(chosen, names, coefs, 1)
     cells = chosen.cells(max(most // (len(names) * len(shown)), 1))
-    views = [view for cell in cells for name in names for view in _points(chosen, name, cell)]
+    views = [view for cell in cells for name in names for view in chosen.points(name, cell, chosen.main_loss)]
     panels = [
         Panel(
             [labelled(view, view.label), *view.cell_tags(), *view.path_tags(), coef_tag(view)],
@@ -59,7 +59,7 @@ def zipper(
         for view in of_coef(views, coef)
         if view.has("sample_lower")
     ]
-    return show(chosen, panels or [NOTHING], ax)
+    return draw_panels(chosen, panels or [NOTHING], ax)
 
 
 def suits(chosen: Subset) -> bool:
@@ -69,11 +69,6 @@ def suits(chosen: Subset) -> bool:
 
 def _keeps_intervals(data: xr.Dataset) -> bool:
     return has_coverage(data) and stores(data, "sample_lower")
-
-
-def _points(chosen: Subset, name: str, cell: dict[str, int]) -> list[View]:
-    view = chosen.view(name, cell)
-    return [view.at(point) for point in chosen.asked(view)] or [view.best(chosen.main_loss)]
 
 
 def _draw(view: View, coef: int, ax: Axes, legend: LegendEntries) -> None:
