@@ -12,7 +12,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from biasvar._errors import InputError, RunError
-from biasvar._names import FIGURES, FORMATS, STATISTICS, STYLES, TABLE_FORMATS
+from biasvar._names import FIGURES, FORMATS, PARTS, STATISTICS, STYLES, TABLE_FORMATS
 from biasvar._text.escaping import printable
 from biasvar._version import __version__
 
@@ -98,6 +98,16 @@ def _parser() -> argparse.ArgumentParser:
     )
     plot.add_argument("--metric", metavar="M", help="the metric to draw, in the figures that have a choice")
     plot.add_argument("--along", metavar="KEY", help="the swept key, or the unit of a path, for the x axis")
+    _add_selection(plot)
+    plot.add_argument(
+        "--show",
+        nargs="+",
+        action="extend",
+        choices=PARTS,
+        metavar="PART",
+        help=f"only these of: {', '.join(PARTS)}",
+    )
+    plot.add_argument("--replicates", type=int, metavar="K", help="how many data sets' fits to draw")
     plot.add_argument("--style", choices=STYLES, default="paper", help="by default paper")
     report = command("report", "write an HTML report, and LaTeX and Markdown tables")
     report.add_argument("--no-figures", action="store_true", help="leave the figures out of the page")

@@ -1,6 +1,7 @@
 """What each command does. Heavy libraries are imported by the command that needs them."""
 
 import json
+import logging
 import sys
 import warnings
 from argparse import Namespace
@@ -121,11 +122,19 @@ def _plot(arguments: Namespace) -> None:
     from biasvar._files import Outputs
     from biasvar.plots._saving import figure_files
 
-    options = {key: value for key in ("metric", "along") if (value := getattr(arguments, key)) is not None}
+    keys = ("metric", "along", "estimators", "at", "show", "replicates")
+    options = {key: value for key in keys if (value := getattr(arguments, key)) is not None}
     result, formats = biasvar.load(arguments.folder), arguments.format or ["png"]
     if arguments.output:
         formats = _one_format(arguments)
-    contents = figure_files(result, arguments.figure, formats, style=arguments.style, **options)
+    contents = figure_files(
+        result,
+        arguments.figure,
+        formats,
+        style=arguments.style,
+        tell=logging.getLogger("biasvar").info,
+        **options,
+    )
     if not arguments.output:
         say(map(str, Outputs(_folder(arguments)).write(contents, arguments.overwrite)))
     elif len(contents) == 1:
