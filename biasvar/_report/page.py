@@ -19,7 +19,7 @@ from biasvar._results.document import Cell, TextTable, stored_answer
 from biasvar._results.labels import Label, Labels
 from biasvar._results.parts import config
 from biasvar._text.numbers import Rounded
-from biasvar.plots._saving import render, suitable
+from biasvar.plots._saving import captioned, suitable
 
 # The section that leads the page, ahead of the verdict: the answer that `assess` stored in the result.
 
@@ -65,13 +65,13 @@ _CAPTIONS = {
     "trace": "The ridge trace: the coefficients on the real response, as α grows.",
     "tradeoff": "Bias², variance and error.",
     "dominance": "Where ridge beats least squares.",
-    "agreement": "Simulation less theory, in standard errors.",
+    "agreement": "The gap between simulation and theory.",
     "dartboard": "Estimates around the true coefficients.",
     "fits": "Fitted curves, their mean and the truth.",
     "pointwise": "Bias² and variance along x.",
     "coefficients": "Coefficient paths and their spread.",
     "filters": "Filter factors, and variance by direction.",
-    "constraint": "The loss, the constraint and the ridge path.",
+    "constraint": "The loss, the constraint and the path.",
     "descent": "Gradient descent's distance from the ridge solution.",
     "selection": "What is chosen from the data, beside the best choice.",
     "comparison": "The estimators against the baseline.",
@@ -87,10 +87,10 @@ _CAPTIONS = {
 def to_html(result: xr.DataTree, title: str, tables: list[ReportTable], figures: Sequence[str] | None) -> str:
     drawn, views_left_out = views(result)
     lead = stored_answer(result)
-    pictures = {
-        name: (name, base64.b64encode(render(result, name, "svg")).decode(), _CAPTIONS[name])
-        for name in (suitable(result) if figures is None else figures)
-    }
+    pictures = {}
+    for name in suitable(result) if figures is None else figures:
+        content, notes = captioned(result, name, "svg")
+        pictures[name] = name, base64.b64encode(content).decode(), f"{_CAPTIONS[name]} {notes}".rstrip()
     lead_figures = {each.figure: pictures.pop(each.figure) for each in lead if each.figure in pictures}
     environment = templates("biasvar._report")
     environment.filters |= {"as_html": table_to_html, "as_report_table": as_report_table}

@@ -87,7 +87,7 @@ def _paths(view: View) -> tuple[Array, Array, Array, str]:
             np.where(np.expand_dims(padding, 1), 0, samples), [0.5, 0.25, 0.75], axis=1
         )
         centre, low, high = np.where(padding, np.nan, quartiles)
-        return centre, low, high, "median and quartiles, for heavy tails"
+        return centre, low, high, "median and quartiles"
     if view.has("bias"):
         centre, spread = view["theta0"] + view["bias"], np.sqrt(view["coef_variance"])
     else:

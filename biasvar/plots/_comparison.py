@@ -23,7 +23,7 @@ from biasvar.plots import _scales as scales
 from biasvar.plots._legend import LegendEntries
 from biasvar.plots._panels import Drawn, Panel, Target, draw_panels, room
 from biasvar.plots._series import (
-    HEAVY_LABEL,
+    UNRELIABLE,
     Series,
     draw_bars,
     draw_estimators,
@@ -208,7 +208,7 @@ def _draw_rows(
         style = _UNRANKED if ranked is None else PLACES[_place_of(view.name, ranked)]
         if series.heavy[row]:
             style = style | {"mfc": "white"}
-            legend.mark(HEAVY_LABEL, ls="", marker="o", mfc="white", ms=4)
+            legend.mark(UNRELIABLE, ls="", marker="o", mfc="white", ms=4)
         draw_bars(
             ax,
             np.array([estimate - half_width, row, estimate + half_width, row]),
@@ -271,7 +271,7 @@ def _draw_winners(
         ax.plot(columns, rows, ls="", label=words, **style | faint)
         legend.mark(words, ls="", **style)
     for column in (at for at, cell in enumerate(ranked) if any(placing.note for placing in cell.placings)):
-        words = "a mean is heavy-tailed or infinite"
+        words = "a mean is unreliable or infinite"
         legend.add(ax.axvspan(column - 0.5, column + 0.5, color=SHADE, lw=0, zorder=0, label=words))
     scales.named(ax.yaxis, [_marked(chosen.view(name, {}).label, name, ranked) for name in names], 1.5)
     ax.set(xlim=(-0.5, len(ranked) - 0.5), ylim=(len(names) - 0.4, -0.6), xticks=[])

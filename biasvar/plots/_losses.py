@@ -16,7 +16,7 @@ from biasvar._schema import Array
 from biasvar.plots import _scales as scales
 from biasvar.plots._legend import LegendEntries
 from biasvar.plots._panels import Drawn, Panel, Target, draw_panels, room
-from biasvar.plots._series import HEAVY_LABEL, Series, note_failures, note_tails
+from biasvar.plots._series import UNRELIABLE, Series, note_failures, note_tails
 from biasvar.plots._styles import BLACK, BLUE, SKY, VERMILION
 from biasvar.plots._subset import At, Names, Subset, spread, stores
 from biasvar.plots._view import View
@@ -143,6 +143,6 @@ def _draw_summaries(ax: Axes, legend: LegendEntries, row: int, view: View, value
     mean = Series.of(view, loss)
     if np.isfinite(mean.estimate):
         style: dict[str, Any] = {"color": VERMILION, "mfc": "white" if mean.heavy else VERMILION, "ms": 4}
-        legend.add(ax.plot(mean.estimate, row, "D", label=HEAVY_LABEL if mean.heavy else "mean", **style)[0])
+        legend.add(ax.plot(mean.estimate, row, "D", label=UNRELIABLE if mean.heavy else "mean", **style)[0])
     if np.isfinite(mean.exact):
         legend.add(ax.plot(mean.exact, row, "x", color=BLACK, ms=3.5, label="exact mean")[0])

@@ -16,7 +16,7 @@ from biasvar.plots import _scales as scales
 from biasvar.plots._legend import LegendEntries
 from biasvar.plots._panels import Drawn, Panel, Target, draw_panels, room
 from biasvar.plots._series import (
-    HEAVY_LABEL,
+    UNRELIABLE,
     Scale,
     Series,
     mark_infinite,
@@ -177,7 +177,7 @@ def _draw_steps(
         (
             np.where(series.heavy, estimate, np.nan),
             "heavy tails",
-            HEAVY_LABEL,
+            UNRELIABLE,
             {"marker": "o", "mfc": "white"},
         ),
     ]

@@ -30,7 +30,7 @@ Target = Axes | Sequence[Axes] | Array | Figure | None  # where a figure is to b
 Drawn = Axes | Array  # what a figure returns: its one Axes, or a flat array of them
 
 _SOURCES = {"theory", "simulation"}
-_CAPTIONS: WeakKeyDictionary[Axes, str] = WeakKeyDictionary()  # under each figure's first axes
+_CAPTIONS: WeakKeyDictionary[Axes, str] = WeakKeyDictionary()  # for each panel, that of its figure
 
 
 @dataclass(frozen=True)
@@ -110,7 +110,7 @@ def draw_panels(
                 "no installed font has all the characters of the title and labels, so boxes stand for some"
             )
             warnings.warn(message, BiasvarWarning, stacklevel=3)
-    _CAPTIONS[axes[0]] = " ".join(map(plain, dict.fromkeys(legend.notes)))
+    _CAPTIONS.update(dict.fromkeys(axes, " ".join(map(plain, dict.fromkeys(legend.notes)))))
     return axes[0] if len(axes) == 1 else np.array(axes, dtype=object)
 
 

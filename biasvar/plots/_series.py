@@ -27,7 +27,8 @@ from biasvar.plots._view import View
 
 INTERVAL_RATES = (COVERAGE, DEBIASED, REJECTION)
 Z95 = 1.959964
-HEAVY_LABEL = "heavy tails"
+# A result notes "heavy tails" also where a few large values of a bounded loss dominate, so a figure claims less.
+UNRELIABLE = "unreliable mean"
 ROUNDING = 1e-12  # of a loss: a smaller difference comes from the order of the sums
 # For each kind of theory: its entry in the legend, its style as a line, and its style as a mark.
 _THEORY: dict[str, tuple[str, dict[str, Any], dict[str, Any]]] = {
@@ -96,9 +97,9 @@ class Series:
 
     @classmethod
     def given(cls, estimate: Array, mcse: Array, exact: Array, note: str = "") -> "Series":
-        """Return a series of values that are no metric of the result, and that share one note on their tails."""
+        """Return a series of values that are no metric of the result, and that share one `note_tails`."""
         unknown = np.full(np.shape(estimate), np.nan)
-        heavy, infinite = (np.full(unknown.shape, note == each) for each in (HEAVY_TAILS, INFINITE_MEAN))
+        heavy, infinite = (np.full(unknown.shape, note == each) for each in (UNRELIABLE, INFINITE_MEAN))
         shown, half_width = np.where(infinite, np.nan, estimate), unknown if note else Z95 * mcse
         return cls(shown, half_width, exact, unknown, unknown, unknown, heavy, infinite)
 
@@ -210,8 +211,10 @@ def _draw_points(
             legend.mark("simulation", ls="", marker="o", ms=3)
     if (heavy := np.isfinite(y) & series.heavy).any():
         ax.plot(x[heavy], y[heavy], ms=size + 0.6, mfc="white", label=f"{label}, heavy tails", **style)
-        legend.mark(HEAVY_LABEL, ls="", marker="o", ms=3.6, mfc="white")
-        legend.notes.append("Under heavy tails, a simulated mean is unreliable and gets no interval.")
+        legend.mark(UNRELIABLE, ls="", marker="o", ms=3.6, mfc="white")
+        legend.notes.append(
+            "Where rare large values dominate a simulated mean, it is unreliable and gets no interval."
+        )
     if (known := np.isfinite(series.estimate + series.half_width)).any():
         ends = series.estimate[known] + np.outer([-1, 1], series.half_width[known])
         low, high = np.maximum(ends, ax.get_ylim()[0])
@@ -329,8 +332,8 @@ def labelled(view: View, text: str) -> str:
 
 
 def note_tails(view: View, metric: str = "") -> str:
-    """Return "heavy tails", "infinite mean" or nothing, for a view of a single fit."""
-    return str(view.notes(metric).item())
+    """Return "unreliable mean", "infinite mean" or nothing, for a view of a single fit."""
+    return str(view.notes(metric).item()).replace(HEAVY_TAILS, UNRELIABLE)
 
 
 def note_failures(legend: LegendEntries, view: View, metric: str = "") -> None:

@@ -22,7 +22,7 @@ from biasvar.plots._flexibility import TRACE, beside_paths, on_common_axis
 from biasvar.plots._legend import LegendEntries
 from biasvar.plots._panels import Drawn, Panel, Target, draw_panels, room
 from biasvar.plots._series import (
-    HEAVY_LABEL,
+    UNRELIABLE,
     Scale,
     Series,
     draw_bars,
@@ -382,7 +382,7 @@ def _draw_reference(ax: Axes, legend: LegendEntries, label: str, error: float, u
     elif bottom <= error <= top:
         with legend.part(ax, "baseline"):
             ax.axhline(error, color=GREY, lw=0.8, ls=(0, (9, 3)), zorder=1, label=f"error of {label}")
-            words = wrapped(f"{label} ({HEAVY_LABEL})" if unreliable else label, 1.3 * zoom(), small(), 1)
+            words = wrapped(f"{label} ({UNRELIABLE})" if unreliable else label, 1.3 * zoom(), small(), 1)
             place: dict[str, Any] = {"transform": ax.get_yaxis_transform(), "ha": "right", "va": "bottom"}
             ax.text(1, error, words, color=GREY, size=small(), **place)
     elif not np.isnan(error):

@@ -95,8 +95,10 @@ def collection(ax, label):
 
 
 def words(ax):
+    """The heading, the legend and the caption."""
     legends = [text for legend in ax.figure.legends for text in legend.get_texts()]
-    return " ".join(text.get_text() for text in [*ax.figure.texts, *legends]).replace("\n", " ")
+    drawn = " ".join(text.get_text() for text in [*ax.figure.texts, *legends]).replace("\n", " ")
+    return f"{drawn} {plots.caption(ax)}"
 
 
 def ridge_theory(lam):
@@ -166,7 +168,7 @@ def test_an_infinite_mean_is_never_a_point_and_a_heavy_tail_has_no_interval():
     n = np.array([9, 30, 60])
     np.testing.assert_allclose(xy(ax, "error, exact")[1, 2:], 0.25 * (1 + 6 / (n - 7)))
     np.testing.assert_allclose(xy(ax, "error, limit")[1, 2:], 0.25 / (1 - 6 / n))
-    assert "heavy tails" in words(ax) and "infinite mean" in words(ax)
+    assert "unreliable mean" in words(ax) and "infinite mean" in words(ax)
 
 
 def test_a_negative_bias_on_a_log_axis_is_marked_on_the_frame():
@@ -198,11 +200,11 @@ def test_dominance_draws_the_smallest_eigenvalue_and_the_paired_gain():
 def test_agreement_draws_each_p_value_inside_the_bonferroni_band():
     ax = draw("agreement", "ridge", estimators="ridge")
     checks = biasvar.verdicts(run("ridge"))
-    own = checks.query("estimator == 'ridge' and check == 'covariance'")
-    lambdas, z = xy(ax, "covariance")
-    np.testing.assert_allclose(
-        [lambdas, np.abs(z)], [LAMBDAS, stats.norm.isf(own["p_value"] / 2)], atol=1e-12
-    )
+    bounded = checks.query("estimator == 'ridge' and p_value == 1 and check != 'same_fit'")
+    tested = checks.query("estimator == 'ridge' and p_value < 1")
+    drawn = np.hstack([line.get_ydata() for line in ax.lines if line.get_marker() != "None"])
+    assert len(bounded) and "at most 1 is not drawn" in words(ax)
+    np.testing.assert_allclose(np.sort(np.abs(drawn)), np.sort(stats.norm.isf(tested["p_value"] / 2)))
     # same_fit involves no chance, and ridge's one check of the noise has a share for each of its penalties.
     shares = checks.query("check != 'same_fit'")["p_value"].count() + len(LAMBDAS) - 1
     assert -ax.patches[0].get_y() == pytest.approx(stats.norm.isf(0.001 / shares / 2))
@@ -241,12 +243,11 @@ def test_dartboard_names_the_four_classic_cases():
     axes = plots.dartboard(
         biasvar.run("configs/dartboard.yaml", overrides=["replicates=20"], jobs=1), Figure()
     )
-    assert [ax.get_title().split("\n")[:2] for ax in axes] == [
-        ["σ = 0.4, α = 0", "low bias, low variance"],
-        ["σ = 0.4, α = 15", "high bias, low variance"],
-        ["σ = 1.8, α = 0", "low bias, high variance"],
-        ["σ = 1.8, α = 15", "high bias, high variance"],
-    ]
+    assert [ax.get_title() for ax in axes] == ["low variance", "high variance", "", ""]
+    assert [ax.get_ylabel() for ax in axes] == ["low bias", "", "high bias", ""]
+    assert "Low bias, high variance: ridge, σ = 1.8, α = 0" in plots.caption(axes)
+    spreads = [xy(ax, "estimates").std(axis=1).sum() for ax in axes]
+    assert spreads[1] > 2 * spreads[0] and spreads[3] > 2 * spreads[2]
 
 
 def test_dartboard_draws_no_mean_that_does_not_exist():
@@ -261,7 +262,7 @@ def cubic_fits(x):
 
 
 def test_fits_runs_from_underfit_to_overfit_with_the_curves_of_polyfit():
-    axes = draw("fits", "sine", curves=7)
+    axes = draw("fits", "sine", replicates=7)
     assert [ax.get_title() for ax in axes] == ["degree = 1", "degree = 3", "degree = 8"]
     x, truth = xy(axes[1], "truth")
     np.testing.assert_allclose(truth, np.sin(2 * np.pi * x), atol=1e-12)
@@ -310,7 +311,7 @@ def test_constraint_marks_what_a_general_optimiser_finds(t):
         lambda theta: np.sum((y[0] - phi @ theta) ** 2), [0, 0], constraints=inside, tol=1e-10
     )
     np.testing.assert_allclose(xy(ax, "constrained fit")[:, 0], best.x, atol=1e-4)
-    np.testing.assert_allclose(xy(ax, "ridge path").T[[0, -1]], [ridge_fits(0)[0], [0, 0]])
+    np.testing.assert_allclose(xy(ax, "path").T[[0, -1]], [ridge_fits(0)[0], [0, 0]])
     levels = [np.sum((y[0] - line.get_xydata() @ phi.T) ** 2, axis=1) for line in starting(ax, "contours")]
     assert all(np.ptp(level) < 1e-9 for level in levels)
     assert any(level[0] == pytest.approx(best.fun) for level in levels) == (t < 1)
@@ -388,11 +389,12 @@ def test_losses_names_the_tails_and_draws_only_means_that_exist():
     assert labels == [
         "n = 6\n(infinite mean)",
         "n = 7\n(infinite mean)",
-        "n = 9\n(heavy tails)",
+        "n = 9\n(unreliable mean)",
         "n = 30",
         "n = 60",
     ]
     rows = {
-        label: [line.get_ydata()[0] for line in starting(ax, label)] for label in ("mean", "heavy", "median")
+        label: [line.get_ydata()[0] for line in starting(ax, label)]
+        for label in ("mean", "unreliable", "median")
     }
-    assert rows == {"mean": [3, 4], "heavy": [2], "median": [0, 1, 2, 3, 4]}
+    assert rows == {"mean": [3, 4], "unreliable": [2], "median": [0, 1, 2, 3, 4]}

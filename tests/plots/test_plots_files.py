@@ -58,7 +58,7 @@ def awkward(name):
 
 
 def test_the_public_names_are_the_figures_and_the_gallery_shows_each():
-    assert sorted({*plots.__all__} - {"style"}) == sorted(FIGURES) == sorted(lecture.GALLERY)
+    assert sorted({*plots.__all__} - {"style", "caption"}) == sorted(FIGURES) == sorted(lecture.GALLERY)
     page = (ROOT / "docs/gallery.md").read_text(encoding="utf-8")
     for name in FIGURES:
         assert f" --figure {name}\n" in page
@@ -74,7 +74,7 @@ def test_the_lecture_covers_its_thirteen_statements():
     [
         ("ridge", "tradeoff dominance agreement dartboard coefficients constraint"),
         ("sine", "tradeoff agreement fits pointwise"),
-        ("peak", "tradeoff dominance agreement coefficients comparison losses"),
+        ("peak", "tradeoff agreement comparison losses"),
     ],
 )
 def test_the_figures_that_suit(name, expected):
@@ -125,7 +125,7 @@ def test_a_character_that_no_font_has_gives_one_warning():
 @pytest.mark.parametrize(
     ("figure", "name"), [("tradeoff", "peak"), ("constraint", "ridge"), ("comparison", "others")]
 )
-def test_the_legend_and_notes_are_on_the_page_and_off_the_panels(figure, name):
+def test_the_legend_and_heading_are_on_the_page_and_off_the_panels(figure, name):
     page = Figure()
     FigureCanvasAgg(page)
     axes = np.ravel(getattr(plots, figure)(run(name), page))

@@ -221,14 +221,13 @@ def test_two_units_of_path_with_one_label_do_not_share_an_axis():
         plots.comparison(result, Figure(), metric="mse_ratio")
 
 
-def test_selection_draws_the_error_that_formulas_share_once():
-    rules = {rule: {"kind": "tuned_ridge", "by": rule} for rule in ("hk", "hkb", "lw")}
+def test_selection_compares_many_rules_by_their_choices_alone():
+    rules = {rule: {"kind": "tuned_ridge", "by": rule} for rule in ("hk", "hkb", "lw", "gcv", "loo")}
     config = {"replicates": 20, "design": {"kind": "gaussian", "n": 12, "dim": 2}, "truth": {"theta": [1, 1]}}
     axes = plots.selection(
         biasvar.run(config | {"noise": {"sigma": 1}, "estimators": rules}, jobs=1), Figure()
     )
-    assert [bool(starting(ax, "prediction error")) for ax in axes] == [True, False, False, False]
-    assert [ax.get_title() for ax in axes] == ["", "hk", "hkb", "lw"]
+    assert [ax.get_title() for ax in axes] == list(rules) and axes[0].get_ylabel() == "share of choices"
 
 
 @pytest.mark.parametrize(

@@ -55,13 +55,11 @@ def test_the_common_axis_serves_random_designs_and_says_what_it_leaves_out():
         "estimators": estimators,
     }
     result = biasvar.run(STUDY | changes | {"sweep": {"noise.sigma": [0.1, 1]}}, jobs=1)
-    axes = plots.tradeoff(result, figure := Figure(), along="df")
+    axes = plots.tradeoff(result, Figure(), along="df")
     assert [ax.get_title() for ax in axes] == ["σ = 0.1", "σ = 1"]
     np.testing.assert_allclose(lines(axes[0])["knn, simulated"][:, 0], N / COUNTS[::-1])
     np.testing.assert_allclose(lines(axes[0])["polynomial, simulated"][:, 0], [2])
-    assert any(
-        "no known smoother matrix: tuned" in text.get_text().replace("\n", " ") for text in figure.texts
-    )
+    assert "no known smoother matrix: tuned" in plots.caption(axes)
 
 
 def test_fits_and_pointwise_show_three_stages_of_each_method():

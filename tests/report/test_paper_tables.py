@@ -265,8 +265,7 @@ def test_a_gain_says_when_it_is_over_another_ols_than_the_listed_one(listed_has_
         "ridge": {"kind": "ridge", "alpha": [0.1, 1]},
     }
     result = run(replicates=50, truth={"theta": THETA, "intercept": 3}, estimators=estimators)
-    figure = biasvar.plots.dominance(result, Figure().subplots(1, 2))[0].figure
-    drawn = " ".join(" ".join(text.get_text() for text in figure.findobj(Text)).split())
+    drawn = biasvar.plots.caption(biasvar.plots.dominance(result, Figure().subplots(1, 2)))
     for text in (
         str(biasvar.overview(result)),
         biasvar.table(result, "mse_vs_ols", format="markdown"),

@@ -28,8 +28,7 @@ def test_fewer_stored_estimates_change_no_other_number(count):
 
 def test_a_dartboard_counts_only_the_stored_estimates():
     figure = biasvar.plots.dartboard(run(store={"estimates": 30}), estimators=["ols"])
-    figure = getattr(figure, "figure", figure)
-    assert "first 30 estimates" in [text.get_text() for each in figure.legends for text in each.get_texts()]
+    assert "first 30 estimates" in biasvar.plots.caption(figure)
 
 
 def test_a_checkpoint_holds_each_stored_replicate_once_and_gives_it_back(tmp_path):

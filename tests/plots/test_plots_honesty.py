@@ -1,0 +1,129 @@
+"""No figure misleads, and a lecturer can choose what a slide shows."""
+
+import numpy as np
+import pytest
+from matplotlib.figure import Figure
+from scipy import optimize
+from test_plots import RIDGE, collection, data_sets, draw, run, starting, xy
+
+import biasvar
+from biasvar import plots
+from biasvar._cli import main
+
+
+def study(**estimators):
+    return biasvar.run(RIDGE | {"replicates": 30, "estimators": estimators}, jobs=1)
+
+
+def test_the_limits_follow_the_curves_and_not_a_far_baseline():
+    ax = plots.tradeoff(biasvar.run("configs/bishop.yaml", overrides=["replicates=40"], jobs=1), Figure())
+    assert ax.get_ylim()[1] < 2 * xy(ax, "error, simulated")[1].max()
+    assert not starting(ax, "error of OLS") and "off the axis" in plots.caption(ax)
+
+
+@pytest.mark.parametrize(
+    ("alphas", "is_line"),
+    [([0, 15], False), (list(range(0, 300, 15)), False), (np.geomspace(0.01, 100, 30).tolist(), True)],
+)
+def test_no_line_shows_ridge_losing_inside_the_bound(alphas, is_line):
+    gain = plots.dominance(study(ridge={"kind": "ridge", "alpha": alphas}), Figure())[1]
+    assert any(line.get_linestyle() != "None" for line in starting(gain, "paired gain")) == is_line
+
+
+def test_theory_over_drawn_designs_shows_its_own_interval():
+    ax = draw("tradeoff", "peak", along="design.n", estimators="ridge", at={"alpha": 2})
+    bars = [np.ptp(bar[:, 1]) for bar in collection(ax[0], "error, conditional interval").get_segments()]
+    mcse = run("peak")["estimators/ridge/pred_error_conditional_mcse"].sel(alpha=2)
+    np.testing.assert_allclose(bars, 2 * 1.96 * mcse, rtol=1e-4)
+
+
+def test_selection_tells_shares_of_the_largest_penalty_from_penalties():
+    lasso = {"kind": "lasso", "tune": {"by": "kfold"}}
+    result = study(shares=lasso, given=lasso | {"alpha": [0.01, 0.1, 1]})
+    for name, label in (("shares", "α / αₘₐₓ"), ("given", "penalty α")):
+        assert plots.selection(result, Figure(), estimators=name)[1].get_xlabel() == label
+
+
+@pytest.mark.parametrize("t", [0.3, 2, 100])
+def test_the_lasso_gets_its_diamond(t):
+    ax = plots.constraint(study(lasso={"kind": "lasso", "alpha": 0.1}), Figure(), t=t)
+    np.testing.assert_allclose(np.abs(ax.patches[0].get_xy()).sum(axis=1), t)
+    phi, y = data_sets("ridge", 200)
+    sides = optimize.LinearConstraint([[1, 1], [1, -1]], -t, t)
+    best = optimize.minimize(lambda b: np.sum((y[0] - phi @ b) ** 2), [0, 0], constraints=sides, tol=1e-12)
+    np.testing.assert_allclose(xy(ax, "constrained fit")[:, 0], best.x, atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("figure", "options", "message"),
+    [
+        ("metrics", {"metric": "bias", "along": "lambda"}, "drawn by coefficient"),
+        ("dominance", {"at": {"lambda": 1}}, "cannot hold lam"),
+        ("agreement", {"at": {"lambda": 1}}, "cannot hold lam"),
+        ("metrics", {"at": {"lambda": [1, 10]}}, "one value of lam"),
+        ("constraint", {"estimators": "ols"}, "disc of ridge"),
+        ("tradeoff", {"metric": "mse", "train": True}, "not on the scale"),
+        ("tradeoff", {"metric": "mse", "show": "noise"}, "no part 'noise'"),
+    ],
+)
+def test_an_option_that_cannot_be_followed_is_refused(figure, options, message):
+    with pytest.raises(biasvar.InputError, match=message):
+        draw(figure, "ridge", **options)
+
+
+def test_single_fits_get_bars_that_stack_to_their_error():
+    result = study(ols={"kind": "ols"}, ridge={"kind": "ridge", "alpha": 20})
+    ax = plots.tradeoff(result, Figure(), metric="pred_error")
+    noise, _, variance = ax.containers
+    assert [bar.get_width() for bar in noise] == [1.5**2] * 2
+    ends = variance[1].get_x() + variance[1].get_width()
+    assert ends == pytest.approx(float(result["estimators/ridge/pred_error"].item()))
+
+
+def test_show_takes_parts_away_and_moves_nothing():
+    whole, part = (
+        draw("tradeoff", "ridge", metric="pred_error", show=show) for show in (None, ["bias2", "theory"])
+    )
+    assert [line.get_label() for line in part.lines] == ["bias², exact"] and not part.patches
+    entries = part.figure.legends[0].get_texts()
+    assert [text.get_text() for text in entries if text.get_visible()] == ["bias²", "theory"]
+    for ax in (whole, part):
+        ax.figure.draw_without_rendering()
+    assert whole.axis() == part.axis()
+    np.testing.assert_allclose(whole.bbox.bounds, part.bbox.bounds, atol=0.1)
+
+
+def test_one_replicate_is_one_data_set_and_its_fit():
+    ax = draw("fits", "sine", replicates=1)[0]
+    assert {line.get_label() for line in ax.lines} == {"truth", "data", "first fit"} and not ax.collections
+
+
+def test_a_slide_keeps_every_estimator_and_has_no_footnote():
+    result = biasvar.run("configs/descent.yaml", overrides=["replicates=20"], jobs=1)
+    with plots.style("slides"):
+        axes = plots.tradeoff(result, figure := Figure())
+    assert len(axes) == 4 and "1.02" in axes[-1].get_title()
+    assert [text.get_text() for text in figure.texts] == [result.attrs["title"]]
+
+
+def test_plot_chooses_what_to_draw_and_the_page_has_the_caption(tmp_path, capsys):
+    result = biasvar.run(RIDGE | {"sweep": {"noise.sigma": [1, 2]}}, output=tmp_path, figures=False, jobs=1)
+    options = [
+        "--estimator",
+        "ridge",
+        "--at",
+        "noise.sigma=2",
+        "--show",
+        "variance",
+        "--figure",
+        "tradeoff",
+        "--metric",
+        "mse",
+    ]
+    assert main(["plot", str(tmp_path), *options, "-o", str(tmp_path / "one.svg")]) == 0
+    drawn = (tmp_path / "one.svg").read_text(encoding="utf-8")
+    assert "σ = 2 -->" in drawn and "<!-- variance -->" in drawn and "<!-- bias² -->" not in drawn
+    assert "tradeoff: Points are simulated" in capsys.readouterr().err
+    assert main(["plot", str(tmp_path), "--replicates", "1"]) == 2
+    page = biasvar.report(result, tmp_path)[0].read_text(encoding="utf-8")
+    assert "A ring marks the least error" in page
