@@ -1,6 +1,6 @@
 """Drawing the data sets of a problem.
 
-The engine asks `source_of(problem)` for a `DataSource`, and that for batches of `Draws`. It does not know how they
+The engine asks `sampler_of(problem)` for a `Sampler`, and that for batches of `Draws`. It does not know how they
 are made. Each batch carries its own truth, so whatever scores a fit can find it beside the data.
 """
 
@@ -31,27 +31,27 @@ class Draws:
         return self.conditions.inputs
 
 
-class DataSource(Protocol):
-    """The data sets of every replicate. Each depends on its number, and not on the batch that it is read in."""
+class Sampler(Protocol):
+    """A source of data sets. Each depends on its replicate's number, and not on the batch that it is read in."""
 
     def draw(self, start: int, stop: int) -> Draws:
         """Return replicates `start` to `stop` − 1. Reading them in order is fastest."""
 
 
-def source_of(problem: Problem, rows: int | None = None, stream: str = "") -> DataSource:
-    """Return the source of a problem's training sets.
+def sampler_of(problem: Problem, rows: int | None = None, stream: str = "") -> Sampler:
+    """Return the sampler of a problem's training sets.
 
     With the name of a `stream`, return one of further data sets with so many `rows`, such as validation sets. They
     are independent of the training sets, and their inputs are fresh even if the design is fixed. A design that has no
     population gives its own rows again, with fresh responses.
     """
-    return Sampler(problem, rows, stream)
+    return _DesignSampler(problem, rows, stream)
 
 
-class Sampler:
-    """The source that takes inputs from a problem's design, η from its signal, and y from its family."""
+class _DesignSampler:
+    """The sampler that takes inputs from a problem's design, η from its signal, and y from its family."""
 
-    def __init__(self, problem: Problem, rows: int | None = None, stream: str = "") -> None:
+    def __init__(self, problem: Problem, rows: int | None, stream: str) -> None:
         spec, population = problem.spec, problem.layout.population
         rows = rows or problem.n
         if population is None and rows != problem.n:

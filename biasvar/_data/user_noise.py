@@ -7,6 +7,7 @@ their errors. The errors of one call may depend on each other.
 
 import math
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from scipy import special
@@ -40,54 +41,69 @@ class MeasuredNoise:
     mean_errors: Array | None = None  # (GROUPS, points)
 
 
+class _Totals(NamedTuple):
+    """Sums over the errors that were drawn, each of shape (GROUPS, test points)."""
+
+    counts: Array
+    sums: Array
+    squares: Array
+    largest_square: float  # of any one error
+
+
 def measure_noise(spec: ProblemSpec, layout: Layout, draws: NoiseDraws) -> MeasuredNoise:
     """Return what calls at the test points show of the errors, and refuse a stated variance that they contradict."""
     stated, test = spec.noise.variance, layout.test
     if stated == math.inf:
         return MeasuredNoise(variance=math.inf, floor=math.inf)
-    counts, sums, squares, largest = _drawn(spec, layout, draws)
-    per_group, visits = counts[0].sum(), np.maximum(counts.sum(axis=0), 1)
-    mean_squares = squares.sum(axis=1) / per_group
-    of_calls = (mean_squares - mean_squares.mean()) / math.sqrt(GROUPS * (GROUPS - 1))
+    counts, sums, squares, largest_square = _totals(spec, layout, draws)
+
+    # The mean m(x) at each test point, and each group's mean square.
+    visits = np.maximum(counts.sum(axis=0), 1)
     mean = sums.sum(axis=0) / visits
     mean_errors = (sums - counts * mean) / visits * math.sqrt(GROUPS / (GROUPS - 1))
     has_mean = _has_mean(test, sums)
+    mean_squares = squares.sum(axis=1) / counts[0].sum()
 
+    # The variance about the overall mean. Its error comes from the choice of test points, and from the calls.
     offset = (test.weights @ mean) ** 2 if has_mean else 0.0
     variance = float(mean_squares.mean() - offset)
-    error = float(np.linalg.norm([_error_of_points(test, counts, squares), of_calls]))
-    allowed = STANDARD_ERRORS * error + TOLERANCE * variance
-    # Wild errors have a wild standard error too. But by Markov's inequality, a group's mean square is below twice
-    # its expectation at least half of the time.
-    least = max(variance - allowed, mean_squares.min() / 2 - offset)
-    if stated and not least <= stated <= variance + allowed + UNSEEN * largest / counts.sum():
-        raise SettingError(
-            "noise.variance",
-            f"is {stated:g}, but {draws.function.name}'s errors have variance {variance:.3g} ± {error:.2g} at the "
-            "test inputs. Correct it, or remove it to have it measured.",
-        )
+    of_calls = (mean_squares - mean_squares.mean()) / math.sqrt(GROUPS * (GROUPS - 1))
+    errors = np.r_[_error_of_points(test, counts, squares), of_calls]
+    error = float(np.linalg.norm(errors))
+
+    if stated:
+        allowed = STANDARD_ERRORS * error + TOLERANCE * variance
+        # Wild errors have a wild standard error too. But by Markov's inequality, a group's mean square is below twice
+        # its expectation at least half of the time.
+        least = max(variance - allowed, mean_squares.min() / 2 - offset)
+        most = variance + allowed + UNSEEN * largest_square / counts.sum()
+        if not least <= stated <= most:
+            raise SettingError(
+                "noise.variance",
+                f"is {stated:g}, but {draws.function.name}'s errors have variance {variance:.3g} ± {error:.2g} at the "
+                "test inputs. Correct it, or remove it to have it measured.",
+            )
+        if not has_mean:
+            return MeasuredNoise(variance=stated, floor=stated)
     # Most functions are written to have variance 1, and then σ from `snr` should not move with the draws.
     nominal = stated or (1.0 if abs(variance - 1) <= STANDARD_ERRORS * error <= 0.1 else variance)
     if not has_mean:
-        if stated:
-            return MeasuredNoise(variance=stated, floor=stated)
-        errors = np.r_[_error_of_points(test, counts, squares), of_calls]
         return MeasuredNoise(variance=nominal, floor=variance, floor_errors=errors)
+
+    # E(ε − m)² = Eε² − m², where the square of the estimated m is too large by that estimate's variance.
     floor = mean_squares.mean() - test.weights @ (mean**2 - (mean_errors**2).sum(axis=0))
-    about_mean = squares - 2 * sums * mean + counts * mean**2
+    of_points = _error_of_points(test, counts, squares - 2 * sums * mean + counts * mean**2)
     return MeasuredNoise(
         variance=nominal,
         floor=max(float(floor), 0),
-        floor_errors=np.r_[
-            _error_of_points(test, counts, about_mean), of_calls - 2 * mean_errors @ (test.weights * mean)
-        ],
+        floor_errors=np.r_[of_points, of_calls - 2 * mean_errors @ (test.weights * mean)],
         mean=mean,
         mean_errors=mean_errors,
     )
 
 
-def _drawn(spec: ProblemSpec, layout: Layout, draws: NoiseDraws) -> tuple[Array, Array, Array, float]:
-    """Return the errors' count, sum and sum of squares by group and test point, and their largest square.
+def _totals(spec: ProblemSpec, layout: Layout, draws: NoiseDraws) -> _Totals:
+    """Call the function many times, in independent groups, and return the totals of its errors.
 
     Each call gets n test points, picked by their weights, so that it sees what could have been a design.
     """
@@ -107,7 +123,7 @@ def _drawn(spec: ProblemSpec, layout: Layout, draws: NoiseDraws) -> tuple[Array,
             for totals, power in ((counts, 0), (sums, 1), (squares, 2)):
                 totals[group] = np.bincount(picked, errors**power, size)
             largest = max(largest, float(np.max(errors**2)))
-    return counts, sums, squares, largest
+    return _Totals(counts, sums, squares, largest)
 
 
 def _has_mean(test: Sites, sums: Array) -> bool:

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from biasvar._claims import Points
-from biasvar._data import Draws, Problem, Sampler
+from biasvar._data import Draws, Problem, Sampler, sampler_of
 from biasvar._data.own_features import seen_by
 from biasvar._data.streams import power_of_two_below
 from biasvar._estimators import Batch, Designs, PreparedEstimator
@@ -70,8 +70,8 @@ class DataSource:
 
         def sampler() -> Sampler:
             if validation_rows:
-                return Sampler(self._problem, rows=validation_rows, stream=VALIDATION_STREAM)
-            return Sampler(self._problem)
+                return sampler_of(self._problem, rows=validation_rows, stream=VALIDATION_STREAM)
+            return sampler_of(self._problem)
 
         return self._samplers.get(validation_rows, sampler).draw(start, stop)
 

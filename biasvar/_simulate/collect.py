@@ -11,7 +11,7 @@ import numpy as np
 
 from biasvar._checks.base import Comparison, Evidence
 from biasvar._checks.registry import evidence_on, ridge_limits
-from biasvar._data import Problem, Sampler
+from biasvar._data import Problem, sampler_of
 from biasvar._metrics.accumulators import Tally
 from biasvar._metrics.base import Totals
 from biasvar._metrics.subject import Subject
@@ -139,7 +139,7 @@ def _first_data_set(problem: Problem) -> Variables:
     """Return the first replicate's data for figures, if it has few enough dimensions to be drawn."""
     if problem.dim > 1 and problem.p > 2:
         return {}
-    first = Sampler(problem).draw(0, 1)
+    first = sampler_of(problem).draw(0, 1)
     found = {"sample_y": Variable(("row",), first.y[0, 0])}
     if problem.p <= 2:
         found["sample_phi"] = Variable(("row", "coef"), first.conditions.phi[0])

@@ -9,7 +9,7 @@ import xarray as xr
 
 from biasvar._config import Config, Settings, study_of
 from biasvar._config.swept_parameters import is_model_parameter, with_problem_numbers
-from biasvar._data import Problem, Sampler
+from biasvar._data import Problem, sampler_of
 from biasvar._errors import InputError, SettingError
 from biasvar._results.variables import Variable, Variables
 from biasvar._simulate.batches import DataSource
@@ -71,7 +71,7 @@ def draw(
             validation = validation_variables(found.settings, problem, replicate)
         except SettingError as error:
             raise study.located(error, found.levels) from None
-        draws = Sampler(problem).draw(replicate, replicate + 1)
+        draws = sampler_of(problem).draw(replicate, replicate + 1)
     data = xr.Dataset(
         {
             "x": (("row", "input"), draws.inputs[0].copy()),
@@ -83,6 +83,4 @@ def draw(
         },
         coords={"coef": np.arange(problem.p)},
     )
-    return (
-        data if problem.facts.truth.theta is None else data.assign(theta0=("coef", problem.facts.truth.theta))
-    )
+    return data if draws.truth.theta is None else data.assign(theta0=("coef", draws.truth.theta))

@@ -16,7 +16,7 @@ import numpy as np
 import scipy
 from pydantic import BaseModel
 
-from biasvar._data import Problem, ProblemSpec, Sampler
+from biasvar._data import Problem, ProblemSpec, sampler_of
 from biasvar._errors import BiasvarWarning
 from biasvar._metrics.accumulators import Tally, to_record
 from biasvar._metrics.subject import BASELINE, Subject
@@ -122,7 +122,7 @@ class Identity:
         if drawn_by := [each for each in (settings.design, settings.noise) if each.kind == "function"]:
             functions += [dict(section)["params"] for section in drawn_by]
             # The config spells all closures alike, and all arrays, so their numbers tell the cells apart.
-            first = Sampler(cell.problem).draw(0, 1)
+            first = sampler_of(cell.problem).draw(0, 1)
             values += [first.inputs, first.y]
         specs = {
             name: {k: v for k, v in spec.items() if k != "label"}

@@ -11,7 +11,7 @@ import numpy as np
 from biasvar._checks.ridge_bound import bound_of, rivals_for_bound
 from biasvar._claims.estimators import Affinity, Finding, Probed
 from biasvar._config import Settings
-from biasvar._data import Problem, Sampler
+from biasvar._data import Problem, sampler_of
 from biasvar._data.own_features import seen_by, with_features, with_sampled_points
 from biasvar._errors import SettingError
 from biasvar._estimators import Context, Estimator, PreparedEstimator
@@ -126,7 +126,7 @@ class Preparer:
     def _require_further_rows(self, rows: int) -> None:
         """Refuse a validation sample that the design or the noise cannot give."""
         try:
-            Sampler(self.problem, rows=rows, stream=VALIDATION_STREAM)
+            sampler_of(self.problem, rows=rows, stream=VALIDATION_STREAM)
         except SettingError as error:
             raise SettingError("tune.size", error.problem) from None
 

@@ -8,7 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from biasvar._data import Draws, Problem, ProblemSpec, Sampler
+from biasvar._data import Draws, Problem, ProblemSpec, sampler_of
 from biasvar._data.layout import Layout
 from biasvar._data.signal import FittedTruth, truth_columns
 from biasvar._errors import SettingError
@@ -80,4 +80,4 @@ def _fitted_truth(spec: ProblemSpec, layout: Layout) -> FittedTruth:
 def trial_draws(problem: Problem) -> Draws:
     """Return a few data sets that no run fits, and that are the same for every `seed`."""
     reseeded = replace(problem, spec=problem.spec.model_copy(update={"seed": problem.spec.fixed_seed}))
-    return Sampler(reseeded).draw(TRIAL_START, TRIAL_START + TRIAL_REPLICATES)
+    return sampler_of(reseeded).draw(TRIAL_START, TRIAL_START + TRIAL_REPLICATES)

@@ -75,6 +75,7 @@ def test_set_takes_dotted_names_text_and_tex():
     assert config["estimators"]["ols"]["label"] == {"tex": "b"}
 
 
+@pytest.mark.slow
 def test_text_labels_do_not_import_matplotlib():
     code = f"import sys, biasvar; biasvar.run({STUDY | {'labels': {'mse': 'a'}}}, jobs=1); "
     subprocess.run([sys.executable, "-c", code + "assert 'matplotlib' not in sys.modules"], check=True)

@@ -65,6 +65,7 @@ def global_errors(rng, x, law):
     return (laplace(size=len(x)) + law.rvs(len(x))) / np.sqrt(3)
 
 
+@pytest.mark.slow
 def test_global_generators_give_the_same_bits_on_any_workers_and_are_left_alone():
     study = config(
         replicates=40,

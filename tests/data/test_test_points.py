@@ -1,5 +1,7 @@
 """The error of the test points and of a user's measured noise. Each comparison alarms below about 1e-4."""
 
+import re
+
 import numpy as np
 import pytest
 from sklearn.neighbors import KNeighborsRegressor
@@ -55,7 +57,7 @@ def test_a_tie_counts_the_error_of_the_test_points():
     study = {"design": GAUSSIAN | {"dim": 5}, "truth": {"theta": [1] * 5}, "estimators": NEIGHBOURS}
     for baseline in ({}, {"baseline": "k3"}):
         summary = str(biasvar.overview(run(0, replicates=2000, **study, **baseline)))
-        assert "* k3" in summary and "* k4" in summary
+        assert re.findall(r"\* +(k\d)", summary) == ["k3", "k4"]
 
 
 def test_a_product_rule_does_not_score_neighbours(seed):
