@@ -1,4 +1,7 @@
-"""`report.html`: what goes into the template."""
+"""Makes `report.html`: gathers the summary, the slider, the figures, the tables and the methods for its template.
+
+A result of `assess` holds an answer of its own, which leads the page.
+"""
 
 import base64
 import json
@@ -21,13 +24,65 @@ from biasvar._results.parts import config
 from biasvar._text.numbers import Rounded
 from biasvar.plots._saving import captioned, suitable
 
-# The section that leads the page, ahead of the verdict: the answer that `assess` stored in the result.
+MAX_UNFOLDED_ROWS = 60  # of a table in the answer of `assess`
+MAX_CHECKS = 10_000  # of one estimator and one verdict, which take about 2 MB
+
+_CAPTIONS = {
+    "trace": "The ridge trace: the coefficients on the real response, as α grows.",
+    "tradeoff": "Bias², variance and error.",
+    "dominance": "Where ridge beats least squares.",
+    "agreement": "The gap between simulation and theory.",
+    "dartboard": "Estimates around the true coefficients.",
+    "fits": "Fitted curves, their mean and the truth.",
+    "pointwise": "Bias² and variance along x.",
+    "coefficients": "Coefficient paths and their spread.",
+    "filters": "Filter factors, and variance by direction.",
+    "constraint": "The loss, the constraint and the path.",
+    "descent": "Gradient descent's distance from the ridge solution.",
+    "selection": "What is chosen from the data, beside the best choice.",
+    "comparison": "The estimators against the baseline.",
+    "losses": "The distribution of the loss.",
+    "metrics": "The further metrics, with 95% intervals.",
+    "coverage": "How often the intervals cover, beside their nominal level.",
+    "zipper": "The stored intervals, ranked by their distance from the truth.",
+    "curves": "Each estimator's prediction error, or its ratio to the baseline's, along a swept key.",
+    "nested_loop": "Each estimator's prediction error, or its ratio to the baseline's, in every cell.",
+}
 
 
-MAX_UNFOLDED_ROWS = 60
+def to_html(result: xr.DataTree, title: str, tables: list[ReportTable], figures: Sequence[str] | None) -> str:
+    """Return the page with these figures, or for None with those that suit the study."""
+    drawn, views_left_out = views(result)
+    lead = stored_answer(result)
+    pictures = {}
+    for name in suitable(result) if figures is None else figures:
+        content, notes = captioned(result, name, "svg")
+        pictures[name] = name, base64.b64encode(content).decode(), f"{_CAPTIONS[name]} {notes}".rstrip()
+    lead_figures = {each.figure: pictures.pop(each.figure) for each in lead if each.figure in pictures}
+    environment = templates("biasvar._report")
+    environment.filters |= {"as_html": table_to_html, "as_report_table": as_report_table}
+    return environment.get_template("report.html").render(
+        title=title,
+        lead=lead,
+        lead_figures=lead_figures,
+        size=size_of(result),
+        summary=summarise(result),
+        verdict=Verdict(result, Labels(result)),
+        max_checks=MAX_CHECKS,
+        views=drawn,
+        views_left_out=views_left_out,
+        side=SIDE,
+        figures=list(pictures.values()),
+        tables=tables,
+        methods=methods(result),
+        config=to_text(config(result)),
+        versions=json.loads(result.attrs["versions"]),
+        digests={name: table["sha256"] for name, table in json.loads(result.attrs["tables"]).items()},
+    )
 
 
 def leading_tables(result: xr.DataTree) -> list[ReportTable]:
+    """Return the tables in the answer of `assess`. Any other result has none."""
     return [as_report_table(table) for passage in stored_answer(result) for table in passage.tables]
 
 
@@ -56,59 +111,4 @@ def _entry(cell: Cell) -> TableEntry:
         TableEntry(number=cell)
         if isinstance(cell, Rounded)
         else TableEntry(words=str(cell).replace("-", "−"))
-    )
-
-
-MAX_CHECKS = 10_000  # of one estimator and one verdict, which take about 2 MB
-
-_CAPTIONS = {
-    "trace": "The ridge trace: the coefficients on the real response, as α grows.",
-    "tradeoff": "Bias², variance and error.",
-    "dominance": "Where ridge beats least squares.",
-    "agreement": "The gap between simulation and theory.",
-    "dartboard": "Estimates around the true coefficients.",
-    "fits": "Fitted curves, their mean and the truth.",
-    "pointwise": "Bias² and variance along x.",
-    "coefficients": "Coefficient paths and their spread.",
-    "filters": "Filter factors, and variance by direction.",
-    "constraint": "The loss, the constraint and the path.",
-    "descent": "Gradient descent's distance from the ridge solution.",
-    "selection": "What is chosen from the data, beside the best choice.",
-    "comparison": "The estimators against the baseline.",
-    "losses": "The distribution of the loss.",
-    "metrics": "The further metrics, with 95% intervals.",
-    "coverage": "How often the intervals cover, beside their nominal level.",
-    "zipper": "The stored intervals, ranked by their distance from the truth.",
-    "curves": "Each estimator's prediction error, or its ratio to the baseline's, along a swept key.",
-    "nested_loop": "Each estimator's prediction error, or its ratio to the baseline's, in every cell.",
-}
-
-
-def to_html(result: xr.DataTree, title: str, tables: list[ReportTable], figures: Sequence[str] | None) -> str:
-    drawn, views_left_out = views(result)
-    lead = stored_answer(result)
-    pictures = {}
-    for name in suitable(result) if figures is None else figures:
-        content, notes = captioned(result, name, "svg")
-        pictures[name] = name, base64.b64encode(content).decode(), f"{_CAPTIONS[name]} {notes}".rstrip()
-    lead_figures = {each.figure: pictures.pop(each.figure) for each in lead if each.figure in pictures}
-    environment = templates("biasvar._report")
-    environment.filters |= {"as_html": table_to_html, "as_report_table": as_report_table}
-    return environment.get_template("report.html").render(
-        title=title,
-        lead=lead,
-        lead_figures=lead_figures,
-        size=size_of(result),
-        summary=summarise(result),
-        verdict=Verdict(result, Labels(result)),
-        max_checks=MAX_CHECKS,
-        views=drawn,
-        views_left_out=views_left_out,
-        side=SIDE,
-        figures=list(pictures.values()),
-        tables=tables,
-        methods=methods(result),
-        config=to_text(config(result)),
-        versions=json.loads(result.attrs["versions"]),
-        digests={name: table["sha256"] for name, table in json.loads(result.attrs["tables"]).items()},
     )

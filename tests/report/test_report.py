@@ -83,7 +83,8 @@ def test_methods_never_pass_off_the_first_cell_as_the_whole_sweep():
     text = methods(run(replicates=20, sweep=sweep)).plain
     for part in ("each of 8 cells", "n = 20 or 50", "AR(1) correlation 0 or 0.5", "equal or random"):
         assert part in text
-    assert "equal entries" not in text
+    assert text.count("equal entries") == 1
+    assert "For “equal”, the true coefficients of the features had equal entries" in text
 
 
 def test_methods_describe_each_level_of_a_swept_noise():
