@@ -48,9 +48,9 @@ def test_the_luck_of_the_folds_is_in_the_standard_error(estimator, seed):
         "noise": {"sigma": 0.3},
         "estimators": {"it": estimator},
     }
-    runs = [fitted(study, seed=10 * seed + run)["it"] for run in range(10)]
-    spread = np.std([run["train_error"] for run in runs], ddof=1)
-    assert 0.2 < spread / np.mean([run["train_error_mcse"] for run in runs]) < 2.1
+    runs = fitted(study, sweep={"seed": [10 * seed + run for run in range(10)]})["it"]
+    spread = np.std(runs["train_error"].values, ddof=1)
+    assert 0.2 < spread / np.mean(runs["train_error_mcse"].values) < 2.1
 
 
 def test_a_median_of_counts_has_a_standard_error_that_covers_other_seeds(seed):

@@ -194,7 +194,6 @@ pytestmark = pytest.mark.filterwarnings("ignore:.*edge of the grid")
 
 def test_every_built_in_estimator_has_a_case():
     kinds = {spec["kind"] for spec, _ in CASES.values()} | {TUNED_DEGREE["kind"]}
-    # The smoothers have their cases in test_smoothers.py, and the lasso's family in test_sparse_fits.py.
     smoothers = {"gls", "liu", "kernel_ridge", "knn", "smoothing_spline"}  # in test_smoothers.py
     sparse = {"lasso", "elastic_net", "forward_stepwise", "james_stein"}  # in test_sparse_fits.py
     assert kinds | smoothers | sparse == {spec.vocabulary()["kind"][0] for spec in BUILT_IN}
