@@ -163,7 +163,7 @@ class _CoefficientMoments:
 
     @classmethod
     def of(cls, totals: Totals) -> "_CoefficientMoments":
-        return totals.memo.get(cls, lambda: cls._find(totals))
+        return totals.memo.get("moments of the coefficients", lambda: cls._find(totals))
 
     @classmethod
     def _find(cls, totals: Totals) -> "_CoefficientMoments":

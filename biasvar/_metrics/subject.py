@@ -222,7 +222,7 @@ class ScoredFits:
 
     def excess(self, loss: Loss) -> Array:
         """Return each fit's expected loss at the test points, less that of the best prediction."""
-        return self.memo.get(loss, lambda: self.subject.scoring.excess(loss, self._evaluated))
+        return self.memo.get(loss.name, lambda: self.subject.scoring.excess(loss, self._evaluated))
 
     @lazy
     def train_error(self) -> Array:
