@@ -79,7 +79,7 @@ class LawObserver(Observer[T]):
     """An observer of the replicates that are checked one by one."""
 
     def __init__(self, subject: Subject, theory: Theory) -> None:
-        self.limit, self._theory = subject.checked, theory
+        self.limit, self._theory = checked_replicates(subject), theory
 
     def observe(self, scored: ScoredFits) -> T | None:
         return self.compare(Checked(scored, self._theory, scored.before(self.limit)))
@@ -87,6 +87,16 @@ class LawObserver(Observer[T]):
     def compare(self, checked: Checked) -> T | None:
         """Return the sums to keep from these replicates, or None if there are none."""
         raise NotImplementedError
+
+
+def checked_replicates(subject: Subject) -> float:
+    """Return how many of the first replicates are held to their law one by one."""
+    if subject.prepared.claim is None:
+        return 0
+    if not subject.facts.one_law:
+        return subject.detail.subsample
+    # Factored fits with one law are checked at the end, from the moments of their scores.
+    return 0 if subject.factored else np.inf
 
 
 def claim_of(subject: Subject) -> Claim:
@@ -128,7 +138,7 @@ class LawCheck(Check):
         raise NotImplementedError
 
     def observers(self, subject: Subject, theory: Theory) -> list[Observer]:
-        if subject.facts.noise.no_verdict or not subject.checked:
+        if subject.facts.noise.no_verdict or not checked_replicates(subject):
             return []
         return [_BlurCounts(subject, theory), *self.law_observers(subject, theory)]
 
@@ -149,7 +159,7 @@ class LawCheck(Check):
         doubtful, unresolved = comparison.totals.memo.get(_BlurCounts, lambda: _blurred_shares(comparison))
         scope = ""
         if not subject.facts.one_law:
-            count = min(comparison.totals.replicates, subject.checked)
+            count = min(comparison.totals.replicates, checked_replicates(subject))
             scope = f" (first {count:,} replicates, each standardised by its own law)"
         if not (scope or doubtful.any() or unresolved.any()):
             return self.test(comparison)
@@ -169,7 +179,7 @@ class LawCheck(Check):
 def _blurred_shares(comparison: Comparison) -> tuple[Array, Array]:
     """Return the share of replicates whose law is in doubt, and that with hidden directions, along the path."""
     subject, theory = comparison.subject, comparison.theory
-    if not subject.checked:
+    if not checked_replicates(subject):
         rounding = theory.fixed.rounding(claim_of(subject))
         return rounding.doubtful[0].astype(float), rounding.unresolved[0, 0].astype(float)
     doubtful, unresolved, count = _BlurCounts(subject, theory).total(comparison.totals.tally).value

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from biasvar._checks.base import Comparison, Evidence
-from biasvar._checks.law import Checked, LawCheck, LawObserver, claim_of
+from biasvar._checks.law import Checked, LawCheck, LawObserver, checked_replicates, claim_of
 from biasvar._checks.pivots import Pivots, covariance_evidence, mean_evidence
 from biasvar._checks.power import MEAN_SHIFT, VARIANCE_SHARE
 from biasvar._metrics.accumulators import Accumulator, Scatter
@@ -89,7 +89,7 @@ def _tested(comparison: Comparison) -> _Tested:
 def _pivots(comparison: Comparison) -> Iterator[tuple[int, Pivots]]:
     """Yield the first point of each piece of the path, and the sums for that piece."""
     subject, totals = comparison.subject, comparison.totals
-    if subject.checked:
+    if checked_replicates(subject):
         yield 0, _Standardising(subject, comparison.theory).total(totals.tally)
         return
     assert subject.factored

@@ -133,16 +133,6 @@ class Subject:
             found |= Has.UNKNOWN_TAILS
         return found
 
-    @property
-    def checked(self) -> float:
-        """How many of the first replicates are held to their law one by one."""
-        if self.prepared.claim is None:
-            return 0
-        if not self.facts.one_law:
-            return self.detail.subsample
-        # Factored fits with one law are checked at the end, from the moments of their scores.
-        return 0 if self.factored else math.inf
-
 
 class ScoredFits:
     """One subject's fits to one batch of data sets, beside the truth.

@@ -16,6 +16,7 @@ import numpy as np
 import scipy
 from pydantic import BaseModel
 
+from biasvar._checks.law import checked_replicates
 from biasvar._data import Problem, ProblemSpec, sampler_of
 from biasvar._errors import BiasvarWarning
 from biasvar._metrics.accumulators import Tally, to_record
@@ -147,7 +148,7 @@ class Identity:
                 {role: rival.name for role, rival in subject.rivals.items()},  # the totals go by these names
                 # Another machine may pick another basis for the scores, and those could not be merged.
                 subject.factored and subject.factored.basis,
-                subject.checked,
+                checked_replicates(subject),
                 metrics_code,
                 # Stored totals cannot serve a metric or a check that was added to biasvar since.
                 [metric.name for metric in metrics_of(subject)],
