@@ -2,7 +2,7 @@
 
 __version__ = "1.1.0"
 
-# The layout of result.nc. Raising it needs a migration in _results/netcdf.py.
+# The layout of result.nc. Raising it needs a migration in _results/migration.py.
 FORMAT_VERSION = 1
 
 # Raise it whenever a config would draw or accumulate other bits, so that old checkpoints are not mixed in.

@@ -20,7 +20,7 @@ def main_loss(result: xr.DataTree) -> str:
 
 
 def metrics(result: xr.DataTree) -> dict[str, MetricInfo]:
-    """Those that any estimator has, by name, in the order of the tables."""
+    """Return the metrics that any estimator has, by name, in the order of the tables."""
     return {info.name: info for info in _parsed(result.attrs["metrics"])}
 
 
@@ -38,29 +38,29 @@ def _parsed(stored: str) -> list[MetricInfo]:
 
 
 def losses(result: xr.DataTree) -> dict[str, MetricInfo]:
-    """The metrics that split into bias² and variance. Summaries rank the estimators by these."""
+    """Return the metrics that split into bias² and variance. Summaries rank the estimators by these."""
     return {name: info for name, info in metrics(result).items() if info.parts}
 
 
 def tabulated(result: xr.DataTree, dims: tuple[str, ...]) -> list[MetricInfo]:
-    """The metrics of the flat table that has these further dimensions."""
+    """Return the metrics of the flat table that has these further dimensions."""
     return [info for info in metrics(result).values() if info.in_tables and info.dims == dims]
 
 
 def further(result: xr.DataTree) -> list[MetricInfo]:
-    """The metrics that the general figure and tables show: those a study adds, then the rest over `coef`."""
+    """Return the metrics that the general figure and tables show: those a study adds, then the rest over `coef`."""
     candidates = [*tabulated(result, ()), *tabulated(result, OVER_COEF)]
     found = [info for info in candidates if not info.accompanies and (info.dims or not info.standard)]
     return sorted(found, key=lambda info: info.standard)
 
 
 def added(result: xr.DataTree) -> list[MetricInfo]:
-    """The further metrics that not every run has."""
+    """Return the further metrics that not every run has."""
     return [info for info in further(result) if not info.standard]
 
 
 def difference(result: xr.DataTree, metric: str) -> MetricInfo | None:
-    """The metric's paired difference from the baseline, if the result has it."""
+    """Return the metric's paired difference from the baseline, if the result has it."""
     return metrics(result).get(f"{metric}_diff")
 
 

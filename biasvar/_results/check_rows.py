@@ -15,7 +15,7 @@ FAILED_CHECK = "failed a check"
 
 
 def failed_checks(result: xr.DataTree) -> set[tuple[str, int]]:
-    """Each estimator that failed a check, with the cell in which it did."""
+    """Return each estimator that failed a check, with the cell in which it did."""
     checks = group(result, "checks")
     failed = checks["verdict"].values == "fail"
     return set(zip(checks["estimator"].values[failed], checks["cell"].values[failed], strict=True))
@@ -47,7 +47,7 @@ class CheckRows:
         return len(self._rows)
 
     def most_striking(self, limit: int) -> list[Label]:
-        """The most striking one of each estimator and check first, and then a count of those left out."""
+        """Return the most striking one of each estimator and check first, and then a count of those left out."""
         rows = self._rows.sort_values("p_value", kind="stable")
         rows = rows.iloc[
             np.argsort(rows.groupby(["estimator", "check"]).cumcount().to_numpy(), kind="stable")
@@ -59,7 +59,7 @@ class CheckRows:
         return lines + ([Label.of(f"… and {len(rows) - limit:,} more")] if len(rows) > limit else [])
 
     def by_estimator(self, limit: int) -> list[tuple[Label, int, list[Label]]]:
-        """Each estimator's label, its number of checks, and the first `limit` of them in the run's order."""
+        """Return each estimator's label, its number of checks, and the first `limit` of them in the run's order."""
         return [
             (
                 self._labels.estimator(str(name)),

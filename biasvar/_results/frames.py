@@ -7,15 +7,14 @@ import pandas as pd
 import xarray as xr
 
 from biasvar._errors import InputError
-from biasvar._results import catalogue
-from biasvar._results import estimates as rounding_gaps
-from biasvar._results import parts as intervals
+from biasvar._results import catalogue, rounding
 from biasvar._results.estimates import Estimates
 from biasvar._results.parts import (
     by_cell_and_point,
     estimators,
     group,
     path_columns,
+    remarks,
     swept,
     whole,
     with_features,
@@ -27,7 +26,7 @@ _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
 def summary(result: xr.DataTree, by: Literal["coef"] | None = None) -> pd.DataFrame:
-    """The rows of `summary.csv`: one for each cell, estimator, path value and metric.
+    """Return the rows of `summary.csv`: one for each cell, estimator, path value and metric.
 
     With `by="coef"`, those of `coefficients.csv`, which has the metrics that each coefficient has a value of.
     """
@@ -49,8 +48,8 @@ def summary(result: xr.DataTree, by: Literal["coef"] | None = None) -> pd.DataFr
 
 
 def _rows(result: xr.DataTree, name: str, data: xr.Dataset, metrics: list[MetricInfo]) -> pd.DataFrame:
-    """One estimator's rows, for metrics that all have the same dimensions."""
-    found, gaps = [Estimates.of(data, info) for info in metrics], rounding_gaps.RoundingGaps(result, name)
+    """Return one estimator's rows, for metrics that all have the same dimensions."""
+    found, gaps = [Estimates.of(data, info) for info in metrics], rounding.RoundingGaps(result, name)
     present = np.stack([each.present for each in found], axis=-1)
     if metrics[0].dims:
         features = by_cell_and_point(with_features(data, group(result, "problem")), "feature", "coef")
@@ -79,11 +78,9 @@ def _rows(result: xr.DataTree, name: str, data: xr.Dataset, metrics: list[Metric
     return pd.DataFrame(columns).astype({"replicates": np.int64, "failed": np.int64})
 
 
-def _notes(
-    result: xr.DataTree, data: xr.Dataset, found: Estimates, gaps: rounding_gaps.RoundingGaps
-) -> Array:
-    notes = np.where(gaps.of(found), rounding_gaps.NOTE, found.note)
-    for further in intervals.remarks(result, data, found.info.name, found.used):
+def _notes(result: xr.DataTree, data: xr.Dataset, found: Estimates, gaps: rounding.RoundingGaps) -> Array:
+    notes = np.where(gaps.of(found), rounding.NOTE, found.note)
+    for further in remarks(result, data, found.info.name, found.used):
         notes = (
             notes
             + np.where((notes != "") & (further != ""), "; ", "").astype(object)
@@ -93,7 +90,7 @@ def _notes(
 
 
 def verdicts(result: xr.DataTree) -> pd.DataFrame:
-    """The rows of `checks.csv`: one for each cell, estimator, path value and check."""
+    """Return the rows of `checks.csv`: one for each cell, estimator, path value and check."""
     result = whole(result)
     checks = group(result, "checks")
     cell, point, names = (checks[key].values for key in ("cell", "point", "estimator"))

@@ -27,14 +27,14 @@ LEVEL = 1
 
 
 def deflated(values: Array) -> bytes:
-    """The values' first bytes, then their second bytes, and so on, so that the similar exponents lie together."""
+    """Return the values' first bytes, then their second bytes, and so on, so that the similar exponents lie together."""
     by_value = np.ascontiguousarray(values).reshape(-1, 1).view(np.uint8)
     compressor = zlib.compressobj(LEVEL, strategy=zlib.Z_RLE)
     return compressor.compress(by_value.T.tobytes()) + compressor.flush()
 
 
 def inflated(content: bytes, itemsize: int) -> bytes:
-    """The bytes of values of this size, back in their order. Damaged content raises ValueError."""
+    """Return the bytes of values of this size, back in their order. Damaged content raises ValueError."""
     try:
         return np.frombuffer(zlib.decompress(content), np.uint8).reshape(itemsize, -1).T.tobytes()
     except zlib.error as error:

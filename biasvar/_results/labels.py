@@ -16,10 +16,10 @@ from biasvar._results import catalogue, parts
 from biasvar._text.escaping import for_latex, for_markdown
 from biasvar._text.formula import drawing, formula, needs_ams
 
-# Readable names for the dotted keys and the paths that a config gives no label.
-
 
 class Name(NamedTuple):
+    """The default name of a swept key or a path, in short and at length."""
+
     symbol: str  # for an equation or the head of a column
     words: str  # for an axis
 
@@ -52,7 +52,7 @@ def of_path(name: str) -> Name:
 
 
 def of_key(key: str) -> Name:
-    """Such as σ for noise.sigma, 'noise ρ' for noise.rho, and 'α of ridge' for estimators.ridge.alpha."""
+    """Return a name such as σ for noise.sigma, 'noise ρ' for noise.rho, and 'α of ridge' for estimators.ridge.alpha."""
     if key in _KEYS:
         return _KEYS[key]
     match key.split("."):
@@ -74,6 +74,8 @@ def _spelled(setting: list[str]) -> str:
 
 @dataclass(frozen=True)
 class Maths:
+    """A piece of a label that is a formula."""
+
     tex: str
 
 
@@ -85,7 +87,7 @@ class Label:
 
     @classmethod
     def of(cls, *items: "str | Maths | Label") -> "Label":
-        """These, one after another."""
+        """Return these, one after another."""
         flat = [piece for item in items for piece in (item.pieces if isinstance(item, Label) else [item])]
         pieces: list[str | Maths] = []
         for is_text, run in itertools.groupby(filter(None, flat), key=lambda piece: isinstance(piece, str)):
@@ -95,17 +97,17 @@ class Label:
 
     @classmethod
     def written(cls, label: str | Mapping[str, str]) -> "Label":
-        """From a config's string or `{tex: …}`."""
+        """Return the label for a config's string or `{tex: …}`."""
         return cls.of(label if isinstance(label, str) else Maths(label["tex"]))
 
     @classmethod
     def join(cls, labels: Iterable["str | Label"], separator: str = ", ") -> "Label":
-        """Those that are not empty, with the separator between them."""
+        """Return those that are not empty, with the separator between them."""
         separated = [item for label in labels if label for item in (separator, label)]
         return cls.of(*separated[1:])
 
     def capitalised(self) -> "Label":
-        """For the start of a sentence. Symbols, mathematics and names such as wrong_signs stay as they are."""
+        """Return it for the start of a sentence. Symbols, mathematics and names such as wrong_signs stay as they are."""
         first = self.pieces[0] if self.pieces else ""
         if not (isinstance(first, str) and re.match(r"[a-z]{2,}(?![A-Za-z0-9_])", first)):
             return self
@@ -124,7 +126,7 @@ class Label:
         return self.plain
 
     def __html__(self) -> str:
-        """What Jinja writes for it, in place of escaped text."""
+        """Return what Jinja writes for it, in place of escaped text."""
         return self.html
 
     @property
@@ -184,7 +186,7 @@ class Label:
 
 
 def _text_as_html(text: str) -> str:
-    """A browser would break a line at the hyphen of 1e-05."""
+    """Return a browser would break a line at the hyphen of 1e-05."""
     return re.sub(r"-?\d+(\.\d+)?e-\d+", r'<span class="number">\g<0></span>', html.escape(text))
 
 
@@ -209,16 +211,16 @@ class Labels:
         self._numerals = {key: numerals(levels) for key, levels in self._swept.items()}
 
     def given(self, name: str) -> Label | None:
-        """The config's own label for a key, a path or a metric, if it has one."""
+        """Return the config's own label for a key, a path or a metric, if it has one."""
         as_in_a_config = "lambda" if name == "lam" else name
         return self._given.get(name) or self._given.get(as_in_a_config)
 
     def key(self, key: str) -> Label:
-        """A swept key in short, as in σ = 3."""
+        """Return a swept key in short, as in σ = 3."""
         return self.given(key) or Label.of(self._default(key).symbol)
 
     def key_axis(self, key: str) -> Label:
-        """A swept key at length, as on an axis: noise level σ."""
+        """Return a swept key at length, as on an axis: noise level σ."""
         return self.given(key) or Label.of(self._default(key).words)
 
     def level(self, key: str, value: Any) -> Label:
@@ -227,7 +229,7 @@ class Labels:
         return Label.of(self._numerals.get(key, {}).get(value) or f"{value:.6g}")
 
     def cell(self, coords: Mapping[str, Any]) -> Label:
-        """Such as 'sparse, σ = 3, noise: t'. A scenario's name speaks for itself."""
+        """Return a name such as 'sparse, σ = 3, noise: t'. A scenario's name speaks for itself."""
         return Label.join(self._equation(key, value) for key, value in coords.items())
 
     def estimator(self, name: str) -> Label:
@@ -237,7 +239,7 @@ class Labels:
         return Label.of(str(attrs["label"]))
 
     def metric(self, name: str) -> Label:
-        """A metric's quantiles, differences and ratios are named after it."""
+        """Return a metric's label. Its quantiles, differences and ratios are named after it."""
         if given := self.given(name):
             return given
         known = catalogue.metrics(self._result)
@@ -250,15 +252,15 @@ class Labels:
         return Label.of(info.label)
 
     def path(self, name: str) -> Label:
-        """A path's parameter in short, as in α = 0.1."""
+        """Return a path's parameter in short, as in α = 0.1."""
         return self.given(name) or Label.of(of_path(name).symbol)
 
     def path_axis(self, name: str) -> Label:
-        """A path's parameter at length, as on an axis: penalty α."""
+        """Return a path's parameter at length, as on an axis: penalty α."""
         return self.given(name) or Label.of(of_path(name).words)
 
     def place(self, parameter: str, value: Any) -> Label:
-        """A point of a path, such as 'λ = 0.1'. It is empty without a parameter."""
+        """Return a point of a path, such as 'λ = 0.1'. It is empty without a parameter."""
         if not parameter:
             return Label()
         if not isinstance(value, str):
@@ -276,7 +278,7 @@ class Labels:
 
 
 def numerals(levels: Sequence[Any]) -> dict[Any, str]:
-    """Numbers as they were typed. Those of a generated grid get the fewest digits that tell them apart."""
+    """Return numbers as typed. Those of a generated grid get the fewest digits that tell them apart."""
     numbers = [level for level in levels if not isinstance(level, str)]
     as_typed = all(math.isclose(float(f"{number:.6g}"), number, rel_tol=1e-12) for number in numbers)
     for digits in range(6 if as_typed else 3, 18):

@@ -1,4 +1,8 @@
-"""What release 1.0 left unsaid in its results: their metrics, their checks, and some of what those found."""
+"""Bring the result of an earlier release to the present form, so that no reader has to know of them.
+
+`load` applies this. Release 1.1 did not record its main loss. Release 1.0 also left unsaid which metrics and checks
+it had, and some of what those found.
+"""
 
 import json
 import re
@@ -31,7 +35,7 @@ def migrated(result: xr.DataTree) -> xr.DataTree:
 
 
 def _described(result: xr.DataTree) -> xr.DataTree:
-    """A copy of such a result that says what later ones do. Nothing that it held is changed."""
+    """Return a copy of a result of release 1.0 that says what later ones do. Nothing that it held is changed."""
     result = result.copy()
     groups = result["estimators"].children
     metrics = [asdict(info) for info in _metrics() if any(info.name in group for group in groups.values())]
@@ -50,6 +54,7 @@ def _described(result: xr.DataTree) -> xr.DataTree:
 
 
 def _metrics() -> list[MetricInfo]:
+    """Return the description of every metric that release 1.0 could store."""
     metric = partial(MetricInfo, tails=Tails.SQUARES, note="note", standard=True)
     losses = [
         metric(
@@ -117,7 +122,7 @@ def _metrics() -> list[MetricInfo]:
 
 
 def _bound_findings(result: xr.DataTree, name: str) -> dict[str, xr.Variable]:
-    """That release kept these only in the wording of its checks."""
+    """Return what the check of ridge's bound found, which release 1.0 kept only in its wording."""
     checks, data = (
         result.children["checks"].to_dataset(),
         result.children["estimators"].children[name].to_dataset(),

@@ -1,4 +1,8 @@
-"""The cells, estimators and paths of a result."""
+"""Read a result's parts: its config, cells, estimators, paths and intervals.
+
+Every output starts with `whole`, and then reads variables through `by_cell_and_point`, which gives a sweep of any
+number of keys and a path of any kind the same two axes.
+"""
 
 import hashlib
 import itertools
@@ -23,7 +27,7 @@ Levels = dict[str, Any]  # a level of each swept key
 
 
 def layout(result: xr.DataTree) -> str:
-    """A digest of the sweep's levels and the paths, which `/checks` refers to by position."""
+    """Return a digest of the sweep's levels and the paths, which `/checks` refers to by position."""
     nodes = [result, *result["estimators"].children.values()]
     labels = {node.path: {str(dim): index.tolist() for dim, index in node.indexes.items()} for node in nodes}
     return hashlib.sha256(json.dumps(labels, sort_keys=True).encode()).hexdigest()[:20]
@@ -73,14 +77,14 @@ def config(result: xr.DataTree) -> dict[str, Any]:
 
 
 def swept(result: xr.DataTree) -> dict[str, list[Any]]:
-    """Each swept key's levels, in the config's order. Scenarios count as the first."""
+    """Return each swept key's levels, in the config's order. Scenarios count as the first."""
     stored = config(result)
     keys = ["scenario"] if stored.get("scenarios") else []
     return {key: result.coords[key].values.tolist() for key in (*keys, *stored.get("sweep", {}))}
 
 
 def cells(result: xr.DataTree) -> Iterator[Levels]:
-    """In the order that `/checks` numbers them. Without a sweep there is one, which is empty."""
+    """Return the cells in the order that `/checks` numbers them. Without a sweep there is one, which is empty."""
     levels = swept(result)
     return (dict(zip(levels, chosen, strict=True)) for chosen in itertools.product(*levels.values()))
 
@@ -108,6 +112,7 @@ def setting(stored: Mapping[str, Any], cell: Levels, key: str) -> Any:
 
 
 def cell_name(cell: Mapping[str, Any], digits: int = 6) -> str:
+    """Return a cell as the config spells it, such as 'noise.sigma = 2, design.n = 30'."""
     return ", ".join(
         f"{key} = {level if isinstance(level, str) else format(level, f'.{digits}g')}"
         for key, level in cell.items()
@@ -121,12 +126,12 @@ def group(result: xr.DataTree, path: str) -> xr.Dataset:
 
 
 def estimators(result: xr.DataTree) -> dict[str, xr.Dataset]:
-    """In the config's order."""
+    """Return each estimator's group, in the config's order."""
     return {name: group(result, f"estimators/{name}") for name in config(result)["estimators"]}
 
 
 def by_cell_and_point(data: xr.Dataset, name: str, *further: str) -> Array:
-    """A variable as (cells, path values, further dimensions), where an estimator without a path has one value."""
+    """Return a variable as (cells, path values, further dimensions), where an estimator without a path has one value."""
     points = data.sizes.get(data.attrs["path_dimension"], 1)
     sizes = {key: data.sizes[key] for key in (*data.variables["used"].dims, *further)}
     shape = data.variables["used"].size // points, points, *(sizes[key] for key in further)
@@ -134,7 +139,7 @@ def by_cell_and_point(data: xr.Dataset, name: str, *further: str) -> Array:
 
 
 def with_features(data: xr.Dataset, problem: xr.Dataset) -> xr.Dataset:
-    """An estimator's group with the `feature`, `curve_phi` and `theta0` of its coefficients: its own, else the study's.
+    """Return an estimator's group with the `feature`, `curve_phi` and `theta0` of its coefficients: its own, else the study's.
 
     `own_features` says which, cell by cell, since a sweep may give it features of its own in some only.
     """
@@ -150,13 +155,13 @@ def with_features(data: xr.Dataset, problem: xr.Dataset) -> xr.Dataset:
 
 
 def replicate_counts(result: xr.DataTree) -> Array:
-    """In each cell."""
+    """Return the number of replicates in each cell."""
     first = next(iter(estimators(result).values()))
     return (by_cell_and_point(first, "used") + by_cell_and_point(first, "failed"))[:, 0].astype(int)
 
 
 def path_columns(data: xr.Dataset) -> tuple[Array, Array]:
-    """The path's parameter and value, as (cells, path values); '' and NaN without a path."""
+    """Return the path's parameter and value, as (cells, path values); '' and NaN without a path."""
     dimension = data.attrs["path_dimension"]
     if dimension == "point":
         return by_cell_and_point(data, "parameter"), by_cell_and_point(data, "value")
@@ -165,11 +170,8 @@ def path_columns(data: xr.Dataset) -> tuple[Array, Array]:
     return np.full(shape, dimension, dtype=object), values
 
 
-# Which least squares a ridge estimator's gain is measured from.
-
-
 def other_ols(result: xr.DataTree, name: str) -> str:
-    """Words for that least squares, if the config lists only other ones. Otherwise, nothing.
+    """Return words for the least squares that a ridge's gain is measured from, if the config lists only others.
 
     It has the ridge estimator's own intercept and features, whatever the listed ones have.
     """
@@ -191,7 +193,7 @@ def other_ols(result: xr.DataTree, name: str) -> str:
 
 
 def _is_rival(listed: xr.Dataset, own: xr.Dataset, metric: str) -> bool:
-    """By their errors, since a sweep can change either's settings from cell to cell."""
+    """Return whether the gain is over this OLS. It goes by their errors, since a sweep can change settings."""
     loss, gap = (by_cell_and_point(own, name) for name in (metric, metric + VS_OLS))
     with np.errstate(invalid="ignore"):
         differs = np.abs(loss - gap - by_cell_and_point(listed, metric)) > 1e-6 * (np.abs(loss) + np.abs(gap))
@@ -209,7 +211,7 @@ NAIVE_MEANING = "treats a fit that was tuned or selected as if it had been fixed
 
 @dataclass(frozen=True, kw_only=True)
 class Intervals:
-    """Those of one estimator, by cell. The level is NaN in a cell where it has none."""
+    """The settings of one estimator's intervals, by cell. The level is NaN in a cell where it has none."""
 
     kind: Array
     level: Array
@@ -223,7 +225,7 @@ class Intervals:
         return cls(kind=kind, level=level, naive=naive == 1)
 
     def name(self, cell: int) -> str:
-        """Such as "95% hc3", or "95% naive classical"."""
+        """Return a name such as "95% hc3", or "95% naive classical"."""
         kind = "self-reported" if self.kind[cell] == "own" else str(self.kind[cell])
         words = [f"{100 * self.level[cell]:.10g}%", NAIVE if self.naive[cell] else "", kind]
         return " ".join(filter(None, words))
@@ -234,13 +236,13 @@ def has_intervals(data: xr.Dataset) -> bool:
 
 
 def rate_names(result: xr.DataTree, data: xr.Dataset) -> Array:
-    """What a rejection rate is, as (cells, path values, coefficients): size where θ₀ⱼ = 0, and power elsewhere."""
+    """Return what a rejection rate is, as (cells, path values, coefficients): size where θ₀ⱼ = 0, and power elsewhere."""
     truth = by_cell_and_point(with_features(data, group(result, "problem")), "theta0", "coef")
     return np.where(truth == 0, "size", "power")
 
 
 def remarks(result: xr.DataTree, data: xr.Dataset, metric: str, used: Array) -> list[Array]:
-    """What `coefficients.csv` notes beside this metric. Each array broadcasts against `used`."""
+    """Return what `coefficients.csv` notes beside this metric. Each array broadcasts against `used`."""
     if metric not in METRICS or not has_intervals(data):
         return []
     fitted = by_cell_and_point(data, "used")[..., None] > 0

@@ -89,7 +89,7 @@ class CheckInfo:
 
 
 def own_notes(info: MetricInfo, shared: Array, mcse: Array) -> Array:
-    """A metric's notes, from those in the variable `info.note`, which it may share with the losses."""
+    """Return a metric's notes, from those in the variable `info.note`, which it may share with the losses."""
     if info.tails == Tails.NOISE:  # heavy only when the noise itself is, and then it has no standard error
         return np.where(np.isnan(mcse) & (shared != ""), HEAVY_TAILS, "")
     return shared

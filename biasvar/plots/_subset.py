@@ -16,8 +16,7 @@ import numpy as np
 import xarray as xr
 
 from biasvar._errors import InputError
-from biasvar._results import catalogue, parts
-from biasvar._results import estimates as ratios
+from biasvar._results import catalogue, parts, ratios
 from biasvar._results.estimates import Estimates
 from biasvar._results.labels import Labels
 from biasvar._results.ranking import best_points, path_judge

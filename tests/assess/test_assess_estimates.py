@@ -240,7 +240,7 @@ def test_the_page_has_the_answer_as_prose_and_tables_with_every_input(tmp_path, 
         path.read_text("utf-8") for path in biasvar.report(assessment.result, tmp_path, figures=False)
     )
     answer = re.search(r'<section id="answer">.*?</section>', page, re.S)[0]
-    assert f'<p class="recommendation">{opening(assessment)}</p>' in answer
+    assert f'<div class="recommendation"> <p>{opening(assessment)}</p>' in " ".join(answer.split())
     assert answer.count("<table") == 5 and answer.count("<pre") == 1  # the code to paste
     assert "&lt;last&gt;" in answer and r"\<last\>" in markdown
     assert "and 5 more, which are in report.html" in str(assessment)

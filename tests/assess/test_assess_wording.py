@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from biasvar._assess.advice import Aim, Gain, recommendation
 from biasvar._assess.tables import with_interval
-from biasvar._assess.wording import number
+from biasvar._text.numbers import number
 
 NAMES = ("the coefficients", "prediction at your rows", "prediction of new rows")
 SIZE = r"(over 99|under 0\.001|[\d.]+)%"

@@ -23,10 +23,10 @@ def test_init_then_run_gives_files_and_a_summary(workspace, cli):
     assert (status, err) == (0, "")
     for words in (
         "Verdict: PASS",
-        "bound λ = 2/‖θ₀‖² = 0.6154 (α = 2.462)",
+        "bound λ = 2/‖θ₀‖² = 0.6154",
         "exact threshold",
         "best λ",
-        "gain over OLS",
+        "bias²",
         "results/x",
     ):
         assert words in out

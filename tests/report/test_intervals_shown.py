@@ -1,6 +1,7 @@
 """What the summary, the tables and the figures say of intervals."""
 
 import functools
+import re
 
 import numpy as np
 import pytest
@@ -58,13 +59,10 @@ def test_the_summary_says_which_intervals_under_cover_and_by_how_much(workspace,
     )
     status, printed, _ = cli("run study.yaml --no-figures -j 1 -o out")
     assert status == 0 and "Verdict: PASS" in printed
-    assert (
-        "ols: the 95% classical interval under-covers in 1 of 2 cases, by up to 22.8 points: "
-        "it covers 72.2% (exact), for the coefficient of x\n"
-        "    its test of a coefficient that is 0 has size up to 27.8%, in place of 5.0%\n"
-    ) in printed
-    assert "gls: the 95% classical interval keeps its level; the lowest coverage is 95.0% (exact)" in printed
-    assert "rule: the 95% naive classical interval under-covers" in printed
+    printed = " ".join(printed.split())
+    assert "The intervals of ols and rule cover less often than they should" in printed
+    assert "ols 95% classical 1 of 2 cases 27.8% (exact) 72.2% (exact) for x " in printed
+    assert "gls 95% classical 0 of 2 cases 5.0% (exact) 95.0% (exact) rule 95% naive classical" in printed
 
 
 def test_without_a_true_theta_the_summary_says_why_nothing_is_scored(workspace, cli):
@@ -89,9 +87,8 @@ def test_the_report_names_each_interval_and_each_test(tmp_path):
     assert "| x4 | size |" in table and "| x1 | power |" in table
     assert "| ols (95% classical) | ridge (α = 0, 90% classical) | rule (95% naive classical) |" in table
     assert "A naive interval treats" in table
-    assert "ridge: the 90% classical interval under-covers" in (tmp_path / "report.html").read_text(
-        encoding="utf-8"
-    )
+    page = (tmp_path / "report.html").read_text(encoding="utf-8")
+    assert re.search(r"The intervals of [^<]*ridge[^<]* cover less often", page)
 
 
 def lines(ax, label):

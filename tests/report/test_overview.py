@@ -17,8 +17,8 @@ CLASSIFIER = {"kind": "sklearn", "class": "sklearn.linear_model.LogisticRegressi
 pytestmark = pytest.mark.filterwarnings("ignore::biasvar.BiasvarWarning")
 
 
-def first_paragraph(result):
-    return str(biasvar.overview(result)).partition("\n\n")[0]
+def unwrapped(result):
+    return " ".join(str(biasvar.overview(result)).split())
 
 
 def words(markup):
@@ -39,7 +39,10 @@ def test_it_prints_what_the_command_prints(workspace, cli):
     overview = biasvar.overview(biasvar.load("out"))
     assert printed.startswith(f"{overview}\n\nFiles in out")
     assert repr(overview) == str(overview)
-    assert "Verdict: INCONCLUSIVE. Nothing disagreed" in cli("check out")[1]
+    checked = cli("check out")[1]
+    assert "Verdict: INCONCLUSIVE. Nothing disagreed" in checked
+    for figures in ("95% power", "with probability at most"):
+        assert figures in checked and figures not in printed
     with pytest.raises(biasvar.InputError, match=r"biasvar\.load"):
         biasvar.overview("out")
 
@@ -59,13 +62,13 @@ def test_a_short_run_says_that_nothing_disagreed_and_following_its_advice_gives_
     study = {"replicates": 200, "seed": seed, "estimators": {"ols": OLS}} | changes
     result = run(**study)
     assert outcomes(result) == {"inconclusive", "pass"}
-    text = str(biasvar.overview(result))
-    assert text.splitlines()[1].startswith("Verdict: Nothing disagreed with exact theory")
+    text = unwrapped(result)
+    assert "Verdict: Nothing disagreed with exact theory. To settle" in text
     assert "INCONCLUSIVE" not in text and "bias:" not in text
     keys, number, removal = re.search(r"set (.*) to (\d+)(, and remove precision)?\.", text).groups()
     study |= dict.fromkeys(keys.split(" and "), int(number)) | ({"precision": None} if removal else {})
     assert study["replicates"] >= changes.get("replicates", 200)
-    assert "Verdict: PASS. The simulation agrees" in first_paragraph(run(**study))
+    assert "Verdict: PASS. The simulation agrees" in unwrapped(run(**study))
 
 
 @pytest.mark.examples
@@ -76,9 +79,9 @@ def test_the_first_study_prints_what_the_manual_shows():
 
 
 def test_checks_that_no_replicates_would_settle_are_listed_with_their_reason():
-    text = str(biasvar.overview(run(replicates=50, noise={"sigma": 1e-17}, estimators={"ols": OLS})))
-    assert "Verdict: INCONCLUSIVE" in text and "would settle" not in text
-    assert re.search(r"Inconclusive checks:\n  ols, \w+: .*double precision cannot tell", text)
+    text = unwrapped(run(replicates=50, noise={"sigma": 1e-17}, estimators={"ols": OLS}))
+    assert "Verdict: INCONCLUSIVE" in text and "To settle" not in text
+    assert re.search(r"Inconclusive checks: ols, \w+: .*double precision cannot tell", text)
     assert re.search(r"The prediction error of ols is .* \(rounding\)\.", text)
 
 
@@ -92,12 +95,12 @@ def test_the_winner_and_its_saving_are_those_of_the_formulas(seed):
         weights = np.linalg.solve(phi.T @ phi + alpha * np.eye(5), phi.T)
         return np.sum((weights @ phi @ THETA - THETA) ** 2) + 16 * np.sum(weights**2)
 
-    opening = first_paragraph(result)
+    opening = unwrapped(result)
     saving = re.search(
         r"In coefficient error, ridge \(α = 8\) is best, with about (\d+)% less than ols\.", opening
     )
     assert float(saving[1]) == pytest.approx(100 * (1 - error(8) / error(0)), abs=3.5)
-    assert "the best α, which only someone who knows the truth could choose" in opening
+    assert "The best α of ridge is chosen by knowing the truth." in opening
 
 
 @pytest.mark.parametrize(
@@ -128,7 +131,7 @@ def test_the_winner_and_its_saving_are_those_of_the_formulas(seed):
     ],
 )
 def test_ties_and_unreliable_averages_are_never_called_the_best(changes, sentence, seed):
-    assert sentence in first_paragraph(run(replicates=200, seed=seed, **changes))
+    assert sentence in unwrapped(run(replicates=200, seed=seed, **changes))
 
 
 def test_all_three_forms_give_one_answer_under_the_studys_labels(tmp_path):
@@ -171,7 +174,7 @@ def test_every_failed_check_is_on_the_page_under_its_estimators_label(tmp_path):
         f"σ = {sigma}, {check}: {detail}"
         for sigma, check, detail in failed[["noise.sigma", "check", "detail"]].values
     ]
-    assert "Do not rely on the numbers of Shifted." in first_paragraph(result)
+    assert "Do not rely on the numbers of Shifted." in unwrapped(result)
 
 
 def test_a_winner_that_failed_a_check_is_marked_in_each_form(tmp_path, seed):
@@ -182,7 +185,7 @@ def test_a_winner_that_failed_a_check_is_marked_in_each_form(tmp_path, seed):
     result = run(replicates=100, seed=seed, estimators={"ols": OLS, "cheat": wrong})
     for text in three_forms(result, tmp_path):
         assert "In coefficient error, cheat leads, but its average is unreliable (failed a check)." in text
-        assert text.count("(failed a check)") == 4  # in the sentence and the ranking of each loss
+        assert text.count("failed a check") == 4  # in the sentence and the row of each loss
 
 
 def test_numbers_that_print_alike_are_ranked_apart_only_with_their_difference(tmp_path, seed):
@@ -197,9 +200,61 @@ def test_numbers_that_print_alike_are_ranked_apart_only_with_their_difference(tm
         assert float(gap) == pytest.approx(gain, abs=6 * float(error))
 
 
+def test_the_table_gives_the_bias_and_variance_of_the_formulas(seed):
+    """Each of the three estimates is over 6 standard errors off with probability under 1e-6."""
+    result = run(seed=seed, estimators={"ols": OLS, "ridge": {"kind": "ridge", "alpha": 8}})
+    phi = result["problem/phi"].values
+    weights = np.linalg.solve(phi.T @ phi + 8 * np.eye(5), phi.T)
+    bias2, variance = np.sum((weights @ phi @ THETA - THETA) ** 2), 0.25 * np.sum(weights**2)
+    lines = str(biasvar.overview(result)).splitlines()
+    row = next(line for line in lines[lines.index("Coefficient error") :] if "ridge" in line)
+    shown = np.array(re.findall(r"(\S+) +± (\S+) +(\S+)", row), dtype=float)
+    for (estimate, error, exact), expected in zip(shown, (bias2, variance, bias2 + variance), strict=True):
+        assert exact == pytest.approx(expected, abs=error / 10)
+        assert estimate == pytest.approx(expected, abs=6 * error)
+    assert len({line.rindex("±") for line in lines if line.startswith("  ") and line.count("±") == 3}) == 1
+    assert lines[-1].startswith("Verdict: ")
+
+
+def test_a_large_sweep_fits_one_screen_in_its_own_order():
+    sigmas = [*range(20, 0, -1), *range(21, 31)]
+    result = run(replicates=20, estimators={"ols": OLS}, sweep={"noise.sigma": sigmas})
+    text = str(biasvar.overview(result))
+    shown = list(map(int, re.findall(r"^  σ = (\d+)", text, re.M)))
+    assert shown == [sigma for sigma in sigmas if sigma in shown] and {1, 20, 30} <= set(shown)
+    assert len(text.splitlines()) <= 30
+    assert f"`biasvar table` has the other {30 - len(shown)} cells" in unwrapped(result)
+
+
+def test_estimators_that_differ_only_in_their_intervals_are_not_ranked():
+    text = unwrapped(
+        run(replicates=50, estimators={kind: OLS | {"interval": kind} for kind in ("hc0", "hc3")})
+    )
+    assert text.index("lowest coverage") < text.index("all make the same fit") < text.index("bias²")
+    assert "best" not in text
+
+
+def test_it_says_only_what_applies():
+    knn = {"kind": "knn", "neighbors": 8}
+    assert "degrees of freedom" not in unwrapped(run(replicates=20, estimators={"knn": knn}))
+    asked = run(replicates=20, estimators={"knn": knn}, metrics=["effective_df"])
+    assert "degrees of freedom" in unwrapped(asked)
+    tiny = {"ols": OLS, "ridge": {"kind": "ridge", "alpha": 1e-7}}
+    text = unwrapped(run(truth={"theta": [0] * 5}, replicates=1000, estimators=tiny))
+    assert "and ols lead, and differ by under 0.1%." in text and " is best" not in text
+
+
+def test_rounding_noise_never_prints():
+    """Least squares fits noise that is below the last bit of the response exactly."""
+    assert not re.search(
+        r"\de-\d",
+        unwrapped(run(replicates=50, noise={"sigma": 1e-17}, estimators={"ols": OLS})).partition("Notes")[0],
+    )
+
+
 def test_a_result_of_release_1_has_an_overview():
     overview = biasvar.overview(biasvar.load(Path(__file__).parents[1] / "stored" / "format_1.nc"))
-    assert "Verdict: " in str(overview).splitlines()[1]
+    assert "Verdict: " in str(overview)
     assert "<table" in overview._repr_html_()
 
 
@@ -212,5 +267,5 @@ def test_checks_of_release_1_that_only_lacked_replicates_are_not_listed(tmp_path
             column = stored[f"checks/{name}"]
             stored[f"checks/{name}"] = xr.Variable(column.dims, np.full(column.size, text, object))
         stored.to_netcdf(tmp_path / "old.nc")
-        text = str(biasvar.overview(biasvar.load(tmp_path / "old.nc")))
+        text = unwrapped(biasvar.load(tmp_path / "old.nc"))
         assert ("INCONCLUSIVE" in text) == (detail in text) == is_listed

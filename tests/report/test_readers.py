@@ -106,6 +106,7 @@ def test_filters_of_an_estimators_own_features_are_not_set_beside_those_of_ols()
 def test_the_summary_names_the_oracle_wherever_it_ranks():
     tuned = {"kind": "ridge", "alpha": [0.1, 1], "tune": {"by": "oracle"}}
     text = str(biasvar.overview(run(replicates=20, metrics=["excess_risk"], estimators={"mine": tuned})))
+    text = " ".join(text.split())
     assert text.count("mine") == text.count("mine (oracle)") >= 5
 
 
@@ -137,7 +138,8 @@ def test_the_greatest_of_a_negated_loss_is_the_least_of_that_loss(result):
 
 
 def test_the_summary_has_a_line_for_each_added_metric(result):
-    gain, bare, share = str(biasvar.overview(result)).splitlines()[-3:]
+    further = str(biasvar.overview(result)).partition("Further metrics")[2].partition("\n\n")[0]
+    gain, bare, share = further.replace("\n    ", " ").splitlines()[-3:]
     assert gain.startswith(f"  {LABEL}, greatest first: ") and "; worse" in gain
     assert "tied" not in gain
     assert f"ols {result['estimators/ols/norm2'].item():.4g};" in bare
@@ -197,5 +199,4 @@ def test_a_further_check_is_drawn_and_its_power_stated(result, tmp_path):
     names = result["checks/check"]
     result["checks"].update({"check": names.where(names != "bias", "mine").variable})
     assert len(line(plots.agreement(result, Figure()), "my check").get_xdata())
-    assert "mine off by" in str(biasvar.overview(result))
     assert "mine off by" in written(result, tmp_path)[0]

@@ -33,7 +33,7 @@ def test_the_page_is_whole_in_order_and_the_same_each_time(tmp_path):
     paths = biasvar.report(result, tmp_path / "new" / "folder", figures=["tradeoff"])
     assert [path.name for path in paths] == ["report.html", "tables.tex", "tables.md"]
     page = paths[0].read_text(encoding="utf-8")
-    sections = ["verdict", "findings", "explore", "figures", "tables", "methods", "config", "versions"]
+    sections = ["verdict", "explore", "figures", "tables", "methods", "config", "versions"]
     assert re.findall(r'<section id="(\w+)"', page) == sections
     assert re.findall(r'href="(.*?)"', page) == [f"#{name}" for name in sections[1:]]
     assert {link[:26] for link in re.findall(r'src="(.*?)"', page)} == {"data:image/svg+xml;base64,"}

@@ -28,7 +28,7 @@ def function(fit, **settings):
 
 
 def summary(result):
-    return str(biasvar.overview(result))
+    return " ".join(str(biasvar.overview(result)).split())
 
 
 def table(result, metric="mse"):
@@ -83,7 +83,7 @@ def test_giving_up_picks_no_point_of_a_path(seed):
     limits = [1.3, float(np.sort(sizes)[-3:-1].mean()), 1000.0]
     result = run(seed, estimators=OLS | {"mine": function(gives_up, vary={"limit": limits})})
     assert result["estimators/mine/failed"].values[1:].tolist() == [2, 0]
-    assert "mine  limit = 1000" in summary(result)
+    assert "mine (limit = 1000)" in summary(result)
     assert "limit = 1000" in table(result)
     labels = [label.get_text() for label in biasvar.plots.comparison(result).get_yticklabels()]
     assert any("1000" in label for label in labels)
@@ -189,4 +189,8 @@ def test_a_best_value_on_the_edge_of_a_users_grid_is_called_that(seed, grid, on_
     ],
 )
 def test_the_first_line_says_when_a_study_holds_for_one_drawn_design(settings, ending):
-    assert summary(run(0, replicates=20, estimators=OLS, **settings)).splitlines()[0].endswith(ending)
+    assert (
+        str(biasvar.overview(run(0, replicates=20, estimators=OLS, **settings)))
+        .splitlines()[0]
+        .endswith(ending)
+    )

@@ -10,8 +10,7 @@ import xarray as xr
 from biasvar._report.summary.wording import NAMED, listed, on_an_edge, share_of, with_aside
 from biasvar._results import catalogue
 from biasvar._results.check_rows import FAILED_CHECK
-from biasvar._results.estimates import NOTE as ROUNDING
-from biasvar._results.estimates import Estimates, RoundingGaps
+from biasvar._results.estimates import Estimates
 from biasvar._results.labels import Label, Labels
 from biasvar._results.parts import cells
 from biasvar._results.ranking import (
@@ -24,6 +23,8 @@ from biasvar._results.ranking import (
     best_on_an_edge,
     rankings,
 )
+from biasvar._results.rounding import NOTE as ROUNDING
+from biasvar._results.rounding import RoundingGaps
 from biasvar._results.variables import INFINITE_MEAN
 from biasvar._text.numbers import Rounded
 

@@ -9,12 +9,13 @@ from biasvar._report.summary.wording import all_listed, listed, with_aside
 from biasvar._results import catalogue, parts
 from biasvar._results.check_rows import FAILED_CHECK
 from biasvar._results.document import Passage, Words
-from biasvar._results.estimates import MEANING as ROUNDING_MEANING
-from biasvar._results.estimates import NOTE as ROUNDING
-from biasvar._results.estimates import Estimates, RoundingGaps
+from biasvar._results.estimates import Estimates
 from biasvar._results.labels import Label, Labels
 from biasvar._results.parts import cells, config, estimators, group, other_ols, swept
 from biasvar._results.ranking import NOT_COMPARABLE, best_points, is_ranked, rankings
+from biasvar._results.rounding import MEANING as ROUNDING_MEANING
+from biasvar._results.rounding import NOTE as ROUNDING
+from biasvar._results.rounding import RoundingGaps
 from biasvar._results.variables import HEAVY_TAILS, INFINITE_MEAN, MetricInfo
 from biasvar._text.numbers import Rounded
 

@@ -17,8 +17,8 @@ from biasvar._report.tables.medians import has_medians
 from biasvar._report.tables.plain import one_to_markdown, to_csv
 from biasvar._report.tables.selection import COEF, Selection
 from biasvar._results import catalogue, parts
-from biasvar._results.estimates import with_ratios
 from biasvar._results.labels import Label, Labels
+from biasvar._results.ratios import with_ratios
 from biasvar._results.variables import MetricInfo
 from biasvar._schema import suggestion
 

@@ -14,7 +14,7 @@ from biasvar._report.tables.medians import has_medians, medians
 from biasvar._report.tables.model import ABSENT, Mark, TableEntry
 from biasvar._results import catalogue, estimates, parts
 from biasvar._results.coverage import under_covers
-from biasvar._results.estimates import Estimates, RoundingGaps
+from biasvar._results.estimates import Estimates
 from biasvar._results.labels import Label
 from biasvar._results.ranking import (
     ALIKE,
@@ -26,6 +26,7 @@ from biasvar._results.ranking import (
     cost_sign,
     is_ranked,
 )
+from biasvar._results.rounding import RoundingGaps
 from biasvar._results.variables import INFINITE_MEAN, MetricInfo
 from biasvar._schema import Array
 from biasvar._text.numbers import Rounded, counted

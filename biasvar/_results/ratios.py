@@ -1,0 +1,77 @@
+"""A loss over the baseline's, worked out for a result whose study did not ask for that metric."""
+
+import json
+from dataclasses import asdict
+
+import numpy as np
+import xarray as xr
+
+from biasvar._errors import InputError
+from biasvar._results import catalogue
+from biasvar._results.estimates import Estimates
+from biasvar._results.parts import estimators
+from biasvar._results.variables import MetricInfo
+
+# Past this ratio of two losses' standard errors, rounding leaves no trace of their covariance in their difference's.
+LOPSIDED = 1e12
+
+
+def derivable(result: xr.DataTree) -> dict[str, MetricInfo]:
+    """Return the ratios that the result lacks, of the losses whose paired differences it has."""
+    held, found = catalogue.metrics(result), {}
+    for loss in catalogue.losses(result).values():
+        if (name := f"{loss.name}_ratio") not in held and (
+            difference := catalogue.difference(result, loss.name)
+        ):
+            found[name] = MetricInfo(
+                name=name,
+                label=f"{loss.label} over the baseline's",
+                tails=loss.tails,
+                note=difference.note,
+                best=loss.best,
+                compares=loss.name,
+            )
+    return found
+
+
+def with_ratios(result: xr.DataTree, names: list[str]) -> xr.DataTree:
+    """Return the result, as if its study had asked for those of these metrics that are derivable ratios."""
+    for ratio in (info for name, info in derivable(result).items() if name in names):
+        result = result.copy()
+        for name in estimators(result):
+            result[f"estimators/{name}"].update(derived(result, ratio, name))
+        result.attrs["metrics"] = json.dumps([*json.loads(result.attrs["metrics"]), asdict(ratio)])
+    return result
+
+
+def derived(result: xr.DataTree, ratio: MetricInfo, name: str) -> dict[str, xr.Variable]:
+    """Return one estimator's r = ā/b̄, with its MCSE and exact value; nothing if it has no difference from the baseline.
+
+    The MCSE is sd(a − r·b)/(b̄√R), and var(a − r·b) = (1 − r)·var a − r(1 − r)·var b + r·var(a − b).
+    """
+    everyone, loss = estimators(result), catalogue.metrics(result)[ratio.compares]
+    data, difference = everyone[name], catalogue.difference(result, loss.name)
+    if difference is None or difference.name not in data:
+        return {}
+    own, gap = Estimates.of(data, loss), Estimates.of(data, difference)
+    baseline = Estimates.of(everyone[result.attrs["baseline"]], loss)
+    if (own.failed > 0).any() or (baseline.failed > 0).any():  # then the three are over different replicates
+        raise InputError(
+            f"{ratio.name} of {name} cannot be worked out from this result, since some fits failed. "
+            f"Add {ratio.name} to the config's metrics, and run it again."
+        )
+    with np.errstate(all="ignore"):
+        r = own.estimate / baseline.estimate
+        variance = (1 - r) * own.mcse**2 - r * (1 - r) * baseline.mcse**2 + r * gap.mcse**2
+        lost = (own.mcse > LOPSIDED * baseline.mcse) | (baseline.mcse > LOPSIDED * own.mcse)
+        # Losses on the same data sets tend to rise together, so to take them as independent errs on the safe side.
+        variance = np.where(lost, own.mcse**2 + (r * baseline.mcse) ** 2, variance)
+        arrays = {
+            "": r,
+            "_mcse": np.sqrt(np.maximum(variance, 0)) / baseline.estimate,
+            "_exact": own.exact / baseline.exact,
+        }
+    used = data.variables["used"]
+    return {
+        ratio.name + end: xr.Variable(used.dims, values.reshape(used.shape)) for end, values in arrays.items()
+    }
