@@ -27,7 +27,7 @@ LEVEL = 1
 
 
 def deflated(values: Array) -> bytes:
-    """Return the values' first bytes, then their second bytes, and so on, so that the similar exponents lie together."""
+    """Return the values' first bytes, then their second bytes, and so on, so that similar exponents lie together."""
     by_value = np.ascontiguousarray(values).reshape(-1, 1).view(np.uint8)
     compressor = zlib.compressobj(LEVEL, strategy=zlib.Z_RLE)
     return compressor.compress(by_value.T.tobytes()) + compressor.flush()

@@ -107,7 +107,7 @@ class Label:
         return cls.of(*separated[1:])
 
     def capitalised(self) -> "Label":
-        """Return it for the start of a sentence. Symbols, mathematics and names such as wrong_signs stay as they are."""
+        """Return it for the start of a sentence. Symbols, formulas and names such as wrong_signs stay as they are."""
         first = self.pieces[0] if self.pieces else ""
         if not (isinstance(first, str) and re.match(r"[a-z]{2,}(?![A-Za-z0-9_])", first)):
             return self

@@ -131,7 +131,7 @@ def estimators(result: xr.DataTree) -> dict[str, xr.Dataset]:
 
 
 def by_cell_and_point(data: xr.Dataset, name: str, *further: str) -> Array:
-    """Return a variable as (cells, path values, further dimensions), where an estimator without a path has one value."""
+    """Return a variable as (cells, path values, further dimensions). Without a path there is one path value."""
     points = data.sizes.get(data.attrs["path_dimension"], 1)
     sizes = {key: data.sizes[key] for key in (*data.variables["used"].dims, *further)}
     shape = data.variables["used"].size // points, points, *(sizes[key] for key in further)
@@ -139,9 +139,9 @@ def by_cell_and_point(data: xr.Dataset, name: str, *further: str) -> Array:
 
 
 def with_features(data: xr.Dataset, problem: xr.Dataset) -> xr.Dataset:
-    """Return an estimator's group with the `feature`, `curve_phi` and `theta0` of its coefficients: its own, else the study's.
+    """Return an estimator's group with the `feature`, `curve_phi` and `theta0` of its coefficients.
 
-    `own_features` says which, cell by cell, since a sweep may give it features of its own in some only.
+    They are its own or the study's. `own_features` says which, cell by cell, since a sweep may change that.
     """
     if "coef" not in data.dims:
         return data
@@ -236,7 +236,7 @@ def has_intervals(data: xr.Dataset) -> bool:
 
 
 def rate_names(result: xr.DataTree, data: xr.Dataset) -> Array:
-    """Return what a rejection rate is, as (cells, path values, coefficients): size where θ₀ⱼ = 0, and power elsewhere."""
+    """Return what a rejection rate is, as (cells, path values, coefficients): size where θ₀ⱼ = 0, else power."""
     truth = by_cell_and_point(with_features(data, group(result, "problem")), "theta0", "coef")
     return np.where(truth == 0, "size", "power")
 

@@ -246,10 +246,8 @@ def test_it_says_only_what_applies():
 
 def test_rounding_noise_never_prints():
     """Least squares fits noise that is below the last bit of the response exactly."""
-    assert not re.search(
-        r"\de-\d",
-        unwrapped(run(replicates=50, noise={"sigma": 1e-17}, estimators={"ols": OLS})).partition("Notes")[0],
-    )
+    text = unwrapped(run(replicates=50, noise={"sigma": 1e-17}, estimators={"ols": OLS}))
+    assert not re.search(r"\de-\d", text.partition("Verdict")[0])
 
 
 def test_a_result_of_release_1_has_an_overview():
