@@ -12,7 +12,7 @@ import xarray as xr
 
 from biasvar._report.tables.medians import has_medians, medians
 from biasvar._report.tables.model import ABSENT, Mark, TableEntry
-from biasvar._results import catalogue, estimates, parts
+from biasvar._results import catalogue, parts, rounding
 from biasvar._results.coverage import under_covers
 from biasvar._results.estimates import Estimates
 from biasvar._results.labels import Label
@@ -86,7 +86,7 @@ class TableMetric:
             return TableEntry("baseline", value=0.0)
         entry = _estimate(found, at, digits)
         if self.statistic == "mean" and self._rounding_gaps[estimator][at]:
-            entry = entry.saying(estimates.NOTE)
+            entry = entry.saying(rounding.NOTE)
         if self.explains:
             # A loss says itself why its parts have no value. A difference may have a reason of its own.
             return ABSENT if entry.unreliable and not self.info.compares else entry

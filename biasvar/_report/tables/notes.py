@@ -7,7 +7,7 @@ import numpy as np
 from biasvar._report.summary.wording import on_an_edge
 from biasvar._report.tables.entries import WITHOUT_CONSTANT, TableMetric
 from biasvar._report.tables.model import SIGNS, TableEntry, Words
-from biasvar._results import catalogue, estimates, parts, ranking
+from biasvar._results import catalogue, parts, ranking, rounding
 from biasvar._results.check_rows import FAILED_CHECK, failed_checks
 from biasvar._results.labels import Label, Labels
 
@@ -19,7 +19,7 @@ _ASIDES = {
     WITHOUT_CONSTANT: f"Where a value is given “{{}}”, {ranking.CONSTANT_MEANING}.",
     ranking.WITH_CONSTANT: "Where a value “{}”, it is not ranked, since only some estimators fit a free intercept.",
     ranking.WORSE_BY: "Where a worse value prints like the best, “{}” gives their difference on the same data sets.",
-    estimates.NOTE: f"Where an estimate is marked “{{}}”, {estimates.MEANING}.",
+    rounding.NOTE: f"Where an estimate is marked “{{}}”, {rounding.MEANING}.",
 }
 
 
