@@ -184,34 +184,6 @@ class Facts:
         """Return the greatest rank that the design can have, once a free intercept is taken out."""
         return self.n - 1 if intercept or (self.rows.centred and self.rows.linear) else self.n
 
-    # TEMPORARY, until every reader uses the parts.
-    def __getattr__(self, name):  # type: ignore[no-untyped-def]
-        if name not in _MOVED:
-            raise AttributeError(name)
-        part, attribute = _MOVED[name].split(".")
-        return getattr(getattr(self, part), attribute)
-
-
-_MOVED = {
-    "sigma": "noise.sigma",
-    "noise_rho": "noise.rho",
-    "scaled_noise": "noise.scaled",
-    "gaussian_noise": "noise.gaussian",
-    "finite_kurtosis": "noise.finite_kurtosis",
-    "unknown_noise": "noise.unknown",
-    "no_verdict": "noise.no_verdict",
-    "white_noise": "noise.white",
-    "theta": "truth.theta",
-    "input_theta": "truth.input_theta",
-    "intercept": "truth.intercept",
-    "has_targets": "truth.has_targets",
-    "targets": "truth.targets",
-    "reference": "truth.reference",
-    "linear_rows": "rows.linear",
-    "centred_rows": "rows.centred",
-    "gaussian_rows": "rows.gaussian",
-}
-
 
 @dataclass(frozen=True, kw_only=True)
 class Known:

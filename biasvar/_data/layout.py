@@ -70,7 +70,14 @@ class Sites(Rule):
     @classmethod
     def of(cls, rule: Rule, features: FeatureMap) -> "Sites":
         """Return a rule's points with their features."""
-        return cls(**vars(rule) | {"phi": checked_features(features, rule.inputs)})
+        phi = checked_features(features, rule.inputs)
+        return cls(
+            inputs=rule.inputs,
+            weights=rule.weights,
+            contrasts=rule.contrasts,
+            exact_if_linear=rule.exact_if_linear,
+            phi=phi,
+        )
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

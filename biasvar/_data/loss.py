@@ -4,13 +4,14 @@ A loss holds no truth and no noise level, so an estimator may be given one for i
 A prediction is always given as η, on the scale of the linear predictor. Every method works element by element.
 """
 
+from collections.abc import Hashable
 from dataclasses import dataclass
 from typing import Protocol
 
 from biasvar._schema import Array
 
 
-class Loss(Protocol):
+class Loss(Hashable, Protocol):
     """A loss L(y, η), whose expectation at a test point is `irreducible` + `excess`."""
 
     @property
