@@ -1,11 +1,11 @@
-"""Faults planted inside biasvar's simulation, for calibration.py to catch. Each is a context manager."""
+"""Faults planted inside biasvar's simulation, for verdicts.py to catch. Each is a context manager."""
 
 from dataclasses import replace
 from unittest import mock
 
 import numpy as np
 
-from biasvar._data import streams as _streams
+from biasvar._data import streams
 from biasvar._data.noise import Noise
 from biasvar._estimators import Fits, ridge
 
@@ -40,8 +40,8 @@ def _penalised_intercept():
 
 
 def _one_seed():
-    right = _streams.generator
-    return mock.patch.object(_streams, "generator", lambda seed, name, *block: right(seed, name))
+    right = streams.generator
+    return mock.patch.object(streams, "generator", lambda seed, name, *block: right(seed, name))
 
 
 def generalised_least_squares(X, y, rho):

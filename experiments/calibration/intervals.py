@@ -16,9 +16,7 @@ import numpy as np
 from scipy import special, stats
 
 import biasvar
-from biasvar._estimators import intervals as geometry
-from biasvar._estimators import intervals as standard_errors
-from biasvar._estimators import intervals as wrapping
+from biasvar._estimators import intervals
 from experiments.calibration.verdicts import BUDGETS, MCSE_TOLERANCE, POWER, TEST_LEVEL
 
 METRICS = ("coverage", "coverage_debiased", "rejection", "width", "model_se", "empirical_se", "se_error")
@@ -56,19 +54,19 @@ STUDIES = {
 
 
 def _normal_quantiles():
-    return mock.patch.object(wrapping, "_quantile", lambda *_: special.ndtri(0.975))
+    return mock.patch.object(intervals, "_quantile", lambda *_: special.ndtri(0.975))
 
 
 def _divided_by_n():
     def variance(batch, fits, intercept):
         return batch.project(intercept).rss[..., None, None] / batch.y.shape[-1]
 
-    return mock.patch.object(standard_errors, "_residual_variance", variance)
+    return mock.patch.object(intervals, "_residual_variance", variance)
 
 
 def _hc2_for_hc3():
-    right = geometry.Geometry.inflation
-    return mock.patch.object(geometry.Geometry, "inflation", lambda self, kind: right(self, "hc2"))
+    right = intervals.Geometry.inflation
+    return mock.patch.object(intervals.Geometry, "inflation", lambda self, kind: right(self, "hc2"))
 
 
 FAULTS = {
