@@ -99,8 +99,11 @@ def test_troubles_together_are_inconclusive_with_the_reason(seed):
     phi, theta = DESIGNS["polynomial"]
     design, truth = {"kind": "matrix", "rows": phi}, {"theta": theta * 1e9}
     table = biasvar.verdicts(run(seed=seed, design=design, truth=truth, estimators={"ols": {"kind": "ols"}}))
-    assert set(table["verdict"]) == {"inconclusive"}
-    assert table["detail"].str.contains("double precision").all()
+    # Rounding hides the estimates, but not the noise in the responses.
+    of_fits, of_noise = table[table["check"] != "noise"], table[table["check"] == "noise"]
+    assert set(of_fits["verdict"]) == {"inconclusive"}
+    assert of_fits["detail"].str.contains("double precision").all()
+    assert set(of_noise["verdict"]) == {"pass"}
 
 
 def test_prediction_error_matches_test_pairs_that_are_really_drawn(seed):
