@@ -68,7 +68,8 @@ def test_a_truth_far_from_zero_keeps_its_exact_slope(seed):
         truth={"function": "x1"},
         estimators={"ols": {"kind": "ols", "intercept": True}},
     )
-    assert result["estimators/ols"]["pred_bias2_exact"] < 1e-7**2
+    # A truth that is given as a function is averaged over drawn test points, so theory's value is given those.
+    assert result["estimators/ols"]["pred_bias2_conditional"] < 1e-7**2
 
 
 class Shifted:
@@ -130,7 +131,7 @@ def test_rounding_is_not_blamed_beside_a_failed_check():
 def test_a_lone_estimator_without_a_fit_leads_the_summary(workspace, cli, replicates):
     workspace(replicates=replicates, estimators={"m": CLASSIFIER})
     status, printed, _ = cli("run study.yaml -o out -j 1")
-    assert status == 0
+    assert status == 1
     assert printed.splitlines()[1].startswith("Every fit of m failed. The first error: ValueError")
     assert cli("check out --strict")[0] == 1
 

@@ -107,7 +107,10 @@ def test_errors_that_round_to_one_value_are_not_taken_for_a_repeated_stream():
         replicates=100_000,
         seed=96,
     )
-    assert outcomes(result) == {"no theory"}
+    verdicts = biasvar.verdicts(result)
+    is_same_fit = verdicts["check"] == "same_fit"  # it needs no law of the noise
+    assert set(verdicts["verdict"][is_same_fit]) == {"pass"}
+    assert set(verdicts["verdict"][~is_same_fit]) == {"no theory"}
 
 
 def test_a_rare_selection_is_not_shown_as_impossible(seed):
