@@ -132,7 +132,7 @@ def test_a_lone_estimator_without_a_fit_leads_the_summary(workspace, cli, replic
     workspace(replicates=replicates, estimators={"m": CLASSIFIER})
     status, printed, _ = cli("run study.yaml -o out -j 1")
     assert status == 1
-    assert printed.splitlines()[1].startswith("Every fit of m failed. The first error: ValueError")
+    assert printed.split("\n\n")[1].startswith("Every fit of m failed. The first error: ValueError")
     assert cli("check out --strict")[0] == 1
 
 
