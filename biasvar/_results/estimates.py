@@ -1,6 +1,6 @@
 """One metric of one estimator, in every cell and at every point of its path.
 
-The summary, the tables, the slider and the ranking all read a metric through `Estimates`.
+The summary, the tables, the figures, the slider and the ranking all read a metric through `Estimates`.
 """
 
 import functools
@@ -24,6 +24,10 @@ class Estimates:
     estimate: Array
     mcse: Array
     exact: Array
+    # On a random design: theory given each drawn design, averaged over them, and the standard error of that average.
+    conditional: Array
+    conditional_mcse: Array
+    limit: Array  # theory for large n and p
     used: Array  # the replicates that have a value; NaN where a sweep pads a short path
     failed: Array  # those whose fit failed, or has no value of this metric
     note: Array
@@ -50,6 +54,9 @@ class Estimates:
             estimate=read(info.name, np.nan),
             mcse=mcse,
             exact=read(f"{info.name}_exact", np.nan),
+            conditional=read(f"{info.name}_conditional", np.nan),
+            conditional_mcse=read(f"{info.name}_conditional_mcse", np.nan),
+            limit=read(f"{info.name}_limit", np.nan),
             used=used - valueless,
             failed=read("failed", 0) + valueless,
             # Loaded text has a fixed width, which would cut a longer note short.

@@ -88,6 +88,16 @@ def scientific(value: float, digits: int) -> str:
     return f"{sign}{factor}10{superscript(int(exponent))}"
 
 
+def short_number(value: float, digits: int = 3) -> str:
+    """Return a number for a label, with at most that many significant digits, such as 0.25 or 3×10⁻⁶."""
+    if not math.isfinite(value):
+        return "undefined" if math.isnan(value) else "∞" if value > 0 else "−∞"
+    if value == 0 or 1e-3 <= abs(value) < 1e5:
+        whole = abs(value) >= 10 ** (digits - 1)
+        return format(value + 0.0, ".0f" if whole else f".{digits}g").replace("-", "−")
+    return scientific(value, digits)
+
+
 def counted(count: int, noun: str) -> str:
     """Return words such as '1 row' or '2,000 rows'."""
     return f"{count:,} {noun}{'' if count == 1 else 's'}"

@@ -14,12 +14,13 @@ from biasvar._results import catalogue
 from biasvar._results.parts import by_cell_and_point, group, path_columns
 from biasvar._results.variables import CheckInfo
 from biasvar._schema import Array
+from biasvar._text.numbers import short_number
 from biasvar.plots import _scales as scales
 from biasvar.plots._legend import LegendEntries
 from biasvar.plots._panels import Drawn, Panel, Target, draw_panels
 from biasvar.plots._styles import BLACK, GREY, LOOKS, SHADE
 from biasvar.plots._subset import At, Names, Subset, has_path
-from biasvar.plots._text import number, written
+from biasvar.plots._text import written
 from biasvar.plots._view import as_written, level_values
 
 _MOST_MARKERS = 2000
@@ -64,7 +65,7 @@ def agreement(result: xr.DataTree, ax: Target = None, *, estimators: Names = Non
         "A check whose p-value is only known to be at most 1 is not drawn."
     )
     chosen.notes.append(
-        f"Correct code leaves the band with probability {number(limits['false_alarm'])} at most."
+        f"Correct code leaves the band with probability {short_number(limits['false_alarm'])} at most."
     )
     if key:
         chosen.notes.append(f"All {len(np.unique(rows['cell'])):,} checked cells are drawn.")

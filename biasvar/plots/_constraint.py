@@ -13,12 +13,13 @@ from matplotlib.patches import Circle, Patch, Polygon
 
 from biasvar._errors import InputError
 from biasvar._schema import Array
+from biasvar._text.numbers import short_number
 from biasvar.plots._dartboard import ellipse, plane, true_point
 from biasvar.plots._legend import LegendEntries
 from biasvar.plots._panels import Drawn, Panel, Target, draw_panels, room
 from biasvar.plots._styles import BLACK, BLUE, GREY, PALE, VERMILION
 from biasvar.plots._subset import At, Names, Subset
-from biasvar.plots._text import equation, number
+from biasvar.plots._text import equation
 from biasvar.plots._view import View
 
 _NEED = "constraint needs exactly two coefficients, on columns that are not collinear. Set design.dim: 2."
@@ -114,13 +115,13 @@ def _draw(view: View, t: float | None, ax: Axes, legend: LegendEntries) -> None:
         extent = t = t or float(f"{_DEFAULT_SHARE * np.abs(ols).sum():.2g}")
         solution, region = _in_diamond(phi, ols, t), Polygon(t * _CORNERS, **paint)
         fits = [_in_diamond(phi, ols, share * np.abs(ols).sum()) for share in shares]
-        title = f"lasso: |θ₁| + |θ₂| ≤ {number(t)}"
+        title = f"lasso: |θ₁| + |θ₂| ≤ {short_number(t)}"
     else:
         t = t or _limit(view, float(ols @ ols))
         (solution, alpha), extent = _in_disc(phi, ols, t), np.sqrt(t)
         region = Circle((0, 0), extent, **paint)
         fits = [_in_disc(phi, ols, share**2 * (ols @ ols))[0] for share in shares]
-        title = f"ridge, {equation(view.symbol('alpha'), alpha)}: θᵀθ ≤ {number(t)}"
+        title = f"ridge, {equation(view.symbol('alpha'), alpha)}: θᵀθ ≤ {short_number(t)}"
     legend.add(ax.add_patch(region))
     path, binds, shape = np.vstack([*fits, [0, 0]]), solution is not ols, np.linalg.inv(phi.T @ phi)
     touching = np.sum((phi @ (solution - ols if binds else ols / 2)) ** 2)

@@ -15,6 +15,7 @@ from matplotlib.patches import Circle
 from biasvar._errors import InputError
 from biasvar._results.variables import INFINITE_MEAN
 from biasvar._schema import Array
+from biasvar._text.numbers import short_number
 from biasvar.plots import _scales as scales
 from biasvar.plots._flexibility import stages
 from biasvar.plots._legend import LegendEntries
@@ -22,7 +23,7 @@ from biasvar.plots._panels import Drawn, Panel, Target, draw_panels
 from biasvar.plots._series import Series, note_tails
 from biasvar.plots._styles import BLACK, PALE, SKY, VERMILION
 from biasvar.plots._subset import At, Names, Subset, stores
-from biasvar.plots._text import coefficient, number
+from biasvar.plots._text import coefficient
 from biasvar.plots._view import View
 
 _NEED = "dartboard needs a true θ₀ and stored estimates of two or more coefficients. Give truth.theta."
@@ -158,7 +159,7 @@ def _draw(view: View, pair: list[int], darts: int, reach: float, ax: Axes, legen
 
 def _scores(view: View) -> str:
     bias2, variance = (
-        number(float(Series.of(view, metric).best_known), 2) for metric in ("bias2", "variance")
+        short_number(float(Series.of(view, metric).best_known), 2) for metric in ("bias2", "variance")
     )
     return f"bias² = {bias2}, variance = {variance}"
 

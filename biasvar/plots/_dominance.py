@@ -16,13 +16,14 @@ from biasvar._results.catalogue import VS_OLS
 from biasvar._results.parts import other_ols
 from biasvar._results.variables import INFINITE_MEAN, MetricInfo
 from biasvar._schema import Array
+from biasvar._text.numbers import short_number
 from biasvar.plots import _scales as scales
 from biasvar.plots._legend import LegendEntries
 from biasvar.plots._panels import Drawn, Panel, Target, draw_panels, room
 from biasvar.plots._series import Series, draw_series, is_dense, note_failures
 from biasvar.plots._styles import BLACK, BLUE, GREEN, GREY, LOOKS, PURPLE, small
 from biasvar.plots._subset import At, Names, Subset, has_path, stores
-from biasvar.plots._text import number, written
+from biasvar.plots._text import written
 from biasvar.plots._view import View
 
 _NEED = "dominance needs a ridge estimator with two or more penalties. Add one: {kind: ridge}."
@@ -90,6 +91,7 @@ def _draw_eigenvalue(view: View, alone: bool, ax: Axes, legend: LegendEntries) -
     with legend.part(ax, "theory"):
         style: dict[str, Any] = {} if dense else {"ls": "", "marker": "_", "ms": 10}
         ax.plot(x, eigenvalue, color=BLACK, label="smallest eigenvalue", **style)
+        legend.mark("theory", **style)
         if dense:
             band = ax.fill_between(x, np.maximum(eigenvalue, 0), color=BLUE, alpha=0.2, lw=0)
             legend.marks["Error(λ) ⪯ V(0)"] = band
@@ -164,7 +166,7 @@ def draw_landmarks(ax: Axes, legend: LegendEntries, view: View, unit: str, alone
         elif not np.isnan(lam):
             legend.notes.append(f"The {name} is off the axis{some}.")
         if alone and np.isfinite(lam):
-            legend.notes.append(f"The {words} is at {penalty} = {number(lam)}.")
+            legend.notes.append(f"The {words} is at {penalty} = {short_number(lam)}.")
 
 
 def landmark(cell: View, name: str, unit: str) -> float:

@@ -9,13 +9,13 @@ from matplotlib.lines import Line2D
 
 from biasvar._results.parts import OUTSIDE_KINDS
 from biasvar._schema import Array
+from biasvar._text.numbers import short_number
 from biasvar.plots import _scales as scales
 from biasvar.plots._legend import LegendEntries
 from biasvar.plots._panels import Drawn, Panel, Target, draw_panels, room
 from biasvar.plots._series import Series, draw_series, note_tails
 from biasvar.plots._styles import LOOKS, PALE
 from biasvar.plots._subset import At, Names, Subset, stores
-from biasvar.plots._text import number
 from biasvar.plots._view import View
 
 _NEED = (
@@ -99,7 +99,7 @@ def _draw_factors(stops: list[View], ax: Axes, legend: LegendEntries) -> None:
             "marker": look.marker,
             "ms": 3 if len(s) < 30 else 1.5,
         }
-        (entries[number(view.path_values.item()) if view.path else label],) = ax.plot(
+        (entries[short_number(view.path_values.item()) if view.path else label],) = ax.plot(
             s, view["filter_factors"][seen], label=label, **style
         )
     for level in (0, 1):

@@ -20,6 +20,7 @@ from biasvar.plots._series import (
     Scale,
     Series,
     mark_infinite,
+    mark_off_axis,
     set_metric_axis,
     visible,
 )
@@ -185,20 +186,9 @@ def _draw_steps(
         if np.isfinite(values).any():
             ax.plot(middles, values, color=look.color, ls="", ms=size, label=f"{label}, {kind}", **style)
             legend.mark(words, ls="", ms=3.5, **style)
-    for cells, edge, marker, side, words in (
-        (series.estimate < floor, floor, "v", "below", "below the axis, or not positive"),
-        (series.estimate > top, top, "^", "above", "above the axis"),
-    ):
-        if cells.any():
-            style = {"ls": "", "marker": marker, "ms": 3, "mew": 0, "clip_on": False}
-            ax.plot(
-                middles[cells],
-                np.full(cells.sum(), edge),
-                color=look.color,
-                label=f"{label}, {side}",
-                **style,
-            )
-            legend.notes.append(f"An arrowhead on the frame marks a value {words}.")
+    share = float(ax.transAxes.inverted().transform(ax.transData.transform((1, floor)))[1])
+    mark_off_axis(ax, legend, middles[series.estimate < floor], share, look, label)
+    mark_off_axis(ax, legend, middles[series.estimate > top], 1, look, label)
 
 
 def _draw_loops(ax: Axes, edges: Array, loops: list[_Loop]) -> None:

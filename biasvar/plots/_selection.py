@@ -10,12 +10,13 @@ from matplotlib.collections import LineCollection
 
 from biasvar._results.parts import config
 from biasvar._schema import Array
+from biasvar._text.numbers import short_number
 from biasvar.plots import _scales as scales
 from biasvar.plots._legend import LegendEntries
 from biasvar.plots._panels import Drawn, Panel, Target, draw_panels, room
 from biasvar.plots._styles import BLACK, BLUE, SKY, VERMILION
 from biasvar.plots._subset import At, Names, Subset, has_path
-from biasvar.plots._text import number, written
+from biasvar.plots._text import written
 from biasvar.plots._view import View, as_written
 
 _NEED = "selection needs an estimator that chooses from the data: tuned_ridge, tuned_degree or one with tune."
@@ -125,7 +126,7 @@ def _frame(chosen: Subset, view: View, ax: Axes, legend: LegendEntries) -> tuple
         if ax.get_xlim()[0] <= best <= ax.get_xlim()[1]:
             legend.add(ax.axvline(best, color=VERMILION, ls=(0, (4, 1.5)), zorder=4, label=words))
         else:
-            legend.notes.append(f"The best fixed {view.symbol(unit)}, {number(best)}, is off the axis.")
+            legend.notes.append(f"The best fixed {view.symbol(unit)}, {short_number(best)}, is off the axis.")
     places = np.unique(x[np.isfinite(x)])
     return places, places[:, None] == x
 

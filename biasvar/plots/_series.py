@@ -45,7 +45,7 @@ _FARTHEST = 1e6
 
 @dataclass(frozen=True)
 class Series:
-    """One metric's values at each place of an axis.
+    """What is drawn of one metric's `Estimates` at each place of an axis.
 
     NaN stands for what is unknown, and for a mean that does not exist.
     """
@@ -62,14 +62,14 @@ class Series:
     @classmethod
     def of(cls, view: View, metric: str) -> "Series":
         """Read a metric from a view, and blank what its notes say cannot be trusted."""
-        ends = ("", "_mcse", "_exact", "_conditional", "_conditional_mcse", "_limit")
-        estimate, mcse, exact, conditional, conditional_mcse, limit, note = np.broadcast_arrays(
-            *(view[metric + end] for end in ends), view.notes(metric)
+        found = view.estimates(metric)
+        info, theory = found.info, (found.exact, found.conditional, found.conditional_mcse, found.limit)
+        estimate, mcse, note, exact, conditional, conditional_mcse, limit = (
+            view.pick(values, info) for values in (found.estimate, found.mcse, found.note, *theory)
         )
-        meanless, heavy = note == INFINITE_MEAN, note == HEAVY_TAILS
+        meanless, heavy = np.asarray(note == INFINITE_MEAN), np.asarray(note == HEAVY_TAILS)
         infinite = meanless
-        info = view.info(metric)
-        if info.compares and info.accompanies:  # a difference from the baseline
+        if is_difference(info):
             same = np.abs(estimate) + mcse < ROUNDING * np.abs(np.nan_to_num(view[info.compares], posinf=0))
             estimate, mcse, exact = (np.where(same, 0 * each, each) for each in (estimate, mcse, exact))
         if info.tails == Tails.ESTIMATES:  # the note is the losses', which need one moment more
@@ -235,18 +235,22 @@ def _draw_off_axis(ax: Axes, legend: LegendEntries, x: Array, series: Series, lo
     reaches_in = series.estimate + series.half_width > bottom  # a bare interval would read as a value
     below = (series.estimate < bottom) & (reaches_in | ~(leaves & (theory < bottom)))
     above = (series.estimate > top) & ~(leaves & (theory > top))
-    low_words = "below the axis, or not positive" if ax.get_yscale() == "log" else "below the axis"
-    for rows, height, marker, words in (
-        (below, 0, CARETDOWN, low_words),
-        (above, 1, CARETUP, "above the axis"),
-    ):
-        if rows.any():
-            style: dict[str, Any] = {"ls": "", "marker": marker, "ms": 4, "mew": 0}
-            place: dict[str, Any] = {"transform": ax.get_xaxis_transform(), "label": f"{label}, {words}"}
-            ax.plot(x[rows], np.full(rows.sum(), height), color=look.color, **place, **style)
-            legend.notes.append(f"An arrowhead on the frame marks a value {words}.")
+    mark_off_axis(ax, legend, x[below], 0, look, label)
+    mark_off_axis(ax, legend, x[above], 1, look, label)
     if series.infinite.any():
         _shade_infinite(ax, legend, x, series.infinite)
+
+
+def mark_off_axis(ax: Axes, legend: LegendEntries, x: Array, height: float, look: Look, label: str) -> None:
+    """Draw arrowheads at that share of the panel's height. At its top they point up, and elsewhere down."""
+    if len(x):
+        below = "below the axis, or not positive" if ax.get_yscale() == "log" else "below the axis"
+        marker, words = (CARETUP, "above the axis") if height == 1 else (CARETDOWN, below)
+        style: dict[str, Any] = {"ls": "", "marker": marker, "ms": 4, "mew": 0, "color": look.color}
+        ax.plot(
+            x, np.full(len(x), height), transform=ax.get_xaxis_transform(), label=f"{label}, {words}", **style
+        )
+        legend.notes.append(f"An arrowhead marks a value {words}.")
 
 
 def _shade_infinite(ax: Axes, legend: LegendEntries, x: Array, rows: Array) -> None:

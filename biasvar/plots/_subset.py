@@ -51,6 +51,7 @@ class Subset:
             name: functools.cache(functools.partial(parts.with_features, data, self.problem))
             for name, data in self.everyone.items()
         }
+        self._estimates = functools.cache(self._read_estimates)
         self._best_points = functools.cache(self._find_best_points)
         self.named = estimators is not None  # whether the user chose the estimators
         self.names = list(self.everyone) if estimators is None else listed(estimators)
@@ -74,6 +75,12 @@ class Subset:
             self.at.keys() - self.levels.keys()
         )  # the paths' values that no figure has asked for yet
 
+    def _read_estimates(self, name: str, metric: str) -> Estimates:
+        """Return an estimator's metric. One that the result lacks has no notes, and all its values are NaN."""
+        return Estimates.of(
+            self.everyone[name], self.metrics.get(metric) or MetricInfo(name=metric, label=metric)
+        )
+
     def _find_best_points(self, name: str, metric: str) -> Array:
         judge = path_judge(self.result, self.metrics[metric])
         return np.array(best_points(Estimates.of(self.everyone[name], judge)))
@@ -88,7 +95,7 @@ class Subset:
             problem=self.problem,
             with_features=self._with_features[name],
             best_points=functools.partial(self._best_points, name),
-            metrics=self.metrics,
+            estimates=functools.partial(self._estimates, name),
             main_loss=self.main_loss,
             labels=self.labels,
             where={key: cell[key] for key in cell.keys() & self.levels},

@@ -1,4 +1,4 @@
-"""Writes, wraps and typesets the words and numbers of a figure.
+"""Writes, wraps and typesets the words of a figure.
 
 Until `typeset` gives it its final form, a figure's text is written as for matplotlib: mathematics stands between
 dollar signs, and any other dollar sign has a backslash. So whatever a user wrote must come through `written`. Our own
@@ -7,7 +7,6 @@ mathematics is Unicode, which needs no parsing.
 
 import bisect
 import functools
-import math
 import re
 import unicodedata
 from typing import Any
@@ -18,7 +17,7 @@ from matplotlib.textpath import text_to_path
 
 from biasvar._results.labels import Label, Maths
 from biasvar._text.escaping import suits_pdflatex
-from biasvar._text.numbers import scientific
+from biasvar._text.numbers import short_number
 from biasvar.plots._styles import FONT
 
 LINE = 1.25 / 72  # the height of a line of text in inches, for each point of its size
@@ -46,21 +45,9 @@ def coefficient(coef: int) -> str:
     return f"θ{str(coef + 1).translate(_SUBSCRIPTS)}"
 
 
-def number(value: Any, digits: int = 3) -> str:
-    """Return a number to that many significant digits, such as 0.25 or 3×10⁻⁶. A word is returned as written."""
-    if isinstance(value, str):
-        return written(value)
-    if not math.isfinite(value):
-        return "undefined" if math.isnan(value) else "∞" if value > 0 else "−∞"
-    if value == 0 or 1e-3 <= abs(value) < 1e5:
-        whole = abs(value) >= 10 ** (digits - 1)
-        return format(value + 0.0, ".0f" if whole else f".{digits}g").replace("-", "−")
-    return scientific(value, digits)
-
-
 def equation(symbol: str, value: Any) -> str:
     """Return "λ = 0.1" for a number, and "kernel: rbf" for a word."""
-    return f"{symbol}{': ' if isinstance(value, str) else ' = '}{number(value)}"
+    return f"{symbol}: {written(value)}" if isinstance(value, str) else f"{symbol} = {short_number(value)}"
 
 
 def typeset(text: Text) -> Text:

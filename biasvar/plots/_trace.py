@@ -11,12 +11,13 @@ from matplotlib.collections import LineCollection
 from biasvar._errors import InputError
 from biasvar._results.document import GROUP
 from biasvar._results.parts import group
+from biasvar._text.numbers import short_number
 from biasvar.plots import _scales as scales
 from biasvar.plots._legend import LegendEntries
 from biasvar.plots._panels import Drawn, Panel, Target, draw_panels
 from biasvar.plots._styles import BLACK, LOOKS, PAGE, PALE
 from biasvar.plots._subset import Subset
-from biasvar.plots._text import number, written
+from biasvar.plots._text import written
 
 _NEED = (
     "trace needs the fit to a real response. Give a result of `biasvar assess`, from release 1.1 or later."
@@ -63,9 +64,9 @@ def _draw(found: xr.Dataset, label: str, ax: Axes, legend: LegendEntries) -> Non
         legend.series[written(str(found["input"].values[column]))] = line
     style: dict[str, Any] = {"color": BLACK, "linestyle": ":", "linewidth": 1}
     ax.axvline(alpha, **style)
-    legend.mark(f"chosen α = {number(alpha)}", **style)
+    legend.mark(f"chosen α = {short_number(alpha)}", **style)
     ax.set_ylabel("coefficient, per standard deviation")
     legend.notes.append(
         "Ridge on your real response. The left end is in effect least squares, and the chosen α "
-        f"leaves {number(float(found['effective_df']))} effective degrees of freedom."
+        f"leaves {short_number(float(found['effective_df']))} effective degrees of freedom."
     )

@@ -16,6 +16,7 @@ from biasvar._errors import InputError
 from biasvar._results import catalogue
 from biasvar._results.variables import MetricInfo
 from biasvar._schema import Array
+from biasvar._text.numbers import short_number
 from biasvar.plots import _scales as scales
 from biasvar.plots._dominance import draw_landmarks
 from biasvar.plots._flexibility import TRACE, beside_paths, on_common_axis
@@ -47,7 +48,7 @@ from biasvar.plots._styles import (
     zoom,
 )
 from biasvar.plots._subset import At, Names, Subset, has_path, listed, require_one_of
-from biasvar.plots._text import number, wrapped, written
+from biasvar.plots._text import wrapped, written
 from biasvar.plots._view import View, Where
 
 _RANGE = 1000  # from the least error to the top of the axis, at most
@@ -297,7 +298,9 @@ def _draw_bars(curves: _Curves, ax: Axes, legend: LegendEntries) -> None:
                 legend.marks.setdefault("theory", marks)
     names = []
     for view, estimate in zip(curves.views, error.estimate, strict=True):
-        remark = note_tails(view, curves.loss.name) or (f"error {number(estimate)}" if estimate > end else "")
+        remark = note_tails(view, curves.loss.name) or (
+            f"error {short_number(estimate)}" if estimate > end else ""
+        )
         names.append(f"{view.title} ({remark})" if remark else view.title)
         note_failures(legend, view)
     scales.named(ax.yaxis, names, 2.2)

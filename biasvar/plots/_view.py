@@ -1,10 +1,11 @@
 """Gives a figure one estimator's part of a result as plain arrays, with the words for its titles and axes.
 
 A `Subset` (`_subset.py`) makes the views. A view stands in one cell of the sweep, and runs along at most one dimension,
-which is the estimator's path or a swept key. `view["bias2"]` then has a value for each step along it.
+which is the estimator's path or a swept key. `view["bias2"]` then has a value for each step along it. A metric
+is read as everywhere else, through `Estimates`, from which a view only picks its own values.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -12,9 +13,10 @@ import numpy as np
 import xarray as xr
 
 from biasvar._results import parts
+from biasvar._results.estimates import Estimates
 from biasvar._results.labels import Labels
 from biasvar._results.ranking import costs
-from biasvar._results.variables import MetricInfo, own_notes
+from biasvar._results.variables import MetricInfo
 from biasvar._schema import Array
 from biasvar.plots._text import equation, written
 
@@ -32,8 +34,8 @@ class View:
     data: xr.Dataset
     problem: xr.Dataset
     with_features: Callable[[], xr.Dataset]  # `data` with its coefficients' features, which few figures need
+    estimates: Callable[[str], Estimates]  # for a metric: its values in every cell and at every point
     best_points: Callable[[str], Array]  # for a metric: where the path stands in each cell
-    metrics: Mapping[str, MetricInfo]
     main_loss: str
     labels: Labels
     where: Where
@@ -57,22 +59,31 @@ class View:
         return self.with_features() if name in _OF_FEATURES else self.data
 
     def info(self, metric: str) -> MetricInfo:
-        """Return a metric's description. One that the result lacks has no notes, and all its values are NaN."""
-        return self.metrics.get(metric) or MetricInfo(name=metric, label=metric)
+        return self.estimates(metric).info
 
     def notes(self, metric: str = "") -> Array:
         """Return why the metric's average cannot be trusted, or "" where it can. By default, of the main loss."""
-        metric = metric or self.main_loss
-        info = self.info(metric)
-        return own_notes(info, self.text(info.note), self[f"{metric}_mcse"])
+        found = self.estimates(metric or self.main_loss)
+        return self.pick(found.note, found.info)
+
+    def pick(self, values: Array, info: MetricInfo) -> Array:
+        """Return this view's part of one of the arrays of a metric's `Estimates`."""
+        used = self.data.variables["used"]
+        return self._index(values.reshape(used.shape + values.shape[2:]), (*used.dims, *info.dims))
 
     def _read(self, data: xr.Dataset, name: str, missing: Any) -> Array:
-        """Return a variable at this view's positions.
+        variable = data.variables.get(name)
+        return (
+            self._index(np.array(missing), ())
+            if variable is None
+            else self._index(variable.values, variable.dims)
+        )
+
+    def _index(self, values: Array, dims: tuple[Hashable, ...]) -> Array:
+        """Return an array with these dimensions at this view's positions.
 
         It indexes by NumPy, since a figure reads thousands of slices and xarray takes ten times as long over each.
         """
-        variable = data.variables.get(name)
-        values, dims = (np.array(missing), ()) if variable is None else (variable.values, variable.dims)
         where = self.where | ({self.along: np.arange(self.data.sizes[self.along])} if self.along else {})
         index = tuple(where[str(dim)] for dim in dims if dim in where)
         fixed_first = sorted(range(len(dims)), key=lambda at: dims[at] not in where)

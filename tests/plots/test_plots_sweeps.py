@@ -141,7 +141,7 @@ def test_comparison_draws_a_ratio_with_the_delta_methods_interval(metrics):
     np.testing.assert_allclose(
         ax.collections[1].get_segments()[0][:, 0], [ratio - half_width, ratio + half_width], 1e-6
     )
-    assert xy(ax, "exact value")[0, -1] == pytest.approx(exact_loss(best, *cell) / exact_loss(0, *cell))
+    assert xy(ax, "theory")[0, -1] == pytest.approx(exact_loss(best, *cell) / exact_loss(0, *cell))
     assert ax.get_xlabel() == "coefficient error over that of OLS"
     assert any(list(line.get_xdata()) == [1, 1] for line in ax.lines)
 
