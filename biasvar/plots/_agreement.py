@@ -145,7 +145,7 @@ def _draw(
         if (failed := (rows["check"] == check) & (rows["verdict"] == "fail")).any():
             points = _without_overlaps(np.column_stack([x[failed] + shift, z[failed]]))
             legend.add(ax.plot(*points.T, "x", color=BLACK, ms=6, label="fail")[0])
-    words = f"passes, within ±{critical:.2f}"
+    words = f"fails beyond ±{critical:.2f}"
     legend.add(ax.axhspan(-critical, critical, fc=SHADE, ec=GREY, lw=0.4, zorder=0, label=words))
     ax.axhline(0, color=GREY, lw=0.6, zorder=1)
     scales.linear(ax.yaxis)

@@ -14,6 +14,7 @@ from biasvar._errors import InputError
 from biasvar._results.variables import MetricInfo
 from biasvar._schema import Array
 from biasvar.plots import _scales as scales
+from biasvar.plots._flexibility import beside_paths
 from biasvar.plots._legend import LegendEntries
 from biasvar.plots._panels import Drawn, Panel, Target, draw_panels, room
 from biasvar.plots._series import Scale, Series, draw_series, mark_infinite, set_metric_axis, spans_widely
@@ -101,6 +102,10 @@ def suits(chosen: Subset) -> bool:
 
     With fewer estimators `comparison` says the same, and with more keys `nested_loop` says it in less room.
     """
+    if beside_paths(
+        chosen, chosen.names, chosen.main_loss
+    ):  # the key is one estimator's path; the rest are level
+        return False
     longest = max(map(len, chosen.levels.values()), default=0)
     return len(chosen.names) > 2 and len(chosen.levels) <= 2 and longest > 2 and errors_differ(chosen)
 

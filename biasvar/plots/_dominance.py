@@ -128,11 +128,13 @@ def _frame(ax: Axes, legend: LegendEntries, view: View, alone: bool, values: Arr
     if scales.signed(ax.yaxis, values, values.max(initial=0)):
         legend.notes.append(scales.SIGNED_NOTE)
     ax.axhline(0, color=GREY, lw=0.6, zorder=1)
-    draw_landmarks(ax, legend, view, unit, alone)
+    draw_landmarks(ax, legend, view, unit, alone, at_top=False)
     return x
 
 
-def draw_landmarks(ax: Axes, legend: LegendEntries, view: View, unit: str, alone: bool) -> None:
+def draw_landmarks(
+    ax: Axes, legend: LegendEntries, view: View, unit: str, alone: bool, at_top: bool = True
+) -> None:
     """Mark ridge's bound and exact threshold on an x axis in λ, α or degrees of freedom.
 
     The caption gives their values only if the figure shows this cell `alone`.
@@ -158,11 +160,12 @@ def draw_landmarks(ax: Axes, legend: LegendEntries, view: View, unit: str, alone
         elif left <= place <= right:
             with legend.part(ax, name):
                 ax.axvline(place, color=color, ls=dashes, lw=1, zorder=1, label=words)
-                top = offset_copy(
+                beside = offset_copy(
                     ax.get_xaxis_transform(), ax.figure.figure, x=0.03 if side == "left" else -0.01
                 )
                 style: dict[str, Any] = {"color": color, "size": small(), "rotation": 90, "clip_on": True}
-                ax.text(place, 1, name, transform=top, ha=side, va="top", **style)
+                height, end = (1, "top") if at_top else (0.02, "bottom")
+                ax.text(place, height, name, transform=beside, ha=side, va=end, **style)
         elif not np.isnan(lam):
             legend.notes.append(f"The {name} is off the axis{some}.")
         if alone and np.isfinite(lam):
