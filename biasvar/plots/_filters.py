@@ -1,5 +1,6 @@
 """The figure `filters`, which shows how much of each singular direction an estimator keeps, and the variance there."""
 
+from collections.abc import Callable
 from functools import partial
 
 import numpy as np
@@ -39,7 +40,10 @@ def filters(result: xr.DataTree, ax: Target = None, *, estimators: Names = None,
     variances = np.append(exact, undamped)
     variances = variances[variances > 0] if (variances > 0).any() else np.ones(1)
     floor = max(variances.min(), undamped[undamped > 0].min(initial=variances.max()) / 1e3)
-    draws = [_draw_factors, partial(_draw_variances, chosen, (floor, variances.max()))]
+    draws: list[Callable[..., None]] = [
+        _draw_factors,
+        partial(_draw_variances, chosen, (floor, variances.max())),
+    ]
     if len(views) > most:
         draws = draws[:1]
     panels = [

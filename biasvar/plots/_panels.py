@@ -10,7 +10,6 @@ from dataclasses import dataclass
 from weakref import WeakKeyDictionary
 
 import numpy as np
-from matplotlib.artist import setp
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.legend import Legend
@@ -132,8 +131,9 @@ def _keep_parts(wanted: list[str], entries: LegendEntries, legend: Legend | None
         if not isinstance(item, str):
             item.remove()
         elif legend and item in (labels := list(entries.series | entries.marks)):
-            for artists in (legend.get_texts(), legend.legend_handles):
-                setp(artists[labels.index(item)], visible=False)
+            at = labels.index(item)
+            for artist in filter(None, (legend.get_texts()[at], legend.legend_handles[at])):
+                artist.set_visible(False)
 
 
 def _pyplot_figure() -> Figure:
