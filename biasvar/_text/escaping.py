@@ -16,7 +16,7 @@ _MATHS = (
     | {"Λ": r"\Lambda", "µ": r"\mu", "±": r"\pm", "−": "-", "×": r"\times", "·": r"\cdot", "∞": r"\infty"}
     | {"≤": r"\leq", "≥": r"\geq", "≈": r"\approx", "‖": r"\|", "→": r"\to", "°": r"{}^\circ"}
     | {"ᵀ": r"{}^\top", "†": r"\dagger", "‡": r"\ddagger", "§": r"\S", "ℓ": r"\ell", "√": r"\surd"}
-    | {"⁻": "{}^-", "⪯": r"\preceq"}
+    | {"⁻": "{}^-", "⪯": r"\preceq", "↓": r"\downarrow"}
     | {sign: f"{{}}_{letter}" for sign, letter in zip("ₐᵢₘₜₓ", "aimtx", strict=True)}
 )
 _TEXT = (

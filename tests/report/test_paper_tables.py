@@ -404,6 +404,7 @@ def test_under_coverage_is_marked_in_every_format():
     assert ("↓" in ols, "↓" in ridge) == (False, True)
     for format, mark in [("latex", r"\downarrow"), ("csv", "under-covers"), ("markdown", "↓ marks")]:
         assert mark in biasvar.table(result, "coverage", format=format)
+    assert "U+" not in biasvar.table(result, "coverage", format="latex")
 
 
 def percent_of_ols(fit, data):
