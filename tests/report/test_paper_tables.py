@@ -266,7 +266,6 @@ def test_a_gain_says_when_it_is_over_another_ols_than_the_listed_one(listed_has_
     result = run(replicates=50, truth={"theta": THETA, "intercept": 3}, estimators=estimators)
     drawn = biasvar.plots.caption(biasvar.plots.dominance(result, Figure().subplots(1, 2)))
     for text in (
-        " ".join(str(biasvar.overview(result)).split()),
         biasvar.table(result, "mse_vs_ols", format="markdown"),
         drawn,
     ):

@@ -69,7 +69,8 @@ def test_format_1_keeps_its_meaning():
 def test_format_1_is_described_as_the_same_study_is_today():
     old = biasvar.load(FORMAT_1)
     new = biasvar.run(json.loads(old.attrs["config"]))
-    assert json.loads(old.attrs["metrics"]) == json.loads(new.attrs["metrics"])
+    # That release had one note for both losses.
+    assert json.loads(old.attrs["metrics"]) == json.loads(new.attrs["metrics"].replace("pred_note", "note"))
     assert all(check in json.loads(new.attrs["checks"]) for check in json.loads(old.attrs["checks"]))
     for name in ("measurably_better", "bound_obstacle"):
         np.testing.assert_array_equal(old[f"estimators/ridge/{name}"], new[f"estimators/ridge/{name}"])

@@ -173,22 +173,23 @@ def _failures(result: xr.DataTree, labels: Labels) -> list[Label]:
 
 def _unreliable(result: xr.DataTree, labels: Labels) -> list[Label]:
     """Return a line for each reason for which some averages of a loss cannot be relied on."""
-    everyone, main, lines = estimators(result), catalogue.main_loss(result), []
-    notes = {
-        name: Estimates.of(data, catalogue.metrics(result)[main]).note for name, data in everyone.items()
+    losses = catalogue.losses(result).values()
+    found = {
+        name: [Estimates.of(data, info) for info in losses if info.name in data]
+        for name, data in estimators(result).items()
     }
+    lines = []
     for note, meaning in _UNRELIABLE.items():
-        if having := [name for name in everyone if (notes[name] == note).any()]:
-            where = "" if all((notes[name] == note).all() for name in having) else " in places"
-            advice = f": {note}{where}, so {meaning}; use the medians, such as {main}_median"
-            lines.append(listed(list(map(labels.estimator, having))) + advice)
+        noted = [(name, each) for name, own in found.items() for each in own if (each.note == note).any()]
+        if noted:
+            names = listed(list(map(labels.estimator, dict(noted))))
+            everywhere = all((each.note == note).all() for name in dict(noted) for each in found[name])
+            advice = f"use the medians, such as {noted[0][1].info.name}_median"
+            lines.append(names + f": {note}{'' if everywhere else ' in places'}, so {meaning}; {advice}")
     rounded = [
         labels.estimator(name)
-        for name, data in everyone.items()
-        if any(
-            RoundingGaps(result, name).of(Estimates.of(data, info)).any()
-            for info in catalogue.losses(result).values()
-        )
+        for name, own in found.items()
+        if any(RoundingGaps(result, name).of(each).any() for each in own)
     ]
     if rounded:
         lines.append(listed(rounded) + f": where summary.csv notes {ROUNDING}, {ROUNDING_MEANING}")
