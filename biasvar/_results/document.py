@@ -7,7 +7,7 @@ table, so its result stores the answer.
 
 import json
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 import xarray as xr
@@ -68,4 +68,4 @@ def stored_answer(result: xr.DataTree) -> list[Passage]:
 
 def _stored_table(stored: dict[str, Any]) -> TextTable:
     rows = [[cell if isinstance(cell, str) else Rounded(**cell) for cell in row] for row in stored["rows"]]
-    return TextTable(**stored | {"rows": rows})
+    return replace(TextTable(**stored), rows=rows)
