@@ -203,7 +203,7 @@ def manifest(plan: Plan, identities: list[Identity]) -> dict[str, Any]:
         for cell, identity in zip(plan.cells, identities, strict=True)
         for digest in identity.estimators.values()
     }
-    contents = {"config": plan.study.to_dict(), "work": work}
+    contents: dict[str, Any] = {"config": plan.study.to_dict(), "work": work}
     if any(_problem_functions(cell.settings) for cell in plan.cells):
         # These digests hold the functions' values at points that biasvar chose, and another release may choose others.
         contents["numbers_version"] = NUMBERS_VERSION

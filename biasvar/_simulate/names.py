@@ -78,11 +78,8 @@ def _require_distinct(subject: Subject, swept: Collection[str], of_others: set[s
     ours = [metric for metric in possible if _source(metric) not in users]
     taken = {*_DIMENSIONS, *swept, *(name for metric in ours for name in _variables(metric))}
     # Readers look for the variables of the bound and of intervals in every estimator.
-    taken |= {
-        name
-        for recorder in (*recorders_of(subject, []), BoundDetails, IntervalDetails)
-        for name in recorder.names
-    }
+    taken |= {*BoundDetails.names, *IntervalDetails.names}
+    taken |= {name for recorder in recorders_of(subject, []) for name in recorder.names}
     if (tuned := prepared.candidates) and f"sample_{tuned.name}" in taken:
         raise SettingError(
             f"{where}.vary.{tuned.name}",

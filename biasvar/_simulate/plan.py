@@ -156,9 +156,13 @@ def _cell_plan(
     """Return a cell's plan, now that it is known how many replicates are stored whole."""
     settings, estimates = cell.settings, cell.settings.store.estimates
     further = further_metrics(settings, problem, subjects)
-    stored = {"samples": samples, "estimates": samples if estimates is None else min(samples, estimates)}
+    estimates = samples if estimates is None else min(samples, estimates)
     unpaired = {
-        each.name: replace(each, rivals={}, detail=replace(each.detail, further=further, **stored))
+        each.name: replace(
+            each,
+            rivals={},
+            detail=replace(each.detail, further=further, samples=samples, estimates=estimates),
+        )
         for subject in subjects
         for each in (subject, *subject.rivals.values())
     }
