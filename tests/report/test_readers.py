@@ -156,7 +156,7 @@ def test_the_figure_draws_each_metric_where_it_belongs(result):
     side_by_side = plots.metrics(
         result, Figure(), metric="norm2", at={"lambda": 20}, estimators=["ols", "ridge"]
     )
-    assert line(side_by_side, "‖θ̂‖², simulated").get_ydata()[1] == ridge["norm2"].sel(lam=20)
+    assert line(side_by_side, "ridge, simulated").get_ydata()[0] == ridge["norm2"].sel(lam=20)
 
 
 def test_comparison_and_losses_take_a_further_metric_or_say_why_not(result):
