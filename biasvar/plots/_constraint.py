@@ -23,9 +23,7 @@ from biasvar.plots._text import equation
 from biasvar.plots._view import View
 
 _NEED = "constraint needs exactly two coefficients, on columns that are not collinear. Set design.dim: 2."
-_NEED_PENALTY = (
-    "constraint draws the disc of ridge and the diamond of the lasso. Add one of those estimators."
-)
+_NEED_PENALTY = "constraint needs the disc of ridge or the diamond of the lasso. Add one of those estimators."
 _DISC_KINDS = ("constrained", "ridge", "tuned_ridge")  # that which says most about the disc comes first
 _DEFAULT_SHARE = 0.55  # of the length of OLS's θ̂: a region that plainly binds
 _CORNERS = np.array([[1.0, 0], [0, 1], [-1, 0], [0, -1]])
