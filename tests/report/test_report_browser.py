@@ -39,7 +39,7 @@ SHOWN_NUMBERS = """pattern => {
             range.setStart(node, match.index);
             range.setEnd(node, match.index + match[0].length);
             const boxes = [...range.getClientRects()].map(box => [box.left, box.right]);
-            found.push({text: match[0], boxes, inHead: Boolean(node.parentElement.closest(".band thead"))});
+            found.push({text: match[0], boxes, inHead: Boolean(node.parentElement.closest("thead"))});
         }
     }
     return found;
@@ -315,7 +315,7 @@ def test_every_number_is_on_a_phones_screen_under_its_own_heading(show, any_page
     assert len(numbers) > 400
     assert beyond(numbers, 390) == []
     scrolling = "all => all.filter(each => each.scrollWidth > each.clientWidth).length"
-    assert page.locator("html, .band").evaluate_all(scrolling) == 0
+    assert page.locator("html, .band, .sideways").evaluate_all(scrolling) == 0
     cards = page.evaluate(HEADS_AND_CARDS)
     assert cards and all(head in heading for heads, heading in cards for head in heads)
 
