@@ -289,6 +289,25 @@ class EndsInLeastSquares(Statement):
     points: Array  # a mask
 
 
+@dataclass(frozen=True, kw_only=True, eq=False)
+class LikelihoodOptimum(Statement):
+    """At each α, the fit to binomial or Poisson responses minimises an objective in their log-likelihood ℓ.
+
+    By `penalty`, that is −ℓ for none, −ℓ + α‖θ‖²/2 for ridge, −ℓ/n + α·r‖θ‖₁ + α(1 − r)‖θ‖²/2 for net, and
+    −ℓ − ½ log det ΦᵀWΦ for firth, where Φ includes a free intercept's column. Only Firth's term depends on that
+    intercept. On dependent columns, an unpenalised fit and Firth's have the least ‖θ‖, and the determinant is
+    taken on the columns' span. Where the objective has no minimum, the fit has the status `SEPARATED`.
+    """
+
+    intercept: bool
+    penalty: Literal["none", "ridge", "net", "firth"]
+    alphas: Array  # a single 0 for none and for firth
+    l1_ratio: float = 0.0  # r
+    # Firth's slopes are kept, and the intercept is then refitted by plain maximum likelihood.
+    correct_intercept: bool = False
+    tolerance: float = 0.0  # as in `NetOptimum`
+
+
 # Conditions that define a fit which is not affine in y, so that each fit can be held to them.
 Optimum = NetOptimum | SteinRule
 

@@ -57,6 +57,7 @@ class Status(IntEnum):
 
     OK = 0
     FAILED = 1  # it raised, did not converge, or had no candidate to choose
+    SEPARATED = 2  # the estimate does not exist, because the likelihood has no maximum. This is no error.
 
 
 def failed_where(failed: Array) -> Array:
@@ -102,7 +103,7 @@ class Fits:
     Each array leads with (designs, responses, path). Its entries mean nothing where a fit is not `ok`.
     """
 
-    rss: Array  # the residual sum of squares on the training rows
+    rss: Array  # the sum of the study's loss over the training rows: the residual sum of squares, or −ℓ
     status: Array | Status = Status.OK  # one for each fit, or one for all
     theta: Array | None = None
     intercept: Array | None = None
@@ -128,6 +129,11 @@ class Fits:
     def ok(self) -> Array:
         """Which fits can be scored: their status is `OK`, and they did not overflow."""
         return np.asarray(np.equal(self.status, Status.OK) & np.isfinite(self.rss))
+
+    @property
+    def separated(self) -> Array:
+        """Which estimates do not exist. They are not `ok`, but neither have they failed."""
+        return np.broadcast_to(np.equal(self.status, Status.SEPARATED), self.rss.shape)
 
 
 @dataclass(frozen=True, kw_only=True)

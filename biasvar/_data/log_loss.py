@@ -1,0 +1,139 @@
+"""The log losses of binomial and Poisson responses: their negative log-likelihoods under the canonical link.
+
+Both are A(η) − yη plus a term in y alone, where A is the cumulant function, so that E y = A′(η) and Var y = A″(η).
+Here η includes the row's offset. A fit's intercept + Φθ never does, so whoever scores it adds `offset`.
+"""
+
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+from scipy import special
+
+from biasvar._data.expression import evaluate
+from biasvar._errors import SettingError
+from biasvar._schema import Array
+
+# e^η and e^−η stay finite and above 0 up to here.
+MAX_ETA = 700.0
+
+
+class LogLoss:
+    """A negative log-likelihood, with the derivatives that fitting it takes."""
+
+    name: ClassVar[str] = "log_loss"
+    is_quadratic: ClassVar[bool] = False
+    family: ClassVar[str]
+
+    @property
+    def largest(self) -> float:
+        """The largest possible response. The least is 0."""
+        raise NotImplementedError
+
+    def offset(self, inputs: Array) -> Array:
+        """Return the known part of η at inputs (…, dim), as (…)."""
+        return np.zeros(inputs.shape[:-1])
+
+    def link(self, mean: Array) -> Array:
+        """Return the η at which a response has this mean."""
+        raise NotImplementedError
+
+    def mean(self, eta: Array) -> Array:
+        """Return E y = A′(η)."""
+        raise NotImplementedError
+
+    def residual_and_variance(self, y: Array, eta: Array) -> tuple[Array, Array]:
+        """Return y − A′(η) and A″(η), both to full relative accuracy where the mean is near a limit."""
+        raise NotImplementedError
+
+    def variance_slope(self, eta: Array) -> Array:
+        """Return A‴(η)/A″(η), the slope of the log of the variance."""
+        raise NotImplementedError
+
+    def observed(self, y: Array, eta: Array) -> Array:
+        raise NotImplementedError
+
+    def excess(self, mean: Array, eta: Array) -> Array:
+        raise NotImplementedError
+
+    def irreducible(self, mean: Array, variance: Array | float) -> Array | float:
+        raise NotImplementedError
+
+
+@dataclass(frozen=True)
+class BinomialLoss(LogLoss):
+    """The loss of y successes in m trials, with A(η) = m·log(1 + e^η). It is the sum over the trials."""
+
+    family = "binomial"
+    trials: int = 1
+
+    @property
+    def largest(self) -> float:
+        return self.trials
+
+    def link(self, mean: Array) -> Array:
+        return special.logit(mean / self.trials)
+
+    def mean(self, eta: Array) -> Array:
+        return self.trials * special.expit(eta)
+
+    def residual_and_variance(self, y: Array, eta: Array) -> tuple[Array, Array]:
+        odds = np.exp(np.clip(eta, -MAX_ETA, MAX_ETA))
+        failure = 1 / (1 + odds)
+        success = odds * failure
+        return y * failure - (self.trials - y) * success, self.trials * success * failure
+
+    def variance_slope(self, eta: Array) -> Array:
+        return -np.tanh(eta / 2)
+
+    def observed(self, y: Array, eta: Array) -> Array:
+        # A(η) − yη, in terms that do not cancel.
+        return self.trials * np.log1p(np.exp(-np.abs(eta))) + np.maximum((self.trials - y) * eta, -y * eta)
+
+    def excess(self, mean: Array, eta: Array) -> Array:
+        return self.observed(mean, eta) - self.irreducible(mean, 0.0)
+
+    def irreducible(self, mean: Array, variance: Array | float) -> Array | float:
+        share = mean / self.trials
+        return self.trials * (special.entr(share) + special.entr(1 - share))
+
+
+@dataclass(frozen=True)
+class PoissonLoss(LogLoss):
+    """The loss e^η − yη + log y! of a count, whose offset is the log of its exposure."""
+
+    family = "poisson"
+    exposure: Any = None  # an expression in the inputs
+
+    @property
+    def largest(self) -> float:
+        return np.inf
+
+    def offset(self, inputs: Array) -> Array:
+        if self.exposure is None:
+            return super().offset(inputs)
+        exposure = evaluate(self.exposure, inputs, "family.exposure")
+        if exposure.min() <= 0:
+            raise SettingError(
+                "family.exposure", f"reaches {exposure.min():g}. Keep it above 0 at every input."
+            )
+        return np.log(exposure)
+
+    def link(self, mean: Array) -> Array:
+        return np.log(mean)
+
+    def mean(self, eta: Array) -> Array:
+        return np.exp(eta)
+
+    def residual_and_variance(self, y: Array, eta: Array) -> tuple[Array, Array]:
+        mean = np.exp(np.clip(eta, -MAX_ETA, MAX_ETA))
+        return y - mean, mean
+
+    def variance_slope(self, eta: Array) -> Array:
+        return np.ones_like(eta)
+
+    def observed(self, y: Array, eta: Array) -> Array:
+        return np.exp(eta) - y * eta + special.gammaln(y + 1)
+
+    def excess(self, mean: Array, eta: Array) -> Array:
+        return np.exp(eta) - mean * eta - mean - special.entr(mean)
