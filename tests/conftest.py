@@ -4,7 +4,7 @@ import pytest
 from oracles import config
 
 from biasvar._cli import main
-from biasvar._config.yaml_text import to_text
+from biasvar._plain_config import to_text
 
 
 @pytest.fixture

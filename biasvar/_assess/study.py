@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from biasvar._assess.least_squares import TableFit
-from biasvar._config.yaml_text import to_text
 from biasvar._errors import BiasvarWarning, InputError
 from biasvar._files import replacing
+from biasvar._plain_config import to_text
 
 # Replicates times the table's size, which keeps a large table to a reasonable time.
 WORK = 2e8

@@ -16,6 +16,7 @@ from biasvar._config.messages import Origin
 from biasvar._config.study import Study
 from biasvar._errors import InputError
 from biasvar._estimators.outside.building import is_model
+from biasvar._plain_config import to_text
 from biasvar._tables import Frame, is_dataframe
 
 Overrides = Mapping[str, Any] | Iterable[str]
@@ -55,7 +56,7 @@ class Experiment:
 
     def to_yaml(self) -> str:
         """Return `to_dict()` as the text of a YAML file."""
-        return yaml_text.to_text(self.to_dict())
+        return to_text(self.to_dict())
 
     @classmethod
     def _holding(cls, study: Study) -> "Experiment":

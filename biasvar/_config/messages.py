@@ -10,9 +10,9 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from biasvar._config.keys import within
 from biasvar._config.yaml_text import Lines
 from biasvar._errors import InputError, SettingError
+from biasvar._plain_config import within
 from biasvar._schema import suggestion
 
 _NUMBER = "expected a number, got {got}. Write one such as 0.5 or 1e-3."

@@ -14,7 +14,6 @@ from typing import Any
 import numpy as np
 from pydantic import ValidationError
 
-from biasvar._config.keys import kind_key, value_at, with_key, within, without_key
 from biasvar._config.messages import Origin, first_fault
 from biasvar._config.settings import Settings, require_unicode
 from biasvar._config.sweeps import (
@@ -24,13 +23,13 @@ from biasvar._config.sweeps import (
     read_factors,
     shared_base,
     spelled_out,
-    with_scenario,
 )
 from biasvar._data import TableDesign
 from biasvar._errors import InputError, SettingError
 from biasvar._estimators import OLS
 from biasvar._estimators.outside.base import Outside
 from biasvar._estimators.outside.building import describe, is_model
+from biasvar._plain_config import kind_key, value_at, with_key, with_scenario, within, without_key
 from biasvar._progress import announced
 from biasvar._schema import UnknownKeyError
 

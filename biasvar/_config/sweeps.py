@@ -11,7 +11,6 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from biasvar._config.keys import value_at, with_key, without_key
 from biasvar._config.messages import first_fault
 from biasvar._errors import SettingError
 from biasvar._schema import Span, grid_values
@@ -139,20 +138,6 @@ def _scenario_factors(scenarios: Any, swept: Sequence[Factor]) -> list[Factor]:
             if key in swept_keys:
                 raise SettingError(where, "is swept too. Remove it from the scenario, or from the sweep.")
     return [Factor(SCENARIO, {name: dict(keys or {}) for name, keys in scenarios.items()})]
-
-
-def with_scenario(
-    data: dict[str, Any], scenario: Mapping[str, Any], swept: Mapping[str, Any] | None = None
-) -> dict[str, Any]:
-    """Return a config with a scenario's keys set, and any swept ones. None in a scenario removes the key."""
-    changes = {**scenario, **(swept or {})}
-    # Whole sections first, so that a key that is set inside one survives.
-    for key in sorted(changes, key=lambda key: key.count(".")):
-        if key not in scenario or scenario[key] is not None:
-            data = with_key(data, key, changes[key])
-        elif value_at(data, key) is not None:
-            data = without_key(data, key)
-    return data
 
 
 def shared_base(written: Any, resolved: Sequence[Any]) -> Any:

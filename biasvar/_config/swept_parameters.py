@@ -11,7 +11,6 @@ from typing import Any
 
 import numpy as np
 
-from biasvar._config.keys import with_key
 from biasvar._config.study import Cell, Study
 from biasvar._config.sweeps import Factor
 from biasvar._data.designs import FunctionDesign
@@ -20,6 +19,7 @@ from biasvar._data.user_functions import DesignDraws, NoiseDraws, UserDraws
 from biasvar._errors import SettingError
 from biasvar._estimators.outside.base import Outside
 from biasvar._estimators.outside.model import made_up_data
+from biasvar._plain_config import with_key
 from biasvar._user_code import parameters
 from biasvar._user_code.functions import import_functions
 from biasvar._user_code.parameters import Outcome, Verbatim

@@ -1,10 +1,9 @@
-"""Reading YAML as plain data, within limits on its size, and writing it.
+"""Reading YAML as plain data, within limits on its size.
 
 A file is first composed into a tree of nodes, which is checked and gives the line of every key. Only then are values
 made from it, so no tag can build an object and no alias can blow up.
 """
 
-import io
 import re
 import reprlib
 import warnings
@@ -152,12 +151,3 @@ class _Walk:
             if is_text and str(value.tag).endswith(("int", "float", "bool")):
                 value.tag = _TEXT  # or a title of 1.10 would become 1.1
             self.visit(value, (*path, key.value), line)
-
-
-def to_text(data: Any) -> str:
-    """Return plain data as YAML, with its keys in their own order and with no aliases."""
-    yaml, stream = YAML(typ="safe", pure=True), io.StringIO()
-    yaml.sort_base_mapping_type_on_output = False  # type: ignore[assignment]
-    yaml.representer.ignore_aliases = lambda data: True
-    yaml.dump(data, stream)
-    return stream.getvalue()

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from biasvar._config.sweeps import with_scenario
+from biasvar._plain_config import with_scenario
 from biasvar._report.summary.wording import all_listed
 from biasvar._results.labels import Label, Labels
 from biasvar._results.parts import OUTSIDE_KINDS, config, estimators, replicate_counts, swept

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 
 import xarray as xr
 
-from biasvar._config.yaml_text import to_text
+from biasvar._plain_config import to_text
 from biasvar._report.methods import methods
 from biasvar._report.slider import views
 from biasvar._report.slider.pictures import SIDE

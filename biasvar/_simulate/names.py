@@ -7,7 +7,6 @@ and every key of `labels` must name something.
 from collections.abc import Collection, Iterable
 
 from biasvar._config import Study
-from biasvar._config.keys import value_at
 from biasvar._errors import SettingError
 from biasvar._estimators import PreparedEstimator
 from biasvar._metrics.base import Metric
@@ -17,6 +16,7 @@ from biasvar._metrics.own import Extra, UsersMean
 from biasvar._metrics.quantiles import Quantile
 from biasvar._metrics.registry import on_request
 from biasvar._metrics.subject import Subject
+from biasvar._plain_config import value_at
 from biasvar._recorders import every_recorder, possible_metrics, recorders_of
 from biasvar._recorders.from_checks import BoundDetails
 from biasvar._recorders.intervals import IntervalDetails

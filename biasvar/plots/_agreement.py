@@ -11,6 +11,7 @@ from matplotlib.lines import Line2D
 
 from biasvar._errors import InputError
 from biasvar._results import catalogue
+from biasvar._results.at import At
 from biasvar._results.parts import by_cell_and_point, group, path_columns
 from biasvar._results.variables import CheckInfo
 from biasvar._schema import Array
@@ -19,7 +20,7 @@ from biasvar.plots import _scales as scales
 from biasvar.plots._legend import LegendEntries
 from biasvar.plots._panels import Drawn, Panel, Target, draw_panels
 from biasvar.plots._styles import BLACK, GREY, LOOKS, SHADE
-from biasvar.plots._subset import At, Names, Subset, has_path
+from biasvar.plots._subset import Names, Subset, has_path
 from biasvar.plots._text import written
 from biasvar.plots._view import as_written, level_values
 

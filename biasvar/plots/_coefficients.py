@@ -11,6 +11,7 @@ from matplotlib.markers import CARETLEFTBASE, CARETRIGHTBASE
 from matplotlib.patches import Patch
 
 from biasvar._errors import InputError
+from biasvar._results.at import At, path_coordinates
 from biasvar._schema import Array
 from biasvar._text.numbers import superscript
 from biasvar.plots import _scales as scales
@@ -18,7 +19,7 @@ from biasvar.plots._legend import LegendEntries
 from biasvar.plots._panels import Drawn, Panel, Target, draw_panels, room
 from biasvar.plots._series import Series, note_failures
 from biasvar.plots._styles import BLACK, GREY, LOOKS
-from biasvar.plots._subset import At, Names, Subset, has_path, path_coordinates, require_one_of
+from biasvar.plots._subset import Names, Subset, has_path, require_one_of
 from biasvar.plots._text import coefficient, written
 from biasvar.plots._view import View
 

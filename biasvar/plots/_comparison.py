@@ -16,6 +16,7 @@ from matplotlib.transforms import offset_copy
 
 from biasvar._errors import InputError
 from biasvar._results import catalogue
+from biasvar._results.at import At
 from biasvar._results.check_rows import FAILED_CHECK
 from biasvar._results.ranking import NOT_COMPARABLE, TIE_LEVEL, Ranking, is_ranked, rankings
 from biasvar._results.variables import INFINITE_MEAN, MetricInfo
@@ -34,7 +35,7 @@ from biasvar.plots._series import (
     set_metric_axis,
 )
 from biasvar.plots._styles import BLACK, BLUE, GREY, LOOKS, PALE, SHADE, VERMILION, looks_at, small, zoom
-from biasvar.plots._subset import At, Names, Subset, has_path, require_one_of
+from biasvar.plots._subset import Names, Subset, has_path, require_one_of
 from biasvar.plots._sweeps import errors_differ
 from biasvar.plots._text import LINE, width, wrapped
 from biasvar.plots._view import View

@@ -12,13 +12,14 @@ from matplotlib.axes import Axes
 from matplotlib.patches import Circle, Patch, Polygon
 
 from biasvar._errors import InputError
+from biasvar._results.at import At
 from biasvar._schema import Array
 from biasvar._text.numbers import short_number
 from biasvar.plots._dartboard import ellipse, plane, true_point
 from biasvar.plots._legend import LegendEntries
 from biasvar.plots._panels import Drawn, Panel, Target, draw_panels, room
 from biasvar.plots._styles import BLACK, BLUE, GREY, PALE, VERMILION
-from biasvar.plots._subset import At, Names, Subset
+from biasvar.plots._subset import Names, Subset
 from biasvar.plots._text import equation
 from biasvar.plots._view import View
 

@@ -10,6 +10,7 @@ import xarray as xr
 from matplotlib.axes import Axes
 
 from biasvar._errors import InputError
+from biasvar._results.at import At, listed
 from biasvar._results.parts import COVERAGE, NAIVE_MEANING, REJECTION
 from biasvar._schema import Array
 from biasvar.plots import _scales as scales
@@ -17,7 +18,7 @@ from biasvar.plots._legend import LegendEntries
 from biasvar.plots._panels import Drawn, Panel, Target, draw_panels, room
 from biasvar.plots._series import INTERVAL_RATES, Series, draw_estimators, note_failures
 from biasvar.plots._styles import NOMINAL, Look
-from biasvar.plots._subset import At, Coefs, Names, Subset, listed, stores
+from biasvar.plots._subset import Coefs, Names, Subset, stores
 from biasvar.plots._text import written
 from biasvar.plots._view import View
 

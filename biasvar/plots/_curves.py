@@ -11,6 +11,7 @@ import xarray as xr
 from matplotlib.axes import Axes
 
 from biasvar._errors import InputError
+from biasvar._results.at import At, listed
 from biasvar._results.variables import MetricInfo
 from biasvar._schema import Array
 from biasvar.plots import _scales as scales
@@ -18,7 +19,7 @@ from biasvar.plots._flexibility import beside_paths
 from biasvar.plots._legend import LegendEntries
 from biasvar.plots._panels import Drawn, Panel, Target, draw_panels, room
 from biasvar.plots._series import Scale, Series, draw_series, mark_infinite, set_metric_axis, spans_widely
-from biasvar.plots._subset import At, Coefs, Names, Subset, listed, require_one_of
+from biasvar.plots._subset import Coefs, Names, Subset, require_one_of
 from biasvar.plots._sweeps import (
     Line,
     default_metric,

@@ -13,6 +13,7 @@ from matplotlib.axes import Axes
 from matplotlib.patches import Circle
 
 from biasvar._errors import InputError
+from biasvar._results.at import At
 from biasvar._results.variables import INFINITE_MEAN
 from biasvar._schema import Array
 from biasvar._text.numbers import short_number
@@ -22,7 +23,7 @@ from biasvar.plots._legend import LegendEntries
 from biasvar.plots._panels import Drawn, Panel, Target, draw_panels
 from biasvar.plots._series import Series, note_tails
 from biasvar.plots._styles import BLACK, PALE, SKY, VERMILION
-from biasvar.plots._subset import At, Names, Subset, stores
+from biasvar.plots._subset import Names, Subset, stores
 from biasvar.plots._text import coefficient
 from biasvar.plots._view import View
 

@@ -6,13 +6,14 @@ import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
 
+from biasvar._results.at import At
 from biasvar._text.numbers import short_number
 from biasvar.plots import _scales as scales
 from biasvar.plots._legend import LegendEntries
 from biasvar.plots._panels import Drawn, Panel, Target, draw_panels, room
 from biasvar.plots._series import Series, draw_series, note_failures
 from biasvar.plots._styles import looks_at
-from biasvar.plots._subset import At, Names, Subset, has_path
+from biasvar.plots._subset import Names, Subset, has_path
 from biasvar.plots._view import View
 
 _NEED = "descent needs a gradient_descent estimator with two or more values of steps."

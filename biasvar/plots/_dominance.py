@@ -12,6 +12,7 @@ import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.transforms import offset_copy
 
+from biasvar._results.at import At
 from biasvar._results.catalogue import VS_OLS
 from biasvar._results.parts import other_ols
 from biasvar._results.variables import INFINITE_MEAN, MetricInfo
@@ -22,7 +23,7 @@ from biasvar.plots._legend import LegendEntries
 from biasvar.plots._panels import Drawn, Panel, Target, draw_panels, room
 from biasvar.plots._series import Series, draw_series, is_dense, note_failures
 from biasvar.plots._styles import BLACK, BLUE, GREEN, GREY, LOOKS, PURPLE, small
-from biasvar.plots._subset import At, Names, Subset, has_path, stores
+from biasvar.plots._subset import Names, Subset, has_path, stores
 from biasvar.plots._text import written
 from biasvar.plots._view import View
 

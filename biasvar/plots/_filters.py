@@ -8,6 +8,7 @@ import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
+from biasvar._results.at import At
 from biasvar._results.parts import OUTSIDE_KINDS
 from biasvar._schema import Array
 from biasvar._text.numbers import short_number
@@ -16,7 +17,7 @@ from biasvar.plots._legend import LegendEntries
 from biasvar.plots._panels import Drawn, Panel, Target, draw_panels, room
 from biasvar.plots._series import Series, draw_series, note_tails
 from biasvar.plots._styles import LOOKS, PALE
-from biasvar.plots._subset import At, Names, Subset, stores
+from biasvar.plots._subset import Names, Subset, stores
 from biasvar.plots._view import View
 
 _NEED = (

@@ -11,6 +11,7 @@ from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 
 from biasvar._errors import InputError
+from biasvar._results.at import At
 from biasvar._schema import Array
 from biasvar.plots import _scales as scales
 from biasvar.plots._flexibility import stages
@@ -18,7 +19,7 @@ from biasvar.plots._legend import LegendEntries
 from biasvar.plots._panels import Drawn, Panel, Target, draw_panels
 from biasvar.plots._series import note_failures, note_tails
 from biasvar.plots._styles import BLACK, BLUE, SKY, VERMILION
-from biasvar.plots._subset import At, Names, Subset
+from biasvar.plots._subset import Names, Subset
 from biasvar.plots._view import View
 
 

@@ -9,9 +9,10 @@ from dataclasses import replace
 
 import numpy as np
 
+from biasvar._results.at import path_coordinates
 from biasvar.plots._panels import Target, room
 from biasvar.plots._scales import is_text
-from biasvar.plots._subset import Subset, has_path, path_coordinates, stores
+from biasvar.plots._subset import Subset, has_path, stores
 from biasvar.plots._view import View, Where
 
 TRACE = "hat_trace"

@@ -9,6 +9,7 @@ from matplotlib.axes import Axes
 
 from biasvar._errors import InputError
 from biasvar._results import catalogue
+from biasvar._results.at import At
 from biasvar._results.estimates import Estimates
 from biasvar._results.parts import cell_count
 from biasvar._results.variables import QUANTILES, MetricInfo
@@ -18,7 +19,7 @@ from biasvar.plots._legend import LegendEntries
 from biasvar.plots._panels import Drawn, Panel, Target, draw_panels, room
 from biasvar.plots._series import UNRELIABLE, Series, note_failures, note_tails
 from biasvar.plots._styles import BLACK, BLUE, SKY, VERMILION
-from biasvar.plots._subset import At, Names, Subset, spread, stores
+from biasvar.plots._subset import Names, Subset, spread, stores
 from biasvar.plots._view import View
 
 

@@ -10,6 +10,7 @@ from matplotlib.axes import Axes
 
 from biasvar._errors import InputError
 from biasvar._results import catalogue
+from biasvar._results.at import At, listed
 from biasvar._results.ranking import path_judge
 from biasvar._results.variables import MetricInfo
 from biasvar.plots import _scales as scales
@@ -17,7 +18,7 @@ from biasvar.plots._legend import LegendEntries
 from biasvar.plots._panels import Drawn, Panel, Target, draw_panels, room
 from biasvar.plots._series import Series, draw_estimators, draw_series, mark_infinite, set_metric_axis
 from biasvar.plots._styles import Look
-from biasvar.plots._subset import At, Names, Subset, listed, stores
+from biasvar.plots._subset import Names, Subset, stores
 from biasvar.plots._text import written
 from biasvar.plots._view import View
 

@@ -10,6 +10,7 @@ import xarray as xr
 from matplotlib.axes import Axes
 
 from biasvar._errors import InputError
+from biasvar._results.at import At
 from biasvar._results.variables import MetricInfo
 from biasvar._schema import Array
 from biasvar.plots import _scales as scales
@@ -25,7 +26,7 @@ from biasvar.plots._series import (
     visible,
 )
 from biasvar.plots._styles import GREY, PAGE, SHADE, small
-from biasvar.plots._subset import At, Coefs, Names, Subset, require_one_of
+from biasvar.plots._subset import Coefs, Names, Subset, require_one_of
 from biasvar.plots._sweeps import (
     Line,
     default_metric,

@@ -17,12 +17,13 @@ from matplotlib.text import Text
 
 from biasvar._errors import BiasvarWarning, InputError
 from biasvar._names import PARTS
+from biasvar._results.at import listed
 from biasvar._schema import Array
 from biasvar.plots import _user_axes as user_axes
 from biasvar.plots._layout import PanelGrid
 from biasvar.plots._legend import LegendEntries, contents
 from biasvar.plots._styles import RC_LOCK, house_style, on_slide, paper_defaults, restyle
-from biasvar.plots._subset import Names, Subset, listed, require_one_of
+from biasvar.plots._subset import Names, Subset, require_one_of
 from biasvar.plots._text import MISSING_GLYPH, plain, typeset, written
 
 Target = Axes | Sequence[Axes] | Array | Figure | None  # where a figure is to be drawn

@@ -6,6 +6,7 @@ import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
 
+from biasvar._results.at import At
 from biasvar._results.variables import INFINITE_MEAN
 from biasvar._schema import Array
 from biasvar.plots import _scales as scales
@@ -14,7 +15,7 @@ from biasvar.plots._legend import LegendEntries
 from biasvar.plots._panels import Drawn, Panel, Target, draw_panels
 from biasvar.plots._series import Series, draw_series, note_failures, note_tails
 from biasvar.plots._styles import BIAS, VARIANCE
-from biasvar.plots._subset import At, Names, Subset
+from biasvar.plots._subset import Names, Subset
 from biasvar.plots._view import View
 
 

@@ -8,6 +8,7 @@ import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 
+from biasvar._results.at import At
 from biasvar._results.parts import config
 from biasvar._schema import Array
 from biasvar._text.numbers import short_number
@@ -15,7 +16,7 @@ from biasvar.plots import _scales as scales
 from biasvar.plots._legend import LegendEntries
 from biasvar.plots._panels import Drawn, Panel, Target, draw_panels, room
 from biasvar.plots._styles import BLACK, BLUE, SKY, VERMILION
-from biasvar.plots._subset import At, Names, Subset, has_path
+from biasvar.plots._subset import Names, Subset, has_path
 from biasvar.plots._text import written
 from biasvar.plots._view import View, as_written
 

@@ -8,7 +8,7 @@ import functools
 import itertools
 import math
 import sys
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -17,6 +17,7 @@ import xarray as xr
 
 from biasvar._errors import InputError
 from biasvar._results import catalogue, parts, ratios
+from biasvar._results.at import At, level_position, listed, nearest_point, path_coordinates, wanted_values
 from biasvar._results.estimates import Estimates
 from biasvar._results.labels import Labels
 from biasvar._results.ranking import best_points, path_judge
@@ -26,7 +27,6 @@ from biasvar.plots._styles import LOOKS, Look, looks_at
 from biasvar.plots._text import equation, written
 from biasvar.plots._view import View, Where
 
-At = Mapping[str, Any] | None  # a swept key or a path's parameter: a value, or several
 Names = str | Sequence[str] | None
 Coefs = int | Sequence[int] | None
 
@@ -57,16 +57,14 @@ class Subset:
         self.names = list(self.everyone) if estimators is None else listed(estimators)
         for name in self.names:
             require_one_of("estimator", name, self.everyone)
-        self.at = {"lam" if key == "lambda" else key: listed(values) for key, values in (at or {}).items()}
+        self.at = wanted_values(at)
         self._units = {name: path_coordinates(data) for name, data in self.everyone.items()}
         paths = [unit for units in self._units.values() for unit in units]
-        for key, values in self.at.items():
+        for key in self.at:
             require_one_of("swept key or path", key, [*self.levels, *paths])
-            if not values:
-                raise InputError(f"at gives no value for {key}. Give one, or leave the key out.")
         # For each swept key, the positions of the levels that `at` leaves.
         self.positions = {
-            key: [_position(key, level, levels) for level in self.at.get(key, levels)]
+            key: [level_position(key, level, levels) for level in self.at.get(key, levels)]
             for key, levels in self.levels.items()
         }
         self.notes: list[str] = []  # what was left out, for the caption
@@ -310,12 +308,6 @@ class Subset:
         return written(self.labels.level(key, self.levels[key][position]))
 
 
-def path_coordinates(data: xr.Dataset) -> list[str]:
-    """Return the names under which a path's values are stored. Ridge has λ, α and df."""
-    path, variables = data.attrs["path_dimension"], data.variables
-    return [str(key) for key in data.coords if path in variables[key].dims and key not in ("point", "value")]
-
-
 def has_path(data: xr.Dataset, least: int = 2) -> bool:
     """Return whether an estimator has a path of at least that many values."""
     return data.sizes.get(data.attrs["path_dimension"], 1) >= least
@@ -343,29 +335,10 @@ def require_one_of(what: str, given: Any, choices: Iterable[str]) -> None:
         raise InputError(f"there is no {what} {given!r}. {fix}")
 
 
-def listed(values: Any) -> list[Any]:
-    """Return one value or several as a list."""
-    return list(values) if np.ndim(values) else [values]
-
-
-def _position(key: str, level: Any, levels: list[Any]) -> int:
-    """Return the position of a level among a key's levels, or refuse it."""
-    if level in levels:
-        return levels.index(level)
-    if not isinstance(level, str) and not isinstance(levels[0], str):
-        # A generated grid's levels are printed rounded.
-        nearest = int(np.argmin(np.abs(np.array(levels) - level)))
-        if math.isclose(levels[nearest], level, rel_tol=1e-3):
-            return nearest
-    raise InputError(f"{key} has no level {level!r}. Choose from: {', '.join(map(str, levels))}.")
-
-
 def _nearest(key: str, value: Any, values: Array) -> int:
-    """Return the position of the path's value that is nearest to this one, by ratio if it is positive."""
-    if isinstance(value, str) or values.dtype.kind in "OU":
-        return _position(key, value, values.tolist())
-    if np.isnan(values).all() or np.isnan(value):
-        raise InputError(f"{key} = {value} is not on this path. Give a value of the path's own parameter.")
-    with np.errstate(all="ignore"):
-        distance = np.abs(np.log(values / value) if value > 0 else values - value)
-    return int(np.argmin(np.nan_to_num(distance, nan=np.inf)))
+    """Return the position of the path's value that is nearest to this one. A figure's titles say which that is."""
+    if (point := nearest_point(value, values, beyond_ends=True)) is None:
+        raise InputError(
+            f"{key} = {value} is not on this path. `biasvar table --rows path` shows its values."
+        )
+    return point

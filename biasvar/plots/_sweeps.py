@@ -6,12 +6,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from biasvar._errors import InputError
+from biasvar._results.at import listed
 from biasvar._results.parts import by_cell_and_point
 from biasvar._results.variables import MetricInfo
 from biasvar._schema import Array
 from biasvar.plots._series import ROUNDING, WIDE_RANGE, Series
 from biasvar.plots._styles import MANY_LOOKS, Look
-from biasvar.plots._subset import Coefs, Subset, has_path, listed, stores
+from biasvar.plots._subset import Coefs, Subset, has_path, stores
 from biasvar.plots._text import written
 from biasvar.plots._view import View, Where
 

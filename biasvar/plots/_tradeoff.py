@@ -14,6 +14,7 @@ from matplotlib.axes import Axes
 
 from biasvar._errors import InputError
 from biasvar._results import catalogue
+from biasvar._results.at import At, listed
 from biasvar._results.variables import MetricInfo
 from biasvar._schema import Array
 from biasvar._text.numbers import short_number
@@ -47,7 +48,7 @@ from biasvar.plots._styles import (
     small,
     zoom,
 )
-from biasvar.plots._subset import At, Names, Subset, has_path, listed, require_one_of
+from biasvar.plots._subset import Names, Subset, has_path, require_one_of
 from biasvar.plots._text import wrapped, written
 from biasvar.plots._view import View, Where
 

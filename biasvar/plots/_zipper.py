@@ -7,6 +7,7 @@ import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
 
+from biasvar._results.at import At
 from biasvar._results.parts import NAIVE_MEANING
 from biasvar._schema import Array
 from biasvar.plots import _scales as scales
@@ -22,7 +23,7 @@ from biasvar.plots._legend import LegendEntries
 from biasvar.plots._panels import Drawn, Panel, Target, draw_panels, room
 from biasvar.plots._series import labelled
 from biasvar.plots._styles import BLACK, NOMINAL, SKY, VERMILION
-from biasvar.plots._subset import At, Coefs, Names, Subset, stores
+from biasvar.plots._subset import Coefs, Names, Subset, stores
 from biasvar.plots._view import View
 
 _NEED = (

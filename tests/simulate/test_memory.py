@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import biasvar
-from biasvar._config.yaml_text import to_text
+from biasvar._plain_config import to_text
 from biasvar._simulate.prepare import Preparer
 
 

@@ -8,9 +8,9 @@ from dataclasses import replace
 import numpy as np
 import xarray as xr
 
-from biasvar._metrics.quantiles import QUANTILE_REPLICATES, FirstValues
 from biasvar._results.estimates import Estimates
 from biasvar._results.parts import by_cell_and_point
+from biasvar._results.quantiles import QUANTILE_REPLICATES, quantile_table
 from biasvar._results.variables import QUANTILES
 
 
@@ -27,7 +27,7 @@ def medians(means: Estimates) -> Estimates:
     count = np.where(np.isnan(values), 0, np.arange(values.shape[-1]) + 1).max(axis=-1, initial=0)
     if values.size:
         with np.errstate(invalid="ignore"):
-            quantiles = FirstValues(values.reshape(-1, values.shape[-1])).table()
+            quantiles = quantile_table(values.reshape(-1, values.shape[-1]))
         estimate, mcse = quantiles[:, list(QUANTILES).index("median")].reshape(2, *shape)
     if name in means.data:
         kept = by_cell_and_point(means.data, name)

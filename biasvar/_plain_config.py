@@ -1,10 +1,14 @@
-"""Dotted keys, such as `design.n`, which `--set`, sweeps and scenarios use to reach into a config.
+"""A config as plain data: its dotted keys, such as `design.n`, its scenarios and its text.
 
-The config is still plain data here: mappings, lists and scalars. It is never changed in place.
+`--set`, sweeps and scenarios reach into a config in this way, and so does the report into the one that a result stores.
+The data is never changed in place.
 """
 
+import io
 from collections.abc import Mapping
 from typing import Any
+
+from ruamel.yaml import YAML
 
 from biasvar._errors import SettingError
 
@@ -38,6 +42,29 @@ def with_key(data: Any, key: str, value: Any) -> dict[str, Any]:
 def without_key(data: Any, key: str) -> dict[str, Any]:
     """Return a copy of the config that lacks one dotted key."""
     return _changed(data, key, None, remove=True)
+
+
+def with_scenario(
+    data: dict[str, Any], scenario: Mapping[str, Any], swept: Mapping[str, Any] | None = None
+) -> dict[str, Any]:
+    """Return a config with a scenario's keys set, and any swept ones. None in a scenario removes the key."""
+    changes = {**scenario, **(swept or {})}
+    # Whole sections first, so that a key that is set inside one survives.
+    for key in sorted(changes, key=lambda key: key.count(".")):
+        if key not in scenario or scenario[key] is not None:
+            data = with_key(data, key, changes[key])
+        elif value_at(data, key) is not None:
+            data = without_key(data, key)
+    return data
+
+
+def to_text(data: Any) -> str:
+    """Return plain data as YAML, with its keys in their own order and with no aliases."""
+    yaml, stream = YAML(typ="safe", pure=True), io.StringIO()
+    yaml.sort_base_mapping_type_on_output = False  # type: ignore[assignment]
+    yaml.representer.ignore_aliases = lambda data: True
+    yaml.dump(data, stream)
+    return stream.getvalue()
 
 
 def _changed(data: Any, key: str, value: Any, remove: bool) -> dict[str, Any]:
