@@ -19,6 +19,8 @@ LEVEL = 0.95
 NEGLIGIBLE = 0.01
 # A change that could be chance is little if its interval stays within this share, and else unknown.
 SMALL = 0.05
+# A fit that does well on average is not advised if it has more than this chance of losing on the table at hand.
+RISKY = 0.2
 
 
 @dataclass(frozen=True)
@@ -143,11 +145,22 @@ class Aim:
     name: str
     gains: list[Gain]
     is_trusted: bool = True  # false where the gains rest on something that this table contradicts
+    # The chances that ridge, and that the baseline, has clearly more error than the other on this very table.
+    chances_of_losing: tuple[float, float] = (0, 0)
+
+    @property
+    def is_risky(self) -> bool:
+        """Return whether the advice that the gains call for could well be wrong on this very table."""
+        ridge, baseline = self.chances_of_losing
+        risks = {Advice.RIDGE: ridge, Advice.BASELINE: baseline, Advice.EITHER: ridge + baseline}
+        return risks.get(_ADVICE.get(self.outcome, Advice.UNDECIDED), 0) > RISKY
 
     @property
     def advice(self) -> Advice:
         """Return the fit that some truth clearly favours, provided that no other truth speaks against it."""
-        return _ADVICE.get(self.outcome, Advice.UNDECIDED) if self.is_trusted else Advice.UNDECIDED
+        if not self.is_trusted or self.is_risky:
+            return Advice.UNDECIDED
+        return _ADVICE.get(self.outcome, Advice.UNDECIDED)
 
     @property
     def outcome(self) -> Outcome:
@@ -164,7 +177,14 @@ class Aim:
 
     @property
     def verdict(self) -> str:
-        return f"{self.outcome}, with {self.figures}"
+        text = f"{self.outcome}, with {self.figures}"
+        if self.is_risky:
+            worse, better = self.chances_of_losing
+            text += (
+                f". That is on average: on this very table, the chance that ridge is clearly worse is "
+                f"{worse:.0%}, and that it is clearly better {better:.0%}"
+            )
+        return text
 
 
 def recommendation(aims: list[Aim], ridge: str) -> str:

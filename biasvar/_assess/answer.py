@@ -61,6 +61,7 @@ def judge_aims(result: xr.DataTree, fit: TableFit, found: xr.Dataset) -> list[Ai
         )
         for aim, loss in (("coefficients", "mse"), ("own_rows", "pred_error"))
     ]
+    simulated[0] = replace(simulated[0], chances_of_losing=fit.chances_of_losing())
     validated = validated_gain(*held_out_losses(found))
     # With few rows to spare, least squares' held-out errors rise and fall together, and can all be small by luck.
     is_luck = fit.has_few_spare_rows and validated.sign < 0

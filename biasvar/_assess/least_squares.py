@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from biasvar._assess.posterior import chances_of_losing
 from biasvar._data.streams import generator
 from biasvar._errors import InputError, SettingError
 from biasvar._estimators import Batch, Context, Designs
@@ -105,6 +106,12 @@ class TableFit:
     def effective_df(self, alpha: float) -> float:
         """Return Σ s²/(s² + α), which leaves out the intercept."""
         return float(shrinkage(self.singular_values, np.array(alpha))[0].sum())
+
+    def chances_of_losing(self) -> tuple[float, float]:
+        """Return the chances that ridge's coefficients, and least squares', are clearly the farther from the truth."""
+        ridge = self.standardised_coefficients(self.alpha) @ self.directions
+        residuals = (self.spare_rows * self.sigma**2 if self.spare_rows else 0, self.spare_rows)
+        return chances_of_losing(self.singular_values, self.scores, ridge, self.candidates, residuals)
 
 
 @dataclass(frozen=True)

@@ -62,13 +62,15 @@ def main():
     parser.add_argument(
         "--replicates", type=int, default=500, help="for each truth; assess itself takes more"
     )
+    parser.add_argument("--shapes", nargs="+", choices=SHAPES, default=list(SHAPES))
     arguments, rng = parser.parse_args(), np.random.default_rng(0)
     study.MOST_REPLICATES = arguments.replicates
     warnings.simplefilter("ignore", biasvar.BiasvarWarning)
 
     heads = ["tables", "aim", *ADVICE, "wrong", "always least squares: wrong", "ridge's error where advised"]
     print(f"| {' | '.join(heads)} |\n" + "| --- " * len(heads) + "|")
-    for shape, sizes in SHAPES.items():
+    for shape in arguments.shapes:
+        sizes = SHAPES[shape]
         found = [each for _ in range(arguments.tables) for each in one_table(rng, *rng.choice(sizes))]
         for aim, tables in pd.DataFrame(found, columns=["aim", "advice", "ratio"]).groupby("aim", sort=False):
             ridge_loses, ridge_wins = tables.ratio > MARGIN, tables.ratio < 1 / MARGIN

@@ -193,6 +193,21 @@ def test_one_wild_row_does_not_hide_that_ridge_predicts_better():
     assert assessment.advice["new_rows"] == "ridge"
 
 
+def test_a_gain_on_average_is_no_advice_for_the_coefficients_where_this_table_could_go_either_way(
+    monkeypatch,
+):
+    """Two inputs are nearly the same, so the error is one normal draw along their difference. It is a fixed example."""
+    monkeypatch.setattr("biasvar._assess.study.MOST_REPLICATES", 2000)
+    rng = np.random.default_rng(0)
+    x = rng.standard_normal((60, 1)) + 0.1 * rng.standard_normal((60, 2))
+    noise = sm.OLS(rng.standard_normal(60), sm.add_constant(x)).fit().resid
+    assessment = assess(pd.DataFrame(x).add_prefix("c").assign(y=x @ [1.2, 0.8] + noise))
+    assert "Coefficients (simulated): ridge helps, with" in words(assessment)
+    assert assessment.advice["coefficients"] == "undecided"
+    # The two fits lie close together, so the truth is about as likely to be on either side of them.
+    assert 30 < int(re.search(r"clearly worse is (\d+)%", words(assessment))[1]) < 60
+
+
 def test_copies_of_a_row_count_once_in_cross_validation_and_are_pointed_out(seed):
     table = frame(seed, 15)
     once, copied = assess(table), assess(pd.concat([table] * 5))
