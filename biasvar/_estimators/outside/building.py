@@ -67,7 +67,9 @@ def build(source: Any, params: Mapping[str, Any], allowed: tuple[str, ...], wher
     kind = _import_class(source, allowed, key) if isinstance(source, str) else source
     is_part = where and any(hasattr(kind, method) for method in ("fit", "get_params", "split"))
     if not (is_part or is_model(kind)):
-        raise SettingError(key, f"{describe(source)} has no fit and predict. Name a regressor.")
+        raise SettingError(
+            key, f"{describe(source)} has no fit and predict. Name a regressor or a classifier."
+        )
     arguments = {name: argument(name, value, allowed, f"{where}params.") for name, value in params.items()}
     if not inspect.isclass(kind):
         return configured(kind, arguments, f"{where}params")

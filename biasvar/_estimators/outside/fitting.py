@@ -13,6 +13,8 @@ from statistics import NormalDist
 import numpy as np
 
 from biasvar._claims import Constant
+from biasvar._data.log_loss import LogLoss
+from biasvar._data.loss import Loss
 from biasvar._data.streams import generator, global_generators_kept
 from biasvar._estimators.base import (
     Context,
@@ -25,6 +27,7 @@ from biasvar._estimators.base import (
     failed_where,
 )
 from biasvar._estimators.batch import Batch
+from biasvar._estimators.means import AT_EDGE, eta_of, training_loss
 from biasvar._estimators.outside.answers import Answer, AnswerForm, contradiction, predictions_of
 from biasvar._estimators.outside.seeding import seed_of, seeded_globally
 from biasvar._results.variables import MetricInfo
@@ -51,12 +54,19 @@ def one_by_one(
     """
     intercept, constant = claimed.intercept if claimed else outputs.intercept, context.designs.constant
     steps = None
-    if claimed and claimed.has_coefficients and outputs.predict:
+    # A probe is a row of Φ that need not belong to any input, and so has no exposure.
+    if (
+        claimed
+        and claimed.has_coefficients
+        and outputs.predict
+        and not getattr(context.loss, "exposure", None)
+    ):
         sizes = np.abs(context.designs.phi[0]).max(axis=0)
         steps = np.where(sizes > 0, sizes, 1)
     loop = _Loop(
         calls=calls,
         outputs=outputs,
+        loss=context.loss,
         seed=int(generator(context.seed, f"estimator {context.name}").integers(2**32)),
         steps=steps,
         freed=constant if intercept else None,
@@ -90,6 +100,7 @@ class _Loop:
 
     calls: list[Call]
     outputs: AnswerForm
+    loss: Loss
     seed: int
     # A claim is checked on coefficients. Code that gives none reveals them by its predictions at these steps.
     steps: Array | None
@@ -106,7 +117,7 @@ class _Loop:
         ):
             warnings.simplefilter("default")
             for number, (design, response) in enumerate(np.ndindex(batch.y.shape[:2])):
-                phi, y = batch.designs.phi[design], batch.y[design, response]
+                phi, y = batch.designs.phi[design], as_given(batch.y[design, response], self.loss)
                 rows, seed = gathered.rows_to_predict(phi, number), seed_of(self.seed, batch.start + number)
                 for point, call in enumerate(self.calls):
                     try:
@@ -115,6 +126,11 @@ class _Loop:
                     except Exception as failure:
                         error = error or with_own_line(failure)
         return gathered.fits(error, f"{caught[0].category.__name__}: {caught[0].message}" if caught else "")
+
+
+def as_given(y: Array, loss: Loss) -> Array:
+    """Return a response as outside code gets it: as integers, if it is binomial or Poisson."""
+    return y.astype(np.int64) if isinstance(loss, LogLoss) else y
 
 
 def _fit_copies(call: Call, phi: Array, y: Array, seed: int) -> Answer:
@@ -153,6 +169,7 @@ class _Gathered:
         self._uncertainty = {name: np.full((*shape, p), np.nan) for name in outputs.uncertainty}
         self._extras = {name: np.full((*shape, *own), np.nan) for name, own in outputs.extras.items()}
         self._consistent, self._contradiction = np.ones(shape, dtype=bool), ""
+        self._warning = ""
         self._predictors = np.full(shape, None) if loop.keeps_predictors and outputs.predict else None
         if outputs.predict:
             assert batch.queries
@@ -173,11 +190,15 @@ class _Gathered:
     def add(self, at: Place, answer: Answer, rows: Array, y: Array, refit: Callable[[], Answer]) -> None:
         """Store one answer, with its predictions at these rows. `refit` makes the same fit again."""
         if answer.predict:
-            self._predicted[at] = predicted = predictions_of(answer, rows)
+            predicted = predictions_of(answer, rows)
             if self._predictors is not None:
                 self._predictors[at] = _KeptFit(
                     answer, refit, rows[: self._n].copy(), predicted[: self._n].copy()
                 )
+            if isinstance(self._loop.loss, LogLoss):
+                predicted = self._eta(self._loop.loss, at, answer, rows, predicted)
+                y = predicted[: self._n]  # which sets the scale of a negligible gap
+            self._predicted[at] = predicted
             if answer.coef is not None:
                 reason = contradiction(
                     answer.coef,
@@ -198,6 +219,23 @@ class _Gathered:
         for name, values in answer.extras.items():
             self._extras[name][at] = values
 
+    def _eta(self, loss: LogLoss, at: Place, answer: Answer, rows: Array, means: Array) -> Array:
+        """Return the η, less the offset, of an answer that predicts these means at these rows."""
+        assert self._batch.queries
+        queries = self._batch.queries.inputs
+        asked = queries[at[0] * self._sets[1] + at[1] if len(queries) > 1 else 0]
+        offset = loss.offset(np.concatenate([self._batch.designs.inputs[at[0]], asked]))
+        offset = np.pad(offset, (0, len(self._probes)))
+        eta, at_edge = eta_of(loss, means)
+        if answer.coef is not None and np.size(answer.intercept) == 1:
+            # A probability near 1 has lost the digits of its η, which the coefficients still have.
+            linear = rows @ answer.coef + (0 if answer.intercept is None else answer.intercept) + offset
+            agrees = np.isclose(loss.mean(linear), means, rtol=1e-12, atol=1e-15)
+            eta, at_edge = np.where(agrees, linear, eta), at_edge & ~agrees
+        if at_edge.any():
+            self._warning = AT_EDGE
+        return eta - offset
+
     def fits(self, error: str, warning: str) -> Fits:
         """Return all the answers as `Fits`."""
         theta, intercept, loop = self._theta, self._intercept, self._loop
@@ -216,8 +254,7 @@ class _Gathered:
         if loop.freed:
             intercept = intercept + loop.freed.value * theta[..., loop.freed.column]
             theta[..., loop.freed.column] = 0
-        residual = fitted - self._batch.y[:, :, None]
-        rss = np.vecdot(residual, residual)
+        rss = training_loss(loop.loss, fitted, self._batch)
         return Fits(
             rss=rss,
             status=failed_where(np.isnan(rss)),
@@ -230,7 +267,7 @@ class _Gathered:
             interval=self._interval(theta),
             extras=self._extras,
             error=error,
-            warning=warning,
+            warning=self._warning or warning,
             contradiction=self._contradiction,
         )
 

@@ -23,7 +23,7 @@ from biasvar._estimators.outside.answers import (
     read_answer,
 )
 from biasvar._estimators.outside.base import Outside, prepare_claim
-from biasvar._estimators.outside.fitting import one_by_one
+from biasvar._estimators.outside.fitting import as_given, one_by_one
 from biasvar._estimators.outside.model import made_up_data
 from biasvar._estimators.outside.seeding import drew_globally_since, seed_globally, seeded_globally
 from biasvar._schema import Array
@@ -42,7 +42,7 @@ class FunctionEstimator(Outside):
 
     def prepare(self, context: Context) -> PreparedEstimator:
         def attempt(name: str, level: Any) -> numbers.Outcome:
-            data = made_up_data(context.n, context.p, context.designs.constant)
+            data = made_up_data(context.n, context.p, context.designs.constant, context.loss)
             return self.rehearse(self.params | {name: numbers.Verbatim(level)}, (), *data)
 
         points, path = self.varied(context.name, attempt)
@@ -52,6 +52,12 @@ class FunctionEstimator(Outside):
             draws_globally = drew_globally_since(0)
         claimed = prepare_claim(self.claim, context, len(calls))
         centres = through_origin and self._frees_intercept(context, claimed)
+        if centres and not context.loss.is_quadratic:
+            raise SettingError(
+                "function",
+                f"{self.function.name} returns no intercept, though the study has one, and under this family "
+                "centring the data cannot supply it. Return {'coef': …, 'intercept': …}, or set intercept: false.",
+            )
         prepared = one_by_one(
             [
                 replace(call, expected=outputs, draws_globally=draws_globally, centres=centres)
@@ -106,7 +112,7 @@ class FunctionEstimator(Outside):
         found, through_origin, first_error = None, True, ""
         with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
             for design, response in np.ndindex(trial.y.shape[:2]):
-                phi, y = trial.designs.phi[design], trial.y[design, response]
+                phi, y = trial.designs.phi[design], as_given(trial.y[design, response], context.loss)
                 for call in calls:
                     try:
                         answer = replace(call, expected=found)(phi.copy(), y.copy(), 0)

@@ -1,4 +1,4 @@
-"""Any scikit-learn regressor, or any object with `fit` and `predict`, as an estimator.
+"""Any scikit-learn regressor or classifier, or any object with `fit` and `predict`, as an estimator.
 
 Before the run, the model is rehearsed on made-up data, which no seed of the study enters. That shows whether it
 accepts its parameters, and whether it has an intercept.
@@ -15,6 +15,8 @@ import numpy as np
 from pydantic import Field, WithJsonSchema
 
 from biasvar._claims import Constant
+from biasvar._data.log_loss import LogLoss
+from biasvar._data.loss import SQUARED_ERROR, Loss
 from biasvar._data.streams import global_generators_kept
 from biasvar._errors import SettingError
 from biasvar._estimators.base import Context, PreparedEstimator
@@ -39,24 +41,29 @@ class Rehearsal:
     intercept: bool | None = None  # whether it predicts other than 0 at the origin; None if it did not say
 
 
-def made_up_data(n: int, p: int, constant: Constant | None = None) -> tuple[Array, Array]:
-    """Return Φ and y that nearly any regressor fits: positive, well conditioned, and with a large intercept."""
+def made_up_data(
+    n: int, p: int, constant: Constant | None = None, loss: Loss = SQUARED_ERROR
+) -> tuple[Array, Array]:
+    """Return Φ and y that nearly any regressor fits: positive, well conditioned, and with a large intercept.
+
+    Under a log loss, y is 1 in its upper half and otherwise 0.
+    """
     source = np.random.default_rng(0)
     phi = source.uniform(0.1, 0.9, (n, p))
     y = 3 + phi @ source.uniform(1, 2, p) / np.sqrt(p) + source.uniform(-0.5, 0.5, n)
     if constant:
         phi[:, constant.column] = constant.value
-    return phi, y
+    return phi, y if loss.is_quadratic else (y > np.median(y)).astype(np.int64)
 
 
-def rehearse(template: Template, phi: Array, y: Array) -> Rehearsal:
+def rehearse(template: Template, phi: Array, y: Array, loss: Loss = SQUARED_ERROR) -> Rehearsal:
     """Fit a copy of the model to these data, and return what that shows. It never raises for the model."""
     with global_generators_kept(), warnings.catch_warnings():
         warnings.simplefilter("ignore")
         try:
             model = template.fresh(seed=0)
             model.fit(phi.copy(), y.copy())
-            outcome = Outcome(output=np.asarray(model.predict(phi.copy()), dtype=float))
+            outcome = Outcome(output=np.asarray(_mean_response(model, phi.copy()), dtype=float))
         except TypeError as error:
             # scikit-learn's error for an invalid parameter is a TypeError, as is Python's for range(2.5).
             return Rehearsal(Outcome(refusal=" ".join(str(error).split()) or "TypeError"))
@@ -64,7 +71,9 @@ def rehearse(template: Template, phi: Array, y: Array) -> Rehearsal:
             # The data may be to blame, so the run is left to count its own failures.
             return Rehearsal(Outcome())
         with contextlib.suppress(Exception):  # the origin may lie outside the model's domain
-            at_origin = np.asarray(model.predict(np.zeros_like(phi)), dtype=float).flat[0]
+            at_origin = np.asarray(_mean_response(model, np.zeros_like(phi)), dtype=float).flat[0]
+            if isinstance(loss, LogLoss):
+                at_origin = loss.link(at_origin)
             if np.isfinite(at_origin):
                 return Rehearsal(outcome, intercept=bool(abs(at_origin) > NO_INTERCEPT))
         return Rehearsal(outcome)
@@ -160,11 +169,21 @@ def _fit_copy(template: Template, phi: Array, y: Array, seed: int) -> Answer:
     """Fit a seeded copy. Its `coef_` counts only if it has one entry for each column."""
     model = template.fresh(seed)
     model.fit(phi, y)
-    coef = getattr(model, "coef_", None)
+    coef, predict = getattr(model, "coef_", None), partial(_mean_response, model)
     if coef is None or np.size(coef) != phi.shape[1]:
-        return Answer(predict=model.predict)
-    return Answer(predict=model.predict, coef=np.ravel(coef), intercept=getattr(model, "intercept_", None))
+        return Answer(predict=predict)
+    return Answer(predict=predict, coef=np.ravel(coef), intercept=getattr(model, "intercept_", None))
+
+
+def _mean_response(model: Any, rows: Array) -> Any:
+    """Return a fitted model's predictions. A classifier's is the mean of its classes under `predict_proba`."""
+    if not hasattr(model, "predict_proba"):
+        return model.predict(rows)
+    chances = np.asarray(model.predict_proba(rows))
+    # The training rows may have had only one class, so a column's place does not tell its class.
+    return chances @ np.asarray(getattr(model, "classes_", range(chances.shape[-1])), dtype=float)
 
 
 def _rehearsal(template: Template, context: Context) -> Rehearsal:
-    return rehearse(template, *made_up_data(context.n, context.p, context.designs.constant))
+    data = made_up_data(context.n, context.p, context.designs.constant, context.loss)
+    return rehearse(template, *data, context.loss)

@@ -10,8 +10,10 @@ import scipy  # which loads `spatial` on first use
 
 from biasvar._claims import NeighborsClaim
 from biasvar._claims.estimators import TIED_DISTANCE_SHARE, TIED_LENGTH_SHARE
+from biasvar._data.log_loss import LogLoss
 from biasvar._errors import SettingError
 from biasvar._estimators.base import Context, PreparedEstimator
+from biasvar._estimators.means import predicting_eta
 from biasvar._estimators.smoothers.base import InputSmoother, prepare_smoother
 from biasvar._schema import Array, Span, WholeGrid, grid_values
 
@@ -30,7 +32,7 @@ class NearestNeighbors(InputSmoother):
         if counts.min() < 1 or counts.max() > n:
             value = counts.max() if counts.max() > n else counts.min()
             raise SettingError("neighbors", f"has the value {value}, but there are {n} rows. Use 1 to {n}.")
-        return prepare_smoother(
+        prepared = prepare_smoother(
             smoothing=_Neighborhoods,
             claim=NeighborsClaim(counts=counts),
             path={"neighbors": counts},
@@ -38,6 +40,7 @@ class NearestNeighbors(InputSmoother):
             extent=(1, n),
             operations=2000.0 * n * n if context.random else 100.0 * n * counts.max(),
         )
+        return predicting_eta(prepared, context.loss) if isinstance(context.loss, LogLoss) else prepared
 
 
 class _Neighborhoods:

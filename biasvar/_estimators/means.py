@@ -1,0 +1,62 @@
+"""Scoring estimators that predict the mean of a binomial or Poisson response, where others predict η.
+
+Neighbours, trees and hard classifiers can predict a mean at the edge of its range, where η and the log loss are
+infinite. Such a mean is moved inside by one rounding unit, as scikit-learn's `log_loss` does, and the run says so.
+"""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from biasvar._data.log_loss import LogLoss
+from biasvar._data.loss import Loss
+from biasvar._estimators.base import Fits, PreparedEstimator
+from biasvar._estimators.batch import Batch
+from biasvar._schema import Array
+
+EDGE = float(np.finfo(float).eps)
+AT_EDGE = (
+    "it predicted a mean at or past the edge of its range, such as a probability of 0, whose log loss is infinite. "
+    "That counts as 2.2e-16 inside the edge, as in scikit-learn, so compare it by pred_error or error_rate"
+)
+
+
+def eta_of(loss: LogLoss, means: Array) -> tuple[Array, Array]:
+    """Return the η of these means, offset included, and which of them lay at the edge. One that is infinite is NaN."""
+    inside = np.where(np.isinf(means), np.nan, np.clip(means, EDGE, loss.largest * (1 - EDGE)))
+    return loss.link(inside), (means <= 0) | (means >= loss.largest)
+
+
+def training_loss(loss: Loss, fitted: Array, batch: Batch) -> Array:
+    """Return `Fits.rss`, the loss summed over the training rows, from η there as (designs, responses, path, n)."""
+    if isinstance(loss, LogLoss):
+        fitted = fitted + loss.offset(batch.designs.inputs)[:, None, None]
+    return loss.observed(batch.y[:, :, None], fitted).sum(axis=-1)
+
+
+def predicting_eta(smoother: PreparedEstimator, loss: LogLoss) -> PreparedEstimator:
+    """Return a smoother of y as an estimator of η. That is not affine in y, so its claim is left behind."""
+    return replace(
+        smoother,
+        fit=partial(_fit, smoother.fit, loss),
+        claim=None,
+        traits=replace(smoother.traits, counts_df=False),
+    )
+
+
+def _fit(smooth: Callable[[Batch], Fits], loss: LogLoss, batch: Batch) -> Fits:
+    fits = smooth(batch)
+    assert batch.queries and fits.fitted is not None and fits.predictions is not None
+    fitted = eta_of(loss, fits.fitted)[0] - loss.offset(batch.designs.inputs)[:, None, None]
+    predictions, at_edge = eta_of(loss, fits.predictions)
+    offset = loss.offset(batch.queries.inputs)  # of queries that all share, or of each replicate's own
+    predictions -= offset if len(offset) == 1 else offset.reshape(*batch.y.shape[:2], 1, -1)
+    return replace(
+        fits,
+        rss=training_loss(loss, fitted, batch),
+        fitted=fitted,
+        predictions=predictions,
+        warning=AT_EDGE if at_edge.any() else "",
+    )
