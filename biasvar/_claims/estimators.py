@@ -193,7 +193,7 @@ class WrittenClaim(Statement):
 # What an estimator says of its intervals.
 
 
-IntervalKind = Literal["classical", "hc0", "hc1", "hc2", "hc3", "posterior"]
+IntervalKind = Literal["classical", "hc0", "hc1", "hc2", "hc3", "posterior", "wald"]
 ROBUST_KINDS = ("hc0", "hc1", "hc2", "hc3")
 # The one estimator that has each of these kinds.
 ONLY_FOR = dict.fromkeys(ROBUST_KINDS, "ols") | {"posterior": "ridge"}
@@ -201,7 +201,10 @@ ONLY_FOR = dict.fromkeys(ROBUST_KINDS, "ols") | {"posterior": "ridge"}
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class IntervalStatement(Statement):
-    """Each interval is θ̂ⱼ ± q·se, with this kind's se, and q from Student's t on least squares' residuals."""
+    """Each interval is θ̂ⱼ ± q·se, with this kind's se, and q from Student's t on least squares' residuals.
+
+    For binomial and Poisson responses, q is the normal quantile.
+    """
 
     kind: IntervalKind | None  # None for outside code's own, of which only the nominal level is known
     level: float

@@ -114,7 +114,7 @@ class Fits:
     reportable: Array | None = None
     interval: Interval | None = None
     # aᵀa for each θ̂ⱼ = aᵀy, with any choice that the fit made from y taken as fixed. It broadcasts against θ.
-    # Only classical intervals need it, so it is worked out on demand.
+    # Under a log loss it is the variance of θ̂ⱼ itself. Only intervals need it, so it is worked out on demand.
     unit_variance: Callable[[], Array] | None = None
     # σ̂² as (designs, responses), if it is not that of least squares.
     residual_variance: Callable[[], Array] | None = None

@@ -2,7 +2,7 @@
 
 `with_interval` refuses a kind that does not suit the estimator, warns of coefficients that will have none, and adds
 θ̂ ± quantile·se to the fits. The standard error is classical, robust (hc0 to hc3), ridge's posterior one, or
-outside code's own.
+outside code's own. Fits to binomial and Poisson responses work out Wald's, or the sandwich, themselves.
 """
 
 from dataclasses import replace
@@ -109,6 +109,8 @@ class Geometry:
         return on_others < NO_PART * on_pinned
 
 
+GAUSSIAN_KINDS = ("classical", *ROBUST_KINDS, "posterior")
+LIKELIHOOD_KINDS = ("wald", "hc0")
 NAMED = 5  # coefficients in one message
 
 
@@ -128,11 +130,17 @@ def require_suitable(
             "interval",
             "outside code must bring its own. Use a function that returns se, or lower and upper, beside coef.",
         )
-    if kind is None and not prepared.has_interval:
-        raise SettingError("interval", "needs a kind. Add one of: classical, hc0, hc1, hc2, hc3, posterior.")
+    kinds = GAUSSIAN_KINDS if context.loss.is_quadratic else LIKELIHOOD_KINDS
+    if kind not in kinds and (kind or not prepared.has_interval):
+        problem = f"{kind} is not for this family. Use" if kind else "needs a kind. Add"
+        raise SettingError("interval", f"{problem} one of: {', '.join(kinds)}.")
     if prepared.has_interval and prepared.claim is None:
         return  # the kind only says which quantile to take
-    family = (spec.claimed or spec).kind
+    if not context.loss.is_quadratic:
+        if prepared.traits.selects:
+            raise SettingError("interval", f"{kind} is only for mle, firth and ridge. Remove interval.")
+        return
+    family = (spec.claimed or spec).kind.replace("mle", "ols")
     if (suitable := ONLY_FOR.get(kind or "", family)) != family:
         raise SettingError("interval", f"{kind} is only for {suitable}, not for {family}. Use classical.")
     if kind == "posterior" and not isinstance(prepared.claim, RidgeClaim):
@@ -184,7 +192,7 @@ def _listed(features: Array) -> str:
     return f"the coefficients of features {first_few(numbers, NAMED)}"
 
 
-# The next three functions each return se², in a shape that broadcasts against (designs, responses, path, p).
+# The next four functions each return se², in a shape that broadcasts against (designs, responses, path, p).
 # It is NaN where the design gives a coefficient no standard error.
 
 
@@ -221,6 +229,16 @@ def posterior(batch: Batch, fits: Fits, claim: RidgeClaim, sigma: float) -> Arra
     return _residual_variance(batch, fits, claim.intercept) * unit[:, None]
 
 
+def by_likelihood(batch: Batch, fits: Fits, kind: IntervalKind | None, intercept: bool) -> Array:
+    """Return the variances that fits to binomial or Poisson responses bring, whose dispersion is known to be 1."""
+    assert fits.unit_variance is not None
+    geometry = Geometry.of(batch.designs, intercept)
+    exists = (
+        geometry.identified & ~geometry.spoilt_by_leverage(kind) if kind == "hc0" else geometry.identified
+    )
+    return np.where(exists[:, None, None], fits.unit_variance(), np.nan)
+
+
 def _residual_variance(batch: Batch, fits: Fits, intercept: bool) -> Array:
     """Return σ̂², which is that of least squares unless the fits bring their own."""
     if fits.residual_variance is not None:
@@ -239,11 +257,10 @@ def with_interval(prepared: PreparedEstimator, spec: Estimator, context: Context
         return prepared
     settings, own = settings_of(spec.interval), prepared.has_interval
     require_suitable(settings.kind, prepared, spec, context)
-    if settings.kind:
+    if settings.kind not in (None, "wald"):
         require_residuals(prepared, context)
-    statement = IntervalStatement(
-        kind=settings.kind, level=settings.level, naive=not own and prepared.claim is None
-    )
+    selected = prepared.claim is None if context.loss.is_quadratic else context.tuned
+    statement = IntervalStatement(kind=settings.kind, level=settings.level, naive=not own and selected)
     stated = replace(prepared, statements=(*prepared.statements, statement))
     if prepared.outputs.limits:
         return stated
@@ -251,13 +268,13 @@ def with_interval(prepared: PreparedEstimator, spec: Estimator, context: Context
     return replace(
         stated,
         outputs=replace(prepared.outputs, limits=True, se=True),
-        fit=partial(_fit_with_limits, prepared, statement, context.sigma),
+        fit=partial(_fit_with_limits, prepared, statement, context.sigma, context.loss.is_quadratic),
         warnings=(*prepared.warnings, *warnings),
     )
 
 
 def _fit_with_limits(
-    inner: PreparedEstimator, statement: IntervalStatement, sigma: float, batch: Batch
+    inner: PreparedEstimator, statement: IntervalStatement, sigma: float, is_gaussian: bool, batch: Batch
 ) -> Fits:
     """Return the inner estimator's fits, with the intervals θ̂ ± quantile·se."""
     fits = inner.fit(batch)
@@ -265,6 +282,8 @@ def _fit_with_limits(
     if fits.interval is not None:  # outside code gave standard errors
         assert fits.interval.se is not None
         se = fits.interval.se
+    elif not is_gaussian:
+        se = np.sqrt(by_likelihood(batch, fits, statement.kind, inner.intercept))
     elif statement.kind == "classical":
         se = np.sqrt(classical(batch, fits, inner.intercept))
     elif statement.kind == "posterior":
@@ -274,14 +293,14 @@ def _fit_with_limits(
         assert statement.kind
         se = np.sqrt(robust(batch, statement.kind, inner.intercept))
     se = np.broadcast_to(se, fits.theta.shape)
-    reach = _quantile(statement, batch.designs, inner.intercept) * se
+    reach = _quantile(statement, batch.designs, inner.intercept, is_gaussian) * se
     return replace(fits, interval=Interval(lower=fits.theta - reach, upper=fits.theta + reach, se=se))
 
 
-def _quantile(statement: IntervalStatement, designs: Designs, intercept: bool) -> Array:
-    """Return Student's quantile for a named kind of interval, and the normal one for outside code's own se."""
+def _quantile(statement: IntervalStatement, designs: Designs, intercept: bool, is_gaussian: bool) -> Array:
+    """Return Student's quantile for a named kind of interval under Gaussian noise, and otherwise the normal one."""
     tail = (1 - statement.level) / 2
-    if statement.kind is None:
+    if statement.kind is None or not is_gaussian:
         return -special.ndtri(tail)
     dofs, which = np.unique(Geometry.of(designs, intercept).residual_dof, return_inverse=True)
     return -special.stdtrit(np.where(dofs > 0, dofs, np.nan), tail)[which, None, None, None]

@@ -4,6 +4,7 @@ from biasvar._estimators.gls import GLS
 from biasvar._estimators.gradient_descent import GradientDescent, GradientFlow
 from biasvar._estimators.james_stein import JamesStein
 from biasvar._estimators.least_squares import OLS, PrincipalComponents
+from biasvar._estimators.likelihood.estimators import Firth, MaximumLikelihood
 from biasvar._estimators.ridge import Constrained, Liu, Ridge
 from biasvar._estimators.smoothers.kernel_ridge import KernelRidge
 from biasvar._estimators.smoothers.knn import NearestNeighbors
@@ -34,4 +35,6 @@ BUILT_IN = (
     ElasticNet,
     ForwardStepwise,
     JamesStein,
+    MaximumLikelihood,
+    Firth,
 )

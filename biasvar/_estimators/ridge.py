@@ -10,9 +10,11 @@ import numpy as np
 from pydantic import Field, model_validator
 
 from biasvar._claims import LiuClaim, PenaltyUnit, RidgeClaim
+from biasvar._errors import SettingError
 from biasvar._estimators.base import Context, Execution, Fits, PreparedEstimator, Search, Traits
 from biasvar._estimators.batch import Batch, Projection
 from biasvar._estimators.filters import spectral_estimator
+from biasvar._estimators.likelihood.estimators import prepare_ridge
 from biasvar._estimators.penalties import (
     NEWTON_STEPS,
     as_alpha,
@@ -27,12 +29,13 @@ from biasvar._schema import Array, Grid, Span, grid_values
 
 
 class Ridge(LinearEstimator):
-    """θ = (αI + ΦᵀΦ)⁻¹Φᵀy, where α = σ²λ."""
+    """θ = (αI + ΦᵀΦ)⁻¹Φᵀy, where α = σ²λ. For binomial and Poisson responses, θ minimises −ℓ + α‖θ‖²/2."""
 
     kind: Literal["ridge"]
     lam: Grid | None = Field(None, alias="lambda")
     alpha: Grid | None = None
     df: Grid | None = None
+    fits_any_family = True
 
     @model_validator(mode="after")
     def _one_unit(self) -> Self:
@@ -45,6 +48,8 @@ class Ridge(LinearEstimator):
         return self.one_of("lambda", "alpha", "df", required=False) is not None
 
     def prepare(self, context: Context) -> PreparedEstimator:
+        if not context.loss.is_quadratic:
+            return self._by_likelihood(context)
         intercept, sigma = self.frees_intercept(context), context.sigma
         unit, values = self._penalty(context, intercept)
         claim = RidgeClaim(intercept=intercept, unit=unit, values=values)
@@ -57,6 +62,12 @@ class Ridge(LinearEstimator):
         if not self.has_penalty:
             prepared = replace(prepared, search=Search(extent=(values[0], values[-1])))
         return prepared
+
+    def _by_likelihood(self, context: Context) -> PreparedEstimator:
+        if self.df is not None:
+            raise SettingError("df", "is only for family: gaussian. Give the penalty as alpha.")
+        unit, given = ("lam", self.lam) if self.alpha is None else ("alpha", self.alpha)
+        return prepare_ridge(self, context, unit, None if given is None else grid_values(given))
 
     def _penalty(self, context: Context, intercept: bool) -> tuple[PenaltyUnit, Array]:
         """Return the unit and the values of the penalties: those of the config, or else the default grid."""

@@ -10,11 +10,15 @@ from pydantic import BeforeValidator, Discriminator, Field, Tag, field_validator
 
 from biasvar._claims.estimators import IntervalKind
 from biasvar._data.features import FeatureSpec
+from biasvar._errors import SettingError
 from biasvar._estimators.base import Context, PreparedEstimator
 from biasvar._schema import Count, Number, Size, Spec, UnknownKeyError, form_of, plain_word
 from biasvar._text.formula import LabelSpec
 
 DEFAULT_LEVEL = 0.95
+# By how much outside code may miss the optimality conditions that it claims, as a share of the penalty. An iterative
+# solver meets this when its own tolerance is tight.
+CLAIM_TOLERANCE = 1e-4
 
 
 class IntervalSettings(Spec):
@@ -76,11 +80,22 @@ class Estimator(Spec):
     interval: IntervalSpec | None = None
     needs_trial: ClassVar[bool] = False  # whether `prepare` reads `Context.trial`
     has_affine_coefficients: ClassVar[bool] = False  # if so, theory knows their standard errors
+    fits_any_family: ClassVar[bool] = False  # or only Gaussian responses
 
     @property
     def claimed(self) -> "Estimator | None":
         """The estimator whose theory outside code says that it meets, or None."""
         return None
+
+    def require_family(self, context: Context) -> None:
+        """Refuse responses for which this estimator, or the one that it claims to be, is not defined."""
+        for key, spec in (("kind", self), ("claim", self.claimed)):
+            if spec and not (spec.fits_any_family or context.loss.is_quadratic):
+                raise SettingError(
+                    key,
+                    f"{spec.kind} is only for family: gaussian. For binomial and Poisson responses, use mle, "
+                    "firth, ridge, lasso, elastic_net, adaptive_lasso or knn.",
+                )
 
     def essence(self, context: Context) -> dict[str, Any]:
         """Return the settings that decide its fits, so that two entries that fit alike can be recognised."""

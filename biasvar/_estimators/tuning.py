@@ -21,6 +21,7 @@ from biasvar._estimators.base import (
     Fits,
     Interval,
     PreparedEstimator,
+    Status,
     failed_where,
 )
 from biasvar._estimators.batch import Batch
@@ -36,6 +37,7 @@ class Scores:
     fits: Fits
     criterion: Array  # (designs, responses, path); the least wins
     standard_error: Callable[[], Array] | None = None  # of the criterion
+    separated: Array | bool = False  # which replicates have no score because no fold gave an estimate
 
 
 class Judge:
@@ -95,6 +97,7 @@ class ByFolds(Judge):
             fits=replace(fits, error=fits.error or held_out.error),
             criterion=held_out.mean,
             standard_error=held_out.standard_error,
+            separated=np.isnan(held_out.weights).all(axis=(2, 3)),
         )
 
     def operations(self, path: PreparedEstimator, context: Context) -> float:
@@ -182,9 +185,10 @@ def _fit_best(path: PreparedEstimator, judge: Judge, one_se: bool, batch: Batch)
     warning = chosen.warning
     if chosen.error and found.all() and not warning:
         warning = f"some candidates could not be fitted, and so could not win; first: {chosen.error}"
+    separated = scores.fits.separated.all(axis=-1) | scores.separated
     return replace(
         chosen,
-        status=failed_where(~found[..., None]),
+        status=np.where(~found & separated, Status.SEPARATED, failed_where(~found))[..., None],
         choice=replace(choice, index=np.where(found, index, -1)),
         warning=warning,
     )

@@ -12,6 +12,7 @@ import numpy as np
 from pydantic import Field
 
 from biasvar._claims import Points
+from biasvar._data.log_loss import LogLoss
 from biasvar._data.loss import Loss
 from biasvar._data.streams import generator
 from biasvar._errors import SettingError
@@ -37,6 +38,9 @@ def mean_loss(loss: Loss, fits: Fits, points: Points, y: Array) -> Array:
         slopes = fits.theta.reshape(len(points.phi), -1, fits.theta.shape[-1]) @ points.phi.mT
         predictions = slopes.reshape(*fits.theta.shape[:-1], -1)
         predictions += fits.intercept[..., None]
+    if isinstance(loss, LogLoss):
+        offset = loss.offset(points.inputs)
+        predictions = predictions + offset.reshape(*(y.shape[:2] if len(offset) > 1 else (1, 1)), 1, -1)
     rows = y.shape[-1]
     return np.where(fits.ok, loss.observed(y[:, :, None], predictions) @ np.ones(rows) / rows, np.nan)
 
@@ -46,17 +50,18 @@ class HeldOutLoss:
     """The loss of each candidate on the held-out rows of each split."""
 
     by_split: Array  # (designs, responses, candidates, splits)
-    weights: Array  # each split's share of all held-out rows
+    weights: Array  # (designs, responses, 1, splits): each split's share of the held-out rows that count
     error: str  # why the first fit that failed did so
 
     @property
     def mean(self) -> Array:
         """The mean over all held-out rows, as (designs, responses, candidates)."""
-        return self.by_split @ self.weights
+        return np.vecdot(self.by_split, self.weights)
 
     def standard_error(self) -> Array:
         """Return √(Σ wₖ(lossₖ − mean)²/(K − 1)), which treats the K splits as independent."""
-        return np.sqrt((self.by_split - self.mean[..., None]) ** 2 @ self.weights / (len(self.weights) - 1))
+        spread = np.vecdot((self.by_split - self.mean[..., None]) ** 2, self.weights)
+        return np.sqrt(spread / np.maximum(np.count_nonzero(self.weights, axis=-1) - 1, 1))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -65,6 +70,10 @@ class CrossValidation:
 
     Each replicate has its own shuffle, which is the same for all estimators. Were a shuffle shared between
     replicates, its luck would be missing from every standard error.
+
+    Under a log loss, folds are stratified: the shuffle is sorted by y and dealt out in turn, so that every fold gets
+    its share of the events. A split whose training rows give no candidate an estimate, as when they have one class,
+    says nothing about which is best, and is left out.
     """
 
     held: list[Array]  # the places that each split holds out
@@ -76,7 +85,13 @@ class CrossValidation:
         """Return splits that hold out each row once. `key` is the setting to blame if the rows are too few."""
         count = count or DEFAULT_FOLDS
         _require_rows(context, count, key)
-        return cls(held=np.array_split(np.arange(context.n), count), seed=context.seed, loss=context.loss)
+        places = np.arange(context.n)
+        held = (
+            np.array_split(places, count)
+            if context.loss.is_quadratic
+            else [places[at::count] for at in range(count)]
+        )
+        return cls(held=held, seed=context.seed, loss=context.loss)
 
     @classmethod
     def holdout(cls, context: Context, fraction: float | None, key: str) -> "CrossValidation":
@@ -89,21 +104,28 @@ class CrossValidation:
         """Fit a path of this many candidates to each split's training rows, and score it on the other rows."""
         (designs, responses, n), p = batch.y.shape, batch.designs.phi.shape[-1]
         losses, error = np.empty((designs * responses, candidates, len(self.held))), ""
+        sizes = np.tile([float(len(places)) for places in self.held], (len(losses), 1))
         step = max(PIECE_NUMBERS // (n * (p + candidates)), 1)
         for piece in np.split(np.arange(len(losses)), range(step, len(losses), step)):
             orders = np.array(
                 [generator(self.seed, "folds", batch.start + at).permutation(n) for at in piece]
             )
+            if not self.loss.is_quadratic:
+                shuffled = np.take_along_axis(batch.y.reshape(-1, n)[piece], orders, axis=1)
+                orders = np.take_along_axis(orders, shuffled.argsort(kind="stable"), axis=1)
             for split, places in enumerate(self.held):
                 training = _rows_of(batch, piece, np.delete(orders, places, axis=1))
                 held = _rows_of(batch, piece, orders[:, places])
                 points = Points(inputs=held.designs.inputs, phi=held.designs.phi)
                 fits = fit(replace(training, queries=points))
                 losses[piece, :, split] = mean_loss(self.loss, fits, points, held.y)[:, 0]
+                left_out = piece[fits.separated.all(axis=(1, 2))]
+                losses[left_out, :, split] = sizes[left_out, split] = 0
                 error = error or fits.error
-        sizes = np.array([len(places) for places in self.held])
+        total = sizes.sum(axis=1, keepdims=True)
+        weights = (sizes / np.where(total > 0, total, np.nan)).reshape(designs, responses, 1, -1)
         by_split = losses.reshape(designs, responses, candidates, -1)
-        return HeldOutLoss(by_split=by_split, weights=sizes / sizes.sum(), error=error)
+        return HeldOutLoss(by_split=by_split, weights=weights, error=error)
 
 
 def _require_rows(context: Context, needed: int, key: str) -> None:

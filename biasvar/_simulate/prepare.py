@@ -108,7 +108,9 @@ class Preparer:
 
     def _prepared(self, spec: Estimator, context: Context, problem: Problem) -> PreparedEstimator:
         """Return the estimator prepared for this problem, with any tuning and intervals round it."""
-        if spec.needs_trial or (spec.claimed and spec.claimed.needs_trial):
+        spec.require_family(context)
+        # Under a log loss, default grids depend on how common the events are.
+        if spec.needs_trial or (spec.claimed and spec.claimed.needs_trial) or not context.loss.is_quadratic:
             draws = seen_by(problem, trial_draws(self.problem))
             context = replace(context, trial=batch_of(draws, problem, context.designs, 0))
         # The default penalties depend on θ₀, which a tuned estimator's candidates must not.
@@ -160,7 +162,7 @@ def _with_default_penalties(spec: Estimator, context: Context, problem: Problem)
     """
     if claimed := spec.claimed:
         return spec.model_copy(update={"claim": _with_default_penalties(claimed, context, problem)})
-    if not isinstance(spec, Ridge) or spec.has_penalty:
+    if not isinstance(spec, Ridge) or spec.has_penalty or not context.loss.is_quadratic:
         return spec
     intercept = spec.frees_intercept(context)
     if np.isfinite(bound := bound_of(problem.facts, intercept)):

@@ -99,6 +99,7 @@ class Outside(Estimator):
     params: dict[str, Described] = Field(default_factory=dict)
     vary: Annotated[dict[str, Described], Field(min_length=1, max_length=1)] | None = None
     claim: ClaimSpec | None = None
+    fits_any_family = True
 
     @property
     def claimed(self) -> Estimator | None:

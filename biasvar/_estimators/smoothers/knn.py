@@ -22,6 +22,7 @@ class NearestNeighbors(InputSmoother):
     """The mean of y over the nearest rows, by Euclidean distance. Of tied rows, the earlier counts as the nearer."""
 
     kind: Literal["knn"]
+    fits_any_family = True
     neighbors: WholeGrid | None = None
 
     def prepare(self, context: Context) -> PreparedEstimator:

@@ -26,7 +26,7 @@ from biasvar._estimators.batch import Batch
 from biasvar._estimators.filters import intercepts
 from biasvar._estimators.penalties import DEFAULT_POINTS
 from biasvar._estimators.sparse.columns import Centred, for_compiled, load_compiled, slope_count
-from biasvar._estimators.spec import LinearEstimator
+from biasvar._estimators.spec import CLAIM_TOLERANCE, LinearEstimator
 from biasvar._schema import MAX_GRID, Array, Grid, GridValue, Positive, grid_values
 
 # A default grid goes at least down to this share of its first α; the second is for too few rows for least squares.
@@ -34,8 +34,6 @@ DEPTH, WIDE_DEPTH = 1e-3, 1e-2
 POINTS_PER_DECADE = 8
 # A study's default grid starts this far above the trial data's largest useful α, which varies with the noise.
 HEADROOM = 1.5
-# As a share of the penalty. An iterative solver meets it when its own tolerance is tight.
-CLAIM_TOLERANCE = 1e-4
 UNFINISHED = "the search for the nonzero coefficients overflowed or did not end"
 
 

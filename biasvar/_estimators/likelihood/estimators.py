@@ -1,0 +1,110 @@
+"""The entries `mle` and `firth`, and what `ridge` becomes for binomial and Poisson responses."""
+
+from dataclasses import replace
+from typing import Literal
+
+import numpy as np
+
+from biasvar._claims.estimators import LikelihoodOptimum
+from biasvar._data.log_loss import LogLoss
+from biasvar._errors import SettingError
+from biasvar._estimators.base import Context, Execution, PreparedEstimator, Search
+from biasvar._estimators.least_squares import OLS
+from biasvar._estimators.likelihood.paths import SmoothPath, null_fit
+from biasvar._estimators.penalties import DEFAULT_POINTS, MARGIN
+from biasvar._estimators.spec import CLAIM_TOLERANCE, LinearEstimator, settings_of
+from biasvar._schema import Array
+
+STEPS_PER_FIT = 4  # roughly, for the estimate of the cost
+
+
+class MaximumLikelihood(LinearEstimator):
+    """θ maximises the likelihood, and has the least norm where many do. Under Gaussian noise, that is `ols`."""
+
+    kind: Literal["mle"]
+    fits_any_family = True
+
+    def prepare(self, context: Context) -> PreparedEstimator:
+        if context.loss.is_quadratic:
+            return OLS(kind="ols", intercept=self.intercept).prepare(context)
+        return _prepared(self, context, "none", np.zeros(1))
+
+
+class Firth(LinearEstimator):
+    """θ minimises −ℓ − ½ log det ΦᵀWΦ, which removes the first-order bias, and always has a minimum.
+
+    The second term pulls the probabilities of rare events towards ½. `correct_intercept` undoes that on average, by
+    refitting the intercept alone by maximum likelihood.
+    """
+
+    kind: Literal["firth"]
+    correct_intercept: bool = False
+    fits_any_family = True
+
+    def prepare(self, context: Context) -> PreparedEstimator:
+        if context.loss.is_quadratic:
+            raise SettingError(
+                "kind", "firth is for family: binomial or poisson. Set the family, or use ols."
+            )
+        if self.correct_intercept and not self.frees_intercept(context):
+            raise SettingError("correct_intercept", "needs an intercept to correct. Add intercept: true.")
+        return _prepared(self, context, "firth", np.zeros(1), correct_intercept=self.correct_intercept)
+
+
+def prepare_ridge(
+    spec: LinearEstimator, context: Context, unit: str, given: Array | None
+) -> PreparedEstimator:
+    """Return the estimator that minimises −ℓ + α‖θ‖²/2. The dispersion is 1, so λ is α, and `unit` only names it."""
+    alphas = _default_alphas(context, spec.frees_intercept(context)) if given is None else given
+    prepared = _prepared(spec, context, "ridge", alphas)
+    search = Search(flexibility=-alphas)
+    if given is None:
+        search = replace(search, extent=(alphas[0], alphas[-1]))
+    return replace(prepared, path=dict.fromkeys((unit, "lam", "alpha"), alphas), search=search)
+
+
+def _default_alphas(context: Context, intercept: bool) -> Array:
+    """Return a logarithmic grid of α across the eigenvalues of ΦᵀWΦ, with the weights of a fit without slopes."""
+    if context.trial is None:
+        raise SettingError("alpha", "is missing. Give the penalty, or the grid, that the model uses.")
+    assert isinstance(context.loss, LogLoss)
+    weight = max(null_fit(context.loss, context.trial, intercept)[1].mean(), 1 / context.n)
+    s = context.singular_values(intercept)
+    strongest, weakest = (s[0] ** 2, s[-1] ** 2) if len(s) else (1.0, 1.0)
+    # A strong signal lowers the weights, and large counts leave so little noise that even 1% is much shrinkage.
+    low, high = min(weight, 1) * weakest / (10 * MARGIN), weight * strongest * MARGIN
+    # Rounded ends keep the grid the same on machines whose singular values differ in the last bits.
+    return np.geomspace(float(f"{low:.1e}"), float(f"{high:.1e}"), DEFAULT_POINTS)
+
+
+def _prepared(
+    spec: LinearEstimator,
+    context: Context,
+    penalty: Literal["none", "ridge", "firth"],
+    alphas: Array,
+    correct_intercept: bool = False,
+) -> PreparedEstimator:
+    assert isinstance(context.loss, LogLoss)
+    intercept, rank = spec.frees_intercept(context), min(context.n, context.p)
+    path = SmoothPath(
+        loss=context.loss,
+        intercept=intercept,
+        alphas=alphas,
+        firth=penalty == "firth",
+        correct_intercept=correct_intercept,
+        sandwich=settings_of(spec.interval).kind == "hc0",
+    )
+    statement = LikelihoodOptimum(
+        intercept=intercept,
+        penalty=penalty,
+        alphas=alphas,
+        correct_intercept=correct_intercept,
+        tolerance=CLAIM_TOLERANCE if context.claimed else 0.0,
+    )
+    per_step = context.n * (rank**2 * (rank if path.firth else 2) + 100)
+    return PreparedEstimator(
+        fit=path.fit,
+        intercept=intercept,
+        statements=(statement,),
+        execution=Execution(operations=STEPS_PER_FIT * len(alphas) * per_step),
+    )

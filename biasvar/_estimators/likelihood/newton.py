@@ -1,0 +1,156 @@
+"""Newton's method on a stack of penalised log-likelihoods, which are all minimised at once.
+
+An objective gives its value and a step. `minimise` repeats steps until they are lost in rounding, and `follow_path`
+does so for one penalty after another, starting each from the fits before it.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import ClassVar, Self
+
+import numpy as np
+from scipy import special
+
+from biasvar._data.log_loss import LogLoss
+from biasvar._estimators.base import Status, failed_where
+from biasvar._schema import Array
+
+MAX_STEPS = 300
+MAX_HALVINGS = 40
+# Steps are measured by the most that they move any η. The error after a step is about the square of its size.
+LAST_STEP = 1e-7
+# Below this size, a step that is no shorter than the one before is rounding error.
+STALLED_STEP = 1e-4
+# This share is added to a Hessian's diagonal, so that it is never singular. It changes steps, and not the minimum.
+DAMPING = 1e-14
+# The start at each penalty is extrapolated from up to this many fits before it.
+EXTRAPOLATED_FITS = 5
+
+
+@dataclass(frozen=True, kw_only=True)
+class Likelihood:
+    """The objectives −ℓ + Σ l2ⱼcⱼ²/2 in coefficients c, for η = offset + cᵀ·columns.
+
+    Each array leads with the fits, or with 1 if they all share it.
+    """
+
+    loss: LogLoss
+    columns: Array  # (fits, k, n)
+    y: Array  # (fits, n)
+    offset: Array  # (fits, n)
+    l2: Array  # (fits, k)
+    # Since |A‴| ≤ A″, a Newton step of at most this size is sure to lower the objective.
+    safe_step: ClassVar[float] = 1.0
+
+    def only(self, fits: Array) -> Self:
+        """Return the objectives of the fits in this mask."""
+        if fits.all():
+            return self
+        own = {
+            name: each for name, each in vars(self).items() if getattr(each, "shape", ())[:1] == fits.shape
+        }
+        return replace(self, **{name: each[fits] for name, each in own.items()})
+
+    def combined(self, coefficients: Array) -> Array:
+        """Return cᵀ·columns, which is η without its offset."""
+        return (coefficients[:, None] @ self.columns)[:, 0]
+
+    def hessian(self, variance: Array) -> Array:
+        """Return the second derivatives (fits, k, k), given A″(η) for each row."""
+        hessian = (self.columns * variance[:, None]) @ self.columns.mT
+        diagonal = np.einsum("fkk->fk", hessian)
+        diagonal += DAMPING * diagonal + self.l2
+        return hessian
+
+    def value(self, coefficients: Array, eta: Array) -> Array:
+        return self.loss.observed(self.y, eta).sum(axis=-1) + np.vecdot(self.l2, coefficients**2) / 2
+
+    def step(self, coefficients: Array, eta: Array) -> Array:
+        """Return the move to the minimum of the objective's quadratic approximation."""
+        residual, variance = self.loss.residual_and_variance(self.y, eta)
+        descent = self.columns @ residual[..., None] - (self.l2 * coefficients)[..., None]
+        return np.linalg.solve(self.hessian(variance), descent)[..., 0]
+
+    def fit(self, start: Array) -> tuple[Array, Array]:
+        """Return the minimising coefficients (fits, k), and each fit's status."""
+        coefficients, converged = minimise(self, start)
+        return coefficients, failed_where(~converged)
+
+
+def minimise(objective: Likelihood, start: Array, steps: int = MAX_STEPS) -> tuple[Array, Array]:
+    """Return the coefficients after at most so many steps from `start`, and which fits have converged."""
+    found, converged = start.copy(), np.zeros(len(start), dtype=bool)
+    running, last_size = np.arange(len(start)), np.full(len(start), np.inf)
+    eta = objective.combined(start) + objective.offset
+    for _ in range(steps):
+        coefficients = found[running]
+        step = objective.step(coefficients, eta)
+        move = objective.combined(step)
+        size = np.abs(move).max(axis=-1)
+        if (long := size > objective.safe_step).any():
+            share = _safe_share(objective.only(long), coefficients[long], eta[long], step[long], move[long])
+            step[long] *= share
+            move[long] *= share
+        found[running] += step
+        eta += move
+        done = (size <= LAST_STEP) | ((last_size <= size) & (size <= STALLED_STEP))
+        converged[running] = done
+        going = ~done & np.isfinite(size)
+        if not going.any():
+            break
+        objective, running, eta, last_size = objective.only(going), running[going], eta[going], size[going]
+    return found, converged
+
+
+def _safe_share(objective: Likelihood, coefficients: Array, eta: Array, step: Array, move: Array) -> Array:
+    """Return the share (fits, 1) of each step that does not raise the objective, found by halving."""
+    before = objective.value(coefficients, eta)
+    # Where the curvature has all but vanished, a step is too long by more than halving would soon mend.
+    share = np.minimum(1, (10 + np.abs(eta).max(axis=-1)) / np.abs(move).max(axis=-1))[:, None]
+    worse = np.ones(len(share), dtype=bool)
+    for _ in range(MAX_HALVINGS):
+        after = objective.only(worse).value((coefficients + share * step)[worse], (eta + share * move)[worse])
+        worse[worse] = ~(after <= before[worse] + 1e-13 * np.abs(before[worse]))
+        if not worse.any():
+            break
+        share[worse] /= 2
+    return share
+
+
+# Makes the objectives at each fit's own α (fits,), from a likelihood whose `l2` has the columns' weights.
+Penalise = Callable[[Likelihood, Array], Likelihood]
+
+
+def follow_path(
+    likelihood: Likelihood, penalise: Penalise, alphas: Array, start: Array
+) -> tuple[Array, Array, Array]:
+    """Return the coefficients (fits, path, k), −ℓ and statuses at the α (fits, path), from the largest down."""
+    found = np.empty((*alphas.shape, start.shape[-1]))
+    losses, status = np.empty(alphas.shape), np.empty(alphas.shape, dtype=int)
+    earlier: list[Array] = []
+    for point in np.argsort(-alphas.max(axis=0)):
+        objective = penalise(likelihood, alphas[:, point])
+        coefficients, status[:, point] = objective.fit(_extrapolated(earlier) if earlier else start)
+        eta = objective.combined(coefficients) + objective.offset
+        found[:, point], losses[:, point] = (
+            coefficients,
+            objective.loss.observed(objective.y, eta).sum(axis=-1),
+        )
+        is_ok = status[:, point, None] == Status.OK
+        earlier = [np.where(is_ok, coefficients, start), *earlier[: EXTRAPOLATED_FITS - 1]]
+    return found, losses, status
+
+
+def _extrapolated(earlier: list[Array]) -> Array:
+    """Return the next coefficients of a polynomial through the earlier ones, which have the latest first.
+
+    It assumes an evenly spaced grid, and is only a start. A coefficient keeps its sign, or its value 0.
+    """
+    count, last = len(earlier), earlier[0]
+    if count == 1:
+        return last
+    lags = np.arange(1, count + 1)
+    guess = np.tensordot(-((-1.0) ** lags) * special.binom(count, lags), earlier, axes=1)
+    reach = 2 * np.abs(last - earlier[1])
+    guess = np.clip(guess, last - reach, last + reach)
+    return np.where(guess * last > 0, guess, 0)
