@@ -17,7 +17,7 @@ def load_compiled(kind: str, fit: Callable[[Batch], Fits]) -> None:
     """Make a tiny fit, so that the loops are compiled once, before any worker starts and any fit is timed."""
     if importlib.util.find_spec("numba") is None:
         raise SettingError("kind", f"{kind} needs numba. Install it with: pip install numba")
-    fit(Batch(designs=Designs(np.eye(2)[None]), y=np.zeros((1, 1, 2))))
+    fit(Batch(designs=Designs(np.eye(2)[None]), y=np.array([[[0.0, 1.0]]])))
 
 
 def slope_count(context: Context, intercept: bool) -> int:

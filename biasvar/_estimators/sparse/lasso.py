@@ -1,16 +1,18 @@
 """The lasso, the relaxed lasso and the elastic net: their keys, their grids of penalties, and their fits.
 
 The lasso is the net with `l1_ratio` 1, so both are prepared by `NetEstimator` and fitted by `NetPath`. The exact
-solver is in compiled/active_set.py.
+solver is in compiled/active_set.py. For binomial and Poisson responses, −ℓ takes the place of ‖y − Φθ‖²/2, and the
+fits are in likelihood/net.py.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Annotated, ClassVar, Literal
 
 import numpy as np
 from pydantic import AfterValidator, Field
 
-from biasvar._claims.estimators import NetOptimum
+from biasvar._claims.estimators import LikelihoodOptimum, NetOptimum
+from biasvar._data.log_loss import BinomialLoss, LogLoss
 from biasvar._errors import SettingError
 from biasvar._estimators.base import (
     UNBOUNDED,
@@ -24,6 +26,8 @@ from biasvar._estimators.base import (
 )
 from biasvar._estimators.batch import Batch
 from biasvar._estimators.filters import intercepts
+from biasvar._estimators.likelihood.net import net_fits
+from biasvar._estimators.likelihood.paths import null_fit
 from biasvar._estimators.penalties import DEFAULT_POINTS
 from biasvar._estimators.sparse.columns import Centred, for_compiled, load_compiled, slope_count
 from biasvar._estimators.spec import CLAIM_TOLERANCE, LinearEstimator
@@ -51,6 +55,7 @@ class NetEstimator(LinearEstimator):
 
     needs_trial: ClassVar[bool] = True
     has_affine_coefficients = False
+    fits_any_family = True
 
     alpha: Grid | None = None
     # How far the optimality conditions may be missed besides rounding, as a share of the penalty.
@@ -66,7 +71,14 @@ class NetEstimator(LinearEstimator):
             relax=relax,
             intercept=intercept,
             is_relative=is_relative,
+            log_loss=context.loss if isinstance(context.loss, LogLoss) else None,
         )
+        if net.log_loss and relax.min() < 1:
+            raise SettingError("relax", "is only for family: gaussian. Remove it.")
+        if net.log_loss and net.alphas.min() == 0:
+            raise SettingError(
+                "alpha", "has the value 0, where there may be no estimate. Use values above 0, or mle."
+            )
         path = net.coordinates()
         for key, values in (("l1_ratio", ratios), ("relax", relax)):
             if len(values) > 1 and not context.tuned:
@@ -76,7 +88,8 @@ class NetEstimator(LinearEstimator):
                     key, f"makes {len(path['alpha']):,} pairs with alpha. Give at most {MAX_GRID:,}."
                 )
         if not context.claimed:
-            load_compiled(self.kind, net.fit)
+            # The tiny fit has no inputs for an exposure to depend on.
+            load_compiled(self.kind, replace(net, log_loss=net.log_loss and BinomialLoss()).fit)
         return PreparedEstimator(
             fit=net.fit,
             intercept=intercept,
@@ -113,14 +126,22 @@ class NetEstimator(LinearEstimator):
             )
         return alphas
 
-    def _statement(self, net: "NetPath", context: Context) -> NetOptimum:
+    def _statement(self, net: "NetPath", context: Context) -> NetOptimum | LikelihoodOptimum:
         """Return the optimality conditions to which a check will hold the fits."""
+        ratio, tolerance = (
+            float(net.ratios[0]),
+            self.tolerance or (CLAIM_TOLERANCE if context.claimed else 0.0),
+        )
+        if net.log_loss:
+            return LikelihoodOptimum(
+                intercept=net.intercept, penalty="net", alphas=net.alphas, l1_ratio=ratio, tolerance=tolerance
+            )
         return NetOptimum(
             intercept=net.intercept,
             alphas=net.alphas,
-            l1_ratio=float(net.ratios[0]),
+            l1_ratio=ratio,
             relax=float(net.relax[0]),
-            tolerance=self.tolerance or (CLAIM_TOLERANCE if context.claimed else 0.0),
+            tolerance=tolerance,
         )
 
 
@@ -136,16 +157,20 @@ def _default_weights(context: Context, intercept: bool, ratio: float) -> Array:
     """
     assert context.trial
     depth = DEPTH if context.n - intercept > slope_count(context, intercept) else WIDE_DEPTH
-    data = Centred(context.trial, intercept)
+    trial, sigma = context.trial, context.sigma
+    if isinstance(context.loss, LogLoss):  # near θ = 0, the fit is least squares on these residuals
+        residuals, variances = null_fit(context.loss, trial, intercept)
+        trial, sigma = trial.with_responses(residuals, 0), np.sqrt(variances.mean())
+    data = Centred(trial, intercept)
     high = _largest_useful(data).max() * (1 if context.tuned else HEADROOM)
     if not high > 0:  # no column varies, so any grid will do
         return np.geomspace(1, depth, DEFAULT_POINTS)
     # Along a singular direction s, the penalty moves θ by about nα(r + (1 − r)‖θ‖)/s², and the noise by σ/s.
     # The grid goes on until the first is a tenth of the second, in the weakest direction or column.
-    fit, lengths = context.trial.project(intercept), data.columns.lengths
+    fit, lengths = trial.project(intercept), data.columns.lengths
     weakest = min(np.median(1 / fit.spectrum.inverse.max(axis=-1)), lengths[lengths > 0].min())
     norm = np.median(np.linalg.norm(fit.scores * fit.spectrum.inverse[:, None], axis=-1))
-    low = min(high * depth, context.sigma * weakest / (10 * context.n * (1 + norm * (1 - ratio) / ratio)))
+    low = min(high * depth, sigma * weakest / (10 * context.n * (1 + norm * (1 - ratio) / ratio)))
     if context.tuned:
         high, low = 1, low / high
     # Rounded ends keep the grid the same on machines whose sums differ in the last bits.
@@ -162,6 +187,7 @@ class NetPath:
     relax: Array
     intercept: bool
     is_relative: bool = False  # the alphas are shares of each replicate's largest useful one
+    log_loss: LogLoss | None = None  # None for squared error
 
     def coordinates(self) -> dict[str, Array]:
         """Return α at each point of the path, and also `l1_ratio` or `relax` if that varies."""
@@ -182,6 +208,8 @@ class NetPath:
     def own_alphas(self, batch: Batch) -> Array:
         """Return each replicate's own α, for a grid that is in shares of its largest useful one."""
         ratios, _, shares = self._flat()
+        if self.log_loss:
+            batch = batch.with_responses(null_fit(self.log_loss, batch, self.intercept)[0], batch.start)
         return _largest_useful(batch.derived(Centred, self.intercept))[..., None] * (shares / ratios)
 
     def execution(self, context: Context) -> Execution:
@@ -189,14 +217,18 @@ class NetPath:
         is_lasso = self.ratios.min() == 1
         members = min(n, p) if is_lasso else p
         operations = 4 * (size + members) * members * p + (0 if is_lasso else size * members**3 / 6)
+        if self.log_loss:  # each α takes a few weighted fits
+            operations += 4 * size * n * (members**2 + 2 * p + 100)
         return Execution(operations=operations)
 
     def fit(self, batch: Batch) -> Fits:
-        data = batch.derived(Centred, self.intercept)
         # (designs, responses, ratios, alphas): the values of `relax` share their penalties.
-        shape = (*data.level.shape, len(self.ratios), len(self.relax), len(self.alphas))
+        shape = (*batch.y.shape[:2], len(self.ratios), len(self.relax), len(self.alphas))
         flat = self._flat()[2] if batch.path is None else batch.path
         alphas = np.broadcast_to(flat, (*shape[:2], flat.shape[-1])).reshape(shape)[..., 0, :]
+        if self.log_loss:
+            return net_fits(self.log_loss, batch, self.intercept, self.ratios, alphas)
+        data = batch.derived(Centred, self.intercept)
 
         def solved(with_variance: bool) -> list[Array]:
             parts = [
