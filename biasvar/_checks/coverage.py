@@ -100,6 +100,8 @@ _SOME_BLURRED = "double precision cannot tell for some coefficients, which were 
 
 def _obstacle(subject: Subject, theory: Theory) -> str:
     """Return why theory knows no rate for these intervals, or "" if it knows some."""
+    if subject.facts.truth.varies:
+        return "θ₀ is drawn anew in each replicate, and coverage is known only for a fixed one"
     return why_no_rates(stated_interval(subject.prepared.statements), subject.prepared.claim, theory)
 
 

@@ -54,8 +54,12 @@ class Checked:
         With `less_noise`, what theory makes of each replicate's noise is taken out, which should leave zeros.
         """
         fits, draws, count = self.scored.fits, self.scored.draws, self.count
+        # The law is for one θ₀. Where a replicate has another, what theory makes of the gap is always taken out.
+        known = (
+            draws.y if less_noise else draws.conditions.own_mean if self.subject.facts.truth.varies else None
+        )
         return self.rounding.standardise_fits(
-            noise=draws.y[:count, :count] - draws.conditions.mean[:count, None] if less_noise else None,
+            noise=None if known is None else known[:count, :count] - self.laws.conditions.mean[:, None],
             estimates=None if fits.theta is None else self.arranged(self.scored.estimates),
             predictions=None
             if fits.predictions is None

@@ -19,12 +19,14 @@ from biasvar._checks.same_fit import SameFitCheck
 from biasvar._claims import Facts
 from biasvar._claims.estimators import WrittenClaim
 from biasvar._data import Problem
+from biasvar._data.data_function import UnknownResponses
 from biasvar._data.family import Family
 from biasvar._data.gaussian import GaussianFamily
 from biasvar._metrics.base import Totals
 from biasvar._metrics.losses import fits_used
 from biasvar._metrics.subject import Subject
 from biasvar._results.variables import Variables
+from biasvar.theory._prior import PriorTheory
 from biasvar.theory._theory import Theory
 
 # These assume y = E y + ε, and fits that minimise a squared error. They are in the order of their rows.
@@ -49,7 +51,14 @@ class Checking:
     checks: tuple[Check, ...]
 
 
-BY_FAMILY: dict[type[Family], Checking] = {GaussianFamily: Checking(Theory, ADDITIVE_NOISE_CHECKS)}
+def _with_additive_noise(facts: Facts) -> Theory:
+    return PriorTheory(facts) if facts.truth.varies else Theory(facts)
+
+
+BY_FAMILY: dict[type[Family], Checking] = {
+    GaussianFamily: Checking(_with_additive_noise, ADDITIVE_NOISE_CHECKS),
+    UnknownResponses: Checking(Theory, ADDITIVE_NOISE_CHECKS),  # each says that there is no theory
+}
 
 # Every check, once, by its name.
 CHECKS = tuple({check.name: check for each in BY_FAMILY.values() for check in each.checks}.values())
@@ -68,7 +77,7 @@ def checks_of(subject: Subject) -> list[Check]:
 def ridge_limits(problem: Problem, estimators: list[Variables]) -> Variables:
     """Return a cell's bound and threshold on ridge's λ, if its family has that theorem."""
     has_bound = any(isinstance(check, RidgeBound) for check in BY_FAMILY[type(problem.family)].checks)
-    return problem_limits(problem, estimators) if has_bound else {}
+    return problem_limits(problem, estimators) if has_bound and problem.has_one_truth else {}
 
 
 def evidence_on(comparison: Comparison) -> list[Evidence]:

@@ -31,6 +31,21 @@ class TrueCoefficients:
     input_theta: Array | None = None
     intercept: float = 0.0
     constant: Constant | None = None
+    # Whether each replicate has its own θ₀. These coefficients are then what `moved` starts from.
+    varies: bool = False
+    prior_sd: Array | None = None  # of each of the truth's own coefficients, if they are drawn from a normal
+
+    def moved(self, step: Array) -> "TrueCoefficients":
+        """Return the truth with a step added to its own coefficients. Steps (replicates, k) give as many truths."""
+        step = np.pad(step, [(0, 0)] * (step.ndim - 1) + [(0, max(self.p - step.shape[-1], 0))])[
+            ..., : self.p
+        ]
+        theta, of_inputs = (None if each is None else each + step for each in (self.theta, self.input_theta))
+        return replace(self, theta=theta, input_theta=of_inputs, varies=False, prior_sd=None)
+
+    def where_fixed(self, coefficients: Array) -> Array:
+        """Return the coefficients for a result to show as θ₀, with NaN if that differs between replicates."""
+        return np.full_like(coefficients, np.nan) if self.varies else coefficients
 
     @property
     def has_targets(self) -> bool:
@@ -40,16 +55,17 @@ class TrueCoefficients:
     def targets(self, intercept: bool) -> Array:
         """Return each coefficient's true value, with 0 for a constant that a free intercept replaces."""
         truth = self if self.theta is not None else replace(self, theta=self.input_theta)
-        return truth.reference(intercept)[1:]
+        return truth.reference(intercept)[..., 1:]
 
     def reference(self, intercept: bool) -> Array:
         """Return β = [intercept, θ] for a fit with or without a free intercept, or zeros if there is no θ."""
         if self.theta is None:
             return np.zeros(self.p + 1)
-        beta = np.concatenate([[self.intercept], self.theta])
+        beta = np.insert(np.asarray(self.theta, dtype=float), 0, self.intercept, axis=-1)
         if intercept and self.constant:
             column = 1 + self.constant.column
-            beta[0], beta[column] = beta[0] + beta[column] * self.constant.value, 0
+            beta[..., 0] += beta[..., column] * self.constant.value
+            beta[..., column] = 0
         return beta
 
 
@@ -81,6 +97,17 @@ class Conditions:
     scale: Array | None = None  # (designs, n): multiplies σ
     # (designs, responses, n). Student, Laplace and contaminated noise are Gaussian given these standard deviations.
     mixing: Array | None = None
+    # Where θ₀ varies: each replicate's step from the θ₀ that `mean` has, as (designs, responses, k), and under a
+    # prior the columns that it multiplies, as (designs, n, k).
+    steps: Array | None = None
+    columns: Array | None = None
+
+    @property
+    def own_mean(self) -> Array:
+        """E y given each replicate's own θ₀, as (designs, responses or 1, n)."""
+        if self.steps is None or self.columns is None:
+            return self.mean[:, None]
+        return self.mean[:, None] + self.steps @ self.columns.mT
 
     def first(self, count: int) -> "Conditions":
         """Return the conditions of the first `count` replicates."""
@@ -90,6 +117,8 @@ class Conditions:
             mean=self.mean[:count],
             scale=None if self.scale is None else self.scale[:count],
             mixing=None if self.mixing is None else self.mixing[:count, :count],
+            steps=None if self.steps is None else self.steps[:count, :count],
+            columns=None if self.columns is None else self.columns[:count],
         )
 
 
@@ -142,6 +171,7 @@ class TestPoints(TruePoints):
     # The errors of what was measured by drawing, as terms whose squares sum to its variance.
     noise_errors: Array | None = None  # of `noise_variance`: from these points, then from other draws
     truth_errors: Array | None = None  # (groups, points), where `truth` includes the mean of a user's noise
+    columns: Array | None = None  # (points, k): under a prior, those that a replicate's step in θ₀ multiplies
 
     @property
     def truth_blur(self) -> float:
@@ -173,7 +203,7 @@ class Facts:
     @property
     def one_law(self) -> bool:
         """Whether an affine estimate has the same normal law in every replicate."""
-        return self.fixed is not None and self.noise.gaussian
+        return self.fixed is not None and self.noise.gaussian and not self.truth.varies
 
     @property
     def has_fixed_law(self) -> bool:

@@ -18,7 +18,7 @@ from biasvar._schema import Span, grid_values
 MAX_CELLS = 10_000
 SCENARIO = "scenario"  # the key of the factor whose levels are the scenarios
 _WHOLE_STUDY = ("title", "sweep", "scenarios", "checks", "store", "baseline", "metrics", "labels")
-_SECTIONS = ("design", "truth", "noise")
+_SECTIONS = ("data", "design", "truth", "noise")
 
 Label = float | str
 

@@ -13,6 +13,7 @@ import numpy as np
 
 from biasvar._config.study import Cell, Study
 from biasvar._config.sweeps import Factor
+from biasvar._data.data_function import DataCalls, DataDesign
 from biasvar._data.designs import FunctionDesign
 from biasvar._data.streams import generator, global_generators_kept
 from biasvar._data.user_functions import DesignDraws, NoiseDraws, UserDraws
@@ -35,7 +36,7 @@ def is_model_parameter(key: str) -> bool:
 
 
 def _is_problem_parameter(key: str) -> bool:
-    return re.match(r"(design|noise)\.params\.", key) is not None
+    return re.match(r"(data|design|noise)\.params\.", key) is not None
 
 
 def with_model_numbers(study: Study, allowed_modules: tuple[str, ...]) -> Study:
@@ -69,7 +70,9 @@ def with_problem_numbers(study: Study, allowed_modules: Sequence[str]) -> Study:
 def _import_problems(study: Study, allowed_modules: Sequence[str]) -> None:
     for cell in study.cells:
         try:
-            import_functions({"design": cell.settings.design, "noise": cell.settings.noise}, allowed_modules)
+            import_functions(
+                {key: getattr(cell.settings, key) for key in ("data", "design", "noise")}, allowed_modules
+            )
         except SettingError as error:
             raise study.located(error, cell.levels) from None
 
@@ -126,7 +129,7 @@ def _try_model(study: Study, key: str, allowed_modules: tuple[str, ...], value: 
 
 def _try_problem(study: Study, key: str, value: Any) -> Outcome:
     """Call the design or noise function of the first cell that has one, with this value under the swept key."""
-    name = key.split(".")[0]
+    name = key.split(".")[0].replace("data", "design")  # `data` stands as the design too
     cell = next((cell for cell in study.cells if getattr(cell.settings, name).kind == "function"), None)
     if cell is None:
         return Outcome()
@@ -135,6 +138,10 @@ def _try_problem(study: Study, key: str, value: Any) -> Outcome:
     is_nested = key.count(".") > 2
     params = _trial_params(study, cell, section.params, key, value if is_nested else Verbatim(value))
     try:
+        if isinstance(section, DataDesign):
+            with global_generators_kept():
+                data = DataCalls(section.function, params).returned(generator(0, "trial"))
+            return Outcome(output=np.column_stack([data["X"], data["y"]]).astype(float))
         if isinstance(section, FunctionDesign):
             return _outcome(DesignDraws(section.function, params), section.n)
         n, dim = cell.settings.design.shape

@@ -146,7 +146,7 @@ class _NoisyResponses:
             y *= given.mixing
         y = noise.correlate(y)
         y *= sigma if given.scale is None else sigma * given.scale[:, None]
-        y += given.mean[:, None]
+        y += given.own_mean
         return Responses(y, given, mark)
 
     def _raw_errors(self, inputs: Array, start: int, stop: int) -> Array:
@@ -202,7 +202,8 @@ def _signal_and_scale(spec: ProblemSpec, layout: Layout, signal: Signal) -> tupl
         """Return two rows, whose weighted means are those two numbers."""
         eta = signal.at(inputs, phi)
         centred = eta - weights @ eta if np.ptp(eta) else np.zeros_like(eta)
-        return np.array([centred**2, _scale_squared(spec.noise, inputs)])
+        variation = centred**2 + signal.prior_variation(inputs, weights)
+        return np.array([variation, _scale_squared(spec.noise, inputs)])
 
     values = squares(train.inputs, train.phi, train.weights)
     sizes = np.array([train.weights @ values[0], 1.0])

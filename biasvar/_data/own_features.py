@@ -8,7 +8,7 @@ from dataclasses import replace
 from biasvar._data.features import Features
 from biasvar._data.layout import Sites
 from biasvar._data.problem import Problem
-from biasvar._data.sampling import Draws
+from biasvar._data.sampling import Draws, truth_given
 
 
 def with_features(problem: Problem, own: Features | None) -> Problem:
@@ -36,4 +36,5 @@ def seen_by(problem: Problem, draws: Draws) -> Draws:
     if not problem.has_own_features:
         return draws
     conditions = replace(draws.conditions, phi=problem.layout.features.apply(draws.inputs))
-    return replace(draws, conditions=conditions, truth=problem.facts.truth)
+    test = draws.test and seen_by(problem, draws.test)
+    return replace(draws, conditions=conditions, truth=truth_given(problem, conditions), test=test)

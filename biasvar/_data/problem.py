@@ -3,11 +3,12 @@
 The simulation draws from a `Problem` (see `sampling.py`). Theory gets only its `facts`, which are put together here.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from biasvar._claims import Constant, Facts, GaussianRows, RandomRows, TrueCoefficients, TruePoints
+from biasvar._data.data_function import DataDesign, DataForm, UnknownResponses
 from biasvar._data.family import Family
 from biasvar._data.gaussian import GaussianFamily
 from biasvar._data.layout import Layout
@@ -34,8 +35,13 @@ class Problem:
     @classmethod
     def of(cls, spec: ProblemSpec, layout: Layout, fitted: FittedTruth | None = None) -> "Problem":
         """Return the problem that a spec describes. `truth.fit` needs the table's own fit to be given."""
-        signal = Signal.of(spec, layout, fitted)
-        family = GaussianFamily.of(spec, layout, signal, fitted.sigma if fitted else None)
+        family: Family
+        if isinstance(spec.design, DataDesign):
+            form = DataForm.of(spec.design.calls)
+            signal, family = Signal.of_data(spec, layout, form), UnknownResponses(form)
+        else:
+            signal = Signal.of(spec, layout, fitted)
+            family = GaussianFamily.of(spec, layout, signal, fitted.sigma if fitted else None)
         return cls(
             spec=spec, layout=layout, signal=signal, family=family, facts=_facts(spec, layout, signal, family)
         )
@@ -76,6 +82,21 @@ class Problem:
         return self.family.losses[0]
 
     @property
+    def data_form(self) -> DataForm | None:
+        """What its data function returns, if it has one."""
+        return self.family.form if isinstance(self.family, UnknownResponses) else None
+
+    @property
+    def has_one_truth(self) -> bool:
+        """Whether E y is a known function of the inputs, and the same in every replicate."""
+        return self.data_form is None and not self.signal.varies
+
+    @property
+    def is_tested(self) -> bool:
+        """Whether it has test points, as all do but for a data function that gives no test rows."""
+        return self.data_form is None or "y_test" in self.data_form.first
+
+    @property
     def warnings(self) -> tuple[str, ...]:
         """What looks wrong with the problem's settings, without being an error."""
         return self.family.warnings
@@ -88,7 +109,7 @@ class Problem:
     @lazy
     def curve(self) -> TruePoints | None:
         """Evenly spaced points along the input, at which figures draw the fits. None if there are several inputs."""
-        if self.dim > 1:
+        if self.dim > 1 or not self.has_one_truth:
             return None
         inputs = np.linspace(*self.layout.span, CURVE_POINTS)[:, None]
         try:
@@ -107,16 +128,18 @@ def _facts(spec: ProblemSpec, layout: Layout, signal: Signal, family: Family) ->
     if not spec.design.is_random:
         eta = signal.at(train.inputs, train.phi if is_studys else None)
         fixed = family.conditions(train.inputs[None], train.phi[None], eta[None])
+        fixed = replace(fixed, columns=signal.prior_columns(train.inputs[None]))
     # The truth as coefficients of the inputs, if it is linear in them and the features are the first p of them.
     slopes = None
     linear_in_inputs = signal.on_inputs or spec.feature_spec.are_inputs
     if signal.coefficients is not None and linear_in_inputs and layout.feature_spec.are_inputs:
         slopes = np.pad(signal.coefficients, (0, train.inputs.shape[1] - len(signal.coefficients)))
+    test_points = family.test_points(layout, signal.at(test.inputs, test.phi if is_studys else None))
     return Facts(
         n=spec.design.shape[0],
         truth=_true_coefficients(layout, signal, slopes, is_studys),
         noise=family.noise,
-        test=family.test_points(layout, signal.at(test.inputs, test.phi if is_studys else None)),
+        test=replace(test_points, columns=signal.prior_columns(test.inputs)),
         fixed=fixed,
         rows=_random_rows(spec, layout, slopes, signal.intercept) if fixed is None else RandomRows(),
     )
@@ -135,6 +158,8 @@ def _true_coefficients(
         input_theta=None if slopes is None else slopes[:p],
         intercept=signal.intercept,
         constant=layout.constant,
+        varies=signal.varies,
+        prior_sd=signal.prior_sd,
     )
 
 

@@ -3,16 +3,20 @@
 A cell's `Settings` extend `ProblemSpec` with the estimators and the size of the run, which `_data` never sees.
 """
 
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self, cast
 
 from pydantic import Discriminator, Field, Tag, model_validator
 
+from biasvar._data.data_function import Data, DataDesign
 from biasvar._data.designs import DesignSpec
 from biasvar._data.features import FeatureSpec, Inputs
 from biasvar._data.loss import Loss
 from biasvar._data.noise import Noise
 from biasvar._data.truth import Truth
+from biasvar._errors import SettingError
 from biasvar._schema import Rows, Size, Spec, Whole, form_of
+
+REPLACED_BY_DATA = ("design", "truth", "noise", "family", "test")
 
 
 class TestInputs(Spec):
@@ -38,11 +42,33 @@ class ProblemSpec(Spec):
 
     seed: Whole = 0
     problem_seed: Whole | None = None
-    design: DesignSpec
+    data: Data | None = None
+    # `data` fills in these two, which are otherwise required.
+    design: DesignSpec = Field(default=cast(Any, None))
     features: FeatureSpec | None = None
-    truth: Truth
+    truth: Truth = Field(default=cast(Any, None))
     noise: Noise = Field(default_factory=Noise)
     test: Test | None = None
+
+    @model_validator(mode="after")
+    def _one_source(self) -> Self:
+        if self.data is None:
+            for key in ("design", "truth"):
+                if getattr(self, key) is None:
+                    raise SettingError(key, "is missing. Add it, or give the whole data set under 'data'.")
+            return self
+        for key in REPLACED_BY_DATA:
+            if key in self.model_fields_set and getattr(self, key) is not None:
+                raise SettingError(
+                    key, "cannot be combined with 'data', which gives the whole data set. Remove it."
+                )
+        design = DataDesign(function=self.data.function, params=self.data.params)
+        vars(self).update(design=design, truth=Truth.model_construct())
+        return self
+
+    def dump(self) -> dict[str, Any]:
+        unused = set(REPLACED_BY_DATA) if self.data else None
+        return self.model_dump(mode="json", by_alias=True, exclude_none=True, exclude=unused)
 
     @property
     def fixed_seed(self) -> int:

@@ -30,6 +30,7 @@ class Truth(Spec):
     fit: Literal["ols", "evidence"] | None = None
     intercept: Number | None = None
     space: Literal["features", "inputs"] = "features"
+    sampling: Literal["fixed", "random"] | None = None
 
     @model_validator(mode="after")
     def _one_form(self) -> Self:
@@ -39,7 +40,18 @@ class Truth(Spec):
                 raise SettingError(key, f"applies to 'theta', not to '{form}'. Remove it.")
         if form == "fit" and self.intercept is not None:
             raise SettingError("intercept", "is fitted too under 'fit'. Remove it.")
+        if self.sampling == "random" and self.theta != "random":
+            raise SettingError("sampling", "draws θ₀ from a normal prior, and needs theta: random. Set that.")
+        if self.sampling == "random" and self.norm == 0:
+            raise SettingError("norm", "is 0, which leaves nothing to draw. Raise it, or remove sampling.")
         return self
+
+    def prior_sd(self, size: int) -> Array | None:
+        """Return each coefficient's standard deviation if θ₀ is drawn in each replicate, so that E‖θ₀‖² = norm²."""
+        if self.sampling != "random":
+            return None
+        count = self.nonzero or size
+        return (np.arange(size) < count) * (self.norm or 1.0) / np.sqrt(count)
 
     def coefficients(self, columns: Array, seed: int) -> Array:
         """Return θ₀ for these columns, whose rows are weighted so that `top_eigenvector` is their Gram matrix's."""

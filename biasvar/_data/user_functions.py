@@ -37,8 +37,8 @@ def _stored_form(value: Any) -> Any:
 Params = dict[str, Annotated[Any, PlainSerializer(_stored_form)]]
 
 
-class UserDraws:
-    """A user's function f(rng, argument, **params). A subclass says what shape it must return.
+class UserCalls:
+    """A user's function that draws from the generator that it is given first, with its `params`.
 
     Calls reseed the global generators, so make them within `global_generators_kept`.
     """
@@ -66,20 +66,35 @@ class UserDraws:
         """Return an error that blames the function."""
         return SettingError(f"{self.section}.function", f"{self.function.name} {problem}")
 
-    def returned(self, source: np.random.Generator, argument: Any) -> Any:
+    def returned(self, source: np.random.Generator, *arguments: Any) -> Any:
         """Call the function, and return its result unchecked."""
         seed = seed_global_generators(source)
         # Each call gets its own copy, so that no call can change what the next one gets.
         others = fresh_copy(self._others, seed) if self._others else {}
-        return self.function.function(source, argument, **self._scalars, **others)
+        return self.function.function(source, *arguments, **self._scalars, **others)
+
+    def called(self, source: np.random.Generator, *arguments: Any) -> Any:
+        """Call the function, and blame it for any exception."""
+        try:
+            return self.returned(source, *arguments)
+        except Exception as error:
+            raise self.fault(f"raised {with_own_line(error)}. It is called as {self.signature}.") from None
+
+    def not_repeatable(self) -> SettingError:
+        """Return the error for a function whose numbers would depend on the worker."""
+        return self.fault(
+            "gave other numbers when it was called again with the same generator. Draw from the rng that it "
+            "is given, and keep nothing between calls."
+        )
+
+
+class UserDraws(UserCalls):
+    """A user's function f(rng, argument, **params) that returns one array. A subclass says of what shape."""
 
     def draw(self, source: np.random.Generator, argument: Any) -> Array:
         """Call the function, and return its result as a new array of finite numbers in the right shape."""
-        try:
-            value = self.returned(source, argument.copy() if isinstance(argument, np.ndarray) else argument)
-        except Exception as error:
-            raise self.fault(f"raised {with_own_line(error)}. It is called as {self.signature}.") from None
-        values = _real_numbers(value)
+        value = self.called(source, argument.copy() if isinstance(argument, np.ndarray) else argument)
+        values = real_numbers(value)
         if values is None or not self.fits(values.shape, argument):
             kind = f" that holds {value.dtype}" if values is None and hasattr(value, "dtype") else ""
             raise self.fault(f"returned {described(value)}{kind}. Return {self.expected(argument)}.")
@@ -103,10 +118,7 @@ class UserDraws:
     def require_repeatable(self, argument: Any) -> None:
         """Refuse a function whose numbers would depend on the worker."""
         if not np.array_equal(self.trial(argument), self.trial(argument)):
-            raise self.fault(
-                "gave other numbers when it was called again with the same generator. Draw from the rng that it "
-                "is given, and keep nothing between calls."
-            )
+            raise self.not_repeatable()
 
     def fits(self, shape: tuple[int, ...], argument: Any) -> bool:
         """Return whether a result may have this shape."""
@@ -117,7 +129,7 @@ class UserDraws:
         raise NotImplementedError
 
 
-def _real_numbers(value: Any) -> Array | None:
+def real_numbers(value: Any) -> Array | None:
     """Return a value as a new array of floats, or None if it is not made of real numbers."""
     try:
         values = np.asarray(value)

@@ -119,7 +119,7 @@ class Fits:
     # σ̂² as (designs, responses), if it is not that of least squares.
     residual_variance: Callable[[], Array] | None = None
     choice: Choice | None = None
-    extras: Mapping[str, Array] = field(default_factory=dict)  # further numbers, which become metrics
+    extras: Mapping[str, Array] = field(default_factory=dict)  # numbers become metrics; functions do not
     # The batch's first message of each kind.
     error: str = ""
     warning: str = ""

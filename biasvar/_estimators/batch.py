@@ -4,7 +4,7 @@ A `Batch` holds the data sets of many replicates. All estimators of a cell get t
 factorised once, in `Designs`, and each response is projected on it once, in `Projection`.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TypeVar
 
@@ -35,11 +35,13 @@ class Designs:
         constant: Constant | None = None,
         inputs: Array | None = None,
         rows: Array | None = None,
+        further: Sequence[Mapping[str, Array]] = (),
     ) -> None:
         self.phi, self.constant = phi, constant
         self.inputs = phi if inputs is None else inputs  # (designs, n, dim), of which the features were made
         # The rows' numbers in the whole data set, rising, as (designs, n) or (1, n).
         self.rows = np.arange(phi.shape[1])[None] if rows is None else rows
+        self._further = further  # each whole data set's further arrays, if a data function gave any
         self.memo = Memo()  # for what an estimator works out once for these designs
         self._spectra: dict[bool, Spectrum] = {}
 
@@ -49,6 +51,10 @@ class Designs:
             skip = self.constant.column if intercept and self.constant else None
             self._spectra[intercept] = decompose(self.phi, intercept, skip)
         return self._spectra[intercept]
+
+    def further(self, design: int) -> Mapping[str, Array]:
+        """Return the further arrays that a data function gave with one design, such as its instruments."""
+        return self._further[design] if self._further else {}
 
     def with_same_spectra(self) -> "Designs":
         """Return a copy for another cell, which shares the SVD.
@@ -77,7 +83,15 @@ class Designs:
         """Return a stack of these whole designs, each cut down to its own line of `rows`."""
         at = designs[:, None], rows
         phi = self.phi[at]
-        return Designs(phi, self.constant, phi if self.inputs is self.phi else self.inputs[at], rows)
+        n = self.phi.shape[1]
+        further = [
+            {
+                name: each[own] if each.shape[:1] == (n,) else each
+                for name, each in self.further(design).items()
+            }
+            for design, own in (zip(designs, rows, strict=True) if self._further else ())
+        ]
+        return Designs(phi, self.constant, phi if self.inputs is self.phi else self.inputs[at], rows, further)
 
 
 def level_of(y: Array, intercept: bool) -> Array:

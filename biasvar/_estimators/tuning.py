@@ -111,11 +111,11 @@ class ByFolds(Judge):
 class ByOracle(Judge):
     """Scores by the true prediction error. The run supplies it, and the estimator that is tuned never sees it."""
 
-    true_error: Callable[[Fits], Array]
+    true_error: Callable[[Fits, Batch], Array]
 
     def score(self, path: PreparedEstimator, batch: Batch) -> Scores:
         fits = path.fit(batch)
-        return Scores(fits=fits, criterion=self.true_error(fits))
+        return Scores(fits=fits, criterion=self.true_error(fits, batch))
 
 
 def tuned(

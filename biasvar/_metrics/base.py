@@ -86,6 +86,10 @@ class Metric:
             return "needs a θ₀, and this truth has none. Use pred_error."
         if Has.COEFFICIENTS in self.needs and Has.COEFFICIENTS not in subject.has:
             return "needs coefficients, and no estimator here has any. Use pred_error."
+        if Has.ONE_THETA0 in self.needs and Has.ONE_THETA0 not in subject.has:
+            return "needs one θ₀ for all replicates, and each has its own here. Use rmse."
+        if Has.TEST_POINTS in self.needs and Has.TEST_POINTS not in subject.has:
+            return "needs test rows. Have the data function return X_test and y_test."
         if self.rival == BASELINE and BASELINE not in subject.rivals:
             return "is a difference or a ratio, but there is no baseline. Add one."
         return ""

@@ -46,7 +46,11 @@ class ErrorVectors(Observer[Scatter | LongVectors]):
 
     def observers(self, subject: Subject) -> list[Observer]:
         """Return the observers that `cloud` needs."""
-        return [] if subject.factored else [self]
+        return [self] if self.can_be_split(subject) and not subject.factored else []
+
+    def can_be_split(self, subject: Subject) -> bool:
+        """Return whether all replicates aim at one known target. Otherwise bias and variance cannot be told apart."""
+        return Has.ONE_THETA0 in subject.has if self.whole is MSE else subject.problem.has_one_truth
 
     def cloud(self, totals: Totals) -> Cloud:
         """Return the cloud of the errors in all replicates."""
@@ -98,7 +102,10 @@ COEFFICIENT_ERRORS, PREDICTION_ERRORS = _Coefficients(), _PredictionErrors()
 
 
 class _Part(Metric):
-    """One of the two parts of a squared error. It applies wherever that error does."""
+    """One of the two parts of a squared error. It applies wherever that error does.
+
+    Where the error cannot be split, it has no estimate, but may still have an exact value.
+    """
 
     def __init__(self, errors: ErrorVectors, name: str, label: str, tails: Tails) -> None:
         whole = errors.whole
@@ -116,12 +123,21 @@ class _Part(Metric):
     def observers(self, subject: Subject) -> list[Observer]:
         return self.errors.observers(subject)
 
+    def estimate(self, totals: Totals) -> Estimate:
+        if self.errors.can_be_split(totals.subject):
+            return Estimate(*self.from_cloud(totals))
+        return Estimate(*np.full((2, totals.subject.size), np.nan))
+
+    def from_cloud(self, totals: Totals) -> tuple[Array, Array]:
+        """Return the estimate and its standard error."""
+        raise NotImplementedError
+
 
 class _Bias2(_Part):
     """The squared length of the mean error."""
 
-    def estimate(self, totals: Totals) -> Estimate:
-        return Estimate(*self.errors.cloud(totals).bias2())
+    def from_cloud(self, totals: Totals) -> tuple[Array, Array]:
+        return self.errors.cloud(totals).bias2()
 
     def rescaling(self, subject: Subject) -> Rescaling:
         return Rescaling(shift=-subject.facts.test.truth_blur if self.loss else 0.0)
@@ -131,10 +147,12 @@ class _Variance(_Part):
     """The trace of the errors' covariance."""
 
     def observers(self, subject: Subject) -> list[Observer]:
+        if not self.errors.can_be_split(subject):
+            return []
         return [*super().observers(subject), *_Spread(self.errors).observers(subject)]
 
-    def estimate(self, totals: Totals) -> Estimate:
-        return Estimate(*self.errors.cloud(totals).variance(_Spread(self.errors).average(totals).moments))
+    def from_cloud(self, totals: Totals) -> tuple[Array, Array]:
+        return self.errors.cloud(totals).variance(_Spread(self.errors).average(totals).moments)
 
 
 class _Spread(Mean):
@@ -192,7 +210,7 @@ class _CoefficientMoments:
 class _OfEachCoefficient(Metric):
     """A metric that is read from the moments of θ̂."""
 
-    needs = Has.COEFFICIENTS | Has.TARGETS
+    needs = Has.COEFFICIENTS | Has.TARGETS | Has.ONE_THETA0
 
     def observers(self, subject: Subject) -> list[Observer]:
         return COEFFICIENT_ERRORS.observers(subject)
@@ -252,7 +270,7 @@ class _Kurtosis(Observer[FourMoments]):
 class Covariance(_OfEachCoefficient):
     """Cov θ̂. It has an MCSE only where θ̂ is normal: Wishart's √((Vᵢⱼ² + VᵢᵢVⱼⱼ)/(R − 1))."""
 
-    needs = Has.COEFFICIENTS | Has.THETA0
+    needs = Has.COEFFICIENTS | Has.THETA0 | Has.ONE_THETA0
     info = MetricInfo(
         name="covariance",
         label="covariance",

@@ -32,17 +32,17 @@ class EffectiveDegreesOfFreedom(Mean):
         return has_variance and subject.facts.test.truth_errors is None
 
     def obstacle(self, subject: Subject) -> str:
-        return "has no meaning where the variance of the noise is infinite, or its mean is not 0. Remove it."
+        return "has no meaning where the variance of the noise is unknown or infinite, or its mean is not 0. Remove it."
 
     def values(self, scored: ScoredFits) -> Array:
-        subject, mean = scored.subject, scored.draws.conditions.mean
-        noise = scored.batch.y - mean[:, None]
+        subject = scored.subject
+        noise = scored.batch.y - scored.draws.conditions.own_mean
         if (scale := scored.draws.conditions.scale) is not None:
             noise = noise / np.where(scale > 0, scale**2, 1)[:, None]
-        if subject.prepared.claim and not subject.problem.random:
+        if subject.prepared.claim and not subject.problem.random and subject.problem.has_one_truth:
             offset = noise @ self._noiseless_fits.get(subject.name, lambda: _noiseless_fit(scored)).T
         else:
-            offset = np.vecdot(noise, mean[:, None])[..., None]
+            offset = np.vecdot(noise, scored.draws.conditions.own_mean)[..., None]
         covariation = _inner_products(scored.fits, scored.batch, noise) - offset
         return replicates_last(covariation) / training_noise_variance(subject.problem)
 

@@ -181,6 +181,7 @@ class DebiasedCoverage(IntervalMetric):
         Tails.ESTIMATES,
         "the share of intervals that hold the mean estimate",
     )
+    needs = IntervalMetric.needs | Has.ONE_THETA0
 
     def of(self, gathered: IntervalTotals) -> Estimate:
         curve = gathered.curve
@@ -234,6 +235,7 @@ class EmpiricalSE(_StandardErrorMetric):
     info = _info(
         "empirical_se", "empirical standard error", Tails.SQUARES, "the standard deviation of the estimates"
     )
+    needs = IntervalMetric.needs | Has.ONE_THETA0
 
     def of(self, gathered: IntervalTotals) -> Estimate:
         estimates = gathered.joint.values
@@ -274,6 +276,7 @@ class SEError(_ModelSEMetric):
         Tails.SQUARES,
         "the model standard error over the empirical one, less 1",
     )
+    needs = IntervalMetric.needs | Has.ONE_THETA0
 
     def of(self, gathered: IntervalTotals) -> Estimate:
         joint = gathered.joint

@@ -1,6 +1,6 @@
 """A fit's errors in its coefficients, in new predictions and on its own rows, and the fits that they count.
 
-Every subject has a prediction error, and every fit that did not fail has a value of it. So its count is the number
+Every subject has a training error, and every fit that did not fail has a value of it. So its count is the number
 of fits used, against which other metrics' gaps are counted.
 """
 
@@ -65,7 +65,7 @@ class PredictionError(Mean):
         includes_noise=True,
         definition="bias² plus variance plus the noise variance",
     )
-    loss = SQUARED_ERROR.name
+    needs, loss = Has.TEST_POINTS, SQUARED_ERROR.name
     sampled = watch_tails = True
 
     def values(self, scored: ScoredFits) -> Array:
@@ -119,7 +119,7 @@ def gaps_in(count: Array, totals: Totals, first_error: str = "") -> Gaps | None:
 
 def fits_used(totals: Totals) -> Array:
     """Return how many fits did not fail, at each path value."""
-    return totals.memo.get(fits_used, lambda: PRED_ERROR.average(totals).moments.count)
+    return totals.memo.get(fits_used, lambda: TRAIN_ERROR.average(totals).moments.count)
 
 
 class _Unreportable(Observer[Named[Total]]):

@@ -13,11 +13,12 @@ from typing import Any
 import numpy as np
 
 from biasvar._claims import Points
+from biasvar._data.sampling import Draws, test_sampler_of
 from biasvar._data.streams import global_generators_kept
 from biasvar._estimators.outside.seeding import seed_globally, seed_of
 from biasvar._metrics.accumulators import FirstText
 from biasvar._metrics.base import Gaps, Mean, Totals
-from biasvar._metrics.losses import gaps_in
+from biasvar._metrics.losses import PRED_ERROR, gaps_in
 from biasvar._metrics.scoring import replicates_last
 from biasvar._metrics.subject import Has, Observer, ScoredFits, Subject
 from biasvar._results.variables import MetricInfo
@@ -107,7 +108,11 @@ def _fit(scored: ScoredFits, point: int, number: int) -> SimpleNamespace:
         estimate = scored.estimates[point, :, number]
         outputs |= {"coef": estimate[1:].copy(), "intercept": float(estimate[0])}
     arrays = {**(vars(fits.interval) if fits.interval else {}), **fits.extras}
-    outputs |= {name: values[at].copy() for name, values in arrays.items() if values is not None}
+    outputs |= {name: _own_copy(values[at]) for name, values in arrays.items() if values is not None}
+    if scored.subject.problem.is_tested:
+        outputs["pred_error"] = float(
+            PRED_ERROR.rescaling(scored.subject).value(PRED_ERROR.measure(scored)[point, number])
+        )
     outputs |= {name: values[point] for name, values in prepared.path.items() if name not in outputs}
     if fits.choice and prepared.candidates:
         outputs.setdefault(prepared.candidates.name, fits.choice.value[at[:2]])
@@ -115,6 +120,10 @@ def _fit(scored: ScoredFits, point: int, number: int) -> SimpleNamespace:
             for name, values in prepared.candidates.coordinates.items():
                 outputs.setdefault(name, values[fits.choice.index[at[:2]]])
     return SimpleNamespace(**outputs, predict=_predictor(scored, at, number))
+
+
+def _own_copy(output: Any) -> Any:
+    return output if callable(output) else output.copy()
 
 
 def _predictor(scored: ScoredFits, at: tuple[int, int, int], number: int) -> Callable[[Any], Array]:
@@ -143,14 +152,52 @@ def _data(scored: ScoredFits, number: int) -> SimpleNamespace:
     theta0 = None
     if Has.THETA0 in subject.has:
         theta0 = np.broadcast_to(scored.theta0, (subject.problem.p, scored.count))[:, number].copy()
-    return SimpleNamespace(
+    return _Data(
+        scored,
+        number,
         x=given.inputs[design].copy(),
         phi=given.phi[design].copy(),
         y=scored.batch.y[design, response].copy(),
-        truth=given.mean[design].copy(),
-        sigma=np.float64(subject.facts.noise.sigma),
+        truth=_true_mean(scored.draws, number),
+        sigma=None if subject.problem.data_form else np.float64(subject.facts.noise.sigma),
         theta0=theta0,
+        **{name: each.copy()[()] for name, each in scored.batch.designs.further(design).items()},
     )
+
+
+def _true_mean(draws: Draws, number: int) -> Array | None:
+    """Return E y in one replicate, or None where a data function leaves it unknown."""
+    design, response = divmod(number, draws.y.shape[1])
+    given = draws.conditions
+    if given.steps is not None and given.columns is not None:
+        return given.mean[design] + given.columns[design] @ given.steps[design, response]
+    return None if np.isnan(given.mean[design, 0]) else given.mean[design].copy()
+
+
+class _Data(SimpleNamespace):
+    """The argument `data`. Its test rows are drawn only when a metric first asks for them."""
+
+    __slots__ = ("_number", "_scored")
+    _TEST = ("x_test", "phi_test", "y_test", "truth_test")
+
+    def __init__(self, scored: ScoredFits, number: int, /, **arrays: Any) -> None:
+        super().__init__(**arrays)
+        self._scored, self._number = scored, number
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in self._TEST:
+            raise AttributeError(f"data has no {name}, but has {', '.join([*vars(self), *self._TEST])}")
+        scored, problem = self._scored, self._scored.subject.problem
+        if not problem.is_tested:
+            raise AttributeError(f"data has no {name}, since the data function returns no X_test and y_test")
+        test = scored.draws.test or scored.shared.get(
+            (_Data, problem, scored.start, scored.count),
+            lambda: test_sampler_of(problem).draw(scored.start, scored.start + scored.count),
+        )
+        design, response = divmod(self._number, test.y.shape[1])
+        rows = test.inputs[design].copy(), test.conditions.phi[design].copy(), test.y[design, response].copy()
+        vars(self).update(zip(self._TEST, (*rows, _true_mean(test, self._number)), strict=True))
+        return vars(self)[name]
 
 
 class _FirstError(Observer[FirstText]):

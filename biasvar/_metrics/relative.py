@@ -38,7 +38,9 @@ def truth_squares(problem: Problem) -> Array:
     centred = (test.truth - mean) ** 2
     if test.weights @ centred <= NEGLIGIBLE * mean**2:
         centred = np.zeros_like(centred)
-    return np.array([centred if problem.spec.free_intercept else test.truth**2, centred])
+    centred = centred + problem.signal.prior_variation(test.inputs, test.weights)
+    whole = test.truth**2 + problem.signal.prior_variation(test.inputs, test.weights, centred=False)
+    return np.array([centred if problem.spec.free_intercept else whole, centred])
 
 
 def sizes_of(problem: Problem) -> Sizes:
@@ -63,9 +65,12 @@ class Rescaled(Mean):
         self.scale = scale  # it gives None where the metric has no meaning
 
     def applies(self, subject: Subject) -> bool:
-        return super().applies(subject) and self.scale(sizes_of(subject.problem)) is not None
+        is_known = subject.problem.data_form is None
+        return is_known and super().applies(subject) and self.scale(sizes_of(subject.problem)) is not None
 
     def obstacle(self, subject: Subject) -> str:
+        if subject.problem.data_form:
+            return "needs the true mean response, which a data function does not give. Use pred_error."
         if math.isinf(subject.facts.test.noise_variance):
             return INFINITE_NOISE
         return "would divide by the size of the truth, which is 0. Use excess_risk."

@@ -1,7 +1,8 @@
 """Scoring fits at the test points, by the losses of the problem's family.
 
-There are two ways. A linear fit under a quadratic loss is scored through a small triangular matrix, whatever the
-number of test points. Any other fit is scored point by point. `scoring_for` chooses, and metrics see the outcome
+There are three ways. A linear fit under a quadratic loss is scored through a small triangular matrix, whatever the
+number of test points. Any other fit is scored point by point, and a data function's on its own test rows.
+ `scoring_for` chooses, and metrics see the outcome
 through `ScoredFits`. Arrays here and in all metrics are (path, …, replicates).
 """
 
@@ -10,7 +11,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from biasvar._claims import Points
-from biasvar._data import Problem
+from biasvar._data import Draws, Problem
 from biasvar._data.loss import Loss
 from biasvar._estimators import Batch, Fits, PreparedEstimator
 from biasvar._schema import Array
@@ -26,8 +27,15 @@ class Scoring:
     def __init__(self, problem: Problem) -> None:
         self._test, self._family = problem.facts.test, problem.family
 
-    def evaluate(self, outputs: Array) -> Array:
-        """Return what `errors` and `excess` need, from the predictions at `queries` or else from [intercept, θ]."""
+    def queries_for(self, draws: Draws) -> Points | None:
+        """Return the `queries` of one batch."""
+        return self.queries
+
+    def evaluate(self, outputs: Array, draws: Draws | None) -> Array:
+        """Return what `errors` and `excess` need, from the predictions at `queries` or else from [intercept, θ].
+
+        The draws are needed only where the truth or the test points differ from one replicate to the next.
+        """
         raise NotImplementedError
 
     def errors(self, evaluated: Array) -> Array:
@@ -38,13 +46,13 @@ class Scoring:
         """Return each fit's expected loss at the test points, less that of the best prediction."""
         raise NotImplementedError
 
-    def true_error(self, fits: Fits) -> Array:
+    def true_error(self, fits: Fits, draws: Draws | None = None) -> Array:
         """Return each fit's expected main loss, as (designs, responses, path). Infinite noise is left out."""
         test, loss = self._test, self._family.losses[0]
         outputs = fits.theta if fits.predictions is None else fits.predictions
         assert outputs is not None
         evaluated = self.evaluate(
-            estimates_of(fits) if fits.predictions is None else replicates_last(outputs)
+            estimates_of(fits) if fits.predictions is None else replicates_last(outputs), draws
         )
         floor = loss.irreducible(self._family.mean(test.truth), test.noise_variance - test.truth_blur)
         floor = test.weights @ floor if np.ndim(floor) else floor
@@ -62,11 +70,12 @@ class QuadraticScoring(Scoring):
     def __init__(self, problem: Problem) -> None:
         super().__init__(problem)
         triangle = _test_triangle(problem)
-        self.root, self.target = triangle[:, :-1], triangle[:, -1]
+        self.root, self.target = triangle[:, : problem.p + 1], triangle[:, problem.p + 1]
+        self._prior_columns = triangle[:, problem.p + 2 :]
 
-    def evaluate(self, outputs: Array) -> Array:
+    def evaluate(self, outputs: Array, draws: Draws | None) -> Array:
         errors = self.root @ outputs
-        errors -= self.target[:, None]
+        errors -= self.target[:, None] + _change_in_truth(self._prior_columns, draws)
         return errors
 
     def errors(self, evaluated: Array) -> Array:
@@ -91,10 +100,11 @@ class PointwiseScoring(Scoring):
                 phi=np.concatenate([place.phi for place in places])[None],
             )
 
-    def evaluate(self, outputs: Array) -> Array:
-        if self.queries is None:
-            return outputs[:, :1] + self._test.phi @ outputs[:, 1:]
-        return outputs[:, : self._test.count]
+    def evaluate(self, outputs: Array, draws: Draws | None) -> Array:
+        test = self._test
+        eta = outputs[:, :1] + test.phi @ outputs[:, 1:] if self.queries is None else outputs[:, : test.count]
+        # Under squared error, to move the truth is to move the prediction the other way.
+        return eta if test.columns is None else eta - _change_in_truth(test.columns, draws)
 
     def errors(self, evaluated: Array) -> Array:
         errors = self._family.mean(evaluated) - self._true_mean
@@ -105,8 +115,48 @@ class PointwiseScoring(Scoring):
         return self._test.weights @ loss.excess(self._true_mean, evaluated)
 
 
+def _change_in_truth(columns: Array, draws: Draws | None) -> Array | float:
+    """Return what each replicate's own θ₀ adds to the truth, from the columns that it multiplies."""
+    if draws is None or (steps := draws.conditions.steps) is None:
+        return 0.0
+    return columns @ steps.reshape(-1, steps.shape[-1]).T
+
+
+class ObservedScoring(Scoring):
+    """Scores any fit by its squared errors on the test rows that come with each data set, noise and all.
+
+    Without such rows every error is 0, and no metric shows it.
+    """
+
+    is_pointwise = True
+
+    def __init__(self, problem: Problem, predicts: bool) -> None:
+        super().__init__(problem)
+        self._predicts = predicts
+
+    def queries_for(self, draws: Draws) -> Points | None:
+        rows = (draws.test or draws).conditions
+        return Points(inputs=rows.inputs, phi=rows.phi) if self._predicts else None
+
+    def evaluate(self, outputs: Array, draws: Draws | None) -> Array:
+        assert draws
+        rows = draws.test or draws
+        if not self._predicts:
+            outputs = outputs[:, :1] + (rows.conditions.phi @ outputs[:, 1:].T).T
+        errors = (outputs - rows.y[:, 0].T) / np.sqrt(len(outputs[0]))
+        return errors if draws.test else np.zeros_like(errors)
+
+    def errors(self, evaluated: Array) -> Array:
+        return evaluated
+
+    def excess(self, loss: Loss, evaluated: Array) -> Array:
+        return squared_length(evaluated)
+
+
 def scoring_for(problem: Problem, prepared: PreparedEstimator) -> Scoring:
     """Return the cheapest scoring that is exact for this estimator's fits."""
+    if problem.data_form:
+        return ObservedScoring(problem, prepared.predicts)
     if not prepared.predicts and all(loss.is_quadratic for loss in problem.family.losses):
         return QuadraticScoring(problem)
     return PointwiseScoring(problem, prepared.predicts)
@@ -119,6 +169,8 @@ def _test_triangle(problem: Problem) -> Array:
     if problem not in _TRIANGLES:
         test = problem.facts.test
         columns = np.column_stack([np.ones(test.count), test.phi, test.truth])
+        if test.columns is not None:
+            columns = np.column_stack([columns, test.columns])
         _TRIANGLES[problem] = np.asarray(np.linalg.qr(columns * np.sqrt(test.weights)[:, None], mode="r"))
     return _TRIANGLES[problem]
 

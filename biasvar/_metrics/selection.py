@@ -46,7 +46,7 @@ class SelectionMetric(Mean):
 
     def exact(self, known: Known) -> Array | None:
         """Return the value at theory's rates of selection, which is the mean since a count is linear in them."""
-        if (rates := self._rates(known)) is None:
+        if (rates := self._rates(known)) is None or Has.ONE_THETA0 not in self._subject.has:
             return None
         values = self.of(np.atleast_3d(rates), self._subject.theta0[:, None] != 0)
         return values.reshape(rates.shape if self.info.dims else (len(rates), *rates.shape[2:]))

@@ -48,6 +48,8 @@ class Has(Flag):
     COEFFICIENTS = auto()
     THETA0 = auto()  # the truth is inside the model
     TARGETS = auto()  # each coefficient has a true value, even if the model omits some inputs
+    ONE_THETA0 = auto()  # θ₀, if there is one, is the same in every replicate
+    TEST_POINTS = auto()
     INTERVAL = auto()
     UNKNOWN_TAILS = auto()  # its losses are not quadratic forms in Gaussian noise
 
@@ -91,7 +93,12 @@ class Subject:
     ) -> "Subject":
         """Return the subject, as yet without rivals, with the cheapest way to score its fits."""
         scoring, factored = scoring_for(problem, prepared), None
-        if prepared.filter and not problem.random and isinstance(scoring, QuadraticScoring):
+        if (
+            prepared.filter
+            and not problem.random
+            and problem.has_one_truth
+            and isinstance(scoring, QuadraticScoring)
+        ):
             factored = Factored(problem, designs, prepared, scoring)
         return cls(
             name=name,
@@ -129,6 +136,10 @@ class Subject:
             found |= Has.THETA0
         if self.facts.truth.has_targets:
             found |= Has.TARGETS
+        if not self.facts.truth.varies:
+            found |= Has.ONE_THETA0
+        if self.problem.is_tested:
+            found |= Has.TEST_POINTS
         if not (self.facts.one_law and self.prepared.claim):
             found |= Has.UNKNOWN_TAILS
         return found
@@ -172,7 +183,9 @@ class ScoredFits:
     @lazy
     def fits(self) -> Fits:
         """The estimator's own output, whose arrays are (designs, responses, path, …)."""
-        return self.subject.prepared.fit(replace(self.batch, queries=self.subject.scoring.queries))
+        return self.subject.prepared.fit(
+            replace(self.batch, queries=self.subject.scoring.queries_for(self.draws))
+        )
 
     @lazy
     def estimates(self) -> Array:
@@ -186,13 +199,13 @@ class ScoredFits:
             return self.estimates[:, 1:]
         return np.where(replicates_last(self.fits.reportable)[:, None], self.estimates[:, 1:], np.nan)
 
-    @property
+    @lazy
     def theta0(self) -> Array:
         """The true coefficients of these replicates, which broadcast against (p, replicates).
 
         Whatever compares a single fit with the truth takes it from here, and not from the subject.
         """
-        return self.subject.theta0[:, None]
+        return np.atleast_2d(self.draws.truth.targets(self.subject.prepared.intercept)).T
 
     @lazy
     def norm2(self) -> Array:
@@ -203,7 +216,7 @@ class ScoredFits:
     def _evaluated(self) -> Array:
         predictions = self.fits.predictions
         outputs = self.estimates if predictions is None else replicates_last(predictions)
-        return self.subject.scoring.evaluate(outputs)
+        return self.subject.scoring.evaluate(outputs, self.draws)
 
     @lazy
     def errors(self) -> Array:

@@ -31,6 +31,9 @@ class Conditional(Recorder):
         # Theory given a design is worked out in the subject's features, which a rival need not share.
         roles = {"", *(role for role, rival in subject.rivals.items() if rival.problem is subject.problem)}
         self._metrics = [each for each in metrics if each.averages_over_designs and each.rival in roles]
+        if subject.facts.truth.varies:  # the law of total variance would need the bias for each θ₀
+            parts = {part for loss in LOSSES for part in loss.info.parts}
+            self._metrics = [each for each in self._metrics if each.name not in parts]
 
     def applies(self, subject: Subject) -> bool:
         return (

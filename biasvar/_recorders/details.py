@@ -108,7 +108,7 @@ class OwnFeatures(Recorder):
         problem = comparison.subject.problem
         found = {"feature": Variable(("coef",), np.array(problem.layout.features.names))}
         if problem.facts.truth.has_targets:
-            found["theta0"] = Variable(("coef",), comparison.subject.theta0)
+            found["theta0"] = Variable(("coef",), problem.facts.truth.where_fixed(comparison.subject.theta0))
         if problem.curve:
             found["curve_phi"] = Variable(("curve", "coef"), problem.curve.phi)
         return found

@@ -26,6 +26,7 @@ from biasvar._schema import Array
 
 # A linear fit is not otherwise evaluated at each point, so only this many replicates are.
 LINEAR_REPLICATES = 256
+PRIOR_REPLICATES = 32  # of a batch, where each must be evaluated against a truth of its own
 # An error below this share of a value changes none of the six digits to which exact values are shown.
 NEGLIGIBLE = 1e-7
 # One group of draws with this share of the noise variance's squared error marks it as heavy-tailed.
@@ -65,7 +66,7 @@ def _widened(metric: Metric, errors: Array, variables: Variables) -> Variables:
     """Return the variables that these terms, of shape (path, terms), change or add."""
     name, error = metric.name, np.linalg.norm(errors, axis=1)
     # A bias² of 0 or a difference of 0 has only rounding for its error, so the whole loss sets the scale too.
-    scale = np.abs(variables[name].values)
+    scale = np.nan_to_num(np.abs(variables[name].values), posinf=np.inf)
     if metric.info.square_of == "predictions":
         scale = scale + NEGLIGIBLE * variables[PRED_ERROR.name].values
     if not (error > NEGLIGIBLE * scale).any():
@@ -112,6 +113,8 @@ class _Terms:
     def of(self, metric: Metric) -> Array | None:
         """Return them as (path, terms), or None for a metric that is no average over the test points."""
         subject = self._subject
+        if metric.name in PRED_ERROR.info.parts and not subject.problem.has_one_truth:
+            return self._excess("")  # the terms cannot be split either, so theory's parts get the whole
         if metric.name == PRED_BIAS2.name:
             return self.pointwise("").bias2_alone
         if metric.name == PRED_VARIANCE.name:
@@ -176,6 +179,8 @@ class _ErrorsAtPoints(Observer[Accumulator]):
         scored = scored.rivals[self._role] if self._role else scored
         if self._of.scoring.is_pointwise:
             return PREDICTION_ERRORS.deviations(scored).moments()
+        if (columns := self._of.facts.test.columns) is not None:  # each fit has a truth of its own
+            return _errors_under_prior(scored, columns)
         parts = scored.parts_before(self.limit)
         kept = (Kept.first(each.masked(each.estimates), each.before(self.limit)) for each in parts)
         return functools.reduce(Kept.merge, kept)
@@ -215,6 +220,17 @@ class _ErrorsAtPoints(Observer[Accumulator]):
                 mean[point] = centre @ columns - test.truth
                 spread[point] = np.einsum("dt,dt->t", deviations, deviations) / (len(fits) - 1)
         return mean, spread, count
+
+
+def _errors_under_prior(scored: ScoredFits, columns: Array) -> Moments:
+    """Return the moments of a batch's first linear fits' errors, as pointwise scoring would give them."""
+    test, steps = scored.subject.facts.test, scored.draws.conditions.steps
+    assert steps is not None
+    first = slice(min(scored.before(LINEAR_REPLICATES), PRIOR_REPLICATES))
+    truth = test.truth[:, None] + columns @ steps.reshape(scored.count, -1)[first].T
+    rows, roots = np.column_stack([np.ones(test.count), test.phi]), np.sqrt(test.weights)[:, None]
+    fits = scored.masked(scored.estimates)[..., first]
+    return Moments.of_finite(roots * (rows @ fits - truth))
 
 
 def _counted_once(terms: Array, mean: Array, test: TestPoints) -> Array:

@@ -28,7 +28,13 @@ class Samples(Recorder):
     `sample_<loss>_spread` is half a fit's squared distance from the fit before it, by which variances are paired.
     """
 
-    names = ("sample_estimate", "sample_intercept", "sample_curve", *(f"sample_{name}" for name in _SPREADS))
+    names = (
+        "sample_estimate",
+        "sample_intercept",
+        "sample_curve",
+        "sample_theta0",
+        *(f"sample_{name}" for name in _SPREADS),
+    )
 
     def __init__(self, metrics: list[Metric]) -> None:
         self._means = [metric for metric in metrics if isinstance(metric, Mean) and metric.sampled]
@@ -60,6 +66,8 @@ class Samples(Recorder):
             add("estimate", kept.estimates.values, "coef")
             if kept.intercepts and not subject.prepared.predicts:
                 add("intercept", kept.intercepts.values)
+        if kept.truths:
+            found["sample_theta0"] = Variable(("sample", "coef"), kept.truths.values.T)
         if kept.curves:
             add("curve", kept.curves.values, "curve")
         return found
@@ -73,6 +81,7 @@ class _Sampled(Accumulator):
     estimates: Kept | None
     intercepts: Kept | None
     curves: Kept | None  # of an estimator that makes its own predictions
+    truths: Kept | None  # θ₀, if each replicate has its own
 
 
 class _FirstReplicates(Observer[_Sampled]):
@@ -89,10 +98,12 @@ class _FirstReplicates(Observer[_Sampled]):
 
     def _kept(self, scored: ScoredFits) -> _Sampled:
         subject, count = scored.subject, scored.before(self.limit)
-        estimates = intercepts = curves = None
+        estimates = intercepts = curves = truths = None
         if subject.prepared.has_coefficients and (whole := scored.before(subject.detail.estimates)) > 0:
             both = scored.masked(scored.estimates)
             intercepts, estimates = Kept.first(both[:, 0], whole), Kept.first(both[:, 1:], whole)
+            if subject.facts.truth.varies and subject.facts.truth.has_targets:
+                truths = Kept.first(scored.theta0, whole)
         if scored.fits.predictions is not None and subject.problem.curve:
             # The queries are the test points, and then the curve.
             curves = Kept.first(
@@ -100,13 +111,14 @@ class _FirstReplicates(Observer[_Sampled]):
             )
         values = {mean.name: mean.measure(scored) for mean in self._means}
         for name, errors in _SPREADS.items():
-            if errors.whole.name in values:
+            if errors.whole.name in values and errors.can_be_split(subject):
                 values[name] = _spread(errors.deviations(scored))
         return _Sampled(
             values=Named({name: Kept.first(each, count) for name, each in values.items()}),
             estimates=estimates,
             intercepts=intercepts,
             curves=curves,
+            truths=truths,
         )
 
 

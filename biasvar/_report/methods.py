@@ -15,6 +15,7 @@ import xarray as xr
 
 from biasvar._plain_config import with_scenario
 from biasvar._report.summary.wording import all_listed
+from biasvar._results import catalogue
 from biasvar._results.labels import Label, Labels
 from biasvar._results.parts import OUTSIDE_KINDS, config, estimators, replicate_counts, swept
 from biasvar._text.numbers import in_series
@@ -113,6 +114,10 @@ _SCALES = {
 def problem_sentence(name: str, root: Section, tables: dict[str, Any]) -> str:
     """Return the description of one section of the problem, which must keep its form in all cells."""
     section = root.section(name)
+    if name != "features" and (name == "data") != ("data" in root):
+        return ""
+    if name == "data":
+        return f"Each data set was drawn by {_function(section)}."
     if name == "design":
         return _design(section, tables)
     return {"features": _features, "truth": _truth, "noise": _noise}[name](section)
@@ -189,6 +194,12 @@ def _truth(truth: Section) -> str:
     intercept = f", plus an intercept of {truth['intercept']}" if "intercept" in truth else ""
     if "function" in truth:
         return f"The true function was {truth['function']}{intercept}."
+    if truth.values.get("sampling") == "random":
+        which = f"first {truth['nonzero']} " if "nonzero" in truth else ""
+        return (
+            f"The {which}true coefficients of the {truth['space']} were drawn anew for each data set, as independent "
+            f"normals with mean 0 and a root mean square norm of {truth.with_defaults(norm=1)['norm']}{intercept}."
+        )
     directions = {
         "equal": "equal entries",
         "random": "a random direction, drawn once",
@@ -239,7 +250,7 @@ def _users_noise(noise: Section) -> str:
 # The paragraph as a whole
 
 
-_PROBLEM = ("design", "features", "truth", "noise")
+_PROBLEM = ("data", "design", "features", "truth", "noise")
 _KINDS = {
     "ols": "least squares",
     "ridge": "ridge regression",
@@ -277,7 +288,8 @@ def methods(result: xr.DataTree) -> Label:
     sentences += [problem_sentence(name, root, tables) for name in _PROBLEM if name not in changing]
     if changing:
         sentences.append(f"The {in_series(changing)} varied as set out below.")
-    sentences += [_estimators(result, labels, root.section("estimators")), _test(root, sweep)]
+    sentences += [_estimators(result, labels, root.section("estimators"))]
+    sentences += [_test(root, sweep)] if "pred_error" in catalogue.metrics(result) else []
     if sweep:
         varied = Label.join((_factor(labels, key, levels) for key, levels in sweep.items()), "; ")
         sentences.append(f"The study {'crossed' if len(sweep) > 1 else 'varied'} " + varied + ".")
@@ -291,7 +303,7 @@ def methods(result: xr.DataTree) -> Label:
         "the simulation was tested against it, with a false-alarm probability of at most "
         f"{root.section('checks')['false_alarm']} for the whole study."
     )
-    return Label.join(sentences, " ")
+    return Label.join([each for each in sentences if each != ""], " ")
 
 
 def _factor(labels: Labels, key: str, levels: list[Any]) -> Label:
@@ -384,6 +396,8 @@ def _estimators(result: xr.DataTree, labels: Labels, specs: Section) -> Label:
 def _test(root: Section, sweep: dict[str, list[Any]]) -> str:
     """Return the sentence on what prediction error is averaged over."""
     test = root.values.get("test")
+    if "data" in root:
+        return "Prediction error is the mean squared error on each data set's own test rows."
     kind_varies = sweep.keys() & {"design", "design.kind"} or root.section("design").section_varies("kind")
     if "test" in sweep or root.section_varies("test") or (test is None and kind_varies):
         return "Prediction error includes the noise variance."
@@ -391,7 +405,9 @@ def _test(root: Section, sweep: dict[str, list[Any]]) -> str:
         inputs = (
             f"{root.section('test')['size']} inputs drawn once" if "size" in test else "given test inputs"
         )
-    elif test == "train" or (test is None and root.values["design"]["kind"] in ("matrix", "table")):
+    elif test == "train" or (
+        test is None and root.values.get("design", {}).get("kind") in ("matrix", "table")
+    ):
         inputs = "the design's own inputs"
     elif root.values.get("design", {}).get("kind") == "function":
         inputs = "the rows of further designs from the same function"

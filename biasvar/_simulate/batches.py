@@ -40,13 +40,16 @@ class BatchSizes:
         size = max(prepared.size, execution.fits_per_replicate)
         n, p = problem.n, problem.p
         if problem.random:
-            width = n * max(p, problem.dim)
+            width = (n + problem.facts.test.count * bool(problem.data_form)) * max(p, problem.dim)
             batch = max(2**19 // width, 32 if width <= 2**19 else 8)
         else:
             # A batch should stay in the cache, but a matrix product needs some rows to get up to speed.
             batch = max(2**17 // n, min(128, 2**22 // n), 8)
         outputs = size * (
-            p + 1 + (problem.facts.test.count if prepared.predicts else 0) + prepared.validation_rows
+            p
+            + 1
+            + (problem.facts.test.count if prepared.predicts or problem.data_form else 0)
+            + prepared.validation_rows
         )
         # Predictions pass through several arrays of their size, which should stay small enough to be reused.
         most = 2**21 if prepared.predicts and not execution.one_by_one else 2**23
@@ -54,13 +57,15 @@ class BatchSizes:
         if execution.one_by_one:
             batch = min(batch, execution.single_fits if size == 1 else 16)
             return cls(batch=batch, block=batch)
+        if problem.data_form:  # each data set takes a call of the user's function
+            return cls(batch=min(batch, 256), block=min(batch, 256))
         operations = 4 * n * p * (p if problem.random else 1) + execution.operations
         batches = min(16, 4e9 / (operations * batch), 2**20 / (size * batch))
         return cls(batch=batch, block=batch * power_of_two_below(batches))
 
 
-class DataSource:
-    """Draws the data sets of a problem, and any validation rows beside them. It is fastest in order."""
+class BatchFitter:
+    """Draws batches of a problem's data sets, with any validation rows, and fits them. It is fastest in order."""
 
     def __init__(self, problem: Problem) -> None:
         self._problem, self._samplers = problem, Memo()
@@ -107,5 +112,7 @@ class DataSource:
 
 def batch_of(draws: Draws, problem: Problem, fixed: Designs, start: int) -> Batch:
     """Return the part of the draws that estimators may see. A fixed design comes from `fixed`, already decomposed."""
-    designs = Designs(draws.conditions.phi, problem.constant, draws.inputs) if problem.random else fixed
+    designs = fixed
+    if problem.random:
+        designs = Designs(draws.conditions.phi, problem.constant, draws.inputs, further=draws.further)
     return Batch(designs=designs, y=draws.y, start=start)

@@ -14,7 +14,7 @@ import numpy as np
 
 from biasvar._metrics.accumulators import Accumulator, Tally, merged, merged_by_name
 from biasvar._metrics.subject import Observer
-from biasvar._simulate.batches import DataSource
+from biasvar._simulate.batches import BatchFitter
 from biasvar._simulate.plan import CellPlan, EstimatorPlan
 
 # The bits depend on this number. One merge for so many blocks lets a client keep up with hundreds of workers.
@@ -30,14 +30,14 @@ def run_blocks(cell: CellPlan, names: tuple[str, ...], spans: Iterable[Span]) ->
     """Return, for each block, the totals of these estimators, which must have the same batch sizes."""
     # Once it has freed an array this large, glibc keeps the batches' memory instead of faulting it in anew.
     np.empty(ALLOCATOR_HINT, np.uint8)
-    source, estimators = DataSource(cell.problem), [cell.estimators[name] for name in names]
+    source, estimators = BatchFitter(cell.problem), [cell.estimators[name] for name in names]
     # Overflow is no error here: it is counted as failed fits.
     with np.errstate(all="ignore"):
         return [_run_block(estimators, source, start, stop) for start, stop in spans]
 
 
 def _run_block(
-    estimators: list[EstimatorPlan], source: DataSource, start: int, stop: int
+    estimators: list[EstimatorPlan], source: BatchFitter, start: int, stop: int
 ) -> dict[str, Tally]:
     subjects, step = [each.subject for each in estimators], estimators[0].sizes.batch
     seen: dict[str, dict[Observer, Accumulator]] = {subject.name: {} for subject in subjects}

@@ -110,12 +110,14 @@ def problem_variables(cell: CellPlan, results: Iterable[EstimatorResult]) -> Var
         {"n": problem.n, "p": problem.p, "sigma": problem.facts.noise.sigma, "intercept": signal.intercept}
     )
     found |= scalars({"noise_variance": problem.facts.test.noise_variance})
+    if problem.data_form:
+        found |= scalars(dict.fromkeys(("sigma", "noise_variance"), np.nan))
     if (errors := problem.facts.test.noise_errors) is not None:
         found |= scalars({"noise_variance_mcse": np.linalg.norm(errors)})
     found["feature"] = Variable(("coef",), np.array(problem.layout.features.names))
     if signal.coefficients is not None:
         name, dimension = ("theta_inputs", "input") if signal.on_inputs else ("theta0", "coef")
-        found[name] = Variable((dimension,), signal.coefficients)
+        found[name] = Variable((dimension,), problem.facts.truth.where_fixed(signal.coefficients))
     if designs := cell.designs:
         found["phi"] = Variable(("row", "coef"), designs.phi[0])
         found["singular_values"] = Variable(("direction",), designs.spectrum(False).s[0])

@@ -12,7 +12,7 @@ from biasvar._config.swept_parameters import is_model_parameter, with_problem_nu
 from biasvar._data import Problem, sampler_of
 from biasvar._errors import InputError, SettingError
 from biasvar._results.variables import Variable, Variables
-from biasvar._simulate.batches import DataSource
+from biasvar._simulate.batches import BatchFitter
 from biasvar._simulate.memory import require_design_fits
 from biasvar._simulate.problems import make_problem
 from biasvar._simulate.threads import single_threaded
@@ -24,7 +24,7 @@ def validation_variables(settings: Settings, problem: Problem, replicate: int) -
     tunes = (spec.tune for spec in settings.estimators.values() if spec.tune and spec.tune.by == "validation")
     found = Variables()
     for size in dict.fromkeys(tune.size or problem.n for tune in tunes):
-        draws, end = DataSource(problem).draws(replicate, replicate + 1, size), f"_{size}" if found else ""
+        draws, end = BatchFitter(problem).draws(replicate, replicate + 1, size), f"_{size}" if found else ""
         row = f"validation_row{end}"
         found[f"validation_x{end}"] = Variable((row, "input"), draws.inputs[0].copy())
         found[f"validation_phi{end}"] = Variable((row, "coef"), draws.conditions.phi[0].copy())
@@ -77,10 +77,20 @@ def draw(
             "x": (("row", "input"), draws.inputs[0].copy()),
             "phi": (("row", "coef"), draws.conditions.phi[0].copy()),
             "y": ("row", draws.y[0, 0]),
-            "truth": ("row", draws.conditions.mean[0]),
+            "truth": ("row", draws.conditions.own_mean[0, 0]),
             "sigma": problem.facts.noise.sigma,
             **{name: tuple(variable) for name, variable in validation.items()},
         },
         coords={"coef": np.arange(problem.p)},
     )
-    return data if draws.truth.theta is None else data.assign(theta0=("coef", draws.truth.theta))
+    if problem.data_form:
+        data = data.drop_vars(["truth", "sigma"])
+        for name, values in draws.further[0].items():
+            dims = [
+                "row" if size == problem.n and not axis else f"{name}_{axis}"
+                for axis, size in enumerate(values.shape)
+            ]
+            data[name] = dims, values
+    if test := draws.test:
+        data = data.assign(x_test=(("test_row", "input"), test.inputs[0]), y_test=("test_row", test.y[0, 0]))
+    return data if draws.truth.theta is None else data.assign(theta0=("coef", draws.truth.theta.ravel()))

@@ -13,7 +13,7 @@ from biasvar._metrics.registry import METRICS, on_request
 from biasvar._metrics.subject import FurtherMetrics, Subject
 from biasvar._results.variables import MetricInfo
 from biasvar._schema import suggestion
-from biasvar._simulate.batches import DataSource
+from biasvar._simulate.batches import BatchFitter
 from biasvar._simulate.problems import TRIAL_REPLICATES, TRIAL_START
 from biasvar._user_code.functions import UserFunction, WrongReturn, numbers_from, with_own_line
 
@@ -49,7 +49,7 @@ def require_available(further: FurtherMetrics, subjects: list[Subject]) -> None:
 
 def _tried(name: str, function: UserFunction, problem: Problem, subjects: list[Subject]) -> MetricInfo:
     """Describe a user's metric by its first call that does not raise: it gives a number, or one per coefficient."""
-    first_error, source = "", DataSource(problem)
+    first_error, source = "", BatchFitter(problem)
     with seeded_globally(0), warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
         for replicate in range(TRIAL_START, TRIAL_START + TRIAL_REPLICATES):
             for fitted in source.fitted(subjects, replicate, replicate + 1).values():

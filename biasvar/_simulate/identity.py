@@ -91,7 +91,7 @@ def _runs_user_code(subject: Subject) -> bool:
 def _stated_values(problem: Problem) -> list[Any]:
     """Return the truth at the test points and the noise variance, without what is measured of a user's noise."""
     test = problem.facts.test
-    if not problem.facts.noise.unknown:
+    if problem.data_form or not problem.facts.noise.unknown:
         return [test.truth, test.noise_variance]
     return [
         problem.signal.at(test.inputs, test.phi),
@@ -115,7 +115,9 @@ class Identity:
         self.unpicklable = ""
         settings = cell.settings
         config = settings.dump()
-        problem = {key: config.get(key) for key in ProblemSpec.model_fields}
+        # A key that release 1.1 lacked counts only where it is set, so that its folders keep their digests.
+        keys = [key for key in ProblemSpec.model_fields if key in config or key in ("features", "test")]
+        problem = {key: config.get(key) for key in keys}
         if table := settings.design.table():
             problem["design"] = config["design"] | {"path": table.digest}
         functions = _problem_functions(settings)
@@ -222,6 +224,8 @@ def conflict(old: dict[str, Any], new: dict[str, Any]) -> str | None:
                     return f"replicates was {replicates}, and is now {most}"
                 continue
             sections = {key: old["config"].get(key, {}).get("kind") for key in ("design", "noise")}
+            if "data" in old["config"]:
+                return "data.function: its draws have changed"
             if drawn_by := [f"{key}.function" for key, kind in sections.items() if kind == "function"]:
                 return f"{' or '.join(drawn_by)}: its draws, or the truth at them, have changed"
             if sections["design"] == "table":

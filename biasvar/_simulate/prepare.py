@@ -5,6 +5,7 @@ taken here: ridge's default penalties, tuning by the oracle, and probing outside
 """
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -14,16 +15,17 @@ from biasvar._config import Settings
 from biasvar._data import Problem, sampler_of
 from biasvar._data.own_features import seen_by, with_features, with_sampled_points
 from biasvar._errors import SettingError
-from biasvar._estimators import Context, Estimator, PreparedEstimator
+from biasvar._estimators import Batch, Context, Estimator, Fits, PreparedEstimator
 from biasvar._estimators.intervals import with_interval
-from biasvar._estimators.outside.base import Affine
+from biasvar._estimators.outside.base import Affine, Outside
 from biasvar._estimators.outside.probing import Places, probe
 from biasvar._estimators.penalties import MARGIN, spanning_alphas
 from biasvar._estimators.ridge import Ridge
 from biasvar._estimators.tuning import ByOracle, tuned
 from biasvar._lazy import Memo
-from biasvar._metrics.scoring import scoring_for
+from biasvar._metrics.scoring import Scoring, scoring_for
 from biasvar._metrics.subject import BASELINE, Detail, Subject
+from biasvar._schema import Array
 from biasvar._simulate import memory
 from biasvar._simulate.batches import VALIDATION_STREAM, batch_of
 from biasvar._simulate.problems import Layouts, make_problem, trial_draws
@@ -54,7 +56,7 @@ class Preparer:
         if baseline and (size := found[baseline].prepared.size) > 1:
             raise SettingError("baseline", f"{baseline} has {size} path values. Name an estimator with one.")
         rivals = {name: {BASELINE: found[baseline]} if baseline else {} for name in specs}
-        for name in specs:
+        for name in specs if self.problem.has_one_truth else ():  # the bound needs one θ₀
             for role, spec in rivals_for_bound(found[name].prepared).items():
                 spec = spec.model_copy(update={"features": specs[name].features})
                 if (rival := self._name_of(spec)) not in found:
@@ -110,6 +112,10 @@ class Preparer:
         """Return the estimator prepared for this problem, with any tuning and intervals round it."""
         spec.require_family(context)
         # Under a log loss, default grids depend on how common the events are.
+        if (form := problem.data_form) and form.has_gaps and not isinstance(spec, Outside):
+            raise SettingError(
+                "kind", f"{spec.kind} cannot fit an X that holds NaN. Use a function or a model that can."
+            )
         if spec.needs_trial or (spec.claimed and spec.claimed.needs_trial) or not context.loss.is_quadratic:
             draws = seen_by(problem, trial_draws(self.problem))
             context = replace(context, trial=batch_of(draws, problem, context.designs, 0))
@@ -119,7 +125,11 @@ class Preparer:
             return with_interval(_prepared_and_probed(spec, context, problem), spec, context)
         prepared, oracle = _prepared_and_probed(spec, context, problem), None
         if spec.tune.by == "oracle":
-            oracle = ByOracle(scoring_for(problem, prepared).true_error)
+            oracle = ByOracle(partial(_true_error, self.problem, problem, scoring_for(problem, prepared)))
+            if not problem.is_tested:
+                raise SettingError(
+                    "tune.by", "needs test rows. Have the data function return X_test and y_test."
+                )
         prepared = tuned(prepared, spec.tune, context, oracle)
         if prepared.validation_rows:
             self._require_further_rows(prepared.validation_rows)
@@ -130,7 +140,7 @@ class Preparer:
         try:
             sampler_of(self.problem, rows=rows, stream=VALIDATION_STREAM)
         except SettingError as error:
-            raise SettingError("tune.size", error.problem) from None
+            raise SettingError(f"tune.{error.key}", error.problem) from None
 
     def _context(self, problem: Problem) -> Context:
         """Return what an estimator may know of the problem."""
@@ -155,17 +165,27 @@ class Preparer:
         )
 
 
+def _true_error(study: Problem, seen: Problem, scoring: Scoring, fits: Fits, batch: Batch) -> Array:
+    """Return the fits' true errors. A batch holds no truth, so one that differs by replicate is drawn again."""
+    if study.has_one_truth:
+        return scoring.true_error(fits)
+    draws = sampler_of(study).draw(batch.start, batch.start + batch.y[..., 0].size)
+    return scoring.true_error(fits, seen_by(seen, draws))
+
+
 def _with_default_penalties(spec: Estimator, context: Context, problem: Problem) -> Estimator:
     """Return the estimator with a grid of λ, if it is ridge without a penalty or claims to be.
 
     The grid is chosen with the truth in view, so that the path shows the best λ and the bound 2/‖θ₀‖².
+    Under a prior it passes through the best λ itself, 1/τ².
     """
     if claimed := spec.claimed:
         return spec.model_copy(update={"claim": _with_default_penalties(claimed, context, problem)})
     if not isinstance(spec, Ridge) or spec.has_penalty or not context.loss.is_quadratic:
         return spec
     intercept = spec.frees_intercept(context)
-    if np.isfinite(bound := bound_of(problem.facts, intercept)):
+    sd = problem.signal.prior_sd
+    if np.isfinite(bound := bound_of(problem.facts, intercept) if sd is None else 1 / sd[0] ** 2):
         values = spanning_alphas(context, intercept, through=bound * context.sigma**2) / context.sigma**2
         values[np.argmin(np.abs(np.log(values / bound)))] = bound
     else:

@@ -131,7 +131,7 @@ def result_tree(
         "format_version": FORMAT_VERSION,
         "title": settings.title or "",
         "baseline": study.baseline or "",
-        "main_loss": "pred_error",
+        "main_loss": _main_loss(cells),
     }
     attrs |= {name: json.dumps(value, ensure_ascii=False) for name, value in described.items()}
     groups = {
@@ -149,6 +149,14 @@ def result_tree(
     result = xr.DataTree.from_dict(groups)
     result.attrs["layout"] = layout(result)
     return result
+
+
+def _main_loss(cells: list[CellState]) -> str:
+    """Return the first of the losses that every estimator has. A data function may give no test rows, and no θ₀."""
+    results = [result.variables for cell in cells for result in cell.results.values()]
+    if all(cell.plan.problem.is_tested for cell in cells):
+        return "pred_error"
+    return "mse" if all("mse" in each for each in results) else "train_error"
 
 
 def _versions(cells: list[CellState]) -> dict[str, str]:

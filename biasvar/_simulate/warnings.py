@@ -74,7 +74,10 @@ def warnings_from_fits(
 
 def warnings_before_run(problem: Problem, subjects: list[Subject]) -> CellWarnings:
     """Return the warnings that a cell's problem and estimators call for, whatever the draws."""
-    found = {("noise", f"draws {index}"): text for index, text in enumerate(problem.warnings)}
+    found = {
+        ("data" if problem.data_form else "noise", f"draws {index}"): text
+        for index, text in enumerate(problem.warnings)
+    }
     for subject in subjects:
         name = subject.name
         found |= {(name, str(index)): text for index, text in enumerate(subject.prepared.warnings)}

@@ -19,8 +19,8 @@ class Laws:
     """The laws of any claims on the same designs. Each design is decomposed once, for all of them."""
 
     def __init__(self, facts: Facts, given: Conditions, root: Array) -> None:
-        self._facts, self._given, self._root = facts, given, root
-        self._designs, self._laws, self._roundings = Memo(), Memo(), Memo()
+        self._facts, self.conditions, self._root = facts, given, root
+        self.designs, self._laws, self._roundings = Memo(), Memo(), Memo()
 
     def law(self, claim: Claim) -> Law:
         """Return the exact law of an estimator that makes this claim."""
@@ -48,11 +48,11 @@ class Laws:
 
     def _new_law(self, claim: Claim) -> Law:
         if isinstance(claim, SmootherClaim):
-            return SmootherLaw(facts=self._facts, given=self._given, root=self._root, claim=claim)
-        phi, constant = self._given.phi, self._facts.constant
+            return SmootherLaw(facts=self._facts, given=self.conditions, root=self._root, claim=claim)
+        phi, constant = self.conditions.phi, self._facts.constant
         decompose = directions if self._facts.fixed else drawn_directions
-        design = self._designs.get(claim.intercept, lambda: decompose(phi, claim.intercept, constant))
-        return ModalLaw(facts=self._facts, given=self._given, root=self._root, design=design, claim=claim)
+        design = self.designs.get(claim.intercept, lambda: decompose(phi, claim.intercept, constant))
+        return ModalLaw(facts=self._facts, given=self.conditions, root=self._root, design=design, claim=claim)
 
 
 class AffineTheory:

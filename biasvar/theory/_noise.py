@@ -47,7 +47,7 @@ def whitened_noise(facts: Facts, given: Conditions, y: Array) -> tuple[Array, Ar
     y and z are (designs, responses, n), and the other two broadcast against them. An entry is unusable, and is 0
     in z and in the bound, where there is no noise or rounding hides it. That never depends on y.
     """
-    mean, rho = given.mean[:, None], facts.noise.rho
+    mean, rho = given.own_mean, facts.noise.rho
     sd = facts.noise.sigma if given.scale is None else facts.noise.sigma * given.scale[:, None]
     white = y - mean
     white *= 1 / sd

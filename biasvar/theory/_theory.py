@@ -44,7 +44,7 @@ class Theory(AffineTheory):
         known = self._claimed.get(key, lambda: self._from_claim(*key))
         for statement in statements:
             further = self._stated.get(statement, partial(_stated_values, statement, claim, self))
-            note = np.maximum(known.note, _stated_note(statement, self.facts))
+            note = np.maximum(known.note, stated_note(statement, self.facts))
             known = replace(known, values={**known.values, **further}, note=note)
         if (
             claim
@@ -87,7 +87,7 @@ def _stated_values(statement: Statement, claim: Claim | None, theory: AffineTheo
     return {}
 
 
-def _stated_note(statement: Statement, facts: Facts) -> Note | Array:
+def stated_note(statement: Statement, facts: Facts) -> Note | Array:
     """Return what a statement implies for the tails of the losses: one note, or one for each path value."""
     match statement:
         case EndsInLeastSquares():

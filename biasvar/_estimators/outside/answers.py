@@ -26,6 +26,7 @@ class Answer:
     # Each with one number per coefficient: `se`, `lower` and `upper`.
     uncertainty: Mapping[str, Array] = field(default_factory=dict)
     extras: Mapping[str, Array] = field(default_factory=dict)  # each a number, or one per coefficient
+    functions: Mapping[str, Callable[..., Any]] = field(default_factory=dict)  # for metrics to call
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -37,6 +38,7 @@ class AnswerForm:
     predict: bool = False
     uncertainty: frozenset[str] = frozenset()
     extras: Mapping[str, tuple[int, ...]] = field(default_factory=dict)  # their shapes
+    functions: frozenset[str] = frozenset()
 
     @classmethod
     def of(cls, answer: Answer) -> "AnswerForm":
@@ -46,6 +48,7 @@ class AnswerForm:
             predict=answer.predict is not None,
             uncertainty=frozenset(answer.uncertainty),
             extras={name: value.shape for name, value in answer.extras.items()},
+            functions=frozenset(answer.functions),
         )
 
     def __str__(self) -> str:
@@ -53,6 +56,7 @@ class AnswerForm:
         parts += [
             *sorted(self.uncertainty),
             *(f"{name}[…]" if shape else name for name, shape in self.extras.items()),
+            *(f"{name}()" for name in sorted(self.functions)),
         ]
         return ", ".join(parts)
 
@@ -88,7 +92,8 @@ def _from_mapping(parts: dict[Any, Any], p: int) -> Answer:
     for name in parts:
         if not (isinstance(name, str) and name.isidentifier()):
             raise WrongReturn(f"the key {name!r}", "plain words, since further keys name metrics")
-    expected = f"a number, or {p} of them"
+    answer.functions = {name: parts.pop(name) for name in list(parts) if callable(parts[name])}
+    expected = f"a number, {p} of them, or a function"
     answer.extras = {
         name: numbers_from(value, [(), (p,)], expected, under=name) for name, value in parts.items()
     }

@@ -120,6 +120,7 @@ class _Loop:
                 phi, y = batch.designs.phi[design], as_given(batch.y[design, response], self.loss)
                 rows, seed = gathered.rows_to_predict(phi, number), seed_of(self.seed, batch.start + number)
                 for point, call in enumerate(self.calls):
+                    call = given_arrays(call, batch.designs.further(design))
                     try:
                         fit = partial(_fit_copies, call, phi, y, seed)
                         gathered.add((design, response, point), fit(), rows, y, fit)
@@ -131,6 +132,11 @@ class _Loop:
 def as_given(y: Array, loss: Loss) -> Array:
     """Return a response as outside code gets it: as integers, if it is binomial or Poisson."""
     return y.astype(np.int64) if isinstance(loss, LogLoss) else y
+
+
+def given_arrays(call: Call, further: Mapping[str, Array]) -> Call:
+    """Return the call, bound to a data set's further arrays if it can take any."""
+    return call.given(further) if further and hasattr(call, "given") else call
 
 
 def _fit_copies(call: Call, phi: Array, y: Array, seed: int) -> Answer:
@@ -151,8 +157,8 @@ class _KeptFit:
     fitted: Array
 
     def __call__(self, rows: Array) -> Array:
-        gap = np.abs(predictions_of(self.answer, self.phi) - self.fitted).max()
-        if not gap <= 1e-12 * np.abs(self.fitted).max():
+        now, allowed = predictions_of(self.answer, self.phi), 1e-12 * np.nanmax(np.abs(self.fitted))
+        if not np.allclose(now, self.fitted, rtol=0, atol=allowed, equal_nan=True):
             with global_generators_kept():
                 self.answer = self.refit()
         return predictions_of(self.answer, rows)
@@ -168,6 +174,7 @@ class _Gathered:
         self._theta, self._intercept = np.full((*shape, p), np.nan), np.zeros(shape)
         self._uncertainty = {name: np.full((*shape, p), np.nan) for name in outputs.uncertainty}
         self._extras = {name: np.full((*shape, *own), np.nan) for name, own in outputs.extras.items()}
+        self._extras |= {name: np.full(shape, None) for name in outputs.functions}
         self._consistent, self._contradiction = np.ones(shape, dtype=bool), ""
         self._warning = ""
         self._predictors = np.full(shape, None) if loop.keeps_predictors and outputs.predict else None
@@ -200,6 +207,9 @@ class _Gathered:
                 y = predicted[: self._n]  # which sets the scale of a negligible gap
             self._predicted[at] = predicted
             if answer.coef is not None:
+                if np.isnan(rows).any():  # coefficients say nothing of a row with a gap
+                    complete = ~np.isnan(rows).any(axis=1)
+                    rows, predicted, y = rows[complete], predicted[complete], y[complete[: self._n]]
                 reason = contradiction(
                     answer.coef,
                     answer.intercept,
@@ -216,8 +226,8 @@ class _Gathered:
             self._theta[at] = answer.coef
         for name, values in answer.uncertainty.items():
             self._uncertainty[name][at] = values
-        for name, values in answer.extras.items():
-            self._extras[name][at] = values
+        for name, output in (*answer.extras.items(), *answer.functions.items()):
+            self._extras[name][at] = output
 
     def _eta(self, loss: LogLoss, at: Place, answer: Answer, rows: Array, means: Array) -> Array:
         """Return the η, less the offset, of an answer that predicts these means at these rows."""
@@ -255,6 +265,11 @@ class _Gathered:
             intercept = intercept + loop.freed.value * theta[..., loop.freed.column]
             theta[..., loop.freed.column] = 0
         rss = training_loss(loop.loss, fitted, self._batch)
+        if np.isnan(rss).any() and (gaps := np.isnan(self._batch.designs.phi).any(axis=-1)).any():
+            # A fit need not predict a row with a gap. Its training error is then that of the other rows.
+            losses = loop.loss.observed(self._batch.y[:, :, None], fitted)
+            counted = ~(np.isnan(losses) & gaps[:, None, None])
+            rss = np.where(counted, losses, 0).sum(axis=-1) / counted.mean(axis=-1)
         return Fits(
             rss=rss,
             status=failed_where(np.isnan(rss)),

@@ -41,12 +41,17 @@ class FunctionEstimator(Outside):
     needs_trial = True
 
     def prepare(self, context: Context) -> PreparedEstimator:
+        assert context.trial
+        # The further arrays of a data function that it has a parameter for.
+        further = context.trial.designs.further(0)
+        wanted = {name: each[()] for name, each in further.items() if self.function.takes(name)}
+
         def attempt(name: str, level: Any) -> numbers.Outcome:
             data = made_up_data(context.n, context.p, context.designs.constant, context.loss)
-            return self.rehearse(self.params | {name: numbers.Verbatim(level)}, (), *data)
+            return self.rehearse(wanted | self.params | {name: numbers.Verbatim(level)}, (), *data)
 
         points, path = self.varied(context.name, attempt)
-        calls = [self._call(self.params | changes) for changes in points]
+        calls = [replace(self._call(self.params | changes), wanted=tuple(wanted)) for changes in points]
         with seeded_globally(0):
             outputs, through_origin = self._tried(calls, context)
             draws_globally = drew_globally_since(0)
@@ -57,6 +62,12 @@ class FunctionEstimator(Outside):
                 "function",
                 f"{self.function.name} returns no intercept, though the study has one, and under this family "
                 "centring the data cannot supply it. Return {'coef': …, 'intercept': …}, or set intercept: false.",
+            )
+        if centres and outputs.functions:
+            raise SettingError(
+                "function",
+                f"{self.function.name} would get centred data, to which the functions that it returns would then "
+                "refer. Have it fit and return an 'intercept', or set intercept: false.",
             )
         prepared = one_by_one(
             [
@@ -115,7 +126,8 @@ class FunctionEstimator(Outside):
                 phi, y = trial.designs.phi[design], as_given(trial.y[design, response], context.loss)
                 for call in calls:
                     try:
-                        answer = replace(call, expected=found)(phi.copy(), y.copy(), 0)
+                        given = replace(call, expected=found).given(trial.designs.further(design))
+                        answer = given(phi.copy(), y.copy(), 0)
                         if answer.predict:  # on other rows than its own, or fitted values would pass
                             predictions_of(answer, np.vstack([phi, phi[:1]]))
                         found = AnswerForm.of(answer)
@@ -138,6 +150,7 @@ def _is_through_origin(answer: Answer, phi: Array) -> bool:
     if answer.intercept is not None or not answer.predict:
         return answer.intercept is None
     try:
+        phi = np.nan_to_num(phi)
         rows = np.vstack([phi, -phi[:1], np.eye(phi.shape[1])])
         predictions = predictions_of(answer, rows)
     except Exception:  # a linear fit can predict anywhere
@@ -153,14 +166,19 @@ class _Call:
     function: UserFunction
     params: dict[str, Any]
     takes_rng: bool
+    wanted: tuple[str, ...] = ()
     draws_globally: bool = False  # seeding costs as much as a small fit, so others are seeded by the batch
     expected: AnswerForm | None = None
     centres: bool = False  # it frees the intercept, by fitting centred data
 
+    def given(self, further: Mapping[str, Array]) -> "_Call":
+        """Return the call with those of a data set's further arrays that it wants. A single number is given as one."""
+        return replace(self, params={name: further[name][()] for name in self.wanted} | self.params)
+
     def __call__(self, phi: Array, y: Array, seed: int) -> Answer:
         if not self.centres:
             return self._answer(phi, y, seed)
-        centre, level = phi.mean(axis=0), level_of(y, intercept=True)
+        centre, level = np.nanmean(phi, axis=0), level_of(y, intercept=True)
         answer = self._answer(phi - centre, y - level, seed)
         return replace(
             answer,
