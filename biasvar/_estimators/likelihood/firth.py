@@ -1,26 +1,52 @@
-"""Firth's objective −ℓ − ½ log det ΦᵀWΦ, with its exact second derivatives.
+"""Firth's objective −ℓ − ½ log det ΦᵀWΦ, and two ways to its minimum.
 
-Fisher scoring, which leaves out the curvature of the second term, converges only linearly, and slowly in the small
-samples that the estimator is for.
+Fisher scoring leaves out the curvature of the second term. Its steps are cheap, and with many rows for each
+coefficient they soon converge. In the small samples where they do not, Newton's method with the exact Hessian takes
+over.
 """
 
 from dataclasses import dataclass
 
 import numpy as np
 
-from biasvar._estimators.likelihood.newton import Likelihood
+from biasvar._estimators.base import failed_where
+from biasvar._estimators.likelihood.newton import Likelihood, minimise
 from biasvar._schema import Array
+
+SCORING_STEPS = 16
 
 
 @dataclass(frozen=True, kw_only=True)
 class FirthLikelihood(Likelihood):
     """Firth's objectives, on columns that are orthonormal or zero. `l2` only holds the zero ones' coefficients at 0."""
 
-    safe_step = 0.1  # the objective need not be convex, so all but short steps are tried first
+    last_step = 1e-12  # the error falls only by a constant factor in each step
 
     def value(self, coefficients: Array, eta: Array) -> Array:
         information = self.hessian(self.loss.residual_and_variance(self.y, eta)[1])
         return super().value(coefficients, eta) - np.linalg.slogdet(information).logabsdet / 2
+
+    def step(self, coefficients: Array, eta: Array) -> Array:
+        """Return (ΦᵀWΦ)⁻¹Φᵀ(y − μ + h·A‴/(2A″)), for the leverages h of W^½Φ."""
+        residual, variance = self.loss.residual_and_variance(self.y, eta)
+        influence = np.linalg.inv(self.hessian(variance)) @ self.columns
+        leverage = variance * np.einsum("fkn,fkn->fn", influence, self.columns)
+        return (influence @ (residual + leverage * self.loss.variance_slope(eta) / 2)[..., None])[..., 0]
+
+    def fit(self, start: Array) -> tuple[Array, Array]:
+        coefficients, converged = minimise(self, start, SCORING_STEPS)
+        if (slow := ~converged).any():
+            exact = _WithExactHessian(**vars(self.only(slow)))
+            coefficients[slow], converged[slow] = minimise(exact, coefficients[slow])
+        return coefficients, failed_where(~converged)
+
+
+@dataclass(frozen=True, kw_only=True)
+class _WithExactHessian(FirthLikelihood):
+    """The same objectives, with Newton's steps."""
+
+    safe_step = 0.1  # the objective need not be convex, so all but short steps are tried first
+    last_step = Likelihood.last_step
 
     def step(self, coefficients: Array, eta: Array) -> Array:
         residual, variance = self.loss.residual_and_variance(self.y, eta)

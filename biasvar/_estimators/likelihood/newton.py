@@ -17,10 +17,8 @@ from biasvar._schema import Array
 
 MAX_STEPS = 300
 MAX_HALVINGS = 40
-# Steps are measured by the most that they move any η. The error after a step is about the square of its size.
-LAST_STEP = 1e-7
-# Below this size, a step that is no shorter than the one before is rounding error.
-STALLED_STEP = 1e-4
+# Within this factor of the last step's size, a step that is no shorter than the one before is rounding error.
+STALLED = 1e3
 # This share is added to a Hessian's diagonal, so that it is never singular. It changes steps, and not the minimum.
 DAMPING = 1e-14
 # The start at each penalty is extrapolated from up to this many fits before it.
@@ -39,8 +37,10 @@ class Likelihood:
     y: Array  # (fits, n)
     offset: Array  # (fits, n)
     l2: Array  # (fits, k)
-    # Since |A‴| ≤ A″, a Newton step of at most this size is sure to lower the objective.
+    # A step's size is the most that it moves any η. Since |A‴| ≤ A″, one of this size is sure to lower the objective.
     safe_step: ClassVar[float] = 1.0
+    # A step of this size ends the search, because the error after it is about the square of its size.
+    last_step: ClassVar[float] = 1e-7
 
     def only(self, fits: Array) -> Self:
         """Return the objectives of the fits in this mask."""
@@ -80,7 +80,7 @@ class Likelihood:
 def minimise(objective: Likelihood, start: Array, steps: int = MAX_STEPS) -> tuple[Array, Array]:
     """Return the coefficients after at most so many steps from `start`, and which fits have converged."""
     found, converged = start.copy(), np.zeros(len(start), dtype=bool)
-    running, last_size = np.arange(len(start)), np.full(len(start), np.inf)
+    running, size_before = np.arange(len(start)), np.full(len(start), np.inf)
     eta = objective.combined(start) + objective.offset
     for _ in range(steps):
         coefficients = found[running]
@@ -93,12 +93,12 @@ def minimise(objective: Likelihood, start: Array, steps: int = MAX_STEPS) -> tup
             move[long] *= share
         found[running] += step
         eta += move
-        done = (size <= LAST_STEP) | ((last_size <= size) & (size <= STALLED_STEP))
+        done = size <= objective.last_step * np.where(size < size_before, 1, STALLED)
         converged[running] = done
         going = ~done & np.isfinite(size)
         if not going.any():
             break
-        objective, running, eta, last_size = objective.only(going), running[going], eta[going], size[going]
+        objective, running, eta, size_before = objective.only(going), running[going], eta[going], size[going]
     return found, converged
 
 
