@@ -24,7 +24,7 @@ UNFINISHED = "Newton's method overflowed or did not converge"
 
 
 def null_level(loss: LogLoss, y: Array, offset: Array) -> Array:
-    """Return the intercept of the fit without slopes. It is infinite if y is all 0, or all successes."""
+    """Return the intercept of the fit without slopes, which is not finite if y has one class."""
     with np.errstate(divide="ignore"):
         return loss.link(y.mean(axis=-1)) - np.log(np.exp(offset).mean(axis=-1))
 
@@ -55,9 +55,9 @@ class Stack:
         # With every y at the same limit, a free intercept runs off, whatever the penalty on the slopes.
         self.one_class = np.zeros(len(y), dtype=bool)
         if intercept:
-            level = null_level(loss, y, offset)
-            self.one_class = np.isinf(level)
-            self.start[:, 0] = np.where(self.one_class, -offset.max(axis=-1), level) / self.unit
+            self.one_class = (y.max(axis=-1) == 0) | (y.min(axis=-1) == loss.largest)
+            level = np.where(self.one_class, -offset.max(axis=-1), null_level(loss, y, offset))
+            self.start[:, 0] = level / self.unit
 
     def solve(self, penalise: Penalise, alphas: Array, wanted: Array) -> tuple[Array, Array, Array]:
         """Return the coefficients, −ℓ and statuses, each led by (fits, path). Those not `wanted` have no estimate."""
