@@ -78,7 +78,10 @@ def _changed(data: Any, key: str, value: Any, remove: bool) -> dict[str, Any]:
             )
         changed = dict(node or {})
         if rest:
-            changed[head] = put(changed.get(head), *rest)
+            inner = changed.get(head)
+            if node is data and head == "family" and isinstance(inner, str):  # short for its kind
+                inner = {"kind": inner}
+            changed[head] = put(inner, *rest)
         elif remove:
             changed.pop(head, None)
         else:

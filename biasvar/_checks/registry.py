@@ -22,8 +22,10 @@ from biasvar._data import Problem
 from biasvar._data.data_function import UnknownResponses
 from biasvar._data.family import Family
 from biasvar._data.gaussian import GaussianFamily
+from biasvar._data.glm import GlmFamily
 from biasvar._metrics.base import Totals
 from biasvar._metrics.losses import fits_used
+from biasvar._metrics.separation import separated_fits
 from biasvar._metrics.subject import Subject
 from biasvar._results.variables import Variables
 from biasvar.theory._prior import PriorTheory
@@ -57,6 +59,7 @@ def _with_additive_noise(facts: Facts) -> Theory:
 
 BY_FAMILY: dict[type[Family], Checking] = {
     GaussianFamily: Checking(_with_additive_noise, ADDITIVE_NOISE_CHECKS),
+    GlmFamily: Checking(Theory, (BiasCheck(),)),
     UnknownResponses: Checking(Theory, ADDITIVE_NOISE_CHECKS),  # each says that there is no theory
 }
 
@@ -90,7 +93,7 @@ def evidence_on(comparison: Comparison) -> list[Evidence]:
 def _with_failures(rows: list[Evidence], totals: Totals) -> list[Evidence]:
     """Return the evidence, with a caveat where fits failed. Those that succeeded cannot vouch for the rest."""
     used = fits_used(totals)
-    failed = totals.replicates - used
+    failed = totals.replicates - used - separated_fits(totals)
     if not failed.any():
         return rows
 
@@ -98,7 +101,7 @@ def _with_failures(rows: list[Evidence], totals: Totals) -> list[Evidence]:
         k = row.point
         if row.status == Status.NO_THEORY:
             return row
-        if used[k] < 2:
+        if used[k] < 2 and failed[k]:
             reason = f"{failed[k]:,.0f} of {totals.replicates:,} fits failed"
             return Evidence(point=k, check=row.check, finding=reason, status=Status.DOUBTFUL)
         return row.with_caveat(

@@ -70,6 +70,14 @@ class TrueCoefficients:
 
 
 @dataclass(frozen=True, kw_only=True)
+class FamilyFacts:
+    """The distribution of y given η."""
+
+    kind: str = "gaussian"  # or binomial, or poisson
+    trials: int = 1  # behind each binomial response
+
+
+@dataclass(frozen=True, kw_only=True)
 class NoiseFacts:
     """What is known of the errors y − E y. By default they are independent and N(0, σ²)."""
 
@@ -97,6 +105,9 @@ class Conditions:
     scale: Array | None = None  # (designs, n): multiplies σ
     # (designs, responses, n). Student, Laplace and contaminated noise are Gaussian given these standard deviations.
     mixing: Array | None = None
+    # For binomial and Poisson responses, as (designs, n): the true η, and the log exposure that is part of it.
+    eta: Array | None = None
+    offset: Array | None = None
     # Where θ₀ varies: each replicate's step from the θ₀ that `mean` has, as (designs, responses, k), and under a
     # prior the columns that it multiplies, as (designs, n, k).
     steps: Array | None = None
@@ -117,6 +128,8 @@ class Conditions:
             mean=self.mean[:count],
             scale=None if self.scale is None else self.scale[:count],
             mixing=None if self.mixing is None else self.mixing[:count, :count],
+            eta=None if self.eta is None else self.eta[:count],
+            offset=None if self.offset is None else self.offset[:count],
             steps=None if self.steps is None else self.steps[:count, :count],
             columns=None if self.columns is None else self.columns[:count],
         )
@@ -159,6 +172,27 @@ class TruePoints(Points):
     truth: Array
 
 
+@dataclass(frozen=True)
+class Irreducible:
+    """The expected loss of the best prediction, with its error as terms whose squares sum to its variance."""
+
+    value: float
+    errors: Array | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class NormalPoints:
+    """A population in which η and the features are their first row here, plus standard normals times the others."""
+
+    eta: Array  # (1 + dim,)
+    phi: Array  # (1 + dim, p)
+
+    @property
+    def spread(self) -> float:
+        """The standard deviation of η."""
+        return float(np.linalg.norm(self.eta[1:]))
+
+
 @dataclass(frozen=True, kw_only=True)
 class TestPoints(TruePoints):
     """Weighted inputs over which prediction error is averaged."""
@@ -171,6 +205,11 @@ class TestPoints(TruePoints):
     # The errors of what was measured by drawing, as terms whose squares sum to its variance.
     noise_errors: Array | None = None  # of `noise_variance`: from these points, then from other draws
     truth_errors: Array | None = None  # (groups, points), where `truth` includes the mean of a user's noise
+    # The rest is for binomial and Poisson responses. `eta` and `offset` are as in `Conditions`.
+    eta: Array | None = None
+    offset: Array | None = None
+    irreducible: Mapping[str, Irreducible] = field(default_factory=dict)  # by metric
+    normal: NormalPoints | None = None  # if it is given, linear fits are scored on it and not at the points
     columns: Array | None = None  # (points, k): under a prior, those that a replicate's step in θ₀ multiplies
 
     @property
@@ -189,6 +228,7 @@ class Facts:
     test: TestPoints
     fixed: Conditions | None  # None for a random design
     rows: RandomRows = RandomRows()
+    family: FamilyFacts = FamilyFacts()
 
     @property
     def p(self) -> int:

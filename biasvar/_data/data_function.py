@@ -12,7 +12,7 @@ from typing import Any, Literal
 import numpy as np
 from pydantic import ConfigDict
 
-from biasvar._claims import Conditions, NoiseFacts, TestPoints
+from biasvar._claims import Conditions, FamilyFacts, NoiseFacts, TestPoints
 from biasvar._data.designs import Design
 from biasvar._data.loss import SQUARED_ERROR, Loss
 from biasvar._data.populations import Population, Rule
@@ -214,6 +214,10 @@ class UnknownResponses:
         return (SQUARED_ERROR,)
 
     @property
+    def facts(self) -> FamilyFacts:
+        return FamilyFacts()
+
+    @property
     def noise(self) -> NoiseFacts:
         reason = "the data come from a function, whose law is unknown"
         return NoiseFacts(sigma=1.0, gaussian=False, unknown=True, no_verdict=reason)
@@ -224,7 +228,7 @@ class UnknownResponses:
         warning = f"{name} gave the same y in every trial call; draw it from the rng that it is given"
         return (warning,) if self.form.repeats else ()
 
-    def mean(self, eta: Array) -> Array:
+    def mean(self, inputs: Array, eta: Array) -> Array:
         return eta
 
     def conditions(self, inputs: Array, phi: Array, eta: Array) -> Conditions:

@@ -1,12 +1,13 @@
 """Families: the distribution of a response, given its linear predictor η.
 
-This is all that a problem asks of its responses. `gaussian.py` has the family with additive noise. Another family
-is a class with these members, which `Problem.of` chooses, and whose main loss `ProblemSpec.loss` names.
+This is all that a problem asks of its responses. `gaussian.py` has the family with additive noise, and `glm.py`
+the binomial and the Poisson. Another is a class with these members, which `Problem.of` chooses, and a section in
+`family_spec.py`.
 """
 
 from typing import NamedTuple, Protocol
 
-from biasvar._claims import Conditions, NoiseFacts, TestPoints
+from biasvar._claims import Conditions, FamilyFacts, NoiseFacts, TestPoints
 from biasvar._data.layout import Layout
 from biasvar._data.loss import Loss
 from biasvar._schema import Array
@@ -35,6 +36,10 @@ class Family(Protocol):
         """The losses that predictions are scored by. The first is the main one, which also tunes."""
 
     @property
+    def facts(self) -> FamilyFacts:
+        """Which family it is, for theory."""
+
+    @property
     def noise(self) -> NoiseFacts:
         """What theory and the checks may assume of y − E y."""
 
@@ -42,8 +47,8 @@ class Family(Protocol):
     def warnings(self) -> tuple[str, ...]:
         """What looks wrong with the family's settings, without being an error."""
 
-    def mean(self, eta: Array) -> Array:
-        """Return E y at these values of the linear predictor."""
+    def mean(self, inputs: Array, eta: Array) -> Array:
+        """Return E y at these inputs, where the linear predictor is as given."""
 
     def conditions(self, inputs: Array, phi: Array, eta: Array) -> Conditions:
         """Return what is known of the responses on these designs before they are drawn."""

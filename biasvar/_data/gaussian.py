@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from biasvar._claims import Conditions, NoiseFacts, TestPoints
+from biasvar._claims import Conditions, FamilyFacts, NoiseFacts, TestPoints
 from biasvar._data.family import Responses
 from biasvar._data.layout import Layout
 from biasvar._data.loss import Loss
@@ -45,6 +45,7 @@ class GaussianFamily:
     # If the errors come from a user's function: that function, and what it drew at the layout's test points.
     function: NoiseDraws | None
     measured: MeasuredNoise | None
+    facts = FamilyFacts()
 
     @classmethod
     def of(
@@ -87,7 +88,7 @@ class GaussianFamily:
             )
         return ()
 
-    def mean(self, eta: Array) -> Array:
+    def mean(self, inputs: Array, eta: Array) -> Array:
         return eta
 
     def conditions(self, inputs: Array, phi: Array, eta: Array) -> Conditions:

@@ -16,6 +16,9 @@ from biasvar._schema import Array
 
 # e^η and e^−η stay finite and above 0 up to here.
 MAX_ETA = 700.0
+# A prediction of certainty has this η in place of infinity, so that it loses 0 where it is right, and not NaN.
+CERTAIN = 1e100
+INFINITE_LOSS = 1e50  # a log loss above this comes from such a prediction that may be wrong
 
 
 class LogLoss:
@@ -53,10 +56,20 @@ class LogLoss:
     def observed(self, y: Array, eta: Array) -> Array:
         raise NotImplementedError
 
-    def excess(self, mean: Array, eta: Array) -> Array:
+    def expected(self, mean: Array, eta: Array) -> Array:
+        """Return A(η) − mean·η."""
         raise NotImplementedError
 
-    def irreducible(self, mean: Array, variance: Array | float) -> Array | float:
+    def variance(self, eta: Array) -> Array:
+        """Return Var y = A″(η)."""
+        return self.residual_and_variance(np.zeros(()), eta)[1]
+
+    def entropy(self, eta: Array) -> Array:
+        """Return the expected loss of the true η."""
+        raise NotImplementedError
+
+    def distribution(self, count: Array, mean: Array) -> Array:
+        """Return P(y ≤ count) for a response with this mean."""
         raise NotImplementedError
 
 
@@ -72,10 +85,11 @@ class BinomialLoss(LogLoss):
         return self.trials
 
     def link(self, mean: Array) -> Array:
-        return special.logit(mean / self.trials)
+        return np.clip(special.logit(mean / self.trials), -CERTAIN, CERTAIN)
 
     def mean(self, eta: Array) -> Array:
-        return self.trials * special.expit(eta)
+        with np.errstate(over="ignore"):  # several times as fast as SciPy's expit
+            return self.trials / (1 + np.exp(-eta))
 
     def residual_and_variance(self, y: Array, eta: Array) -> tuple[Array, Array]:
         odds = np.exp(np.clip(eta, -MAX_ETA, MAX_ETA))
@@ -90,12 +104,15 @@ class BinomialLoss(LogLoss):
         # A(η) − yη, in terms that do not cancel.
         return self.trials * np.log1p(np.exp(-np.abs(eta))) + np.maximum((self.trials - y) * eta, -y * eta)
 
-    def excess(self, mean: Array, eta: Array) -> Array:
-        return self.observed(mean, eta) - self.irreducible(mean, 0.0)
+    def expected(self, mean: Array, eta: Array) -> Array:
+        return self.observed(mean, eta)
 
-    def irreducible(self, mean: Array, variance: Array | float) -> Array | float:
-        share = mean / self.trials
-        return self.trials * (special.entr(share) + special.entr(1 - share))
+    def entropy(self, eta: Array) -> Array:
+        return self.observed(self.mean(eta), eta)
+
+    def distribution(self, count: Array, mean: Array) -> Array:
+        chance = special.betainc(np.maximum(self.trials - count, 1), count + 1, 1 - mean / self.trials)
+        return np.where(count < self.trials, chance, 1)
 
 
 @dataclass(frozen=True)
@@ -120,7 +137,8 @@ class PoissonLoss(LogLoss):
         return np.log(exposure)
 
     def link(self, mean: Array) -> Array:
-        return np.log(mean)
+        with np.errstate(divide="ignore"):
+            return np.maximum(np.log(mean), -CERTAIN)
 
     def mean(self, eta: Array) -> Array:
         return np.exp(eta)
@@ -135,5 +153,33 @@ class PoissonLoss(LogLoss):
     def observed(self, y: Array, eta: Array) -> Array:
         return np.exp(eta) - y * eta + special.gammaln(y + 1)
 
-    def excess(self, mean: Array, eta: Array) -> Array:
-        return np.exp(eta) - mean * eta - mean - special.entr(mean)
+    def expected(self, mean: Array, eta: Array) -> Array:
+        return np.exp(eta) - mean * eta
+
+    def entropy(self, eta: Array) -> Array:
+        # The sum over the counts, or for a large mean its asymptotic series. They meet to within 10⁻⁹.
+        mean = np.exp(eta)
+        large, counts = np.maximum(mean, 100), np.arange(220.0)
+        found = np.log(2 * np.pi * np.e * large) / 2 - (1 / 12 + (1 / 24 + 19 / 360 / large) / large) / large
+        losses = self.observed(counts, eta[mean < 100, None])
+        found[mean < 100] = np.vecdot(np.exp(-losses), losses)
+        return found
+
+    def distribution(self, count: Array, mean: Array) -> Array:
+        return special.pdtr(count, mean)
+
+
+@dataclass(frozen=True)
+class SquaredErrorOfMean:
+    """The loss (y − μ̂)², for the mean μ̂ = A′(η) of a log loss. For one trial it is the Brier score."""
+
+    of: LogLoss
+    name = "squared_error"
+    is_quadratic = False
+
+    def observed(self, y: Array, eta: Array) -> Array:
+        return (y - self.of.mean(eta)) ** 2
+
+    def expected(self, mean: Array, eta: Array) -> Array:
+        predicted = self.of.mean(eta)
+        return predicted * (predicted - 2 * mean)

@@ -12,7 +12,7 @@ from biasvar._schema import Array
 
 
 class Loss(Hashable, Protocol):
-    """A loss L(y, η), whose expectation at a test point is `irreducible` + `excess`."""
+    """A loss L(y, η)."""
 
     @property
     def name(self) -> str:
@@ -20,16 +20,13 @@ class Loss(Hashable, Protocol):
 
     @property
     def is_quadratic(self) -> bool:
-        """Whether `excess` is (η − mean)², so that test points need only match the inputs' low moments."""
+        """Whether `expected` is (η − mean)², so that test points need only match the inputs' low moments."""
 
     def observed(self, y: Array, eta: Array) -> Array:
         """Return L(y, η) for responses that were drawn, as training error and tuning need it."""
 
-    def excess(self, mean: Array, eta: Array) -> Array:
-        """Return E L(y, η) for a new response with this true mean, less what the best prediction would lose."""
-
-    def irreducible(self, mean: Array, variance: Array | float) -> Array | float:
-        """Return the expected loss of the best prediction, for a response with this mean and variance."""
+    def expected(self, mean: Array, eta: Array) -> Array:
+        """Return E L(y, η) for a new response with this true mean, without any term that η has no part in."""
 
 
 @dataclass(frozen=True)
@@ -42,11 +39,8 @@ class SquaredError:
     def observed(self, y: Array, eta: Array) -> Array:
         return (y - eta) ** 2
 
-    def excess(self, mean: Array, eta: Array) -> Array:
+    def expected(self, mean: Array, eta: Array) -> Array:
         return (eta - mean) ** 2
-
-    def irreducible(self, mean: Array, variance: Array | float) -> Array | float:
-        return variance
 
 
 SQUARED_ERROR = SquaredError()

@@ -11,6 +11,7 @@ from biasvar._claims import Constant, Facts, GaussianRows, RandomRows, TrueCoeff
 from biasvar._data.data_function import DataDesign, DataForm, UnknownResponses
 from biasvar._data.family import Family
 from biasvar._data.gaussian import GaussianFamily
+from biasvar._data.glm import GlmFamily
 from biasvar._data.layout import Layout
 from biasvar._data.loss import Loss
 from biasvar._data.signal import FittedTruth, Signal
@@ -39,6 +40,9 @@ class Problem:
         if isinstance(spec.design, DataDesign):
             form = DataForm.of(spec.design.calls)
             signal, family = Signal.of_data(spec, layout, form), UnknownResponses(form)
+        elif spec.glm:
+            family = glm = GlmFamily.of(spec, layout, Signal.of(spec, layout, fitted))
+            signal = glm.signal
         else:
             signal = Signal.of(spec, layout, fitted)
             family = GaussianFamily.of(spec, layout, signal, fitted.sigma if fitted else None)
@@ -113,7 +117,7 @@ class Problem:
             return None
         inputs = np.linspace(*self.layout.span, CURVE_POINTS)[:, None]
         try:
-            truth = self.family.mean(self.signal.at(inputs))
+            truth = self.family.mean(inputs, self.signal.at(inputs))
         except SettingError:
             # The truth need only exist where data are drawn: log(x) on (0, 1] has no value at this grid's end.
             truth = np.full(CURVE_POINTS, np.nan)
@@ -138,6 +142,7 @@ def _facts(spec: ProblemSpec, layout: Layout, signal: Signal, family: Family) ->
     return Facts(
         n=spec.design.shape[0],
         truth=_true_coefficients(layout, signal, slopes, is_studys),
+        family=family.facts,
         noise=family.noise,
         test=replace(test_points, columns=signal.prior_columns(test.inputs)),
         fixed=fixed,

@@ -9,6 +9,7 @@ from pydantic import Discriminator, Field, Tag, model_validator
 
 from biasvar._data.data_function import Data, DataDesign
 from biasvar._data.designs import DesignSpec
+from biasvar._data.family_spec import Binomial, FamilySpec, Poisson
 from biasvar._data.features import FeatureSpec, Inputs
 from biasvar._data.loss import Loss
 from biasvar._data.noise import Noise
@@ -47,6 +48,7 @@ class ProblemSpec(Spec):
     design: DesignSpec = Field(default=cast(Any, None))
     features: FeatureSpec | None = None
     truth: Truth = Field(default=cast(Any, None))
+    family: FamilySpec | None = None  # type: ignore[valid-type]
     noise: Noise = Field(default_factory=Noise)
     test: Test | None = None
 
@@ -66,9 +68,37 @@ class ProblemSpec(Spec):
         vars(self).update(design=design, truth=Truth.model_construct())
         return self
 
+    @model_validator(mode="after")
+    def _suits_family(self) -> Self:
+        if glm := self.glm:
+            if self.noise != Noise():
+                problem = (
+                    f"does not apply to {glm.kind} responses, whose mean decides their variance. Remove it."
+                )
+                raise SettingError("noise", problem)
+            if glm.mean is not None and (self.truth.intercept is not None or self.truth.fit):
+                key = "truth.fit" if self.truth.fit else "truth.intercept"
+                raise SettingError("family.mean", f"sets the intercept, and so does {key}. Keep one of them.")
+            if self.truth.sampling == "random":
+                raise SettingError(
+                    "truth.sampling", f"is random, which {glm.kind} responses cannot have. Remove it."
+                )
+            if self.truth.fit in ("ols", "evidence"):
+                problem = (
+                    f"is {self.truth.fit}, which suits only Gaussian responses. Give theta or a function."
+                )
+                raise SettingError("truth.fit", problem)
+        return self
+
     def dump(self) -> dict[str, Any]:
-        unused = set(REPLACED_BY_DATA) if self.data else None
+        """Return the sections as a config would spell them. Only the Gaussian family has `noise`."""
+        unused = set(REPLACED_BY_DATA) if self.data else {"noise"} if self.glm else None
         return self.model_dump(mode="json", by_alias=True, exclude_none=True, exclude=unused)
+
+    @property
+    def glm(self) -> Binomial | Poisson | None:
+        """The family's settings, unless it is the Gaussian."""
+        return self.family if isinstance(self.family, Binomial | Poisson) else None
 
     @property
     def fixed_seed(self) -> int:
@@ -83,7 +113,7 @@ class ProblemSpec(Spec):
     @property
     def loss(self) -> Loss:
         """The main loss. It is needed before the family is, because it chooses the test points."""
-        return self.noise.losses[0]
+        return self.glm.loss if self.glm else self.noise.losses[0]
 
     @property
     def polynomial_loss(self) -> bool:
@@ -94,4 +124,5 @@ class ProblemSpec(Spec):
     @property
     def free_intercept(self) -> bool:
         """Whether estimators fit an unpenalised intercept, unless they say otherwise."""
-        return self.design.frees_intercept or self.truth.intercept is not None
+        has_mean = self.glm is not None and self.glm.mean is not None
+        return self.design.frees_intercept or self.truth.intercept is not None or has_mean

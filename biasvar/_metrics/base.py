@@ -11,7 +11,7 @@ import numpy as np
 from biasvar._claims import Known
 from biasvar._data.loss import Loss
 from biasvar._lazy import Memo
-from biasvar._metrics.accumulators import Accumulator, Earliest, Moments, Pieces, Tail, Tally
+from biasvar._metrics.accumulators import Accumulator, Earliest, Moments, Pieces, Tail, Tally, Total
 from biasvar._metrics.subject import BASELINE, Has, Observer, ScoredFits, Subject
 from biasvar._results.variables import MetricInfo, Tails
 from biasvar._schema import Array
@@ -82,6 +82,10 @@ class Metric:
 
     def obstacle(self, subject: Subject) -> str:
         """Return why it does not apply, with the fix, or "" if there is no more to say."""
+        if self.needs & (Has.ADDITIVE_NOISE | Has.LIKELIHOOD | Has.CLASSES) not in subject.has:
+            return (
+                f"has no meaning for {subject.facts.family.kind} responses. Remove it, or change the family."
+            )
         if self.needs & (Has.THETA0 | Has.TARGETS) not in subject.has:
             return "needs a θ₀, and this truth has none. Use pred_error."
         if Has.COEFFICIENTS in self.needs and Has.COEFFICIENTS not in subject.has:
@@ -106,6 +110,17 @@ class Metric:
         """Return theory's value before any rescaling, or None if theory has none."""
         return known.values.get(self.name)
 
+    def point_errors(self, totals: Totals, role: str = "") -> Array | None:
+        """Return the error that the test points leave in it, as terms (path, terms) whose squares add up.
+
+        With a `role`, return that of this rival. None leaves it to the rules in `_recorders/point_errors.py`.
+        """
+        return None
+
+    def point_observers(self, subject: Subject) -> list[Observer]:
+        """Return the observers that `point_errors` needs, for the subject and for its rivals."""
+        return []
+
     def rescaling(self, subject: Subject) -> Rescaling:
         """Return the map that applies alike to the estimate, to theory's values and to the stored replicates."""
         return Rescaling()
@@ -121,6 +136,7 @@ class Mean(Metric):
 
     sampled = False  # whether the first replicates' values are stored, for paired comparisons and figures
     watch_tails = False  # whether the largest values are kept, to tell heavy tails by
+    may_be_infinite = False  # whether an infinite value makes the mean infinite. Otherwise it is left out.
 
     def values(self, scored: ScoredFits) -> Array:
         """Return each replicate's value, as (path, …, replicates). NaN leaves a replicate out."""
@@ -154,9 +170,12 @@ class Mean(Metric):
             and facts.has_fixed_law
             and facts.noise.finite_kurtosis
         )
+        shift = average.constant or average.infinite
         return Estimate(
-            value=moments.average + (average.constant.value if average.constant else 0),
-            mcse=moments.mcse,
+            value=moments.average + (shift.value if shift else 0),
+            mcse=np.where(average.infinite.value == 0, moments.mcse, np.nan)
+            if average.infinite
+            else moments.mcse,
             heavy_tails=looks_heavy(average.tail, moments, light_tailed) if average.tail else False,
             gaps=self.gaps(totals),
         )
@@ -169,6 +188,7 @@ class Average(Accumulator):
     moments: Moments
     tail: Tail | None = None
     constant: Earliest | None = None  # added to the mean last, since it may be 10¹⁶ standard errors
+    infinite: Total | None = None  # the sum of the infinite values, which `moments` counts as 0
 
 
 class Averaging(Observer[Average]):
@@ -189,11 +209,14 @@ class Averaging(Observer[Average]):
     def close(self, block: Accumulator) -> Tally:
         if not isinstance(block, Pieces):
             return {self.name: block}
-        values, tail = block.joined(), None
+        values, tail, infinite = block.joined(), None, None
+        if self.mean.may_be_infinite:
+            infinite = Total(np.where(np.isinf(values), values, 0).sum(axis=-1))
+            values = np.where(np.isinf(values), 0, values)
         if self._watch_tails:
             sizes = np.abs(values)
             tail = Tail.of(sizes if np.isfinite(sizes.max()) else np.nan_to_num(sizes, posinf=0))
-        return {self.name: Average(moments=Moments.of_finite(values), tail=tail)}
+        return {self.name: Average(moments=Moments.of_finite(values), tail=tail, infinite=infinite)}
 
 
 def looks_heavy(tail: Tail, moments: Moments, light_tailed: bool) -> Array:

@@ -21,7 +21,7 @@ class Difference(Mean):
 
     def __init__(self, of: Mean, role: str = BASELINE, rival_label: str = "the baseline") -> None:
         self.of, self.rival = of, role
-        self.needs, self.watch_tails = of.needs, of.watch_tails
+        self.needs, self.watch_tails, self.may_be_infinite = of.needs, of.watch_tails, of.may_be_infinite
         self.info = MetricInfo(
             name=f"{of.name}_{role}",
             label=f"{of.info.label} less that of {rival_label}",
@@ -109,7 +109,7 @@ class Ratio(Metric):
     averages_over_designs = False
 
     def __init__(self, of: Mean, subject: Subject) -> None:
-        self._difference, self.needs = Difference(of), of.needs
+        self.of, self._difference, self.needs = of, Difference(of), of.needs
         self._shown = of.rescaling(subject).value
         self.info = MetricInfo(
             name=f"{of.name}_ratio",

@@ -8,7 +8,7 @@ from biasvar._estimators import Batch, Fits
 from biasvar._lazy import Memo
 from biasvar._metrics.base import Mean
 from biasvar._metrics.scoring import fitted_values, replicates_last, training_noise_variance
-from biasvar._metrics.subject import ScoredFits, Subject
+from biasvar._metrics.subject import Has, ScoredFits, Subject
 from biasvar._results.variables import MetricInfo, Tails
 from biasvar._schema import Array
 
@@ -23,16 +23,19 @@ class EffectiveDegreesOfFreedom(Mean):
     info = MetricInfo(
         name="effective_df", label="effective degrees of freedom", tails=Tails.NOISE, note="note"
     )
+    needs = Has.ADDITIVE_NOISE
 
     def __init__(self) -> None:
         self._noiseless_fits = Memo()  # by subject
 
     def applies(self, subject: Subject) -> bool:
         has_variance = 0 < training_noise_variance(subject.problem) < math.inf
-        return has_variance and subject.facts.test.truth_errors is None
+        return super().applies(subject) and has_variance and subject.facts.test.truth_errors is None
 
     def obstacle(self, subject: Subject) -> str:
-        return "has no meaning where the variance of the noise is unknown or infinite, or its mean is not 0. Remove it."
+        return super().obstacle(subject) or (
+            "has no meaning where the variance of the noise is unknown or infinite, or its mean is not 0. Remove it."
+        )
 
     def values(self, scored: ScoredFits) -> Array:
         subject = scored.subject

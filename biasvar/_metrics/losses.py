@@ -6,6 +6,7 @@ of fits used, against which other metrics' gaps are counted.
 
 import numpy as np
 
+from biasvar._data.log_loss import INFINITE_LOSS
 from biasvar._data.loss import SQUARED_ERROR
 from biasvar._metrics.accumulators import Accumulator, Named, Total
 from biasvar._metrics.base import Gaps, Mean, Metric, Rescaling, Totals, losses_of
@@ -65,7 +66,7 @@ class PredictionError(Mean):
         includes_noise=True,
         definition="bias² plus variance plus the noise variance",
     )
-    needs, loss = Has.TEST_POINTS, SQUARED_ERROR.name
+    needs, loss = Has.TEST_POINTS | Has.ADDITIVE_NOISE, SQUARED_ERROR.name
     sampled = watch_tails = True
 
     def values(self, scored: ScoredFits) -> Array:
@@ -86,9 +87,19 @@ class TrainingError(Mean):
         standard=True,
         square_of="predictions",
     )
+    may_be_infinite = True
 
     def values(self, scored: ScoredFits) -> Array:
-        return scored.train_error
+        return (
+            with_infinities(scored.train_error)
+            if Has.LIKELIHOOD in scored.subject.has
+            else scored.train_error
+        )
+
+
+def with_infinities(log_losses: Array) -> Array:
+    """Return the log losses, with infinity for those of a prediction that was certain and may be wrong."""
+    return np.where(log_losses > INFINITE_LOSS, np.inf, log_losses)
 
 
 class SquaredNorm(Mean):

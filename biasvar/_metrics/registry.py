@@ -1,6 +1,6 @@
 """The built-in metrics, in the order of the tables. A new one needs its line here."""
 
-from biasvar._metrics import decomposition, losses
+from biasvar._metrics import decomposition, likelihood, losses
 from biasvar._metrics.base import Mean, Metric
 from biasvar._metrics.comparisons import Difference, Ratio
 from biasvar._metrics.degrees_of_freedom import EffectiveDegreesOfFreedom
@@ -9,8 +9,13 @@ from biasvar._metrics.own import Extra, OwnMetric
 from biasvar._metrics.quantiles import Quantile
 from biasvar._metrics.relative import RELATIVE
 from biasvar._metrics.selection import SELECTION
+from biasvar._metrics.separation import SEPARATION
+from biasvar._metrics.splits import split_of
 from biasvar._metrics.subject import Has, Subject
 from biasvar._results.variables import QUANTILES
+
+_LOSSES = (*losses.LOSSES, likelihood.BRIER_SCORE, likelihood.LOG_LOSS)
+_ERROR_RATE = split_of(likelihood.ERROR_RATE)
 
 # Every run has those of these that apply.
 METRICS: tuple[Metric, ...] = (
@@ -20,10 +25,13 @@ METRICS: tuple[Metric, ...] = (
     decomposition.PRED_BIAS2,
     decomposition.PRED_VARIANCE,
     losses.PRED_ERROR,
+    *split_of(likelihood.BRIER_SCORE),
+    *split_of(likelihood.LOG_LOSS),
     losses.TRAIN_ERROR,
     losses.NORM2,
-    *(Difference(loss) for loss in losses.LOSSES),
-    *(Quantile(loss, level, Has.UNKNOWN_TAILS) for loss in losses.LOSSES for level in QUANTILES),
+    SEPARATION,
+    *(Difference(loss) for loss in _LOSSES),
+    *(Quantile(loss, level, Has.UNKNOWN_TAILS) for loss in _LOSSES for level in QUANTILES),
     decomposition.Bias(),
     decomposition.CoefficientVariance(),
     decomposition.Covariance(),
@@ -35,9 +43,11 @@ def on_request(subject: Subject) -> list[Metric]:
     """Return the metrics that a config may name under `metrics`."""
     return [
         *RELATIVE,
-        *(Ratio(loss, subject) for loss in losses.LOSSES),
+        *(Ratio(loss, subject) for loss in _LOSSES),
         *(kind(subject) for kind in SELECTION),
         EffectiveDegreesOfFreedom(),
+        *_ERROR_RATE,
+        *likelihood.ON_REQUEST,
     ]
 
 
@@ -49,10 +59,14 @@ def candidate_metrics(subject: Subject) -> list[Metric]:
         wanted |= {"nonzero", "selection_rate"}
     if prepared.traits.counts_df:
         wanted.add("effective_df")
+    if wanted & (together := {metric.name for metric in _ERROR_RATE}):
+        wanted |= together
     requested = [metric for metric in on_request(subject) if metric.name in wanted]
     found = list(METRICS)
     for metric in (*requested, *map(Extra, prepared.outputs.extras)):
         found += [metric, *_median(metric)]
+        if isinstance(metric, likelihood.CurveMean):
+            found.append(Difference(metric))
     for info, function in further.own:
         own = OwnMetric(info, function)
         found += [own, Difference(own), *_median(own)]

@@ -14,7 +14,7 @@ from biasvar._claims import Known
 from biasvar._data import Problem
 from biasvar._metrics.base import Averaging, Mean, Rescaling
 from biasvar._metrics.losses import PRED_ERROR
-from biasvar._metrics.subject import ScoredFits, Subject
+from biasvar._metrics.subject import Has, ScoredFits, Subject
 from biasvar._results.variables import MetricInfo, Tails
 from biasvar._schema import Array
 
@@ -53,7 +53,7 @@ def sizes_of(problem: Problem) -> Sizes:
 class Rescaled(Mean):
     """The excess risk times a factor, plus a shift. It shares its totals and its theory with `pred_error`."""
 
-    loss = PRED_ERROR.loss
+    loss, needs = PRED_ERROR.loss, PRED_ERROR.needs
     sampled = True
 
     def __init__(
@@ -69,6 +69,8 @@ class Rescaled(Mean):
         return is_known and super().applies(subject) and self.scale(sizes_of(subject.problem)) is not None
 
     def obstacle(self, subject: Subject) -> str:
+        if Has.ADDITIVE_NOISE not in subject.has:
+            return super().obstacle(subject)
         if subject.problem.data_form:
             return "needs the true mean response, which a data function does not give. Use pred_error."
         if math.isinf(subject.facts.test.noise_variance):

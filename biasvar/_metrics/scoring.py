@@ -1,9 +1,9 @@
 """Scoring fits at the test points, by the losses of the problem's family.
 
-There are three ways. A linear fit under a quadratic loss is scored through a small triangular matrix, whatever the
-number of test points. Any other fit is scored point by point, and a data function's on its own test rows.
- `scoring_for` chooses, and metrics see the outcome
-through `ScoredFits`. Arrays here and in all metrics are (path, …, replicates).
+Under squared error, a linear fit is scored through a small triangular matrix, whatever the number of test points.
+Any other fit is scored point by point, and a data function's on its own test rows. `likelihood_scoring.py` has the
+other families. `scoring_for` in `subject.py` chooses, and metrics see the outcome through `ScoredFits`. Arrays here
+and in all metrics are (path, …, replicates).
 """
 
 from weakref import WeakKeyDictionary
@@ -13,7 +13,7 @@ import numpy as np
 from biasvar._claims import Points
 from biasvar._data import Draws, Problem
 from biasvar._data.loss import Loss
-from biasvar._estimators import Batch, Fits, PreparedEstimator
+from biasvar._estimators import Batch, Fits
 from biasvar._schema import Array
 
 
@@ -25,7 +25,7 @@ class Scoring:
     is_pointwise = False  # whether `errors` has one coordinate for each test point
 
     def __init__(self, problem: Problem) -> None:
-        self._test, self._family = problem.facts.test, problem.family
+        self._test, self._loss = problem.facts.test, problem.loss
 
     def queries_for(self, draws: Draws) -> Points | None:
         """Return the `queries` of one batch."""
@@ -48,14 +48,15 @@ class Scoring:
 
     def true_error(self, fits: Fits, draws: Draws | None = None) -> Array:
         """Return each fit's expected main loss, as (designs, responses, path). Infinite noise is left out."""
-        test, loss = self._test, self._family.losses[0]
+        test, loss = self._test, self._loss
         outputs = fits.theta if fits.predictions is None else fits.predictions
         assert outputs is not None
         evaluated = self.evaluate(
             estimates_of(fits) if fits.predictions is None else replicates_last(outputs), draws
         )
-        floor = loss.irreducible(self._family.mean(test.truth), test.noise_variance - test.truth_blur)
-        floor = test.weights @ floor if np.ndim(floor) else floor
+        floor = (
+            test.noise_variance - test.truth_blur if loss.is_quadratic else test.irreducible[loss.name].value
+        )
         return self.excess(loss, evaluated).T.reshape(outputs.shape[:3]) + (
             floor if np.isfinite(floor) else 0
         )
@@ -86,13 +87,13 @@ class QuadraticScoring(Scoring):
 
 
 class PointwiseScoring(Scoring):
-    """Scores any fit by any loss, from its prediction η̂ at each test point."""
+    """Scores any fit by squared error, from its prediction η̂ at each test point."""
 
     is_pointwise = True
 
     def __init__(self, problem: Problem, predicts: bool) -> None:
         super().__init__(problem)
-        self._true_mean = self._family.mean(self._test.truth)[:, None]
+        self._true_mean = self._test.truth[:, None]
         if predicts:
             places = [self._test, problem.curve] if problem.curve else [self._test]
             self.queries = Points(
@@ -107,12 +108,12 @@ class PointwiseScoring(Scoring):
         return eta if test.columns is None else eta - _change_in_truth(test.columns, draws)
 
     def errors(self, evaluated: Array) -> Array:
-        errors = self._family.mean(evaluated) - self._true_mean
+        errors = evaluated - self._true_mean
         errors *= np.sqrt(self._test.weights)[:, None]
         return errors
 
     def excess(self, loss: Loss, evaluated: Array) -> Array:
-        return self._test.weights @ loss.excess(self._true_mean, evaluated)
+        return self._test.weights @ loss.expected(self._true_mean, evaluated)
 
 
 def _change_in_truth(columns: Array, draws: Draws | None) -> Array | float:
@@ -153,15 +154,6 @@ class ObservedScoring(Scoring):
         return squared_length(evaluated)
 
 
-def scoring_for(problem: Problem, prepared: PreparedEstimator) -> Scoring:
-    """Return the cheapest scoring that is exact for this estimator's fits."""
-    if problem.data_form:
-        return ObservedScoring(problem, prepared.predicts)
-    if not prepared.predicts and all(loss.is_quadratic for loss in problem.family.losses):
-        return QuadraticScoring(problem)
-    return PointwiseScoring(problem, prepared.predicts)
-
-
 _TRIANGLES: WeakKeyDictionary[Problem, Array] = WeakKeyDictionary()  # a cell's estimators share theirs
 
 
@@ -173,13 +165,6 @@ def _test_triangle(problem: Problem) -> Array:
             columns = np.column_stack([columns, test.columns])
         _TRIANGLES[problem] = np.asarray(np.linalg.qr(columns * np.sqrt(test.weights)[:, None], mode="r"))
     return _TRIANGLES[problem]
-
-
-def training_error(loss: Loss, fits: Fits, batch: Batch) -> Array:
-    """Return each fit's mean loss on its own rows, as (path, replicates)."""
-    if loss.is_quadratic:  # estimators know their RSS without cancellation, and often without any residuals
-        return replicates_last(fits.rss) / batch.y.shape[-1]
-    return replicates_last(loss.observed(batch.y[:, :, None], fitted_values(fits, batch)).mean(axis=-1))
 
 
 def fitted_values(fits: Fits, batch: Batch) -> Array:

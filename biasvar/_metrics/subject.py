@@ -14,19 +14,20 @@ import numpy as np
 
 from biasvar._claims import Facts
 from biasvar._data import Draws, Problem
-from biasvar._data.loss import Loss
+from biasvar._data.loss import SQUARED_ERROR, Loss
 from biasvar._estimators import Batch, Designs, Fits, PreparedEstimator
 from biasvar._lazy import Memo, lazy
 from biasvar._metrics.accumulators import Accumulator, Tally
 from biasvar._metrics.factored import Factored
+from biasvar._metrics.likelihood_scoring import LikelihoodScoring, NormalScoring
 from biasvar._metrics.scoring import (
+    ObservedScoring,
+    PointwiseScoring,
     QuadraticScoring,
     Scoring,
     estimates_of,
     replicates_last,
-    scoring_for,
     squared_length,
-    training_error,
 )
 from biasvar._results.variables import MetricInfo
 from biasvar._schema import Array
@@ -52,6 +53,27 @@ class Has(Flag):
     TEST_POINTS = auto()
     INTERVAL = auto()
     UNKNOWN_TAILS = auto()  # its losses are not quadratic forms in Gaussian noise
+    ADDITIVE_NOISE = auto()  # the family is the Gaussian
+    LIKELIHOOD = auto()  # the family is the binomial or the Poisson
+    CLASSES = auto()  # the family is the binomial
+
+
+_OF_FAMILY = {
+    "gaussian": Has.ADDITIVE_NOISE,
+    "binomial": Has.LIKELIHOOD | Has.CLASSES,
+    "poisson": Has.LIKELIHOOD,
+}
+
+
+def scoring_for(problem: Problem, prepared: PreparedEstimator) -> Scoring:
+    """Return the cheapest scoring that is exact for this estimator's fits."""
+    if problem.data_form:
+        return ObservedScoring(problem, prepared.predicts)
+    if problem.loss.is_quadratic:
+        return PointwiseScoring(problem, True) if prepared.predicts else QuadraticScoring(problem)
+    if problem.facts.test.normal and not prepared.predicts:
+        return NormalScoring(problem)
+    return LikelihoodScoring(problem, prepared.predicts)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -127,7 +149,7 @@ class Subject:
     @lazy
     def has(self) -> Has:
         """All that it has of what a metric may need."""
-        found = Has.NOTHING
+        found = _OF_FAMILY[self.facts.family.kind]
         if self.prepared.has_coefficients:
             found |= Has.COEFFICIENTS
         if self.prepared.has_interval:
@@ -213,7 +235,8 @@ class ScoredFits:
         return squared_length(self.theta)
 
     @lazy
-    def _evaluated(self) -> Array:
+    def evaluated(self) -> Array:
+        """The fits in the form that the subject's scoring works on."""
         predictions = self.fits.predictions
         outputs = self.estimates if predictions is None else replicates_last(predictions)
         return self.subject.scoring.evaluate(outputs, self.draws)
@@ -221,21 +244,23 @@ class ScoredFits:
     @lazy
     def errors(self) -> Array:
         """The errors of the predictions, as vectors whose squared length is the test points' mean of (μ̂ − μ₀)²."""
-        return self.subject.scoring.errors(self._evaluated)
+        return self.subject.scoring.errors(self.evaluated)
 
     def excess(self, loss: Loss) -> Array:
         """Return each fit's expected loss at the test points, less that of the best prediction."""
-        return self.memo.get(loss.name, lambda: self.subject.scoring.excess(loss, self._evaluated))
+        return self.memo.get(loss.name, lambda: self.subject.scoring.excess(loss, self.evaluated))
 
     @lazy
     def train_error(self) -> Array:
         """Each fit's main loss, averaged over its own rows."""
-        return training_error(self.subject.problem.loss, self.fits, self.batch)
+        return replicates_last(self.fits.rss) / self.batch.y.shape[-1]
 
     @lazy
     def valid(self) -> Array | None:
         """Which fits neither failed nor overflowed, or None if that is all of them."""
-        valid = (self.excess(self.subject.problem.loss) < OVERFLOW) & (self.train_error < OVERFLOW)
+        # By squared error, since an infinite log loss is a result: it comes from a probability of 0 or 1.
+        squared = next(each for each in self.subject.problem.family.losses if each.name == SQUARED_ERROR.name)
+        valid = (self.excess(squared) < OVERFLOW) & (self.train_error < OVERFLOW)
         valid &= replicates_last(self.fits.ok)
         if self.fits.theta is not None:
             valid &= ~(self.norm2 >= OVERFLOW)  # NaN stands for coefficients that may not be reported

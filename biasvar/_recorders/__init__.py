@@ -66,7 +66,7 @@ def observers_of(subject: Subject, theory: Theory) -> tuple[Observer, ...]:
         wanted += recorder.observers(subject, theory)
     for check in checks_of(subject):
         wanted += check.observers(subject, theory)
-    wanted += point_observers(subject)
+    wanted += point_observers(subject, metrics)
     return tuple(with_shortcut(subject, list({observer.name: observer for observer in wanted}.values())))
 
 

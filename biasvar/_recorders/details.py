@@ -7,6 +7,7 @@ import numpy as np
 from biasvar._checks.base import Comparison
 from biasvar._metrics.accumulators import Accumulator, FirstText
 from biasvar._metrics.losses import fits_used
+from biasvar._metrics.separation import SEPARATION, separated_fits
 from biasvar._metrics.subject import Observer, ScoredFits, Subject
 from biasvar._recorders.base import Recorder
 from biasvar._results.variables import Variable, Variables, along_path, scalars
@@ -18,7 +19,7 @@ MAX_LENGTH = 500  # of a stored message
 class Failures(Recorder):
     """Adds how many fits were used and how many failed, with the first error and the first warning."""
 
-    names = ("used", "failed", "first_error", "first_warning")
+    names = ("used", "failed", "separated", "first_error", "first_warning")
 
     def observers(self, subject: Subject, theory: Theory) -> list[Observer]:
         return [] if subject.factored else [_FirstMessages()]  # factored fits are never made, and cannot fail
@@ -26,15 +27,19 @@ class Failures(Recorder):
     def variables(self, comparison: Comparison) -> Variables:
         totals = comparison.totals
         used = fits_used(totals).astype(np.int64)
+        separated = separated_fits(totals)
+        failed = totals.replicates - used - separated
         error = warning = ""
         if messages := _FirstMessages().total_if_any(totals.tally):
             error, warning = messages.error.text, messages.warning.text
             if contradiction := messages.contradiction.text:
                 withheld = f"{contradiction}, so only its predictions are scored"
                 warning = f"{withheld}; {warning}" if warning else withheld
-        if not error and used.min() < totals.replicates:
+        if not error and failed.any():
             error = "the fit overflowed or was not finite"
-        counts = along_path({"used": used, "failed": totals.replicates - used})
+        counts = along_path({"used": used, "failed": failed})
+        if SEPARATION.applies(comparison.subject):
+            counts |= along_path({"separated": separated})
         return counts | scalars({"first_error": error, "first_warning": warning})
 
 

@@ -11,7 +11,7 @@ import numpy as np
 from biasvar._checks.base import Comparison
 from biasvar._claims import Known
 from biasvar._data import Problem
-from biasvar._metrics.base import Estimate, Metric, Totals
+from biasvar._metrics.base import Estimate, Mean, Metric, Totals
 from biasvar._metrics.losses import PREDICTION_NOTE, replicates_note, reportable
 from biasvar._metrics.subject import Has, Subject
 from biasvar._results.variables import NOTE_TEXTS, Note, Tails, Variable, Variables, along_path
@@ -108,7 +108,7 @@ def metric_variables(metrics: list[Metric], comparison: Comparison) -> Variables
             found[f"{metric.name}_limit"] = Variable(dims, shown(limit))
         if variable := replicates_note(metric.info):
             notes[variable] = np.maximum(notes.get(variable, Note.NONE), _note(metric, estimate, known))
-    notes[PREDICTION_NOTE] = notes["note"]  # `point_errors.py` may add to these
+    notes[PREDICTION_NOTE] = notes.setdefault("note", known.note)  # `point_errors.py` may add to these
     return found | along_path({name: _texts(levels) for name, levels in notes.items()})
 
 
@@ -122,6 +122,8 @@ def _note(metric: Metric, estimate: Estimate, known: Known) -> Array:
     if estimate.certain:
         return np.zeros_like(known.note)
     note = _theory_note(metric, known)
+    if isinstance(metric, Mean) and metric.may_be_infinite and metric.info.tails == Tails.OWN:
+        note = np.where(np.isinf(estimate.value), Note.INFINITE_MEAN, note)
     if estimate.heavy_tails is False:
         return note
     heavy = np.reshape(estimate.heavy_tails, (len(note), -1)).any(axis=1)

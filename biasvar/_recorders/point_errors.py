@@ -33,10 +33,13 @@ NEGLIGIBLE = 1e-7
 DOMINANT = 0.7
 
 
-def point_observers(subject: Subject) -> list[Observer]:
+def point_observers(subject: Subject, metrics: list[Metric]) -> list[Observer]:
     """Return the observers that `with_point_errors` needs."""
     roles = {"": subject, **subject.rivals}
-    return [_ErrorsAtPoints(subject, role) for role, each in roles.items() if _is_inexact(each)]
+    found: list[Observer] = [
+        _ErrorsAtPoints(subject, role) for role, each in roles.items() if _is_inexact(each)
+    ]
+    return found + [observer for metric in metrics for observer in metric.point_observers(subject)]
 
 
 def with_point_errors(variables: Variables, metrics: list[Metric], totals: Totals) -> Variables:
@@ -46,14 +49,14 @@ def with_point_errors(variables: Variables, metrics: list[Metric], totals: Total
     becomes `<metric>_conditional`.
     """
     subject = totals.subject
-    if subject.facts.test.noise_errors is None and not point_observers(subject):
+    if subject.facts.test.noise_errors is None and not point_observers(subject, metrics):
         return variables
     terms, found = _Terms(totals, variables), dict(variables)
     for metric in metrics:
         if f"{metric.name}_mcse" in variables and (errors := terms.of(metric)) is not None:
             found |= _widened(metric, np.nan_to_num(errors, posinf=0, neginf=0), found)
     # Where a few points carry the loss, those that were not drawn may carry more.
-    if (name := f"{PRED_ERROR.name}_mcse") in found:
+    if (name := f"{PRED_ERROR.name}_mcse") in found and PRED_ERROR in metrics:
         noise = _of_noise(subject) ** 2
         heavy = terms.pointwise("").heavy | (noise.max() > DOMINANT * noise.sum())
         heavy = heavy & (found[name].values > 1.1 * variables[name].values)
@@ -88,7 +91,9 @@ def _widened(metric: Metric, errors: Array, variables: Variables) -> Variables:
 
 
 def _is_inexact(subject: Subject) -> bool:
-    """Return whether the subject's excess risk at the test points may differ from that in the population."""
+    """Return whether, under additive noise, the excess risk at the test points may not be the population's."""
+    if not PRED_ERROR.applies(subject):
+        return False
     test = subject.facts.test
     sampled = test.contrasts is not None and (subject.scoring.is_pointwise or not test.exact_if_linear)
     return sampled or test.truth_errors is not None
@@ -113,6 +118,18 @@ class _Terms:
     def of(self, metric: Metric) -> Array | None:
         """Return them as (path, terms), or None for a metric that is no average over the test points."""
         subject = self._subject
+        if (own := metric.point_errors(self._totals)) is not None:
+            return own
+        if isinstance(metric, Quantile):
+            return self.of(metric.of)  # its error is taken to be that of the mean
+        if (
+            isinstance(metric, Difference | Ratio)
+            and (own := metric.of.point_errors(self._totals)) is not None
+        ):
+            rival = metric.of.point_errors(self._totals, metric.rival)
+            return self._of_ratio(metric, own, rival) if isinstance(metric, Ratio) else own - rival
+        if not PRED_ERROR.applies(subject):
+            return None
         if metric.name in PRED_ERROR.info.parts and not subject.problem.has_one_truth:
             return self._excess("")  # the terms cannot be split either, so theory's parts get the whole
         if metric.name == PRED_BIAS2.name:
@@ -123,14 +140,12 @@ class _Terms:
             return self._excess("") + _of_noise(subject)
         if isinstance(metric, Rescaled):
             return self._rescaled(metric)
-        if isinstance(metric, Quantile):
-            return self.of(metric.of)  # its error is taken to be that of the mean
         if isinstance(metric, Difference) and metric.of.name == PRED_ERROR.name:
             return self._excess("") - self._excess(metric.rival)
         if isinstance(metric, Ratio) and metric.info.compares == PRED_ERROR.name:
-            own, rival = (self._excess(role) + _of_noise(subject) for role in ("", metric.rival))
-            ratio = self._shown(metric)
-            return (own - ratio * rival) * ratio / self._shown(PRED_ERROR)
+            return self._of_ratio(
+                metric, *(self._excess(role) + _of_noise(subject) for role in ("", metric.rival))
+            )
         if isinstance(metric, EffectiveDegreesOfFreedom) and subject.facts.noise.unknown:
             return -self._shown(metric) * _of_noise(subject) / subject.facts.test.noise_variance
         return None
@@ -139,6 +154,10 @@ class _Terms:
         """Return the terms of the rival in this role, or for "" those of the subject itself."""
         observer = _ErrorsAtPoints(self._subject, role)
         return self._totals.memo.get(observer.name, lambda: observer.pointwise(self._totals))
+
+    def _of_ratio(self, metric: Ratio, own: Array, rival: Array | None) -> Array:
+        ratio = self._shown(metric)
+        return (own - ratio * rival) * ratio / self._shown(metric.of)
 
     def _excess(self, role: str) -> Array:
         return self.pointwise(role).bias2 + self.pointwise(role).variance

@@ -111,7 +111,7 @@ class _FirstReplicates(Observer[_Sampled]):
             )
         values = {mean.name: mean.measure(scored) for mean in self._means}
         for name, errors in _SPREADS.items():
-            if errors.whole.name in values and errors.can_be_split(subject):
+            if errors.whole in self._means and errors.can_be_split(subject):
                 values[name] = _spread(errors.deviations(scored))
         return _Sampled(
             values=Named({name: Kept.first(each, count) for name, each in values.items()}),

@@ -15,14 +15,14 @@ def quantile_table(values: Array) -> Array:
     unless five values lie beyond the quantile.
     """
     ordered = np.sort(values, axis=-1)
-    count = np.isfinite(ordered).sum(axis=-1)
+    count = (~np.isnan(ordered)).sum(axis=-1)
     levels = np.array(list(QUANTILES.values()))[:, None]
     error = np.sqrt(levels * (1 - levels) / np.maximum(count, 1))
 
     def at(level: Array) -> Array:
         position = level * np.maximum(count - 1, 0)
         low, high = (ordered[np.arange(len(count)), f(position).astype(int)] for f in (np.floor, np.ceil))
-        return low + (position % 1) * (high - low)
+        return np.where(low == high, low, low + (position % 1) * (high - low))
 
     below, above = np.maximum(levels - 2 * error, 0), np.minimum(levels + 2 * error, 1)
     slope = (at(above) - at(below)) / (above - below)
@@ -37,7 +37,7 @@ def _error_among_ties(ordered: Array, quantiles: Array, levels: Array, error: Ar
     If the sample's share below the next value is z standard errors from the level, that value is put z standard
     errors from the quantile, and at least 2.
     """
-    quantiles, count = quantiles[..., None], np.maximum(np.isfinite(ordered).sum(axis=-1), 1)
+    quantiles, count = quantiles[..., None], np.maximum((~np.isnan(ordered)).sum(axis=-1), 1)
     found = np.zeros(error.shape)
     for beyond, level in ((ordered < quantiles, levels), (ordered > quantiles, 1 - levels)):
         step = np.where(beyond, np.abs(ordered - quantiles), np.inf).min(axis=-1, initial=np.inf)

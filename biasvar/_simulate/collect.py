@@ -114,6 +114,10 @@ def problem_variables(cell: CellPlan, results: Iterable[EstimatorResult]) -> Var
         found |= scalars(dict.fromkeys(("sigma", "noise_variance"), np.nan))
     if (errors := problem.facts.test.noise_errors) is not None:
         found |= scalars({"noise_variance_mcse": np.linalg.norm(errors)})
+    for name, floor in problem.facts.test.irreducible.items():
+        found |= scalars({f"{name}_irreducible": floor.value})
+        if floor.errors is not None:
+            found |= scalars({f"{name}_irreducible_mcse": np.linalg.norm(floor.errors)})
     found["feature"] = Variable(("coef",), np.array(problem.layout.features.names))
     if signal.coefficients is not None:
         name, dimension = ("theta_inputs", "input") if signal.on_inputs else ("theta0", "coef")

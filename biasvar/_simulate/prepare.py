@@ -23,8 +23,8 @@ from biasvar._estimators.penalties import MARGIN, spanning_alphas
 from biasvar._estimators.ridge import Ridge
 from biasvar._estimators.tuning import ByOracle, tuned
 from biasvar._lazy import Memo
-from biasvar._metrics.scoring import Scoring, scoring_for
-from biasvar._metrics.subject import BASELINE, Detail, Subject
+from biasvar._metrics.scoring import Scoring
+from biasvar._metrics.subject import BASELINE, Detail, Subject, scoring_for
 from biasvar._schema import Array
 from biasvar._simulate import memory
 from biasvar._simulate.batches import VALIDATION_STREAM, batch_of

@@ -154,6 +154,8 @@ def result_tree(
 def _main_loss(cells: list[CellState]) -> str:
     """Return the first of the losses that every estimator has. A data function may give no test rows, and no θ₀."""
     results = [result.variables for cell in cells for result in cell.results.values()]
+    if all("log_loss" in each for each in results):
+        return "log_loss"
     if all(cell.plan.problem.is_tested for cell in cells):
         return "pred_error"
     return "mse" if all("mse" in each for each in results) else "train_error"

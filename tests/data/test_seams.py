@@ -26,8 +26,7 @@ def problem_of(**changes):
 def test_the_expected_loss_is_the_irreducible_one_plus_the_excess():
     """y is 0 or 4 with equal chances, so it has mean 2 and variance 4, and a prediction of 1 loses (1 + 9)/2."""
     assert SQUARED_ERROR.observed(np.array([0.0, 4.0]), np.array(1.0)).mean() == 5
-    assert SQUARED_ERROR.excess(np.array(2.0), np.array(1.0)) == 1
-    assert SQUARED_ERROR.irreducible(np.array(2.0), 4.0) == 4
+    assert SQUARED_ERROR.expected(np.array(2.0), np.array(1.0)) == 5 - 4
 
 
 def test_only_a_quadratic_loss_gets_test_points_that_merely_match_two_moments(monkeypatch):
