@@ -29,7 +29,8 @@ class Estimates:
     conditional_mcse: Array
     limit: Array  # theory for large n and p
     used: Array  # the replicates that have a value; NaN where a sweep pads a short path
-    failed: Array  # those whose fit failed, or has no value of this metric
+    failed: Array  # all the others, whose fit failed, does not exist, or has no value of this metric
+    separated: Array  # those of them on which the estimate does not exist
     note: Array
     samples: Array  # the values of the stored replicates along a last axis, which may be empty
     # The mean difference from the baseline, on the replicates where both fits succeeded.
@@ -48,6 +49,9 @@ class Estimates:
             return by_cell_and_point(data, name, *info.dims)
 
         mcse, valueless = read(f"{info.name}_mcse", np.nan), np.nan_to_num(read(f"{info.name}_failed", 0))
+        separated = np.nan_to_num(read("separated", 0))
+        if info.name == "separation":  # which is a share of all replicates
+            used, separated = used + separated, 0 * separated
         return cls(
             data=data,
             info=info,
@@ -58,7 +62,8 @@ class Estimates:
             conditional_mcse=read(f"{info.name}_conditional_mcse", np.nan),
             limit=read(f"{info.name}_limit", np.nan),
             used=used - valueless,
-            failed=read("failed", 0) + valueless,
+            failed=read("failed", 0) + separated + valueless,
+            separated=separated,
             # Loaded text has a fixed width, which would cut a longer note short.
             note=own_notes(info, read(info.note, ""), mcse).astype(object),
             samples=stored_values(data, info.name, *info.dims),

@@ -21,7 +21,8 @@ from biasvar._results.variables import INFINITE_MEAN, MetricInfo
 from biasvar._schema import Array
 
 TIE_LEVEL = 0.05
-# Beyond this share of failed fits, an average says more about which data sets were given up than about the method.
+# Beyond this share of fits that failed or do not exist, an average says more about which data sets were given up
+# than about the method.
 MAX_FAILED = 0.01
 # With fewer stored replicates, their correlation is too rough to use, and the comparison is unpaired.
 MIN_PAIRED = 30
@@ -80,6 +81,10 @@ class Placing:
     @property
     def failed(self) -> int:
         return int(np.nan_to_num(self.found.failed[self.at]))
+
+    @property
+    def separated(self) -> int:
+        return int(self.found.separated[self.at])
 
     @property
     def test_errors(self) -> Array:
