@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from biasvar._report.tables import table
     from biasvar._results.frames import summary, verdicts
     from biasvar._results.netcdf import load
+    from biasvar._results.replicates import replicates
     from biasvar._run import run
     from biasvar._simulate.draw import draw
 
@@ -29,6 +30,7 @@ __all__ = [
     "load",
     "overview",
     "plots",
+    "replicates",
     "report",
     "run",
     "summary",
@@ -45,6 +47,7 @@ _HOMES = {
     "draw": "_simulate.draw",
     "load": "_results.netcdf",
     "overview": "_report.summary",
+    "replicates": "_results.replicates",
     "report": "_report",
     "run": "_run",
     "summary": "_results.frames",

@@ -135,7 +135,15 @@ def _parser() -> argparse.ArgumentParser:
     )
     plot.add_argument("-o", "--output", metavar="FILE", help="write the one figure here, and not into DIR")
     table.add_argument("-o", "--output", metavar="FILE", help="write the table here, and print nothing")
-    for reader in (check, plot, report, table):
+    replicates = command("replicates", "print the stored replicates as a tidy CSV table")
+    replicates.add_argument(
+        "--by",
+        choices=("coef", "fit"),
+        default="coef",
+        help="a row for each coefficient (default), or for each fit",
+    )
+    replicates.add_argument("-o", "--output", metavar="FILE", help="write the table here, and print nothing")
+    for reader in (check, plot, report, table, replicates):
         reader.add_argument("folder", metavar="DIR", help="a folder that `biasvar run` wrote")
     for exporter in (plot, report):
         exporter.add_argument(

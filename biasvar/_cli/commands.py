@@ -186,6 +186,25 @@ def _table(arguments: Namespace) -> None:
         say([text])
 
 
+def _replicates(arguments: Namespace) -> None:
+    from biasvar._results.frames import to_csv
+    from biasvar._results.parts import replicate_counts
+
+    result = biasvar.load(arguments.folder)
+    table = biasvar.replicates(result, arguments.by)
+    if (stored := table["replicate"].max() + 1) < (total := replicate_counts(result).max()):
+        warnings.warn(
+            f"the result stores only the first {stored:,} of {total:,} replicates. To keep all, run with "
+            f"--set store.samples={total}",
+            biasvar.BiasvarWarning,
+            stacklevel=1,
+        )
+    if arguments.output:
+        _write(Path(arguments.output), to_csv(table))
+    else:
+        say(to_csv(table).decode().splitlines())
+
+
 def _assess(arguments: Namespace) -> int:
     from biasvar._tables import Options
 
@@ -245,6 +264,7 @@ _COMMANDS = {
     "plot": _plot,
     "report": _report,
     "table": _table,
+    "replicates": _replicates,
     "assess": _assess,
     "init": _init,
     "schema": _schema,

@@ -1,6 +1,7 @@
 """Quantiles of a mean's values, such as the median loss, for where the mean itself may be unreliable.
 
-Quantiles cannot be merged across batches, so they come from the first replicates alone.
+Quantiles cannot be merged across batches, so they come from the replicates that are stored, or the first 1,000 if
+those are fewer.
 """
 
 from dataclasses import dataclass
@@ -20,30 +21,30 @@ class FirstValues(Accumulator):
     """Holds the first replicates' values until all are in, and then their quantiles alone."""
 
     values: Array  # (path, replicates) with NaN for failed fits, or the finished table
+    wanted: int = QUANTILE_REPLICATES
 
     @classmethod
-    def of(cls, values: Array) -> "FirstValues":
-        pending = cls(values)
-        return cls(pending.table()) if values.shape[-1] >= QUANTILE_REPLICATES else pending
+    def of(cls, values: Array, wanted: int) -> "FirstValues":
+        pending = cls(values, wanted)
+        return cls(pending.table(), wanted) if values.shape[-1] >= wanted else pending
 
     def merge(self, later: "FirstValues") -> "FirstValues":
-        return FirstValues.of(np.concatenate([self.values, later.values], axis=-1))
+        return FirstValues.of(np.concatenate([self.values, later.values], axis=-1), self.wanted)
 
     def table(self) -> Array:
         """Return the quantiles and their standard errors, as (2, quantiles, path)."""
         return self.values if self.values.ndim == 3 else quantile_table(self.values)
 
 
-class _FirstValuesObserver(Observer[FirstValues]):
+class FirstValuesObserver(Observer[FirstValues]):
     """Gathers a mean's values in the first replicates."""
 
-    limit = QUANTILE_REPLICATES
-
-    def __init__(self, mean: Mean) -> None:
+    def __init__(self, mean: Mean, subject: Subject) -> None:
+        self.limit = max(QUANTILE_REPLICATES, subject.detail.samples)
         self._mean, self.name = mean, f"quantiles of {mean.name}"
 
     def observe(self, scored: ScoredFits) -> Accumulator:
-        return FirstValues.of(self._mean.measure(scored)[:, : scored.before(self.limit)])
+        return FirstValues.of(self._mean.measure(scored)[:, : scored.before(self.limit)], int(self.limit))
 
 
 class Quantile(Metric):
@@ -53,7 +54,7 @@ class Quantile(Metric):
 
     def __init__(self, of: Mean, level: str, needs: Has = Has.NOTHING) -> None:
         self.of, self.needs = of, of.needs | needs
-        self._row, self._observer = list(QUANTILES).index(level), _FirstValuesObserver(of)
+        self._row = list(QUANTILES).index(level)
         words = "median" if level == "median" else f"{QUANTILES[level]:.0%} quantile"
         self.info = MetricInfo(
             name=f"{of.name}_{level}",
@@ -68,10 +69,11 @@ class Quantile(Metric):
         return super().applies(subject) and self.of.applies(subject)
 
     def observers(self, subject: Subject) -> list[Observer]:
-        return [self._observer, *self.of.observers(subject)]
+        return [FirstValuesObserver(self.of, subject), *self.of.observers(subject)]
 
     def estimate(self, totals: Totals) -> Estimate:
-        values, errors = totals.memo.get(self._observer.name, self._observer.total(totals.tally).table)
+        observer = FirstValuesObserver(self.of, totals.subject)
+        values, errors = totals.memo.get(observer.name, observer.total(totals.tally).table)
         gaps, mcse = self.of.gaps(totals), errors[self._row]
         # A count that never varied is no more certain than its mean.
         if (mcse == 0).any() and (of_mean := self.of.estimate(totals).mcse) is not None:

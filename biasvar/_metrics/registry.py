@@ -2,6 +2,7 @@
 
 from biasvar._metrics import decomposition, likelihood, losses
 from biasvar._metrics.base import Mean, Metric
+from biasvar._metrics.coefficient_errors import MedianBias, RelativeBias, RootMeanSquaredError
 from biasvar._metrics.comparisons import Difference, Ratio
 from biasvar._metrics.degrees_of_freedom import EffectiveDegreesOfFreedom
 from biasvar._metrics.intervals import INTERVAL_METRICS
@@ -48,6 +49,9 @@ def on_request(subject: Subject) -> list[Metric]:
         EffectiveDegreesOfFreedom(),
         *_ERROR_RATE,
         *likelihood.ON_REQUEST,
+        RootMeanSquaredError(),
+        RelativeBias(subject),
+        MedianBias(subject),
     ]
 
 

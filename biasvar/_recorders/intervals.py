@@ -7,6 +7,7 @@ from biasvar._claims.estimators import stated_interval
 from biasvar._metrics.accumulators import Kept
 from biasvar._metrics.intervals import INTERVAL_METRICS, Limits, interval_totals
 from biasvar._metrics.losses import fits_used
+from biasvar._metrics.scoring import replicates_last
 from biasvar._metrics.subject import Has, Observer, ScoredFits, Subject
 from biasvar._recorders.base import Recorder
 from biasvar._results.variables import Variable, Variables, scalars
@@ -16,7 +17,7 @@ from biasvar.theory._theory import Theory
 class IntervalDetails(Recorder):
     """Adds the kind and the level, the first replicates' limits, and `<metric>_failed`."""
 
-    names = ("interval_kind", "interval_level", "interval_naive", "sample_lower", "sample_upper")
+    names = ("interval_kind", "interval_level", "interval_naive", "sample_lower", "sample_upper", "sample_se")
 
     def applies(self, subject: Subject) -> bool:
         return Has.INTERVAL in subject.has
@@ -39,14 +40,14 @@ class IntervalDetails(Recorder):
                 lacking = fits_used(totals)[:, None] - metric.used(interval_totals(totals))
                 found[f"{metric.name}_failed"] = Variable(("path", "coef"), lacking.astype(np.int64))
         if subject.detail.samples and "norm2" in comparison.estimates:
-            lower, upper = np.moveaxis(_FirstLimits(subject).total(totals.tally).values, -1, 1)
-            found["sample_lower"] = Variable(("sample", "path", "coef"), lower)
-            found["sample_upper"] = Variable(("sample", "path", "coef"), upper)
+            kept = np.moveaxis(_FirstLimits(subject).total(totals.tally).values, -1, 1)
+            for name, values in zip(("lower", "upper", "se"), kept, strict=False):
+                found[f"sample_{name}"] = Variable(("sample", "path", "coef"), values)
         return found
 
 
 class _FirstLimits(Observer[Kept]):
-    """Keeps the limits of the first replicates' intervals."""
+    """Keeps the limits of the first replicates' intervals, and any standard errors."""
 
     name = "sampled intervals"
     keeps_samples = True
@@ -56,4 +57,8 @@ class _FirstLimits(Observer[Kept]):
 
     def observe(self, scored: ScoredFits) -> Kept:
         limits, count = Limits.of(scored), scored.before(self.limit)
-        return Kept(np.array([limits.lower[..., :count], limits.upper[..., :count]]))
+        kept, interval = [limits.lower, limits.upper], scored.fits.interval
+        if scored.subject.prepared.outputs.se:
+            se = np.nan if interval is None or interval.se is None else replicates_last(interval.se)
+            kept.append(np.where(np.isnan(limits.lower), np.nan, se))
+        return Kept(np.array([each[..., :count] for each in kept]))

@@ -44,7 +44,7 @@ def summary(result: xr.DataTree, by: Literal["coef"] | None = None) -> pd.DataFr
         for name, data in estimators(result).items()
         if (own := [info for info in metrics if info.name in data.data_vars])
     ]
-    return _with_swept_keys(result, pd.concat(frames).sort_values("cell", kind="stable"))
+    return with_swept_keys(result, pd.concat(frames).sort_values("cell", kind="stable"))
 
 
 def _rows(result: xr.DataTree, name: str, data: xr.Dataset, metrics: list[MetricInfo]) -> pd.DataFrame:
@@ -100,10 +100,10 @@ def verdicts(result: xr.DataTree) -> pd.DataFrame:
         parameter[rows], value[rows] = (column[cell[rows], point[rows]] for column in path_columns(data))
     columns = {"cell": cell, "estimator": names, "parameter": parameter, "value": value}
     columns |= {key: checks[key].values for key in ("check", "p_value", "verdict", "detail")}
-    return _with_swept_keys(result, pd.DataFrame(columns))
+    return with_swept_keys(result, pd.DataFrame(columns))
 
 
-def _with_swept_keys(result: xr.DataTree, frame: pd.DataFrame) -> pd.DataFrame:
+def with_swept_keys(result: xr.DataTree, frame: pd.DataFrame) -> pd.DataFrame:
     cell, levels = frame.pop("cell").to_numpy(), swept(result)
     positions = np.unravel_index(cell, [len(each) for each in levels.values()]) if levels else ()
     for column, (key, position) in enumerate(zip(levels, positions, strict=True)):

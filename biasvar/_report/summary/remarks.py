@@ -11,7 +11,7 @@ from biasvar._results.check_rows import FAILED_CHECK
 from biasvar._results.document import Passage, Words
 from biasvar._results.estimates import Estimates
 from biasvar._results.labels import Label, Labels
-from biasvar._results.parts import cells, config, estimators, group, other_ols, swept
+from biasvar._results.parts import cells, config, estimators, group, other_ols, setting, swept
 from biasvar._results.ranking import NOT_COMPARABLE, best_points, is_ranked, rankings
 from biasvar._results.rounding import MEANING as ROUNDING_MEANING
 from biasvar._results.rounding import NOTE as ROUNDING
@@ -33,7 +33,12 @@ def passages(result: xr.DataTree, labels: Labels) -> list[Passage]:
     """Return a passage for each kind of remark that the result gives cause for."""
     has_paths = any(data.attrs["path_dimension"] for data in estimators(result).values())
     where = ", with each path at its least " + labels.metric(catalogue.main_loss(result)) if has_paths else ""
-    remarks = [*_failures(result, labels), *_unreliable(result, labels), *_precision(result, labels)]
+    remarks = [
+        *_unsplit(result),
+        *_failures(result, labels),
+        *_unreliable(result, labels),
+        *_precision(result, labels),
+    ]
     if not swept(result):
         remarks = [
             *_bounds(result, labels),
@@ -47,6 +52,23 @@ def passages(result: xr.DataTree, labels: Labels) -> list[Passage]:
         Passage(paragraphs=["Warnings:"], items=_warnings(result, labels), role="warnings"),
     ]
     return [passage for passage in found if passage.items]
+
+
+def _unsplit(result: xr.DataTree) -> list[Label]:
+    """Return why errors have no simulated bias² and variance, if the study's design is the cause."""
+    stored, found = config(result), []
+    if any(setting(stored, cell, "truth.sampling") == "random" for cell in cells(result)):
+        found.append(
+            "Each replicate has its own θ₀ and one response to it, so the simulation cannot tell bias² from variance. "
+            "Their exact values are those given θ₀, averaged over the prior."
+        )
+    if "data" in stored and "pred_error" in catalogue.metrics(result):
+        found.append(
+            "Prediction error is measured on each data set's own test rows, so it has no bias² or variance."
+        )
+    if "data" in stored and any("sample_theta0" in data for data in estimators(result).values()):
+        found.append("Each data set has its own theta0, so the coefficient error has no bias² or variance.")
+    return [Label.of(text) for text in found]
 
 
 def _further(result: xr.DataTree, labels: Labels) -> list[Label]:
