@@ -13,8 +13,8 @@ estimators:
     lambda: 2
     start: [3, 3, 3, 3, 3]
     steps: {log: [1, 300], num: 25}
-    step_fraction: 0.1                      # of the safe threshold; or give step_size
-    label: 0.1 of the safe step
-  half: {<<: *descent, step_fraction: 0.5, label: 0.5 of the safe step}
-  near: {<<: *descent, step_fraction: 0.98, label: 0.98 of the safe step}
-  above: {<<: *descent, step_fraction: 1.02, label: 1.02 of the safe step}
+    step_fraction: 0.1                      # of the safe threshold γₘₐₓ; or give step_size
+    label: γ = 0.1 γₘₐₓ
+  half: {<<: *descent, step_fraction: 0.5, label: γ = 0.5 γₘₐₓ}
+  near: {<<: *descent, step_fraction: 0.98, label: γ = 0.98 γₘₐₓ}
+  above: {<<: *descent, step_fraction: 1.02, label: γ = 1.02 γₘₐₓ}

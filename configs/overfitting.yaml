@@ -5,7 +5,7 @@ replicates: 10000
 design: {kind: grid, n: 15, low: 0, high: 1}
 features: {kind: polynomial}
 truth: {function: "sin(2*pi*x)"}            # outside the model, so only predictions are scored
-noise: {sigma: 0.3}
+noise: {sigma: 0.4}
 estimators:
   ols: {kind: ols, label: OLS}
 sweep:

@@ -43,7 +43,8 @@ class NoiseCheck(Check):
 
     def applies(self, subject: Subject) -> bool:
         # A pass must not vouch for a run in which no estimator has theory.
-        return subject.prepared.claim is not None and not subject.facts.noise.no_verdict
+        noise = subject.facts.noise
+        return subject.prepared.claim is not None and not noise.no_verdict and noise.sigma > 0
 
     def observers(self, subject: Subject, theory: Theory) -> list[Observer]:
         return [_Summing()]

@@ -152,6 +152,7 @@ def _scope(facts: Facts, claim: RidgeClaim, law: ModalLaw | None) -> _Scope:
     obstacles = {
         "the truth is outside the model": facts.truth.theta is None,
         "the truth has an intercept that the estimator does not fit": missed_intercept,
+        "there is no noise": facts.noise.sigma == 0,
         "the noise's covariance is unknown": facts.noise.unknown,
         "the noise is correlated or of unequal variance": not facts.noise.white,
         f"the design has rank {rank}, short of its {slopes} columns": rank < slopes,

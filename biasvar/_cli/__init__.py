@@ -107,7 +107,7 @@ def _parser() -> argparse.ArgumentParser:
         metavar="PART",
         help=f"only these of: {', '.join(PARTS)}",
     )
-    plot.add_argument("--replicates", type=int, metavar="K", help="how many data sets' fits to draw")
+    plot.add_argument("--replicates", type=int, metavar="K", help="how many data sets to draw")
     plot.add_argument("--style", choices=STYLES, default="paper", help="by default paper")
     report = command("report", "write an HTML report, and LaTeX and Markdown tables")
     report.add_argument("--no-figures", action="store_true", help="leave the figures out of the page")

@@ -164,6 +164,8 @@ class _NoisyResponses:
 def _sigma(noise: Noise, signal_variance: float, residual_sd: float | None, error_variance: float) -> float:
     """Return σ as it is given, or else such that σ·ε has the size that `snr` or a table's residuals call for."""
     wanted_sd = math.sqrt(signal_variance / noise.snr) if noise.snr else residual_sd
+    if noise.sigma == 0:
+        return 0.0
     if noise.sigma:
         sigma = noise.sigma
     elif wanted_sd is not None and 0 < error_variance < math.inf:
@@ -174,7 +176,7 @@ def _sigma(noise: Noise, signal_variance: float, residual_sd: float | None, erro
         raise SettingError("noise", "needs the noise's size. Add, for example, noise: {sigma: 0.5}.")
     if sigma < 1 / MAX_MAGNITUDE:
         cause = "the signal does not vary" if noise.snr else f"σ is {sigma:g}"
-        raise SettingError("noise", f"{cause}, so there would be no noise to study. Give a larger sigma.")
+        raise SettingError("noise", f"{cause}, so the noise would vanish. Give a larger sigma, or sigma: 0.")
     return sigma
 
 

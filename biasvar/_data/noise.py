@@ -48,7 +48,7 @@ class Noise(Spec):
     model_config = ConfigDict(ser_json_inf_nan="constants")
 
     kind: Literal["gaussian", "student", "laplace", "contaminated", "chi2", "function"] = "gaussian"
-    sigma: Positive | None = None
+    sigma: Annotated[Number, Field(ge=0)] | None = None
     snr: Positive | None = None
     df: Number | None = None
     share: Annotated[Number, Field(ge=0, le=1)] | None = None

@@ -50,6 +50,10 @@ class GradientDescent(LinearEstimator):
         return self
 
     def prepare(self, context: Context) -> PreparedEstimator:
+        if not context.sigma:
+            raise SettingError(
+                "kind", "descends a loss that is divided by σ², and σ is 0. Use gradient_flow."
+            )
         intercept, steps = self.frees_intercept(context), grid_values(self.steps, whole=True)
         start = np.zeros(context.p) if self.start is None else np.array(self.start)
         if len(start) != context.p:

@@ -255,6 +255,10 @@ def with_interval(prepared: PreparedEstimator, spec: Estimator, context: Context
     """Return the estimator with intervals and a statement of their kind, if the config asks or it brings any."""
     if spec.interval is None and not prepared.has_interval:
         return prepared
+    if not context.sigma:
+        raise SettingError(
+            "interval", "needs noise to measure, and σ is 0. Remove it, or give a larger sigma."
+        )
     settings, own = settings_of(spec.interval), prepared.has_interval
     require_suitable(settings.kind, prepared, spec, context)
     if settings.kind not in (None, "wald"):

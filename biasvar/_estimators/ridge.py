@@ -77,8 +77,12 @@ class Ridge(LinearEstimator):
         if self.alpha is not None:
             return "alpha", grid_values(self.alpha)
         if self.lam is not None:
+            if not context.sigma:
+                raise SettingError("lambda", "is α/σ², which means nothing where σ is 0. Give alpha.")
             return "lambda", grid_values(self.lam)
         default = candidate_alphas if context.tuned else spanning_alphas
+        if not context.sigma:
+            return "alpha", default(context, intercept)
         return "lambda", default(context, intercept) / context.sigma**2
 
 
@@ -98,7 +102,12 @@ def _coordinates(unit: PenaltyUnit, values: Array, context: Context, intercept: 
         df = condition = np.full(len(values), np.nan)
         alpha = df if unit == "df" else alpha
     dimension = "lam" if unit == "lambda" else unit
-    coordinates = {"lam": alpha / context.sigma**2, "alpha": alpha, "df": df, "condition_number": condition}
+    coordinates = {
+        "lam": alpha / (context.sigma**2 or np.nan),
+        "alpha": alpha,
+        "df": df,
+        "condition_number": condition,
+    }
     del coordinates[dimension]
     return {dimension: values, **coordinates}
 

@@ -167,7 +167,7 @@ class Mean(Metric):
         light_tailed = (
             self.info.tails != Tails.OWN
             and subject.prepared.traits.light_tailed
-            and facts.has_fixed_law
+            and (facts.has_fixed_law or _is_smooth_without_noise(subject))
             and facts.noise.finite_kurtosis
         )
         shift = average.constant or average.infinite
@@ -217,6 +217,17 @@ class Averaging(Observer[Average]):
             sizes = np.abs(values)
             tail = Tail.of(sizes if np.isfinite(sizes.max()) else np.nan_to_num(sizes, posinf=0))
         return {self.name: Average(moments=Moments.of_finite(values), tail=tail, infinite=infinite)}
+
+
+def _is_smooth_without_noise(subject: Subject) -> bool:
+    """Return whether y is a function of one input that has neither noise nor jumps.
+
+    Drawn inputs that fall close together then have nothing to amplify: a line's slope is at most the truth's.
+    """
+    curve = subject.problem.curve
+    if not curve or subject.facts.test.noise_variance:
+        return False
+    return bool(np.abs(np.diff(curve.truth)).max() <= 0.1 * np.ptp(curve.truth))
 
 
 def looks_heavy(tail: Tail, moments: Moments, light_tailed: bool) -> Array:

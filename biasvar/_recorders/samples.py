@@ -10,7 +10,7 @@ from biasvar._metrics.accumulators import Accumulator, Kept, Named, merged
 from biasvar._metrics.base import Mean, Metric
 from biasvar._metrics.clouds import Deviations
 from biasvar._metrics.decomposition import COEFFICIENT_ERRORS, PREDICTION_ERRORS
-from biasvar._metrics.losses import NORM2, reportable
+from biasvar._metrics.losses import NORM2, TrainingError, reportable
 from biasvar._metrics.scoring import replicates_last
 from biasvar._metrics.subject import Observer, ScoredFits, Subject
 from biasvar._recorders.base import Recorder
@@ -37,7 +37,9 @@ class Samples(Recorder):
     )
 
     def __init__(self, metrics: list[Metric]) -> None:
-        self._means = [metric for metric in metrics if isinstance(metric, Mean) and metric.sampled]
+        # The training error is kept for the figure `training` alone, and so needs none of a sampled metric's medians.
+        means = [metric for metric in metrics if isinstance(metric, Mean)]
+        self._means = [mean for mean in means if mean.sampled or isinstance(mean, TrainingError)]
 
     def applies(self, subject: Subject) -> bool:
         return subject.detail.samples > 0

@@ -28,17 +28,20 @@ MAX_UNFOLDED_ROWS = 60  # of a table in the answer of `assess`
 MAX_CHECKS = 10_000  # of one estimator and one verdict, which take about 2 MB
 
 _CAPTIONS = {
-    "trace": "The ridge trace: the coefficients on the real response, as α grows.",
+    "trace": "One data set's coefficients along the path.",
     "tradeoff": "Bias², variance and error.",
     "dominance": "Where ridge beats least squares.",
     "agreement": "The gap between simulation and theory.",
     "dartboard": "Estimates around the true coefficients.",
     "fits": "Fitted curves, their mean and the truth.",
     "pointwise": "Bias² and variance along x.",
+    "training": "Training error against test error.",
     "coefficients": "Coefficient paths and their spread.",
     "filters": "Filter factors, and variance by direction.",
+    "conditioning": "The condition number against the penalty.",
     "constraint": "The loss, the constraint and the path.",
     "descent": "Gradient descent's distance from the ridge solution.",
+    "iterates": "The steps of gradient descent on the contours of its loss.",
     "selection": "What is chosen from the data, beside the best choice.",
     "comparison": "The estimators against the baseline.",
     "losses": "The distribution of the loss.",

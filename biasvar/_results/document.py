@@ -30,6 +30,8 @@ class TextTable:
     header: Sequence[Words]
     rows: Sequence[Sequence[Cell]]
     label_columns: int = 1  # the columns of words, which those of numbers follow
+    spare_columns: Sequence[int] = ()  # those that a terminal leaves out if the table is too wide for it
+    spare_note: str = ""  # what it then says
 
     def holds_words(self, column: int) -> bool:
         """Return whether a column is set flush left: one of labels, or one of remarks, which has no head."""

@@ -181,7 +181,7 @@ def _with_default_penalties(spec: Estimator, context: Context, problem: Problem)
     """
     if claimed := spec.claimed:
         return spec.model_copy(update={"claim": _with_default_penalties(claimed, context, problem)})
-    if not isinstance(spec, Ridge) or spec.has_penalty or not context.loss.is_quadratic:
+    if not isinstance(spec, Ridge) or spec.has_penalty or not context.loss.is_quadratic or not context.sigma:
         return spec
     intercept = spec.frees_intercept(context)
     sd = problem.signal.prior_sd

@@ -62,7 +62,7 @@ def _fitted_truth(spec: ProblemSpec, layout: Layout) -> FittedTruth:
     if len(s) == 0:
         raise SettingError("truth.fit", "no column of the table varies. Choose other columns.")
     sigma = float(np.sqrt(residual_variance(batch.project(True), True)[0, 0])) if n > len(s) + 1 else None
-    if sigma is None and not (spec.noise.sigma or spec.noise.snr):
+    if sigma is None and spec.noise.sigma is None and not spec.noise.snr:
         raise SettingError(
             "noise",
             f"σ cannot be estimated, because least squares fits all {n} rows exactly. "

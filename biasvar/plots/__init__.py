@@ -13,6 +13,7 @@ a list of `Panel`s, and passes them to `draw_panels` (`_panels.py`). Its `suits`
 from biasvar.plots._agreement import agreement
 from biasvar.plots._coefficients import coefficients
 from biasvar.plots._comparison import comparison
+from biasvar.plots._conditioning import conditioning
 from biasvar.plots._constraint import constraint
 from biasvar.plots._coverage import coverage
 from biasvar.plots._curves import curves
@@ -21,6 +22,7 @@ from biasvar.plots._descent import descent
 from biasvar.plots._dominance import dominance
 from biasvar.plots._filters import filters
 from biasvar.plots._fits import fits
+from biasvar.plots._iterates import iterates
 from biasvar.plots._losses import losses
 from biasvar.plots._metrics import metrics
 from biasvar.plots._nested_loop import nested_loop
@@ -30,6 +32,7 @@ from biasvar.plots._selection import selection
 from biasvar.plots._styles import style
 from biasvar.plots._trace import trace
 from biasvar.plots._tradeoff import tradeoff
+from biasvar.plots._training import training
 from biasvar.plots._zipper import zipper
 
 __all__ = [
@@ -37,6 +40,7 @@ __all__ = [
     "caption",
     "coefficients",
     "comparison",
+    "conditioning",
     "constraint",
     "coverage",
     "curves",
@@ -45,6 +49,7 @@ __all__ = [
     "dominance",
     "filters",
     "fits",
+    "iterates",
     "losses",
     "metrics",
     "nested_loop",
@@ -53,5 +58,6 @@ __all__ = [
     "style",
     "trace",
     "tradeoff",
+    "training",
     "zipper",
 ]

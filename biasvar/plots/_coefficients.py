@@ -15,6 +15,7 @@ from biasvar._results.at import At, path_coordinates
 from biasvar._schema import Array
 from biasvar._text.numbers import superscript
 from biasvar.plots import _scales as scales
+from biasvar.plots._descent import compares_step_sizes
 from biasvar.plots._legend import LegendEntries
 from biasvar.plots._panels import Drawn, Panel, Target, draw_panels, room
 from biasvar.plots._series import Series, note_failures
@@ -66,7 +67,8 @@ def coefficients(
 
 def suits(chosen: Subset) -> bool:
     """Return whether an estimator has a path of three or more values, and a true θ₀ to compare it with."""
-    return bool(chosen.having(lambda data: has_path(data, 3) and "bias" in data))
+    paths = chosen.having(lambda data: has_path(data, 3) and "bias" in data)
+    return bool(paths) and not compares_step_sizes(chosen)
 
 
 def _has_paths(data: xr.Dataset) -> bool:
@@ -112,7 +114,7 @@ def _draw(
     for coef, look in zip(coefs, LOOKS, strict=False):
         if coef not in view.coefs or np.isnan(centre[:, (column := view.coefs.tolist().index(coef))]).all():
             continue
-        name = _name(coef, str(cell["feature"][column]))
+        name = coefficient_name(coef, str(cell["feature"][column]))
         ax.fill_between(
             x[order],
             low[order, column],
@@ -146,7 +148,7 @@ def _draw(
     note_failures(legend, view)
 
 
-def _name(coef: int, feature: str) -> str:
+def coefficient_name(coef: int, feature: str) -> str:
     """Return a coefficient's symbol, with its feature unless that is the plain input: "θ₁" or "θ₃ (x²)"."""
     if feature == f"x{coef + 1}":
         return coefficient(coef)

@@ -21,6 +21,7 @@ from biasvar._results.check_rows import FAILED_CHECK
 from biasvar._results.ranking import NOT_COMPARABLE, TIE_LEVEL, Ranking, is_ranked, rankings
 from biasvar._results.variables import INFINITE_MEAN, MetricInfo
 from biasvar.plots import _scales as scales
+from biasvar.plots._descent import compares_step_sizes
 from biasvar.plots._legend import LegendEntries
 from biasvar.plots._panels import Drawn, Panel, Target, draw_panels, room
 from biasvar.plots._series import (
@@ -36,7 +37,7 @@ from biasvar.plots._series import (
 )
 from biasvar.plots._styles import BLACK, BLUE, GREY, LOOKS, PALE, SHADE, VERMILION, looks_at, small, zoom
 from biasvar.plots._subset import Names, Subset, has_path, require_one_of
-from biasvar.plots._sweeps import errors_differ
+from biasvar.plots._sweeps import errors_differ, lines_merge
 from biasvar.plots._text import LINE, width, wrapped
 from biasvar.plots._view import View
 
@@ -110,7 +111,9 @@ def comparison(
 
 
 def suits(chosen: Subset) -> bool:
-    """Return whether there are several estimators or cells to compare, and their errors differ."""
+    """Return whether there are several estimators or cells to compare, and their errors can be told apart."""
+    if compares_step_sizes(chosen) or (lines_merge(chosen) and not chosen.result.attrs["baseline"]):
+        return False
     return (len(chosen.names) > 2 or bool(chosen.longest_key())) and errors_differ(chosen)
 
 

@@ -66,17 +66,21 @@ def _views(chosen: Subset, most: int) -> list[View]:
     if "sample_phi" not in chosen.problem or not (names := _penalised(chosen)):
         return []
     views = [chosen.view(name, cell) for cell in chosen.cells(most // len(names)) for name in names]
-    return [view for view in views if np.all(view.fact("p") == 2) and _well_posed(_data_set(view)[0])]
+    return [view for view in views if is_drawable(view)]
 
 
-def _data_set(view: View) -> tuple[Array, Array]:
+def first_data_set(view: View) -> tuple[Array, Array]:
     """Return the first replicate's Φ and y, which are centred if the estimator has an intercept."""
     phi, y = view.at(0).fact("sample_phi")[:, :2], view.at(0).fact("sample_y")
     phi, y = phi[np.isfinite(y)], y[np.isfinite(y)]
     return (phi - phi.mean(axis=0), y - y.mean()) if view.data.attrs["intercept"] else (phi, y)
 
 
-def _well_posed(phi: Array) -> bool:
+def is_drawable(view: View) -> bool:
+    """Return whether the first data set has two columns, and its loss a single minimum."""
+    if not np.all(view.fact("p") == 2):
+        return False
+    phi, _ = first_data_set(view)
     return len(phi) > 1 and bool(np.linalg.cond(phi) < 1e6)
 
 
@@ -106,7 +110,7 @@ def _in_diamond(phi: Array, ols: Array, t: float) -> Array:
 
 def _draw(view: View, t: float | None, ax: Axes, legend: LegendEntries) -> None:
     """Draw one region in one cell. The path is the constrained fit as the region shrinks to a point."""
-    phi, y = _data_set(view)
+    phi, y = first_data_set(view)
     ols, shares = np.linalg.lstsq(phi, y)[0], np.linspace(1, 0, 100, endpoint=False)
     paint: dict[str, Any] = {"fc": (BLUE, 0.15), "ec": BLUE, "lw": 0.9, "label": "constraint"}
     region: Patch

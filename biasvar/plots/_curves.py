@@ -27,6 +27,7 @@ from biasvar.plots._sweeps import (
     feature_tags,
     features,
     lines,
+    lines_merge,
     require_sweep,
 )
 from biasvar.plots._text import written
@@ -106,6 +107,8 @@ def suits(chosen: Subset) -> bool:
     if beside_paths(
         chosen, chosen.names, chosen.main_loss
     ):  # the key is one estimator's path; the rest are level
+        return False
+    if lines_merge(chosen) and not chosen.result.attrs["baseline"]:  # and no ratio can part them
         return False
     longest = max(map(len, chosen.levels.values()), default=0)
     return len(chosen.names) > 2 and len(chosen.levels) <= 2 and longest > 2 and errors_differ(chosen)

@@ -39,6 +39,11 @@ def suits(chosen: Subset) -> bool:
     return bool(chosen.having(_iterates))
 
 
+def compares_step_sizes(chosen: Subset) -> bool:
+    """Return whether several descents run side by side. They reach one fit or none, so nothing is to rank."""
+    return len(chosen.having(_iterates)) > 1
+
+
 def _iterates(data: xr.Dataset) -> bool:
     return has_path(data) and "ridge_distance2" in data
 

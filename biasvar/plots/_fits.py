@@ -39,16 +39,12 @@ def fits(
     """
     chosen = Subset(result, estimators, at)
     views = curve_stages(chosen, "fits", ax)
-    stored = min(view.data.sizes["sample"] for view in views)
-    if replicates is not None and not 1 <= replicates <= stored:
-        raise InputError(
-            f"replicates is {replicates}. Ask for 1 to {stored:,}, which is how many are stored."
-        )
+    count = 25 if replicates is None else checked_replicates(replicates, views)
     heights = scales.finite(*(view.fact(name) for view in views for name in ("curve_truth", "sample_y")))
     margin = 0.3 * np.ptp(heights) or 1.0
     limits = heights.min() - margin, heights.max() + margin
     return draw_panels(
-        chosen, [Panel(view.tags(), partial(_draw, view, replicates or 25, limits)) for view in views], ax
+        chosen, [Panel(view.tags(), partial(_draw, view, count, limits)) for view in views], ax
     )
 
 
@@ -82,6 +78,16 @@ def _draw(view: View, count: int, limits: tuple[float, float], ax: Axes, legend:
     for axis in (ax.xaxis, ax.yaxis):
         scales.linear(axis)
     note_failures(legend, view)
+
+
+def checked_replicates(replicates: int, views: list[View]) -> int:
+    """Return how many data sets to draw, or refuse more than are stored."""
+    stored = min(view.data.sizes["sample"] for view in views)
+    if not 1 <= replicates <= stored:
+        raise InputError(
+            f"replicates is {replicates}. Ask for 1 to {stored:,}, which is how many are stored."
+        )
+    return replicates
 
 
 def has_curves(chosen: Subset) -> bool:

@@ -64,7 +64,12 @@ def losses(
 
 
 def suits(chosen: Subset) -> bool:
-    """Return whether quantiles of the loss are stored, as they are where theory does not vouch for the tails."""
+    """Return whether quantiles of the loss are stored, as they are where theory does not vouch for the tails.
+
+    Over a sweep, some mean must also be unreliable, since the cells' scales otherwise hide the shapes.
+    """
+    if chosen.levels and not any((chosen.view(name, {}).notes() != "").any() for name in chosen.names):
+        return False
     median = catalogue.median(chosen.result, chosen.main_loss)
     if median is None:
         return False

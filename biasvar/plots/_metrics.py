@@ -11,6 +11,7 @@ from matplotlib.axes import Axes
 from biasvar._errors import InputError
 from biasvar._results import catalogue
 from biasvar._results.at import At, listed
+from biasvar._results.parts import config
 from biasvar._results.ranking import path_judge
 from biasvar._results.variables import MetricInfo
 from biasvar.plots import _scales as scales
@@ -42,12 +43,20 @@ def metrics(
 
     Args:
         metric: one or several of the result's. By default those that the study adds, and those over `coef`.
+            A sweep shows only those that the config names, if it names any.
         along: a swept key, or a unit of the path. By default the path, else the longest sweep, else the
             estimators stand side by side. A metric over `coef` is drawn by coefficient, and takes no `along`.
     """
     chosen = Subset(result, estimators, at)
     if metric is None:
         infos = [chosen.metrics[info.name] for info in catalogue.further(chosen.result)]
+        if chosen.levels:  # the cells need the room
+            asked = config(chosen.result).get("metrics") or ()
+            infos = (
+                [info for info in infos if info.name in asked]
+                or [info for info in infos if not info.standard]
+                or infos
+            )
     else:
         infos = [chosen.any_metric(name) for name in dict.fromkeys(listed(metric))]
     infos = [info for info in infos if any(stores(chosen.everyone[name], info.name) for name in chosen.names)]

@@ -139,7 +139,9 @@ def _following(result: xr.DataTree, options: dict[str, Any]) -> list[str]:
 
     For a metric or an axis, first comes the figure that can show any metric along it, since its refusal says most.
     """
-    fitting = [name for name in suitable(result) if options.keys() <= set(_options_of(name))]
+    # Whoever asks for single data sets wants each figure that can show them.
+    candidates = FIGURES if "replicates" in options else suitable(result)
+    fitting = [name for name in candidates if options.keys() <= set(_options_of(name))]
     keys = swept(whole(result))
     general = "curves" if options.get("along", next(iter(keys), None)) in keys else "metrics"
     if options.keys() & {"metric", "along"} and options.keys() <= set(_options_of(general)):

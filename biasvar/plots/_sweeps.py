@@ -71,18 +71,23 @@ def errors_differ(chosen: Subset) -> bool:
     return not all(np.allclose(each, first, rtol=ROUNDING, atol=0, equal_nan=True) for each in others)
 
 
+def lines_merge(chosen: Subset) -> bool:
+    """Return whether the cells' errors differ so much more than the estimators' that their lines would merge."""
+    errors = np.array(_errors(chosen))
+    if len(errors) < 2 or not (np.isfinite(errors) & (errors > 0)).all():
+        return False
+    within_cells, overall = np.median(np.ptp(np.log(errors), axis=0)), np.ptp(np.log(errors))
+    return bool(overall > math.log(WIDE_RANGE) and within_cells < _LEAST_SPREAD * overall)
+
+
 def default_metric(chosen: Subset) -> str:
-    """Return prediction error, or its ratio to the baseline's if the cells differ so much that the lines merge."""
-    errors, baseline = np.array(_errors(chosen)), chosen.result.attrs["baseline"]
-    if len(errors) < 2 or not baseline or not (np.isfinite(errors) & (errors > 0)).all():
-        return chosen.main_loss
-    if any((data["failed"] > 0).any() for data in chosen.everyone.values()):
+    """Return prediction error, or its ratio to the baseline's if the lines would merge and the ratio is sound."""
+    baseline = chosen.result.attrs["baseline"]
+    if not baseline or any((data["failed"] > 0).any() for data in chosen.everyone.values()):
         return chosen.main_loss
     if (chosen.view(baseline, {}).notes() != "").any():
         return chosen.main_loss
-    within_cells, overall = np.median(np.ptp(np.log(errors), axis=0)), np.ptp(np.log(errors))
-    merging = overall > math.log(WIDE_RANGE) and within_cells < _LEAST_SPREAD * overall
-    return f"{chosen.main_loss}_ratio" if merging else chosen.main_loss
+    return f"{chosen.main_loss}_ratio" if lines_merge(chosen) else chosen.main_loss
 
 
 def lines(chosen: Subset, info: MetricInfo, cells: list[Where]) -> list[Line]:

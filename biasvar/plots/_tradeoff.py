@@ -153,7 +153,17 @@ def suits(chosen: Subset) -> bool:
 
 def _groups(chosen: Subset, scored: list[str], along: str | None, loss: str, most: int) -> list[list[View]]:
     """Return the views of each panel: one along a path or a swept key, or several estimators side by side."""
-    if paths := chosen.free_paths(scored, along):
+    paths = chosen.free_paths(scored, along)
+    if paths and along is None and not any(has_path(chosen.everyone[name], 3) for name in paths):
+        # Two values make no curve, so each gets a bar.
+        views_by_cell = (
+            [chosen.view(name, cell) for name in chosen.at_most(scored, 10)] for cell in chosen.cells(most)
+        )
+        return [
+            [view.at(point) for view in views for point in chosen.asked(view) or view.points]
+            for views in views_by_cell
+        ]
+    if paths:
         names, groups = chosen.at_most(paths), []
         # One single fit is a line across each path. More need the bars, for which a slide has room beside one path.
         single = [name for name in scored if name not in paths]

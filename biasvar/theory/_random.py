@@ -91,7 +91,9 @@ def _may_be_singular(facts: Facts, intercept: bool) -> bool:
     They are under any density that can reach a zero or has two columns, but a noise scale may vanish just there.
     """
     enough = min(facts.p, facts.free_rows(intercept)) >= (1 if facts.rows.gaussian else 2)
-    return facts.rows.linear and enough and not facts.noise.scaled
+    # Without noise, only inputs that the model leaves out give such a draw something to amplify.
+    unexplained = facts.noise.sigma > 0 or (facts.rows.gaussian is not None and facts.truth.theta is None)
+    return facts.rows.linear and enough and unexplained and not facts.noise.scaled
 
 
 def known_on_random_designs(facts: Facts, claim: Claim, root: Array, note: Array) -> Known:

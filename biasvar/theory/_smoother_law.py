@@ -95,7 +95,8 @@ class SmootherLaw(Law):
             metrics |= self._coefficient_metrics(weights.coefficients, biases["mse"], noise)
         readings = readings_of(weights, self.chosen, noise)
         # The length of all the weights in the loss, from the variance, or else from that of a typical prediction.
-        length = np.maximum(2 * np.sqrt(variance.max(axis=1)) / weights.noise_size, readings.typical_length)
+        # Without noise the first is 0/0.
+        length = np.fmax(2 * np.sqrt(variance.max(axis=1)) / weights.noise_size, readings.typical_length)
         # A prediction loss is a sum over the test points, whose rounding grows with their number.
         sizes = weights.y_length + np.linalg.norm(target) + np.sqrt(bias2[:, 0])
         return _Summary(

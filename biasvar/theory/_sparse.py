@@ -57,7 +57,7 @@ class _FixedData:
 
 def _has_normal_scores(facts: Facts) -> bool:
     """Return whether y's components along orthonormal directions are independent normals with variance σ²."""
-    return facts.one_law and facts.noise.white
+    return facts.noise.sigma > 0 and facts.one_law and facts.noise.white
 
 
 def _metrics(

@@ -18,20 +18,9 @@ from biasvar import plots
 ROOT = Path(__file__).parents[2]
 
 
-def conditioning(result, figure):
-    """A figure of one's own, straight from the result's labelled arrays."""
-    ridge = result["estimators/ridge"]
-    figure.set_layout_engine("constrained", h_pad=0.15, w_pad=0.15)
-    figure.suptitle(result.attrs["title"])
-    ax = figure.add_subplot(xlabel="penalty λ", ylabel="condition number of σ²λI + ΦᵀΦ")
-    ax.semilogx(ridge["lam"], ridge["condition_number"], color="black")
-    ax.set_ylim(bottom=0)
-    return ax
-
-
 # The statement, the figure's title, its config, its function and its options.
 LECTURE = [
-    (1, "A penalty lowers the condition number", "ridge", conditioning, {}),
+    (1, "A penalty lowers the condition number", "ridge", plots.conditioning, {}),
     (2, "Low and high bias and variance", "dartboard", plots.dartboard, {}),
     (2, "Error is squared bias plus variance", "ridge", plots.tradeoff, {"metric": "mse"}),
     (3, "Least squares is unbiased", "constrained", plots.dartboard, {"estimators": "ols"}),
@@ -43,12 +32,13 @@ LECTURE = [
     (8, "Up to the bound ridge is no worse", "ridge", plots.dominance, {}),
     (8, "The bound holds on a random design", "random_design", plots.tradeoff, {}),
     (9, "Gradient descent needs a safe step", "descent", plots.descent, {}),
+    (9, "The steps of gradient descent", "iterates", plots.iterates, {}),
     (10, "A constraint acts as a penalty", "constrained", plots.constraint, {}),
     (11, "Unstable directions are damped first", "shrinkage", plots.filters, {}),
     (12, "Only the norm must shrink", "shrinkage", plots.coefficients, {"estimators": "ridge"}),
     (13, "From underfit to overfit", "overfitting", plots.fits, {}),
     (13, "Where the error lies", "overfitting", plots.pointwise, {}),
-    (13, "Training error misleads", "overfitting", plots.tradeoff, {}),
+    (13, "Training error misleads", "overfitting", plots.training, {}),
     (13, "Cures for overfitting", "cures", plots.fits, {"estimators": ["ols", "degree", "loo"]}),
     (13, "The losses of the cures", "cures", plots.losses, {}),
     (13, "Choosing the penalty", "tuning", plots.selection, {"estimators": "kfold"}),
@@ -65,6 +55,9 @@ GALLERY = {
     "dartboard": "dartboard",
     "fits": "overfitting",
     "pointwise": "overfitting",
+    "training": "overfitting",
+    "conditioning": "ridge",
+    "iterates": "iterates",
     "coefficients": "ridge",
     "filters": "shrinkage",
     "constraint": "constrained",

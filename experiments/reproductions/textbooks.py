@@ -73,7 +73,7 @@ TABLED_COUNTS = [1, 10, 20, 30, 36, 38, 40, 42, 44, 50, 70, 100]
 
 
 def double_descent(run: Run) -> tuple[Table, Figure]:
-    result = run("double_descent", "double_descent", {})
+    result = run("double_descent", "double_descent", {"truth.theta": "equal"})
     table = []
     for p in TABLED_COUNTS:
         fits = result["estimators/ols"].sel({"features.count": p})

@@ -261,14 +261,15 @@ def test_the_page_has_the_answer_as_prose_and_tables_with_every_input(tmp_path, 
     assert "and 5 more, which are in report.html" in str(assessment)
 
 
-def test_an_assessment_by_release_1_keeps_its_printed_answer_and_has_no_trace(tmp_path, seed):
+def test_an_assessment_by_release_1_keeps_its_printed_answer_and_traces_only_simulated_data(tmp_path, seed):
     """That release stored the text as an attribute, and no group."""
     result = assess(frame(seed)).result.drop_nodes("assessment")
     result.attrs["assessment"] = f"{result.attrs['title']}\n\nAs <printed>"
     page = biasvar.report(result, tmp_path, figures=False)[0].read_text("utf-8")
     assert "<pre>As &lt;printed&gt;</pre>" in page
-    with pytest.raises(biasvar.InputError, match="trace needs"):
-        biasvar.plots.trace(result, Figure())
+    assert "one simulated data set" in " ".join(
+        text.get_text() for text in biasvar.plots.trace(result, Figure()).figure.texts
+    )
 
 
 @pytest.mark.parametrize("rows", [40, 1100])

@@ -27,8 +27,8 @@ from biasvar.plots._saving import render
 
 LONG = "Ridge regression with the penalty that was fixed before the data were seen, variant {}"
 SOURCES = dict.fromkeys(FIGURES, "ridge") | {
-    **dict.fromkeys(("fits", "pointwise"), "sine"),
-    **dict.fromkeys(("descent", "selection", "comparison"), "others"),
+    **dict.fromkeys(("fits", "pointwise", "training"), "sine"),
+    **dict.fromkeys(("descent", "iterates", "selection", "comparison"), "others"),
     **dict.fromkeys(("curves", "nested_loop", "losses"), "peak"),
     **dict.fromkeys(("coverage", "zipper"), "intervals"),
     "trace": "assessment",

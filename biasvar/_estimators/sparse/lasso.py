@@ -171,6 +171,7 @@ def _default_weights(context: Context, intercept: bool, ratio: float) -> Array:
     weakest = min(np.median(1 / fit.spectrum.inverse.max(axis=-1)), lengths[lengths > 0].min())
     norm = np.median(np.linalg.norm(fit.scores * fit.spectrum.inverse[:, None], axis=-1))
     low = min(high * depth, sigma * weakest / (10 * context.n * (1 + norm * (1 - ratio) / ratio)))
+    low = low or high * depth  # where there is no noise
     if context.tuned:
         high, low = 1, low / high
     # Rounded ends keep the grid the same on machines whose sums differ in the last bits.

@@ -12,6 +12,7 @@ import xarray as xr
 from biasvar._report.summary import remarks
 from biasvar._report.summary.findings import Comparison, on_comparisons, on_paths
 from biasvar._report.summary.intervals import on_intervals
+from biasvar._report.summary.layout import as_text
 from biasvar._report.summary.table import MOST_ROWS, decomposition
 from biasvar._report.summary.verdict import Verdict
 from biasvar._results import catalogue
@@ -20,12 +21,18 @@ from biasvar._results.labels import Labels
 from biasvar._results.parts import by_cell_and_point, cells, config, estimators, replicate_counts, setting
 from biasvar._results.ranking import ALIKE
 
+SCREEN = 30  # lines. The table gives up rows to fit, but keeps half of them and one for each estimator.
+
 
 def summarise(result: xr.DataTree) -> list[Passage]:
     """Return the summary of a result that has been through `whole`."""
     labels = Labels(result)
     verdict = Verdict(result, labels)
-    body = [*_found(result, labels), *remarks.passages(result, labels)]
+    below = remarks.passages(result, labels)
+    body = [*_found(result, labels, MOST_ROWS), *below]
+    if (excess := len(as_text("title", [*body, *verdict.passages()]).splitlines()) - SCREEN) > 0:
+        rows = max((len(table.rows) for passage in body for table in passage.tables), default=0)
+        body = [*_found(result, labels, min(rows - excess, MOST_ROWS)), *below]
     return [*verdict.passages(), *body] if verdict.is_alarming else [*body, *verdict.passages()]
 
 
@@ -46,13 +53,16 @@ def size_of(result: xr.DataTree) -> str:
     return f"{size}{which} on one drawn design"
 
 
-def _found(result: xr.DataTree, labels: Labels) -> list[Passage]:
+def _found(result: xr.DataTree, labels: Labels, most_rows: int) -> list[Passage]:
     """Return the passages on the losses and on the intervals, with the study's subject first."""
     names, intervals = list(estimators(result)), on_intervals(result, labels)
     same = _same_fits(result)
     # A study is about its intervals if there is nothing else to compare, or if some estimators differ only in them.
     if not any(passage.tables for passage in intervals) or (len(names) > 1 and not any(same)):
-        return [*_on_losses(result, labels, names, MOST_ROWS - len(names) * bool(intervals)), *intervals]
+        return [
+            *_on_losses(result, labels, names, min(most_rows, MOST_ROWS - len(names) * bool(intervals))),
+            *intervals,
+        ]
     if len(names) > 1 and all(same):
         tables = decomposition(_comparisons(result, labels, names[:1]), MOST_ROWS // 2)
         return [*intervals, Passage(paragraphs=["The estimators all make the same fit."], tables=tables)]
@@ -82,5 +92,5 @@ def _on_losses(result: xr.DataTree, labels: Labels, names: list[str], most_rows:
         *on_comparisons(comparisons, labels),
         *on_paths(comparisons, labels),
     ]
-    tables = decomposition(comparisons, max(most_rows, MOST_ROWS // 2))
+    tables = decomposition(comparisons, max(most_rows, MOST_ROWS // 2, min(len(names), MOST_ROWS)))
     return [Passage(paragraphs=findings, role="findings"), Passage(tables=tables)]

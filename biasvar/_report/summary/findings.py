@@ -155,8 +155,9 @@ class Comparison:
     def _range(self) -> Label:
         """Return the finding for one estimator in a sweep."""
         sound = sorted((each for each in self.placings if not each.note), key=lambda each: each.cost)
+        names = listed([self.labels.estimator(name) for name in self.found])
         lead = Label.of(
-            "The ", self.loss, " of ", listed([self.labels.estimator(name) for name in self.found])
+            "The least " if any(map(has_choice, self.placings)) else "The ", self.loss, " of ", names
         )
         if not sound:
             return lead + " has no reliable average in any cell."

@@ -43,22 +43,48 @@ def wrapped(words: Words, first: str = "", others: str = "") -> str:
 
 
 def _table(table: TextTable) -> str:
+    """Return a table as text. To fit the width it gives up the alignment of its points, and then its spare columns."""
+    every, note = list(range(len(table.header))), str(table.note)
+    needed = [at for at in every if at not in table.spare_columns]
+    for kept, on_points in ((every, True), (every, False), (needed, True), (needed, False)):
+        body = _lines(table, kept, on_points)
+        if max(map(cell_len, "\n".join(body).splitlines())) <= WIDTH:
+            break
+    lines = [f"{table.title}:", *body] if table.title else body
+    if (hidden := len(table.rows) - MOST_ROWS) > 0:
+        lines.append(f"  … and {hidden:,} more, which are in report.html, tables.md and assessment.estimates")
+    if kept != every:
+        note += f" {table.spare_note}"
+    return "\n".join([*lines, wrapped(note)] if note else lines)
+
+
+def _lines(table: TextTable, kept: list[int], on_points: bool) -> list[str]:
+    """Return the header and the rows, in these columns. A remark that would pass the width goes under its row."""
     shown = table.rows[:MOST_ROWS]
     full = [row for row in shown if len(row) == len(table.header)]
     has_errors = any(isinstance(cell, Rounded) and cell.error for row in full for cell in row)
     columns = []
-    for at, head in enumerate(table.header):
+    for at in kept:
         cells = [row[at] for row in full]
-        texts = _on_decimal_points(cells) if has_errors else [printable(str(cell)) for cell in cells]
-        columns.append(_padded([printable(str(head)), *texts], flush_left=table.holds_words(at)))
+        texts = (
+            _on_decimal_points(cells)
+            if has_errors and on_points
+            else [printable(str(cell)) for cell in cells]
+        )
+        columns.append(_padded([printable(str(table.header[at])), *texts], flush_left=table.holds_words(at)))
     gap = "  " if has_errors else "   "  # standard errors leave little room
-    aligned = ("  " + gap.join(row).rstrip() for row in zip(*columns, strict=True))
-    lines = [f"{table.title}:"] if table.title else []
-    lines.append(next(aligned))
-    lines += [next(aligned) if len(row) == len(table.header) else str(row[0]) for row in shown]
-    if hidden := len(table.rows) - len(shown):
-        lines.append(f"  … and {hidden:,} more, which are in report.html, tables.md and assessment.estimates")
-    return "\n".join([*lines, wrapped(table.note)] if table.note else lines)
+
+    def line(*cells: str) -> str:
+        whole = "  " + gap.join(cells).rstrip()
+        if cell_len(whole) <= WIDTH or table.header[-1] or not cells[-1].strip():
+            return whole
+        return "  " + gap.join(cells[:-1]).rstrip() + "\n" + wrapped(cells[-1].strip(), " " * 7, " " * 7)
+
+    aligned = map(line, *columns)
+    return [
+        next(aligned),
+        *(next(aligned) if len(row) == len(table.header) else str(row[0]) for row in shown),
+    ]
 
 
 def _on_decimal_points(cells: list[Cell]) -> list[str]:

@@ -1,7 +1,8 @@
 """The summary's table: each estimator's bias², variance and error, with their standard errors and exact values.
 
 It has room for a few rows. They are every estimator in every cell if those fit, else the best of each cell, else that
-of evenly spaced cells. A lone estimator is shown along its path. A sweep and a path keep their own order.
+of evenly spaced cells. A lone estimator is shown along its path, in every cell if that fits.
+A sweep and a path keep their own order.
 """
 
 from collections.abc import Sequence
@@ -15,6 +16,7 @@ from biasvar._results import catalogue
 from biasvar._results.document import Cell, TextTable, Words
 from biasvar._results.estimates import Estimates
 from biasvar._results.labels import Label
+from biasvar._results.parts import group
 from biasvar._results.ranking import NOT_COMPARABLE, WORSE_BY, Placing
 from biasvar._text.numbers import ABSENT, Rounded
 
@@ -52,20 +54,29 @@ def decomposition(comparisons: list[Comparison], most_rows: int) -> list[TextTab
         left_out += lacking
     if not shown:
         return []
-    groups = [[_cells(comparison, row) for row in rows] for comparison, rows in shown]
+    blocks = [[_cells(comparison, row) for row in rows] for comparison, rows in shown]
     error = "error" if len(shown) > 1 else shown[0][0].loss
     header: list[Words] = ["", "", "", "bias²", "exact", "variance", "exact", error, "exact", ""]
-    kept = [at for at in range(len(header)) if any(row[at] for group in groups for row in group)]
+    kept = [at for at in range(len(header)) if any(row[at] for block in blocks for row in block)]
     body: list[list[Cell]] = []
-    for (comparison, rows), group in zip(shown, groups, strict=True):
+    for (comparison, rows), block in zip(shown, blocks, strict=True):
         if len(shown) > 1:
             body.append([comparison.loss.capitalised()])
-        for row, cells in zip(rows, group, strict=True):
+        for row, cells in zip(rows, block, strict=True):
             if row.heading:
                 body.append([row.heading])
             body.append([cells[at] for at in kept])
-    note = _note(shown, [row[3] for group in groups for row in group], left_out)
-    return [TextTable(header=[header[at] for at in kept], rows=body, label_columns=0, note=note)]
+    note = _note(shown, [row[3] for block in blocks for row in block], left_out)
+    return [
+        TextTable(
+            header=[header[at] for at in kept],
+            rows=body,
+            label_columns=0,
+            note=note,
+            spare_columns=[kept.index(at) for at in (4, 6) if at in kept],
+            spare_note="summary.csv has the exact bias² and variance.",
+        )
+    ]
 
 
 def _rows(comparison: Comparison, most: int) -> tuple[list[_Row], list[Words]]:
@@ -77,6 +88,13 @@ def _rows(comparison: Comparison, most: int) -> tuple[list[_Row], list[Words]]:
         chosen = _spaced(points, [best.point], min(most, PATH_POINTS))
         rows = [_Row(replace(best, point=at), remark="least" if at == best.point else "") for at in chosen]
         return rows, ["the rest of the path"] if len(chosen) < len(points) else []
+    if not comparison.has_rivals and sum(each.found.present[each.cell].sum() for each in placings) <= most:
+        return [
+            _Row(replace(best, point=at), comparison.cells[best.cell] if at == points[0] else "")
+            for best in placings
+            for points in [np.flatnonzero(best.found.present[best.cell]).tolist()]
+            for at in points
+        ], []
     if len(rows := _every_row(comparison)) <= most:
         return rows, []
     if len(comparison.rankings) == 1:
@@ -186,7 +204,9 @@ def _note(shown: list[tuple[Comparison, list[_Row]]], biases: Sequence[Cell], le
     if any(row.leads for _, rows in shown for row in rows):
         sentences.append(f"{BEST} marks the best, and those that cannot be told from it.")
     sentences += [
-        each.loss.capitalised() + " includes the noise." for each, _ in shown if each.info.includes_noise
+        each.loss.capitalised() + " includes the noise."
+        for each, _ in shown
+        if each.info.includes_noise and not (group(each.result, "problem")["noise_variance"] == 0).all()
     ]
     if any(isinstance(each, Rounded) and each.value.startswith("-") for each in biases):
         sentences.append("An unbiased estimate of a small bias² can be negative.")
