@@ -2,7 +2,7 @@
 
 import re
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import jinja2
 from rich.cells import cell_len
@@ -13,6 +13,7 @@ from biasvar._text.escaping import printable
 from biasvar._text.numbers import Rounded
 
 WIDTH = 100
+TABLE_WIDTH = 110  # three estimates, each with its standard error and its exact value, seldom fit in less
 MOST_ROWS = 31  # of a table in a terminal: an intercept and 30 inputs
 
 # The spaces of an equation or a command, and that after a flag, are no place to end a line.
@@ -43,13 +44,18 @@ def wrapped(words: Words, first: str = "", others: str = "") -> str:
 
 
 def _table(table: TextTable) -> str:
-    """Return a table as text. To fit the width it gives up the alignment of its points, and then its spare columns."""
+    """Return a table as text, in the fullest and most aligned form that fits the width."""
     every, note = list(range(len(table.header))), str(table.note)
     needed = [at for at in every if at not in table.spare_columns]
-    for kept, on_points in ((every, True), (every, False), (needed, True), (needed, False)):
-        body = _lines(table, kept, on_points)
-        if max(map(cell_len, "\n".join(body).splitlines())) <= WIDTH:
-            break
+
+    def faults(form: tuple[list[int], list[str]]) -> tuple[int, int, int]:
+        kept, body = form
+        lines = "\n".join(body).splitlines()
+        return max(TABLE_WIDTH, *map(cell_len, lines)), -len(kept), len(lines)
+
+    kept, body = min(
+        ((kept, _lines(table, kept, each)) for kept in (every, needed) for each in _NUMBER_FORMS), key=faults
+    )
     lines = [f"{table.title}:", *body] if table.title else body
     if (hidden := len(table.rows) - MOST_ROWS) > 0:
         lines.append(f"  … and {hidden:,} more, which are in report.html, tables.md and assessment.estimates")
@@ -58,7 +64,7 @@ def _table(table: TextTable) -> str:
     return "\n".join([*lines, wrapped(note)] if note else lines)
 
 
-def _lines(table: TextTable, kept: list[int], on_points: bool) -> list[str]:
+def _lines(table: TextTable, kept: list[int], form: Callable[[list[Cell]], list[str]]) -> list[str]:
     """Return the header and the rows, in these columns. A remark that would pass the width goes under its row."""
     shown = table.rows[:MOST_ROWS]
     full = [row for row in shown if len(row) == len(table.header)]
@@ -66,17 +72,13 @@ def _lines(table: TextTable, kept: list[int], on_points: bool) -> list[str]:
     columns = []
     for at in kept:
         cells = [row[at] for row in full]
-        texts = (
-            _on_decimal_points(cells)
-            if has_errors and on_points
-            else [printable(str(cell)) for cell in cells]
-        )
+        texts = form(cells) if has_errors else _flush_right(cells)
         columns.append(_padded([printable(str(table.header[at])), *texts], flush_left=table.holds_words(at)))
     gap = "  " if has_errors else "   "  # standard errors leave little room
 
     def line(*cells: str) -> str:
         whole = "  " + gap.join(cells).rstrip()
-        if cell_len(whole) <= WIDTH or table.header[-1] or not cells[-1].strip():
+        if cell_len(whole) <= TABLE_WIDTH or table.header[-1] or not cells[-1].strip():
             return whole
         return "  " + gap.join(cells[:-1]).rstrip() + "\n" + wrapped(cells[-1].strip(), " " * 7, " " * 7)
 
@@ -98,6 +100,19 @@ def _on_decimal_points(cells: list[Cell]) -> list[str]:
         strict=True,
     )
     return ["".join(next(pieces)) if isinstance(cell, Rounded) else printable(str(cell)) for cell in cells]
+
+
+def _flush_right(cells: list[Cell]) -> list[str]:
+    return [printable(str(cell)) for cell in cells]
+
+
+def _without_spaces(cells: list[Cell]) -> list[str]:
+    return [
+        str(cell).replace(" ", "") if isinstance(cell, Rounded) else printable(str(cell)) for cell in cells
+    ]
+
+
+_NUMBER_FORMS = (_on_decimal_points, _flush_right, _without_spaces)  # from the widest
 
 
 def _padded(texts: list[str], flush_left: bool) -> list[str]:
