@@ -304,5 +304,5 @@ def test_under_gaussian_noise_maximum_likelihood_is_least_squares():
 )
 def test_what_a_family_lacks_is_refused_by_name(family, spec, message):
     noise = {"noise": {"sigma": 1}} if family == "gaussian" else {}
-    with pytest.raises(biasvar.ConfigError, match=message):
+    with pytest.raises(biasvar.InputError, match=message):
         biasvar.run(study_of(family, {"fit": spec}, **noise), jobs=1)

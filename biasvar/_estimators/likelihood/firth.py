@@ -2,7 +2,7 @@
 
 Fisher scoring leaves out the curvature of the second term. Its steps are cheap, and with many rows for each
 coefficient they soon converge. In the small samples where they do not, Newton's method with the exact Hessian takes
-over.
+over. There the objective may have several local minima, and the estimate is the one that is reached from θ = 0.
 """
 
 from dataclasses import dataclass
