@@ -77,6 +77,16 @@ class LiuClaim(Claim):
     d: Array
 
 
+@dataclass(frozen=True, kw_only=True, eq=False)
+class StandardizedClaim(Claim):
+    """θ/sd is the fit, where θ meets `inner` on the columns divided by their standard deviations sd (divisor n).
+
+    A column that does not vary has sd = 1.
+    """
+
+    inner: Claim
+
+
 # What a linear smoother says of itself: it predicts w(x)ᵀy, with weights that do not depend on y.
 
 
@@ -188,6 +198,18 @@ class WrittenClaim(Statement):
     """The claim of outside code as its user wrote it, for a failed check to repeat."""
 
     text: str
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class OnStandardized(Statement):
+    """The statement holds of the coefficients θ·sd on the columns Φ/sd, with sd as in `StandardizedClaim`."""
+
+    statement: Statement
+
+
+def unwrapped(statements: tuple[Statement, ...]) -> tuple[Statement, ...]:
+    """Return the statements, each of which is of whichever columns the estimator fits."""
+    return tuple(each.statement if isinstance(each, OnStandardized) else each for each in statements)
 
 
 # What an estimator says of its intervals.

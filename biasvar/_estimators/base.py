@@ -14,7 +14,7 @@ import numpy as np
 from biasvar._claims import Claim, Statement
 from biasvar._data.loss import SQUARED_ERROR, Loss
 from biasvar._estimators.batch import Batch, Designs
-from biasvar._results.variables import MetricInfo
+from biasvar._results.variables import POINT, MetricInfo
 from biasvar._schema import Array
 
 # A filter maps singular values (designs, r) to the factors f and 1 − f, each (designs, path, r).
@@ -119,6 +119,7 @@ class Fits:
     # σ̂² as (designs, responses), if it is not that of least squares.
     residual_variance: Callable[[], Array] | None = None
     choice: Choice | None = None
+    cv_error: Array | None = None  # its own estimate of its mean loss on new rows
     extras: Mapping[str, Array] = field(default_factory=dict)  # numbers become metrics; functions do not
     # The batch's first message of each kind.
     error: str = ""
@@ -135,6 +136,17 @@ class Fits:
         """Which estimates do not exist. They are not `ok`, but neither have they failed."""
         return np.broadcast_to(np.equal(self.status, Status.SEPARATED), self.rss.shape)
 
+    def fitted_values(self, batch: Batch) -> Array:
+        """Return the predictions at the training rows, as (designs, responses, path, n)."""
+        if self.fitted is not None:
+            return self.fitted
+        assert self.theta is not None and self.intercept is not None
+        return self.theta @ batch.designs.phi.mT[:, None] + self.intercept[..., None]
+
+
+# Gives the degrees of freedom of an estimator's fits to a batch, which broadcast against (designs, responses, path).
+DegreesOfFreedom = Callable[[Batch, Fits], Array]
+
 
 @dataclass(frozen=True, kw_only=True)
 class Outputs:
@@ -144,6 +156,7 @@ class Outputs:
     predictions: bool = False  # its own, at the batch's queries
     limits: bool = False  # of an interval for each coefficient
     se: bool = False  # a standard error for each coefficient
+    cv_error: bool = False
     extras: tuple[MetricInfo, ...] = ()
 
 
@@ -182,6 +195,11 @@ class Candidates:
     validation_rows: int = 0  # how many further rows must be drawn beside each data set
     by_oracle: bool = False  # the choice knows the truth
 
+    @property
+    def parameters(self) -> Mapping[str, Array]:
+        """Each candidate's value of the parameter that is tuned, or of each of several that are crossed."""
+        return self.coordinates if self.name == POINT else {self.name: self.values}
+
 
 @dataclass(frozen=True, kw_only=True)
 class Execution:
@@ -189,6 +207,7 @@ class Execution:
 
     operations: float = 0.0  # per replicate, roughly, if far more than one least-squares fit takes
     fits_per_replicate: int = 0  # how many it holds at once, if more than it returns
+    own_designs: bool = False  # it makes a design for each replicate, even of a fixed one
     user_code: tuple[object, ...] | None = None  # the outside function or models, with their parameters
     single_fits: int = 32  # how many fits of outside code make a batch, if it has no path
 
@@ -214,6 +233,7 @@ class PreparedEstimator:
     claim: Claim | None = None  # what theory is told of an estimator that is affine in y
     statements: tuple[Statement, ...] = ()  # whatever else theory and the checks may hold it to
     filter: Filter | None = None  # lets the engine keep a fixed design's fits factored
+    df: DegreesOfFreedom | None = None  # if those that criteria.py would work out are not its own
     candidates: Candidates | None = None  # of a tuned estimator
     constants: Mapping[str, float] = field(default_factory=dict)  # stored with the result
     warnings: tuple[str, ...] = ()

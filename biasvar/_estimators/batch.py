@@ -79,6 +79,10 @@ class Designs:
         constant = self.constant if self.constant and self.constant.column < columns else None
         return Designs(np.ascontiguousarray(self.phi[..., :columns]), constant)
 
+    def times(self, factors: Array) -> "Designs":
+        """Return the designs with their columns multiplied by these factors (designs, p)."""
+        return Designs(self.phi * factors[:, None], self.constant, self.inputs, self.rows)
+
     def of_rows(self, designs: Array, rows: Array) -> "Designs":
         """Return a stack of these whole designs, each cut down to its own line of `rows`."""
         at = designs[:, None], rows

@@ -15,7 +15,7 @@ from biasvar._estimators.base import Context, Execution, Fits, Outputs, Prepared
 from biasvar._estimators.batch import Batch
 from biasvar._estimators.filters import filtered_variance, intercepts, spectral_estimator
 from biasvar._estimators.penalties import ridge_fits
-from biasvar._estimators.spec import LinearEstimator
+from biasvar._estimators.spec import LinearEstimator, Penalised
 from biasvar._results.variables import MetricInfo, Tails
 from biasvar._schema import Array, Grid, Number, Positive, WholeGrid, grid_values
 
@@ -160,7 +160,7 @@ class _Descent:
         return covered * power / np.where(power > 0, power + self.lam, 1)
 
 
-class GradientFlow(LinearEstimator):
+class GradientFlow(Penalised):
     """dθ/dt = Φᵀ(y − Φθ) from θ = 0, whose filter factors are 1 − exp(−time·s²)."""
 
     kind: Literal["gradient_flow"]

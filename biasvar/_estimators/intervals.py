@@ -144,7 +144,9 @@ def require_suitable(
     if (suitable := ONLY_FOR.get(kind or "", family)) != family:
         raise SettingError("interval", f"{kind} is only for {suitable}, not for {family}. Use classical.")
     if kind == "posterior" and not isinstance(prepared.claim, RidgeClaim):
-        raise SettingError("interval", "posterior is only for ridge at given penalties. Use classical.")
+        raise SettingError(
+            "interval", "posterior is only for ridge at given penalties, without standardize. Use classical."
+        )
 
 
 def require_residuals(prepared: PreparedEstimator, context: Context) -> None:

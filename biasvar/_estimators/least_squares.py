@@ -10,7 +10,7 @@ from biasvar._errors import SettingError
 from biasvar._estimators.base import Context, PreparedEstimator, Search
 from biasvar._estimators.filters import spectral_estimator
 from biasvar._estimators.penalties import shrinkage
-from biasvar._estimators.spec import LinearEstimator
+from biasvar._estimators.spec import LinearEstimator, Penalised
 from biasvar._schema import Array, WholeGrid, grid_values
 
 
@@ -24,7 +24,7 @@ class OLS(LinearEstimator):
         return spectral_estimator(lambda s: shrinkage(s[:, None], np.zeros((1, 1))), claim)
 
 
-class PrincipalComponents(LinearEstimator):
+class PrincipalComponents(Penalised):
     """Principal components regression: least squares on the leading `components` singular directions of Φ."""
 
     kind: Literal["pcr"]

@@ -9,6 +9,7 @@ from biasvar._estimators.ridge import Constrained, Liu, Ridge
 from biasvar._estimators.smoothers.kernel_ridge import KernelRidge
 from biasvar._estimators.smoothers.knn import NearestNeighbors
 from biasvar._estimators.smoothers.spline import SmoothingSpline
+from biasvar._estimators.sparse.adaptive_lasso import AdaptiveLasso
 from biasvar._estimators.sparse.forward_stepwise import ForwardStepwise
 from biasvar._estimators.sparse.lasso import ElasticNet, Lasso
 from biasvar._estimators.tikhonov import Tikhonov
@@ -33,6 +34,7 @@ BUILT_IN = (
     SmoothingSpline,
     Lasso,
     ElasticNet,
+    AdaptiveLasso,
     ForwardStepwise,
     JamesStein,
     MaximumLikelihood,

@@ -24,11 +24,11 @@ from biasvar._estimators.penalties import (
     shrinkage,
     spanning_alphas,
 )
-from biasvar._estimators.spec import LinearEstimator
+from biasvar._estimators.spec import Penalised
 from biasvar._schema import Array, Grid, Span, grid_values
 
 
-class Ridge(LinearEstimator):
+class Ridge(Penalised):
     """θ = (αI + ΦᵀΦ)⁻¹Φᵀy, where α = σ²λ. For binomial and Poisson responses, θ minimises −ℓ + α‖θ‖²/2."""
 
     kind: Literal["ridge"]
@@ -112,7 +112,7 @@ def _coordinates(unit: PenaltyUnit, values: Array, context: Context, intercept: 
     return {dimension: values, **coordinates}
 
 
-class Constrained(LinearEstimator):
+class Constrained(Penalised):
     """θ minimises ‖y − Φθ‖² subject to θᵀθ ≤ t: ridge, at each replicate's own multiplier α."""
 
     kind: Literal["constrained"]
@@ -153,7 +153,7 @@ def _multiplier(data: Projection, limits: Array) -> Array:
     return np.where(limits > 0, alpha, np.inf)
 
 
-class Liu(LinearEstimator):
+class Liu(Penalised):
     """θ = (G + I)⁻¹(G + dI)θ_OLS, for G = ΦᵀΦ. At d = 1 it is least squares, and at d = 0 ridge with α = 1."""
 
     kind: Literal["liu"]

@@ -1,7 +1,7 @@
 """An estimator's entry in a config, and the keys that every estimator has.
 
-Each kind of estimator subclasses `Estimator`, with a field for each key of its own. The shared keys `tune` and
-`interval` are carried out by the wrappers in tuning.py and intervals.py, so no estimator needs code for them.
+Each kind of estimator subclasses `Estimator`, with a field for each key of its own. The shared keys `standardize`,
+`tune` and `interval` are carried out by the wrappers in standardize.py, tuning.py and intervals.py, in that order.
 """
 
 from typing import Annotated, Any, ClassVar, Literal, Self
@@ -57,16 +57,21 @@ def settings_of(interval: IntervalKind | IntervalSettings | None) -> IntervalSet
 class Tune(Spec):
     """The `tune` key, which chooses one value of a path in each replicate."""
 
-    by: Literal["validation", "kfold", "oracle"]
+    by: Literal["validation", "kfold", "oracle", "aic", "bic", "cp", "gcv"]
     size: Size | None = None  # of the validation sample; by default n
     folds: Annotated[Count, Field(ge=2)] | None = None
-    rule: Literal["min", "one_se"] | None = None
+    rule: Literal["min", "one_se", "none"] | None = None  # none keeps the whole path, with its scores
 
     @model_validator(mode="after")
     def _keys_apply(self) -> Self:
-        for key, by in (("size", "validation"), ("folds", "kfold"), ("rule", "kfold")):
+        for key, by in (("size", "validation"), ("folds", "kfold")):
             if getattr(self, key) is not None and self.by != by:
                 raise UnknownKeyError(key, f"applies to by: {by}, not to {self.by}. Remove it.")
+        suitable = {"one_se": ["kfold"], "none": ["kfold", "cp", "gcv"]}.get(self.rule or "", [self.by])
+        if self.by not in suitable:
+            raise UnknownKeyError(
+                "rule", f"applies to by: {' or '.join(suitable)}, not to {self.by}. Remove it."
+            )
         return self
 
 
@@ -81,6 +86,16 @@ class Estimator(Spec):
     needs_trial: ClassVar[bool] = False  # whether `prepare` reads `Context.trial`
     has_affine_coefficients: ClassVar[bool] = False  # if so, theory knows their standard errors
     fits_any_family: ClassVar[bool] = False  # or only Gaussian responses
+
+    @property
+    def chooses(self) -> bool:
+        """Whether `tune` keeps one value of its path in each replicate."""
+        return self.tune is not None and self.tune.rule != "none"
+
+    @property
+    def standardizes(self) -> bool:
+        """Whether it is fitted on standardised columns."""
+        return False
 
     @property
     def claimed(self) -> "Estimator | None":
@@ -121,3 +136,17 @@ class LinearEstimator(Estimator):
 
     def essence(self, context: Context) -> dict[str, Any]:
         return super().essence(context) | {"intercept": self.frees_intercept(context)}
+
+
+class Penalised(LinearEstimator):
+    """A linear estimator that shrinks, so that its fit depends on the units of the columns."""
+
+    standardize: bool | None = None
+
+    @property
+    def standardizes(self) -> bool:
+        return bool(self.standardize)
+
+    def frees_intercept(self, context: Context) -> bool:
+        """Return whether it fits an unpenalised intercept. Standardising centres the columns, which takes one."""
+        return (self.standardizes and self.intercept is None) or super().frees_intercept(context)

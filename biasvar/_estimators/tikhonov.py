@@ -12,11 +12,11 @@ from biasvar._errors import SettingError
 from biasvar._estimators.base import Context, Execution, Fits, PreparedEstimator
 from biasvar._estimators.batch import Batch, Designs
 from biasvar._estimators.filters import intercepts
-from biasvar._estimators.spec import LinearEstimator
+from biasvar._estimators.spec import Penalised
 from biasvar._schema import Array, Grid, Rows, grid_values
 
 
-class Tikhonov(LinearEstimator):
+class Tikhonov(Penalised):
     """θ minimises ‖y − Φθ‖² + αθᵀPθ, for a positive semidefinite `matrix` P."""
 
     kind: Literal["tikhonov"]

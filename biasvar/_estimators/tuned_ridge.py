@@ -21,6 +21,7 @@ from biasvar._estimators.base import (
     Context,
     Execution,
     Fits,
+    Outputs,
     PreparedEstimator,
 )
 from biasvar._estimators.batch import Batch, Designs
@@ -41,12 +42,13 @@ from biasvar._estimators.ridge_rules import (
     plug_in_alpha,
 )
 from biasvar._estimators.sparse.columns import Columns
-from biasvar._estimators.spec import LinearEstimator
+from biasvar._estimators.spec import Penalised
+from biasvar._estimators.standardize import fit_rescaled, to_unit_spread
 from biasvar._estimators.validation import CrossValidation, Validating
 from biasvar._schema import Array, Grid, grid_values
 
 
-class TunedRidge(Validating):
+class TunedRidge(Validating, Penalised):
     """Ridge at the α that a rule picks from y, with no use of the true σ."""
 
     kind: Literal["tuned_ridge"]
@@ -78,15 +80,19 @@ class TunedRidge(Validating):
         unit, values = self._candidates(context, intercept)
         self._require_defined(context, intercept, unit, values)
         splits = self.cross_validation(context)
-        fit = partial(_fit_tuned, self.by, unit, values, intercept, splits)
+        fit_fold = partial(_fit_own_path, intercept)
+        if self.standardizes:  # its folds lie inside the wrapper, and need scales of their own
+            fit_fold = partial(fit_rescaled, fit_fold, to_unit_spread)
+        fit = partial(_fit_tuned, self.by, unit, values, intercept, splits, fit_fold)
         # A grid in df stands for other α on each drawn design, so its choices are counted by position.
         alphas = as_alpha(unit, values, context.designs.spectrum(intercept).s, context.sigma)[0]
         passes = len(values) if self.by == "loo" else 1  # over the design, for each replicate
         if splits:  # each split needs a factorisation
             passes = len(values) + 4 * min(n, context.p) * len(splits.held)
         return PreparedEstimator(
-            fit=partial(_fit_in_correlation_form, fit, intercept) if self.by == "lw" else fit,
+            fit=partial(fit_rescaled, fit, partial(_of_equal_length, intercept)) if self.by == "lw" else fit,
             intercept=intercept,
+            outputs=Outputs(cv_error=self.by not in (*RULES, "evidence")),
             candidates=Candidates(
                 name="alpha",
                 values=alphas,
@@ -126,7 +132,13 @@ class TunedRidge(Validating):
 
 
 def _fit_tuned(
-    rule: str, unit: PenaltyUnit, values: Array, intercept: bool, splits: CrossValidation | None, batch: Batch
+    rule: str,
+    unit: PenaltyUnit,
+    values: Array,
+    intercept: bool,
+    splits: CrossValidation | None,
+    fit_fold: Callable[[Batch], Fits],
+    batch: Batch,
 ) -> Fits:
     """Choose each replicate's α by the rule, and fit ridge there. `values` are in order of rising α."""
     data = batch.project(intercept)
@@ -138,13 +150,13 @@ def _fit_tuned(
         if splits:
             # The folds use the α of the whole design, even where the grid is in df.
             path = np.broadcast_to(alphas[:, None], (*batch.y.shape[:2], len(values)))
-            fit_candidates = partial(_fit_own_path, intercept)
-            criterion = splits.score(fit_candidates, len(values), replace(batch, path=path)).mean
+            criterion = splits.score(fit_fold, len(values), replace(batch, path=path)).mean
         else:
             criterion = CRITERIA[rule](data, alphas, intercept)
         # Without a penalty, a row with leverage 1 has no leave-one-out error, so that candidate cannot win.
         choice = Choice.least(criterion, alphas[:, None])
-    return replace(ridge_fits(data, choice.value[..., None]), choice=choice)
+    least = None if choice.criterion is None else choice.criterion.min(axis=-1, keepdims=True)
+    return replace(ridge_fits(data, choice.value[..., None]), choice=choice, cv_error=least)
 
 
 def _fit_own_path(intercept: bool, batch: Batch) -> Fits:
@@ -153,31 +165,26 @@ def _fit_own_path(intercept: bool, batch: Batch) -> Fits:
     return ridge_fits(batch.project(intercept), batch.path)
 
 
-def _fit_in_correlation_form(fit: Callable[[Batch], Fits], intercept: bool, batch: Batch) -> Fits:
-    """Fit on columns of one length, as Lawless and Wang's rule assumes, and scale the coefficients back."""
-    designs = batch.designs
-    stretch, equal = designs.memo.get(
-        (_of_equal_length, intercept), lambda: _of_equal_length(designs, intercept)
-    )
-    fits, stretch = fit(Batch(designs=equal, y=batch.y)), stretch[:, None, None]
-    assert fits.theta is not None and fits.unit_variance
-    variance = fits.unit_variance
-    return replace(fits, theta=fits.theta * stretch, unit_variance=lambda: variance() * stretch**2)
+def _of_equal_length(intercept: bool, designs: Designs) -> tuple[Array, Designs]:
+    """Return the factors (designs, p) that give all columns their root mean square length, and those columns.
 
+    Lawless and Wang's rule assumes columns of one length.
+    """
 
-def _of_equal_length(designs: Designs, intercept: bool) -> tuple[Array, Designs]:
-    """Return the factors (designs, p) that give all columns their root mean square length, and those columns."""
-    lengths = Columns(designs, intercept).lengths
-    lengths = np.where(lengths > 0, lengths, np.nan)
-    stretch = np.nan_to_num(np.sqrt(np.nanmean(lengths**2, axis=-1, keepdims=True)) / lengths, nan=1.0)
-    return stretch, Designs(designs.phi * stretch[:, None], designs.constant)
+    def scaled() -> tuple[Array, Designs]:
+        lengths = Columns(designs, intercept).lengths
+        lengths = np.where(lengths > 0, lengths, np.nan)
+        stretch = np.nan_to_num(np.sqrt(np.nanmean(lengths**2, axis=-1, keepdims=True)) / lengths, nan=1.0)
+        return stretch, designs.times(stretch)
+
+    return designs.memo.get((_of_equal_length, intercept), scaled)
 
 
 # The prior falls as exp(−|log α|/2), so this far past the spectrum e⁻²⁰ of it is left.
 REACH = 40.0
 
 
-class Hierarchical(LinearEstimator):
+class Hierarchical(Penalised):
     """The posterior mean of θ in a Bayesian ridge model with a prior on α.
 
     The model is θ ~ N(0, σ²I/α), p(σ²) ∝ 1/σ², and √(c/α) half-Cauchy, with c the mean nonzero s². The mean is

@@ -14,6 +14,7 @@ import numpy as np
 from biasvar._claims import Points
 from biasvar._data.loss import Loss
 from biasvar._errors import SettingError
+from biasvar._estimators import criteria
 from biasvar._estimators.base import (
     Candidates,
     Choice,
@@ -38,12 +39,21 @@ class Scores:
     criterion: Array  # (designs, responses, path); the least wins
     standard_error: Callable[[], Array] | None = None  # of the criterion
     separated: Array | bool = False  # which replicates have no score because no fold gave an estimate
+    error: Array | None = (
+        None  # the estimate of each fit's mean loss on new rows, if that is not the criterion
+    )
+
+    @property
+    def fits_with_error(self) -> Fits:
+        """The fits, each with the estimate of its error."""
+        return replace(self.fits, cv_error=self.criterion if self.error is None else self.error)
 
 
 class Judge:
     """A way to score every candidate on a path."""
 
     validation_rows = 0  # how many further rows it needs beside each data set
+    estimates_error = True  # whether its scores are an analyst's estimate of the error
 
     def score(self, path: PreparedEstimator, batch: Batch) -> Scores:
         raise NotImplementedError
@@ -108,10 +118,28 @@ class ByFolds(Judge):
 
 
 @dataclass(frozen=True)
+class ByCriterion(Judge):
+    """Scores by AIC, BIC, Cp or GCV, which hold no rows back."""
+
+    name: str
+    loss: Loss
+    estimates_error: bool
+
+    def score(self, path: PreparedEstimator, batch: Batch) -> Scores:
+        fits, df = path.fit(batch), criteria.degrees_of_freedom(path)
+        assert df
+        values = criteria.criterion(self.name, self.loss, batch, fits, df(batch, fits), path.intercept)
+        return Scores(
+            fits=fits, criterion=values, error=values / batch.y.shape[-1] if self.name == "cp" else None
+        )
+
+
+@dataclass(frozen=True)
 class ByOracle(Judge):
     """Scores by the true prediction error. The run supplies it, and the estimator that is tuned never sees it."""
 
     true_error: Callable[[Fits, Batch], Array]
+    estimates_error = False
 
     def score(self, path: PreparedEstimator, batch: Batch) -> Scores:
         fits = path.fit(batch)
@@ -122,18 +150,34 @@ def tuned(
     path: PreparedEstimator, tune: Tune, context: Context, oracle: ByOracle | None
 ) -> PreparedEstimator:
     """Return the estimator that a config's `tune` makes of this path. `oracle` is needed for `by: oracle`."""
+    if tune.rule == "none":
+        return _with_scores(path, _judge_for(tune, path, context, oracle), context)
     if path.size < 2:
         raise SettingError("tune", "needs a path of two or more values to choose from. Give a grid, or vary.")
-    return best_of(path, _judge_for(tune, context, oracle), context, one_se=tune.rule == "one_se")
+    return best_of(path, _judge_for(tune, path, context, oracle), context, one_se=tune.rule == "one_se")
 
 
-def _judge_for(tune: Tune, context: Context, oracle: ByOracle | None) -> Judge:
+def _judge_for(tune: Tune, path: PreparedEstimator, context: Context, oracle: ByOracle | None) -> Judge:
     if tune.by == "kfold":
         return ByFolds(CrossValidation.folds(context, tune.folds, "tune.folds"))
     if tune.by == "validation":
         return ByValidation(context.loss, validation_rows=tune.size or context.n)
-    assert oracle
-    return oracle
+    if tune.by == "oracle":
+        assert oracle
+        return oracle
+    criteria.require_defined(tune.by, path, context)
+    return ByCriterion(name=tune.by, loss=context.loss, estimates_error=tune.by in ("cp", "gcv"))
+
+
+def _with_scores(path: PreparedEstimator, judge: Judge, context: Context) -> PreparedEstimator:
+    """Return the same path, whose fits come with the judge's estimate of their error."""
+    return replace(
+        path,
+        fit=lambda batch: judge.score(path, batch).fits_with_error,
+        outputs=replace(path.outputs, cv_error=True),
+        execution=replace(path.execution, operations=judge.operations(path, context)),
+        filter=None,
+    )
 
 
 def best_of(
@@ -148,7 +192,7 @@ def best_of(
     return PreparedEstimator(
         fit=partial(_fit_best, path, judge, one_se),
         intercept=path.intercept,
-        outputs=path.outputs,
+        outputs=replace(path.outputs, cv_error=judge.estimates_error),
         traits=path.traits,
         execution=replace(
             path.execution, operations=judge.operations(path, context), fits_per_replicate=path.size
@@ -181,7 +225,7 @@ def _fit_best(path: PreparedEstimator, judge: Judge, one_se: bool, batch: Batch)
     if one_se:
         index = _simplest_within_one_se(scores, criterion, index, path.search.flexibility)
     choice = Choice.at(index, criterion, next(iter(path.path.values())) if batch.path is None else batch.path)
-    chosen, found = _picked(scores.fits, index), np.asarray(can_win.any(axis=-1))
+    chosen, found = _picked(scores.fits_with_error, index), np.asarray(can_win.any(axis=-1))
     warning = chosen.warning
     if chosen.error and found.all() and not warning:
         warning = f"some candidates could not be fitted, and so could not win; first: {chosen.error}"
@@ -220,6 +264,7 @@ def _picked(fits: Fits, index: Array) -> Fits:
     return replace(
         fits,
         **{name: pick(getattr(fits, name)) for name in arrays},
+        cv_error=pick(fits.cv_error),
         interval=interval and Interval(**{name: pick(values) for name, values in vars(interval).items()}),
         unit_variance=variance and (lambda: pick(np.array(variance(), copy=None, ndmin=4))),
         extras={name: pick(values) for name, values in fits.extras.items()},

@@ -6,6 +6,7 @@ from biasvar._metrics.coefficient_errors import MedianBias, RelativeBias, RootMe
 from biasvar._metrics.comparisons import Difference, Ratio
 from biasvar._metrics.degrees_of_freedom import EffectiveDegreesOfFreedom
 from biasvar._metrics.intervals import INTERVAL_METRICS
+from biasvar._metrics.optimism import EstimatedError, EstimatedErrorGap, Optimism
 from biasvar._metrics.own import Extra, OwnMetric
 from biasvar._metrics.quantiles import Quantile
 from biasvar._metrics.relative import RELATIVE
@@ -47,6 +48,9 @@ def on_request(subject: Subject) -> list[Metric]:
         *(Ratio(loss, subject) for loss in _LOSSES),
         *(kind(subject) for kind in SELECTION),
         EffectiveDegreesOfFreedom(),
+        Optimism(subject),
+        EstimatedError(),
+        EstimatedErrorGap(),
         *_ERROR_RATE,
         *likelihood.ON_REQUEST,
         RootMeanSquaredError(),
@@ -65,6 +69,8 @@ def candidate_metrics(subject: Subject) -> list[Metric]:
         wanted.add("effective_df")
     if wanted & (together := {metric.name for metric in _ERROR_RATE}):
         wanted |= together
+    if prepared.outputs.cv_error and not prepared.candidates:  # `rule: none` has no other effect
+        wanted.add("cv_error")
     requested = [metric for metric in on_request(subject) if metric.name in wanted]
     found = list(METRICS)
     for metric in (*requested, *map(Extra, prepared.outputs.extras)):

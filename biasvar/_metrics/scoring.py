@@ -13,7 +13,7 @@ import numpy as np
 from biasvar._claims import Points
 from biasvar._data import Draws, Problem
 from biasvar._data.loss import Loss
-from biasvar._estimators import Batch, Fits
+from biasvar._estimators import Fits
 from biasvar._schema import Array
 
 
@@ -165,14 +165,6 @@ def _test_triangle(problem: Problem) -> Array:
             columns = np.column_stack([columns, test.columns])
         _TRIANGLES[problem] = np.asarray(np.linalg.qr(columns * np.sqrt(test.weights)[:, None], mode="r"))
     return _TRIANGLES[problem]
-
-
-def fitted_values(fits: Fits, batch: Batch) -> Array:
-    """Return the predictions at the training rows, as (designs, responses, path, n)."""
-    if fits.fitted is not None:
-        return fits.fitted
-    assert fits.theta is not None and fits.intercept is not None
-    return fits.theta @ batch.designs.phi.mT[:, None] + fits.intercept[..., None]
 
 
 def training_noise_variance(problem: Problem) -> float:

@@ -10,7 +10,7 @@ from biasvar._metrics.accumulators import Accumulator, Kept, Total
 from biasvar._metrics.losses import LOSSES
 from biasvar._metrics.subject import Observer, ScoredFits, Subject
 from biasvar._recorders.base import Recorder
-from biasvar._results.variables import Variable, Variables, scalars
+from biasvar._results.variables import POINT, Variable, Variables, parameter_of, scalars
 from biasvar._schema import Array
 from biasvar.theory._theory import Theory
 
@@ -47,31 +47,37 @@ class Choices(Recorder):
         found["chosen_share_mcse"] = np.sqrt(shares * (1 - shares) / count)
         variables = {name: Variable(("candidate",), values) for name, values in found.items()}
         if chosen.values and chosen.indices:
-            values, failed = chosen.values.values, chosen.indices.values < 0
-            if failed.any():
-                values = np.where(failed, "" if values.dtype.kind == "U" else np.nan, values)
-            variables[f"sample_{candidates.name}"] = Variable(("sample",), values)
+            indices, samples = chosen.indices.values, {candidates.name: chosen.values.values}
+            if candidates.name == POINT:
+                samples = {name: values[indices] for name, values in candidates.parameters.items()}
+            for name, values in samples.items():
+                if (indices < 0).any():
+                    values = np.where(indices < 0, "" if values.dtype.kind == "U" else np.nan, values)
+                variables[f"sample_{name}"] = Variable(("sample",), values)
         if chosen.criteria:
             variables["criterion"] = Variable(("criterion_sample", "candidate"), chosen.criteria.values.T)
-        variables |= scalars({"tuned_parameter": candidates.name})
+        variables |= scalars({"tuned_parameter": parameter_of([candidates.name, *candidates.coordinates])})
         return variables | _edges(candidates, shares, count) | _if_fixed_in_advance(comparison)
 
 
 def _edges(candidates: Candidates, shares: Array, count: int) -> Variables:
-    """Return the shares of choices at the grid's two ends. `edge_open` counts ends that a grid could pass."""
-    values = candidates.values
-    if not candidates.searched or values.dtype.kind not in "iuf":
+    """Return the shares of choices at the grid's two ends. `edge_open` counts ends that a grid could pass.
+
+    Where parameters are crossed, a choice is at an end if any of them is. One with only two values has no inside.
+    """
+    grids = [values for values in candidates.parameters.values() if values.dtype.kind in "iuf"]
+    if candidates.name == POINT:
+        grids = [values for values in grids if len(np.unique(values)) > 2]
+    if not candidates.searched or not grids:
         return {}
-    low, high = shares[values == values.min()].sum(), shares[values == values.max()].sum()
-    found = {"edge_low": low, "edge_high": high, "edge_open": 0.0}
+    values, (least, greatest) = np.array(grids), candidates.extent
+    low, high = values == values.min(axis=1, keepdims=True), values == values.max(axis=1, keepdims=True)
+    is_open = (low & (values != least)) | (high & (values < greatest) & (not candidates.relative))
+    ends = {"edge_low": low, "edge_high": high, "edge_open": is_open}
+    found = {name: shares[at_end.any(axis=0)].sum() for name, at_end in ends.items()}
     found |= {
         f"{name}_mcse": np.sqrt(found[name] * (1 - found[name]) / count) for name in ("edge_low", "edge_high")
     }
-    least, greatest = candidates.extent
-    if values.min() != least:
-        found["edge_open"] += low
-    if values.max() < greatest and not candidates.relative:
-        found["edge_open"] += high
     return scalars(found)
 
 

@@ -18,6 +18,7 @@ from biasvar._metrics.comparisons import Difference, Ratio
 from biasvar._metrics.decomposition import PRED_BIAS2, PRED_VARIANCE, PREDICTION_ERRORS
 from biasvar._metrics.degrees_of_freedom import EffectiveDegreesOfFreedom
 from biasvar._metrics.losses import PRED_ERROR, PREDICTION_NOTE
+from biasvar._metrics.optimism import EstimatedErrorGap
 from biasvar._metrics.quantiles import Quantile
 from biasvar._metrics.relative import Rescaled, Sizes, sizes_of, truth_squares
 from biasvar._metrics.subject import Observer, ScoredFits, Subject
@@ -138,6 +139,8 @@ class _Terms:
             return self.pointwise("").variance
         if metric.name == PRED_ERROR.name:
             return self._excess("") + _of_noise(subject)
+        if isinstance(metric, EstimatedErrorGap):
+            return -self._excess("") - _of_noise(subject)
         if isinstance(metric, Rescaled):
             return self._rescaled(metric)
         if isinstance(metric, Difference) and metric.of.name == PRED_ERROR.name:

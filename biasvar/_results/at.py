@@ -50,6 +50,18 @@ def path_coordinates(data: xr.Dataset) -> list[str]:
     return [str(key) for key in data.coords if path in variables[key].dims and key not in ("point", "value")]
 
 
+def crossed_parameters(data: xr.Dataset) -> list[str]:
+    """Return the parameters of a path that crosses several, or none for any other path."""
+    names = data.variables["parameter"].values.ravel() if "parameter" in data.coords else ()
+    return next((name[1:-1].split(", ") for name in names if name.startswith("(")), [])
+
+
+def nearest_points(value: Any, grid: Array, beyond_ends: bool) -> Array:
+    """Return a mask of all the points that have the nearest value. A crossed path has each value several times."""
+    point = nearest_point(value, grid, beyond_ends)
+    return np.zeros(len(grid), dtype=bool) if point is None else grid == grid[point]
+
+
 def nearest_point(value: Any, grid: Array, beyond_ends: bool) -> int | None:
     """Return the position of the path's value that is nearest to this one, by ratio if it is positive.
 

@@ -1,6 +1,6 @@
 """The parts that a result is made of: arrays with named dimensions, and what it says of its metrics and checks."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from enum import IntEnum, StrEnum
 from typing import NamedTuple
@@ -19,6 +19,13 @@ class Variable(NamedTuple):
 
 
 Variables = dict[str, Variable]
+POINT = "point"  # the dimension of a path that has several parameters, or that differs between cells
+
+
+def parameter_of(path: Iterable[str]) -> str:
+    """Return the name of a path's parameter, which is "(a, b)" for one that crosses several."""
+    first, *others = list(path) or [""]
+    return f"({', '.join(others)})" if first == POINT else first
 
 
 def along_path(arrays: Mapping[str, Array]) -> Variables:

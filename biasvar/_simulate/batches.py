@@ -39,7 +39,7 @@ class BatchSizes:
         execution = prepared.execution
         size = max(prepared.size, execution.fits_per_replicate)
         n, p = problem.n, problem.p
-        if problem.random:
+        if problem.random or execution.own_designs:
             width = (n + problem.facts.test.count * bool(problem.data_form)) * max(p, problem.dim)
             batch = max(2**19 // width, 32 if width <= 2**19 else 8)
         else:

@@ -58,7 +58,9 @@ def fitting_bytes(problem: Problem, prepared: PreparedEstimator, replicates: int
     batch = min(BatchSizes.of(problem, prepared).batch, replicates)
     fits = max(prepared.size, prepared.execution.fits_per_replicate)
     outputs = 3 * p + 2 * prepared.validation_rows + (n + 2 * tests if prepared.predicts else 0)
-    numbers = batch * (fits * outputs + (3 * n * p if problem.random else 2 * n))
+    numbers = batch * (
+        fits * outputs + (3 * n * p if problem.random or prepared.execution.own_designs else 2 * n)
+    )
     claim = prepared.claim
     if prepared.candidates:  # each is judged on every row
         numbers += len(prepared.candidates.values) * n

@@ -20,7 +20,7 @@ from biasvar._plain_config import value_at
 from biasvar._recorders import every_recorder, possible_metrics, recorders_of
 from biasvar._recorders.from_checks import BoundDetails
 from biasvar._recorders.intervals import IntervalDetails
-from biasvar._results.variables import MetricInfo
+from biasvar._results.variables import POINT, MetricInfo
 from biasvar._schema import suggestion
 
 _DIMENSIONS = (
@@ -80,13 +80,15 @@ def _require_distinct(subject: Subject, swept: Collection[str], of_others: set[s
     # Readers look for the variables of the bound and of intervals in every estimator.
     taken |= {*BoundDetails.names, *IntervalDetails.names}
     taken |= {name for recorder in recorders_of(subject, []) for name in recorder.names}
-    if (tuned := prepared.candidates) and f"sample_{tuned.name}" in taken:
-        raise SettingError(
-            f"{where}.vary.{tuned.name}",
-            f"cannot be tuned, since the result has its own use for the name sample_{tuned.name}. "
-            "Give the parameter another name.",
-        )
-    for name in prepared.path.keys() & taken:
+    chosen = prepared.candidates.parameters if prepared.candidates else {}
+    for name in chosen:
+        if f"sample_{name}" in taken:
+            raise SettingError(
+                f"{where}.vary.{name}",
+                f"cannot be tuned, since the result has its own use for the name sample_{name}. "
+                "Give the parameter another name.",
+            )
+    for name in (prepared.path.keys() & taken) - {POINT}:
         raise SettingError(
             f"{where}.vary.{name}",
             "cannot name a dimension, since the result has its own use for that name. "
@@ -98,8 +100,7 @@ def _require_distinct(subject: Subject, swept: Collection[str], of_others: set[s
         *prepared.path,
         *(name for metric in on_request(subject) for name in _variables(metric)),
     }
-    if prepared.candidates:
-        taken.add(f"sample_{prepared.candidates.name}")
+    taken |= {f"sample_{name}" for name in chosen}
     for user in users:
         names = {name for metric in possible if _source(metric) is user for name in _variables(metric)}
         if names & taken:

@@ -21,6 +21,7 @@ from biasvar._estimators.outside.base import Affine, Outside
 from biasvar._estimators.outside.probing import Places, probe
 from biasvar._estimators.penalties import MARGIN, spanning_alphas
 from biasvar._estimators.ridge import Ridge
+from biasvar._estimators.standardize import context_for, prepare_with_scaling
 from biasvar._estimators.tuning import ByOracle, tuned
 from biasvar._lazy import Memo
 from biasvar._metrics.scoring import Scoring
@@ -76,7 +77,7 @@ class Preparer:
         """Return one estimator ready to be fitted. It stores no replicates until the plan says how many."""
         try:
             problem = self._view(spec)
-            context = replace(self._context(problem), name=name, tuned=spec.tune is not None)
+            context = replace(self._context(problem), name=name, tuned=spec.chooses)
             prepared = self._prepared(spec, context, problem)
             if prepared.predicts and not prepared.has_coefficients:
                 sampled = self._views.get(
@@ -120,8 +121,9 @@ class Preparer:
             draws = seen_by(problem, trial_draws(self.problem))
             context = replace(context, trial=batch_of(draws, problem, context.designs, 0))
         # The default penalties depend on θ₀, which a tuned estimator's candidates must not.
-        if spec.tune is None:
+        if not spec.chooses:
             spec = _with_default_penalties(spec, context, problem)
+        if spec.tune is None:
             return with_interval(_prepared_and_probed(spec, context, problem), spec, context)
         prepared, oracle = _prepared_and_probed(spec, context, problem), None
         if spec.tune.by == "oracle":
@@ -183,9 +185,10 @@ def _with_default_penalties(spec: Estimator, context: Context, problem: Problem)
         return spec.model_copy(update={"claim": _with_default_penalties(claimed, context, problem)})
     if not isinstance(spec, Ridge) or spec.has_penalty or not context.loss.is_quadratic or not context.sigma:
         return spec
-    intercept = spec.frees_intercept(context)
+    intercept, context = spec.frees_intercept(context), context_for(spec, context)
     sd = problem.signal.prior_sd
-    if np.isfinite(bound := bound_of(problem.facts, intercept) if sd is None else 1 / sd[0] ** 2):
+    bound = bound_of(problem.facts, intercept) if sd is None else 1 / sd[0] ** 2
+    if np.isfinite(bound) and not spec.standardizes:
         values = spanning_alphas(context, intercept, through=bound * context.sigma**2) / context.sigma**2
         values[np.argmin(np.abs(np.log(values / bound)))] = bound
     else:
@@ -200,7 +203,7 @@ def _with_default_penalties(spec: Estimator, context: Context, problem: Problem)
 def _prepared_and_probed(spec: Estimator, context: Context, problem: Problem) -> PreparedEstimator:
     """Return the prepared estimator, with its own weights as its claim if it claims only to be affine."""
     if not isinstance(claim := spec.claimed, Affine):
-        return spec.prepare(context)
+        return prepare_with_scaling(spec, context)
     if problem.facts.has_fixed_law:
         _require_weights_fit(problem, 1)  # first, since even a trial fit may be slow at such a size
         prepared, probed = _with_weights(spec.prepare(context), context, problem, claim.tolerance)

@@ -25,7 +25,15 @@ from biasvar._errors import BiasvarWarning
 from biasvar._estimators import Estimator
 from biasvar._recorders import possible_metrics
 from biasvar._results.parts import layout
-from biasvar._results.variables import MetricInfo, Variable, Variables, along_path, scalars
+from biasvar._results.variables import (
+    POINT,
+    MetricInfo,
+    Variable,
+    Variables,
+    along_path,
+    parameter_of,
+    scalars,
+)
 from biasvar._schema import Array
 from biasvar._simulate.collect import problem_variables
 from biasvar._simulate.precision import Precise
@@ -197,16 +205,21 @@ def _estimator(name: str, cells: list[CellState], sweep: dict[str, Array]) -> xr
     subjects = [cell.plan.estimators[name].subject for cell in cells]
     paths = [next(iter(subject.prepared.path.items()), ("", np.full(1, np.nan))) for subject in subjects]
     parameter, values = paths[0]
-    shared = all(key == parameter and (not key or np.array_equal(each, values)) for key, each in paths)
+    shared = parameter != POINT and all(
+        key == parameter and (not key or np.array_equal(each, values)) for key, each in paths
+    )
     by_cell = []
-    for cell, subject, (key, path) in zip(cells, subjects, paths, strict=True):
-        variables = _first_samples(cell.results[name].variables, subject.detail.samples) | along_path(
-            subject.prepared.path
-        )
+    for cell, subject, (_, path) in zip(cells, subjects, paths, strict=True):
+        variables = _first_samples(cell.results[name].variables, subject.detail.samples)
+        variables |= along_path({key: each for key, each in subject.prepared.path.items() if key != POINT})
         if not shared:
-            variables |= scalars({"parameter": key}) | along_path({"value": path})
+            variables |= scalars({"parameter": parameter_of(subject.prepared.path)}) | along_path(
+                {"value": path}
+            )
         by_cell.append(variables)
-    data = stacked(by_cell, sweep).set_coords({key for subject in subjects for key in subject.prepared.path})
+    data = stacked(by_cell, sweep).set_coords(
+        {key for subject in subjects for key in subject.prepared.path} - {POINT}
+    )
     if not shared:
         data = data.set_coords(["parameter", "value"]).rename_dims(path="point")
         data = data.assign_coords(point=np.arange(data.sizes["point"]))

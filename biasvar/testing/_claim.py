@@ -73,6 +73,10 @@ class Claimed:
             raise InputError(
                 f"claim.{key}: cannot be checked against theory here. Remove it, or use reference=."
             )
+        if self._spec.standardizes:
+            raise InputError(
+                "claim.standardize: cannot be checked here. Use reference=, or claim it in a study."
+            )
         self.names_interval = self._spec.interval is not None
         self.interval = self._interval(waived="interval" in written and not self.names_interval)
         self.tolerance: float | None = self._settings.get("tolerance") if "tolerance" in written else None

@@ -29,6 +29,7 @@ TINY = 1e-60  # a shorter column counts as zero
 class Directions:
     """The decomposition Φ − centre = u·diag(s)·wᵀ of each design, with zeros past its rank."""
 
+    phi: Array  # (designs, n, p)
     u: Array  # (designs, n, r)
     s: Array  # (designs, r)
     w: Array  # (designs, p, r)
@@ -42,6 +43,12 @@ class Directions:
     def full_rank(self) -> Array:
         """A mask of the designs whose columns are independent."""
         return np.count_nonzero(self.s, axis=-1) == self.slopes.sum()
+
+
+def column_spreads(phi: Array) -> Array:
+    """Return each column's standard deviation (divisor n), as (designs, p), or 1 where it has only rounding."""
+    spreads = (phi - phi[:, :1]).std(axis=1)
+    return np.where(spreads > ZERO * UNCENTRED_SHARE * np.abs(phi[:, 0]) + TINY, spreads, 1)
 
 
 def directions(phi: Array, intercept: bool = False, constant: Constant | None = None) -> Directions:
@@ -67,7 +74,7 @@ def directions(phi: Array, intercept: bool = False, constant: Constant | None = 
                 centre[index, slopes] += drift
                 lengths = np.maximum(np.sqrt((hard**2).sum(axis=0)), UNCENTRED_SHARE * lengths)
             u[index], s[index], w[index, slopes], borderline[index] = _careful(hard, lengths, r)
-    return Directions(u, s, w, centre, slopes, norms, condition, borderline)
+    return Directions(phi, u, s, w, centre, slopes, norms, condition, borderline)
 
 
 def drawn_directions(phi: Array, intercept: bool, constant: Constant | None) -> Directions:
@@ -92,6 +99,7 @@ def drawn_directions(phi: Array, intercept: bool, constant: Constant | None) -> 
     w[:, slopes] = vectors[..., ::-1]
     condition = np.where(s[:, -1] > 2 * TINY, np.maximum(s[:, 0], norms.max(axis=-1)) / s[:, -1], np.inf)
     found = Directions(
+        phi=phi,
         u=columns @ (w / s[:, None]),
         s=s,
         w=w,

@@ -12,6 +12,7 @@ import numpy as np
 from biasvar._claims import (
     Claim,
     ComponentsClaim,
+    Constant,
     DescentClaim,
     FlowClaim,
     LiuClaim,
@@ -19,8 +20,9 @@ from biasvar._claims import (
     RidgeClaim,
     TikhonovClaim,
 )
+from biasvar._claims.estimators import StandardizedClaim
 from biasvar._schema import Array
-from biasvar.theory._directions import Directions
+from biasvar.theory._directions import Directions, column_spreads, directions
 
 
 @dataclass(frozen=True)
@@ -186,4 +188,18 @@ def _tikhonov(claim: TikhonovClaim, design: Directions, sigma: float) -> Modes:
         Modes(u, s, basis, dual, kept, lost, leak=blur / np.where(stiffness > 0, stiffness, np.inf)),
         fragility=blur * (1 + np.sqrt(claim.alphas) / balance[:, None]),
         sensitivity=blur[..., None] * kept / np.where(live, s, 1)[:, None] ** 2,
+    )
+
+
+@modes_of.register
+def _standardized(claim: StandardizedClaim, design: Directions, sigma: float) -> Modes:
+    """On the columns Φ/sd the modes are those of the inner claim, and their coefficients are then divided by sd."""
+    spreads = column_spreads(design.phi)
+    constant = None if design.slopes.all() else Constant(int(design.slopes.argmin()), 1.0)
+    modes = modes_of(claim.inner, directions(design.phi / spreads[:, None], claim.intercept, constant), sigma)
+    return replace(
+        modes,
+        basis=modes.basis / spreads[..., None],
+        dual=modes.dual * spreads[:, None],
+        leak=modes.leak / spreads.min(axis=-1, keepdims=True) ** 2,
     )

@@ -20,6 +20,7 @@ from biasvar._claims import (
     RidgeClaim,
     TikhonovClaim,
 )
+from biasvar._claims.estimators import StandardizedClaim
 from biasvar._results.variables import Note
 from biasvar._schema import Array
 
@@ -58,6 +59,8 @@ def _tractable_rows(facts: Facts, intercept: bool) -> GaussianRows | None:
 def unpenalised(facts: Facts, claim: Claim) -> Array:
     """Return a mask of where along its path a claim is plain least squares."""
     rank = min(facts.p, facts.free_rows(claim.intercept))
+    if isinstance(claim, StandardizedClaim):  # only the choice among many solutions depends on the units
+        return unpenalised(facts, claim.inner) & (rank == facts.p)
     if isinstance(claim, RidgeClaim):
         return np.asarray(claim.values == (rank if claim.unit == "df" else 0))
     if isinstance(claim, ComponentsClaim):
@@ -65,8 +68,10 @@ def unpenalised(facts: Facts, claim: Claim) -> Array:
     return np.asarray(isinstance(claim, TikhonovClaim) and claim.alphas == 0)
 
 
-def _keeps_weak_directions(claim: Claim) -> Array:
+def _keeps_weak_directions(facts: Facts, claim: Claim) -> Array:
     """Return a mask of where a claim is not least squares, yet blows up as that does on a nearly singular draw."""
+    if isinstance(claim, StandardizedClaim):
+        return unpenalised(facts, claim.inner) | _keeps_weak_directions(facts, claim.inner)
     if isinstance(claim, LiuClaim):
         return np.asarray(claim.d != 0)
     return np.asarray(isinstance(claim, GeneralisedClaim) and claim.alphas == 0)
@@ -99,7 +104,7 @@ def _may_be_singular(facts: Facts, intercept: bool) -> bool:
 def known_on_random_designs(facts: Facts, claim: Claim, root: Array, note: Array) -> Known:
     """Return the closed forms, wherever along its path the claim is plain least squares."""
     plain = unpenalised(facts, claim)
-    if (alike := _keeps_weak_directions(claim)).any():
+    if (alike := _keeps_weak_directions(facts, claim)).any():
         note = np.maximum(note, np.where(alike, least_squares_note(facts, claim.intercept), Note.NONE))
     if not plain.any() or (found := _least_squares(facts, claim.intercept, root)) is None:
         return Known(note=note)

@@ -9,6 +9,7 @@ from biasvar._claims.estimators import LikelihoodOptimum
 from biasvar._data.log_loss import LogLoss
 from biasvar._errors import SettingError
 from biasvar._estimators.base import Context, Execution, PreparedEstimator, Search
+from biasvar._estimators.criteria import penalised_df
 from biasvar._estimators.least_squares import OLS
 from biasvar._estimators.likelihood.paths import SmoothPath, null_fit
 from biasvar._estimators.penalties import DEFAULT_POINTS, MARGIN
@@ -106,5 +107,6 @@ def _prepared(
         fit=path.fit,
         intercept=intercept,
         statements=(statement,),
+        df=lambda batch, fits: penalised_df(batch, fits, alphas, intercept, path.loss),
         execution=Execution(operations=STEPS_PER_FIT * len(alphas) * per_step),
     )

@@ -1,9 +1,11 @@
 """The keys that outside models and plain functions share: `params`, `vary` and `claim`.
 
-`vary` makes a path of one parameter. A `claim` names the built-in estimator whose theory the code must meet, or is
-just `affine`, and then probing.py finds the code's own weights.
+`vary` makes a path of one parameter, or of every combination of several. A `claim` names the built-in estimator
+whose theory the code must meet, or is just `affine`, and then probing.py finds the code's own weights.
 """
 
+import itertools
+import math
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import partial
@@ -12,7 +14,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 import numpy as np
 from pydantic import BeforeValidator, Field, PlainSerializer, ValidationError
 
-from biasvar._claims.estimators import WrittenClaim, stated_optimum
+from biasvar._claims.estimators import WrittenClaim, stated_optimum, unwrapped
 from biasvar._errors import SettingError
 from biasvar._estimators.base import Context, PreparedEstimator
 from biasvar._estimators.outside import building as models
@@ -20,7 +22,10 @@ from biasvar._estimators.outside.probing import MAX_ERROR
 from biasvar._estimators.registry import BUILT_IN
 from biasvar._estimators.smoothers.base import InputSmoother
 from biasvar._estimators.spec import Estimator
-from biasvar._schema import Array, Positive, Span, by_kind, grid_values, plain_word
+from biasvar._estimators.standardize import prepare_with_scaling
+from biasvar._results.labels import numerals
+from biasvar._results.variables import POINT
+from biasvar._schema import MAX_GRID, Array, Positive, Span, by_kind, grid_values, plain_word
 from biasvar._user_code import parameters as numbers
 
 
@@ -66,10 +71,10 @@ def prepare_claim(claim: Estimator | None, context: Context, size: int) -> Prepa
             "Give this estimator features: {kind: inputs}, or use claim: affine.",
         )
     try:
-        claimed = claim.prepare(replace(context, claimed=True))
+        claimed = prepare_with_scaling(claim, replace(context, claimed=True))
     except SettingError as error:
         raise SettingError(f"claim.{error.key}", error.problem) from None
-    if claimed.claim is None and stated_optimum(claimed.statements) is None:
+    if claimed.claim is None and stated_optimum(unwrapped(claimed.statements)) is None:
         raise SettingError("claim.kind", f"{claim.kind} is not affine in y and has no theory. Remove claim.")
     if claimed.size != size:
         raise SettingError("claim", f"has {claimed.size} path values, but the model has {size}. Match them.")
@@ -97,7 +102,7 @@ class Outside(Estimator):
     """An estimator whose code is not biasvar's."""
 
     params: dict[str, Described] = Field(default_factory=dict)
-    vary: Annotated[dict[str, Described], Field(min_length=1, max_length=1)] | None = None
+    vary: Annotated[dict[str, Described], Field(min_length=1)] | None = None
     claim: ClaimSpec | None = None
     fits_any_family = True
 
@@ -112,36 +117,77 @@ class Outside(Estimator):
         raise NotImplementedError
 
     def varied(
-        self, own_name: str, attempt: Callable[[str, Any], numbers.Outcome]
+        self, own_name: str, attempt: Callable[[dict[str, Any]], numbers.Outcome]
     ) -> tuple[list[dict[str, Any]], dict[str, Array]]:
-        """Return the varied parameter at each point of the path, and the path itself.
+        """Return the varied parameters at each point of the path, and the path itself.
 
-        `attempt` rehearses with one value of a parameter, which shows whether the code reads it as a count.
+        Several parameters are crossed, with the last changing fastest. The path then leads with a name for each
+        point, such as "(0.1, 2)". `attempt` rehearses with some values, which shows whether the code reads a count.
         """
         if self.vary is None:
             return [{}], {}
-        ((name, grid),) = self.vary.items()
-        if not name.isidentifier():
-            raise SettingError(
-                f"vary.{name}",
-                f"cannot name a dimension, since it is no plain word. "
-                f"Sweep estimators.{own_name}.params.{name} instead.",
-            )
-        if isinstance(grid, Mapping):
-            levels = numbers.generated(_spanned(name, grid), partial(attempt, name))
-        else:
-            levels = numbers.listed(
-                list(grid) if isinstance(grid, list | tuple | range) else [grid], partial(attempt, name)
-            )
-        numeric = all(map(numbers.is_number, levels))
-        labels = levels if numeric else [str(models.describe(level)) for level in levels]
-        if np.array(labels).dtype == object:  # a result holds neither fractions nor integers beyond 64 bits
-            labels = [float(label) for label in labels]
-        if not labels or len(set(labels)) < len(labels):
-            raise SettingError(f"vary.{name}", "needs values that all differ. List each once.")
-        return [{name: numbers.Verbatim(level) if numbers.is_number(level) else level} for level in levels], {
-            name: np.array(labels)
-        }
+        for name in self.vary:
+            if not name.isidentifier() or name == POINT:
+                raise SettingError(
+                    f"vary.{name}",
+                    f"cannot name a dimension, since it is {'taken' if name == POINT else 'no plain word'}. "
+                    f"Sweep estimators.{own_name}.params.{name} instead.",
+                )
+        written = {name: _written(name, grid) for name, grid in self.vary.items()}
+        # While one parameter is tried, the others stand at their first values.
+        firsts = {name: numbers.alone(values[0]) for name, values in written.items()}
+
+        def attempt_one(name: str, level: Any) -> numbers.Outcome:
+            return attempt({key: _verbatim(value) for key, value in (firsts | {name: level}).items()})
+
+        levels = {}
+        for name, values in written.items():
+            read = numbers.generated if isinstance(self.vary[name], Mapping) else numbers.listed
+            levels[name] = read(values, partial(attempt_one, name))
+            firsts[name] = levels[name][0]
+        if len(levels) > 1 and (size := math.prod(map(len, levels.values()))) > MAX_GRID:
+            raise SettingError("vary", f"makes {size:,} combinations. Give at most {MAX_GRID:,}.")
+        grids = np.meshgrid(*(_labels(name, values) for name, values in levels.items()), indexing="ij")
+        path = {name: grid.ravel() for name, grid in zip(levels, grids, strict=True)}
+        points = [
+            dict(zip(levels, map(_verbatim, each), strict=True))
+            for each in itertools.product(*levels.values())
+        ]
+        return points, path if len(path) == 1 else {POINT: _point_names(path), **path}
+
+
+def _verbatim(level: Any) -> Any:
+    return numbers.Verbatim(level) if numbers.is_number(level) else level
+
+
+def _written(name: str, grid: Any) -> list[Any]:
+    """Return a parameter's values, from a grid, a list or a single one."""
+    if isinstance(grid, Mapping):
+        return _spanned(name, grid)
+    if not (values := list(grid) if isinstance(grid, list | tuple | range) else [grid]):
+        raise SettingError(f"vary.{name}", "needs values that all differ. List each once.")
+    return values
+
+
+def _labels(name: str, levels: list[Any]) -> Array:
+    """Return a parameter's values as a result stores them: as numbers, or else as words."""
+    labels = (
+        levels if all(map(numbers.is_number, levels)) else [str(models.describe(each)) for each in levels]
+    )
+    if np.array(labels).dtype == object:  # a result holds neither fractions nor integers beyond 64 bits
+        labels = [float(label) for label in labels]
+    if len(set(labels)) < len(labels):
+        raise SettingError(f"vary.{name}", "needs values that all differ. List each once.")
+    return np.array(labels)
+
+
+def _point_names(path: Mapping[str, Array]) -> Array:
+    """Return a name such as "(0.1, 2)" for each point of a path of several parameters."""
+    columns = []
+    for values in path.values():
+        short = numerals(np.unique(values).tolist())
+        columns.append([short.get(value, value) for value in values.tolist()])
+    return np.array([f"({', '.join(point)})" for point in zip(*columns, strict=True)])
 
 
 def _spanned(name: str, grid: Mapping[str, Any]) -> list[float]:

@@ -46,9 +46,9 @@ class FunctionEstimator(Outside):
         further = context.trial.designs.further(0)
         wanted = {name: each[()] for name, each in further.items() if self.function.takes(name)}
 
-        def attempt(name: str, level: Any) -> numbers.Outcome:
+        def attempt(changes: dict[str, Any]) -> numbers.Outcome:
             data = made_up_data(context.n, context.p, context.designs.constant, context.loss)
-            return self.rehearse(wanted | self.params | {name: numbers.Verbatim(level)}, (), *data)
+            return self.rehearse(wanted | self.params | changes, (), *data)
 
         points, path = self.varied(context.name, attempt)
         calls = [replace(self._call(self.params | changes), wanted=tuple(wanted)) for changes in points]
@@ -80,6 +80,8 @@ class FunctionEstimator(Outside):
             claimed=claimed,
             user_code=(self.function, [call.params for call in calls]),
         )
+        if outputs.extras.get("df") == ():  # it does not know of an intercept that centring gives it
+            prepared = replace(prepared, df=lambda batch, fits: fits.extras["df"] + centres)
         # A function may take no longer than scoring it does, so more fits share the cost of a batch.
         return replace(prepared, execution=replace(prepared.execution, single_fits=64))
 

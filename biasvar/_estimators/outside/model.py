@@ -25,6 +25,7 @@ from biasvar._estimators.outside.answers import Answer, AnswerForm
 from biasvar._estimators.outside.base import Described, Outside, prepare_claim
 from biasvar._estimators.outside.fitting import one_by_one
 from biasvar._estimators.outside.seeding import Template
+from biasvar._results.variables import POINT, parameter_of
 from biasvar._schema import Array
 from biasvar._user_code import parameters as numbers
 from biasvar._user_code.parameters import Outcome
@@ -93,9 +94,8 @@ class External(Outside):
             values = {name: models.argument(name, value, allowed, "vary.") for name, value in changes.items()}
             return models.configured(base, values, "vary") if values else base
 
-        def attempt(name: str, level: Any) -> numbers.Outcome:
-            given = numbers.Verbatim(level) if numbers.is_number(level) else level
-            return _rehearsal(Template(variant({name: given})), context).outcome
+        def attempt(changes: dict[str, Any]) -> numbers.Outcome:
+            return _rehearsal(Template(variant(changes)), context).outcome
 
         points, path = self.varied(context.name, attempt)
         templates = [Template(variant(changes)) for changes in points]
@@ -160,8 +160,10 @@ class External(Outside):
         said = f"{refusal.rstrip('.')}. Correct the parameter."
         for name, labels in path.items():
             # A later value's refusal is its own fault. The first one's may be that of `params`.
-            key = "params" if self.params and point == 0 else f"vary.{name}"
-            return SettingError(key, f"with {name} = {labels[point]}, the model refuses a trial fit: {said}")
+            key = "params" if self.params and point == 0 else "vary" if name == POINT else f"vary.{name}"
+            return SettingError(
+                key, f"with {parameter_of(path)} = {labels[point]}, the model refuses a trial fit: {said}"
+            )
         return SettingError("params" if self.params else "class", f"the model refuses a trial fit: {said}")
 
 

@@ -25,12 +25,13 @@ from biasvar._estimators.base import (
     failed_where,
 )
 from biasvar._estimators.batch import Batch
+from biasvar._estimators.criteria import penalised_df
 from biasvar._estimators.filters import intercepts
 from biasvar._estimators.likelihood.net import net_fits
 from biasvar._estimators.likelihood.paths import null_fit
 from biasvar._estimators.penalties import DEFAULT_POINTS
 from biasvar._estimators.sparse.columns import Centred, for_compiled, load_compiled, slope_count
-from biasvar._estimators.spec import CLAIM_TOLERANCE, LinearEstimator
+from biasvar._estimators.spec import CLAIM_TOLERANCE, Penalised
 from biasvar._schema import MAX_GRID, Array, Grid, GridValue, Positive, grid_values
 
 # A default grid goes at least down to this share of its first α; the second is for too few rows for least squares.
@@ -50,7 +51,7 @@ def _at_most_one(grid: GridValue) -> GridValue:
 Shares = Annotated[Grid, AfterValidator(_at_most_one)]
 
 
-class NetEstimator(LinearEstimator):
+class NetEstimator(Penalised):
     """The keys and the preparation that the lasso and the elastic net share."""
 
     needs_trial: ClassVar[bool] = True
@@ -102,6 +103,7 @@ class NetEstimator(LinearEstimator):
                 own_values=net.own_alphas if is_relative else None,
             ),
             execution=net.execution(context),
+            df=net.df,
         )
 
     def _alphas(self, context: Context, ratios: Array) -> Array:
@@ -212,6 +214,12 @@ class NetPath:
         if self.log_loss:
             batch = batch.with_responses(null_fit(self.log_loss, batch, self.intercept)[0], batch.start)
         return _largest_useful(batch.derived(Centred, self.intercept))[..., None] * (shares / ratios)
+
+    def df(self, batch: Batch, fits: Fits) -> Array:
+        """Return the degrees of freedom, which are ridge's on the nonzero columns."""
+        ratios, _, alphas = self._flat()
+        l2 = batch.y.shape[-1] * (alphas if batch.path is None else batch.path) * (1 - ratios)
+        return penalised_df(batch, fits, l2, self.intercept, self.log_loss)
 
     def execution(self, context: Context) -> Execution:
         n, p, size = context.n, context.p, len(self.alphas) * len(self.ratios)

@@ -9,7 +9,14 @@ import xarray as xr
 
 from biasvar._errors import InputError
 from biasvar._results import parts
-from biasvar._results.at import At, level_position, nearest_point, path_coordinates, wanted_values
+from biasvar._results.at import (
+    At,
+    crossed_parameters,
+    level_position,
+    nearest_points,
+    path_coordinates,
+    wanted_values,
+)
 from biasvar._results.estimates import Estimates
 from biasvar._schema import Array, suggestion
 
@@ -59,20 +66,22 @@ class Selection:
                     dict.fromkeys([*swept, COEF, *(unit for units in paths.values() for unit in units)])
                 )
                 raise InputError(f"there is no swept key or path {key!r}. {suggestion(key, known)}")
-            for value in values:
-                self._keep_nearest(key, value, grids)
+            nearest = [self._nearest(key, value, grids) for value in values]
+            for name in grids:
+                points = np.any([each[name] for each in nearest], axis=0)
+                # Crossed parameters must all match. A path's units are other names for the same points.
+                join = np.logical_and if crossed_parameters(everyone[name]) else np.logical_or
+                self.points[name] = join(self.points.get(name, points), points)
 
-    def _keep_nearest(self, key: str, value: Any, grids: dict[str, Array]) -> None:
+    def _nearest(self, key: str, value: Any, grids: dict[str, Array]) -> dict[str, Array]:
+        """Return a mask (cells, path values) of each estimator's points that have this value."""
         nearest = {
-            name: np.array(
-                [np.arange(len(row)) == nearest_point(value, row, beyond_ends=False) for row in grid]
-            )
+            name: np.array([nearest_points(value, row, beyond_ends=False) for row in grid])
             for name, grid in grids.items()
         }
         if not any(points[list(self.cells)].any() for points in nearest.values()):
             raise InputError(f"{key} = {value} is on no estimator's path. `--rows path` shows their values.")
-        for name, points in nearest.items():
-            self.points[name] = self.points.get(name, False) | points
+        return nearest
 
     def restricted(self, name: str, found: Estimates) -> Estimates:
         """Return a metric without its estimates at the points that are left out, so that no ranking picks one."""
