@@ -17,6 +17,7 @@ from biasvar._metrics.base import Metric, Rescaling, Totals, looks_heavy
 from biasvar._metrics.comparisons import Difference, Ratio
 from biasvar._metrics.decomposition import PRED_BIAS2, PRED_VARIANCE, PREDICTION_ERRORS
 from biasvar._metrics.degrees_of_freedom import EffectiveDegreesOfFreedom
+from biasvar._metrics.likelihood import LOG_LOSS
 from biasvar._metrics.losses import PRED_ERROR, PREDICTION_NOTE
 from biasvar._metrics.optimism import EstimatedErrorGap
 from biasvar._metrics.quantiles import Quantile
@@ -121,6 +122,9 @@ class _Terms:
         subject = self._subject
         if (own := metric.point_errors(self._totals)) is not None:
             return own
+        if isinstance(metric, EstimatedErrorGap):  # only the true error in it is an average over the points
+            terms = self.of(PRED_ERROR if subject.problem.loss.is_quadratic else LOG_LOSS)
+            return None if terms is None else -terms
         if isinstance(metric, Quantile):
             return self.of(metric.of)  # its error is taken to be that of the mean
         if (
@@ -139,8 +143,6 @@ class _Terms:
             return self.pointwise("").variance
         if metric.name == PRED_ERROR.name:
             return self._excess("") + _of_noise(subject)
-        if isinstance(metric, EstimatedErrorGap):
-            return -self._excess("") - _of_noise(subject)
         if isinstance(metric, Rescaled):
             return self._rescaled(metric)
         if isinstance(metric, Difference) and metric.of.name == PRED_ERROR.name:

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from oracles import THETA, assert_near, config, outcomes, run
-from sklearn.linear_model import ElasticNet, LogisticRegression
+from sklearn.linear_model import ElasticNet, LogisticRegression, PoissonRegressor
 from sklearn.metrics import log_loss
 
 import biasvar
@@ -134,3 +134,56 @@ def test_cv_error_is_the_score_of_the_chosen_fit():
         found = result[f"estimators/{name}"]
         np.testing.assert_allclose(found["sample_cv_error"][2], least)
         np.testing.assert_allclose(found["sample_cv_error_gap"][2], least - found["sample_pred_error"][2])
+
+
+def family_config(family, estimators, **changes):
+    design, truth = {"kind": "gaussian", "n": 60, "dim": 3}, {"theta": [0.8, -0.4, 0], "intercept": 0.3}
+    return {
+        "family": family,
+        "design": design,
+        "truth": truth,
+        "replicates": 4,
+        "estimators": estimators,
+    } | changes
+
+
+def test_aic_of_logistic_ridge_is_the_deviance_plus_twice_the_trace():
+    ridge = {"kind": "ridge", "alpha": ALPHAS, "standardize": True, "tune": {"by": "aic"}}
+    settings = family_config("binomial", {"ridge": ridge})
+    data = biasvar.draw(settings, 1)
+    X, y, expected = centred(data)[0] / data["phi"].values.std(axis=0), data["y"].values, []
+    for alpha in ALPHAS:
+        p = (
+            LogisticRegression(C=1 / alpha, solver="newton-cholesky", tol=1e-12)
+            .fit(X, y)
+            .predict_proba(X)[:, 1]
+        )
+        columns = np.column_stack([np.ones(60), X])
+        information = columns.T * (p * (1 - p)) @ columns
+        df = np.trace(np.linalg.solve(information + alpha * np.diag([0, 1, 1, 1]), information))
+        expected.append(2 * log_loss(y, p, normalize=False) + 2 * df)
+    np.testing.assert_allclose(biasvar.run(settings, jobs=1)["estimators/ridge/criterion"][1], expected)
+
+
+@pytest.mark.parametrize("family", ["binomial", {"kind": "poisson", "exposure": "2 + x1**2"}])
+def test_optimism_and_the_gap_are_in_log_loss_under_another_family(family):
+    lasso = {"kind": "adaptive_lasso", "alpha": [0.01, 0.05], "tune": {"by": "kfold", "folds": 3}}
+    changes = {"replicates": 300, "test": "train", "metrics": ["optimism", "cv_error", "cv_error_gap"]}
+    estimators = {"ridge": {"kind": "ridge", "alpha": [1, 10]}, "lasso": lasso}
+    found = biasvar.run(family_config(family, estimators, **changes), jobs=1)["estimators"]
+    ridge, lasso = found["ridge"], found["lasso"]
+    mcse = ridge["optimism_mcse"] + ridge["train_error_mcse"] + ridge["log_loss_mcse"]
+    assert_near(ridge["optimism"], mcse, (ridge["log_loss"] - ridge["train_error"]).values)
+    np.testing.assert_allclose(lasso["cv_error_gap"], lasso["cv_error"] - lasso["log_loss"])
+
+
+def test_the_adaptive_lasso_meets_its_conditions_on_counts():
+    entry = {"kind": "adaptive_lasso", "alpha": 0.02, "gamma": 2}
+    settings = family_config("poisson", {"it": entry})
+    data, found = biasvar.draw(settings, 2), biasvar.run(settings, jobs=1)["estimators/it"]
+    X, y, theta = data["phi"].values, data["y"].values, found["sample_estimate"].values[2, 0]
+    first = PoissonRegressor(alpha=0, solver="newton-cholesky", tol=1e-12).fit(X, y).coef_
+    mean = np.exp(X @ theta) * y.sum() / np.exp(X @ theta).sum()
+    gradient = X.T @ (y - mean) / 60 * first**2 / 0.02
+    assert 0 < np.count_nonzero(theta) < 3 and np.all(np.abs(gradient[theta == 0]) < 1)
+    np.testing.assert_allclose(gradient[theta != 0], np.sign(theta[theta != 0]), rtol=1e-6)
