@@ -2,7 +2,7 @@
 # the error falls at first. Its mean is infinite for p = 39 to 41, where the fit just interpolates, and then falls again.
 title: Double descent
 seed: 1
-replicates: 2500                # fewer leave the checks of 100 cells inconclusive
+replicates: 2500
 design: {kind: gaussian, n: 40, dim: 100, sampling: random}
 features: {kind: subset}
 truth:

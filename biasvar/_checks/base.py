@@ -46,6 +46,7 @@ class Evidence(NamedTuple):
     # Its shares of the false-alarm budget: 0 if no chance is involved, more if it serves a whole path.
     shares: int = 1
     claimed: str = ""  # what outside code claims to be, which a failure repeats
+    implied: bool = False  # whether `same_fit` and `noise` rule out the faults that are too small for it
 
     @classmethod
     def along_path(cls, check: str, points: Iterable[int], **columns: Any) -> list["Evidence"]:

@@ -98,7 +98,7 @@ def checked_replicates(subject: Subject) -> float:
     if subject.prepared.claim is None:
         return 0
     if not subject.facts.one_law:
-        return subject.detail.subsample
+        return subject.subsample
     # Factored fits with one law are checked at the end, from the moments of their scores.
     return 0 if subject.factored else np.inf
 
@@ -148,6 +148,9 @@ class LawCheck(Check):
 
     def evidence(self, comparison: Comparison) -> list[Evidence]:
         rows = self._with_caveats(comparison)
+        if comparison.subject.has_few_designs_checked:
+            # A caveat that more replicates would remove is only a want of power.
+            rows = [row._replace(implied=True, caveat="" if row.caveat_until else row.caveat) for row in rows]
         # Probing knows better why outside code has no law.
         if probed := probed_in(comparison.subject.prepared.statements):
             for index, row in enumerate(rows):

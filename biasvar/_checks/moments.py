@@ -158,7 +158,7 @@ def _in_coefficients(axes: Array, white: Array, counted: Array | None) -> tuple[
     stacked = axes.reshape(-1, axes.shape[-1])
     sums = white.reshape(len(white), -1) @ stacked
     if counted is None:
-        return sums, np.repeat((stacked.T @ stacked)[None], len(white), axis=0)
+        return sums, (stacked.T @ stacked)[None]
     masks = counted[:, 0].swapaxes(0, 1).reshape(len(white), -1)
     distinct = {mask.tobytes(): mask for mask in masks}
     covariances = {key: stacked[mask].T @ stacked[mask] for key, mask in distinct.items()}

@@ -39,7 +39,7 @@ class _Holding(Observer[_Findings]):
     def __init__(self, subject: Subject) -> None:
         statement = stated_optimum(unwrapped(subject.prepared.statements))
         assert statement
-        self.statement, self.limit = statement, subject.detail.subsample
+        self.statement, self.limit = statement, subject.subsample
         self._standardized = statement not in subject.prepared.statements
 
     def observe(self, scored: ScoredFits) -> _Findings:

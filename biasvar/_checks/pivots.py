@@ -28,7 +28,8 @@ class Pivots(Accumulator):
     products: Array  # (path, r, r)
     slack: Array  # (path, r): the rounding allowed for
     stray: Array  # (path,): the largest deviation outside the resolved directions, over its tolerance
-    # On random designs: the sums in the coefficients' coordinates (path, p + 1), and their covariance.
+    # On random designs: the sums in the coefficients' coordinates (path, p + 1), and their covariance,
+    # which leads with 1 as long as all path values share it.
     turned: Array | None = None
     turned_covariance: Array | None = None
 
@@ -147,7 +148,7 @@ def _whitened_length(sums: Array, covariance: Array) -> tuple[Array, Array]:
     values, vectors = np.linalg.eigh(covariance)
     seen = values > 1e-6 * values[:, -1:]
     squares = np.where(seen, (sums[:, None] @ vectors)[:, 0] ** 2 / np.where(seen, values, 1), 0)
-    return np.sqrt(squares.sum(axis=-1)), seen.sum(axis=-1)
+    return np.sqrt(squares.sum(axis=-1)), np.broadcast_to(seen.sum(axis=-1), len(sums))
 
 
 def _shape(scatter: Array, complete: Array, replicates: Array, slack: Array) -> Array:

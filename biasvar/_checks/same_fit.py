@@ -1,7 +1,8 @@
 """The `same_fit` check: each of the first fits must be theory's own map applied to the same responses.
 
 An affine estimate θ̂ = Ay + c has the law that theory says if the fit is that map, and y has its law. This check
-tests the first half, in which no chance is involved, and `noise` tests the second.
+tests the first half, in which no chance is involved, and `noise` tests the second. On a random design it also
+compares the fits' prediction losses, for which `pred_error` would need many designs.
 """
 
 from dataclasses import dataclass
@@ -13,6 +14,7 @@ from biasvar._checks.law import DOUBTFUL, UNRESOLVED, Checked
 from biasvar._checks.pivots import STRAY
 from biasvar._claims.estimators import probed_in
 from biasvar._metrics.accumulators import Accumulator, Maximum, Total
+from biasvar._metrics.losses import PRED_ERROR
 from biasvar._metrics.subject import Observer, ScoredFits, Subject
 from biasvar._results.variables import CheckInfo
 from biasvar._schema import Array
@@ -43,6 +45,7 @@ class _Gaps(Accumulator):
     beyond_rounding: Maximum  # the same, less the allowance for rounding
     tolerance: Maximum  # one number for the whole path
     stray: Maximum  # in directions without variance, as a multiple of the allowance there
+    loss: Maximum  # of the prediction loss, as a multiple of its allowance
 
 
 class _Comparing(Observer[_Gaps]):
@@ -51,7 +54,7 @@ class _Comparing(Observer[_Gaps]):
     name = "gaps from theory's fit"
 
     def __init__(self, subject: Subject, theory: Theory) -> None:
-        self.limit, self._theory = min(COMPARED_FITS, subject.detail.subsample), theory
+        self.limit, self._theory = min(COMPARED_FITS, subject.subsample), theory
 
     def observe(self, scored: ScoredFits) -> _Gaps:
         count = scored.before(self.limit)
@@ -72,7 +75,18 @@ class _Comparing(Observer[_Gaps]):
             beyond_rounding=largest((gaps - STRAY_MARGIN * rounding.slack).max(axis=-1)),
             tolerance=Maximum(np.array(_tolerance(checked))),
             stray=largest(stray),
+            loss=largest(_loss_gaps(checked)),
         )
+
+
+def _loss_gaps(checked: Checked) -> Array:
+    """Return how far each prediction loss lies from that of theory's fit, as a multiple of the allowance."""
+    if not checked.subject.has_losses_compared:
+        return np.zeros(checked.shape)
+    draws, count, law = checked.scored.draws, checked.count, checked.law
+    expected = law.prediction_loss(draws.y[:count, 0] - draws.conditions.mean[:count])[:, None]
+    allowed = STRAY_MARGIN * checked.rounding.of_loss(PRED_ERROR.name) + TOLERANCE * expected + 1e-300
+    return np.abs(checked.arranged(PRED_ERROR.measure(checked.scored)) - expected) / allowed
 
 
 def _tolerance(checked: Checked) -> float:
@@ -125,6 +139,11 @@ class SameFitCheck(Check):
             p_value = 0.0
         elif not stray <= 1:
             finding, p_value = STRAY.format(stray), 0.0
+        elif not (loss := gaps.loss.value[point]) <= 1:
+            finding = (
+                f"the prediction loss differs from that of theory's fit by {loss:.3g} times the tolerance"
+            )
+            p_value = 0.0
         else:
             finding, p_value = f"the first {compared} fits equal theory's on the same data to {size}", 1.0
             caveat = STOPS_EARLY if gap > LARGE_GAP else caveat

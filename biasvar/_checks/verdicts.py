@@ -1,8 +1,8 @@
 """Verdicts from evidence, under one false-alarm budget for the whole run.
 
 A row fails if its p-value is below its share of the budget. It passes only if it does not fail, has no caveat, and
-could have seen a fault of the required size. Otherwise it is inconclusive, and `settling` says how many replicates
-would decide it.
+could have seen a fault of the required size, or is implied by checks that could. Otherwise it is inconclusive, and
+`settling` says how many replicates would decide it.
 """
 
 import bisect
@@ -36,6 +36,7 @@ class Columns:
     shares: Array
     has_caveat: Array
     caveat_until: Array
+    implied: Array
 
     @classmethod
     def of(cls, evidence: Sequence[Evidence]) -> "Columns":
@@ -56,6 +57,7 @@ class Columns:
             shares=column("shares"),
             has_caveat=np.array([row.caveat != "" for row in evidence]),
             caveat_until=column("caveat_until"),
+            implied=column("implied") > 0,
         )
 
     def __getitem__(self, rows: Array) -> "Columns":
@@ -94,7 +96,10 @@ def judge(
     verdicts, details = [], []
     for row, size, is_blurred in zip(evidence, visible.tolist(), blurred.tolist(), strict=True):
         seen = f"; could see {phrases[row.check].format(size)}" if row.dof else ""
-        verdict, detail = _judge(row, level, seen, sees_enough=size <= resolution, blurred=is_blurred)
+        sees_enough = size <= resolution
+        if row.implied and not (sees_enough or is_blurred):
+            seen, sees_enough = f"{seen}, and leaves smaller faults to same_fit and noise", True
+        verdict, detail = _judge(row, level, seen, sees_enough=sees_enough, blurred=is_blurred)
         verdicts.append(verdict)
         details.append(detail)
     return Verdicts(
@@ -164,7 +169,7 @@ class Tested:
     @property
     def reach(self) -> float:
         """The most replicates that a check against its law would look at, however many were run."""
-        return np.inf if self.subject.facts.one_law else self.subject.detail.subsample
+        return np.inf if self.subject.facts.one_law else self.subject.subsample
 
 
 def settling(tested: Sequence[Tested], verdicts: Verdicts, resolution: float) -> Settling:
@@ -206,4 +211,4 @@ def _gains_power(verdicts: Verdicts) -> Array:
     columns = verdicts.columns
     is_random = (columns.dof > 0) & ~np.isnan(columns.p_value)
     has_lasting_caveat = columns.has_caveat & (columns.caveat_until == 0)
-    return is_random & ~has_lasting_caveat & ~verdicts.blurred
+    return is_random & ~has_lasting_caveat & ~verdicts.blurred & ~columns.implied

@@ -158,7 +158,7 @@ class Settings(ProblemSpec):
     labels: dict[str, LabelSpec] | None = None
     checks: Checks = Field(default_factory=Checks)
     # Replicates that are standardised by their own theory, where it differs from one to the next.
-    subsample: Annotated[Count, Field(ge=2)] = 2500
+    subsample: Annotated[Count, Field(ge=2)] | None = None
     precision: Precision | None = None
     store: Store = Field(default_factory=Store)
 

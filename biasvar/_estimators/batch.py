@@ -114,8 +114,7 @@ class Projection:
         self.level = level_of(y, intercept)
         self._centred = y - self.level[..., None] if intercept else y
         self.residual_dof = spectrum.residual_dof(intercept)  # (designs,)
-        # (designs, responses, r), laid out so that each score's replicates are neighbours.
-        self.scores = (spectrum.u.mT @ self._centred.mT).mT
+        self.scores = spectrum.scores(self._centred)  # (designs, responses, r)
         total = np.vecdot(self._centred, self._centred)
         self.rss = total - np.einsum("dbr,dbr->db", self.scores, self.scores)  # that of least squares
         if not (self.rss * MAX_CANCELLATION > total).all():

@@ -20,7 +20,7 @@ def filtered_fits(data: Projection, kept: Array, lost: Array) -> Fits:
     spectrum, scores = data.spectrum, data.scores[:, :, None]
     weights = kept * (scores * spectrum.inverse[:, None, None])
     designs, responses, size, r = weights.shape
-    theta = (weights.reshape(designs, -1, r) @ spectrum.w.mT).reshape(designs, responses, size, -1)
+    theta = spectrum.coefficients(weights.reshape(designs, -1, r)).reshape(designs, responses, size, -1)
     missed = lost * scores
     return Fits(
         theta=theta,

@@ -5,10 +5,12 @@ that are nearly singular or badly scaled through a pivoted QR first. Estimators 
 """
 
 from dataclasses import dataclass
+from functools import reduce
 
 import numpy as np
 from scipy import linalg
 
+from biasvar._lazy import lazy
 from biasvar._schema import Array
 
 # The largest condition numbers for the first two methods. At 100, ΦᵀΦ loses four digits.
@@ -19,19 +21,42 @@ RANK_TOLERANCE = 1e-13  # on columns of unit length
 OFFSET_WEIGHT = 1e-2
 NEGLIGIBLE = 1e-60  # a shorter column is taken for zero, since its coefficient would overflow
 
+Factors = tuple[Array, ...]  # stacks of matrices that stand for their product
+
 
 @dataclass(frozen=True)
 class Spectrum:
-    """The SVD Φ − centre = u·diag(s)·wᵀ of each design. Directions past the rank are zero in all three."""
+    """The SVD Φ − centre = u·diag(s)·wᵀ of each design. Directions past the rank are zero in all three.
 
-    u: Array  # (designs, n, r)
+    u and w are held as products of matrices, since applying the factors in turn costs less than multiplying them.
+    """
+
+    u_factors: Factors
     s: Array  # (designs, r), falling
-    w: Array  # (designs, p, r)
+    w_factors: Factors
     centre: Array  # (designs, p); zero without an intercept
+
+    @lazy
+    def u(self) -> Array:
+        """The left singular vectors, as (designs, n, r)."""
+        return reduce(np.matmul, self.u_factors)
+
+    @lazy
+    def w(self) -> Array:
+        """The right singular vectors, as (designs, p, r)."""
+        return reduce(np.matmul, self.w_factors)
+
+    def scores(self, y: Array) -> Array:
+        """Return uᵀy for responses (designs, responses, n), with each score's replicates as neighbours in memory."""
+        return reduce(lambda columns, factor: factor.mT @ columns, self.u_factors, y.mT).mT
+
+    def coefficients(self, weights: Array) -> Array:
+        """Return w·weights for weights (designs, any, r)."""
+        return reduce(lambda rows, factor: rows @ factor.mT, reversed(self.w_factors), weights)
 
     def residual_dof(self, intercept: bool) -> Array:
         """Return the degrees of freedom that least squares leaves, with or without a free intercept."""
-        return self.u.shape[1] - int(intercept) - self.rank
+        return self.u_factors[0].shape[1] - int(intercept) - self.rank
 
     @property
     def rank(self) -> Array:
@@ -51,15 +76,14 @@ def decompose(phi: Array, intercept: bool, skip: int | None) -> Spectrum:
     """
     if skip is not None:
         part = decompose(np.delete(phi, skip, axis=-1), intercept, None)
-        return Spectrum(
-            part.u, part.s, np.insert(part.w, skip, 0, axis=1), np.insert(part.centre, skip, 0, axis=1)
-        )
+        w, centre = (np.insert(each, skip, 0, axis=1) for each in (part.w, part.centre))
+        return Spectrum(part.u_factors, part.s, (w,), centre)
     count, n, p = phi.shape
     r = min(n - intercept, p)
     centre = np.ones(n) @ phi / n if intercept else np.zeros((count, p))
     centred = phi - centre[:, None] if intercept else phi
     if r == 0:
-        return Spectrum(np.zeros((count, n, 1)), np.zeros((count, 1)), np.zeros((count, p, 1)), centre)
+        return Spectrum((np.zeros((count, n, 1)),), np.zeros((count, 1)), (np.zeros((count, p, 1)),), centre)
     # Centring cancels digits too, so conditioning is judged against the size of the uncentred columns.
     lost = np.sqrt(n) * np.abs(centre).max(axis=-1)
 
@@ -70,9 +94,12 @@ def decompose(phi: Array, intercept: bool, skip: int | None) -> Spectrum:
     if count == 1:
         u, s, w = _plain(centred, r)
     else:
-        u, s, w = _through_gram(centred, r)
-        if len(hard := worse_than(GRAM_CONDITION)):
-            u[hard], s[hard], w[hard] = _plain(centred[hard], r)
+        quick = _through_gram(centred, centre, r)
+        s = quick.s
+        if not len(hard := worse_than(GRAM_CONDITION)):
+            return quick
+        u, w = quick.u, quick.w
+        u[hard], s[hard], w[hard] = _plain(centred[hard], r)
     for index in worse_than(PLAIN_CONDITION):
         columns = centred[index]
         if intercept:  # the rounding of a large mean would pass for a direction
@@ -83,18 +110,18 @@ def decompose(phi: Array, intercept: bool, skip: int | None) -> Spectrum:
         u[index], s[index], w[index] = _graded(
             columns, np.maximum(np.linalg.norm(columns, axis=0), offsets), r
         )
-    return Spectrum(u, s, w, centre)
+    return Spectrum((u,), s, (w,), centre)
 
 
-def _through_gram(phi: Array, r: int) -> tuple[Array, Array, Array]:
-    """Return u, s and w from the eigenvalues of the smaller of ΦᵀΦ and ΦΦᵀ, which is fast but loses digits."""
+def _through_gram(phi: Array, centre: Array, r: int) -> Spectrum:
+    """Return the SVD from the eigenvalues of the smaller of ΦᵀΦ and ΦΦᵀ, which is fast but loses digits."""
     wide = phi.shape[-1] > phi.shape[-2]
     tall = phi.mT if wide else phi
     values, vectors = np.linalg.eigh(tall.mT @ tall)
     s = np.sqrt(np.maximum(values[:, ::-1][:, :r], 0))
     short = np.ascontiguousarray(vectors[..., ::-1][..., :r])
-    long = tall @ (short / np.where(s > 0, s, np.inf)[:, None])
-    return (short, s, long) if wide else (long, s, short)
+    long = tall, short / np.where(s > 0, s, np.inf)[:, None]
+    return Spectrum((short,), s, long, centre) if wide else Spectrum(long, s, (short,), centre)
 
 
 def _plain(phi: Array, r: int) -> tuple[Array, Array, Array]:

@@ -9,10 +9,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from biasvar._lazy import lazy
 from biasvar._metrics.accumulators import Accumulator, Moments, Scatter, centre
 from biasvar._schema import Array
 
-LONG = 200  # the dimensions beyond which a cloud's scatter costs more than the fits do
+LONG = 100  # the dimensions beyond which a cloud's scatter costs more than the fits do
 # The pairs of a batch whose products estimate a standard error. Their cost grows with the square of their number.
 MAX_PAIRS = 64
 
@@ -61,9 +62,14 @@ class Deviations:
     """A batch of vectors (path, d, replicates) about their mean. `valid` is (path, replicates), or None for all."""
 
     def __init__(self, vectors: Array, valid: Array | None) -> None:
-        self.vectors, self.valid = vectors, valid
+        self.valid = valid
         count, self.mean, self.values = centre(vectors, None if valid is None else valid[:, None])
         self.count = count[:, 0]
+
+    @lazy
+    def squares(self) -> Array:
+        """Each vector's squared distance from the batch's mean, as (path, replicates)."""
+        return np.einsum("kdb,kdb->kb", self.values, self.values)
 
     def moments(self) -> Moments:
         """Return the moments of each coordinate by itself."""
@@ -76,8 +82,7 @@ class Deviations:
 
     def spread(self) -> Array:
         """Return each vector's squared distance from the batch's mean, scaled up to one from the true mean."""
-        spread = np.einsum("kdb,kdb->kb", self.values, self.values)
-        spread *= (self.count / np.where(self.count > 1, self.count - 1, np.nan))[:, None]
+        spread = self.squares * (self.count / np.where(self.count > 1, self.count - 1, np.nan))[:, None]
         return spread if self.valid is None else np.where(self.valid, spread, np.nan)
 
 
@@ -91,10 +96,12 @@ class LongVectors(Accumulator):
     @classmethod
     def of(cls, batch: Deviations, target: Array | float = 0.0) -> "LongVectors":
         """Return what a batch adds. Its vectors less `target` are the errors."""
-        inner = np.full((2, len(batch.vectors)), np.nan)
-        for point, vectors in enumerate(batch.vectors):
-            errors = vectors - np.reshape(target, (-1, 1)) if np.any(target) else vectors
-            inner[:, point] = _from_pairs(errors if batch.valid is None else errors[:, batch.valid[point]])
+        error = batch.mean - target
+        if batch.valid is None:
+            inner = _from_pairs(error, batch.values, batch.squares)
+        else:
+            each = zip(error, batch.values, batch.squares, batch.valid, strict=True)
+            inner = np.column_stack([_from_pairs(e, v[:, ok], s[ok]) for e, v, s, ok in each])
         # Weighted by the batch's size, so that a short last batch counts for little.
         weight = np.where(np.isfinite(inner[0]), batch.count, 0)
         return cls(
@@ -113,24 +120,27 @@ class LongVectors(Accumulator):
         return Cloud(count=self.points.count[:, 0], error2=error2, trace=trace, square=square, along=along)
 
 
-def _from_pairs(errors: Array) -> tuple[float, float]:
-    """Return unbiased estimates of tr V² and bᵀVb, from errors of shape (d, replicates).
+def _from_pairs(mean: Array, deviations: Array, squares: Array) -> Array:
+    """Return unbiased estimates of tr V² and bᵀVb, as (2, …).
 
-    They rest on the differences of pairs of replicates, which have mean 0 and covariance 2V.
+    The errors are mean (…, d) + deviations (…, d, replicates), and `squares` has the deviations' squared lengths.
+    The estimates rest on the differences of pairs of replicates, which have mean 0 and covariance 2V.
     """
-    total, pairs = errors.shape[1], errors.shape[1] // 2
+    total, pairs = deviations.shape[-1], deviations.shape[-1] // 2
     if pairs < 2:
-        return np.nan, np.nan
-    even, odd = errors[:, 0 : 2 * pairs : 2], errors[:, 1 : 2 * pairs : 2]
-    differences = (even - odd) / np.sqrt(2)
-    # Each difference times the sum of the other replicates.
-    sums = errors.sum(axis=1) @ differences - np.einsum("dp,dp->p", differences, even + odd)
+        return np.full((2, *mean.shape[:-1]), np.nan)
+
+    def differences(values: Array) -> Array:
+        return (values[..., :-1:2] - values[..., 1::2]) / np.sqrt(2)
+
+    # Each difference times the mean, and times the sum of the other replicates.
+    along_mean = differences(mean[..., None, :] @ deviations)
+    sums = (total - 2) * along_mean[..., 0, :] - differences(squares)
     # The first few stand for all where each is multiplied by each.
     few, first = min(pairs, MAX_PAIRS), min(total, 2 * MAX_PAIRS)
-    inner = differences[:, :few].T @ differences[:, :few]
-    square = (np.sum(inner**2) - np.sum(np.diag(inner) ** 2)) / (few * (few - 1))
-    others = np.where(
-        np.arange(first) // 2 == np.arange(few)[:, None], 0, differences[:, :few].T @ errors[:, :first]
-    )
-    diagonal = np.sum(others**2) / (few * (first - 2))
-    return square, (np.mean(sums**2) / (total - 2) - diagonal) / (total - 3)
+    products = differences(deviations[..., :first].mT @ deviations[..., :first])  # (…, first, few)
+    inner = differences(products.mT) * (1 - np.eye(few))
+    others = (products + along_mean[..., :few]) * (np.arange(first)[:, None] // 2 != np.arange(few))
+    square = np.sum(inner**2, axis=(-2, -1)) / (few * (few - 1))
+    diagonal = np.sum(others**2, axis=(-2, -1)) / (few * (first - 2))
+    return np.array([square, (np.mean(sums**2, axis=-1) / (total - 2) - diagonal) / (total - 3)])

@@ -38,6 +38,8 @@ BASELINE = "diff"  # the role of the rival that the config names
 OVERFLOW = 1e150
 # Factored fits are written out this many at a time. One size keeps rounding independent of how many are wanted.
 REFITTED_AT_ONCE = 128
+# The default subsample, and that where `same_fit` and `noise` supply the checks' power.
+SUBSAMPLE, FEW_DESIGNS = 2500, 128
 
 T = TypeVar("T", bound=Accumulator)
 
@@ -91,7 +93,7 @@ class Detail:
     samples: int  # how many of the first replicates are stored
     estimates: int  # how many of those keep their coefficients and tuned values
     covariance: bool  # whether the coefficients' whole covariance matrix is stored
-    subsample: int  # how many replicates are checked, where each has a law of its own
+    subsample: int | None  # how many replicates are checked where each has its own law, if the config says
     further: FurtherMetrics = field(default_factory=FurtherMetrics)
 
 
@@ -140,6 +142,28 @@ class Subject:
     def size(self) -> int:
         """The number of values on its path."""
         return self.prepared.size
+
+    @property
+    def has_losses_compared(self) -> bool:
+        """Whether `same_fit` compares its prediction losses too, which takes an exact solver and one truth."""
+        is_exact = self.prepared.claim is not None and not self.prepared.is_outside
+        return self.problem.random and is_exact and not (self.facts.truth.varies or self.facts.noise.unknown)
+
+    @property
+    def has_few_designs_checked(self) -> bool:
+        """Whether theory sees only a few drawn designs, since `same_fit` and `noise` imply the estimator's law.
+
+        They say nothing of intervals. And designs of basis functions differ so much that theory's average over a
+        few of them could mislead.
+        """
+        is_implied = self.has_losses_compared and not self.prepared.has_interval
+        sees_inputs = self.prepared.predicts or self.problem.p <= self.problem.dim
+        return self.detail.subsample is None and is_implied and sees_inputs
+
+    @property
+    def subsample(self) -> int:
+        """How many of the first replicates are checked, where each has a law of its own."""
+        return self.detail.subsample or (FEW_DESIGNS if self.has_few_designs_checked else SUBSAMPLE)
 
     @lazy
     def theta0(self) -> Array:

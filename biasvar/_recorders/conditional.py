@@ -13,7 +13,7 @@ from biasvar._checks.law import Checked, LawObserver
 from biasvar._claims import Claim, Known
 from biasvar._metrics.accumulators import Accumulator, Moments, Named, Scatter, Total
 from biasvar._metrics.base import Estimate, Metric
-from biasvar._metrics.clouds import Cloud, Deviations, LongVectors
+from biasvar._metrics.clouds import LONG, Cloud, Deviations, LongVectors
 from biasvar._metrics.losses import LOSSES
 from biasvar._metrics.subject import Observer, Subject
 from biasvar._recorders.base import Recorder
@@ -112,7 +112,7 @@ class _GivenEachDesign(LawObserver[_Given]):
             if (variance := loss.info.parts[1]) in means:
                 deviations = Deviations(np.moveaxis(checked.law.bias_vectors(loss.name), 0, -1), None)
                 # A linear fit's bias has at most p + 2 coordinates. A smoother's has one for each test point.
-                long = deviations.mean.shape[-1] > checked.subject.facts.p + 2
+                long = deviations.mean.shape[-1] > min(checked.subject.facts.p, LONG) + 2
                 biases[loss.name] = LongVectors.of(deviations) if long else deviations.scatter()
                 spreads[loss.name] = Moments.of_finite(deviations.spread() + own.values[variance])
         return _Given(

@@ -78,37 +78,25 @@ def directions(phi: Array, intercept: bool = False, constant: Constant | None = 
 
 
 def drawn_directions(phi: Array, intercept: bool, constant: Constant | None) -> Directions:
-    """Return the same for many random designs. Well-conditioned ones go through ΦᵀΦ, at a third of the cost."""
-    _, n, p = phi.shape
+    """Return the same for many random designs, at a third of the cost.
+
+    Well-conditioned ones go through the smaller of ΦᵀΦ and ΦΦᵀ.
+    """
+    count, n, p = phi.shape
     slopes = np.arange(p) != (constant.column if intercept and constant else -1)
-    if not 0 < slopes.sum() <= n - intercept:
+    r, norms = min(n - intercept, slopes.sum()), np.sqrt(np.einsum("dnp,dnp->dp", phi, phi)) * slopes
+    if not (r and norms.max() < 1e150):
         return directions(phi, intercept, constant)
-    centre = np.ones(n) @ phi * (slopes / n) if intercept else np.zeros((len(phi), p))
-    columns = phi - centre[:, None] if intercept else phi
-    gram = (columns.mT @ columns)[:, slopes][:, :, slopes]
-    squares = n * centre**2
-    squares[:, slopes] += np.diagonal(gram, axis1=1, axis2=2)
-    if not np.isfinite(squares).all():
-        return directions(phi, intercept, constant)
-    values, vectors = np.linalg.eigh(gram)
-    s, norms, w = (
-        np.sqrt(np.maximum(values[:, ::-1], TINY**2)),
-        np.sqrt(squares),
-        np.zeros((len(phi), p, len(gram[0]))),
-    )
-    w[:, slopes] = vectors[..., ::-1]
+    centre = np.ones(n) @ phi * (slopes / n) if intercept else np.zeros((count, p))
+    columns = (phi - centre[:, None]).compress(slopes, axis=-1) if intercept else phi
+    is_wide = r < slopes.sum()
+    narrow = columns.mT if is_wide else columns
+    values, vectors = np.linalg.eigh(narrow.mT @ narrow)
+    s, near = np.sqrt(np.maximum(np.flip(values[:, -r:], -1), TINY**2)), np.flip(vectors[..., -r:], -1).copy()
+    far, w = narrow @ (near / s[:, None]), np.zeros((count, p, r))
+    u, w[:, slopes] = (near, far) if is_wide else (far, near)
     condition = np.where(s[:, -1] > 2 * TINY, np.maximum(s[:, 0], norms.max(axis=-1)) / s[:, -1], np.inf)
-    found = Directions(
-        phi=phi,
-        u=columns @ (w / s[:, None]),
-        s=s,
-        w=w,
-        centre=centre,
-        slopes=slopes,
-        norms=norms,
-        condition=condition,
-        borderline=np.zeros(len(phi), dtype=bool),
-    )
+    found = Directions(phi, u, s, w, centre, slopes, norms, condition, borderline=np.zeros(count, dtype=bool))
     if len(hard := np.flatnonzero(condition > SOUND_CONDITION)):
         careful = directions(phi[hard], intercept, constant)
         for name in ("u", "s", "w", "centre", "condition", "borderline"):

@@ -81,6 +81,10 @@ class Law:
         """Return the standard deviation of one replicate's loss."""
         raise NotImplementedError
 
+    def prediction_loss(self, noise: Array) -> Array:
+        """Return the prediction loss of the fit to each design's own noise (designs, n), as (designs, path)."""
+        raise NotImplementedError
+
     # The rest is for a fixed design.
 
     def exact_values(self, with_covariance: bool) -> dict[str, Array]:

@@ -78,9 +78,9 @@ class ModalLaw(Law):
 
     def _from_modes(self, factors: Array, truth: Array) -> Array:
         """Return basis·(factors∘truth), plus what the fit draws from outside the model and from its start."""
-        found = factors @ (truth[..., None] * self.basis.mT)
+        found = (factors * truth[:, None]) @ self.basis.mT
         if not self._all_inside:
-            found += self.gains @ (self.outside_scores[..., None] * self.basis.mT)
+            found += (self.gains * self.outside_scores[:, None]) @ self.basis.mT
         if self.modes.offset is not None:
             found += self._offset
         return found
@@ -106,6 +106,11 @@ class ModalLaw(Law):
         if noise is not None:
             deviations -= (self.gains[:, None] * (noise @ self.u)[:, :, None]) @ self.basis.mT[:, None]
         return deviations
+
+    def prediction_loss(self, noise: Array) -> Array:
+        seen, bias = self.spaces["pred_error"]
+        errors = bias + (self.gains * (noise[:, None] @ self.u)) @ seen.mT
+        return dot(errors, errors)
 
     def signal_error(self) -> Array:
         """Return |s∘a − uᵀE y| for the truth's coordinates a, as (designs, r). It is 0 but for rounding."""

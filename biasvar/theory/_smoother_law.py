@@ -75,6 +75,14 @@ class SmootherLaw(Law):
             pieces.append(np.concatenate(parts, axis=-1))
         return np.concatenate(pieces)
 
+    def prediction_loss(self, noise: Array) -> Array:
+        losses = []
+        for designs, weights in self._pieces():
+            space, target = weights.loss_space(self.root)
+            errors = space.apply(weights.given.mean + noise[designs]) - target
+            losses.append(np.vecdot(errors, errors))
+        return np.concatenate(losses)
+
     def _summary(self, weights: Weights) -> _Summary:
         facts, mean = self.facts, weights.given.mean
         noise = NoiseRoot(facts, weights.given)

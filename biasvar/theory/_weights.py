@@ -121,9 +121,7 @@ class _Balls(Map):
             within[split] = _with_earliest(
                 self._distances[split], self._sorted[split], self._tied[split], count
             )
-        weights = within.astype(float)
-        weights *= self._factors / count
-        return weights
+        return within * (self._factors / count)
 
     def scaled(self, factors: Array) -> Map:
         scaled = copy.copy(self)

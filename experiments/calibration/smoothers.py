@@ -56,7 +56,6 @@ FAULTS = {
     ),
     "ρ = 0.3 for 0.6": (GLS, {"kind": "gls", "rho": 0.6, "scale": "0.5 + x"}, {"rho": 0.3}, CORRELATED),
 }
-# The defaults: a fixed design has 10,000 replicates, and the first 2,500 of a random one are checked.
 FAULT_DESIGNS = {"fixed": {"replicates": 10_000}, "random": RANDOM | {"replicates": 2500}}
 
 

@@ -43,7 +43,7 @@ def _gls(rho):
 
 
 # Changes to the example, and the replicate counts. Outside Gaussian noise on a fixed design, most checks see
-# only the first 2,500 replicates.
+# only the first 2,500 replicates, or fewer.
 SCENARIOS = {
     "example": ({}, (100, PAPER_REPLICATES, 10_000)),
     "student 5": (_SHORT | {"noise.kind": "student", "noise.df": 5}, (100, 2500)),

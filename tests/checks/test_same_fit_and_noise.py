@@ -8,6 +8,7 @@ from sklearn.linear_model import Ridge
 
 import biasvar
 from biasvar._data.noise import Noise
+from biasvar._metrics.subject import ScoredFits
 
 STUDY = {
     "replicates": 64,
@@ -95,3 +96,28 @@ def test_correlated_unequal_and_heavy_noise_is_whitened(sampling, seed):
 
 def test_noise_that_rounding_hides_is_no_failure(seed):
     assert list(rows("noise", seed, {"noise.sigma": 1e-25})["verdict"]) == ["inconclusive"]
+
+
+FEW_DESIGNS = {
+    "design.sampling": "random",
+    "replicates": 300,
+    "estimators": {"ridge": {"kind": "ridge", "alpha": [1, 10]}, "knn": {"kind": "knn", "neighbors": 5}},
+    "test": {"size": 40},
+}
+
+
+@pytest.mark.parametrize("dim", [3, 150])
+def test_a_random_design_passes_on_few_designs_unless_subsample_is_set(dim, seed):
+    changes = FEW_DESIGNS | {"design.dim": dim, "truth.theta": "equal"}
+    by_default = biasvar.verdicts(biasvar.run(STUDY, overrides=changes | {"seed": seed}, jobs=1))
+    assert set(by_default["verdict"]) <= {"pass", "no theory"}
+    assert by_default.loc[by_default["check"] == "bias", "detail"].str.contains("first 128 replicates").all()
+    assert set(rows("bias", seed, changes | {"subsample": 128})["verdict"]) == {"inconclusive"}
+
+
+def test_a_loss_that_is_scored_slightly_wrong_fails_on_few_designs(seed):
+    right = ScoredFits.excess
+    with mock.patch.object(ScoredFits, "excess", lambda *given: 1.001 * right(*given)):
+        found = rows("same_fit", seed, FEW_DESIGNS)
+    assert list(found["verdict"]) == ["fail"] * 3
+    assert found["detail"].str.startswith("the prediction loss differs").all()

@@ -60,20 +60,25 @@ class _Neighborhoods:
         distances = np.array(
             [scipy.spatial.distance.cdist(*each) for each in zip(places, self.inputs, strict=True)]
         )
-        order = np.argsort(distances, axis=-1)
+        order, wanted = np.argsort(distances, axis=-1), self.counts.max()
         distances.sort(axis=-1)
         longest = np.linalg.norm(self.inputs, axis=-1).max(axis=-1, keepdims=True)
         blur = TIED_LENGTH_SHARE * (np.linalg.norm(places, axis=-1) + longest)[..., None]
-        farther = np.diff(distances) > TIED_DISTANCE_SHARE * distances[..., 1:] + blur
-        if (has_ties := ~farther.all(axis=-1)).any():
-            shells = np.pad(np.cumsum(farther[has_ties], axis=-1), ((0, 0), (1, 0)))
+        if (has_ties := ~_is_farther(distances[..., : wanted + 1], blur).all(axis=-1)).any():
+            farther = _is_farther(distances[has_ties], blur[has_ties])
+            shells = np.pad(np.cumsum(farther, axis=-1), ((0, 0), (1, 0)))
             order[has_ties] = np.take_along_axis(
                 order[has_ties], np.lexsort((order[has_ties], shells)), axis=-1
             )
-        return order[..., : self.counts.max()].copy()
+        return order[..., :wanted].copy()
 
     def fit(self, y: Array) -> "_Means":
         return _Means(self, y)
+
+
+def _is_farther(distances: Array, blur: Array) -> Array:
+    """Return whether each of the sorted distances exceeds the one before it by more than rounding."""
+    return np.diff(distances) > TIED_DISTANCE_SHARE * distances[..., 1:] + blur
 
 
 class _Means:
