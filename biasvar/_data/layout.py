@@ -169,6 +169,8 @@ def _population_rule(spec: ProblemSpec, population: Population | None, features:
     assert population
     degrees = [spec.feature_spec.polynomial_degree, features.polynomial_degree]
     highest = max(1 if degree is None else degree for degree in degrees)
+    if not spec.loss.is_quadratic:
+        return population.few_points(highest, spec.fixed_seed)
     return population.points(highest, spec.polynomial_loss and None not in degrees, spec.fixed_seed)
 
 

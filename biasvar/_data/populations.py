@@ -107,6 +107,10 @@ class Population:
         """
         raise NotImplementedError
 
+    def few_points(self, degree: int, seed: int) -> Rule:
+        """Return points for a loss that is no polynomial, and that must be worked out at each point for every fit."""
+        return self.points(degree, False, seed)
+
     def extent(self, drawn: Array | None) -> Array:
         """Return rows that span the first input's range. `drawn` has a fixed design's rows."""
         raise NotImplementedError
@@ -151,6 +155,13 @@ class _Affine(Population):
     def points(self, degree: int, polynomial: bool, seed: int) -> Rule:
         raw = _raw_points(type(self), self.dim, degree, polynomial, seed)  # type: ignore[arg-type]
         return replace(raw, inputs=self.inputs(raw.inputs))
+
+    def few_points(self, degree: int, seed: int) -> Rule:
+        rule, length = self.points(degree, False, seed), SOBOL_POINTS // SOBOL_SEQUENCES
+        if self.dim == 1:
+            return rule
+        kept = np.flatnonzero(np.arange(SOBOL_POINTS) % length < length // 4)  # the start of each sequence
+        return Rule.sampled(rule.inputs[kept], kept // length, rule.weights[kept])
 
 
 @functools.lru_cache(maxsize=4)

@@ -12,12 +12,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import special
 
-from biasvar._claims import TestPoints
 from biasvar._data import Draws, Problem
 from biasvar._data.log_loss import LogLoss
 from biasvar._data.loss import Loss
-from biasvar._data.populations import SOBOL_POINTS, SOBOL_SEQUENCES, Rule
-from biasvar._metrics.scoring import PointwiseScoring
+from biasvar._metrics.scoring import Scoring, queries_of
 from biasvar._schema import Array
 
 CHUNK = 2**15  # fits are scored about this many numbers at a time, which stay in the processor's cache
@@ -77,16 +75,17 @@ class _NormalCurves(Curves):
 Terms = Callable[[Curves], Array]
 
 
-class LikelihoodScoring(PointwiseScoring):
+class LikelihoodScoring(Scoring):
     """Scores any fit through its calibration curve at the test points.
 
     Fits are held as their outputs (path, d, replicates), which are their predictions or else [intercept, θ].
     """
 
-    def __init__(self, problem: Problem, predicts: bool, test: TestPoints | None = None) -> None:
-        super().__init__(problem, predicts)
+    def __init__(self, problem: Problem, predicts: bool) -> None:
+        super().__init__(problem)
+        self.queries = queries_of(problem) if predicts else None
         assert isinstance(problem.loss, LogLoss)
-        self.loss, self.test = problem.loss, test or problem.facts.test
+        self.loss, self.test = problem.loss, problem.facts.test
         assert self.test.eta is not None and self.test.offset is not None
         self._offset = self.test.offset if self.test.offset.any() else None
         self._columns = np.vstack([np.ones(self.test.count), self.test.phi.T])
@@ -127,11 +126,6 @@ class LikelihoodScoring(PointwiseScoring):
         sums = np.concatenate([weights @ terms(curves).T for curves in self.in_chunks(rows)], axis=-1)
         return sums.reshape(*weights.shape[:-1], size, count)
 
-    def errors(self, evaluated: Array) -> Array:
-        points = self.at_points
-        means = np.stack([self.loss.mean(points.curves(each.T).eta).T for each in evaluated])
-        return (means - points.test.truth[:, None]) * np.sqrt(points.test.weights)[:, None]
-
     def excess(self, loss: Loss, evaluated: Array) -> Array:
         return self.beyond_best(lambda curves: loss.expected(curves.mean, curves.eta), evaluated)
 
@@ -151,7 +145,7 @@ class NormalScoring(LikelihoodScoring):
         super().__init__(problem, predicts=False)
         normal = self.test.normal
         assert normal and self.test.offset is not None
-        self.at_points = LikelihoodScoring(problem, False, _thinned(self.test))
+        self.at_points = LikelihoodScoring(problem, predicts=False)
         self._normal, self._direction = normal, normal.eta[1:] / (normal.spread or 1)
         # A count's squared error has its mass far out, at about twice the spread.
         reach = 7 if self.loss.largest < np.inf else 9 + 2 * normal.spread
@@ -186,17 +180,6 @@ class NormalScoring(LikelihoodScoring):
         return replace(
             self.truth, eta=centre + spread[:, None] * self._nodes, mean=mean, spread=spread[:, None]
         )
-
-
-def _thinned(test: TestPoints) -> TestPoints:
-    """Return the first quarter of each of the Sobol sequences that make up the test points, if they are such."""
-    if test.count != SOBOL_POINTS or test.eta is None or test.offset is None:
-        return test
-    length = SOBOL_POINTS // SOBOL_SEQUENCES
-    kept = np.flatnonzero(np.arange(test.count) % length < length // 4)
-    rule = Rule.sampled(test.inputs[kept], kept // length, test.weights[kept])
-    at_kept = {name: getattr(test, name)[kept] for name in ("inputs", "phi", "truth", "eta", "offset")}
-    return replace(test, **at_kept, weights=rule.weights, contrasts=rule.contrasts)
 
 
 def _normal_weights(nodes: Array) -> Array:

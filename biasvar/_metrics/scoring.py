@@ -94,12 +94,7 @@ class PointwiseScoring(Scoring):
     def __init__(self, problem: Problem, predicts: bool) -> None:
         super().__init__(problem)
         self._true_mean = self._test.truth[:, None]
-        if predicts:
-            places = [self._test, problem.curve] if problem.curve else [self._test]
-            self.queries = Points(
-                inputs=np.concatenate([place.inputs for place in places])[None],
-                phi=np.concatenate([place.phi for place in places])[None],
-            )
+        self.queries = queries_of(problem) if predicts else None
 
     def evaluate(self, outputs: Array, draws: Draws | None) -> Array:
         test = self._test
@@ -114,6 +109,15 @@ class PointwiseScoring(Scoring):
 
     def excess(self, loss: Loss, evaluated: Array) -> Array:
         return self._test.weights @ loss.expected(self._true_mean, evaluated)
+
+
+def queries_of(problem: Problem) -> Points:
+    """Return where an estimator that makes its own predictions is asked for them."""
+    places = [problem.facts.test, problem.curve] if problem.curve else [problem.facts.test]
+    return Points(
+        inputs=np.concatenate([place.inputs for place in places])[None],
+        phi=np.concatenate([place.phi for place in places])[None],
+    )
 
 
 def _change_in_truth(columns: Array, draws: Draws | None) -> Array | float:

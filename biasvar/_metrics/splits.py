@@ -164,7 +164,7 @@ def split_of(loss: SplitLoss) -> list[Metric]:
     """Return a loss's bias, its variance, and the loss itself."""
     whole, parts = loss.info, [PRED_BIAS2.info, PRED_VARIANCE.info]
     if loss is not BRIER_SCORE:
-        part = replace(whole, parts=(), includes_noise=False, definition="")
+        part = replace(whole, standard=True, parts=(), includes_noise=False, definition="")
         parts = [
             replace(part, name=name, label=f"{word} part of the {whole.label}")
             for name, word in zip(whole.parts, ("bias", "variance"), strict=True)

@@ -33,7 +33,11 @@ class RunVerdict:
             counts=Counter(checks["verdict"].values.tolist()),
             false_alarm=float(checks.attrs["false_alarm"]),
             visible=visible,
-            unfitted=tuple(name for name, data in estimators(result).items() if (data["used"] == 0).any()),
+            unfitted=tuple(
+                name
+                for name, data in estimators(result).items()
+                if ((data["used"] == 0) & (data["failed"] > 0)).any()
+            ),
         )
 
     @property

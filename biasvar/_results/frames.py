@@ -71,7 +71,7 @@ def _rows(result: xr.DataTree, name: str, data: xr.Dataset, metrics: list[Metric
         "mcse": [each.mcse for each in found],
         "exact": [each.exact for each in found],
         "replicates": [each.used for each in found],
-        "failed": [each.failed for each in found],
+        "failed": [each.failed - each.separated for each in found],
         "note": [_notes(result, data, each, gaps) for each in found],
     }
     columns |= {key: np.stack(arrays, axis=-1)[rows] for key, arrays in by_metric.items()}

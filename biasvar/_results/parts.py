@@ -157,7 +157,10 @@ def with_features(data: xr.Dataset, problem: xr.Dataset) -> xr.Dataset:
 def replicate_counts(result: xr.DataTree) -> Array:
     """Return the number of replicates in each cell."""
     first = next(iter(estimators(result).values()))
-    return (by_cell_and_point(first, "used") + by_cell_and_point(first, "failed"))[:, 0].astype(int)
+    counts = [
+        by_cell_and_point(first, name)[:, 0] for name in ("used", "failed", "separated") if name in first
+    ]
+    return np.nansum(counts, axis=0).astype(int)
 
 
 def path_columns(data: xr.Dataset) -> tuple[Array, Array]:

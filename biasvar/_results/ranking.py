@@ -31,6 +31,7 @@ UNSEEN_CROSSINGS = 2
 ALIKE = 1e-10  # two losses within this share of each other differ only by rounding
 
 WORSE_BY = "worse by"  # comes before a gap from the best
+NO_ESTIMATE = "with no estimate"  # follows a count of separated data sets
 NOT_COMPARABLE = "not comparable"
 WITH_CONSTANT = "includes the constant"
 CONSTANT_MEANING = "estimators are ranked without the constant's coefficient, since some fit a free intercept"

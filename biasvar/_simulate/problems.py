@@ -33,7 +33,7 @@ class Layouts:
         """Return this problem's layout, which is built when it is first asked for."""
         if spec.design.kind == "function":  # its parameters may be any objects, which cannot be compared
             return Layout.of(spec)
-        key = spec.design, spec.fixed_seed, spec.feature_spec, spec.test, spec.polynomial_loss
+        key = spec.design, spec.fixed_seed, spec.feature_spec, spec.test, spec.polynomial_loss, spec.loss.name
         return self._layouts.get(key, lambda: Layout.of(spec))
 
     def designs(self, layout: Layout) -> Designs:

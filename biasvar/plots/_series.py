@@ -350,6 +350,9 @@ def note_failures(legend: LegendEntries, view: View, metric: str = "") -> None:
     if (failed & ~none_left).any():
         legend.caveats.append("some fits failed")
         legend.notes.append("Some fits failed; means are over the rest.")
+    if (view["separated"] > 0).any() and metric != "separation":
+        legend.caveats.append("where it exists")
+        legend.notes.append("Some data sets have no estimate (separation); means are over the rest.")
     if (view[f"{metric}_failed"] > 0).any():
         legend.notes.append(f"Some fits have no {view.info(metric).label}; its mean is over the rest.")
 

@@ -137,7 +137,8 @@ class View:
 
     def guide(self, metric: str) -> Array:
         """Return what to choose among the steps of `along` by, least first. It is never NaN."""
-        return costs(self.info(metric), self[metric], self[f"{metric}_exact"], self["used"], self["failed"])
+        lacking = self["failed"] + np.nan_to_num(self["separated"])
+        return costs(self.info(metric), self[metric], self[f"{metric}_exact"], self["used"], lacking)
 
     def best_step(self, metric: str) -> int:
         """Return the step of `along` at which the tables of this metric stand, or the best level of a swept key."""

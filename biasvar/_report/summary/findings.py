@@ -16,6 +16,7 @@ from biasvar._results.parts import cells
 from biasvar._results.ranking import (
     CONSTANT_MEANING,
     MAX_FAILED,
+    NO_ESTIMATE,
     NOT_COMPARABLE,
     WITH_CONSTANT,
     Placing,
@@ -70,7 +71,8 @@ class Comparison:
         flags = {
             ROUNDING: self._has_gap[placing.name][placing.at],
             FAILED_CHECK: placing.failed_check,
-            f"{placing.failed:,} failed": placing.failed,
+            f"{placing.failed - placing.separated:,} failed": placing.failed - placing.separated,
+            f"{placing.separated:,} {NO_ESTIMATE}": placing.separated,
             NOT_COMPARABLE: self.has_rivals and not placing.comparable,
             WITH_CONSTANT: placing.with_constant,
         }
@@ -107,7 +109,9 @@ class Comparison:
         (ranking,) = self.rankings
         first, *ties = ranking.leaders
         if len(ranking.compared) < 2:
-            return Label.of("In ", self.loss, ", too many fits failed for any estimator to be called best.")
+            return Label.of(
+                "In ", self.loss, f", too many {_lacking(self.placings)} for any estimator to be called best."
+            )
         if first.note == INFINITE_MEAN:
             return Label.of("The ", self.loss, " has an infinite mean, so no estimator is best.")
         if len(ranking.leaders) == len(ranking.placings):
@@ -181,13 +185,23 @@ def has_choice(placing: Placing) -> bool:
     return bool(placing.path_value[0]) and placing.found.estimate.shape[1] > 1
 
 
+def _lacking(placings: list[Placing]) -> str:
+    """Return words for why some estimators cannot be compared."""
+    left_out = [each for each in placings if not each.comparable]
+    causes = {
+        "fits failed": any(each.failed > each.separated for each in left_out),
+        "data sets have no estimate": any(each.separated for each in left_out),
+    }
+    return " or ".join(words for words, holds in causes.items() if holds) or "fits failed"
+
+
 def on_comparisons(comparisons: list[Comparison], labels: Labels) -> list[Label]:
     """Return a sentence on the estimators that the rankings leave out, and one on a constant that they do."""
     placings = [each for comparison in comparisons if comparison.has_rivals for each in comparison.placings]
     sentences = []
     if names := dict.fromkeys(each.name for each in placings if not each.comparable):
         named = listed(list(map(labels.estimator, names)))
-        lead = f"Where over {MAX_FAILED:.0%} of the fits failed, "
+        lead = f"Where over {MAX_FAILED:.0%} of the {_lacking(placings)}, "
         sentences.append(Label.of(lead, named, " cannot be compared with the others."))
     if any(each.with_constant for each in placings):
         sentences.append(Label.of(f"In the coefficients, {CONSTANT_MEANING}."))

@@ -122,7 +122,9 @@ def _values(labels: Labels, name: str, data: xr.Dataset, info: MetricInfo, judge
     elif sound.any():
         ends = (f"{end:.3g}" for end in (estimates[sound].min(), estimates[sound].max()))
         words.insert(0, " to ".join(dict.fromkeys(ends)))
-    failures = " (some failed)" if (found.failed[at][present] > 0).any() else ""
+    failures = ""
+    if (found.failed[at][present] > 0).any():
+        failures = " (where it exists)" if "separation" in found.data else " (some failed)"
     return label + (f" {', or '.join(words)}{failures}" if words else " has no value")
 
 
@@ -184,9 +186,19 @@ def _choices(result: xr.DataTree, labels: Labels) -> list[Label]:
 
 
 def _failures(result: xr.DataTree, labels: Labels) -> list[Label]:
-    """Return each estimator's count of failed fits. Where every fit failed, the verdict says so."""
+    """Return each estimator's count of failed fits, and its share of separation.
+
+    Where every fit failed, the verdict says so.
+    """
     lines = []
     for name, data in estimators(result).items():
+        if "separation" in data and (shares := data["separation"]).max() > 0:
+            share = f"{'up to ' if shares.min() < shares.max() else ''}{100 * float(shares.max()):.3g}%"
+            lines.append(
+                labels.estimator(name)
+                + f": no estimate exists in {share} of the data sets, whose likelihood has no maximum "
+                "(separation). Any averages are over the other data sets alone"
+            )
         if (failed := np.nansum(data["failed"].values)) and np.nansum(data["used"].values):
             first = next(text for text in np.ravel(data["first_error"].values) if text)
             lines.append(labels.estimator(name) + f": {failed:,.0f} failed fits; the first: {first}")

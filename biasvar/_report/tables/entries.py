@@ -18,6 +18,7 @@ from biasvar._results.estimates import Estimates
 from biasvar._results.labels import Label
 from biasvar._results.ranking import (
     ALIKE,
+    NO_ESTIMATE,
     NOT_COMPARABLE,
     WITH_CONSTANT,
     WORSE_BY,
@@ -116,7 +117,8 @@ class TableMetric:
     @functools.cached_property
     def _failed_fits(self) -> dict[str, Array]:
         loss = catalogue.metrics(self.result)[catalogue.main_loss(self.result)]
-        return {name: Estimates.of(each.data, loss).failed for name, each in self.found.items()}
+        losses = {name: Estimates.of(each.data, loss) for name, each in self.found.items()}
+        return {name: each.failed - each.separated for name, each in losses.items()}
 
 
 def _estimate(found: Estimates, at: Position, digits: int | None) -> TableEntry:
@@ -146,12 +148,20 @@ def _exact(found: Estimates, at: Position, digits: int | None) -> TableEntry:
 
 def _with_failures(entry: TableEntry, found: Estimates, at: Position, failed_fits: float) -> TableEntry:
     """Return the entry with counts of the fits that its average leaves out."""
+    separated = found.separated[at]
+    if found.used[at] == 0 and separated:
+        return TableEntry("no estimate exists")
     if found.used[at] == 0:
         words = "every fit failed" if found.failed[at] == failed_fits else "no fit has one"
         return TableEntry(words, failed=bool(failed_fits))
-    for what, count in (("failed", failed_fits), ("without a value", found.failed[at] - failed_fits)):
+    for what, count in (
+        ("failed", failed_fits),
+        ("without a value", found.failed[at] - failed_fits - separated),
+    ):
         if count > 0:
             entry = entry.saying(f"{counted(int(count), 'fit')} {what}")
+    if separated:
+        entry = entry.saying(f"{counted(int(separated), 'data set')} {NO_ESTIMATE}")
     return replace(entry, failed=bool(failed_fits))
 
 

@@ -112,7 +112,8 @@ def _estimators(labels: Labels, metrics: Sequence[TableMetric], names: Sequence[
     lacking = [name for name in names if not any(metric.has(name) for metric in metrics)]
     if any(name in names and name not in lacking for name, _ in failed_checks(result)):
         yield f"An estimator that “{FAILED_CHECK}” disagrees there with the theory that it is held to."
-    unfitted = [name for name in lacking if not (parts.group(result, f"estimators/{name}")["used"] > 0).any()]
+    groups = {name: parts.group(result, f"estimators/{name}") for name in lacking}
+    unfitted = [name for name, data in groups.items() if data["used"].max() == 0 < data["failed"].max()]
     if unfitted:
         yield Label.of("Every fit of ", Label.join(map(labels.estimator, unfitted)), " failed.")
     if others := [labels.estimator(name) for name in lacking if name not in unfitted]:
