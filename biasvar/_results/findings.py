@@ -77,9 +77,12 @@ class RunVerdict:
 
 
 def lacks_an_estimator(result: xr.DataTree) -> bool:
-    """Return whether some estimator has no fit at all in some cell, at any point of its path."""
-    used = (by_cell_and_point(data, "used") for data in estimators(result).values())
-    return any((np.nansum(each, axis=1) == 0).any() for each in used)
+    """Return whether every fit of some estimator failed in some cell, at every point of its path."""
+    totals = (
+        [np.nansum(by_cell_and_point(data, name), axis=1) for name in ("used", "failed")]
+        for data in estimators(result).values()
+    )
+    return any(((used == 0) & (failed > 0)).any() for used, failed in totals)
 
 
 def check_lines(result: xr.DataTree, verdict: str, limit: int) -> list[str]:

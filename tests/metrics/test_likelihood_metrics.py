@@ -61,7 +61,7 @@ def test_binomial_metrics_and_their_splits_at_given_rows():
     assert found["pred_variance"] == pytest.approx(variance, rel=1e-9)
     # The plain estimate of the variance lacks one part in R.
     assert found["log_loss_variance"] == pytest.approx(
-        (found["log_loss"] - central["log_loss"]) * 200 / 199, rel=3e-4
+        (found["log_loss"].item() - central["log_loss"]) * 200 / 199, rel=3e-4
     )
     for name, parts in {
         "log_loss": ("log_loss_bias", "log_loss_variance"),
@@ -157,10 +157,10 @@ def test_separation_is_counted_as_such_and_cannot_win(cli, tmp_path, seed):
         "replicates": 2000,
         "seed": seed,
     }
-    result = biasvar.run(study, out=tmp_path, jobs=1)
+    result = biasvar.run(study, output=tmp_path, jobs=1)
     mle = result["estimators/mle"]
     assert stats.binomtest(int(mle["separated"]), 2000, 0.217384).pvalue > 1e-5
-    assert mle["separation"] == pytest.approx(mle["separated"] / 2000)
+    assert mle["separation"] == pytest.approx(mle["separated"].item() / 2000)
     assert (mle["failed"], mle["first_error"], mle["used"]) == (0, "", 2000 - mle["separated"])
     assert not biasvar.summary(result)["failed"].any()
     _, table, _ = cli(f"table {tmp_path}")

@@ -126,10 +126,11 @@ class Verdict:
         sentences = []
         for name, data in estimators(self._result).items():
             used = by_cell_and_point(data, "used")
-            if count := np.count_nonzero(used == 0):
+            unfitted = (used == 0) & (by_cell_and_point(data, "failed") > 0)
+            if count := np.count_nonzero(unfitted):
                 total = np.count_nonzero(np.isfinite(used))
                 where = f" at {count:,} of {total:,} points" if count < total else ""
-                error = by_cell_and_point(data, "first_error")[used == 0][0]
+                error = by_cell_and_point(data, "first_error")[unfitted][0]
                 label = self._labels.estimator(name)
                 sentences.append("Every fit of " + label + f" failed{where}. The first error: {error}")
         return sentences
