@@ -93,8 +93,8 @@ def test_a_study_of_several_families_extends_to_the_same_numbers(tmp_path):
         "sweep": {"family.mean": [0.3, 0.5]},
         "metrics": ["calibration_slope"],
     }
-    biasvar.run(study, output=tmp_path, jobs=1)
-    extended = biasvar.run(study | {"replicates": 100}, output=tmp_path, jobs=1)
+    biasvar.run(study, output=tmp_path, figures=False, jobs=1)
+    extended = biasvar.run(study | {"replicates": 100}, output=tmp_path, figures=False, jobs=1)
     fresh = biasvar.run(study | {"replicates": 100}, jobs=1)
     assert fresh.attrs["main_loss"] == "log_loss"
     xr.testing.assert_identical(extended["estimators/ridge"].dataset, fresh["estimators/ridge"].dataset)

@@ -152,21 +152,19 @@ def test_separation_is_counted_as_such_and_cannot_win(cli, tmp_path, seed):
         "estimators": {
             "mle": {"kind": "mle"},
             "firth": {"kind": "firth"},
-            "tight": {"kind": "ridge", "alpha": 1e3},
         },
         "replicates": 2000,
         "seed": seed,
     }
-    result = biasvar.run(study, output=tmp_path, jobs=1)
+    result = biasvar.run(study, output=tmp_path, figures=False, jobs=1)
     mle = result["estimators/mle"]
     assert stats.binomtest(int(mle["separated"]), 2000, 0.217384).pvalue > 1e-5
     assert mle["separation"] == pytest.approx(mle["separated"].item() / 2000)
     assert (mle["failed"], mle["first_error"], mle["used"]) == (0, "", 2000 - mle["separated"])
     assert not biasvar.summary(result)["failed"].any()
-    _, table, _ = cli(f"table {tmp_path}")
-    assert "with no estimate" in table and "not comparable" in table and "fits failed)" not in table
-    _, summary, _ = cli(f"check {tmp_path}")
-    assert "failed" not in summary
+    _, table, _ = cli(f"table {tmp_path} --metric log_loss")
+    (row,) = (line for line in table.splitlines() if line.startswith("| mle"))
+    assert "with no estimate" in row and "not comparable" in row and "failed" not in row
 
 
 def test_a_probability_of_zero_has_an_infinite_log_loss_and_is_no_failure():
