@@ -12,7 +12,7 @@ from biasvar.plots import _scales as scales
 from biasvar.plots._legend import LegendEntries
 from biasvar.plots._panels import Drawn, Panel, Target, draw_panels, room
 from biasvar.plots._series import is_dense
-from biasvar.plots._styles import BLUE
+from biasvar.plots._styles import BLUE, GREY
 from biasvar.plots._subset import Names, Subset, has_path
 from biasvar.plots._view import View
 
@@ -53,6 +53,8 @@ def _draw(view: View, ax: Axes, legend: LegendEntries) -> None:
     scales.log_limits(ax, 1, scales.finite(numbers, 2).max())
     ax.plot(x[order], numbers[order], "-" if is_dense(x) else "o", color=BLUE, label="condition number")
     ax.set_ylabel("condition number of ΦᵀΦ + αI")
+    ax.axhline(1, color=GREY, lw=0.6, ls=":")
+    legend.mark("the least possible", lw=0.6, ls=":")
     if view.parameter == "lam":
         legend.notes.append("α = σ²λ.")
     if np.isinf(numbers).any():

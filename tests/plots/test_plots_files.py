@@ -73,7 +73,7 @@ def test_the_lecture_covers_its_thirteen_statements():
     ("name", "expected"),
     [
         ("ridge", "tradeoff dominance agreement dartboard coefficients constraint"),
-        ("sine", "tradeoff agreement fits pointwise"),
+        ("sine", "tradeoff agreement fits pointwise training"),
         ("peak", "tradeoff agreement comparison losses"),
     ],
 )

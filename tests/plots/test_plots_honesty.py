@@ -124,6 +124,6 @@ def test_plot_chooses_what_to_draw_and_the_page_has_the_caption(tmp_path, capsys
     drawn = (tmp_path / "one.svg").read_text(encoding="utf-8")
     assert "σ = 2 -->" in drawn and "<!-- variance -->" in drawn and "<!-- bias² -->" not in drawn
     assert "Points are simulated" in capsys.readouterr().err
-    assert main(["plot", str(tmp_path), "--replicates", "1"]) == 2
+    assert main(["plot", str(tmp_path), "--figure", "tradeoff", "--replicates", "1"]) == 2
     page = biasvar.report(result, tmp_path)[0].read_text(encoding="utf-8")
     assert "A ring marks the least error" in page

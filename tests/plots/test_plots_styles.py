@@ -279,7 +279,9 @@ def test_labels_reach_a_figure_and_only_tex_is_mathematics():
     assert parsed[r"$\sigma_e$"] and parsed[r"$\hat\theta_\lambda$, shrinkage = 1"]
     assert not any(parsed[text] for text in ("From $5 to $10", "50% of $x$ & y_1", "$few$ rows"))
     assert axes[0].get_ylabel() == "Risk"
-    ax = plots.tradeoff(result_of("labelled"), page(), at={"scenario": "a", "noise.sigma": 2}, metric="mse")
+    ax = plots.tradeoff(
+        result_of("labelled"), page(), at={"scenario": "a", "noise.sigma": 2}, metric="mse", along="lambda"
+    )
     assert ax.get_xlabel() == "shrinkage" and r"\$few\$ rows, $\sigma_e$ = 2" in words(ax)
 
 

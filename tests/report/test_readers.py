@@ -170,7 +170,7 @@ def test_comparison_and_losses_take_a_further_metric_or_say_why_not(result):
         line(plots.losses(result, Figure(), metric="gain"), "mean").get_xdata()
         == -result["estimators/ols/mse"].item()
     )
-    with pytest.raises(biasvar.InputError, match="Choose from: mse, pred_error, gain"):
+    with pytest.raises(biasvar.InputError, match="Choose from: mse, pred_error, train_error, gain"):
         plots.losses(result, Figure(), metric="bare")
     with pytest.raises(biasvar.InputError, match="has none"):
         plots.comparison(result, Figure(), metric="bare", kind="winners")
