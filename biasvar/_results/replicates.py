@@ -56,9 +56,8 @@ def _coefficient_columns(result: xr.DataTree, data: xr.Dataset) -> dict[str, Arr
     data = with_features(data, group(result, "problem"))
     missing = xr.full_like(data["sample_estimate"], np.nan)
     truth = data.get("sample_theta0", missing).fillna(data.get("theta0", np.nan))
-    data = data.assign(
-        {name: data.get(name, missing) for name in _OF_COEFFICIENT.values()}, sample_theta0=truth
-    )
+    filled = {name: data.get(name, missing) for name in _OF_COEFFICIENT.values()}
+    data = data.assign(filled | {"sample_theta0": truth})
     variables = {"coef": "feature", "truth": "sample_theta0", **_OF_COEFFICIENT}
     return {column: by_cell_and_point(data, name, "sample", "coef") for column, name in variables.items()}
 

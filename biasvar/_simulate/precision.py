@@ -11,7 +11,8 @@ import numpy as np
 
 from biasvar._config.settings import Precision
 from biasvar._errors import SettingError
-from biasvar._metrics.quantiles import QUANTILE_REPLICATES, Quantile
+from biasvar._metrics.coefficient_errors import MedianBias
+from biasvar._metrics.quantiles import Quantile
 from biasvar._metrics.registry import on_request
 from biasvar._metrics.subject import Subject
 from biasvar._recorders import possible_metrics
@@ -63,11 +64,11 @@ class PrecisionGoal:
         """Return the goal, or refuse a metric that none of these subjects has."""
         pairs = [(subject, metric) for subject in subjects for metric in possible_metrics(subject)]
         named = [(subject, metric) for subject, metric in pairs if metric.name == precision.metric]
-        if any(isinstance(metric, Quantile) for _, metric in named):
+        if any(isinstance(metric, Quantile | MedianBias) for _, metric in named):
             raise SettingError(
                 "precision.metric",
-                f"{precision.metric} comes from the first {QUANTILE_REPLICATES:,} replicates, so more would not "
-                "sharpen it. Choose a mean.",
+                f"{precision.metric} comes from the stored replicates, so more would not sharpen it. Choose a "
+                "mean, or raise store.samples.",
             )
         if any(metric.applies(subject) for subject, metric in named):
             return cls(

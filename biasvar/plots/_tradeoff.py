@@ -147,8 +147,8 @@ def tradeoff(
 
 
 def suits(chosen: Subset) -> bool:
-    """Return True, since every study has an error to split."""
-    return True
+    """Return whether the study has an error to split, as all do unless a data function gives no truth."""
+    return chosen.main_loss in catalogue.losses(chosen.result)
 
 
 def _groups(chosen: Subset, scored: list[str], along: str | None, loss: str, most: int) -> list[list[View]]:
@@ -263,6 +263,8 @@ def _draw(
     _vertical(ax, curves.loss, scale, span)
     shifts = scales.side_by_side(len(curves.series), room=0 if joined else 0.7)
     for shift, (name, series) in zip(shifts, curves.series.items(), strict=True):
+        if name in ("bias2", "variance") and np.isnan([series.estimate, series.exact]).all():
+            continue  # the error cannot be split
         with legend.part(ax, name):
             draw_series(ax, legend, x + shift, series, _CURVES[name][1], curves.labels[name], joined)
     with legend.part(ax, "error"):
@@ -286,11 +288,13 @@ def _draw_bars(curves: _Curves, ax: Axes, legend: LegendEntries) -> None:
     error, rows = curves.series["error"], np.arange(len(curves.views))
     sizes = scales.finite(error.values, error.estimate + error.half_width)
     end = 1.05 * min(sizes.max(), _BARS_RANGE * np.median(sizes)) if sizes.any() else 1.0
-    left = np.where(np.isfinite(error.estimate), curves.noise, 0)
+    left = np.where(np.isfinite(error.estimate), np.nan_to_num(curves.noise, posinf=np.inf), 0)
     if left.any():
         with legend.part(ax, "noise"):
             legend.marks[_NOISE["label"]] = ax.barh(rows, left, 0.65, **_NOISE)[0]
     for name in ("bias2", "variance"):
+        if np.isnan(curves.series[name].estimate).all():
+            continue
         # An estimate of a bias² of 0 may be a little negative.
         widths, label = np.nan_to_num(curves.series[name].estimate).clip(0, end), curves.labels[name]
         with legend.part(ax, name):

@@ -74,6 +74,9 @@ def _keeps_intervals(data: xr.Dataset) -> bool:
 
 def _draw(view: View, coef: int, ax: Axes, legend: LegendEntries) -> None:
     truth, ends = float(truth_of(view, coef)), np.array([view["sample_lower"], view["sample_upper"]])
+    varies = view.has("sample_theta0")
+    if varies:  # each interval has a truth of its own
+        truth, ends = 0.0, ends - view["sample_theta0"]
     ends = ends[:, ~np.isnan(ends[0])][:, :_MOST_INTERVALS]
     missed = (ends[0] > truth) | (ends[1] < truth)
     distance = np.nan_to_num(np.abs(ends.mean(axis=0) - truth) / (ends[1] - ends[0]))
@@ -85,7 +88,8 @@ def _draw(view: View, coef: int, ax: Axes, legend: LegendEntries) -> None:
     margin = 0.05 * (high - low) or 0.05 * abs(truth) or 1
     scales.linear(ax.xaxis)
     scales.linear(ax.yaxis)
-    ax.set(xlim=(low - margin, high + margin), ylim=(0, 101), xlabel="interval", ylabel="rank by distance, %")
+    ax.set(xlim=(low - margin, high + margin), ylim=(0, 101), ylabel="rank by distance, %")
+    ax.set_xlabel("interval less its own θ₀" if varies else "interval")
     ranks, ends = 100 * (np.arange(count) + 0.5) / count, ends.clip(low - 2 * margin, high + 2 * margin)
     thickness = float(np.clip(90 / count, 0.25, 1.5))
     for rows, color, words in ((~missed, SKY, "covers"), (missed, VERMILION, "misses")):

@@ -120,19 +120,21 @@ class _PriorLaws(Laws):
             return laws.law(claim)
 
         pairs = ((at(step), at(-step)) for step in self._theory.steps)
-        return _PriorLaw(self._typical.law(claim), pairs, self._facts)
+        return _PriorLaw(self._typical.law(claim), pairs, self._facts, self._drawn is self._facts.fixed)
 
 
 class _PriorLaw(Law):
     """One claim's law, averaged over the pairs of opposite points. Only their summaries are kept."""
 
-    def __init__(self, typical: Law, pairs: Iterator[tuple[Law, Law]], facts: Facts) -> None:
+    def __init__(
+        self, typical: Law, pairs: Iterator[tuple[Law, Law]], facts: Facts, is_unconditional: bool
+    ) -> None:
         self._typical = typical
         metrics, exact, variances, slopes = [], [], [], []
         for pair in pairs:
             metrics += [law.metrics for law in pair]
             variances += [law.loss_sd("pred_error") ** 2 for law in pair]
-            exact += [law.exact_values(False) for law in pair] if facts.fixed else []
+            exact += [law.exact_values(False) for law in pair] if is_unconditional else []
             above, below = (law.bias_vectors("pred_error") for law in pair)
             centre = (above + below) / 2
             slopes.append((above - below) / 2)

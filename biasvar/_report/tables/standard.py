@@ -24,7 +24,10 @@ def tables(result: xr.DataTree) -> list[ReportTable]:
     infos = sorted(
         catalogue.losses(result).values(), key=lambda info: info.name != catalogue.main_loss(result)
     )
-    losses = [mean_of(result, info) for info in infos]
+    # A data function may give no truth, which leaves only the training error.
+    losses = [
+        mean_of(result, info) for info in infos or [catalogue.metrics(result)[catalogue.main_loss(result)]]
+    ]
     further = [mean_of(result, info) for info in catalogue.further(result)]
     added = [metric for metric in further if not metric.info.standard]
     # Metrics such as true and false positives are read side by side, so all their tables stand at one point.
