@@ -67,6 +67,8 @@ def _errors(chosen: Subset) -> list[Array]:
 
 def errors_differ(chosen: Subset) -> bool:
     """Return whether the estimators' errors differ. They do not in a study of several intervals round one fit."""
+    if chosen.main_loss == "train_error":  # a data function gave no truth, and this must not rank them
+        return False
     first, *others = _errors(chosen)
     return not all(np.allclose(each, first, rtol=ROUNDING, atol=0, equal_nan=True) for each in others)
 

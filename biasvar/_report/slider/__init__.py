@@ -83,6 +83,8 @@ def views(result: xr.DataTree) -> tuple[list[Slider], int]:
         name: TableMetric(result, info, name, labels.metric(name))
         for name, info in catalogue.losses(result).items()
     }
+    if catalogue.main_loss(result) not in losses:  # a data function gave no truth
+        return [], 0
     drawn: list[Slider] = []
     size = 0
     for tried, route in enumerate(routes):
