@@ -1,8 +1,8 @@
 """Say whether ridge would help on a user's table, by a study that needs no config.
 
-`least_squares` fits the real response, and `study` writes the simulation that tries ridge on stand-ins for the truth.
-These two hold the arithmetic that assumes a linear model with squared error. `advice` turns losses of any kind into
-gains, and gains into advice. `answer` and `tables` put it all into words, as a document that the result stores.
+`least_squares` fits the real response, and `likelihood` does so for a binary one or counts. `study` writes the
+simulation that tries ridge on stand-ins for the truth. `advice` turns losses of any kind into gains, and gains into
+advice. `answer`, `likelihood_answer` and `tables` put it all into words, as a document that the result stores.
 """
 
 import functools
@@ -17,9 +17,13 @@ from typing import Literal
 import pandas as pd
 import xarray as xr
 
-from biasvar._assess.answer import AIMS, judge_aims, write_answer
-from biasvar._assess.least_squares import TableFit, cross_validation, estimates, fit_table, on_response
-from biasvar._assess.study import ConfigFile, study_config
+from biasvar._assess.advice import Advice
+from biasvar._assess.answer import AIMS, Findings, least_squares_findings, write_answer
+from biasvar._assess.least_squares import TableFit, cross_validation, estimates, fit_table
+from biasvar._assess.likelihood import family_of, fit_likelihood
+from biasvar._assess.likelihood_answer import likelihood_findings
+from biasvar._assess.study import ConfigFile, likelihood_config, study_config
+from biasvar._assess.tables import baseline_name
 from biasvar._errors import BiasvarWarning, GridEdgeWarning, InputError, warning_settings_kept
 from biasvar._files import Outputs
 from biasvar._names import REPORT_FILES
@@ -55,17 +59,23 @@ class Assessment:
 
     @property
     def advice(self) -> dict[str, str]:
-        """Return "ridge", "least squares", "either" or "undecided" for `coefficients`, `own_rows` and `new_rows`."""
+        """Return "ridge", "either", "undecided" or the baseline's name for `coefficients`, `own_rows` and `new_rows`.
+
+        The baseline is "least squares", "maximum likelihood" or "Firth's estimate".
+        """
         return {str(aim): str(fit) for aim, fit in group(self.result, GROUP)["advice"].to_series().items()}
 
     @property
     def estimates(self) -> pd.DataFrame:
-        """Return, by input: `ols` with its standard error `ols_se`, `ridge` at `alpha`, and `vif`."""
+        """Return, by input: `ols` with its standard error `ols_se`, `ridge` at `alpha`, and `vif`.
+
+        For a logistic or Poisson model they are `mle`, `mle_se`, `firth`, `firth_se` and `ridge`.
+        """
         return estimates(group(self.result, GROUP))
 
     @property
     def cross_validation(self) -> pd.DataFrame:
-        """Return, for `ols` and `ridge`: `mse` on held-out rows and `mse_diff` from `ols`, each with its `_se`."""
+        """Return, for the baseline and ridge: the held-out `mse` or `log_loss`, its `_diff`, and the `_se` of each."""
         return cross_validation(group(self.result, GROUP))
 
     @property
@@ -83,6 +93,7 @@ def assess(
     table: str | os.PathLike[str] | pd.DataFrame,
     *,
     response: str | int,
+    family: Literal["gaussian", "binomial", "poisson"] | None = None,
     columns: Sequence[str | int] | None = None,
     sheet: str | int | None = None,
     missing: Literal["error", "drop"] = "error",
@@ -97,11 +108,12 @@ def assess(
     overwrite: bool = False,
     progress: Callable[[int, int], None] | None = None,
 ) -> Assessment:
-    """Simulate what ridge would gain over least squares on a table of data.
+    """Simulate what ridge would gain over least squares, or over maximum likelihood, on a table of data.
 
     Args:
         table: a pandas DataFrame, or the path of a text file or a workbook.
         response: the column to predict.
+        family: by default "binomial" for a response with two values, and otherwise "gaussian". Counts take "poisson".
         columns: the inputs; by default every other column of numbers or categories, but no row labels or dates.
         sheet: a workbook's sheet, by name or by position from 1.
         missing: "drop" drops incomplete rows and counts them.
@@ -138,16 +150,23 @@ def assess(
     if options.response is None:
         raise InputError("`response` is needed. Name the column to predict.")
     data, options = without_constants(source, options)
+    name, model = str(data.response_name), family_of(data, family)
     with single_threaded:
         fit = fit_table(data, str(source))
-    config = study_config(fit, {"path": source} | options.as_keys(), str(data.response_name))
+        study = functools.partial(study_config, fit)
+        findings = functools.partial(least_squares_findings, fit, name)
+        if model != "gaussian":
+            likelihood = fit_likelihood(fit, model, f"{source}: {name!r}")
+            study = functools.partial(likelihood_config, likelihood)
+            findings = functools.partial(likelihood_findings, likelihood, name)
+    config = study({"path": source} | options.as_keys(), name)
     config_file, data_files = None, {}
     if output is not None:
         saved = config
         if isinstance(source, Frame):  # config.yaml can only name a file
             data_files[FRAME_FILE], file_options = as_csv(data)
             design = {"path": Path(output).resolve() / FRAME_FILE} | file_options.as_keys()
-            saved = study_config(fit, design, str(data.response_name))
+            saved = study(design, name)
         config_file = ConfigFile(Path(output), saved)
     if config_file:
         outputs = Outputs(config_file.path.parent)
@@ -167,7 +186,7 @@ def assess(
             figures=False,
             overwrite=overwrite,
             progress=progress,
-            amend=functools.partial(_amend, data, fit, caught),
+            amend=functools.partial(_amend, data, fit, findings, caught),
         )
     for each in caught:
         if each.category is not GridEdgeWarning:
@@ -177,20 +196,29 @@ def assess(
             Outputs(folder.path).write(data_files, overwrite)
             config_file.write()
             report(result, folder.path, overwrite=overwrite)
-    intercept, coefficients = fit.in_table_units(fit.alpha)
-    return Assessment(result, fit.alpha, dict(zip(fit.names, coefficients.tolist(), strict=True)), intercept)
+    found = group(result, GROUP)
+    coefficients = dict(zip(fit.names, found["ridge"].values.tolist(), strict=True))
+    return Assessment(result, float(found["chosen_alpha"]), coefficients, float(found["ridge_intercept"]))
 
 
-def _amend(table: Table, fit: TableFit, caught: list[warnings.WarningMessage], result: xr.DataTree) -> None:
+def _amend(
+    table: Table,
+    fit: TableFit,
+    findings_of: Callable[[xr.DataTree], Findings],
+    caught: list[warnings.WarningMessage],
+    result: xr.DataTree,
+) -> None:
     """Add the answer, so that reports and figures that are made later from the result alone have it."""
     # The grid's ends are as good as least squares and the mean, so a wider one would change nothing.
     harmless = {str(each.message) for each in caught if each.category is GridEdgeWarning}
     result.attrs["warnings"] = json.dumps(
         [text for text in json.loads(result.attrs["warnings"]) if text not in harmless]
     )
-    found = on_response(fit, str(table.response_name))
-    aims = judge_aims(result, fit, found)
-    found["advice"] = xr.DataArray([str(aim.advice) for aim in aims], coords={"aim": list(AIMS)})
-    passages = write_answer(result, table, fit, found, aims)
+    findings = findings_of(result)
+    found, passages = findings.found, write_answer(result, table, fit, findings)
+    advice = [
+        baseline_name(found) if aim.advice is Advice.BASELINE else str(aim.advice) for aim in findings.aims
+    ]
+    found["advice"] = xr.DataArray(advice, coords={"aim": list(AIMS)})
     result[GROUP] = xr.DataTree(found.assign_attrs(answer=to_json(passages)))
     result.attrs["assessment"] = as_text(result.attrs["title"], passages)

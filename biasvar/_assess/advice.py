@@ -25,7 +25,7 @@ RISKY = 0.2
 
 @dataclass(frozen=True)
 class Gain:
-    """A gain is 1 − error/error of least squares: 0.2 is 20% less error, and −0.1 is 10% more."""
+    """A gain is 1 − error/error of the baseline: 0.2 is 20% less error, and −0.1 is 10% more."""
 
     estimate: float
     low: float  # NaN, like `high`, where heavy tails leave no reliable interval
@@ -68,7 +68,7 @@ def gain(own: xr.Dataset, ols: xr.Dataset, loss: str) -> Gain:
     interval.
     """
     baseline = float(ols[loss])
-    ratio = float(own[loss]) / baseline
+    ratio = 1 + float(own[f"{loss}_diff"]) / baseline  # on the data sets where the baseline exists
     if own["note_diff"].item():
         return Gain(1 - ratio, math.nan, math.nan)
     mine, theirs, paired = (
@@ -82,11 +82,11 @@ def gain(own: xr.Dataset, ols: xr.Dataset, loss: str) -> Gain:
     return Gain(1 - ratio, 1 - ratio - reach, min(1 - ratio + reach, 1))
 
 
-def validated_gain(baseline: Array, ridge: Array) -> Gain:
+def validated_gain(baseline: Array, ridge: Array, by_ranks: bool = True) -> Gain:
     """Return ridge's gain in cross-validation, from the two fits' losses on each held-out row.
 
     The interval is the paired t interval. One wild row widens it until it holds 0, even where that row favours the
-    same fit as the rest. Wilcoxon's signed-rank test therefore decides whether there is a change.
+    same fit as the rest. With `by_ranks`, Wilcoxon's signed-rank test therefore decides whether there is a change.
     """
     from scipy import stats  # slow to load
 
@@ -97,14 +97,14 @@ def validated_gain(baseline: Array, ridge: Array) -> Gain:
     for sign, side in ((1, "greater"), (-1, "less")):
         if saved.any() and stats.wilcoxon(saved, alternative=side).pvalue < (1 - LEVEL) / 2:
             tested = sign
-    return Gain(estimate, estimate - reach, estimate + reach, tested)
+    return Gain(estimate, estimate - reach, estimate + reach, tested if by_ranks else None)
 
 
 class Advice(StrEnum):
     """The advice for an aim says which fit to use."""
 
     RIDGE = "ridge"
-    BASELINE = "least squares"
+    BASELINE = "baseline"
     EITHER = "either"
     UNDECIDED = "undecided"
 
@@ -187,11 +187,11 @@ class Aim:
         return text
 
 
-def recommendation(aims: list[Aim], ridge: str) -> str:
+def recommendation(aims: list[Aim], ridge: str, baseline: str = "least squares") -> str:
     """Return a sentence for each piece of advice, with the aims that it holds for. `ridge` describes that fit."""
     openings = {
         Advice.RIDGE: f"Use {ridge} for",
-        Advice.BASELINE: "Keep least squares for",
+        Advice.BASELINE: f"Keep {baseline} for",
         Advice.EITHER: "Either fit will do for",
         Advice.UNDECIDED: "The choice is undecided for",
     }

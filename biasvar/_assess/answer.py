@@ -1,31 +1,36 @@
 """Write the answer, from its first line to its last.
 
 Cautions come first, then the advice, the fit, the evidence for the advice, and an account of the data.
+`Findings` holds all that depends on the model. Those of least squares are here, and the others in `likelihood_answer`.
 """
 
 import math
 import shlex
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import xarray as xr
 
 from biasvar._assess.advice import LEVEL, Advice, Aim, Outcome, gain, recommendation, validated_gain
 from biasvar._assess.least_squares import (
+    EXACT_FIT,
     TableFit,
     cross_validation,
     exact_groups,
     held_out_losses,
+    on_response,
     standard_errors,
 )
+from biasvar._assess.likelihood import LikelihoodFit, are_counts
 from biasvar._assess.tables import (
     RULE_NAMES,
+    baseline_name,
     coefficient_table,
     rule_table,
     simulation_table,
     validation_table,
 )
 from biasvar._assess.wording import penalty, percent
-from biasvar._results.document import Passage
+from biasvar._results.document import Passage, TextTable
 from biasvar._results.findings import RunVerdict, check_lines
 from biasvar._results.parts import Levels, cells, config, estimators
 from biasvar._tables import Table, names_a_frame
@@ -48,16 +53,57 @@ FEW_SPARE_ROWS = 10
 HIGH_INFLATION = 10.0
 ROUNDING_INFLATION = 1e20
 
+_POISSON = "If it is one, run again with --family poisson (in Python, family=)."
 
-def judge_aims(result: xr.DataTree, fit: TableFit, found: xr.Dataset) -> list[Aim]:
+
+@dataclass(frozen=True, kw_only=True)
+class Findings:
+    """These are the parts of an answer that depend on the model. A caution may be empty."""
+
+    found: xr.Dataset  # the numbers from the real response
+    aims: list[Aim]
+    cautions: list[str]
+    advice: str
+    fit: list[Passage]
+    validation: str  # how it was done
+    simulation: str
+    simulation_tables: list[TextTable]
+    remark: str  # the last of those on the data
+
+
+def least_squares_findings(fit: TableFit, response: str, result: xr.DataTree) -> Findings:
+    """Return what the real response and the simulation's `result` show of a linear model."""
+    found, label = on_response(fit, response), estimators(result)["validation"].attrs["label"]
+    aims = _judge_aims(result, fit, found)
+    advice = advice_on(aims, fit, found)
+    if fit.has_few_spare_rows and aims[-1].outcome is Outcome.HURTS:
+        advice += " With so few rows to spare, least squares can win the cross-validation by luck."
+    return Findings(
+        found=found,
+        aims=aims,
+        cautions=[_repeated_rows(fit), _impossible_fits(fit, response)],
+        advice=advice,
+        fit=[
+            Passage(heading="The fit", tables=[coefficient_table(fit, found)], figure="trace"),
+            _recipe(fit, label),
+            Passage(tables=[rule_table(fit, found)]),
+        ],
+        validation=_how_validated(found, fit, label),
+        simulation=_how_simulated(result, fit),
+        simulation_tables=[simulation_table(cell, data) for cell, data in truths_of(result)],
+        remark=_noise(fit),
+    )
+
+
+def _judge_aims(result: xr.DataTree, fit: TableFit, found: xr.Dataset) -> list[Aim]:
     """Return what tuned ridge gains for each of `AIMS`: two by simulation, and the last by cross-validation."""
-    truths = [data for _, data in _truths(result)]
+    truths = [data for _, data in truths_of(result)]
     simulated = [
         # The simulation gives each copy of a row its own noise, which the real copies did not get.
         Aim(
             AIMS[aim],
             [gain(data["validation"], data["ols"], loss) for data in truths],
-            not _has_many_copies(fit),
+            not has_many_copies(fit),
         )
         for aim, loss in (("coefficients", "mse"), ("own_rows", "pred_error"))
     ]
@@ -65,28 +111,30 @@ def judge_aims(result: xr.DataTree, fit: TableFit, found: xr.Dataset) -> list[Ai
     validated = validated_gain(*held_out_losses(found))
     # With few rows to spare, least squares' held-out errors rise and fall together, and can all be small by luck.
     is_luck = fit.has_few_spare_rows and validated.sign < 0
-    aims = [*simulated, Aim(AIMS["new_rows"], [validated], not is_luck)]
+    return as_chosen([*simulated, Aim(AIMS["new_rows"], [validated], not is_luck)], fit)
+
+
+def as_chosen(aims: list[Aim], fit: TableFit | LikelihoodFit) -> list[Aim]:
+    """Return the aims without any advice for ridge, if on the real response it has in effect no penalty."""
     if fit.alpha <= fit.candidates[0]:
-        # Whatever the rule gains on other responses, on this one it chose the least-squares fit.
         return [replace(aim, is_trusted=False) if aim.advice is Advice.RIDGE else aim for aim in aims]
     return aims
 
 
-def write_answer(
-    result: xr.DataTree, table: Table, fit: TableFit, found: xr.Dataset, aims: list[Aim]
-) -> list[Passage]:
-    """Return the whole answer. `result` is the simulation's, and `found` has the numbers from the real response."""
-    coefficients, own_rows, new_rows = aims
+def write_answer(result: xr.DataTree, table: Table, fit: TableFit, findings: Findings) -> list[Passage]:
+    """Return the whole answer. `result` is the simulation's."""
+    found, (coefficients, own_rows, new_rows) = findings.found, findings.aims
     label = estimators(result)["validation"].attrs["label"]
-    ols, ridge = held_out_losses(found)
-    error = cross_validation(found).loc["ridge", "mse_diff_se"] / ols.mean()
-    wins = f"better on {(ridge < ols).sum():,} of {len(ols):,} rows"
+    baseline, ridge = held_out_losses(found)
+    error = cross_validation(found).to_numpy()[-1, -1] / baseline.mean()
+    cautions = [_failed_checks(result), _lost_rows(table), *findings.cautions, _missing_codes(table)]
+    wins = f"better on {(ridge < baseline).sum():,} of {len(ridge):,} rows"
     source = "your DataFrame" if names_a_frame(table.source) else table.source
     return [
-        *(Passage(paragraphs=[text], role="caution") for text in cautions(result, table, fit)),
-        Passage(paragraphs=[_advice(aims, fit)], role="recommendation"),
+        *(Passage(paragraphs=[text], role="caution") for text in cautions if text),
+        Passage(paragraphs=[findings.advice], role="recommendation"),
         Passage(
-            paragraphs=[f"With {label}, against least squares:"],
+            paragraphs=[f"With {label}, against {baseline_name(found)}:"],
             items=[
                 f"Coefficients (simulated): {coefficients.verdict}.",
                 f"Prediction at your rows (simulated): {own_rows.verdict}.",
@@ -94,42 +142,39 @@ def write_answer(
                 f"(standard error {percent(error)}; {wins}).",
             ],
         ),
-        Passage(heading="The fit", tables=[coefficient_table(fit, found)], figure="trace"),
-        _recipe(fit, label),
-        Passage(tables=[rule_table(fit, found)]),
+        *findings.fit,
         Passage(
             heading="Cross-validation: new rows of your real response",
-            paragraphs=[_how_validated(found, fit, label)],
+            paragraphs=[findings.validation],
             tables=[validation_table(found)],
         ),
         Passage(
-            heading="Simulation: new noise at your rows",
-            paragraphs=[_how_simulated(result, fit)],
-            tables=[simulation_table(cell, data) for cell, data in _truths(result)],
+            heading="Simulation: new responses at your rows",
+            paragraphs=[findings.simulation],
+            tables=findings.simulation_tables,
         ),
-        Passage(heading=f"The data, from {source}", items=account(table, fit, found)),
+        Passage(heading=f"The data, from {source}", items=[*account(table, fit, found), findings.remark]),
     ]
 
 
-def _truths(result: xr.DataTree) -> list[tuple[Levels, dict[str, xr.Dataset]]]:
+def truths_of(result: xr.DataTree) -> list[tuple[Levels, dict[str, xr.Dataset]]]:
     """Return each cell of the study, which is one stand-in for the truth, with every estimator's results in it."""
     everyone = estimators(result)
     return [(cell, {name: data.sel(cell) for name, data in everyone.items()}) for cell in cells(result)]
 
 
-def _advice(aims: list[Aim], fit: TableFit) -> str:
+def advice_on(aims: list[Aim], fit: TableFit | LikelihoodFit, found: xr.Dataset) -> str:
     """Return the advice for each aim, and say so if the chosen α is at an end of its grid."""
     # The figures are those of the rule, which chooses anew on each data set. A fixed α has quite other ones.
-    alpha = f"α = {penalty(fit.alpha)}"
+    alpha, rule = f"α = {penalty(fit.alpha)}", RULE_NAMES[found.attrs["chosen_by"]]
     text = recommendation(
-        aims, f"ridge tuned by {RULE_NAMES[fit.rule]} (here {alpha} on standardised inputs)"
+        aims, f"ridge tuned by {rule} (here {alpha} on standardised inputs)", baseline_name(found)
     )
     if fit.alpha <= fit.candidates[0]:
-        text += f" On your response the rule chooses {alpha}, at which ridge is in effect least squares."
+        plain = "unpenalised" if "mle" in found else "least squares"
+        text += f" On your response the rule chooses {alpha}, at which ridge is in effect {plain}."
     if fit.alpha >= fit.candidates[-1]:
         text += f" At {alpha}, ridge in effect predicts the mean."
-    if fit.has_few_spare_rows and aims[-1].outcome is Outcome.HURTS:
-        text += " With so few rows to spare, least squares can win the cross-validation by luck."
     return text
 
 
@@ -187,10 +232,20 @@ def _how_simulated(result: xr.DataTree, fit: TableFit) -> str:
     )
 
 
-def cautions(result: xr.DataTree, table: Table, fit: TableFit) -> list[str]:
-    """Return what a reader must know before the advice: signs that it rests on the wrong rows or values."""
-    found = [_failed_checks(result), _lost_rows(table), _repeated_rows(fit), _missing_codes(table)]
-    return [text for text in found if text]
+def _impossible_fits(fit: TableFit, response: str) -> str:
+    """Return a caution if the response looks binary or like counts, and least squares' fits leave its range."""
+    y, (intercept, slopes) = fit.response, fit.in_table_units(0)
+    fitted, blur = intercept + fit.inputs @ slopes, EXACT_FIT * y.std()
+    if len(set(y)) == 2:
+        outside = ((fitted < y.min() - blur) | (fitted > y.max() + blur)).sum()
+        text = f"{response} has two values, and {outside:,} of least squares' {fit.rows:,} fits lie outside them."
+        return f"{text} For a logistic model, leave out --family (in Python, family=)." if outside else ""
+    if are_counts(y) and (negative := (fitted < -blur).sum()):
+        return (
+            f"{response} looks like a count, and {negative:,} of least squares' {fit.rows:,} fits are negative. "
+            f"{_POISSON}"
+        )
+    return ""
 
 
 def _failed_checks(result: xr.DataTree) -> str:
@@ -219,12 +274,12 @@ def _lost_rows(table: Table) -> str:
     return text
 
 
-def _has_many_copies(fit: TableFit) -> bool:
+def has_many_copies(fit: TableFit) -> bool:
     return fit.rows - fit.distinct.rows >= MANY_COPIES * fit.rows
 
 
 def _repeated_rows(fit: TableFit) -> str:
-    if not _has_many_copies(fit):
+    if not has_many_copies(fit):
         return ""
     text = f"The {fit.rows:,} rows are only {fit.distinct.rows:,} distinct ones. Copies make standard errors too small"
     for name, printed, honest in zip(
@@ -254,7 +309,7 @@ def _missing_codes(table: Table) -> str:
 
 
 def account(table: Table, fit: TableFit, found: xr.Dataset) -> list[str]:
-    """Return remarks on which rows and columns were used, and on what least squares makes of them."""
+    """Return remarks on which rows and columns were used, and on their collinearity."""
     rest = " The table of coefficients has them all." if len(fit.names) > LISTED else ""
     remarks = [_rows(table), f"Inputs ({len(fit.names):,}): {first_few(fit.names, LISTED)}.{rest}"]
     if table.codings:
@@ -264,11 +319,11 @@ def account(table: Table, fit: TableFit, found: xr.Dataset) -> list[str]:
     for name, reason in table.left_out.items():
         by_reason.setdefault(reason, []).append(name)
     remarks += [f"Left out: {', '.join(names)} ({reason})." for reason, names in by_reason.items()]
-    if fit.copies:
+    if "is_copy" in found and fit.copies:
         remarks.append(
             f"Repeated: {counted(fit.rows - fit.distinct.rows, 'row')}, which cross-validation leaves out."
         )
-    return [*remarks, *_collinearity(fit, found), _noise(fit)]
+    return [*remarks, *_collinearity(fit, found)]
 
 
 def _rows(table: Table) -> str:
@@ -281,7 +336,7 @@ def _rows(table: Table) -> str:
 
 def _collinearity(fit: TableFit, found: xr.Dataset) -> list[str]:
     undetermined = (
-        "The data cannot tell their coefficients apart, so least squares means the solution of least norm, "
+        "The data cannot tell their coefficients apart, so a fit without a penalty is the one of least norm, "
         "and the coefficients' error leaves out what the data cannot determine."
     )
     if not fit.spare_rows and len(fit.names) >= fit.rows:
@@ -295,8 +350,8 @@ def _collinearity(fit: TableFit, found: xr.Dataset) -> list[str]:
         remarks.append(f"Nearly collinear, with variance inflation factors: {listed}.")
     if near.max() > ROUNDING_INFLATION:
         remarks.append(
-            "The first of those differs from a combination of the others only by rounding, which makes least "
-            "squares' coefficients meaningless. Leave it out."
+            "The first of those differs from a combination of the others only by rounding, which makes "
+            "unpenalised coefficients meaningless. Leave it out."
         )
     return remarks
 
@@ -315,4 +370,6 @@ def _noise(fit: TableFit) -> str:
             "cross-validation error, which tends to be too high. At new inputs, prediction errors can be much "
             "larger than at your rows'."
         )
+    if are_counts(fit.response) and len(set(fit.response)) > 2:
+        text += f" The response could be a count. {_POISSON}"
     return text

@@ -1,7 +1,7 @@
 """Fit least squares and ridge to the table's real response, and cross-validate both.
 
-Everything here assumes a linear model with squared error. `fit_table` makes the fit, and `on_response` collects
-what the answer reports of it.
+`fit_table` makes the fit, and `on_response` collects what the answer reports of it. The functions at the end read
+those numbers back, and the numbers of a logistic or Poisson model too.
 """
 
 import math
@@ -142,7 +142,7 @@ def fit_table(table: Table, source: str) -> TableFit:
     # weighs against a sum over the rows, and so grows with their number.
     distinct = _fit(table, table.inputs[first], y[first], source)
     return replace(
-        fit, alpha=_rounded(distinct.alpha * fit.rows / distinct.rows), copies=Copies(distinct, place)
+        fit, alpha=rounded(distinct.alpha * fit.rows / distinct.rows), copies=Copies(distinct, place)
     )
 
 
@@ -195,7 +195,7 @@ def _fit(table: Table, inputs: Array, y: Array, source: str) -> TableFit:
         raise _exact_fit(table, source, w @ (scores / s), rank)
     # The best α is never much below σ²/‖θ‖², and with many rows that lies far under the spectrum.
     lowest = s[-1] ** 2 if not spare else 1 / max(np.sum((scores / s) ** 2) / sigma**2, 1 / s[-1] ** 2)
-    candidates = _whole_decades(lowest / MARGIN, s[0] ** 2 * MARGIN)
+    candidates = whole_decades(lowest / MARGIN, s[0] ** 2 * MARGIN)
     rule: Literal["loo", "gcv"] = "loo" if n <= MAX_LOO_ROWS else "gcv"
     errors = CRITERIA[rule](data, candidates[None], True)
     return TableFit(
@@ -207,7 +207,7 @@ def _fit(table: Table, inputs: Array, y: Array, source: str) -> TableFit:
         scores=scores,
         rule=rule,
         candidates=candidates,
-        alpha=_rounded(candidates[errors.argmin()]),
+        alpha=rounded(candidates[errors.argmin()]),
         sigma=sigma,
         stand_in_sigmas=_stand_in_sigmas(data, candidates, spare * sigma**2 if spare else 0, errors.min()),
     )
@@ -238,15 +238,15 @@ def _refuse_extremes(table: Table, y: Array, source: str) -> None:
             )
 
 
-def _rounded(value: float) -> float:
+def rounded(value: float) -> float:
     """Round to the digits that the answer prints, so that what is pasted is what was fitted."""
     return float(f"{value:.3g}")
 
 
-def _whole_decades(low: float, high: float) -> Array:
+def whole_decades(low: float, high: float, per_decade: int = CANDIDATES_PER_DECADE) -> Array:
     """Return a logarithmic grid between the powers of ten that enclose `low` and `high`."""
     first, last = math.floor(math.log10(low)), math.ceil(math.log10(high))
-    count = min((last - first) * CANDIDATES_PER_DECADE + 1, MAX_CANDIDATES)
+    count = min((last - first) * per_decade + 1, MAX_CANDIDATES)
     return np.geomspace(float(f"1e{first}"), float(f"1e{last}"), count)
 
 
@@ -259,7 +259,7 @@ def _stand_in_sigmas(
     alpha = candidates[criteria.evidence(data, candidates[None], True).argmin()]
     lost = shrinkage(data.spectrum.s[0], np.array(alpha))[1]
     variances = (rss + data.scores[0, 0] ** 2 @ lost) / (data.n - 1), validation_error
-    return tuple(sorted({_rounded(math.sqrt(variance)) for variance in variances}))
+    return tuple(sorted({rounded(math.sqrt(variance)) for variance in variances}))
 
 
 def exact_groups(fit: TableFit) -> list[list[str]]:
@@ -395,23 +395,28 @@ def _unit_variance_of_intercept(fit: TableFit) -> float:
 
 
 def estimates(found: xr.Dataset) -> pd.DataFrame:
+    """Return each input's coefficients and their standard errors, under any family."""
+    if "mle" in found:
+        return found[["mle", "mle_se", "firth", "firth_se", "ridge"]].to_dataframe()
     return found[["ols", "ols_se", "ridge", "vif"]].to_dataframe()
 
 
 def held_out_losses(found: xr.Dataset) -> Array:
-    """Return the squared errors of least squares and of ridge on each distinct row, as an array of (2, rows)."""
+    """Return the losses of the baseline and of ridge on each row that was held out, as an array of (2, rows)."""
+    if "held_out_loss" in found:
+        return found["held_out_loss"].values
     return found["held_out_error"].values[:, ~found["is_copy"].values] ** 2
 
 
 def cross_validation(found: xr.Dataset) -> pd.DataFrame:
-    """Return the mean held-out squared error and its excess over least squares', with standard errors."""
-    squares = held_out_losses(found)
-    excess = squares - squares[0]
+    """Return the mean held-out loss and its excess over the baseline's, with standard errors."""
+    losses, name = held_out_losses(found), "log_loss" if "mle" in found else "mse"
+    excess = losses - losses[0]
     columns = {
-        "mse": squares.mean(axis=1),
-        "mse_se": _standard_error(squares),
-        "mse_diff": excess.mean(axis=1),
-        "mse_diff_se": _standard_error(excess),
+        name: losses.mean(axis=1),
+        f"{name}_se": _standard_error(losses),
+        f"{name}_diff": excess.mean(axis=1),
+        f"{name}_diff_se": _standard_error(excess),
     }
     return pd.DataFrame(columns, index=found.indexes["fit"])
 

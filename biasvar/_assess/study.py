@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from biasvar._assess.least_squares import TableFit
+from biasvar._assess.likelihood import TUNING_FOLDS, LikelihoodFit
 from biasvar._errors import BiasvarWarning, InputError
 from biasvar._files import replacing
 from biasvar._plain_config import to_text
@@ -16,6 +17,8 @@ from biasvar._plain_config import to_text
 # Replicates times the table's size, which keeps a large table to a reasonable time.
 WORK = 2e8
 FEWEST_REPLICATES, MOST_REPLICATES = 2000, 10_000  # with fewer, the checks against theory are inconclusive
+# Each replicate of a logistic or Poisson model takes hundreds of Newton steps, so there are fewer.
+LIKELIHOOD_WORK, LIKELIHOOD_REPLICATES = 4e6, (50, 1000)
 
 _HEADER = "# The study that `biasvar assess` ran. Edit it, then: biasvar run config.yaml -o another-folder\n"
 
@@ -43,6 +46,35 @@ def study_config(fit: TableFit, design: dict[str, Any], response: str) -> dict[s
         "design": {"kind": "table"} | design | {"scale": "unit_variance"},
         "estimators": estimators,
         "sweep": sweep,
+    }
+
+
+def likelihood_config(fit: LikelihoodFit, design: dict[str, Any], response: str) -> dict[str, Any]:
+    """Return the config that compares tuned ridge with the baseline, if Firth's fit or ridge's is the truth."""
+    grid = {"log": [float(fit.candidates[0]), float(fit.candidates[-1])], "num": len(fit.candidates)}
+    tune = {"by": "kfold", "folds": TUNING_FOLDS}
+    size = fit.table.rows * (len(fit.table.names) + 10)
+    truths = {name: fit.coefficients[name].tolist() for name in ("firth", "ridge")}
+    estimators = {
+        "mle": {"kind": "mle", "label": "maximum likelihood"},
+        "firth": {"kind": "firth", "label": "Firth"},
+        "ridge": {"kind": "ridge", "label": "fixed α", "alpha": grid},
+        "validation": {"kind": "ridge", "label": f"α by {TUNING_FOLDS} folds", "alpha": grid, "tune": tune},
+    }
+    if fit.is_separated:
+        del estimators["mle"]
+    return {
+        "title": f"Would ridge help to model {response}?",
+        "seed": 0,
+        "replicates": int(np.clip(round(LIKELIHOOD_WORK / size, -1), *LIKELIHOOD_REPLICATES)),
+        "family": fit.loss.family,
+        "design": {"kind": "table"} | design | {"scale": "unit_variance"},
+        "estimators": estimators,
+        "baseline": fit.baseline,
+        "scenarios": {
+            name: {"truth": {"intercept": each[0], "theta": each[1:]}} for name, each in truths.items()
+        },
+        "labels": {"scenario": "truth", "scenario.firth": "Firth's fit", "scenario.ridge": "the ridge fit"},
     }
 
 

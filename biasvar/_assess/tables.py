@@ -1,6 +1,7 @@
 """Make the answer's tables: the coefficients, each rule's α, the cross-validation and the simulation."""
 
 import math
+from collections.abc import Iterable
 
 import numpy as np
 import xarray as xr
@@ -28,6 +29,12 @@ RULE_NAMES = {
     "kibria_gm": "Kibria's geometric mean",
     "kibria_median": "Kibria's median",
 }
+FIT_NAMES = {
+    "ols": "least squares",
+    "mle": "maximum likelihood",
+    "firth": "Firth's estimate",
+    "ridge": "the ridge fit",
+}
 _TRUTHS = {
     "ols": "the least-squares fit",
     "evidence": "the evidence fit, a ridge fit shrunk as the data suggest",
@@ -36,10 +43,9 @@ _TRUTHS = {
 
 def coefficient_table(fit: TableFit, found: xr.Dataset) -> TextTable:
     intercept = [float(found[name]) for name in ("ols_intercept", "ols_intercept_se", "ridge_intercept")]
-    rows: list[list[str | Rounded]] = [["(intercept)", *map(_figure, intercept), ""]]
+    rows: list[list[str | Rounded]] = [["(intercept)", *map(cell, intercept), ""]]
     rows += [
-        [name, *map(_figure, values), _figure(factor, 3)]
-        for name, *values, factor in estimates(found).itertuples()
+        [name, *map(cell, values), cell(factor, 3)] for name, *values, factor in estimates(found).itertuples()
     ]
     note = (
         f"Ridge has {number(float(found['effective_df']), 3)} effective degrees of freedom, and least squares "
@@ -63,22 +69,22 @@ def coefficient_table(fit: TableFit, found: xr.Dataset) -> TextTable:
     )
 
 
+def baseline_name(found: xr.Dataset) -> str:
+    """Return the fit that ridge is compared with, in words."""
+    return FIT_NAMES[found["fit"].values[0]]
+
+
 def validation_table(found: xr.Dataset) -> TextTable:
-    errors = cross_validation(found)
-    ols, ridge = errors.loc["ols"], errors.loc["ridge"]
-    rows = {
-        "least squares": (ols["mse"], ols["mse_se"]),
-        "tuned ridge": (ridge["mse"], ridge["mse_se"]),
-        "ridge less least squares": (ridge["mse_diff"], ridge["mse_diff_se"]),
-    }
+    (baseline, ridge), name = cross_validation(found).to_numpy(), baseline_name(found)
+    rows = {name: baseline[:2], "tuned ridge": ridge[:2], f"ridge less {name}": ridge[2:]}
     return TextTable(
         title=f"Cross-validated error in {found.attrs['response']}",
         note=(
             "The standard errors treat the rows' errors as independent. They are not, since the fits share rows, "
             "so take them as a rough guide. They are often too small."
         ),
-        header=["fit", "mean squared error", "standard error"],
-        rows=[[name, _figure(value), _figure(error, 3)] for name, (value, error) in rows.items()],
+        header=["fit", "log loss" if "mle" in found else "mean squared error", "standard error"],
+        rows=[[name, cell(value), cell(error, 3)] for name, (value, error) in rows.items()],
     )
 
 
@@ -101,7 +107,7 @@ def rule_table(fit: TableFit, found: xr.Dataset) -> TextTable:
                 RULE_NAMES[rule],
                 rule,
                 ABSENT if math.isnan(alpha) else Rounded(penalty(alpha)),
-                _figure(fit.effective_df(alpha), 3),
+                cell(fit.effective_df(alpha), 3),
             ]
             for rule, alpha in alphas.items()
         ],
@@ -109,7 +115,12 @@ def rule_table(fit: TableFit, found: xr.Dataset) -> TextTable:
     )
 
 
-def simulation_table(cell: Levels, data: dict[str, xr.Dataset]) -> TextTable:
+def achieved_row(own: xr.Dataset, baseline: xr.Dataset, losses: Iterable[str]) -> list[str | Rounded]:
+    """Return one estimator's simulated change in each loss."""
+    return [f"achieved: {own.attrs['label']}", *(with_interval(gain(own, baseline, loss)) for loss in losses)]
+
+
+def simulation_table(truth: Levels, data: dict[str, xr.Dataset]) -> TextTable:
     """Return the gains under one truth. `data` has each estimator's results in that cell."""
     ols = data["ols"]
     best = [promised(data["ridge"], ols, loss) for loss in LOSSES]
@@ -119,20 +130,16 @@ def simulation_table(cell: Levels, data: dict[str, xr.Dataset]) -> TextTable:
             *(f"{changes(share)[0]}% (exact, α = {penalty(at)})" for at, share in best),
         ]
     ]
-    rows += [
-        [f"achieved: {own.attrs['label']}", *(with_interval(gain(own, ols, loss)) for loss in LOSSES)]
-        for own in data.values()
-        if own.attrs["kind"] == "tuned_ridge"
-    ]
-    noise = f", and σ = {cell['noise.sigma']:.3g}" if "noise.sigma" in cell else ""
+    rows += [achieved_row(own, ols, LOSSES) for own in data.values() if own.attrs["kind"] == "tuned_ridge"]
+    noise = f", and σ = {truth['noise.sigma']:.3g}" if "noise.sigma" in truth else ""
     return TextTable(
-        title=f"If the truth is {_TRUTHS[cell['truth.fit']]}{noise}",
+        title=f"If the truth is {_TRUTHS[truth['truth.fit']]}{noise}",
         header=["change in error", *LOSSES.values()],
         rows=rows,
     )
 
 
-def _figure(value: float, digits: int = 4) -> str | Rounded:
+def cell(value: float, digits: int = 4) -> str | Rounded:
     """Return a cell that holds a number, or the sign for one that is absent or infinite."""
     text = number(value, digits)
     return Rounded(text) if math.isfinite(value) else text

@@ -158,6 +158,11 @@ def _parser() -> argparse.ArgumentParser:
     )
     assess.add_argument("--response", required=True, metavar="NAME", help="the column to predict")
     assess.add_argument(
+        "--family",
+        choices=("gaussian", "binomial", "poisson"),
+        help="the model; by default binomial for a response with two values, and otherwise gaussian",
+    )
+    assess.add_argument(
         "--columns",
         nargs="+",
         metavar="NAME",

@@ -208,7 +208,7 @@ def _replicates(arguments: Namespace) -> None:
 def _assess(arguments: Namespace) -> int:
     from biasvar._tables import Options
 
-    keys = [*(option.name for option in fields(Options)), "jobs", "overwrite"]
+    keys = [*(option.name for option in fields(Options)), "family", "jobs", "overwrite"]
     options = {key: getattr(arguments, key) for key in keys}
     with terminal_progress(arguments.quiet) as progress:
         assessment = biasvar.assess(

@@ -73,7 +73,7 @@ def _draw_real(found: xr.Dataset, label: str, ax: Axes, legend: LegendEntries) -
     legend.mark(f"chosen α = {short_number(alpha)}", **style)
     ax.set_ylabel("coefficient, per standard deviation")
     legend.notes.append(
-        "Ridge on your real response. The left end is in effect least squares, and the chosen α "
+        "Ridge on your real response. The left end has in effect no penalty, and the chosen α "
         f"leaves {short_number(float(found['effective_df']))} effective degrees of freedom."
     )
 
