@@ -54,8 +54,9 @@ def likelihood_findings(fit: LikelihoodFit, response: str, result: xr.DataTree) 
             "and like those that you will predict. A change is clear if the paired t test says so."
         ),
         simulation=(
-            f"The truth is unknown, so each of two fits stands in for it in turn, with {config(result)['replicates']:,} "
-            "sets of new responses at your rows. The stand-ins are not bounds: the real truth can give a change "
+            f"The truth is unknown, so each of two fits stands in for it in turn, with "
+            f"{config(result)['replicates']:,} sets of new responses at your rows. The stand-ins are not bounds: the "
+            "real truth can give a change "
             "outside their range. The coefficients' error is on the standardised scale, and that of prediction is "
             f"the log loss of a new response. Negative is better. Intervals are {LEVEL:.0%} and cover simulation "
             f"error only. Checks against exact theory: {RunVerdict.of(result).tally}."

@@ -1,7 +1,7 @@
 """Scoring estimators that predict the mean of a binomial or Poisson response, where others predict η.
 
-Neighbours, trees and hard classifiers can predict a mean at the edge of its range, where η and the log loss are
-infinite. Such a mean is moved inside by one rounding unit, as scikit-learn's `log_loss` does, and the run says so.
+Neighbours, trees and hard classifiers can predict a mean at the edge of its range. Their log loss is then infinite,
+and is reported so: any finite number would depend on where the probabilities were cut off. The other losses hold.
 """
 
 from collections.abc import Callable
@@ -16,16 +16,15 @@ from biasvar._estimators.base import Fits, PreparedEstimator
 from biasvar._estimators.batch import Batch
 from biasvar._schema import Array
 
-EDGE = float(np.finfo(float).eps)
 AT_EDGE = (
-    "it predicted a mean at or past the edge of its range, such as a probability of 0, whose log loss is infinite. "
-    "That counts as 2.2e-16 inside the edge, as in scikit-learn, so compare it by pred_error or error_rate"
+    "it predicted a mean at or past the edge of its range, such as a probability of 0, which makes its log loss "
+    "infinite. Compare it by pred_error or, for two classes, by error_rate"
 )
 
 
 def eta_of(loss: LogLoss, means: Array) -> tuple[Array, Array]:
     """Return the η of these means, offset included, and which of them lay at the edge. One that is infinite is NaN."""
-    inside = np.where(np.isinf(means), np.nan, np.clip(means, EDGE, loss.largest * (1 - EDGE)))
+    inside = np.where(np.isinf(means), np.nan, np.clip(means, 0, loss.largest))
     return loss.link(inside), (means <= 0) | (means >= loss.largest)
 
 
