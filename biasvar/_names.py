@@ -9,6 +9,7 @@ FIGURES = (
     "fits",
     "pointwise",
     "training",
+    "calibration",
     "coefficients",
     "filters",
     "conditioning",

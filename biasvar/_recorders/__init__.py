@@ -15,6 +15,7 @@ from biasvar._metrics.registry import candidate_metrics
 from biasvar._metrics.shortcut import with_shortcut
 from biasvar._metrics.subject import Observer, Subject
 from biasvar._recorders.base import Recorder
+from biasvar._recorders.calibration import Calibration
 from biasvar._recorders.choices import Choices
 from biasvar._recorders.conditional import Conditional
 from biasvar._recorders.details import EstimatorDetails, Failures, OwnFeatures
@@ -42,6 +43,7 @@ def every_recorder(subject: Subject, metrics: list[Metric]) -> list[Recorder]:
     return [
         Failures(),
         Samples(metrics),
+        Calibration(),
         Choices(),
         Conditional(subject, metrics),
         EstimatorDetails(),

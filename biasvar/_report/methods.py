@@ -72,7 +72,9 @@ class Section:
 
     def section(self, name: str) -> "Section":
         """Return a part of this section, which is empty if the config lacks it."""
-        return Section(self.values.get(name) or {}, self._path(name), self._sweep, self._by_scenario)
+        values = self.values.get(name) or {}
+        values = {"kind": values} if isinstance(values, str) else values  # as in `family: poisson`
+        return Section(values, self._path(name), self._sweep, self._by_scenario)
 
     def section_varies(self, name: str) -> bool:
         """Return whether a scenario sets it, a part of it, or a section that holds it."""
@@ -114,6 +116,10 @@ _SCALES = {
 def problem_sentence(name: str, root: Section, tables: dict[str, Any]) -> str:
     """Return the description of one section of the problem, which must keep its form in all cells."""
     section = root.section(name)
+    if name == "family":
+        return _family(section)
+    if name == "noise" and _family(root.section("family")):
+        return ""
     if name != "features" and (name == "data") != ("data" in root):
         return ""
     if name == "data":
@@ -214,6 +220,21 @@ def _truth(truth: Section) -> str:
     return f"The true coefficients of the {truth['space']} {text}{intercept}."
 
 
+def _family(family: Section) -> str:
+    """Describe binomial or Poisson responses. Gaussian ones are described by their noise."""
+    kind = family.values.get("kind", "gaussian")
+    if kind == "gaussian":
+        return ""
+    if kind == "binomial":
+        trials = family.with_defaults(trials=1)["trials"]
+        law = "0 or 1" if trials == "1" else f"binomial with {trials} trials"
+        text, mean = f"Each response was {law}, and the truth gave its log odds", "probability"
+    else:
+        exposure = f" over an exposure of {family['exposure']}" if "exposure" in family else ""
+        text, mean = f"Each response was a Poisson count{exposure}, and the truth gave the log of its rate", "rate"
+    return text + (f", with the intercept that made the mean {mean} {family['mean']}." if "mean" in family else ".")
+
+
 def _noise(noise: Section) -> str:
     kind = noise.values.get("kind", "gaussian")
     if kind == "function":
@@ -250,8 +271,10 @@ def _users_noise(noise: Section) -> str:
 # The paragraph as a whole
 
 
-_PROBLEM = ("data", "design", "features", "truth", "noise")
+_PROBLEM = ("data", "design", "features", "truth", "family", "noise")
 _KINDS = {
+    "mle": "maximum likelihood",
+    "firth": "Firth's estimator",
     "ols": "least squares",
     "ridge": "ridge regression",
     "tikhonov": "generalised ridge regression",
@@ -289,7 +312,7 @@ def methods(result: xr.DataTree) -> Label:
     if changing:
         sentences.append(f"The {in_series(changing)} varied as set out below.")
     sentences += [_estimators(result, labels, root.section("estimators"))]
-    sentences += [_test(root, sweep)] if "pred_error" in catalogue.metrics(result) else []
+    sentences += [_test(root, sweep, _by_likelihood(result))] if "pred_error" in catalogue.metrics(result) else []
     if sweep:
         varied = Label.join((_factor(labels, key, levels) for key, levels in sweep.items()), "; ")
         sentences.append(f"The study {'crossed' if len(sweep) > 1 else 'varied'} " + varied + ".")
@@ -390,10 +413,16 @@ def _estimators(result: xr.DataTree, labels: Labels, specs: Section) -> Label:
         phrases.append(label + f" ({', '.join(filter(None, details))})" if any(details) else label)
     ridge = any(data.attrs["kind"] in ("ridge", "tuned_ridge") for data in estimators(result).values())
     penalty = " Ridge minimises ‖y − Φθ‖² + α‖θ‖², where α = σ²λ." if ridge else ""
+    if ridge and _by_likelihood(result):
+        penalty = " Ridge minimises −ℓ + α‖θ‖²/2, for the log-likelihood ℓ."
     return "Each data set was fitted by " + all_listed(phrases) + f".{penalty}"
 
 
-def _test(root: Section, sweep: dict[str, list[Any]]) -> str:
+def _by_likelihood(result: xr.DataTree) -> bool:
+    return catalogue.main_loss(result) == "log_loss"
+
+
+def _test(root: Section, sweep: dict[str, list[Any]], by_likelihood: bool) -> str:
     """Return the sentence on what prediction error is averaged over."""
     test = root.values.get("test")
     if "data" in root:
@@ -413,4 +442,9 @@ def _test(root: Section, sweep: dict[str, list[Any]]) -> str:
         inputs = "the rows of further designs from the same function"
     else:
         inputs = "the population of inputs"
+    if by_likelihood:
+        return (
+            "The log loss is the expected negative log-likelihood of a new response, and prediction error is the "
+            f"expected squared error of its predicted mean. Both are averaged over {inputs}."
+        )
     return f"Prediction error is the mean squared error for a new response, averaged over {inputs}."

@@ -37,6 +37,7 @@ _CAPTIONS = {
     "pointwise": "Bias² and variance along x.",
     "training": "Training error against test error.",
     "coefficients": "Coefficient paths and their spread.",
+    "calibration": "The true mean response against the predicted one, for the first fits.",
     "filters": "Filter factors, and variance by direction.",
     "conditioning": "The condition number against the penalty.",
     "constraint": "The loss, the constraint and the path.",

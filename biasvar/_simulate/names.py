@@ -33,6 +33,8 @@ _DIMENSIONS = (
     "curve",
     "candidate",
     "criterion_sample",
+    "calibration_sample",
+    "calibration_group",
     "parameter",
     "test_term",
 )

@@ -11,6 +11,7 @@ a list of `Panel`s, and passes them to `draw_panels` (`_panels.py`). Its `suits`
 """
 
 from biasvar.plots._agreement import agreement
+from biasvar.plots._calibration import calibration
 from biasvar.plots._coefficients import coefficients
 from biasvar.plots._comparison import comparison
 from biasvar.plots._conditioning import conditioning
@@ -37,6 +38,7 @@ from biasvar.plots._zipper import zipper
 
 __all__ = [
     "agreement",
+    "calibration",
     "caption",
     "coefficients",
     "comparison",
