@@ -1,5 +1,5 @@
 # Under 0-1 loss, more variance does harm only where it moves a vote across one half.
-# Plot it with `--metric error_rate`. The log loss is infinite wherever all k neighbours can agree.
+# The log loss is infinite, since all k neighbours can agree, so the error rate ranks the path.
 title: Nearest neighbours under 0-1 loss
 seed: 1
 replicates: 1000

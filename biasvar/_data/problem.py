@@ -119,6 +119,8 @@ class Problem:
         try:
             truth = self.family.mean(inputs, self.signal.at(inputs))
         except SettingError:
+            if getattr(self.loss, "exposure", None):  # without which no fit has a mean there either
+                return None
             # The truth need only exist where data are drawn: log(x) on (0, 1] has no value at this grid's end.
             truth = np.full(CURVE_POINTS, np.nan)
         return TruePoints(inputs=inputs, phi=self.layout.features.apply(inputs), truth=truth)

@@ -18,7 +18,7 @@ from biasvar._schema import Array
 
 AT_EDGE = (
     "it predicted a mean at or past the edge of its range, such as a probability of 0, which makes its log loss "
-    "infinite. Compare it by pred_error or, for two classes, by error_rate"
+    "infinite. The study is therefore ranked by pred_error, or by error_rate if that is under `metrics`"
 )
 
 

@@ -55,6 +55,8 @@ class _FirstCurves(Observer[Kept]):
 def _grouped(predicted: Array, true: Array, weights: Array) -> Array:
     """Return the means of both in groups of equal weight, from the least prediction up. Ties are shared evenly."""
     place = np.unique(predicted, return_inverse=True)[1]
-    weight, *totals = (np.append(0, np.bincount(place, weights * each).cumsum()) for each in (1, predicted, true))
+    weight, *totals = (
+        np.append(0, np.bincount(place, weights * each).cumsum()) for each in (1, predicted, true)
+    )
     edges = np.linspace(0, weight[-1], GROUPS + 1)
     return np.diff([np.interp(edges, weight, total) for total in totals]) / np.diff(edges)

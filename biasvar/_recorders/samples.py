@@ -82,7 +82,7 @@ class _Sampled(Accumulator):
     values: Named[Kept]  # by metric
     estimates: Kept | None
     intercepts: Kept | None
-    curves: Kept | None  # of an estimator that makes its own predictions
+    curves: Kept | None  # unless they are intercept + Φθ
     truths: Kept | None  # θ₀, if each replicate has its own
 
 
@@ -106,11 +106,8 @@ class _FirstReplicates(Observer[_Sampled]):
             intercepts, estimates = Kept.first(both[:, 0], whole), Kept.first(both[:, 1:], whole)
             if subject.facts.truth.varies and subject.facts.truth.has_targets:
                 truths = Kept.first(scored.theta0, whole)
-        if scored.fits.predictions is not None and subject.problem.curve:
-            # The queries are the test points, and then the curve.
-            curves = Kept.first(
-                replicates_last(scored.fits.predictions)[:, subject.facts.test.count :], count
-            )
+        if subject.problem.curve and (subject.prepared.predicts or not subject.problem.loss.is_quadratic):
+            curves = Kept.first(_mean_curves(scored), count)
         values = {mean.name: mean.measure(scored) for mean in self._means}
         for name, errors in _SPREADS.items():
             if errors.whole in self._means and errors.can_be_split(subject):
@@ -122,6 +119,17 @@ class _FirstReplicates(Observer[_Sampled]):
             curves=curves,
             truths=truths,
         )
+
+
+def _mean_curves(scored: ScoredFits) -> Array:
+    """Return each fit's mean response along the one input, as (path, points, replicates)."""
+    problem, curve = scored.subject.problem, scored.subject.problem.curve
+    assert curve
+    if scored.fits.predictions is None:
+        eta = scored.masked(scored.estimates[:, :1] + curve.phi @ scored.estimates[:, 1:])
+    else:  # the queries are the test points, and then the curve
+        eta = replicates_last(scored.fits.predictions)[:, problem.facts.test.count :]
+    return problem.family.mean(curve.inputs, eta.mT).mT
 
 
 def _spread(errors: Deviations) -> Array:

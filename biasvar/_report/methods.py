@@ -231,8 +231,13 @@ def _family(family: Section) -> str:
         text, mean = f"Each response was {law}, and the truth gave its log odds", "probability"
     else:
         exposure = f" over an exposure of {family['exposure']}" if "exposure" in family else ""
-        text, mean = f"Each response was a Poisson count{exposure}, and the truth gave the log of its rate", "rate"
-    return text + (f", with the intercept that made the mean {mean} {family['mean']}." if "mean" in family else ".")
+        text, mean = (
+            f"Each response was a Poisson count{exposure}, and the truth gave the log of its rate",
+            "rate",
+        )
+    return text + (
+        f", with the intercept that made the mean {mean} {family['mean']}." if "mean" in family else "."
+    )
 
 
 def _noise(noise: Section) -> str:
@@ -312,7 +317,9 @@ def methods(result: xr.DataTree) -> Label:
     if changing:
         sentences.append(f"The {in_series(changing)} varied as set out below.")
     sentences += [_estimators(result, labels, root.section("estimators"))]
-    sentences += [_test(root, sweep, _by_likelihood(result))] if "pred_error" in catalogue.metrics(result) else []
+    sentences += (
+        [_test(root, sweep, _by_likelihood(result))] if "pred_error" in catalogue.metrics(result) else []
+    )
     if sweep:
         varied = Label.join((_factor(labels, key, levels) for key, levels in sweep.items()), "; ")
         sentences.append(f"The study {'crossed' if len(sweep) > 1 else 'varied'} " + varied + ".")
@@ -419,7 +426,7 @@ def _estimators(result: xr.DataTree, labels: Labels, specs: Section) -> Label:
 
 
 def _by_likelihood(result: xr.DataTree) -> bool:
-    return catalogue.main_loss(result) == "log_loss"
+    return catalogue.fitted_loss(result) == "log_loss"
 
 
 def _test(root: Section, sweep: dict[str, list[Any]], by_likelihood: bool) -> str:

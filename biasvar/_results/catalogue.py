@@ -19,6 +19,11 @@ def main_loss(result: xr.DataTree) -> str:
     return str(result.attrs["main_loss"])
 
 
+def fitted_loss(result: xr.DataTree) -> str:
+    """Return the loss that the training error and cross-validation measure: `log_loss`, or else `pred_error`."""
+    return "log_loss" if "log_loss" in metrics(result) else "pred_error"
+
+
 def metrics(result: xr.DataTree) -> dict[str, MetricInfo]:
     """Return the metrics that any estimator has, by name, in the order of the tables."""
     return {info.name: info for info in _parsed(result.attrs["metrics"])}

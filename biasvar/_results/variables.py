@@ -81,6 +81,11 @@ class MetricInfo:
     formula: str = ""  # of one fit's value, for the label of an axis
     definition: str = ""  # completes the sentence "It is …"
 
+    @property
+    def bias_word(self) -> str:
+        """What a loss's first part is called. It is a square only where the loss is."""
+        return "bias²" if self.parts[0].endswith("bias2") else "bias"
+
 
 @dataclass(frozen=True, kw_only=True)
 class CheckInfo:

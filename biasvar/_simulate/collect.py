@@ -147,7 +147,7 @@ def _first_data_set(problem: Problem) -> Variables:
         return {}
     first = sampler_of(problem).draw(0, 1)
     found = {"sample_y": Variable(("row",), first.y[0, 0])}
-    if problem.p <= 2:
+    if problem.p <= 2 and problem.loss.is_quadratic:  # for figures that draw the contours of the RSS
         found["sample_phi"] = Variable(("row", "coef"), first.conditions.phi[0])
     if curve := problem.curve:
         found["sample_x"] = Variable(("row",), first.inputs[0, :, 0])

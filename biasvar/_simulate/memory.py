@@ -89,6 +89,7 @@ def default_samples(cells: Sequence[Sequence[Subject]]) -> int:
     """Return how many of the first replicates of every estimator in every cell are stored whole by default."""
     numbers = 0
     for subject in (subject for cell in cells for subject in cell):
-        curve = CURVE_POINTS if subject.prepared.predicts and subject.problem.dim == 1 else 0
+        keeps_curves = subject.prepared.predicts or not subject.problem.loss.is_quadratic
+        curve = CURVE_POINTS if keeps_curves and subject.problem.dim == 1 else 0
         numbers += subject.prepared.size * (subject.problem.p + 3 + curve)
     return min(max(int(SAMPLE_BYTES // (FLOAT * numbers)), 1), MAX_SAMPLES)

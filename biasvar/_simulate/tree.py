@@ -163,7 +163,11 @@ def _main_loss(cells: list[CellState]) -> str:
     """Return the first of the losses that every estimator has. A data function may give no test rows, and no θ₀."""
     results = [result.variables for cell in cells for result in cell.results.values()]
     if all("log_loss" in each for each in results):
-        return "log_loss"
+        if not any(np.isinf(each["log_loss"].values).any() for each in results):
+            return "log_loss"
+        # Beside fits that can be certain, a finite log loss only shows that none of these replicates happened to be.
+        if all("error_rate" in each for each in results):
+            return "error_rate"
     if all(cell.plan.problem.is_tested for cell in cells):
         return "pred_error"
     return "mse" if all("mse" in each for each in results) else "train_error"

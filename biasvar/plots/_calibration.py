@@ -29,7 +29,9 @@ def calibration(result: xr.DataTree, ax: Target = None, *, estimators: Names = N
     chosen = Subset(result, estimators, at)
     views = stages(chosen, chosen.having(_keeps_curves, _NEED), ax)
     # One wild fit to counts must not squeeze the rest.
-    ends = scales.finite(*(view[name][:, -1] for view in views for name in ("calibration_predicted", "calibration_true")), 0)
+    ends = scales.finite(
+        *(view[name][:, -1] for view in views for name in ("calibration_predicted", "calibration_true")), 0
+    )
     top = 1.05 * np.quantile(ends, 0.95) or 1.0
     chosen.notes.append(
         "A curve joins 20 equal groups of test inputs, ordered by the fit's prediction. "
@@ -56,7 +58,9 @@ def _draw(view: View, top: float, ax: Axes, legend: LegendEntries) -> None:
         bundle = LineCollection(list(curves), color=SKY, lw=0.6, alpha=0.7, label="fits")
         ax.add_collection(bundle)
         # The markers show a fit that predicts the same everywhere, whose curve is a point.
-        (median,) = ax.plot(*np.median(curves, axis=0).T, "o-", color=VERMILION, lw=1.5, ms=2.5, label="median")
+        (median,) = ax.plot(
+            *np.median(curves, axis=0).T, "o-", color=VERMILION, lw=1.5, ms=2.5, label="median"
+        )
         legend.series |= {"single fits": bundle, "their median": median}
     limits = (-0.02 * top, top)
     ax.set(xlabel="predicted mean", ylabel="true mean", xlim=limits, ylim=limits)

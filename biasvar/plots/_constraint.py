@@ -23,7 +23,10 @@ from biasvar.plots._subset import Names, Subset
 from biasvar.plots._text import equation
 from biasvar.plots._view import View
 
-_NEED = "constraint needs exactly two coefficients, on columns that are not collinear. Set design.dim: 2."
+_NEED = (
+    "constraint needs exactly two coefficients and squared error, "
+    "on columns that are not collinear. Set design.dim: 2."
+)
 _NEED_PENALTY = "constraint needs the disc of ridge or the diamond of the lasso. Add one of those estimators."
 _DISC_KINDS = ("constrained", "ridge", "tuned_ridge")  # that which says most about the disc comes first
 _DEFAULT_SHARE = 0.55  # of the length of OLS's θ̂: a region that plainly binds

@@ -8,6 +8,7 @@ import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 
+from biasvar._results import catalogue
 from biasvar._results.at import At
 from biasvar._results.parts import config
 from biasvar._schema import Array
@@ -100,9 +101,10 @@ def _fixed_errors(chosen: Subset, view: View) -> tuple[Array, Array]:
             ridge = chosen.view(name, view.where)
             if ridge["own_features"].any() or view["own_features"].any():  # its α means something else
                 continue
-            sound = np.flatnonzero(np.isfinite(ridge["alpha"] + ridge["pred_error"]) & (ridge.notes() == ""))
+            errors = ridge[catalogue.fitted_loss(chosen.result)]
+            sound = np.flatnonzero(np.isfinite(ridge["alpha"] + errors) & (ridge.notes() == ""))
             sound = sound[np.argsort(ridge["alpha"][sound])]
-            return ridge["alpha"][sound], ridge["pred_error"][sound]
+            return ridge["alpha"][sound], errors[sound]
     return np.empty(0), np.empty(0)
 
 

@@ -85,7 +85,10 @@ def lines_merge(chosen: Subset) -> bool:
 def default_metric(chosen: Subset) -> str:
     """Return prediction error, or its ratio to the baseline's if the lines would merge and the ratio is sound."""
     baseline = chosen.result.attrs["baseline"]
-    if not baseline or any((data["failed"] > 0).any() for data in chosen.everyone.values()):
+    gaps = (
+        data[name] for data in chosen.everyone.values() for name in ("failed", "separated") if name in data
+    )
+    if not baseline or any((count > 0).any() for count in gaps):
         return chosen.main_loss
     if (chosen.view(baseline, {}).notes() != "").any():
         return chosen.main_loss

@@ -56,7 +56,7 @@ _RANGE = 1000  # from the least error to the top of the axis, at most
 _METHODS_RANGE = 100  # the same where methods are compared
 _BARS_RANGE = 10  # from the median error to the end of the axis of bars, at most
 _THIN = {"bias2": (0, (4, 1.5)), "variance": (0, (1, 1.2))}
-_NOISE: dict[str, Any] = {"color": BLACK, "alpha": 0.08, "lw": 0, "zorder": 0, "label": "noise σ²"}
+_NOISE: dict[str, Any] = {"color": BLACK, "alpha": 0.08, "lw": 0, "zorder": 0}
 # The parts of the figure that are curves, each with its usual label and its look.
 _CURVES = {
     "error": ("error", ERROR),
@@ -95,7 +95,7 @@ def tradeoff(
     if scale is not None:
         require_one_of("scale", scale, ("log", "linear"))
     loss = chosen.loss(metric)
-    if train and not loss.includes_noise:
+    if train and loss.name != catalogue.fitted_loss(result):
         raise InputError(f"the training error is not on the scale of {loss.name}. Leave train or metric out.")
     scored = [name for name in chosen.names if loss.name in chosen.everyone[name]]
     if show is not None and train is None and "train" in listed(show):
@@ -199,14 +199,19 @@ class _Curves:
     labels: dict[str, str]  # of the series
     medians: Array  # where the mean error is unreliable or infinite
     noise: Array
+    noise_label: str
     reference: tuple[str, float, bool] | None  # see `_reference`
 
     @classmethod
     def of(cls, chosen: Subset, views: list[View], loss: MetricInfo, train: bool) -> "_Curves":
-        """Read the curves from these views. `train` adds the training error, if the loss includes the noise."""
+        """Read the curves from these views. `train` adds the training error, if that measures the same loss."""
         first, metrics = views[0], [loss.name, *loss.parts]
-        noise = np.hstack([view.fact("noise_variance") for view in views])
-        if train and loss.includes_noise:  # so that it is on the scale of the training error
+        floor = (
+            f"{loss.name}_irreducible" if f"{loss.name}_irreducible" in chosen.problem else "noise_variance"
+        )
+        noise, fitted = np.hstack([view.fact(floor) for view in views]), catalogue.fitted_loss(chosen.result)
+        words = {name: word for name, (word, _) in _CURVES.items()} | {"bias2": loss.bias_word}
+        if train and loss.name == fitted:
             metrics.append("train_error")
         series = {name: Series.joined(views, metric) for name, metric in zip(_CURVES, metrics, strict=False)}
         medians = np.hstack([view[f"{loss.name}_median"] for view in views])
@@ -215,11 +220,12 @@ class _Curves:
             loss=loss,
             series=series,
             labels={
-                name: written((name != "error" and chosen.labels.given(metric)) or _CURVES[name][0])
+                name: written((name != "error" and chosen.labels.given(metric)) or words[name])
                 for name, metric in zip(series, metrics, strict=True)
             },
             medians=np.where(series["error"].heavy | series["error"].infinite, medians, np.nan),
             noise=noise if loss.includes_noise else np.zeros_like(noise),
+            noise_label="noise σ²" if fitted == "pred_error" else "irreducible error",
             reference=_reference(chosen, first, loss.name)
             if first.along and first.along == first.path
             else None,
@@ -275,7 +281,7 @@ def _draw(
                 legend.add(ax.plot(x[rows] + shifts[0], curves.medians[rows], "+", **style)[0])
         if view.along == view.path:
             _draw_minimum(ax, legend, x + shifts[0], error, view.best_step(curves.loss.name))
-    _draw_noise(ax, legend, x, curves.noise, joined)
+    _draw_noise(ax, legend, x, curves.noise, curves.noise_label, joined)
     if curves.reference:
         _draw_reference(ax, legend, *curves.reference)
     if view.along == view.path:
@@ -291,7 +297,9 @@ def _draw_bars(curves: _Curves, ax: Axes, legend: LegendEntries) -> None:
     left = np.where(np.isfinite(error.estimate), np.nan_to_num(curves.noise, posinf=np.inf), 0)
     if left.any():
         with legend.part(ax, "noise"):
-            legend.marks[_NOISE["label"]] = ax.barh(rows, left, 0.65, **_NOISE)[0]
+            legend.marks[curves.noise_label] = ax.barh(rows, left, 0.65, label=curves.noise_label, **_NOISE)[
+                0
+            ]
     for name in ("bias2", "variance"):
         if np.isnan(curves.series[name].estimate).all():
             continue
@@ -327,7 +335,8 @@ def _draw_bars(curves: _Curves, ax: Axes, legend: LegendEntries) -> None:
 def _vertical(ax: Axes, loss: MetricInfo, scale: Scale, span: Array) -> None:
     """Set the y axis's scale, limits and label, from a result of `_Curves.span`."""
     floor, least, greatest, top = span
-    if scale == "log" or (scale is None and greatest > 6 * least):
+    # Most of a log loss is irreducible, and would flatten its bias and variance on a linear scale.
+    if scale == "log" or (scale is None and (greatest > 6 * least or loss.name == "log_loss")):
         scales.log_limits(ax, floor, top)
     else:
         scales.linear(ax.yaxis)
@@ -369,7 +378,7 @@ def _draw_methods(methods: list[_Curves], scale: Scale, ax: Axes, legend: Legend
                 ax.plot(x[order], visible(ax, values), ls=dashes, lw=0.8, label=f"{label}, {words}", **style)
                 legend.mark(words, ls=dashes, lw=0.8)
         note_failures(legend, view)
-    _draw_noise(ax, legend, traces[0][:1], methods[0].noise[:1], joined=True)
+    _draw_noise(ax, legend, traces[0][:1], methods[0].noise[:1], methods[0].noise_label, joined=True)
     legend.notes.append("Solid lines and points are the error. Bias² and variance are from theory.")
 
 
@@ -407,18 +416,19 @@ def _draw_reference(ax: Axes, legend: LegendEntries, label: str, error: float, u
         legend.notes.append(f"Where no line marks {label}, its error is off the axis.")
 
 
-def _draw_noise(ax: Axes, legend: LegendEntries, x: Array, noise: Array, joined: bool) -> None:
+def _draw_noise(ax: Axes, legend: LegendEntries, x: Array, noise: Array, label: str, joined: bool) -> None:
     """Shade the part of the prediction error that no estimator removes, as a floor."""
     bottom, order = ax.get_ylim()[0] if ax.get_yscale() == "log" else 0, np.argsort(x)
+    style = _NOISE | {"label": label}
     with legend.part(ax, "noise"):
         if np.ptp(noise) == 0 and noise[0] > bottom:
-            legend.add(ax.axhspan(bottom, noise[0], **_NOISE))
+            legend.add(ax.axhspan(bottom, noise[0], **style))
         elif noise.max() > bottom:
             top = np.maximum(noise[order], bottom)
             floor = (
-                ax.fill_between(x[order], bottom, top, **_NOISE) if joined else ax.bar(x, top, 1, **_NOISE)[0]
+                ax.fill_between(x[order], bottom, top, **style) if joined else ax.bar(x, top, 1, **style)[0]
             )
-            legend.marks[_NOISE["label"]] = floor
+            legend.marks[label] = floor
 
 
 def _draw_minimum(ax: Axes, legend: LegendEntries, x: Array, error: Series, best: int) -> None:

@@ -191,7 +191,10 @@ def _readout(loss: TableMetric, estimator: str, parts: list[Estimates], at: tupl
     entry = loss.entry(estimator, at, digits=None)
     said = [f"{each.words} {each.number or ''}".strip() for each in (entry, *entry.asides)]
     error = loss.label + " " + "; ".join(said).replace("-", "−")
-    terms = {name: float(part.estimate[at]) for name, part in zip(("bias²", "variance"), parts, strict=True)}
+    terms = {
+        name: float(part.estimate[at])
+        for name, part in zip((loss.info.bias_word, "variance"), parts, strict=True)
+    }
     if entry.number is None or not np.isfinite(sum(terms.values())):
         return error
     larger = max(terms, key=lambda name: terms[name])
@@ -238,5 +241,5 @@ def _view(
         ],
         readouts=[_readout(loss, name, parts, at) for at in route.places],
         start=_start(loss.found[name], route),
-        panels=(picture, tradeoff(bias2, variance, axis, route.values, title)),
+        panels=(picture, tradeoff(bias2, variance, axis, route.values, title, loss.info.bias_word)),
     )

@@ -260,7 +260,9 @@ def dartboard(stops: list[xr.Dataset]) -> Picture | None:
     )
 
 
-def tradeoff(bias2: Array, variance: Array, x_label: Label, stops: list[Any], title: Label) -> Picture:
+def tradeoff(
+    bias2: Array, variance: Array, x_label: Label, stops: list[Any], title: Label, bias_word: str
+) -> Picture:
     """Return bias², variance and their sum on a logarithmic scale, with the stops spaced as on the slider."""
     heights = {
         name: np.log10(np.where(values > 0, values, np.nan))
@@ -282,7 +284,7 @@ def tradeoff(bias2: Array, variance: Array, x_label: Label, stops: list[Any], ti
         (round(float(up.position(np.log10(value)))), _written(value)) for value in _log_ticks(up.low, up.high)
     ]
     fixed = {name: _line(x, up.position(values)) for name, values in heights.items()}
-    legend = {"bias2": "bias²", "variance": "variance", "total": "their sum"}
+    legend = {"bias2": bias_word, "variance": "variance", "total": "their sum"}
     return Picture(
         title=title,
         x_label=x_label,

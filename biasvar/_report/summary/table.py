@@ -56,7 +56,8 @@ def decomposition(comparisons: list[Comparison], most_rows: int) -> list[TextTab
         return []
     blocks = [[_cells(comparison, row) for row in rows] for comparison, rows in shown]
     error = "error" if len(shown) > 1 else shown[0][0].loss
-    header: list[Words] = ["", "", "", "bias²", "exact", "variance", "exact", error, "exact", ""]
+    bias = min(comparison.info.bias_word for comparison, _ in shown)  # the shorter word serves for both
+    header: list[Words] = ["", "", "", bias, "exact", "variance", "exact", error, "exact", ""]
     kept = [at for at in range(len(header)) if any(row[at] for block in blocks for row in block)]
     body: list[list[Cell]] = []
     for (comparison, rows), block in zip(shown, blocks, strict=True):
@@ -209,7 +210,7 @@ def _note(shown: list[tuple[Comparison, list[_Row]]], biases: Sequence[Cell], le
         if each.info.includes_noise and not (group(each.result, "problem")["noise_variance"] == 0).all()
     ]
     if any(isinstance(each, Rounded) and each.value.startswith("-") for each in biases):
-        sentences.append("An unbiased estimate of a small bias² can be negative.")
+        sentences.append(f"An unbiased estimate of a small {shown[0][0].info.bias_word} can be negative.")
     if left_out:
         sentences.append("`biasvar table` has " + listed(list(map(Label.of, left_out))) + ".")
     return Label.join(sentences, " ")
