@@ -8,6 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 
 from biasvar._errors import InputError
+from biasvar._results import catalogue
 from biasvar._results.at import At
 from biasvar.plots import _scales as scales
 from biasvar.plots._fits import checked_replicates
@@ -51,11 +52,13 @@ def training(
                 "and if its errors are stored. Leave replicates out."
             )
         count = checked_replicates(replicates, views)
-    tests = scales.finite(*(Series.of(view, chosen.main_loss).values for view in views))
+    loss = catalogue.fitted_loss(result)
+    loss = loss if loss in chosen.metrics else chosen.main_loss
+    tests = scales.finite(*(Series.of(view, loss).values for view in views))
     tests = tests[tests > 0] if (tests > 0).any() else np.ones(1)
     span = tests.min(), min(tests.max(), _RANGE * tests.min())
     return draw_panels(
-        chosen, [Panel(view.tags(), partial(_draw, view, along, count, span)) for view in views], ax
+        chosen, [Panel(view.tags(), partial(_draw, view, loss, along, count, span)) for view in views], ax
     )
 
 
@@ -90,7 +93,13 @@ def _has_own_curves(view: View) -> bool:
 
 
 def _draw(
-    view: View, along: str | None, count: int, span: tuple[float, float], ax: Axes, legend: LegendEntries
+    view: View,
+    loss: str,
+    along: str | None,
+    count: int,
+    span: tuple[float, float],
+    ax: Axes,
+    legend: LegendEntries,
 ) -> None:
     _, values, label = view.axis(along)
     x, (least, greatest) = scales.horizontal(ax, values, label), span
@@ -101,7 +110,7 @@ def _draw(
         ax.set_ylim(0, 1.25 * greatest)
     order = np.argsort(x)
     for metric, words, look in (
-        (view.main_loss, "test error", LOOKS[1]),
+        (loss, "test error", LOOKS[1]),
         ("train_error", "training error", LOOKS[0]),
     ):
         series = mark_infinite(ax, legend, x, Series.of(view, metric), look, words)
@@ -113,5 +122,5 @@ def _draw(
             )
             ax.add_collection(bundle, autolim=False)
             legend.mark("one data set", lw=0.4, alpha=0.6)
-    ax.set_ylabel(view.info(view.main_loss).label)
+    ax.set_ylabel(view.info(loss).label)
     note_failures(legend, view)

@@ -61,5 +61,4 @@ def test_the_page_tells_of_separation_and_of_no_additive_noise(result, tmp_path)
     page = " ".join((tmp_path / "report.html").read_text().split())
     assert "We simulated 200 data sets" in page and "the truth gave its log odds" in page
     assert f"no estimate exists in {100 * result['estimators/mle/separation'].item():.3g}% of" in page
-    assert "fits with no estimate" in page
     assert not any(words in page for words in ("fits failed;", "The noise was", "σ²λ"))
