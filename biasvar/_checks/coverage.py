@@ -6,11 +6,11 @@ It asks whether the simulation matches theory. An interval that theory says unde
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import special
 
 from biasvar._checks.base import Check, Comparison, Evidence, Status
 from biasvar._checks.law import Checked, LawObserver
 from biasvar._checks.power import RATE_SHIFT
+from biasvar._checks.statistics import binomial_p_value
 from biasvar._claims.estimators import stated_interval
 from biasvar._metrics.accumulators import Moments
 from biasvar._metrics.intervals import interval_totals
@@ -67,7 +67,7 @@ class CoverageCheck(Check):
             reason = "double precision cannot tell: rounding error decides whether these intervals cover"
             return self.without_test(point, reason, Status.DOUBTFUL)
         # Moving an estimate by one standard deviation moves a rate by less than 1.
-        p_values = np.where(tested, _binomial_test(hits, count, chance, ACCURACY + 2 * blur), np.inf)
+        p_values = np.where(tested, binomial_p_value(hits, count, chance, ACCURACY + 2 * blur), np.inf)
         rate, column = worst = np.unravel_index(p_values.argmin(), p_values.shape)
         parts = int(tested.sum())
         row = Evidence(
@@ -143,11 +143,3 @@ class _IntervalBlur(LawObserver[Moments]):
         sd = law.facts.noise.sigma * np.sqrt(law.gains**2 @ (law.basis[:, 1:] ** 2).mT)
         blur = np.fmin(coefficient_error(checked.laws.modal_rounding(checked.claim)) / sd, 1)
         return Moments.of(np.moveaxis(blur, 0, -1))
-
-
-def _binomial_test(hits: Array, count: Array, chance: Array, margin: Array) -> Array:
-    """Return the exact two-sided p-value, for the most favourable chance within the margin."""
-    low, high = np.clip(chance - margin, 0, 1), np.clip(chance + margin, 0, 1)
-    so_many = np.where(hits > 0, special.betainc(hits, count - hits + 1, high), 1)
-    so_few = np.where(hits < count, special.betainc(count - hits, hits + 1, 1 - low), 1)
-    return np.minimum(2 * np.minimum(so_many, so_few), 1)

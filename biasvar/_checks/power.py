@@ -13,6 +13,9 @@ from scipy import special
 from biasvar._schema import Array
 
 POWER = 0.95
+# The power of Bernstein's inequality is stated for values whose scale is at most this many standard deviations.
+# That leaves out a value which is the same in over 99% of replicates.
+STATED_SCALE = 3.0
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -44,6 +47,12 @@ def _loss_shift(count: Array, dof: Array, level: Array) -> Array:
     return normal_part + np.sqrt(2) * surprise / count
 
 
+def _bounded_shift(count: Array, dof: Array, level: Array) -> Array:
+    """Return the shift of a mean, in standard deviations, that Bernstein's inequality sees."""
+    surprises = np.array([np.log(2 / level), np.full_like(level, -np.log(1 - POWER))]) / count
+    return (np.sqrt(2 * surprises) + STATED_SCALE * surprises).sum(axis=0)
+
+
 def _rate_shift(count: Array, dof: Array, level: Array) -> Array:
     """Return the fall in a rate of 95%, in standard deviations of one replicate, that the binomial test sees."""
     usual = 0.05
@@ -62,3 +71,4 @@ MEAN_SHIFT = Sensitivity(phrase="a mean off by {:.2g} sd", smallest=_mean_shift)
 VARIANCE_SHARE = Sensitivity(phrase="a variance off by {:.1%}", smallest=_variance_share, per_slack=4)
 LOSS_SHIFT = Sensitivity(phrase="a loss off by {:.2g} sd", smallest=_loss_shift)
 RATE_SHIFT = Sensitivity(phrase="a rate of 95% too low by {:.2g} sd", smallest=_rate_shift)
+BOUNDED_SHIFT = Sensitivity(phrase="a mean off by {:.2g} sd", smallest=_bounded_shift)

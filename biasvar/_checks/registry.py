@@ -10,10 +10,13 @@ from dataclasses import dataclass
 from biasvar._checks.affine import AffineCheck
 from biasvar._checks.base import Check, Comparison, Evidence, Status
 from biasvar._checks.coverage import CoverageCheck
+from biasvar._checks.exact_law import ExactLawCheck
+from biasvar._checks.likelihood import LikelihoodCheck
 from biasvar._checks.moments import BiasCheck, CovarianceCheck
 from biasvar._checks.noise import NoiseCheck
 from biasvar._checks.optimality import OptimalityCheck
 from biasvar._checks.prediction import PredictionCheck
+from biasvar._checks.responses import ResponsesCheck
 from biasvar._checks.ridge_bound import RidgeBound, problem_limits
 from biasvar._checks.same_fit import SameFitCheck
 from biasvar._claims import Facts
@@ -28,6 +31,7 @@ from biasvar._metrics.losses import fits_used
 from biasvar._metrics.separation import separated_fits
 from biasvar._metrics.subject import Subject
 from biasvar._results.variables import Variables
+from biasvar.theory._likelihood_theory import LikelihoodTheory
 from biasvar.theory._prior import PriorTheory
 from biasvar.theory._theory import Theory
 
@@ -59,7 +63,7 @@ def _with_additive_noise(facts: Facts) -> Theory:
 
 BY_FAMILY: dict[type[Family], Checking] = {
     GaussianFamily: Checking(_with_additive_noise, ADDITIVE_NOISE_CHECKS),
-    GlmFamily: Checking(Theory, (BiasCheck(),)),
+    GlmFamily: Checking(LikelihoodTheory, (ExactLawCheck(), LikelihoodCheck(), ResponsesCheck())),
     UnknownResponses: Checking(Theory, ADDITIVE_NOISE_CHECKS),  # each says that there is no theory
 }
 
@@ -112,8 +116,11 @@ def _with_failures(rows: list[Evidence], totals: Totals) -> list[Evidence]:
 
 
 def _with_claim(rows: list[Evidence], subject: Subject) -> list[Evidence]:
-    """Return the evidence, with what outside code claims to be. The noise does not depend on that claim."""
+    """Return the evidence, with what outside code claims to be. The draws do not depend on that claim."""
     for statement in subject.prepared.statements:
         if isinstance(statement, WrittenClaim):
-            return [row if row.check == "noise" else row._replace(claimed=statement.text) for row in rows]
+            return [
+                row if row.check in ("noise", "responses") else row._replace(claimed=statement.text)
+                for row in rows
+            ]
     return rows

@@ -118,3 +118,21 @@ def size_p_value(squares: Array, dof: Array, give: Array) -> Array:
     """Return the two-sided p-value of a χ², whose root may be off by `give` from rounding."""
     too_large = special.chdtrc(dof, np.maximum(np.sqrt(squares) - give, 0) ** 2)
     return 2 * np.minimum(too_large, special.chdtr(dof, (np.sqrt(squares) + give) ** 2))
+
+
+def binomial_p_value(hits: Array, count: Array, chance: Array, margin: Array | float) -> Array:
+    """Return the exact two-sided p-value, for the most favourable chance within the margin."""
+    low, high = np.clip(chance - margin, 0, 1), np.clip(chance + margin, 0, 1)
+    so_many = np.where(hits > 0, special.betainc(hits, count - hits + 1, high), 1)
+    so_few = np.where(hits < count, special.betainc(count - hits, hits + 1, 1 - low), 1)
+    return np.minimum(2 * np.minimum(so_many, so_few), 1)
+
+
+def bernstein_tail(total: Array, variance: Array, scale: Array | float) -> Array:
+    """Return a bound on P(|sum| ≥ |total|), for a sum of independent terms with mean 0 and this variance in all.
+
+    The terms must meet Bernstein's condition E|X|ᵏ ≤ k!·scaleᵏ⁻²·Var X/2, as those within ±3·scale do.
+    """
+    size = np.abs(total)
+    surprise = size**2 / (variance + scale * size + np.sqrt(variance**2 + 2 * variance * scale * size))
+    return np.where(size == 0, 1, np.minimum(2 * np.exp(-surprise), 1))

@@ -340,3 +340,8 @@ Optimum = NetOptimum | SteinRule
 def stated_optimum(statements: tuple[Statement, ...]) -> Optimum | None:
     """Return the conditions that define the estimator's fit, or None if it states none."""
     return next((each for each in statements if isinstance(each, Optimum)), None)
+
+
+def stated_likelihood(statements: tuple[Statement, ...]) -> LikelihoodOptimum | None:
+    """Return what a fit to binomial or Poisson responses minimises, or None if it does not say."""
+    return next((each for each in unwrapped(statements) if isinstance(each, LikelihoodOptimum)), None)

@@ -261,4 +261,5 @@ class Known:
 
     values: Mapping[str, Array] = field(default_factory=dict)  # by metric, along the path; NaN where unknown
     note: Array = field(default_factory=lambda: np.zeros(1, dtype=int))  # a `Note` on its losses
+    is_partial: bool = False  # whether the estimate may not exist, so that the values are for when it does
     rivals: Mapping[str, "Known"] = field(default_factory=dict)  # by role

@@ -26,7 +26,12 @@ def known_of(subject: Subject, theories: dict[Problem, Theory]) -> Known:
         return theories[of.problem].known(of.prepared.claim, of.prepared.statements, of.size, with_covariance)
 
     own = known(subject, subject.detail.covariance and (Has.COEFFICIENTS | Has.THETA0) in subject.has)
-    return replace(own, rivals={role: known(rival) for role, rival in subject.rivals.items()})
+    rivals = {role: known(rival) for role, rival in subject.rivals.items()}
+    for role, rival in rivals.items():
+        # A pair is compared where both estimates exist, and neither one's own values are for just those data sets.
+        if own.is_partial or rival.is_partial:
+            rivals[role] = Known(note=rival.note)
+    return replace(own, rivals=rivals)
 
 
 def estimate_all(metrics: list[Metric], totals: Totals, known: Known) -> dict[str, Estimate]:

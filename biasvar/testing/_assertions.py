@@ -25,7 +25,7 @@ from biasvar._results.parts import whole
 from biasvar._run import run
 from biasvar._schema import MAX_MAGNITUDE, Array, suggestion
 from biasvar._simulate.threads import single_threaded
-from biasvar.testing._claim import Claimed
+from biasvar.testing._claim import LOSSES, Claimed
 from biasvar.testing._comparisons import (
     assert_agrees,
     assert_claim,
@@ -49,6 +49,7 @@ def check_estimator(
     claim: Mapping[str, Any] | str | None = None,
     *,
     reference: Any = None,
+    family: str = "gaussian",
     tolerance: float = 1e-8,
     sigma: float | None = None,
     designs: Sequence[str] | Mapping[str, ArrayLike] | None = None,
@@ -65,6 +66,8 @@ def check_estimator(
         claim: written like a built-in estimator, as in `{"kind": "ridge", "alpha": 3, "intercept": True}`,
             or just `"affine"`.
         reference: in place of a claim, another model or function to agree with.
+        family: the responses that the model is for: gaussian, binomial or poisson. For the last two, its fits are
+            held to the claim's score equations, and a classifier is read by `predict_proba`.
         tolerance: the relative error allowed beyond rounding. Raise it for iterative solvers.
         sigma: the σ that the model assumes, where the claim has a `lambda` or a `step_size`.
         designs: names among tall, wide, collinear, badly_scaled, intercept, repeated_column and
@@ -76,7 +79,11 @@ def check_estimator(
         InputError: the arguments cannot be used.
     """
     __tracebackhide__ = True
-    tested = Model(source=model, role="model")
+    if not (isinstance(family, str) and family in LOSSES):
+        raise InputError(f"family is {family!r}. Give one of {', '.join(LOSSES)}.")
+    tested = Model(source=model, role="model", family=family)
+    if family == "gaussian" and hasattr(model, "predict_proba"):
+        raise InputError(f"model: {tested.name} is a classifier. Pass family='binomial'.")
     if not _between(tolerance, 0, MAX_TOLERANCE):
         raise InputError(f"tolerance is {tolerance!r}. Give a relative error from 0 to {MAX_TOLERANCE}.")
     if sigma is not None and not _between(sigma, 1 / MAX_MAGNITUDE, MAX_MAGNITUDE):
@@ -86,11 +93,11 @@ def check_estimator(
     weighs = sample_weights and tested.takes_weights
     with single_threaded:
         if reference is not None:
-            other = Model(source=reference, role="reference")
+            other = Model(source=reference, role="reference", family=family)
             matrices = _matrices(designs, DESIGNS, lambda name: DESIGNS[name](USUAL_COLUMNS))
             errors = assert_agrees(tested, other, matrices, tolerance, weighs and other.takes_weights)
         else:
-            claimed = Claimed(claim, sigma)
+            claimed = Claimed(claim, sigma, family)
             matrices = _matrices(designs, claimed.designs, claimed.design)
             errors = assert_claim(tested, claimed, matrices, claimed.tolerance or tolerance, sigma, weighs)
         if not tested.is_function:

@@ -24,8 +24,10 @@ from biasvar._claims import (
     TikhonovClaim,
     TrueCoefficients,
 )
-from biasvar._claims.estimators import ONLY_FOR, Optimum, stated_optimum
+from biasvar._claims.estimators import ONLY_FOR, LikelihoodOptimum, Optimum, stated_likelihood, stated_optimum
 from biasvar._config.messages import first_fault
+from biasvar._data.log_loss import BinomialLoss, PoissonLoss
+from biasvar._data.loss import SQUARED_ERROR, Loss
 from biasvar._errors import InputError, SettingError
 from biasvar._estimators import Context, Designs, Estimator, PreparedEstimator
 from biasvar._estimators.outside.base import ClaimSpec, spelled_out
@@ -46,18 +48,22 @@ MAX_COLUMNS = 200
 ROUNDING_UNIT = 16 * np.finfo(float).eps
 # With more room for rounding than this, a pass would say little.
 MAX_ROUNDING = 1e-3
+LIKELIHOOD_KINDS = ("mle", "firth", "ridge", "lasso", "elastic_net")
+LOSSES: dict[str, Loss] = {"gaussian": SQUARED_ERROR, "binomial": BinomialLoss(), "poisson": PoissonLoss()}
 
 
-def context_of(phi: Array, sigma: float = 1.0) -> Context:
+def context_of(phi: Array, sigma: float = 1.0, family: str = "gaussian") -> Context:
     """Return what an estimator is told about this design before it is fitted."""
-    return Context(name="model", n=len(phi), p=phi.shape[1], sigma=sigma, designs=Designs(phi[None]))
+    return Context(
+        name="model", n=len(phi), p=phi.shape[1], sigma=sigma, designs=Designs(phi[None]), loss=LOSSES[family]
+    )
 
 
 class Claimed:
     """A validated claim, which can be applied to any design."""
 
-    def __init__(self, claim: Any, sigma: float | None) -> None:
-        claim = spelled_out(claim)
+    def __init__(self, claim: Any, sigma: float | None, family: str) -> None:
+        claim, self.family = spelled_out(claim), family
         if not isinstance(claim, Mapping):
             raise InputError(f"claim is {claim!r}. Give a mapping, such as {{'kind': 'ridge', 'alpha': 3}}.")
         written = {key: value.tolist() if hasattr(value, "tolist") else value for key, value in claim.items()}
@@ -80,7 +86,14 @@ class Claimed:
         self.names_interval = self._spec.interval is not None
         self.interval = self._interval(waived="interval" in written and not self.names_interval)
         self.tolerance: float | None = self._settings.get("tolerance") if "tolerance" in written else None
-        if sigma is None and (keys := sorted(self._settings.keys() & {"lambda", "step_size"})):
+        if family != "gaussian":
+            if self.kind not in LIKELIHOOD_KINDS:
+                raise InputError(
+                    f"claim.kind: for {family} responses, use one of {', '.join(LIKELIHOOD_KINDS)}."
+                )
+            if self.names_interval:
+                raise InputError(f"claim.interval: is not checked for {family} responses. Remove it.")
+        elif sigma is None and (keys := sorted(self._settings.keys() & {"lambda", "step_size"})):
             raise InputError(
                 f"claim.{keys[0]}: its meaning depends on σ. Pass sigma=, the one that the model assumes."
             )
@@ -120,13 +133,16 @@ class Claimed:
             )
         return max(USUAL_COLUMNS, needed)
 
-    def on(self, name: str, phi: Array) -> Claim | Optimum:
+    def on(self, name: str, phi: Array) -> Claim | Optimum | LikelihoodOptimum:
         """Return the claim's mathematics on this design: an affine claim, or the conditions of an optimum."""
         try:
-            prepared = self._spec.prepare(replace(context_of(phi, self.sigma), claimed=True))
+            prepared = self._spec.prepare(replace(context_of(phi, self.sigma, self.family), claimed=True))
         except SettingError as error:
             raise InputError(f"{_in_claim(error)} (On the design {name}; designs= chooses others.)") from None
-        if (found := prepared.claim or stated_optimum(prepared.statements)) is None:
+        found = (
+            prepared.claim or stated_optimum(prepared.statements) or stated_likelihood(prepared.statements)
+        )
+        if found is None:
             raise InputError(
                 f"claim.kind: {self.kind} is not affine in y and has no theory. "
                 "Claim one that is, such as ridge, or pass another implementation as reference=."

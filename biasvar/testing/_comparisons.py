@@ -4,8 +4,10 @@ Each runs trials on some designs and raises an `AssertionError` if any fails. Th
 reproduces the fits, or else whatever pattern the errors show. `headline` says who misses what.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
+from functools import partial
+from typing import TypeVar
 
 import numpy as np
 
@@ -16,7 +18,7 @@ from biasvar._claims import (
     RidgeClaim,
     SmootherClaim,
 )
-from biasvar._claims.estimators import Optimum
+from biasvar._claims.estimators import LikelihoodOptimum, Optimum
 from biasvar._errors import InputError
 from biasvar._estimators import Batch, Designs
 from biasvar._estimators.outside.probing import Places, probe
@@ -33,8 +35,10 @@ from biasvar.testing._designs import (
     responses,
     sample_weights,
 )
+from biasvar.testing._likelihood import LikelihoodTrial, likelihood_mistakes
 from biasvar.testing._mistakes import (
     LEFT_OVER,
+    Mistake,
     interval_mistakes,
     likeliest,
     linear_mistakes,
@@ -44,6 +48,7 @@ from biasvar.testing._mistakes import (
 from biasvar.testing._trials import (
     ClaimTrial,
     IntervalTrial,
+    LinearFitTrial,
     Model,
     OptimumTrial,
     ReferenceTrial,
@@ -64,7 +69,13 @@ NOTICEABLE = 0.01
 # Weights slow an iterative solver down, so it gets this multiple of the tolerance.
 SOLVER_ROOM = 10
 PROBE_NOISE = np.ones(8)  # the noise's size in each of the responses that stand for a study's
+LINKS = {
+    "binomial": "the link is another, such as the probit: the logit of {}",
+    "poisson": "the link is another: the log of {}",
+}
 DOES_NOT_WORK = "fit(X, y) or predict(X) does not work on these NumPy arrays"
+
+T = TypeVar("T", bound=LinearFitTrial)
 
 
 def assert_passed(scores: Sequence[Score], headline: str, cause: Callable[[], str]) -> dict[str, float]:
@@ -306,22 +317,32 @@ def _affine_score(model: Model, name: str, phi: Array, tolerance: float) -> Scor
 
 
 def assert_optimal(
-    model: Model, optimum: Optimum, matrices: dict[str, Array], tolerance: float, headline: str
+    model: Model,
+    optimum: Optimum | LikelihoodOptimum,
+    matrices: dict[str, Array],
+    tolerance: float,
+    headline: str,
 ) -> dict[str, float]:
-    """Assert that the model's fits meet the conditions that define the lasso, or one of its relatives."""
+    """Assert that the model's fits meet the conditions that define the lasso, a relative, or a likelihood fit."""
     __tracebackhide__ = True
+    if isinstance(optimum, LikelihoodOptimum):
+        fitted = [LikelihoodTrial(model, optimum, name, phi, tolerance) for name, phi in matrices.items()]
+        cause = partial(_optimum_cause, fitted, partial(likelihood_mistakes, optimum))
+        return assert_passed([trial.score for trial in fitted], headline, cause)
     trials = [OptimumTrial(model, optimum, name, phi, tolerance) for name, phi in matrices.items()]
-    return assert_passed([trial.score for trial in trials], headline, lambda: _optimum_cause(trials, optimum))
+    cause = partial(_optimum_cause, trials, partial(optimum_mistakes, optimum))
+    return assert_passed([trial.score for trial in trials], headline, cause)
 
 
-def _optimum_cause(trials: Sequence[OptimumTrial], optimum: Optimum) -> str:
-    """Return why a model misses the conditions of its optimum."""
+def _optimum_cause(trials: Sequence[T], mistakes: Callable[[T], Iterable[Mistake[T]]]) -> str:
+    """Return why a model misses the conditions of its optimum. `mistakes` gets the first trial that fails."""
     wrong = [trial for trial in trials if not (trial.broken or trial.score.passed)]
     if not wrong:
         return DOES_NOT_WORK
     if all(trial.score.remark for trial in wrong):
-        return "predict is not the intercept plus X times the coefficients"
-    if mistake := likeliest(optimum_mistakes(optimum, wrong[0]), wrong):
+        link = LINKS.get(wrong[0].family, "{}")
+        return f"{link.format('predict')} is not the intercept plus X times the coefficients"
+    if mistake := likeliest(mistakes(wrong[0]), wrong):
         return mistake
     cause = "the fits miss the optimality conditions, and no common mistake reproduces them"
     if (largest := max(trial.mismatch for trial in wrong)) < NEARLY_RIGHT:
@@ -431,11 +452,11 @@ def _pattern(wrong: Sequence[ReferenceTrial]) -> str:
 def assert_refits_afresh(model: Model, name: str, phi: Array, tolerance: float) -> None:
     """Assert that an object which was fitted before gives the same fit as a fresh copy. It may refuse to refit."""
     __tracebackhide__ = True
-    y = noisy_responses(phi, np.ones(2))
+    y = model.coded(noisy_responses(phi, np.ones(2)))
     fresh = model.fits(phi, y, phi).predictions
     scores = []
     for words, earlier_phi in (("another y", phi), ("another X and y", 2 * phi[::-1])):
-        refits = replace(model, earlier=(earlier_phi, 1 - 3 * y[0, ::-1])).fits(phi, y, phi)
+        refits = replace(model, earlier=(earlier_phi, model.coded(1 - 3 * y[0, ::-1]))).fits(phi, y, phi)
         assert fresh is not None and refits.predictions is not None
         if not refits.error:
             error = float(np.linalg.norm(refits.predictions - fresh) / np.linalg.norm(y))

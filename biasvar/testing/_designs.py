@@ -18,7 +18,7 @@ from biasvar._claims import (
     SplineClaim,
     TikhonovClaim,
 )
-from biasvar._claims.estimators import NetOptimum, Optimum, SteinRule
+from biasvar._claims.estimators import LikelihoodOptimum, NetOptimum, Optimum, SteinRule
 from biasvar._schema import Array
 from biasvar.theory._directions import directions
 from biasvar.theory._modes import modes_of
@@ -122,7 +122,7 @@ def on_axes(phi: Array) -> slice:
     return slice(-phi.shape[1] - 1, -1)
 
 
-def telling_scale(claim: Claim | Optimum, sigma: float, phi: Array) -> float:
+def telling_scale(claim: Claim | Optimum | LikelihoodOptimum, sigma: float, phi: Array) -> float:
     """Return the factor on the design at which the claim is tested most sharply.
 
     At a fixed size, α = 1e-9 could not be told from 0, nor α = 1e9 from twice that.
@@ -145,7 +145,14 @@ def telling_scale(claim: Claim | Optimum, sigma: float, phi: Array) -> float:
             if claim.l1_ratio < 1:  # the squared penalty goes with the square of the size
                 squared = claim.alphas[0] * (1 - claim.l1_ratio) / np.mean(centred**2)
                 size = max(size * claim.l1_ratio, np.sqrt(squared))
-        case SmootherClaim() | NetOptimum() | SteinRule():
+        case LikelihoodOptimum() if claim.alphas[0] > 0:
+            # The score is about √n times a column's size, and the curvature about n/4 times its square.
+            factor, share = (len(phi), claim.l1_ratio) if claim.penalty == "net" else (1, 0)
+            weight = factor * claim.alphas[0] / np.sqrt(len(phi))
+            size = max(4 * weight * share, np.sqrt(4 * weight * (1 - share) / np.sqrt(len(phi)))) / np.median(
+                phi.std(axis=0)
+            )
+        case SmootherClaim() | NetOptimum() | SteinRule() | LikelihoodOptimum():
             size = 1
         case _:
             return _for_filter(claim, sigma, phi)

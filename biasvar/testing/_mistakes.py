@@ -148,7 +148,7 @@ def _misfits(trial: ClaimTrial, claim: Claim, scaling: str = "", intercept: str 
     `scaling` and `intercept` name further mistakes to make, from `SCALINGS` and `INTERCEPTS`. The intercept may
     also be "centred", by the plain means of y and of the columns.
     """
-    scales = _scales(scaling, trial.phi) if scaling else 1.0
+    scales = column_scales(scaling, trial.phi) if scaling else 1.0
     phi, rows, level = trial.phi / scales, trial.rows / scales, np.zeros((1, 1))
     if intercept:
         claim = replace(claim, intercept=intercept in ("free", "unshifted"))
@@ -165,12 +165,12 @@ def _misfits(trial: ClaimTrial, claim: Claim, scaling: str = "", intercept: str 
         return np.nan_to_num(trial.size_of(predictions - trial.predictions), nan=np.inf)
 
 
-def _scales(scaling: str, phi: Array) -> Array:
+def column_scales(scaling: str, phi: Array) -> Array:
     scales = SCALINGS[scaling](phi)
     return np.where(scales > 0, scales, 1)
 
 
-def _scaling_words(scaling: str) -> str:
+def scaling_words(scaling: str) -> str:
     return f"hidden scaling: each column is divided by its {scaling} before the fit"
 
 
@@ -213,7 +213,7 @@ def _combined_mistake(intercept: str, scaling: str, penalty: str, sigma: float |
     def words(trials: Sequence[ClaimTrial]) -> str:
         parts = [INTERCEPTS[intercept]] if intercept else []
         if scaling:
-            parts.append(_scaling_words(scaling))
+            parts.append(scaling_words(scaling))
         if penalty == "none":
             parts.append("the model is plain least squares, with no penalty")
         if penalty == "other":
@@ -403,7 +403,7 @@ def optimum_mistakes(optimum: Optimum, trial: OptimumTrial) -> Iterator[Mistake[
     for words, factor in LASSO_FACTORS.items():
         yield Mistake(f"the penalty is {words}", partial(_miss_with_penalty, optimum, factor))
     for scaling in SCALINGS:
-        yield Mistake(_scaling_words(scaling), partial(_miss_with_scaling, optimum, scaling))
+        yield Mistake(scaling_words(scaling), partial(_miss_with_scaling, optimum, scaling))
     yield meets(
         f"the model has l1_ratio = {1 - optimum.l1_ratio:g}", replace(optimum, l1_ratio=1 - optimum.l1_ratio)
     )
@@ -418,7 +418,7 @@ def _miss_with_penalty(optimum: NetOptimum, factor: Callable[[int], float], tria
 
 
 def _miss_with_scaling(optimum: NetOptimum, scaling: str, trial: OptimumTrial) -> float:
-    return trial.miss(optimum, _scales(scaling, trial.phi))
+    return trial.miss(optimum, column_scales(scaling, trial.phi))
 
 
 def _implied_factor(optimum: NetOptimum, trial: OptimumTrial) -> float:

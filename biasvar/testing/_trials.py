@@ -22,16 +22,19 @@ from biasvar._claims import (
     RidgeClaim,
 )
 from biasvar._claims.estimators import ROBUST_KINDS, Optimum
+from biasvar._data.log_loss import LogLoss
 from biasvar._errors import InputError, SettingError
 from biasvar._estimators import Batch, Context, Designs, External, Fits, PreparedEstimator
 from biasvar._estimators.outside import building as models
 from biasvar._estimators.outside.answers import Answer, AnswerForm, read_answer
-from biasvar._estimators.outside.fitting import one_by_one
+from biasvar._estimators.outside.fitting import as_given, one_by_one
+from biasvar._estimators.outside.model import mean_response
 from biasvar._estimators.outside.seeding import Template, seed_globally, seeded_globally
 from biasvar._estimators.spec import IntervalSettings
 from biasvar._schema import Array
 from biasvar._user_code.functions import UserFunction
 from biasvar.testing._claim import (
+    LOSSES,
     MAX_ROUNDING,
     ROUNDING_UNIT,
     affine_map,
@@ -64,6 +67,7 @@ class Model:
 
     source: Any
     role: str  # the argument that it came as
+    family: str = "gaussian"  # of its responses
     weights: Array | None = None  # passed to each fit as `sample_weight`
     earlier: tuple[Array, Array] | None = None  # an X and a y to which each copy of an object is fitted first
 
@@ -96,6 +100,13 @@ class Model:
     def weighted(self, weights: Array) -> "Model":
         return replace(self, weights=weights)
 
+    def coded(self, y: Array) -> Array:
+        """Return real responses (…, n) as ones of the model's family: their ranks, cut into classes or counts."""
+        if self.family == "gaussian":
+            return y
+        levels = 2 if self.family == "binomial" else 6
+        return np.floor(levels * ((y.argsort().argsort() + 1) / (y.shape[-1] + 0.1)) ** 1.5)
+
     def prepared(self, phi: Array) -> PreparedEstimator:
         """Return the model as an estimator of a study, which fits a fresh, seeded copy to each response."""
         call = self._call(phi)
@@ -104,7 +115,8 @@ class Model:
             weights = {} if self.weights is None else {"sample_weight": self.weights.copy()}
             return call(phi, y, seed, **weights)
 
-        return one_by_one([fit], _ALL_PARTS, context_of(phi), path={}, claimed=None, user_code=(self.source,))
+        context = context_of(phi, family=self.family)
+        return one_by_one([fit], _ALL_PARTS, context, path={}, claimed=None, user_code=(self.source,))
 
     def fits(self, phi: Array, y: Array, rows: Array) -> Fits:
         """Fit each of the responses (responses, n), and predict at these rows."""
@@ -114,7 +126,7 @@ class Model:
     def overwritten(self, phi: Array, y: Array) -> list[str]:
         """Return the names of the arguments whose arrays a fit or a prediction changes."""
         call, changed = self._call(phi), set()
-        originals = {"X": phi, "y": y, "the X of predict": phi}
+        originals = {"X": phi, "y": as_given(self.coded(y), LOSSES[self.family]), "the X of predict": phi}
         if self.weights is not None:
             originals["sample_weight"] = self.weights
         # NumPy works in place in either order, but LAPACK only on arrays in Fortran's.
@@ -131,10 +143,15 @@ class Model:
 
     def _call(self, phi: Array) -> Callable[..., Answer]:
         """Return a function of X, y, a seed and any weights, which makes one fit."""
-        return self._function_call() if self.is_function else self._object_call(context_of(phi))
+        return (
+            self._function_call()
+            if self.is_function
+            else self._object_call(context_of(phi, family=self.family))
+        )
 
     def _function_call(self) -> Callable[..., Answer]:
         takes_rng = UserFunction(self.source).takes("rng")
+        mean = loss.mean if isinstance(loss := LOSSES[self.family], LogLoss) else np.asarray
 
         def call(phi: Array, y: Array, seed: int, **weights: Array) -> Answer:
             np.random.seed(seed)
@@ -142,7 +159,7 @@ class Model:
             answer = read_answer(self.source(phi, y, **seeded, **weights), phi.shape[1])
             if answer.predict is None:
                 answer.intercept = 0.0 if answer.intercept is None else answer.intercept
-                answer.predict = lambda rows: rows @ answer.coef + answer.intercept
+                answer.predict = lambda rows: mean(rows @ answer.coef + answer.intercept)
             answer.extras = {}
             return answer
 
@@ -162,7 +179,12 @@ class Model:
                 seed_globally(seed)
             fitted.fit(phi, y, **weights)
             coef, se = (_per_column(fitted, name, phi.shape[1]) for name in ("coef_", "se_"))
-            return Answer(predict=fitted.predict, coef=coef, uncertainty={} if se is None else {"se": se})
+            return Answer(
+                predict=partial(mean_response, fitted),
+                coef=coef,
+                intercept=getattr(fitted, "intercept_", None),
+                uncertainty={} if se is None else {"se": se},
+            )
 
         return call
 
@@ -346,7 +368,7 @@ def reference_trial(
 ) -> ReferenceTrial:
     """Fit both the model and the reference on one design."""
     rows, usual = query_rows(phi, between=True), responses(phi)
-    y = np.vstack([usual[:-1], noisy_responses(phi, NOISE), usual[-1:]])
+    y = model.coded(np.vstack([usual[:-1], noisy_responses(phi, NOISE), usual[-1:]]))
     fits = reference.fits(phi, y, rows)
     assert fits.predictions is not None and fits.theta is not None
     expected, lengths = fits.predictions[0, :, 0], np.linalg.norm(y, axis=-1)
@@ -370,11 +392,13 @@ def reference_trial(
     )
 
 
-class OptimumTrial:
-    """A trial of the lasso or one of its relatives, whose fits must meet the conditions of their optimum."""
+class LinearFitTrial:
+    """A model's intercepts and coefficients for some responses, which a subclass holds to the claimed conditions."""
 
-    def __init__(self, model: Model, optimum: Optimum, name: str, phi: Array, tolerance: float) -> None:
-        self.name, self.phi, self.y, self.allowed = name, phi, responses(phi), tolerance
+    mismatch: float
+
+    def __init__(self, model: Model, name: str, phi: Array, y: Array, tolerance: float) -> None:
+        self.name, self.phi, self.y, self.allowed, self.family = name, phi, y, tolerance, model.family
         rows, axes = query_rows(phi), on_axes(phi)
         self.fits = fits = model.fits(phi, self.y, rows)
         assert fits.predictions is not None and fits.theta is not None
@@ -387,6 +411,27 @@ class OptimumTrial:
         gaps = np.abs(predictions - self.intercept[:, None] - self.theta @ rows.T).max(axis=1)
         terms = np.abs(self.y).max(axis=1) + (np.abs(self.theta) @ np.abs(rows).T).max(axis=1)
         self.bend = float(np.max(gaps / terms))  # how far predict is from intercept + Φθ
+
+    @property
+    def score(self) -> Score:
+        remark = self.broken
+        if not remark and self.bend > max(self.allowed, 1e-10):
+            remark = f"predict is off its own coefficients by {self.bend:.2g}"
+        return Score(
+            design=self.name,
+            phi=self.phi,
+            error=self.mismatch,
+            allowed=self.allowed,
+            remark=remark,
+            warning=self.fits.warning,
+        )
+
+
+class OptimumTrial(LinearFitTrial):
+    """A trial of the lasso or one of its relatives, whose fits must meet the conditions of their optimum."""
+
+    def __init__(self, model: Model, optimum: Optimum, name: str, phi: Array, tolerance: float) -> None:
+        super().__init__(model, name, phi, responses(phi), tolerance)
         self.mismatch = self.miss(optimum)
 
     def miss(self, optimum: Optimum, scales: Array | float = 1.0) -> float:
@@ -403,20 +448,6 @@ class OptimumTrial:
             )
         shares = breach.size / np.where(breach.penalty > 0, breach.penalty, 1)
         return float(np.nan_to_num(shares, nan=np.inf).max())
-
-    @property
-    def score(self) -> Score:
-        remark = self.broken
-        if not remark and self.bend > max(self.allowed, 1e-10):
-            remark = f"predict is off its own coefficients by {self.bend:.2g}"
-        return Score(
-            design=self.name,
-            phi=self.phi,
-            error=self.mismatch,
-            allowed=self.allowed,
-            remark=remark,
-            warning=self.fits.warning,
-        )
 
 
 def stated_uncertainty(trial: Trial) -> dict[str, Array]:

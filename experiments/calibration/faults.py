@@ -1,13 +1,16 @@
-"""Faults planted inside biasvar's simulation, for verdicts.py to catch. Each is a context manager."""
+"""Faults planted inside biasvar's simulation, for verdicts.py and likelihood.py to catch. Each is a context manager."""
 
 from dataclasses import replace
 from unittest import mock
 
 import numpy as np
+from scipy import special
 
 from biasvar._data import streams
+from biasvar._data.glm import GlmFamily
 from biasvar._data.noise import Noise
-from biasvar._estimators import Fits, ridge
+from biasvar._estimators import Batch, Designs, Fits, ridge
+from biasvar._estimators.likelihood.paths import SmoothPath
 
 
 def _penalty(wrong):
@@ -58,4 +61,42 @@ FAULTS = {
     "σ² used for σ": lambda: _noise(lambda sigma: sigma),
     "intercept penalised": _penalised_intercept,
     "all blocks on one seed": _one_seed,
+}
+
+
+def _likelihood_fit(wrong):
+    """Return a patch under which `wrong(fit, path, batch)` makes the likelihood fits, given the right function."""
+    right = SmoothPath.fit
+    return mock.patch.object(SmoothPath, "fit", lambda path, batch: wrong(right, path, batch))
+
+
+def _with_a_column_of_ones(fit, path, batch):
+    if not path.alphas.any():
+        return fit(path, batch)
+    designs = Designs(np.insert(batch.designs.phi, 0, 1, axis=-1))
+    fits = fit(replace(path, intercept=False), Batch(designs=designs, y=batch.y))
+    return replace(fits, intercept=fits.theta[..., 0], theta=fits.theta[..., 1:])
+
+
+def _probit(scale):
+    right = GlmFamily.conditions
+
+    def conditions(family, *given):
+        found = right(family, *given)
+        return replace(found, mean=family.facts.trials * special.ndtr(found.eta / scale))
+
+    return mock.patch.object(GlmFamily, "conditions", conditions)
+
+
+LIKELIHOOD_FAULTS = {
+    "penalty 2% too large": lambda: _likelihood_fit(
+        lambda fit, path, batch: fit(replace(path, alphas=1.02 * path.alphas), batch)
+    ),
+    "intercept penalised": lambda: _likelihood_fit(_with_a_column_of_ones),
+    "Firth's term left out": lambda: _likelihood_fit(
+        lambda fit, path, batch: fit(replace(path, firth=False), batch)
+    ),
+    "probit link": lambda: _probit(1),
+    # No probability is then off by 0.01.
+    "probit link, scaled to match the logit": lambda: _probit(1.702),
 }

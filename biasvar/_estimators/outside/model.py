@@ -64,7 +64,7 @@ def rehearse(template: Template, phi: Array, y: Array, loss: Loss = SQUARED_ERRO
         try:
             model = template.fresh(seed=0)
             model.fit(phi.copy(), y.copy())
-            outcome = Outcome(output=np.asarray(_mean_response(model, phi.copy()), dtype=float))
+            outcome = Outcome(output=np.asarray(mean_response(model, phi.copy()), dtype=float))
         except TypeError as error:
             # scikit-learn's error for an invalid parameter is a TypeError, as is Python's for range(2.5).
             return Rehearsal(Outcome(refusal=" ".join(str(error).split()) or "TypeError"))
@@ -72,7 +72,7 @@ def rehearse(template: Template, phi: Array, y: Array, loss: Loss = SQUARED_ERRO
             # The data may be to blame, so the run is left to count its own failures.
             return Rehearsal(Outcome())
         with contextlib.suppress(Exception):  # the origin may lie outside the model's domain
-            at_origin = np.asarray(_mean_response(model, np.zeros_like(phi)), dtype=float).flat[0]
+            at_origin = np.asarray(mean_response(model, np.zeros_like(phi)), dtype=float).flat[0]
             if isinstance(loss, LogLoss):
                 at_origin = loss.link(at_origin)
             if np.isfinite(at_origin):
@@ -171,13 +171,13 @@ def _fit_copy(template: Template, phi: Array, y: Array, seed: int) -> Answer:
     """Fit a seeded copy. Its `coef_` counts only if it has one entry for each column."""
     model = template.fresh(seed)
     model.fit(phi, y)
-    coef, predict = getattr(model, "coef_", None), partial(_mean_response, model)
+    coef, predict = getattr(model, "coef_", None), partial(mean_response, model)
     if coef is None or np.size(coef) != phi.shape[1]:
         return Answer(predict=predict)
     return Answer(predict=predict, coef=np.ravel(coef), intercept=getattr(model, "intercept_", None))
 
 
-def _mean_response(model: Any, rows: Array) -> Any:
+def mean_response(model: Any, rows: Array) -> Any:
     """Return a fitted model's predictions. A classifier's is the mean of its classes under `predict_proba`."""
     if not hasattr(model, "predict_proba"):
         return model.predict(rows)
