@@ -67,7 +67,7 @@ class ResponsesCheck(Check):
     def evidence(self, comparison: Comparison) -> list[Evidence]:
         sums, variances = _Summing().total(comparison.totals.tally).value
         replicates = comparison.totals.replicates
-        p_values = np.where(variances > 0, bernstein_tail(sums, variances, SCALE), 1)
+        p_values = np.where(variances > 0, bernstein_tail(sums, variances, SCALE), 2)
         worst = int(p_values.argmin())
         score = sums[worst] / np.sqrt(variances[worst]) if variances[worst] else 0.0
         row = Evidence(

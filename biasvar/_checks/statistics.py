@@ -132,7 +132,8 @@ def bernstein_tail(total: Array, variance: Array, scale: Array | float) -> Array
     """Return a bound on P(|sum| ≥ |total|), for a sum of independent terms with mean 0 and this variance in all.
 
     The terms must meet Bernstein's condition E|X|ᵏ ≤ k!·scaleᵏ⁻²·Var X/2, as those within ±3·scale do.
+    The bound may reach 2, so that it still tells which of several ordinary sums is the least likely.
     """
     size = np.abs(total)
     surprise = size**2 / (variance + scale * size + np.sqrt(variance**2 + 2 * variance * scale * size))
-    return np.where(size == 0, 1, np.minimum(2 * np.exp(-surprise), 1))
+    return 2 * np.exp(-np.where(size == 0, 0, surprise))

@@ -36,7 +36,7 @@ def failures(rows):
 
 @pytest.mark.parametrize("study", STUDIES)
 def test_correct_code_passes(study, seed):
-    rows = verdicts(study, seed, estimators=STUDIES[study]["estimators"] | OTHERS)
+    rows = verdicts(study, seed, replicates=3000, estimators=STUDIES[study]["estimators"] | OTHERS)
     has_theory = (rows["check"] != "exact_law") | ("random" not in study)
     assert (rows["verdict"] == np.where(has_theory, "pass", "no theory")).all(), rows.to_string()
 
@@ -97,6 +97,7 @@ def test_outside_code_is_held_to_its_claim(study, model, claim, verdict, seed):
     assert rows.set_index("check").loc["optimality", "verdict"] == verdict
 
 
+@pytest.mark.filterwarnings("ignore:.*fits failed")
 def test_a_large_number_for_an_estimate_that_does_not_exist_fails(seed):
     mine = {"kind": "sklearn", "class": LogisticRegression(C=np.inf), "claim": {"kind": "mle"}}
     rows = failures(verdicts("five trials", seed, replicates=32, estimators={"mine": mine})).set_index(
