@@ -74,7 +74,9 @@ class Deviations:
     def moments(self) -> Moments:
         """Return the moments of each coordinate by itself."""
         count = np.broadcast_to(self.count[:, None], self.mean.shape)
-        return Moments(count=count, mean=self.mean, squares=np.vecdot(self.values, self.values))
+        return Moments(
+            count=count, mean=self.mean, squares=np.einsum("kdb,kdb->kd", self.values, self.values)
+        )
 
     def scatter(self) -> Scatter:
         """Return the joint moments of the coordinates."""

@@ -15,6 +15,7 @@ import numpy as np
 from biasvar._claims import Facts
 from biasvar._data import Draws, Problem
 from biasvar._data.loss import SQUARED_ERROR, Loss
+from biasvar._data.streams import power_of_two_below
 from biasvar._estimators import Batch, Designs, Fits, PreparedEstimator
 from biasvar._lazy import Memo, lazy
 from biasvar._metrics.accumulators import Accumulator, Tally
@@ -38,8 +39,9 @@ BASELINE = "diff"  # the role of the rival that the config names
 OVERFLOW = 1e150
 # Factored fits are written out this many at a time. One size keeps rounding independent of how many are wanted.
 REFITTED_AT_ONCE = 128
-# The default subsample, and that where `same_fit` and `noise` supply the checks' power.
-SUBSAMPLE, FEW_DESIGNS = 2500, 128
+SUBSAMPLE = 2500  # by default
+# Where few designs will do, they hold about this many numbers in all: large ones cost more, and differ less.
+CHECKED_NUMBERS, FEWEST_DESIGNS = 2**18, 64
 
 T = TypeVar("T", bound=Accumulator)
 
@@ -163,7 +165,11 @@ class Subject:
     @property
     def subsample(self) -> int:
         """How many of the first replicates are checked, where each has a law of its own."""
-        return self.detail.subsample or (FEW_DESIGNS if self.has_few_designs_checked else SUBSAMPLE)
+        if not self.has_few_designs_checked:
+            return self.detail.subsample or SUBSAMPLE
+        columns = self.facts.test.count if self.prepared.predicts else self.problem.p
+        designs = power_of_two_below(CHECKED_NUMBERS / (self.problem.n * columns))
+        return min(max(designs, FEWEST_DESIGNS), SUBSAMPLE)
 
     @lazy
     def theta0(self) -> Array:

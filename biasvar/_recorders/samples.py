@@ -11,7 +11,7 @@ from biasvar._metrics.base import Mean, Metric
 from biasvar._metrics.clouds import Deviations
 from biasvar._metrics.decomposition import COEFFICIENT_ERRORS, PREDICTION_ERRORS
 from biasvar._metrics.losses import NORM2, TrainingError, reportable
-from biasvar._metrics.scoring import replicates_last
+from biasvar._metrics.scoring import replicates_last, squared_length
 from biasvar._metrics.subject import Observer, ScoredFits, Subject
 from biasvar._recorders.base import Recorder
 from biasvar._results.variables import Variable, Variables
@@ -137,7 +137,7 @@ def _spread(errors: Deviations) -> Array:
 
     Distances from a batch's mean would not pair two estimators whose batches differ in size.
     """
-    spread = np.square(np.diff(errors.values, axis=-1)).sum(axis=1) / 2
+    spread = squared_length(np.diff(errors.values, axis=-1)) / 2
     if errors.valid is not None:
         spread = np.where(errors.valid[:, 1:] & errors.valid[:, :-1], spread, np.nan)
     return np.pad(spread, [(0, 0), (1, 0)], constant_values=np.nan)

@@ -121,7 +121,9 @@ class _Balls(Map):
             within[split] = _with_earliest(
                 self._distances[split], self._sorted[split], self._tied[split], count
             )
-        return within * (self._factors / count)
+        weights = within.astype(float)
+        weights *= self._factors / count
+        return weights
 
     def scaled(self, factors: Array) -> Map:
         scaled = copy.copy(self)

@@ -106,13 +106,13 @@ FEW_DESIGNS = {
 }
 
 
-@pytest.mark.parametrize("dim", [3, 150])
-def test_a_random_design_passes_on_few_designs_unless_subsample_is_set(dim, seed):
+@pytest.mark.parametrize(("dim", "designs"), [(20, 256), (150, 64)])
+def test_a_random_design_passes_on_few_designs_unless_subsample_is_set(dim, designs, seed):
     changes = FEW_DESIGNS | {"design.dim": dim, "truth.theta": "equal"}
     by_default = biasvar.verdicts(biasvar.run(STUDY, overrides=changes | {"seed": seed}, jobs=1))
     assert set(by_default["verdict"]) <= {"pass", "no theory"}
-    assert by_default.loc[by_default["check"] == "bias", "detail"].str.contains("first 128 replicates").all()
-    assert set(rows("bias", seed, changes | {"subsample": 128})["verdict"]) == {"inconclusive"}
+    assert f"first {designs} replicates" in by_default["detail"].iloc[0]
+    assert set(rows("bias", seed, changes | {"subsample": designs})["verdict"]) == {"inconclusive"}
 
 
 def test_a_loss_that_is_scored_slightly_wrong_fails_on_few_designs(seed):

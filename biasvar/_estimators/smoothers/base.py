@@ -66,17 +66,17 @@ def prepare_smoother(
     path: Mapping[str, Array],
     flexibility: Array,
     operations: float,
+    numbers: Callable[[int, int], int],
     extent: tuple[float, float] = UNBOUNDED,
-    square: bool = True,
     failure: str = "",
 ) -> PreparedEstimator:
     """Return the estimator for a smoother. `smoothing` takes the claim and inputs (designs, n, dim).
 
-    `square` says that it works with a matrix of every query by every row, so that fewer designs are fitted at
-    once. `failure` is the message for a fit that comes out as NaN.
+    `numbers` gives the size of one design's working arrays, from the counts of rows and of queries, which decides
+    how many designs are fitted at once. `failure` is the message for a fit that comes out as NaN.
     """
     return PreparedEstimator(
-        fit=partial(_fit, smoothing, claim, square, failure),
+        fit=partial(_fit, smoothing, claim, numbers, failure),
         intercept=False,
         outputs=Outputs(coefficients=False, predictions=True),
         traits=Traits(counts_df=True),
@@ -90,7 +90,7 @@ def prepare_smoother(
 def _fit(
     smoothing: Callable[[Any, Array], Smoothing],
     claim: SmootherClaim,
-    square: bool,
+    numbers: Callable[[int, int], int],
     failure: str,
     batch: Batch,
 ) -> Fits:
@@ -105,7 +105,7 @@ def _fit(
         queries = queries.reshape(designs, -1, *queries.shape[1:])
     else:
         queries = np.broadcast_to(queries, (designs, 1, *queries.shape[1:]))
-    step = max(PIECE_NUMBERS // (max(n, points) * (n if square else claim.size)), 1)
+    step = max(PIECE_NUMBERS // numbers(n, points), 1)
     for piece in (slice(first, first + step) for first in range(0, designs, step)):
         prepare = partial(smoothing, claim, inputs[piece])
         curves = (batch.designs.memo.get(claim, prepare) if designs == 1 else prepare()).fit(y[piece])

@@ -76,6 +76,7 @@ class KernelRidge(InputSmoother):
             flexibility=-alphas,
             operations=20.0 * n**3 if context.random else 8.0 * n * n * len(alphas),
             extent=(alphas[0], alphas[-1]) if self.alpha is None else UNBOUNDED,
+            numbers=lambda rows, queries: rows * max(rows, len(alphas)),
             failure=FAILURE,
         )
 
@@ -84,9 +85,9 @@ def _default_alphas(kernel: Kernel, parameter: float, context: Context) -> Array
     """Return a grid from where the fit keeps all the signal of a trial data set to where it is nearly flat."""
     assert context.trial
     rows = slice(None, None, math.ceil(context.n / TRIAL_ROWS))
-    inputs, y = context.trial.designs.inputs[:1, rows], context.trial.y[0, 0, rows]
+    inputs, y = context.trial.designs.inputs[0, rows], context.trial.y[0, 0, rows]
     with np.errstate(all="ignore"):
-        gram = _kernel(kernel, parameter, inputs, inputs)[0]
+        gram = _kernel(kernel, parameter, inputs, inputs)
     if not np.trace(gram) < 1e290:  # every fit will fail, and say why
         gram = np.eye(len(y))
     values, vectors = np.linalg.eigh(gram)
@@ -99,7 +100,7 @@ def _default_alphas(kernel: Kernel, parameter: float, context: Context) -> Array
 
 
 def _kernel(kernel: Kernel, parameter: float, places: Array, inputs: Array) -> Array:
-    """Return the kernel between each place and each row of inputs, as (designs, places, n).
+    """Return the kernel between each place and each row of inputs, as (places, n).
 
     At a distance d, it is exp(−d²/(2·width²)) for `rbf`, and otherwise exp(−d/width). The polynomial one is (1 +
     xᵀx′)^degree.
@@ -107,9 +108,7 @@ def _kernel(kernel: Kernel, parameter: float, places: Array, inputs: Array) -> A
     if kernel == "polynomial":
         return (1 + places @ inputs.mT) ** parameter
     metric, divisor = ("sqeuclidean", 2 * parameter**2) if kernel == "rbf" else ("euclidean", parameter)
-    values = np.empty((*places.shape[:2], inputs.shape[1]))
-    for design, rows in enumerate(inputs):
-        scipy.spatial.distance.cdist(places[design], rows, metric, out=values[design])
+    values = scipy.spatial.distance.cdist(places, inputs, metric)
     values /= -divisor
     return np.exp(values, out=values)
 
@@ -119,7 +118,7 @@ class _Reduced:
 
     def __init__(self, claim: KernelClaim, inputs: Array) -> None:
         self.claim, self.inputs = claim, inputs
-        gram = _kernel(claim.kernel, claim.parameter, inputs, inputs)
+        gram = np.array([_kernel(claim.kernel, claim.parameter, rows, rows) for rows in inputs])
         floor = SINGULAR * np.abs(gram).sum(axis=-1).max(axis=-1, keepdims=True)
         self.q, diagonal, beside = map(np.array, zip(*map(_tridiagonal, gram), strict=True))
         # All pivots are positive exactly where all eigenvalues are.
@@ -164,11 +163,12 @@ class _Expansion:
 
     def predict(self, places: Array, responses: slice, out: Array) -> None:
         claim, dual = self.reduced.claim, self.dual[..., responses]
-        similarities = _kernel(claim.kernel, claim.parameter, places, self.reduced.inputs)
-        if dual.shape[-1] == 1:  # the path then makes the columns of one product
-            out[..., 0] = np.ascontiguousarray(dual[..., 0]) @ similarities.mT
-        else:
-            np.matmul(similarities[:, None], dual, out=out)
+        for design, rows in enumerate(self.reduced.inputs):
+            similarities = _kernel(claim.kernel, claim.parameter, places[design], rows)
+            if dual.shape[-1] == 1:  # the path then makes the columns of one product
+                out[design, ..., 0] = dual[design, ..., 0] @ similarities.T
+            else:
+                np.matmul(similarities, dual[design], out=out[design])
         out += self.level[..., responses]
 
 

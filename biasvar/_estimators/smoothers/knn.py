@@ -39,6 +39,7 @@ class NearestNeighbors(InputSmoother):
             path={"neighbors": counts},
             flexibility=-counts,
             extent=(1, n),
+            numbers=lambda rows, queries: rows * max(rows, queries),
             operations=2000.0 * n * n if context.random else 100.0 * n * counts.max(),
         )
         return predicting_eta(prepared, context.loss) if isinstance(context.loss, LogLoss) else prepared

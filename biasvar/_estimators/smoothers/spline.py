@@ -164,7 +164,7 @@ class SmoothingSpline(InputSmoother):
             flexibility=claim.values if claim.unit == "df" else -claim.values,
             extent=(2, end) if claim.unit == "df" else UNBOUNDED,
             operations=(20_000.0 if context.random else 1000.0) * n * claim.size,
-            square=False,
+            numbers=lambda rows, queries: max(rows, queries) * claim.size,
             failure="the spline overflows, or has fewer than two distinct inputs to fit.",
         )
         if claim.unit == "df" and claim.values.max() > fewest:
