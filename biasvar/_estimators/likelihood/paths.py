@@ -19,7 +19,7 @@ from biasvar._estimators.likelihood.separation import Unpenalised
 from biasvar._schema import Array
 
 # Replicates are fitted a few at a time, so that their columns are about this many numbers.
-PIECE_NUMBERS = 2**19
+PIECE_NUMBERS = 2**18
 UNFINISHED = "Newton's method overflowed or did not converge"
 
 
