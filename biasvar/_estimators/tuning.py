@@ -107,7 +107,7 @@ class ByFolds(Judge):
             fits=replace(fits, error=fits.error or held_out.error),
             criterion=held_out.mean,
             standard_error=held_out.standard_error,
-            separated=np.isnan(held_out.weights).all(axis=(2, 3)),
+            separated=np.isnan(held_out.weights[:, :, 0, 0]),
         )
 
     def operations(self, path: PreparedEstimator, context: Context) -> float:

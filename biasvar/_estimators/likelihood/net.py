@@ -30,9 +30,9 @@ class NetLikelihood(Likelihood):
         from biasvar._estimators.sparse.compiled import weighted
 
         residual, variance = self.loss.residual_and_variance(self.y, eta)
-        arrays = [for_compiled(each) for each in (self.columns, variance, residual, self.l1, self.l2)]
-        moved = coefficients.copy()
-        weighted.solve_all(*arrays, moved, weighted.scratch_for(*self.columns.shape[1:]))
+        columns, l1, l2 = (for_compiled(each) for each in (self.columns, self.l1, self.l2))
+        moved, scratch = coefficients.copy(), weighted.scratch_for(*columns.shape[1:])
+        weighted.solve_all(columns, for_compiled(variance), for_compiled(residual), l1, l2, moved, scratch)
         return moved - coefficients
 
 

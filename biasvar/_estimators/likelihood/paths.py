@@ -103,7 +103,7 @@ def _firth(likelihood: Likelihood, alpha: Array) -> Likelihood:
 
 def _without_penalty(likelihood: Likelihood) -> Likelihood:
     """Return the objectives with a penalty only on the zero columns past the design's rank, to hold them at 0."""
-    return replace(likelihood, l2=1.0 - likelihood.columns.any(axis=-1))
+    return replace(likelihood, l2=np.where(likelihood.columns.any(axis=-1), 0.0, 1.0))
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -57,7 +57,7 @@ class Unpenalised(Likelihood):
         # Under complete separation, the coefficients are themselves a direction that shows it.
         complete = margins.min(axis=-1) > TIE * np.abs(margins).max(axis=-1)
         status, known = np.full(len(sides), Status.SEPARATED), dict[tuple[int, bytes], Status]()
-        for fit in np.flatnonzero(~complete):
+        for fit in np.flatnonzero(~complete).tolist():
             design = fit % len(self.columns)
             if (key := (design, sides[fit].tobytes())) not in known:
                 known[key] = _by_linear_programme(self.columns[design], sides[fit])
