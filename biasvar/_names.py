@@ -17,6 +17,7 @@ FIGURES = (
     "descent",
     "iterates",
     "selection",
+    "optimism",
     "comparison",
     "losses",
     "metrics",

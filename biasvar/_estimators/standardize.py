@@ -82,6 +82,7 @@ def prepare_with_scaling(spec: Estimator, context: Context) -> PreparedEstimator
         ),
         df=standardized_df if df else None,
         filter=None,
+        constants={**inner.constants, "standardized": 1},
         claim=_standardized(inner.claim),
         statements=tuple(OnStandardized(statement=each) for each in inner.statements),
         candidates=candidates and replace(candidates, claim=_standardized(candidates.claim)),

@@ -44,6 +44,7 @@ _CAPTIONS = {
     "descent": "Gradient descent's distance from the ridge solution.",
     "iterates": "The steps of gradient descent on the contours of its loss.",
     "selection": "What is chosen from the data, beside the best choice.",
+    "optimism": "The true error, the training error, and each estimate of the error.",
     "comparison": "The estimators against the baseline.",
     "losses": "The distribution of the loss.",
     "metrics": "The further metrics, with 95% intervals.",

@@ -263,6 +263,8 @@ class Labels:
         """Return a point of a path, such as 'λ = 0.1'. It is empty without a parameter."""
         if not parameter:
             return Label()
+        if len(pairs := crossed_pairs(parameter, value)) > 1:
+            return Label.join(self.place(*pair) for pair in pairs)
         if not isinstance(value, str):
             value = format(value, ".0f" if abs(value) < 1e9 and value == int(value) else ".4g")
         return self.path(parameter) + f" = {value}"
@@ -275,6 +277,15 @@ class Labels:
         if key == "scenario":
             return self.level(key, value)
         return Label.of(self.key(key), ": " if isinstance(value, str) else " = ", self.level(key, value))
+
+
+def crossed_pairs(parameter: str, value: Any) -> list[tuple[str, Any]]:
+    """Return each parameter with its value, given "(k, d)" and "(1, 0.5)". Any other path has the one pair."""
+    if parameter.startswith("("):
+        names, values = parameter[1:-1].split(", "), str(value)[1:-1].split(", ")
+        if len(names) == len(values):  # a value that is no number may have commas of its own
+            return list(zip(names, values, strict=True))
+    return [(parameter, value)]
 
 
 def numerals(levels: Sequence[Any]) -> dict[Any, str]:

@@ -27,6 +27,7 @@ from biasvar.plots._iterates import iterates
 from biasvar.plots._losses import losses
 from biasvar.plots._metrics import metrics
 from biasvar.plots._nested_loop import nested_loop
+from biasvar.plots._optimism import optimism
 from biasvar.plots._panels import caption
 from biasvar.plots._pointwise import pointwise
 from biasvar.plots._selection import selection
@@ -55,6 +56,7 @@ __all__ = [
     "losses",
     "metrics",
     "nested_loop",
+    "optimism",
     "pointwise",
     "selection",
     "style",

@@ -59,7 +59,8 @@ def suits(chosen: Subset) -> bool:
 
 def _penalised(chosen: Subset) -> list[str]:
     """Return one estimator that has a disc and one that has a diamond, as far as there are any."""
-    kinds = {chosen.everyone[name].attrs["kind"]: name for name in reversed(chosen.names)}
+    plain = chosen.having(lambda data: "standardized" not in data)  # a standardised region is stretched
+    kinds = {chosen.everyone[name].attrs["kind"]: name for name in reversed(plain)}
     discs = [kinds[kind] for kind in _DISC_KINDS if kind in kinds]
     return discs[:1] + ([kinds["lasso"]] if "lasso" in kinds else [])
 

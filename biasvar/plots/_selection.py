@@ -1,5 +1,6 @@
 """The figure `selection`, which shows how a rule picks its penalty or degree, beside the best choice."""
 
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -25,6 +26,9 @@ _NEED = "selection needs an estimator that chooses from the data: tuned_ridge, t
 _CRITERIA = {
     "loo": "leave-one-out error",
     "gcv": "GCV score",
+    "aic": "AIC",
+    "bic": "BIC",
+    "cp": "Mallows' Cp",
     "kfold": "cross-validation error",
     "holdout": "hold-out error",
     "validation": "validation error",
@@ -42,6 +46,7 @@ def selection(result: xr.DataTree, ax: Target = None, *, estimators: Names = Non
     chosen = Subset(result, estimators, at)
     names = chosen.at_most(chosen.having(_chooses, _NEED), 12)
     views = [view.at(0) for view in chosen.holding("chosen_share", names, room(ax, 6, 1))]
+    views = [each for view in views for each in _by_parameter(view)]
     if len(views) > room(ax, 4, 1):  # many rules are compared by their choices alone
         return draw_panels(
             chosen, [Panel(view.tags(), partial(_draw_choices, chosen, view)) for view in views], ax
@@ -63,6 +68,13 @@ def _chooses(data: xr.Dataset) -> bool:
     return "chosen_share" in data
 
 
+def _by_parameter(view: View) -> list[View]:
+    """Return the view once for each parameter that it tunes. Crossed ones are stored under a name such as (a, b)."""
+    if not (unit := _unit(view)).startswith("("):
+        return [view]
+    return [replace(view, data=view.data.assign(tuned_parameter=name)) for name in unit[1:-1].split(", ")]
+
+
 def _rule(chosen: Subset, view: View) -> str:
     """Return the estimator's setting `by` in this cell. It is empty where a sweep replaces whole estimators."""
     own = f"estimators.{view.name}"
@@ -77,7 +89,7 @@ def _rule(chosen: Subset, view: View) -> str:
 
 def _in_shares(chosen: Subset, view: View) -> bool:
     """Return whether the candidates are shares of each data set's largest useful α, as in the lasso's default grid."""
-    if view.data.attrs["kind"] not in ("lasso", "elastic_net") or _unit(view) != "alpha":
+    if view.data.attrs["kind"] not in ("lasso", "elastic_net", "adaptive_lasso") or _unit(view) != "alpha":
         return False
     given = config(chosen.result)["estimators"][view.name].get("alpha") is not None
     swept = f"estimators.{view.name}.alpha" in chosen.levels
@@ -100,6 +112,8 @@ def _fixed_errors(chosen: Subset, view: View) -> tuple[Array, Array]:
         if alike and has_path(data):
             ridge = chosen.view(name, view.where)
             if ridge["own_features"].any() or view["own_features"].any():  # its α means something else
+                continue
+            if ridge.has("standardized") != view.has("standardized"):
                 continue
             errors = ridge[catalogue.fitted_loss(chosen.result)]
             sound = np.flatnonzero(np.isfinite(ridge["alpha"] + errors) & (ridge.notes() == ""))
@@ -153,7 +167,7 @@ def _draw_criterion(chosen: Subset, view: View, ax: Axes, legend: LegendEntries)
             *minima, "o", color=BLUE, ms=2.5, mew=0, zorder=3, label="minima"
         )
         heights = scales.finite(curves)
-    if len(errors) and (not searched or rule not in ("evidence", "")):
+    if len(errors) and (not searched or rule not in ("evidence", "aic", "bic", "cp", "")):
         legend.add(
             ax.plot(
                 alphas,

@@ -17,7 +17,15 @@ import xarray as xr
 
 from biasvar._errors import InputError
 from biasvar._results import catalogue, parts, ratios
-from biasvar._results.at import At, level_position, listed, nearest_point, path_coordinates, wanted_values
+from biasvar._results.at import (
+    At,
+    crossed_parameters,
+    level_position,
+    listed,
+    nearest_point,
+    path_coordinates,
+    wanted_values,
+)
 from biasvar._results.estimates import Estimates
 from biasvar._results.labels import Labels
 from biasvar._results.ranking import best_points, path_judge
@@ -191,28 +199,74 @@ class Subset:
     def asked(self, view: View) -> list[int]:
         """Return the positions on the view's path that are nearest to the values in `at`."""
         wanted = self.wanted(view.name) if view.along == view.path else []
-        return list(dict.fromkeys(_nearest(unit, value, view[unit]) for unit, value in wanted))
+        return list(dict.fromkeys(point for values in wanted for point in _matching(view, values)))
 
-    def wanted(self, name: str) -> list[tuple[str, Any]]:
-        """Return the values that `at` gives for this estimator's path, each after its unit."""
+    def wanted(self, name: str) -> list[dict[str, Any]]:
+        """Return the places on this estimator's path that `at` gives: each a value of one unit, or of crossed ones."""
         units = [unit for unit in self._units[name] if unit in self.at]
-        self._unused.difference_update(units[:1])
-        return [(unit, value) for unit in units[:1] for value in self.at[unit]]
+        units = units if crossed_parameters(self.everyone[name]) else units[:1]
+        self._unused.difference_update(units)
+        places = itertools.product(*(self.at[unit] for unit in units)) if units else ()
+        return [dict(zip(units, place, strict=True)) for place in places]
 
     def point(self, name: str, cell: Where, metric: str, which: int | None = None) -> View:
-        """Return an estimator in one cell at its path's value in `at` (number `which` of several), else at its best."""
+        """Return an estimator in one cell at its path's value in `at` (number `which` of several), else at its best.
+
+        Of crossed parameters, those that `at` leaves out stand at their best.
+        """
         view = self.view(name, cell)
         if not (wanted := self.wanted(name)):
             return view.best(metric)
         if which is None and len(wanted) > 1:
-            raise InputError(f"this figure shows one value of {wanted[0][0]} at a time. Give one in at.")
-        unit, value = wanted[which or 0]
-        return replace(view.at(_nearest(unit, value, view[unit])), wanted=equation(view.symbol(unit), value))
+            raise InputError(
+                f"this figure shows one value of {', '.join(wanted[0])} at a time. Give one in at."
+            )
+        values = wanted[which or 0]
+        points = _matching(view, values)
+        best = self._along(view, next(iter(values)), points).best_step(metric) if len(points) > 1 else 0
+        asked = ", ".join(equation(view.symbol(unit), value) for unit, value in values.items())
+        return replace(view.at(points[best]), wanted=asked)
 
     def points(self, name: str, cell: Where, metric: str) -> list[View]:
         """Return an estimator in one cell at each of its path's values in `at`, or else at its best."""
         view = self.view(name, cell)
         return [view.at(point) for point in self.asked(view)] or [view.best(metric)]
+
+    def runs(self, name: str, cell: Where, along: str | None, most: int = 4) -> list[View]:
+        """Return an estimator in one cell along its path.
+
+        A path that crosses several parameters runs along one, once for each setting of the others. Unless `at` gives
+        those, about `most` are kept, with the one that holds the best fit.
+        """
+        view = self.view(name, cell)
+        if not (crossed := crossed_parameters(view.data)):
+            return [view]
+        free = [key for key in crossed if key not in self.at] or crossed
+        axis = along or max(free, key=lambda key: (view[key].dtype.kind not in "OU", len(set(view[key]))))
+        others, asked = [key for key in crossed if key != axis], self.asked(view)
+        lines: dict[tuple[str, ...], list[int]] = {}
+        for point in asked or view.points.tolist():
+            held = (equation(view.symbol(key), view[key].tolist()[point]) for key in others)
+            lines.setdefault(tuple(held), []).append(point)
+        if len(lines) > most and not asked:
+            best, shown = view.best_step(self.main_loss), spread(list(lines), most - 1)
+            self.notes.append(f"Showing some of {len(lines)} settings of {', '.join(others)}, with the best.")
+            lines = {held: points for held, points in lines.items() if held in shown or best in points}
+        return [replace(self._along(view, axis, points), held=held) for held, points in lines.items()]
+
+    def _along(self, view: View, parameter: str, points: list[int]) -> View:
+        """Return the view of some points of a crossed path, as a path of this one parameter."""
+        data = view.data.isel(point=points)
+        data = data.assign_coords(value=data[parameter], parameter=parameter)
+        return replace(
+            view,
+            data=data,
+            with_features=lambda: parts.with_features(data, self.problem),
+            estimates=lambda metric: Estimates.of(data, view.info(metric)),
+            best_points=lambda metric: np.array(
+                best_points(Estimates.of(data, path_judge(self.result, view.info(metric))))
+            ),
+        )
 
     def note_best_point(self, info: MetricInfo) -> None:
         """Note that a path is shown at its best point, which is chosen by knowing the truth."""
@@ -234,11 +288,12 @@ class Subset:
         self, names: list[str], paths: list[str], cell: Where, unit: str | None, metric: str
     ) -> list[list[View]]:
         """Group one cell's views by the x axis that those in `paths` need. A single fit is in every group."""
-        groups, single = dict[tuple[str, str], list[View]](), []
+        groups, single = dict[tuple[str, ...], list[View]](), []
         for name in names:
             view = self.view(name, cell)
             if name in paths and view.parameter:  # a sweep may take a path away
-                groups.setdefault(view.axis_name(unit), []).append(view)
+                for run in self.runs(name, cell, unit):
+                    groups.setdefault((*run.axis_name(unit), *run.held), []).append(run)
             else:
                 single.append(self.point(name, cell, metric))
         return [group + single for group in groups.values()] or [single]
@@ -258,7 +313,12 @@ class Subset:
         if along in self.levels:
             return []
         units = {name: self._units[name] for name in names if has_path(self.everyone[name])}
-        return [name for name, own in units.items() if along in (None, *own) and not self.at.keys() & own]
+        return [name for name, own in units.items() if along in (None, *own) and not self._is_held(name)]
+
+    def _is_held(self, name: str) -> bool:
+        """Return whether `at` leaves no parameter of this estimator's path free."""
+        crossed = crossed_parameters(self.everyone[name])
+        return self.at.keys() >= set(crossed) if crossed else bool(self.at.keys() & self._units[name])
 
     def metric(self, metric: str, choices: Iterable[str], also: Iterable[str] = ()) -> MetricInfo:
         """Return a figure's metric, which must be among the `choices` that some estimator has, or in `also`."""
@@ -333,6 +393,12 @@ def require_one_of(what: str, given: Any, choices: Iterable[str]) -> None:
     if given not in (known := list(dict.fromkeys(choices))):
         fix = f"Choose from: {', '.join(known)}." if known else "This result has none."
         raise InputError(f"there is no {what} {given!r}. {fix}")
+
+
+def _matching(view: View, values: dict[str, Any]) -> list[int]:
+    """Return the positions on the view's path at which each of these units is nearest to its value."""
+    matches = [view[unit] == view[unit][_nearest(unit, value, view[unit])] for unit, value in values.items()]
+    return list(np.flatnonzero(np.all(matches, axis=0)).tolist())
 
 
 def _nearest(key: str, value: Any, values: Array) -> int:

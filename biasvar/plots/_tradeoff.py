@@ -169,7 +169,7 @@ def _groups(chosen: Subset, scored: list[str], along: str | None, loss: str, mos
         single = [name for name in scored if name not in paths]
         with_bars = len(single) > 1 and along is None and (len(names) == 1 or not on_slide())
         for cell in chosen.cells(most // (len(names) + with_bars)):
-            views = (chosen.view(name, cell) for name in names)
+            views = (view for name in names for view in chosen.runs(name, cell, along))
             groups += [
                 [view if view.parameter else view.at(0)] for view in views
             ]  # a sweep may take a path away

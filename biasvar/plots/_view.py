@@ -42,6 +42,7 @@ class View:
     along: str = ""
     idle: frozenset[str] = frozenset()  # swept keys that are known to change nothing here, and so get no tag
     wanted: str = ""  # the value of the path that was asked for, as an equation
+    held: tuple[str, ...] = ()  # the equations of crossed parameters that stay fixed along it
 
     def __getitem__(self, name: str) -> Array:
         """Return one of the estimator's variables, or NaN if it lacks that."""
@@ -200,14 +201,18 @@ class View:
                 )
             else:
                 tags.append(written(self.labels.cell({key: level})))
-        return tags
+        return [*tags, *self.held]
 
     def path_tags(self) -> list[str]:
         """Return a phrase such as "λ = 0.1" if the view stands at a point of a path, and else none."""
         if self.path not in self.where or not self.parameter:
             return []
         first, *others = set(self.path_values.ravel().tolist())
-        return [self.varying_tag() if others else equation(self.symbol(self.parameter), first)]
+        if others:
+            return [self.varying_tag()]
+        if self.parameter.startswith("("):
+            return [written(self.labels.place(self.parameter, first))]
+        return [equation(self.symbol(self.parameter), first)]
 
     def varying_tag(self) -> str:
         """Return the phrase for a path that stands at different values in different cells."""

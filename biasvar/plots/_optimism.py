@@ -1,0 +1,80 @@
+"""The figure `optimism`, which sets the training error and estimates of the error against the true one."""
+
+from functools import partial
+
+import numpy as np
+import xarray as xr
+from matplotlib.axes import Axes
+
+from biasvar._results.at import At
+from biasvar._results.variables import MetricInfo
+from biasvar.plots import _scales as scales
+from biasvar.plots._legend import LegendEntries
+from biasvar.plots._panels import Drawn, Panel, Target, draw_panels, room
+from biasvar.plots._series import Series, draw_series, set_metric_axis
+from biasvar.plots._styles import ERROR, GREY, LOOKS, Look
+from biasvar.plots._subset import Names, Subset, has_path, stores
+from biasvar.plots._view import View
+
+_NEED = "optimism needs a path whose fits estimate their own error. Give one tune: {by: kfold, rule: none}."
+_TRAINING = LOOKS[6]._replace(color=GREY)
+
+
+def optimism(
+    result: xr.DataTree,
+    ax: Target = None,
+    *,
+    along: str | None = None,
+    estimators: Names = None,
+    at: At = None,
+) -> Drawn:
+    """Draw the true error along a path, with the training error and each estimator's own estimate of it.
+
+    Estimators that make the same fits, and only score them differently, share a panel.
+
+    Args:
+        along: a unit of the path, such as `df`. By default its own parameter.
+    """
+    chosen = Subset(result, estimators, at)
+    names = chosen.at_most(chosen.having(_scores_its_path, _NEED))
+    along, loss = chosen.checked_axis(along, names), chosen.loss(None)
+    looks, panels = dict(zip(names, chosen.looks(names), strict=True)), []
+    for cell in chosen.cells(room(ax, 6, 2)):
+        alike: dict[str, list[View]] = {}
+        for view in (view for name in names for view in chosen.runs(name, cell, along)):
+            alike.setdefault(" ".join(f"{each:.8g}" for each in view["train_error"]), []).append(view)
+        panels += [
+            Panel(views[0].cell_tags(), partial(_draw, loss, along, looks, views)) for views in alike.values()
+        ]
+    return draw_panels(chosen, panels, ax, inches=5.5 if len(panels) == 1 else None)
+
+
+def suits(chosen: Subset) -> bool:
+    """Return whether any estimator estimates its error at each point of a path."""
+    return chosen.main_loss in chosen.metrics and bool(chosen.having(_scores_its_path))
+
+
+def _scores_its_path(data: xr.Dataset) -> bool:
+    return has_path(data) and stores(data, "cv_error")
+
+
+def _draw(
+    loss: MetricInfo,
+    along: str | None,
+    looks: dict[str, Look],
+    views: list[View],
+    ax: Axes,
+    legend: LegendEntries,
+) -> None:
+    first = views[0]
+    curves = [
+        (f"true {loss.label}", ERROR, Series.of(first, loss.name)),
+        ("training error", _TRAINING, Series.of(first, "train_error")),
+        *((view.label, looks[view.name], Series.of(view, "cv_error")) for view in views),
+    ]
+    _, values, label = first.axis(along)
+    x = scales.horizontal(ax, values, label)
+    set_metric_axis(ax.yaxis, legend, loss, views, Series.stacked([series for *_, series in curves]))
+    ax.set_ylabel("error")
+    for name, look, series in curves:
+        draw_series(ax, legend, np.asarray(x), series, look, name, joined=not scales.is_text(values))
