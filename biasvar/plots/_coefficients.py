@@ -53,7 +53,8 @@ def coefficients(
         require_one_of(
             "unit of a path", along, (u for name in names for u in path_coordinates(chosen.everyone[name]))
         )
-    views = [chosen.view(name, cell) for cell in chosen.cells(most // len(names)) for name in names]
+    cells = chosen.cells(most // len(names))
+    views = [view for cell in cells for name in names for view in chosen.runs(name, cell, along)]
     views = [view for view in views if view.parameter] or views  # a sweep may take a path away
     known = sorted({int(coef) for view in views for coef in view.coefs})
     if coefs is None:

@@ -2,22 +2,22 @@
 
 from functools import partial
 
-import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
 
+from biasvar._results import catalogue
 from biasvar._results.at import At
 from biasvar._results.variables import MetricInfo
 from biasvar.plots import _scales as scales
 from biasvar.plots._legend import LegendEntries
 from biasvar.plots._panels import Drawn, Panel, Target, draw_panels, room
 from biasvar.plots._series import Series, draw_series, set_metric_axis
-from biasvar.plots._styles import ERROR, GREY, LOOKS, Look
+from biasvar.plots._styles import ERROR, LOOKS, Look
 from biasvar.plots._subset import Names, Subset, has_path, stores
 from biasvar.plots._view import View
 
 _NEED = "optimism needs a path whose fits estimate their own error. Give one tune: {by: kfold, rule: none}."
-_TRAINING = LOOKS[6]._replace(color=GREY)
+_TRAINING = LOOKS[6]
 
 
 def optimism(
@@ -37,7 +37,7 @@ def optimism(
     """
     chosen = Subset(result, estimators, at)
     names = chosen.at_most(chosen.having(_scores_its_path, _NEED))
-    along, loss = chosen.checked_axis(along, names), chosen.loss(None)
+    along, loss = chosen.checked_axis(along, names), chosen.loss(catalogue.fitted_loss(result))
     looks, panels = dict(zip(names, chosen.looks(names), strict=True)), []
     for cell in chosen.cells(room(ax, 6, 2)):
         alike: dict[str, list[View]] = {}
@@ -51,7 +51,7 @@ def optimism(
 
 def suits(chosen: Subset) -> bool:
     """Return whether any estimator estimates its error at each point of a path."""
-    return chosen.main_loss in chosen.metrics and bool(chosen.having(_scores_its_path))
+    return catalogue.fitted_loss(chosen.result) in chosen.metrics and bool(chosen.having(_scores_its_path))
 
 
 def _scores_its_path(data: xr.Dataset) -> bool:
@@ -77,4 +77,4 @@ def _draw(
     set_metric_axis(ax.yaxis, legend, loss, views, Series.stacked([series for *_, series in curves]))
     ax.set_ylabel("error")
     for name, look, series in curves:
-        draw_series(ax, legend, np.asarray(x), series, look, name, joined=not scales.is_text(values))
+        draw_series(ax, legend, x, series, look, name, joined=not scales.is_text(values))

@@ -242,7 +242,11 @@ class Subset:
         if not (crossed := crossed_parameters(view.data)):
             return [view]
         free = [key for key in crossed if key not in self.at] or crossed
-        axis = along or max(free, key=lambda key: (view[key].dtype.kind not in "OU", len(set(view[key]))))
+        axis = (
+            along
+            if along in crossed
+            else max(free, key=lambda key: (view[key].dtype.kind not in "OU", len(set(view[key]))))
+        )
         others, asked = [key for key in crossed if key != axis], self.asked(view)
         lines: dict[tuple[str, ...], list[int]] = {}
         for point in asked or view.points.tolist():

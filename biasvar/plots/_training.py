@@ -73,7 +73,8 @@ def _views(chosen: Subset, along: str | None, most: int) -> list[View]:
     """Return a view along the axis for each estimator and each cell of the other keys."""
     names = chosen.having(lambda data: "train_error" in data)
     if paths := chosen.at_most(chosen.free_paths(names, along)):
-        views = [chosen.view(name, cell) for cell in chosen.cells(most // len(paths)) for name in paths]
+        cells = chosen.cells(most // len(paths))
+        views = [view for cell in cells for name in paths for view in chosen.runs(name, cell, along)]
         return [view for view in views if view.parameter]  # a sweep may take a path away
     key = along if along in chosen.levels else chosen.longest_key()
     if not names or not key or isinstance(chosen.levels[key][0], str):

@@ -63,6 +63,7 @@ GALLERY = {
     "constraint": "constrained",
     "descent": "descent",
     "selection": "cures",
+    "optimism": "optimism",
     "comparison": "rules",
     "losses": "double_descent sweep.features.count=[10,30,38,40,42,50,100]",
     "coverage": "ridge_intervals",

@@ -42,14 +42,20 @@ def test_every_combination_is_fitted_and_the_best_is_chosen(result):
     np.testing.assert_allclose(path["sample_estimate"][7], list(fits.values()))
     best = min(fits, key=lambda at: np.sum((data["validation_phi"] @ fits[at] - data["validation_y"]) ** 2))
     assert (tuned["sample_k"][7], tuned["sample_d"][7]) == best
-    on_edge = tuned["sample_k"].isin([0.1, 100]) | tuned["sample_d"].isin([0, 0.9])
+    on_edge = tuned["sample_k"].isin([0.1, 100]) | (tuned["sample_d"] == 0.9)  # no grid goes below 0
     assert tuned["edge_open"] == pytest.approx(on_edge.mean())
 
 
-def test_a_table_keeps_the_points_that_match_all_of_at(result):
-    at = {"d": 0.5, "k": [1, 10], "design.n": 30}
-    text = str(biasvar.table(result, "mse", rows="path", estimators=["two"], at=at))
-    assert text.count("0.5") >= 2 and "0.9)" not in text and "100" not in text
+def test_tables_lay_out_the_parameters_and_put_the_others_at_their_best(result):
+    mse = result["estimators/two/mse"].sel({"design.n": 30}).values.reshape(4, 3)
+
+    def table(at, **keys):
+        return biasvar.table(result, "mse", estimators="two", at=at | {"design.n": 30}, **keys).to_numpy()
+
+    np.testing.assert_array_equal(table({}, rows="k", columns="d"), mse)
+    np.testing.assert_array_equal(table({}, rows="k")[:, 0], mse.min(axis=1))
+    np.testing.assert_array_equal(table({"d": 0.5, "k": [1, 10]}, rows="path")[:, 0], mse[1:3, 1])
+    np.testing.assert_array_equal(table({"d": [0, 0.5]})[:, 0], mse[:, :2].min(axis=0))
 
 
 def test_figures_run_along_one_parameter_and_hold_the_others(result):

@@ -32,8 +32,10 @@ SOURCES = dict.fromkeys(FIGURES, "ridge") | {
     **dict.fromkeys(("curves", "nested_loop", "losses"), "peak"),
     **dict.fromkeys(("coverage", "zipper"), "intervals"),
     "trace": "assessment",
+    "optimism": "scored",
 }
 CHANGES = {
+    "scored": {"estimators": {"cp": {"kind": "ridge", "tune": {"by": "cp", "rule": "none"}}}},
     "intervals": {"estimators": {"ridge": {"kind": "ridge", "lambda": [0.1, 1], "interval": "classical"}}},
     "long": {
         "estimators": {f"r{at}": {"kind": "ridge", "alpha": at, "label": LONG.format(at)} for at in range(6)}

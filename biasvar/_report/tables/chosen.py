@@ -1,7 +1,7 @@
 """`biasvar.table`: one table, of the metrics and in the layout that a user chooses."""
 
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from numbers import Integral
 from typing import Any, overload
 
@@ -10,7 +10,7 @@ import xarray as xr
 
 from biasvar._errors import BiasvarWarning, InputError
 from biasvar._names import STATISTICS, TABLE_FORMATS
-from biasvar._report.tables.crosstab import ESTIMATOR, METRIC, PATH, Crosstab
+from biasvar._report.tables.crosstab import ESTIMATOR, METRIC, PATH, Crosstab, crossed_keys
 from biasvar._report.tables.entries import TableMetric
 from biasvar._report.tables.latex import to_latex
 from biasvar._report.tables.medians import has_medians
@@ -73,7 +73,8 @@ def table(
     Args:
         result: what `run` or `load` returned.
         metric: a metric's name, or several. `M_exact` is the exact value of `M`.
-        rows: swept keys, `scenario`, `estimator`, `coef`, `metric` or `path`. By default, the cells.
+        rows: swept keys, `scenario`, `estimator`, `coef`, `metric`, `path`, or a parameter that `vary` crosses with
+            others. By default, the cells.
         columns: the same keys. By default, the estimators. If you give only `rows`, the other keys become columns.
             Otherwise they are added to the rows. Without `path`, a path stands at one point, which the table names.
         estimators: those to keep, in this order. The best is then the best of these.
@@ -92,7 +93,7 @@ def table(
     result = with_ratios(result, names)
     metrics = [_metric(result, name, statistic) for name in names]
     selection = Selection(result, None if estimators is None else _listed("estimators", estimators), at)
-    row_keys, column_keys = layout(metrics, rows, columns, with_path=selection.has_path_values)
+    row_keys, column_keys = layout(metrics, rows, columns, several=selection.with_several)
     if selection.coefs:
         _require_keys(result, [COEF], over_coef=any(each.info.dims for each in metrics))
     crosstab = Crosstab(metrics, rows=row_keys, columns=column_keys, selection=selection, digits=digits)
@@ -115,14 +116,18 @@ def layout(
     metrics: Sequence[TableMetric],
     rows: Names | None = None,
     columns: Names | None = None,
-    with_path: bool = False,
+    several: Collection[str] = (),
 ) -> tuple[list[str], list[str]]:
-    """Return the keys of the rows and of the columns, with those that the user left out added."""
+    """Return the keys of the rows and of the columns, with those that the user left out added.
+
+    `several` are the parameters of paths of which `at` gives several values.
+    """
     result, over_coef = metrics[0].result, [bool(each.info.dims) for each in metrics]
     down = [] if rows is None else _listed("rows", rows)
     across = [] if columns is None else _listed("columns", columns)
     _require_keys(result, [*down, *across], any(over_coef))
-    cell_keys = [*parts.swept(result), *([PATH] if with_path else [])]
+    crossed = [key for key in crossed_keys(result) if key in several and PATH not in (*down, *across)]
+    cell_keys = [*parts.swept(result), *crossed, *([PATH] if set(several) - set(crossed) else [])]
     metric, coef = [METRIC] if len(metrics) > 1 else [], [COEF] if any(over_coef) else []
     if rows is None and columns is None:
         # Metrics stand side by side only if they have the same rows.
@@ -157,7 +162,7 @@ def _require_options(statistic: str, digits: int | None, format: str | None) -> 
 
 def _require_keys(result: xr.DataTree, keys: list[str], over_coef: bool) -> None:
     """Refuse keys that cannot make the rows or the columns of this table."""
-    known = [*parts.swept(result), ESTIMATOR, METRIC, COEF, PATH]
+    known = [*parts.swept(result), ESTIMATOR, METRIC, COEF, PATH, *crossed_keys(result)]
     for key in keys:
         if key not in known:
             meant = next((whole for whole in known if key in whole.split(".")), key)

@@ -4,6 +4,7 @@ The keys are the swept ones, `estimator`, `metric`, `coef` and `path`. Nothing i
 """
 
 import functools
+import itertools
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -11,12 +12,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+import xarray as xr
 
 from biasvar._report.tables import notes
 from biasvar._report.tables.entries import Position, TableMetric, marked
 from biasvar._report.tables.model import ABSENT, Column, Head, ReportTable, TableEntry, Words
 from biasvar._report.tables.selection import COEF, Selection
 from biasvar._results import parts
+from biasvar._results.at import crossed_parameters, path_coordinates
 from biasvar._results.check_rows import FAILED_CHECK, failed_checks
 from biasvar._results.labels import Label, Labels, numerals
 from biasvar._results.ranking import Ranking, best_points, path_judge, rank
@@ -49,6 +52,13 @@ class Place(NamedTuple):
     at: Position
 
 
+def crossed_keys(result: xr.DataTree) -> list[str]:
+    """Return the parameters that any estimator crosses with others. Each can make rows or columns."""
+    return list(
+        dict.fromkeys(key for data in parts.estimators(result).values() for key in crossed_parameters(data))
+    )
+
+
 def judge_of(metrics: Sequence[TableMetric]) -> TableMetric:
     """Return the metric at whose best value a path stands, in a table of all these."""
     leading = [each for each in metrics if not each.explains]
@@ -75,6 +85,7 @@ class Crosstab:
     ) -> None:
         self._result, self._metrics = metrics[0].result, {each.name: each for each in metrics}
         self._row_keys, self._column_keys, self._whole_paths = rows, columns, PATH in (*rows, *columns)
+        self._crossed = [key for key in (*rows, *columns) if key in crossed_keys(self._result)]
         self._selection, self._judge, self._digits = selection, judge or judge_of(metrics), digits
         self._labels, self._failed_checks = Labels(self._result), failed_checks(self._result)
         self._rankings = functools.cache(self._rank)
@@ -105,6 +116,9 @@ class Crosstab:
             COEF: ["", *selection.coefs] if selection.coefs else self.coefs,
             PATH: points,
         }
+        for key in self._crossed:
+            found = dict.fromkeys(levels[key] for levels, _ in located)
+            order[key] = sorted(found, key=lambda level: math.inf if isinstance(level, str) else level)
         self._order = {key: {level: rank for rank, level in enumerate(each)} for key, each in order.items()}
         self.rows = self._sorted(rows, {row for row, _ in self._places})
         self.columns = self._sorted(columns, {column for _, column in self._places})
@@ -134,11 +148,7 @@ class Crosstab:
         ]
         metrics, names = list(self._metrics.values()), self._selection.names
         at_their_best = [
-            name
-            for name in names
-            if not self._whole_paths
-            and name not in self._selection.points
-            and any(m.has(name) for m in metrics)
+            name for name in names if self._stands_at_best(name) and any(m.has(name) for m in metrics)
         ]
         sentences = notes.notes(self._labels, metrics, names, entries.values(), self._judge, at_their_best)
         return ReportTable(title=title, stubs=stubs, columns=columns, notes=sentences)
@@ -165,7 +175,7 @@ class Crosstab:
                     features = parts.by_cell_and_point(data, "feature", "coef")
                     # A sweep pads the cells that have fewer features with empty names.
                     points = points[..., None] & (np.isin(features, coefs) if coefs else features != "")
-                parameters, values = found.path
+                (parameters, values), own = found.path, self._crossed_values(name)
                 for at in map(tuple, np.argwhere(found.present & points).tolist()):
                     if at[0] not in cells:
                         continue
@@ -176,16 +186,42 @@ class Crosstab:
                         COEF: str(features[at]) if metric.info.dims else "",
                         PATH: Point(parameter, values.item(at[:2])) if parameter else NO_PATH,
                     }
+                    levels |= {key: own[key].item(at[:2]) if key in own else "none" for key in self._crossed}
                     yield cells[at[0]] | levels, Place(metric, name, at)
 
     def _shown_points(self, name: str) -> Array:
-        """Return which points of an estimator's path are shown, as (cells, path values)."""
+        """Return which points of an estimator's path are shown, as (cells, path values).
+
+        Without the key `path`, that is the best that the selection leaves for each setting of the crossed keys.
+        """
         judge = self._judge.found[name]
-        if name in self._selection.points:
-            return self._selection.points[name]
+        left = self._selection.points.get(name, np.ones(judge.estimate.shape, dtype=bool))
         if self._whole_paths:
-            return np.ones(judge.estimate.shape, dtype=bool)
-        return np.arange(judge.estimate.shape[1]) == np.array(best_points(judge))[:, None]
+            return left
+        own, shown = self._crossed_values(name).values(), np.zeros_like(left)
+        for setting in itertools.product(*(set(values[left].tolist()) for values in own)):
+            among = np.all(
+                [left, *(values == each for values, each in zip(own, setting, strict=True))], axis=0
+            )
+            if among.sum(axis=1).max() > 1:
+                best = best_points(replace(judge, estimate=np.where(among, judge.estimate, np.nan)))
+                among &= np.arange(left.shape[1]) == np.array(best)[:, None]
+            shown |= among
+        return shown
+
+    def _crossed_values(self, name: str) -> dict[str, Array]:
+        """Return the values (cells, path values) of each of the table's crossed keys that this estimator has."""
+        data = self._judge.found[name].data
+        return {
+            key: parts.by_cell_and_point(data, key) for key in self._crossed if key in path_coordinates(data)
+        }
+
+    def _stands_at_best(self, name: str) -> bool:
+        """Return whether some parameter of the estimator's path is neither a key of the table nor selected."""
+        given = {*self._crossed_values(name), *self._selection.held}
+        if crossed := crossed_parameters(self._judge.found[name].data):
+            return not self._whole_paths and not given >= set(crossed)
+        return not (self._whole_paths or name in self._selection.points or self._crossed_values(name))
 
     def _sharing_points(
         self, located: list[tuple[dict[str, Any], Place]]
@@ -222,7 +258,7 @@ class Crosstab:
         if (name, at[0]) in self._failed_checks and not metric.explains and metric.statistic != "exact":
             entry = replace(entry, failed=True)
         # A ranking is of one point of each path, so it says nothing of a whole path.
-        if metric.is_ranked and not self._whole_paths:
+        if metric.is_ranked and not (self._whole_paths or self._crossed):
             entry = marked(entry, name, self._rankings(metric)[at[0]], self._digits)
         return entry
 
@@ -245,7 +281,7 @@ class Crosstab:
             return {}
         found = metric.found[name]
         details = {CHECKS: Label.of(FAILED_CHECK if (name, at[0]) in self._failed_checks else "")}
-        if not self._whole_paths:
+        if not (self._whole_paths or self._crossed) or self._stands_at_best(name):
             details[POINT] = self._labels.place(*found.path_value(*at[:2])) if found.used[at] > 0 else Label()
         if metric.info.name in parts.METRICS:
             details[INTERVAL] = Label.of(self._intervals(name).name(at[0]))

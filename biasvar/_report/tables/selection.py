@@ -51,7 +51,8 @@ class Selection:
             if all(level in self.levels[key] for key, level in cell.items())
         }
         self.coefs: list[Any] | None = wanted.pop(COEF, None)
-        self.has_path_values = any(len(values) > 1 for values in wanted.values())
+        self.held = set(wanted)  # the parameters of paths that `at` names
+        self.with_several = {key for key, values in wanted.items() if len(values) > 1}
         # For each estimator whose path `at` names: which points stay, as (cells, path values).
         self.points: dict[str, Array] = {}
         paths = {name: path_coordinates(everyone[name]) for name in self.names}
