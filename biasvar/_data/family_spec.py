@@ -52,6 +52,5 @@ def _as_section(family: Any) -> Any:
 
 _Section = by_kind(Gaussian, Binomial, Poisson)
 _NAMES = Literal["gaussian", "binomial", "poisson"]
-FamilySpec = Annotated[  # type: ignore[valid-type]
-    _Section, BeforeValidator(_as_section, json_schema_input_type=_NAMES | get_args(_Section)[0])
-]
+_BY_NAME = BeforeValidator(_as_section, json_schema_input_type=_NAMES | get_args(_Section)[0])
+FamilySpec = Annotated[_Section, _BY_NAME]  # type: ignore[valid-type]

@@ -48,7 +48,7 @@ class ProblemSpec(Spec):
     design: DesignSpec = Field(default=cast(Any, None))
     features: FeatureSpec | None = None
     truth: Truth = Field(default=cast(Any, None))
-    family: FamilySpec | None = None  # type: ignore[valid-type]
+    family: FamilySpec | None = None
     noise: Noise = Field(default_factory=Noise)
     test: Test | None = None
 

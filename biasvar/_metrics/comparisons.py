@@ -130,7 +130,8 @@ class Ratio(Metric):
         return bool(np.isinf(self._shown(np.zeros(()))))
 
     def observers(self, subject: Subject) -> list[Observer]:
-        return [_Pairing(self._difference)] if self._difference.observers(subject) else []
+        observers = self._difference.observers(subject)
+        return [_Pairing(self._difference), *observers] if observers else []
 
     def estimate(self, totals: Totals) -> Estimate:
         if not self.observers(totals.subject):
@@ -139,6 +140,9 @@ class Ratio(Metric):
         # With d = a − b, which keeps its digits where the two nearly agree: r − 1 = d̄/b̄, and a − r·b = d − (r − 1)b.
         baseline = np.where(pairs.count > 0, self._shown(pairs.mean[:, 1]), np.nan)
         excess = pairs.mean[:, 0] / baseline
+        if self.of.may_be_infinite:  # the pairs leave out infinite losses, which decide the ratio
+            gap = self._difference.estimate(totals).value
+            excess = np.where(np.isfinite(gap), excess, np.where(gap > 0, np.inf, np.nan))
         weights = np.column_stack([np.ones_like(excess), -excess])
         variance = np.einsum("ki,kij,kj->k", weights, pairs.covariance, weights)
         return Estimate(

@@ -5,7 +5,7 @@ That is a result, and no failure. Every other metric is an average over the data
 
 import numpy as np
 
-from biasvar._metrics.base import Mean, Totals
+from biasvar._metrics.base import Estimate, Mean, Totals
 from biasvar._metrics.scoring import replicates_last
 from biasvar._metrics.subject import Has, ScoredFits
 from biasvar._results.variables import MetricInfo, Tails
@@ -20,12 +20,17 @@ class Separation(Mean):
         label="share of data sets with no estimate",
         tails=Tails.BOUNDED,
         standard=True,
-        definition="the share of data sets on which the likelihood has no maximum",
+        definition="how often the likelihood has no maximum, as when the classes are separated",
     )
     needs = Has.LIKELIHOOD
 
     def measure(self, scored: ScoredFits) -> Array:
         return replicates_last(scored.fits.separated).astype(float)
+
+    def estimate(self, totals: Totals) -> Estimate:
+        # A share that never varied is not certain: it gets the standard error that one exception would give it.
+        moments = self.average(totals).moments
+        return Estimate(moments.average, np.maximum(moments.mcse, 1 / moments.count))
 
 
 SEPARATION = Separation()

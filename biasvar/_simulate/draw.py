@@ -47,7 +47,7 @@ def draw(
 ) -> xr.Dataset:
     """Return the very data set that a run fits as this replicate, counted from 0.
 
-    It holds `x`, `phi`, `y`, the noiseless `truth`, `sigma` and, where there is one, `theta0`. If an estimator is
+    It holds `x`, `phi`, `y`, its mean `truth` and, where they exist, `sigma` and `theta0`. If an estimator is
     tuned on a validation sample, it also holds `validation_x`, `validation_phi` and `validation_y`. In a sweep,
     `cell` gives the level of each swept key, and the `scenario` if there are any. `allow_import` names the modules
     from which the config may take its design and its noise.
@@ -83,6 +83,8 @@ def draw(
         },
         coords={"coef": np.arange(problem.p)},
     )
+    if problem.spec.glm:
+        data = data.drop_vars("sigma")
     if problem.data_form:
         data = data.drop_vars(["truth", "sigma"])
         for name, values in draws.further[0].items():

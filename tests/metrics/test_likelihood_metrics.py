@@ -163,12 +163,15 @@ def test_separation_is_counted_as_such_and_cannot_win(cli, tmp_path, seed):
     assert (mle["failed"], mle["first_error"], mle["used"]) == (0, "", 2000 - mle["separated"])
     assert not biasvar.summary(result)["failed"].any()
     _, table, _ = cli(f"table {tmp_path} --metric log_loss")
-    (row,) = (line for line in table.splitlines() if line.startswith("| mle"))
-    assert "with no estimate" in row and "not comparable" in row and "failed" not in row
+    row = next(line for line in table.splitlines() if "with no estimate" in line)
+    assert "not comparable" in row and "failed" not in row
 
 
 def test_a_probability_of_zero_has_an_infinite_log_loss_and_is_no_failure():
-    result = biasvar.run(STUDY | {"estimators": {"it": {"kind": "knn", "neighbors": 1}}}, jobs=1)
+    estimators = {"it": {"kind": "knn", "neighbors": 1}, "firth": {"kind": "firth"}}
+    changes = {"estimators": estimators, "baseline": "firth", "metrics": ["log_loss_ratio"]}
+    with pytest.warns(biasvar.BiasvarWarning, match="probability of 0"):
+        result = biasvar.run(STUDY | changes, jobs=1)
     found = result["estimators/it"]
-    assert found["log_loss"] == np.inf and found["log_loss_median"] == np.inf
+    assert all(found[f"log_loss{end}"] == np.inf for end in ("", "_median", "_diff", "_ratio"))
     assert found["log_loss_note"] == "infinite mean" and found["failed"] == 0 and found["pred_error"] < 1
