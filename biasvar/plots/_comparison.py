@@ -37,7 +37,7 @@ from biasvar.plots._series import (
 )
 from biasvar.plots._styles import BLACK, BLUE, GREY, LOOKS, PALE, SHADE, VERMILION, looks_at, small, zoom
 from biasvar.plots._subset import Names, Subset, has_path, require_one_of
-from biasvar.plots._sweeps import errors_differ, lines_merge
+from biasvar.plots._sweeps import can_be_told_apart
 from biasvar.plots._text import LINE, width, wrapped
 from biasvar.plots._view import View
 
@@ -112,9 +112,9 @@ def comparison(
 
 def suits(chosen: Subset) -> bool:
     """Return whether there are several estimators or cells to compare, and their errors can be told apart."""
-    if compares_step_sizes(chosen) or (lines_merge(chosen) and not chosen.result.attrs["baseline"]):
+    if compares_step_sizes(chosen):
         return False
-    return (len(chosen.names) > 2 or bool(chosen.longest_key())) and errors_differ(chosen)
+    return (len(chosen.names) > 2 or bool(chosen.longest_key())) and can_be_told_apart(chosen)
 
 
 def _intervals(

@@ -22,12 +22,11 @@ from biasvar.plots._series import Scale, Series, draw_series, mark_infinite, set
 from biasvar.plots._subset import Coefs, Names, Subset, require_one_of
 from biasvar.plots._sweeps import (
     Line,
+    can_be_told_apart,
     default_metric,
-    errors_differ,
     feature_tags,
     features,
     lines,
-    lines_merge,
     require_sweep,
 )
 from biasvar.plots._text import written
@@ -108,10 +107,8 @@ def suits(chosen: Subset) -> bool:
         chosen, chosen.names, chosen.main_loss
     ):  # the key is one estimator's path; the rest are level
         return False
-    if lines_merge(chosen) and not chosen.result.attrs["baseline"]:  # and no ratio can part them
-        return False
     longest = max(map(len, chosen.levels.values()), default=0)
-    return len(chosen.names) > 2 and len(chosen.levels) <= 2 and longest > 2 and errors_differ(chosen)
+    return len(chosen.names) > 2 and len(chosen.levels) <= 2 and longest > 2 and can_be_told_apart(chosen)
 
 
 @dataclass(frozen=True)

@@ -18,6 +18,7 @@ from biasvar._results.variables import INFINITE_MEAN
 from biasvar._schema import Array
 from biasvar._text.numbers import short_number
 from biasvar.plots import _scales as scales
+from biasvar.plots._descent import compares_step_sizes
 from biasvar.plots._flexibility import stages
 from biasvar.plots._legend import LegendEntries
 from biasvar.plots._panels import Drawn, Panel, Target, draw_panels
@@ -64,7 +65,9 @@ def dartboard(
 
 def suits(chosen: Subset) -> bool:
     """Return whether the study has exactly two coefficients, and stored estimates of them."""
-    return bool(np.all(chosen.problem["p"] == 2) and chosen.having(_aimed))
+    return bool(np.all(chosen.problem["p"] == 2) and chosen.having(_aimed)) and not compares_step_sizes(
+        chosen
+    )
 
 
 def _aimed(data: xr.Dataset) -> bool:

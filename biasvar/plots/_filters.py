@@ -13,6 +13,7 @@ from biasvar._results.parts import OUTSIDE_KINDS
 from biasvar._schema import Array
 from biasvar._text.numbers import short_number
 from biasvar.plots import _scales as scales
+from biasvar.plots._descent import compares_step_sizes
 from biasvar.plots._legend import LegendEntries
 from biasvar.plots._panels import Drawn, Panel, Target, draw_panels, room
 from biasvar.plots._series import Series, draw_series, note_tails
@@ -59,6 +60,8 @@ def filters(result: xr.DataTree, ax: Target = None, *, estimators: Names = None,
 
 def suits(chosen: Subset) -> bool:
     """Return whether the study is about filters: it has one other than ridge, or counts degrees of freedom."""
+    if compares_step_sizes(chosen):
+        return False
     filtering = (chosen.everyone[name] for name in chosen.having(lambda data: _filtering(data, False)))
     return any(data.attrs["kind"] not in ("ridge", *OUTSIDE_KINDS) or "df" in data.dims for data in filtering)
 

@@ -101,7 +101,7 @@ def stages(chosen: Subset, names: list[str], target: Target) -> list[View]:
     """Return the single fits to show side by side.
 
     They are those in `at`. Without any, a long path or a long sweep gives its two ends and its best. If those are too
-    many, each estimator gives only its best.
+    many, each estimator gives only its best, or along n its smallest sample.
     """
     most, loss, names = room(target, 9, 4), chosen.main_loss, chosen.at_most(names, 12)
     key, cells = chosen.longest_key(), most // (3 * len(names))
@@ -120,6 +120,8 @@ def stages(chosen: Subset, names: list[str], target: Target) -> list[View]:
     views = [view for run in runs for view in _along_path(chosen, run)]
     if len(views) <= room(target, 12, 4) or len(views) == len(runs) or any(map(chosen.asked, runs)):
         return views
+    if all(run.along == "design.n" for run in runs):  # the largest is always best, and shows least
+        return [run.at(int(np.argmin(run["design.n"]))) for run in runs]
     chosen.note_best_point(chosen.metrics[loss])
     return [run.best(loss) for run in runs]
 

@@ -29,8 +29,8 @@ from biasvar.plots._styles import GREY, PAGE, SHADE, small
 from biasvar.plots._subset import Coefs, Names, Subset, require_one_of
 from biasvar.plots._sweeps import (
     Line,
+    can_be_told_apart,
     default_metric,
-    errors_differ,
     feature_tags,
     features,
     lines,
@@ -103,7 +103,7 @@ def nested_loop(
 
 def suits(chosen: Subset) -> bool:
     """Return whether two or more keys are swept, and the estimators' errors differ."""
-    return sum(len(levels) > 1 for levels in chosen.levels.values()) > 1 and errors_differ(chosen)
+    return sum(len(levels) > 1 for levels in chosen.levels.values()) > 1 and can_be_told_apart(chosen)
 
 
 @dataclass(frozen=True)

@@ -29,7 +29,7 @@ def pointwise(
         parts = [_decomposed(view) for view in views]
     # A flexible fit's variance soars at the ends of x, and must not flatten everything else.
     heights = [scales.finite(series.values, 0) for both in parts for series in both]
-    top = max(min(each.max(), 2 * np.quantile(each, 0.8)) for each in heights) or 1.0
+    top = max(min(each.max(), 3 * np.quantile(each, 0.8)) for each in heights) or 1.0
     stored = min(view.data.sizes["sample"] for view in views)
     chosen.notes.append(
         f"Points are from the first {stored:,} replicates; bias² is corrected for their noise."

@@ -65,7 +65,7 @@ def _errors(chosen: Subset) -> list[Array]:
     return [np.fmin.reduce(errors, axis=1) for errors in found]
 
 
-def errors_differ(chosen: Subset) -> bool:
+def _errors_differ(chosen: Subset) -> bool:
     """Return whether the estimators' errors differ. They do not in a study of several intervals round one fit."""
     if chosen.main_loss == "train_error":  # a data function gave no truth, and this must not rank them
         return False
@@ -73,13 +73,21 @@ def errors_differ(chosen: Subset) -> bool:
     return not all(np.allclose(each, first, rtol=ROUNDING, atol=0, equal_nan=True) for each in others)
 
 
-def lines_merge(chosen: Subset) -> bool:
-    """Return whether the cells' errors differ so much more than the estimators' that their lines would merge."""
+def _lines_merge(chosen: Subset, least_range: float = 1) -> bool:
+    """Return whether the cells' errors differ so much more than the estimators' that their lines would merge.
+
+    The greatest error must also be over `least_range` times the least.
+    """
     errors = np.array(_errors(chosen))
     if len(errors) < 2 or not (np.isfinite(errors) & (errors > 0)).all():
         return False
     within_cells, overall = np.median(np.ptp(np.log(errors), axis=0)), np.ptp(np.log(errors))
-    return bool(overall > math.log(WIDE_RANGE) and within_cells < _LEAST_SPREAD * overall)
+    return bool(overall > math.log(least_range) and within_cells < _LEAST_SPREAD * overall)
+
+
+def can_be_told_apart(chosen: Subset) -> bool:
+    """Return whether the estimators' errors differ visibly, as they are or as ratios to a baseline's."""
+    return _errors_differ(chosen) and bool(chosen.result.attrs["baseline"] or not _lines_merge(chosen))
 
 
 def default_metric(chosen: Subset) -> str:
@@ -92,7 +100,7 @@ def default_metric(chosen: Subset) -> str:
         return chosen.main_loss
     if (chosen.view(baseline, {}).notes() != "").any():
         return chosen.main_loss
-    return f"{chosen.main_loss}_ratio" if lines_merge(chosen) else chosen.main_loss
+    return f"{chosen.main_loss}_ratio" if _lines_merge(chosen, WIDE_RANGE) else chosen.main_loss
 
 
 def lines(chosen: Subset, info: MetricInfo, cells: list[Where]) -> list[Line]:

@@ -132,15 +132,19 @@ def tradeoff(
         for each, span in zip(curves, spans, strict=True)
     ]
     own_row = len(runs) > 1 and not on_slide()
+    bars = [
+        _Curves.of(chosen, views, each, False) for views in groups for each in losses if not views[0].along
+    ]
+    ends = np.array([_end_of_bars(each.series["error"]) for each in bars])
+    if bars and len(losses) == 1 and ends.max() < 4 * ends.min():
+        ends[:] = ends.max()
     panels += [
         Panel(
-            views[0].cell_tags(),
-            partial(_draw_bars, _Curves.of(chosen, views, each, False)),
-            0.7 + 0.2 * len(views) if own_row else None,
+            each.views[0].cell_tags(),
+            partial(_draw_bars, each, end),
+            0.7 + 0.2 * len(each.views) if own_row else None,
         )
-        for views in groups
-        for each in losses
-        if not views[0].along
+        for each, end in zip(bars, ends, strict=True)
     ]
     crowded = len(panels) == 1 and (not runs or len(curves[0].noise) > 60)
     return draw_panels(chosen, panels, ax, inches=5.5 if crowded else None, show=show)
@@ -289,11 +293,15 @@ def _draw(
     note_failures(legend, view)
 
 
-def _draw_bars(curves: _Curves, ax: Axes, legend: LegendEntries) -> None:
+def _end_of_bars(error: Series) -> float:
+    """Return where an axis of bars ends, which is past every error but one that dwarfs the others."""
+    sizes = scales.finite(error.values, error.estimate + error.half_width)
+    return float(1.05 * min(sizes.max(), _BARS_RANGE * np.median(sizes))) if sizes.any() else 1.0
+
+
+def _draw_bars(curves: _Curves, end: float, ax: Axes, legend: LegendEntries) -> None:
     """Draw a bar for each fit, which stacks the noise, bias² and the variance. The error is marked at its end."""
     error, rows = curves.series["error"], np.arange(len(curves.views))
-    sizes = scales.finite(error.values, error.estimate + error.half_width)
-    end = 1.05 * min(sizes.max(), _BARS_RANGE * np.median(sizes)) if sizes.any() else 1.0
     left = np.where(np.isfinite(error.estimate), np.nan_to_num(curves.noise, posinf=np.inf), 0)
     if left.any():
         with legend.part(ax, "noise"):

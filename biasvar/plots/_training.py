@@ -21,9 +21,7 @@ from biasvar.plots._view import View
 
 _NEED = "training needs a training error along a path or a swept number, such as features.degree or design.n."
 _RANGE = 100  # from the least test error to the top of the axis, at most
-_WIDE = (
-    10  # test errors that span more than this get a logarithmic axis, and so is its floor this far below them
-)
+_WIDE = 20  # test errors that span more get a logarithmic axis, whose floor is this far below them
 
 
 def training(

@@ -43,7 +43,7 @@ def test_the_iterates_descend_the_contours_of_the_penalised_loss():
     contour = ax.lines[0].get_xydata()
     loss = np.sum((y - contour @ phi.T) ** 2, axis=1) / SIGMA**2 + np.sum(contour**2, axis=1)
     np.testing.assert_allclose(loss, loss[0])
-    assert not {"comparison", "coefficients"} & set(suitable(run("others")))
+    assert not {"comparison", "coefficients", "filters", "dartboard"} & set(suitable(run("others")))
 
 
 def test_each_data_sets_own_curves_are_its_errors_at_every_degree():
@@ -70,6 +70,13 @@ def test_a_path_of_two_values_gets_bars_and_the_summary_has_both():
     ax = plots.tradeoff(result, Figure())[0]
     assert [label.get_text() for label in ax.get_yticklabels()] == ["ridge, α = 0", "ridge, α = 15"]
     assert str(biasvar.overview(result)).count("α = 15") == 4
+
+
+def test_a_slide_of_the_two_point_example_shows_two_points():
+    result = biasvar.run("configs/learning_curve.yaml", overrides=["replicates=30"], jobs=1)
+    with plots.style("slides"):
+        axes = plots.fits(result, Figure())
+    assert [np.isfinite(xy(ax, "data")[0]).sum() for ax in axes] == [2, 2]
 
 
 def test_the_examples_show_what_they_are_for():
