@@ -13,7 +13,8 @@ from biasvar._cli import main
 from biasvar._simulate.plan import CellPlan
 
 ROOT = Path(__file__).parents[2]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+PAGE_NAMES = [page.relative_to(ROOT).with_suffix("").as_posix().removeprefix("docs/") for page in PAGES]
 CONFIGS = sorted(path.stem for path in (ROOT / "configs").glob("*.yaml"))
 
 
@@ -45,9 +46,11 @@ def test_a_config_runs_and_reports(name, small):
 
 
 @pytest.mark.examples
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
+@pytest.mark.parametrize("page", PAGES, ids=PAGE_NAMES)
 def test_a_pages_examples_run(page, small):
     small(2000)
+    if page.parent.name == "examples":  # the gallery must work without a checkout
+        shutil.rmtree("configs")
     names = {"__name__": "example"}
     for language, code in re.findall(r"^```(\w+)\n(.*?)^```", page.read_text(encoding="utf-8"), re.M | re.S):
         assert language in ("python", "sh", "yaml", "text")
@@ -60,7 +63,7 @@ def test_a_pages_examples_run(page, small):
             shell(line)
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
+@pytest.mark.parametrize("page", PAGES, ids=PAGE_NAMES)
 def test_links_lead_somewhere(page):
     for inline, reference in re.findall(
         r"\]\((.+?)\)|^\[\w+\]: (.+)$", page.read_text(encoding="utf-8"), re.M
