@@ -208,7 +208,7 @@ class _Gathered:
             self._predicted[at] = predicted
             if answer.coef is not None:
                 if np.isnan(rows).any():  # coefficients say nothing of a row with a gap
-                    complete = ~np.isnan(rows).any(axis=1)
+                    complete = ~np.isnan(rows.sum(axis=1))
                     rows, predicted, y = rows[complete], predicted[complete], y[complete[: self._n]]
                 reason = contradiction(
                     answer.coef,
@@ -265,7 +265,7 @@ class _Gathered:
             intercept = intercept + loop.freed.value * theta[..., loop.freed.column]
             theta[..., loop.freed.column] = 0
         rss = training_loss(loop.loss, fitted, self._batch)
-        if np.isnan(rss).any() and (gaps := np.isnan(self._batch.designs.phi).any(axis=-1)).any():
+        if np.isnan(rss).any() and (gaps := np.isnan(self._batch.designs.phi.sum(axis=-1))).any():
             # A fit need not predict a row with a gap. Its training error is then that of the other rows.
             losses = loop.loss.observed(self._batch.y[:, :, None], fitted)
             counted = ~(np.isnan(losses) & gaps[:, None, None])
