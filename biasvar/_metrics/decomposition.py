@@ -50,7 +50,9 @@ class ErrorVectors(Observer[Scatter | LongVectors]):
 
     def can_be_split(self, subject: Subject) -> bool:
         """Return whether all replicates aim at one known target. Otherwise bias and variance cannot be told apart."""
-        return Has.ONE_THETA0 in subject.has if self.whole is MSE else subject.problem.has_one_truth
+        return (
+            Has.ONE_THETA0 in subject.has if Has.THETA0 in self.whole.needs else subject.problem.has_one_truth
+        )
 
     def cloud(self, totals: Totals) -> Cloud:
         """Return the cloud of the errors in all replicates."""

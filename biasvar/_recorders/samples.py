@@ -110,7 +110,8 @@ class _FirstReplicates(Observer[_Sampled]):
             curves = Kept.first(_mean_curves(scored), count)
         values = {mean.name: mean.measure(scored) for mean in self._means}
         for name, errors in _SPREADS.items():
-            if errors.whole in self._means and errors.can_be_split(subject):
+            # By type, since a worker process has its own copies of the metrics.
+            if type(errors.whole) in map(type, self._means) and errors.can_be_split(subject):
                 values[name] = _spread(errors.deviations(scored))
         return _Sampled(
             values=Named({name: Kept.first(each, count) for name, each in values.items()}),

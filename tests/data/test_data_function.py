@@ -87,6 +87,12 @@ def test_a_loss_appears_only_if_the_function_gives_its_truth(without, tmp_path):
     assert "drawn by the function" in (tmp_path / "report.html").read_text(encoding="utf-8")
 
 
+def test_worker_processes_give_the_same_numbers(recwarn):
+    settings = config({"mine": half_of_twice}) | {"replicates": 200}
+    alone, shared = (biasvar.replicates(biasvar.run(settings, jobs=jobs)) for jobs in (1, 2))
+    assert shared.equals(alone) and not recwarn
+
+
 def test_a_swept_study_is_extended_to_the_same_numbers(tmp_path):
     settings = config() | {"sweep": {"data.params.n": {"log": [10, 40], "num": 3}}}
     biasvar.run(settings, output=tmp_path, figures=False, jobs=1)
