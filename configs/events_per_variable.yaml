@@ -1,5 +1,6 @@
 # Shrinkage mends a logistic model's calibration on average. But with few events, where it is needed most, the
-# calibration slope of a tuned fit varies more from one data set to the next. See the figure `calibration`.
+# calibration slope of a tuned fit varies more from one data set to the next. See the figure `calibration`,
+# and `biasvar plot DIR --figure losses --metric calibration_slope`.
 title: Shrinkage against events per variable
 seed: 1
 replicates: 500

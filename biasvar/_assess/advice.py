@@ -178,7 +178,7 @@ class Aim:
     @property
     def verdict(self) -> str:
         text = f"{self.outcome}, with {self.figures}"
-        if self.is_risky:
+        if self.is_trusted and self.is_risky:
             worse, better = self.chances_of_losing
             text += (
                 f". That is on average: on this very table, the chance that ridge is clearly worse is "

@@ -26,7 +26,6 @@ from biasvar._config.sweeps import (
 )
 from biasvar._data import TableDesign
 from biasvar._errors import InputError, SettingError
-from biasvar._estimators import OLS
 from biasvar._estimators.outside.base import Outside
 from biasvar._estimators.outside.building import describe, is_model
 from biasvar._plain_config import kind_key, value_at, with_key, with_scenario, within, without_key
@@ -153,12 +152,12 @@ class Study:
         self.cells = cells
         # The default must be the same estimator in every cell of a sweep.
         first = cells[0].settings
-        always_ols = (
+        unpenalised = (
             name
             for name in first.estimators
-            if all(isinstance(cell.settings.estimators[name], OLS) for cell in cells)
+            if all(cell.settings.estimators[name].kind in ("ols", "mle") for cell in cells)
         )
-        self.baseline = first.baseline or next(always_ols, None)
+        self.baseline = first.baseline or next(unpenalised, None)
 
     def _scenario_of(self, levels: Mapping[str, Label]) -> dict[str, Any]:
         return self._scenarios[levels[SCENARIO]] if SCENARIO in levels else {}

@@ -17,8 +17,8 @@ from biasvar._estimators.batch import Batch
 from biasvar._schema import Array
 
 AT_EDGE = (
-    "it predicted a mean at or past the edge of its range, such as a probability of 0, which makes its log loss "
-    "infinite. The study is therefore ranked by pred_error, or by error_rate if that is under `metrics`"
+    "it predicted a mean at or past the edge of its range, such as a probability of 0. Where that makes a log loss "
+    "infinite, the study is ranked by pred_error, or by error_rate if that is under `metrics`"
 )
 
 

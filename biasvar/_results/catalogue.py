@@ -47,6 +47,13 @@ def losses(result: xr.DataTree) -> dict[str, MetricInfo]:
     return {name: info for name, info in metrics(result).items() if info.parts}
 
 
+def leading_losses(result: xr.DataTree) -> list[str]:
+    """Return the losses to show by default, the main one first. A log loss that is not the main one is infinite."""
+    main = main_loss(result)
+    shown = (name for name in losses(result) if name == main or name != "log_loss")
+    return sorted(shown, key=lambda name: name != main)
+
+
 def tabulated(result: xr.DataTree, dims: tuple[str, ...]) -> list[MetricInfo]:
     """Return the metrics of the flat table that has these further dimensions."""
     return [info for info in metrics(result).values() if info.in_tables and info.dims == dims]

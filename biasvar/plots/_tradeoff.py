@@ -116,7 +116,9 @@ def tradeoff(
     along = chosen.checked_axis(along, scored)
     groups, losses = _groups(chosen, scored, along, loss.name, room(ax, 9, 3)), [loss]
     if metric is None and len(groups) == 1 and room(ax, paper=2, slide=1) > 1:
-        others = (chosen.metrics[name] for name in catalogue.losses(chosen.result) if name != loss.name)
+        others = (
+            chosen.metrics[name] for name in catalogue.leading_losses(chosen.result) if name != loss.name
+        )
         losses += [info for info in others if all(view.has(info.name) for view in groups[0])]
     runs = [views for views in groups if views[0].along]
     if not runs and (train or scale == "log"):

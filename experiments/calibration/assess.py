@@ -1,11 +1,12 @@
 """Measure how often the advice of `assess` is wrong, on tall, nearly square and wide tables.
 
-    python -m experiments.calibration.assess [--tables 100] [--replicates 500]
+    python -m experiments.calibration.assess [--tables 100] [--replicates 500] [--shapes SHAPE ...]
 
 Each table has correlated normal inputs and a known truth, so the errors of the two fits that `assess` prints are known
 exactly, for each aim. Advice is wrong if the advised fit has over 10% more error than the other on that very table.
 "Either" is wrong if one of them has. The output is a Markdown table. It also gives ridge's error over least squares'
 where ridge was advised, as a geometric mean, and how often always keeping least squares would be wrong.
+The shape "binary" is of logistic models, where the baseline is maximum likelihood or Firth's estimate.
 """
 
 import argparse
@@ -13,7 +14,7 @@ import warnings
 
 import numpy as np
 import pandas as pd
-from scipy import linalg
+from scipy import linalg, special
 
 import biasvar
 from biasvar._assess import study
@@ -25,6 +26,7 @@ SHAPES = {
     "tall": [(13, 4), (30, 10), (100, 10), (200, 3)],
     "nearly square": [(20, 15), (20, 18), (20, 19), (40, 36)],
     "wide": [(20, 22), (20, 40), (30, 60)],
+    "binary": [(40, 3), (60, 8), (100, 10), (200, 5)],
 }
 CORRELATIONS = (0, 0.5, 0.95)
 SIGNALS = (0.2, 1, 5, 50)
@@ -54,6 +56,31 @@ def one_table(rng, rows, inputs):
     return [(aim, advice, ridge[aim] / ols[aim]) for aim, advice in assessment.advice.items()]
 
 
+def one_binary_table(rng, rows, inputs):
+    """Return the same for a binary response, whose predictions are scored by their log loss."""
+    covariance = linalg.toeplitz(rng.choice(CORRELATIONS) ** np.arange(inputs))
+    theta = rng.standard_normal(inputs)
+    theta *= np.sqrt(rng.choice(SIGNALS[:-1]) / (theta @ covariance @ theta))
+    x, new = (rng.multivariate_normal(np.zeros(inputs), covariance, count) for count in (rows, 20_000))
+    y = rng.binomial(1, special.expit(x @ theta))
+    assessment = biasvar.assess(pd.DataFrame(x).add_prefix("x").assign(y=y), response="y", jobs=1)
+    found = assessment.result["assessment"]
+
+    def errors(fit):
+        def log_loss(inputs):
+            eta = found[f"{fit}_intercept"].item() + inputs @ found[fit].values
+            return np.mean(np.logaddexp(0, eta) - special.expit(inputs @ theta) * eta)
+
+        miss = (found[fit].values - theta) * x.std(axis=0)
+        return {"coefficients": miss @ miss, "own_rows": log_loss(x), "new_rows": log_loss(new)}
+
+    baseline, ridge = map(errors, assessment.cross_validation.index)
+    return [
+        (aim, advice if advice in ADVICE else "least squares", ridge[aim] / baseline[aim])
+        for aim, advice in assessment.advice.items()
+    ]
+
+
 def main():
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
@@ -64,14 +91,14 @@ def main():
     )
     parser.add_argument("--shapes", nargs="+", choices=SHAPES, default=list(SHAPES))
     arguments, rng = parser.parse_args(), np.random.default_rng(0)
-    study.MOST_REPLICATES = arguments.replicates
+    study.MOST_REPLICATES, study.LIKELIHOOD_REPLICATES = arguments.replicates, (arguments.replicates,) * 2
     warnings.simplefilter("ignore", biasvar.BiasvarWarning)
 
     heads = ["tables", "aim", *ADVICE, "wrong", "always least squares: wrong", "ridge's error where advised"]
     print(f"| {' | '.join(heads)} |\n" + "| --- " * len(heads) + "|")
     for shape in arguments.shapes:
-        sizes = SHAPES[shape]
-        found = [each for _ in range(arguments.tables) for each in one_table(rng, *rng.choice(sizes))]
+        sizes, draw = SHAPES[shape], one_binary_table if shape == "binary" else one_table
+        found = [each for _ in range(arguments.tables) for each in draw(rng, *rng.choice(sizes))]
         for aim, tables in pd.DataFrame(found, columns=["aim", "advice", "ratio"]).groupby("aim", sort=False):
             ridge_loses, ridge_wins = tables.ratio > MARGIN, tables.ratio < 1 / MARGIN
             wrong = (tables.advice.isin(["ridge", "either"]) & ridge_loses) | (

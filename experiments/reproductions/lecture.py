@@ -56,6 +56,7 @@ GALLERY = {
     "fits": "overfitting",
     "pointwise": "overfitting",
     "training": "overfitting",
+    "calibration": "events_per_variable sweep.design.n=[75,250]",
     "conditioning": "ridge",
     "iterates": "iterates",
     "coefficients": "ridge",

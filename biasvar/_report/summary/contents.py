@@ -80,9 +80,7 @@ def _same_fits(result: xr.DataTree) -> list[bool]:
 
 def _comparisons(result: xr.DataTree, labels: Labels, names: list[str]) -> list[Comparison]:
     """Return a comparison for each loss that has a value, the main loss first."""
-    losses = sorted(catalogue.losses(result), key=lambda name: name != catalogue.main_loss(result))
-    if losses[:1] != ["log_loss"]:  # it is infinite for some estimator, and so ranks nothing
-        losses = [name for name in losses if name != "log_loss"]
+    losses = catalogue.leading_losses(result)
     return [each for loss in losses if (each := Comparison(result, labels, loss, names)).placings]
 
 
