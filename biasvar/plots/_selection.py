@@ -174,7 +174,7 @@ def _draw_criterion(chosen: Subset, view: View, ax: Axes, legend: LegendEntries)
                 errors,
                 color=BLACK,
                 lw=1.3,
-                label=f"prediction error at a fixed {view.symbol(_unit(view))}",
+                label=f"{chosen.metrics[catalogue.fitted_loss(chosen.result)].label} at a fixed {view.symbol(_unit(view))}",
             )[0]
         )
         heights = scales.finite(heights, errors)
