@@ -28,6 +28,7 @@ TUNING_FOLDS = 5
 CANDIDATES_PER_DECADE = 3
 # Cross-validation sets rows aside twice, and what is left must still have an event.
 MIN_EVENTS, MIN_ROWS = 3, 10
+_RIDGE = Ridge.model_validate({"kind": "ridge"})
 _LEAST_SQUARES = "use --family gaussian (in Python, family=) for least squares"
 
 
@@ -149,7 +150,7 @@ def fit_likelihood(table: TableFit, family: str, response: str) -> LikelihoodFit
     assert whole["ridge"].choice
     alpha = rounded(whole["ridge"].choice.value.item())
     context, batch = _problem(loss, table.inputs, y)
-    path = prepare_ridge(Ridge(kind="ridge"), context, "alpha", np.append(candidates, alpha)).fit(batch)
+    path = prepare_ridge(_RIDGE, context, "alpha", np.append(candidates, alpha)).fit(batch)
     return LikelihoodFit(
         table=table,
         loss=loss,
@@ -199,7 +200,7 @@ def _problem(loss: LogLoss, inputs: Array, y: Array) -> tuple[Context, Batch]:
 
 def _fit_each(loss: LogLoss, inputs: Array, y: Array, candidates: Array) -> dict[str, Fits]:
     context, batch = _problem(loss, inputs, y)
-    path = prepare_ridge(Ridge(kind="ridge"), context, "alpha", candidates)
+    path = prepare_ridge(_RIDGE, context, "alpha", candidates)
     return {
         "mle": MaximumLikelihood(kind="mle").prepare(context).fit(batch),
         "firth": Firth(kind="firth").prepare(context).fit(batch),

@@ -2,13 +2,14 @@
 
 import math
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import xarray as xr
 
 from biasvar._assess.advice import LEVEL, Aim, gain, validated_gain
 from biasvar._assess.answer import AIMS, Findings, advice_on, as_chosen, has_many_copies, truths_of
-from biasvar._assess.least_squares import FOLDS, estimates, held_out_losses
+from biasvar._assess.least_squares import FOLDS, estimates
 from biasvar._assess.likelihood import TUNING_FOLDS, LikelihoodFit, on_response
 from biasvar._assess.tables import FIT_NAMES, achieved_row, cell
 from biasvar._assess.wording import penalty, percent
@@ -35,7 +36,8 @@ def likelihood_findings(fit: LikelihoodFit, response: str, result: xr.DataTree) 
         for aim, loss in zip(AIMS, _LOSSES, strict=False)
     )
     # Shrinking costs a little on most rows and saves much on a few, so ranks would speak against it even as it gains.
-    new_rows = Aim(AIMS["new_rows"], [validated_gain(*held_out_losses(found), by_ranks=False)], not copies)
+    validated = validated_gain(fit.held_out[fit.baseline], fit.held_out["ridge"], by_ranks=False)
+    new_rows = Aim(AIMS["new_rows"], [validated], not copies)
     aims = as_chosen(
         [replace(coefficients, chances_of_losing=fit.chances_of_losing()), own_rows, new_rows], fit
     )
@@ -106,7 +108,10 @@ def _overdispersion(fit: LikelihoodFit) -> str:
 
 def _coefficient_table(fit: LikelihoodFit, found: xr.Dataset) -> TextTable:
     names = ("mle_intercept", "mle_intercept_se", "firth_intercept", "firth_intercept_se", "ridge_intercept")
-    rows = [("(intercept)", *(float(found[name]) for name in names)), *estimates(found).itertuples()]
+    rows: list[tuple[Any, ...]] = [
+        ("(intercept)", *(float(found[name]) for name in names)),
+        *estimates(found).itertuples(),
+    ]
     scale = "log odds" if fit.loss.family == "binomial" else "log of the mean"
     return TextTable(
         title=f"Coefficients for the {scale} of {found.attrs['response']}, in the data's units",

@@ -61,7 +61,8 @@ def tabulated(result: xr.DataTree, dims: tuple[str, ...]) -> list[MetricInfo]:
 
 def further(result: xr.DataTree) -> list[MetricInfo]:
     """Return the metrics that the general figure and tables show: those a study adds, then the rest over `coef`."""
-    candidates = [*tabulated(result, ()), *tabulated(result, OVER_COEF)]
+    # A loss that a study adds has the tables and figures of a loss.
+    candidates = [info for dims in ((), OVER_COEF) for info in tabulated(result, dims) if not info.parts]
     found = [info for info in candidates if not info.accompanies and (info.dims or not info.standard)]
     return sorted(found, key=lambda info: info.standard)
 

@@ -429,7 +429,7 @@ def _draw_reference(ax: Axes, legend: LegendEntries, label: str, error: float, u
 def _draw_noise(ax: Axes, legend: LegendEntries, x: Array, noise: Array, label: str, joined: bool) -> None:
     """Shade the part of the prediction error that no estimator removes, as a floor."""
     bottom, order = ax.get_ylim()[0] if ax.get_yscale() == "log" else 0, np.argsort(x)
-    style = _NOISE | {"label": label}
+    style: dict[str, Any] = _NOISE | {"label": label}
     with legend.part(ax, "noise"):
         if np.ptp(noise) == 0 and noise[0] > bottom:
             legend.add(ax.axhspan(bottom, noise[0], **style))
