@@ -168,13 +168,14 @@ def _draw_criterion(chosen: Subset, view: View, ax: Axes, legend: LegendEntries)
         )
         heights = scales.finite(curves)
     if len(errors) and (not searched or rule not in ("evidence", "aic", "bic", "cp", "")):
+        loss = chosen.metrics[catalogue.fitted_loss(chosen.result)]
         legend.add(
             ax.plot(
                 alphas,
                 errors,
                 color=BLACK,
                 lw=1.3,
-                label=f"{chosen.metrics[catalogue.fitted_loss(chosen.result)].label} at a fixed {view.symbol(_unit(view))}",
+                label=f"{loss.label} at a fixed {view.symbol(_unit(view))}",
             )[0]
         )
         heights = scales.finite(heights, errors)
