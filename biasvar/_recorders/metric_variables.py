@@ -111,9 +111,16 @@ def metric_variables(metrics: list[Metric], comparison: Comparison) -> Variables
             found[f"{metric.name}_exact"] = Variable(dims, exact)
         if (limit := metric.exact(limits)) is not None:
             found[f"{metric.name}_limit"] = Variable(dims, shown(limit))
-        if variable := replicates_note(metric.info):
+        # Only under additive noise do wild coefficients mean wild predictions, so that the two share their notes.
+        if (
+            variable := replicates_note(metric.info)
+            if Has.ADDITIVE_NOISE in subject.has
+            else metric.info.note
+        ):
             notes[variable] = np.maximum(notes.get(variable, Note.NONE), _note(metric, estimate, known))
-    notes[PREDICTION_NOTE] = notes.setdefault("note", known.note)  # `point_errors.py` may add to these
+    notes.setdefault(
+        PREDICTION_NOTE, notes.setdefault("note", known.note)
+    )  # `point_errors.py` may add to these
     return found | along_path({name: _texts(levels) for name, levels in notes.items()})
 
 

@@ -58,7 +58,7 @@ def with_point_errors(variables: Variables, metrics: list[Metric], totals: Total
         if f"{metric.name}_mcse" in variables and (errors := terms.of(metric)) is not None:
             found |= _widened(metric, np.nan_to_num(errors, posinf=0, neginf=0), found)
     # Where a few points carry the loss, those that were not drawn may carry more.
-    if (name := f"{PRED_ERROR.name}_mcse") in found and PRED_ERROR in metrics:
+    if (name := f"{PRED_ERROR.name}_mcse") in found and PRED_ERROR.applies(subject):
         noise = _of_noise(subject) ** 2
         heavy = terms.pointwise("").heavy | (noise.max() > DOMINANT * noise.sum())
         heavy = heavy & (found[name].values > 1.1 * variables[name].values)

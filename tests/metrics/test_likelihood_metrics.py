@@ -175,3 +175,19 @@ def test_a_probability_of_zero_has_an_infinite_log_loss_and_is_no_failure():
     found = result["estimators/it"]
     assert all(found[f"log_loss{end}"] == np.inf for end in ("", "_median", "_diff", "_ratio"))
     assert found["log_loss_note"] == "infinite mean" and found["failed"] == 0 and found["pred_error"] < 1
+
+
+def test_wild_coefficients_do_not_make_the_brier_score_unreliable():
+    def wild(X, y):
+        return {"coef": THETA * np.exp(4 * X[0, 0]), "intercept": 0.0}
+
+    found = biasvar.run(
+        STUDY
+        | {
+            "estimators": {"it": {"kind": "function", "function": wild}},
+            "replicates": 2000,
+            "test": {"rows": ROWS},
+        },
+        jobs=1,
+    )
+    assert found["estimators/it/note"] == "heavy tails" and found["estimators/it/pred_note"] == ""
