@@ -70,7 +70,7 @@ def degrees_of_freedom(path: PreparedEstimator) -> DegreesOfFreedom | None:
     if path.filter:
         return partial(_sum_of_filter_factors, path)
     if path.traits.selects:
-        return lambda batch, fits: path.intercept + np.count_nonzero(fits.theta, axis=-1)
+        return lambda batch, fits: path.intercept + np.count_nonzero(np.asarray(fits.theta), axis=-1)
     return partial(_hat_trace, path) if path.claim else None
 
 

@@ -135,3 +135,18 @@ def test_the_adaptive_lasso_needs_ridge_first_on_a_wide_design():
     result = biasvar.run(settings_of({"it": {"kind": "adaptive_lasso", "first": "ridge"}}, n=5), jobs=1)
     nonzero = result["estimators/it/nonzero"]
     assert nonzero[0] == 0 and nonzero[-1] > 1
+
+
+def test_the_adaptive_lasso_fits_the_data_of_a_function():
+    def data(rng):
+        X = rows(rng, 20)
+        return {"X": X, "y": X[:, 1] + rng.standard_normal(20)}
+
+    estimators = {
+        "ours": {"kind": "adaptive_lasso", "alpha": 0.1, "intercept": True},
+        "theirs": {"kind": "function", "function": adaptive, "params": {"alpha": 0.1}},
+    }
+    found = biasvar.run({"data": {"function": data}, "replicates": 4, "estimators": estimators}, jobs=1)
+    np.testing.assert_allclose(
+        found["estimators/ours/train_error"][0], found["estimators/theirs/train_error"]
+    )

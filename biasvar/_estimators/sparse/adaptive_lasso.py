@@ -69,7 +69,12 @@ class AdaptiveLasso(Penalised):
                 replace(context, tuned=True),
                 Tune(by="gcv" if context.loss.is_quadratic else "aic"),
             )
-            return tuned(Ridge(kind="ridge", intercept=intercept).prepare(context), tune, context, None)
+            return tuned(
+                Ridge.model_validate({"kind": "ridge", "intercept": intercept}).prepare(context),
+                tune,
+                context,
+                None,
+            )
         if len(context.singular_values(intercept)) < slope_count(context, intercept):
             raise SettingError("first", "is ols, which has many solutions on this design. Use first: ridge.")
         return MaximumLikelihood(kind="mle", intercept=intercept).prepare(context)
@@ -113,7 +118,7 @@ class _Weighing:
         assert first.theta is not None
         count = designs * responses
         weights = np.where(first.ok[..., None], np.abs(first.theta) ** self.gamma, 0).reshape(count, -1)
-        own = batch.designs.of_rows(np.arange(count) // responses, np.arange(n)[None])
+        own = batch.designs.of_rows(np.arange(count) // responses, np.tile(np.arange(n), (count, 1)))
         weighted = Batch(
             designs=own.times(weights),
             y=batch.y.reshape(count, 1, n),

@@ -72,7 +72,7 @@ class Selection:
                 points = np.any([each[name] for each in nearest], axis=0)
                 # Crossed parameters must all match. A path's units are other names for the same points.
                 join = np.logical_and if crossed_parameters(everyone[name]) else np.logical_or
-                self.points[name] = join(self.points.get(name, points), points)
+                self.points[name] = join(self.points[name], points) if name in self.points else points
 
     def _nearest(self, key: str, value: Any, grids: dict[str, Array]) -> dict[str, Array]:
         """Return a mask (cells, path values) of each estimator's points that have this value."""
