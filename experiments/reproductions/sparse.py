@@ -2,7 +2,7 @@
 
     python -m experiments.reproductions.sparse
 
-Prints the tables on the lasso and the net in docs/reproductions.md, and draws their figures into results/reproductions/.
+Prints the sparse tables of docs/reproductions.md, and draws their figures into results/reproductions/.
 The loop shares no code and no random draws with biasvar.
 """
 
