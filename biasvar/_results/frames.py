@@ -50,7 +50,11 @@ def summary(result: xr.DataTree, by: Literal["coef"] | None = None) -> pd.DataFr
 def _rows(result: xr.DataTree, name: str, data: xr.Dataset, metrics: list[MetricInfo]) -> pd.DataFrame:
     """Return one estimator's rows, for metrics that all have the same dimensions."""
     found, gaps = [Estimates.of(data, info) for info in metrics], rounding.RoundingGaps(result, name)
-    present = np.stack([each.present for each in found], axis=-1)
+    # Under a prior, bias² and variance have exact values but no estimates.
+    parts = {part for loss in catalogue.losses(result).values() for part in loss.parts}
+    present = np.stack(
+        [each.present | (np.isfinite(each.exact) & (each.info.name in parts)) for each in found], axis=-1
+    )
     if metrics[0].dims:
         features = by_cell_and_point(with_features(data, group(result, "problem")), "feature", "coef")
         present &= (features != "")[..., None]  # a sweep pads the cells that have fewer

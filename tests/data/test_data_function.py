@@ -87,6 +87,7 @@ def test_a_loss_appears_only_if_the_function_gives_its_truth(without, tmp_path):
     assert "drawn by the function" in (tmp_path / "report.html").read_text(encoding="utf-8")
 
 
+@pytest.mark.slow
 def test_worker_processes_give_the_same_numbers(recwarn):
     settings = config({"mine": half_of_twice}) | {"replicates": 200}
     alone, shared = (biasvar.replicates(biasvar.run(settings, jobs=jobs)) for jobs in (1, 2))

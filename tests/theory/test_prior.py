@@ -24,6 +24,10 @@ def test_ridge_has_the_closed_form_and_no_simulated_bias():
     assert (ridge["rmse_exact"] ** 2).sum("coef").values == pytest.approx(ridge["mse_exact"].values)
     assert ridge["mse_exact"].idxmin() == ridge["pred_error_exact"].idxmin() == 4
     assert np.isnan(ridge["bias2"]).all() and "bias" not in ridge
+    assert (
+        biasvar.summary(result).query("metric == 'bias2'")["exact"].tolist()
+        == ridge["bias2_exact"].values.tolist()
+    )
     assert (abs(ridge["mse"] - ridge["mse_exact"]) < 4.5 * ridge["mse_mcse"]).all()
     assert set(biasvar.verdicts(result)["verdict"]) == {"pass"}
 
