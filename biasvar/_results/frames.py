@@ -75,11 +75,30 @@ def _rows(result: xr.DataTree, name: str, data: xr.Dataset, metrics: list[Metric
         "mcse": [each.mcse for each in found],
         "exact": [each.exact for each in found],
         "replicates": [each.used for each in found],
-        "failed": [each.failed - each.separated for each in found],
+        "failed": [_failed(result, each) for each in found],
         "note": [_notes(result, data, each, gaps) for each in found],
     }
     columns |= {key: np.stack(arrays, axis=-1)[rows] for key, arrays in by_metric.items()}
     return pd.DataFrame(columns).astype({"replicates": np.int64, "failed": np.int64})
+
+
+def _failed(result: xr.DataTree, found: Estimates) -> Array:
+    """Return how many replicates lack a value, other than for want of its own estimate or the baseline's."""
+    failed = found.failed - found.separated
+    baseline = estimators(result).get(result.attrs["baseline"])
+    unpaired = f"{found.info.name}_failed"
+    if (
+        not found.info.compares
+        or baseline is None
+        or "separated" not in baseline
+        or unpaired not in found.data
+    ):
+        return failed
+    excused = np.fmin(
+        by_cell_and_point(found.data, unpaired, *found.info.dims).T,
+        by_cell_and_point(baseline, "separated")[:, 0],
+    )
+    return failed - np.nan_to_num(excused.T)
 
 
 def _notes(result: xr.DataTree, data: xr.Dataset, found: Estimates, gaps: rounding.RoundingGaps) -> Array:
