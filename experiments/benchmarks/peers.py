@@ -46,15 +46,6 @@ def _data_sets(settings, count):
         yield phi, theta, phi @ theta + sigma * source.standard_normal(len(phi))
 
 
-def numpy_loop(settings, count):
-    """A careful plain loop: one decomposition for each design, and the whole path at once. It has no theory."""
-    alphas, decomposed = np.r_[0, ALPHAS][:, None], None
-    for phi, theta, y in _data_sets(settings, count):
-        if phi is not decomposed:
-            decomposed, (values, vectors) = phi, np.linalg.eigh(phi.T @ phi)
-        _losses((y @ phi @ vectors / (values + alphas)) @ vectors.T - theta)
-
-
 def sklearn_loop(settings, count):
     """One call of `Ridge` for each replicate, with all the penalties."""
     for phi, theta, y in _data_sets(settings, count):

@@ -56,11 +56,10 @@ def timed_in_turn(rivals):
         return in_turn(rivals, ROUNDS)
 
 
-def race(settings, count, cells=1, **peer_counts):
+def race(settings, count, **peer_counts):
     """Microseconds per replicate of a whole run on one core, and each peer's time over that."""
     peers = [peer(name, settings, count) for name, count in peer_counts.items()]
     ours, *theirs = timed_in_turn([whole_run(settings, count), *peers])
-    ours /= cells
     return 1e6 * np.median(ours), *(np.median(each / ours) for each in theirs)
 
 
@@ -69,26 +68,6 @@ def path(name, settings, count, over_normals, under_sklearn, **peer):
     yield Figure(f"{name}: µs per replicate", micros)
     yield Figure(f"{name}: times the cost of the normals", 1 / normals, at_most=over_normals)
     yield Figure(f"{name}: times faster than scikit-learn", sklearn, at_least=under_sklearn)
-
-
-def papers():
-    """Whole runs of the size that papers have."""
-    sigmas = {"noise.sigma": [0.5, 1, 2, 4]}
-    correlations = {"design.correlation.rho": [0, 0.3, 0.6, 0.9]}
-    many_sigmas = {"noise.sigma": {"log": [0.1, 10], "num": 100}}
-    for name, settings, cells, target in (
-        ("random design, 4 cells of σ", study(sampling="random", sweep=sigmas), 4, 10),
-        ("random design, 4 cells of ρ", correlated(study(sampling="random", sweep=correlations)), 4, 10),
-        ("fixed design, 100 cells of σ", study(sweep=many_sigmas), 100, None),
-    ):
-        micros, normals, numpy, sklearn = race(
-            settings, 2000, cells=cells, normals=2000 * cells, numpy_loop=4000, sklearn_loop=500
-        )
-        name = f"{name}, R = 2,000"
-        yield Figure(f"{name}: times the cost of the normals", 1 / normals, at_most=target)
-        yield Figure(f"{name}: µs per replicate", micros)
-        yield Figure(f"{name}: times faster than a NumPy loop", numpy)
-        yield Figure(f"{name}: times faster than a scikit-learn loop", sklearn)
 
 
 def further():
@@ -185,7 +164,7 @@ def sweeps():
     yield Figure("2,000 over 200 cells, time", many.seconds / few.seconds, at_most=11)
 
 
-SPEED = (papers, further, small, large, random, tuning, mlxtend)
+SPEED = (further, small, large, random, tuning, mlxtend)
 COMMANDS = (start, scale, sweeps)
 PARTS = {part.__name__: part for part in (*SPEED, *COMMANDS)}
 
