@@ -56,7 +56,7 @@ def alternatives(form: Schema) -> Iterator[Schema]:
     if choices := form.get("anyOf") or form.get("oneOf"):
         for choice in choices:
             yield from alternatives(choice)
-    elif isinstance(entries, dict) and "oneOf" in entries:
+    elif isinstance(entries, dict) and all("$ref" in each for each in entries.get("oneOf", [{}])):
         yield from alternatives(entries)
     elif form.get("type") != "null":
         yield form
@@ -79,7 +79,9 @@ def takes(key: str, form: Schema) -> str:
             words.append(code(each.get("enum") or [each["const"]]))
         elif "type" in each:
             name = TYPES[each["type"] if isinstance(each["type"], str) else each["type"][0]]
-            bounds = [f"{sign} {each[bound]:g}" for bound, sign in BOUNDS.items() if each.get(bound, 1e15) < 1e15]
+            bounds = [
+                f"{sign} {each[bound]:g}" for bound, sign in BOUNDS.items() if each.get(bound, 1e15) < 1e15
+            ]
             words.append(f"{name} {' and '.join(bounds)}".strip())
     return ", or ".join(dict.fromkeys(words))
 
@@ -91,21 +93,33 @@ def keys_table(keys: Schema, required: Iterable[str] = ()) -> str:
         if "description" not in form:
             raise ValueError(f"The config key '{key}' has no description. Write a docstring under its field.")
         default = form.get("default")
-        note = "" if default is None else f" Default: `{default if isinstance(default, str) else json.dumps(default)}`."
-        rows.append([f"`{key}`", takes(key, form), form["description"] + (" Required." if key in required else note)])
+        note = (
+            ""
+            if default is None
+            else f" Default: `{default if isinstance(default, str) else json.dumps(default)}`."
+        )
+        rows.append(
+            [f"`{key}`", takes(key, form), form["description"] + (" Required." if key in required else note)]
+        )
     return table(["key", "takes", "meaning"], rows)
 
 
 def section(key: str, models: list[Schema]) -> Iterator[str]:
     """Yield the description of a section, which is one model or has one for each kind."""
     yield f"## {key}"
-    if len(models) == 1 and "const" not in models[0]["properties"].get("kind", {}):
+    if len(models) == 1:
+        keys = models[0]["properties"]
         yield models[0]["description"]
-        yield keys_table(models[0]["properties"], models[0].get("required", ()))
+        # An affine claim inherits the keys of an estimator, but has no use for them.
+        yield keys_table(
+            {"tolerance": keys["tolerance"]} if key == "claim" else keys, models[0].get("required", ())
+        )
         return
     kinds = {model["properties"]["kind"]["const"]: model for model in models}
     yield f"The `kind` is one of: {', '.join(f'[`{kind}`](#{key}-{kind})' for kind in kinds)}."
-    uses = Counter((name, form.get("description")) for model in models for name, form in model["properties"].items())
+    uses = Counter(
+        (name, form.get("description")) for model in models for name, form in model["properties"].items()
+    )
     shared, own, others = {}, {kind: {} for kind in kinds}, {kind: [] for kind in kinds}
     for kind, model in kinds.items():
         for name, form in model["properties"].items():
@@ -119,7 +133,9 @@ def section(key: str, models: list[Schema]) -> Iterator[str]:
                 others[kind] += [name] if count < len(kinds) else []
     if shared:
         partly = dict.fromkeys(name for names in others.values() for name in names)
-        yield "Every kind takes these keys" + (f", but only those that say so take {code(partly)}." if partly else ".")
+        yield "Every kind takes these keys" + (
+            f", but only those that say so take {code(partly)}." if partly else "."
+        )
         yield keys_table(shared)
     for kind, model in kinds.items():
         yield f"### {key}: {kind}"
@@ -145,7 +161,8 @@ def config_page() -> Iterator[str]:
     yield (
         "These are all the keys of a config. [Writing a config](../config.md) introduces them, and `biasvar schema` "
         "gives the same descriptions to your editor. Φ is the matrix of features, with n rows, p columns and the "
-        "singular values s. θ₀ holds the true coefficients, σ is the noise's standard deviation, and ℓ the log-likelihood."
+        "singular values s. θ₀ holds the true coefficients, σ is the noise's standard deviation, "
+        "and ℓ is the log-likelihood."
     )
     yield keys_table(schema["else"]["properties"], schema["else"]["required"])
     yield from sections_under(schema["else"]["properties"])
@@ -167,8 +184,15 @@ def commands_page() -> Iterator[str]:
     commands = next(action.choices for action in parser._actions if action.dest == "command")
     yield "# Commands"
     yield "`biasvar COMMAND --help` prints the same descriptions."
-    yield table(["command", "does"], ([f"[`{name}`](#biasvar-{name})", each.description] for name, each in commands.items()))
+    yield table(
+        ["command", "does"],
+        ([f"[`{name}`](#biasvar-{name})", each.description] for name, each in commands.items()),
+    )
     yield parser.epilog
+    yield (
+        "Results go to standard output as UTF-8, and progress and warnings to standard error. To write a file, "
+        "prefer `-o FILE` to `>`, with which PowerShell garbles the text."
+    )
     for name, command in commands.items():
         actions = [action for action in command._actions if action.dest != "help"]
         needed = [action for action in actions if action.required or not action.option_strings]
@@ -177,8 +201,9 @@ def commands_page() -> Iterator[str]:
         yield f"## biasvar {name}"
         yield f"{command.description[0].upper()}{command.description[1:]}."
         yield f"```text\n{' '.join(['biasvar', name, *map(argument, needed)])}{' [options]' * bool(options)}\n```"
-        yield table(["argument", "meaning"], ([f"`{argument(action)}`", action.help] for action in needed + options))
-        yield command.epilog or ""
+        yield table(
+            ["argument", "meaning"], ([f"`{argument(action)}`", action.help] for action in needed + options)
+        )
 
 
 # Python
@@ -226,7 +251,8 @@ def pages() -> dict[Path, str]:
     """Return the text of each page."""
     paragraphs = {"config": config_page(), "commands": commands_page(), "python": python_page()}
     return {
-        FOLDER / f"{name}.md": "\n\n".join(filter(None, [NOTICE, *page])) + "\n" for name, page in paragraphs.items()
+        FOLDER / f"{name}.md": "\n\n".join(filter(None, [NOTICE, *page])) + "\n"
+        for name, page in paragraphs.items()
     }
 
 

@@ -22,7 +22,12 @@ BAD_INPUT, UNFINISHED, INTERRUPTED = 2, 3, 130
 def _add_selection(command: argparse.ArgumentParser) -> None:
     """Add `--estimator` and `--at`, which become the arguments `estimators` and `at` of the Python function."""
     command.add_argument(
-        "--estimator", dest="estimators", nargs="+", action="extend", metavar="NAME", help="keep only these"
+        "--estimator",
+        dest="estimators",
+        nargs="+",
+        action="extend",
+        metavar="NAME",
+        help="keep only these estimators",
     )
     command.add_argument(
         "--at",
@@ -57,7 +62,8 @@ def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="biasvar",
         description="Monte Carlo studies of bias and variance, checked against exact theory.",
-        epilog="Exit status: 0 no check failed, 1 a check failed, 2 bad input, 3 could not finish, 130 interrupted.",
+        epilog="The exit status is 0 if no check failed, 1 if a check failed or an estimator has no fit at all in some "
+        "cell, 2 for bad input, 3 if the run could not finish, and 130 if it was interrupted.",
         allow_abbrev=False,
     )
     parser.add_argument("--version", action="version", version=f"biasvar {__version__}")
@@ -66,10 +72,14 @@ def _parser() -> argparse.ArgumentParser:
     def command(name: str, text: str) -> argparse.ArgumentParser:
         return commands.add_parser(name, help=text, description=text, allow_abbrev=False)
 
-    run = command("run", "simulate, check, save and draw")
+    run = command("run", "simulate a study, check it against theory, save it and draw it")
     run.add_argument("config", metavar="CONFIG", help="a YAML file")
     run.add_argument(
-        "--set", action="append", default=[], metavar="KEY=VALUE", help="set a dotted key; null removes it"
+        "--set",
+        action="append",
+        default=[],
+        metavar="KEY=VALUE",
+        help="set a dotted key to a YAML value; null removes it",
     )
     run.add_argument("--no-figures", action="store_true", help="draw nothing")
     run.add_argument("--scheduler", metavar="ADDRESS", help="run on this Dask cluster")
@@ -78,23 +88,26 @@ def _parser() -> argparse.ArgumentParser:
         action="append",
         default=[],
         metavar="MODULE",
-        help="let the config name its classes",
+        help="let the config name this module's functions and classes; it may lie beside the config",
     )
     run.add_argument(
         "--dry-run", action="store_true", help="print the cells, and the time and memory expected"
     )
 
     check = command("check", "print a stored result's verdicts")
-    plot = command("plot", "draw figures from a stored result")
+    plot = command("plot", "draw figures from a stored result into DIR/figures")
     plot.add_argument(
         "--figure",
         action="append",
         choices=FIGURES,
         metavar="NAME",
-        help=f"{', '.join(FIGURES)}; by default all that suit",
+        help=f"the figure to draw: {', '.join(FIGURES)}; by default all that suit",
     )
     plot.add_argument(
-        "--format", action="append", choices=FORMATS, help="by default png, or as the suffix of -o says"
+        "--format",
+        action="append",
+        choices=FORMATS,
+        help="the files' format; by default png, or as the suffix of -o says",
     )
     plot.add_argument("--metric", metavar="M", help="the metric to draw, in the figures that have a choice")
     plot.add_argument("--along", metavar="KEY", help="the swept key, or the unit of a path, for the x axis")
@@ -105,25 +118,36 @@ def _parser() -> argparse.ArgumentParser:
         action="extend",
         choices=PARTS,
         metavar="PART",
-        help=f"only these of: {', '.join(PARTS)}",
+        help=f"draw only these parts: {', '.join(PARTS)}",
     )
     plot.add_argument("--replicates", type=int, metavar="K", help="how many data sets to draw")
-    plot.add_argument("--style", choices=STYLES, default="paper", help="by default paper")
+    plot.add_argument(
+        "--style", choices=STYLES, default="paper", help="what the figures are for; by default paper"
+    )
     report = command("report", "write an HTML report, and LaTeX and Markdown tables")
     report.add_argument("--no-figures", action="store_true", help="leave the figures out of the page")
     table = command("table", "print one table of a stored result, for a paper")
     several: dict[str, Any] = {"nargs": "+", "action": "extend"}
-    table.add_argument("--metric", required=True, metavar="M", help="such as mse or coverage", **several)
+    table.add_argument(
+        "--metric", required=True, metavar="M", help="the metrics, such as mse or coverage", **several
+    )
     table.add_argument(
         "--rows",
         metavar="KEY",
-        help="swept keys, scenario, estimator, coef, metric or path; by default the cells",
+        help="what the rows are: swept keys, scenario, estimator, coef, metric or path; by default the cells",
         **several,
     )
-    table.add_argument("--columns", metavar="KEY", help="by default the estimators", **several)
+    table.add_argument(
+        "--columns", metavar="KEY", help="what the columns are; by default the estimators", **several
+    )
     table.add_argument("--no-mcse", dest="mcse", action="store_false", help="leave the standard errors out")
     _add_selection(table)
-    table.add_argument("--statistic", choices=STATISTICS, default="mean", help="by default mean")
+    table.add_argument(
+        "--statistic",
+        choices=STATISTICS,
+        default="mean",
+        help="how to sum up the replicates; by default mean",
+    )
     table.add_argument(
         "--digits",
         type=int,
@@ -131,10 +155,19 @@ def _parser() -> argparse.ArgumentParser:
         help="decimal places; by default those that suit the standard error",
     )
     table.add_argument(
-        "--format", choices=TABLE_FORMATS, help="by default markdown, or as the suffix of -o says"
+        "--format",
+        choices=TABLE_FORMATS,
+        help="the table's format; by default markdown, or as the suffix of -o says",
     )
-    plot.add_argument("-o", "--output", metavar="FILE", help="write the one figure here, and not into DIR")
-    table.add_argument("-o", "--output", metavar="FILE", help="write the table here, and print nothing")
+    plot.add_argument(
+        "-o",
+        "--output",
+        metavar="FILE",
+        help="write the one figure that --figure names to this file, which is replaced",
+    )
+    table.add_argument(
+        "-o", "--output", metavar="FILE", help="write the table to this file, which is replaced"
+    )
     replicates = command("replicates", "print the stored replicates as a tidy CSV table")
     replicates.add_argument(
         "--by",
@@ -142,7 +175,9 @@ def _parser() -> argparse.ArgumentParser:
         default="coef",
         help="a row for each coefficient (default), or for each fit",
     )
-    replicates.add_argument("-o", "--output", metavar="FILE", help="write the table here, and print nothing")
+    replicates.add_argument(
+        "-o", "--output", metavar="FILE", help="write the table to this file, which is replaced"
+    )
     for reader in (check, plot, report, table, replicates):
         reader.add_argument("folder", metavar="DIR", help="a folder that `biasvar run` wrote")
     for exporter in (plot, report):
@@ -188,7 +223,7 @@ def _parser() -> argparse.ArgumentParser:
         help="the file has no names: call its columns 1, 2, …",
     )
     assess.add_argument(
-        "--encoding", metavar="NAME", help="a text file's, such as cp1250; by default detected"
+        "--encoding", metavar="NAME", help="a text file's encoding, such as cp1250; by default detected"
     )
     assess.add_argument("--sheet", help="a workbook's sheet, by name or position")
     assess.add_argument(
@@ -199,27 +234,46 @@ def _parser() -> argparse.ArgumentParser:
     )
 
     for writer in (run, assess):
-        writer.add_argument("-o", "--output", metavar="DIR", help="by default results/<the file's stem>")
-        writer.add_argument("-j", "--jobs", type=int, metavar="N", help="workers; by default every core")
+        writer.add_argument(
+            "-o",
+            "--output",
+            metavar="DIR",
+            help="the folder for the result; by default results/NAME, after the file",
+        )
+        writer.add_argument(
+            "-j",
+            "--jobs",
+            type=int,
+            metavar="N",
+            help="the number of workers, which never changes the result; by default every core",
+        )
         writer.add_argument(
             "--overwrite",
             action="store_true",
-            help="replace another experiment's work in DIR; of other files, only those whose names clash",
+            help="replace another study in DIR, and files of your own that have the names of outputs",
         )
         writer.add_argument("--quiet", action="store_true", help="print only warnings and errors")
     for judge in (run, check):
         judge.add_argument(
             "--strict",
             action="store_true",
-            help="also exit 1 on inconclusive, if nothing was checked, or if every fit of an estimator failed",
+            help="also exit with 1 if a check is inconclusive, if nothing was checked, or if every fit failed at "
+            "some point of a path",
         )
 
-    init = command("init", "print a commented config")
-    init.add_argument("example", nargs="?", default="ridge", metavar="EXAMPLE")
+    init = command("init", "print an example config, with comments")
+    init.add_argument(
+        "example", nargs="?", default="ridge", metavar="EXAMPLE", help="the example's name; by default ridge"
+    )
     init.add_argument("--list", action="store_true", help="name the examples")
-    init.add_argument("-o", "--output", metavar="FILE", help="write it here, with its module if it has one")
+    init.add_argument(
+        "-o",
+        "--output",
+        metavar="FILE",
+        help="write it to this file, with its module beside it if it has one",
+    )
     init.add_argument("--overwrite", action="store_true", help="replace those files if they differ")
-    command("schema", "print the config's JSON Schema")
+    command("schema", "print the config's JSON Schema, for editors")
     return parser
 
 

@@ -1,13 +1,19 @@
 """The config's JSON Schema, by which an editor completes and checks a YAML file.
 
 Pydantic generates it from `Settings`. It is then loosened for configs whose sweeps or scenarios supply some keys.
+A section's description is the docstring of its class, and a key's is the docstring under its field.
 """
 
+import ast
+import functools
+import inspect
+import itertools
 from typing import Any
 
 from pydantic.json_schema import GenerateJsonSchema
 
 from biasvar._config.settings import Settings
+from biasvar._schema import Spec
 
 Schema = dict[str, Any]
 
@@ -24,7 +30,7 @@ _HAS_CELLS = {
 
 def json_schema() -> Schema:
     """Return the schema. A config with a sweep or scenarios may leave out any key, and any other must be whole."""
-    whole = Settings.model_json_schema(schema_generator=_StandardKeywords)
+    whole = Settings.model_json_schema(schema_generator=_Generator)
     definitions = whole.pop("$defs")
     partial = {f"Partial{name}": _partial(section, definitions) for name, section in definitions.items()}
     return {
@@ -36,8 +42,16 @@ def json_schema() -> Schema:
     }
 
 
-class _StandardKeywords(GenerateJsonSchema):
-    """Pydantic's generator, held to the keywords of the JSON Schema standard."""
+class _Generator(GenerateJsonSchema):
+    """Pydantic's generator, held to the keywords of the JSON Schema standard, and with a description of each key."""
+
+    def model_schema(self, schema: Any) -> Schema:
+        generated = super().model_schema(schema)
+        descriptions = _field_docstrings(schema["cls"])
+        for name, field in schema["cls"].model_fields.items():
+            if name in descriptions:
+                generated["properties"][field.alias or name]["description"] = descriptions[name]
+        return generated
 
     def generate_inner(self, schema: Any) -> Schema:
         generated = super().generate_inner(schema)
@@ -50,6 +64,29 @@ class _StandardKeywords(GenerateJsonSchema):
         generated = super().tagged_union_schema(schema)
         generated.pop("discriminator", None)  # OpenAPI's, which strict validators refuse
         return generated
+
+
+def _field_docstrings(section: type[Spec]) -> dict[str, str]:
+    """Return the docstring under each field of a section, whether its own or inherited.
+
+    Pydantic's `use_attribute_docstrings` would read the source on import, which slows every run and every worker.
+    """
+    found = {}
+    for base in reversed(section.__mro__):
+        if issubclass(base, Spec):
+            for field, below in itertools.pairwise(_class_body(base)):
+                match field, below:
+                    case ast.AnnAssign(target=ast.Name(name)), ast.Expr(ast.Constant(str(text))):
+                        found[name] = " ".join(text.split())
+    return found
+
+
+@functools.cache
+def _class_body(section: type) -> list[ast.stmt]:
+    """Return the statements of a class's definition."""
+    definition = ast.parse(inspect.getsource(section)).body[0]
+    assert isinstance(definition, ast.ClassDef)
+    return definition.body
 
 
 def _partial(node: Any, definitions: Schema) -> Any:

@@ -1,7 +1,8 @@
 """The settings of one cell: every top-level key of a config, validated.
 
 The problem's sections are defined in `_data`, and each estimator's in `_estimators`. This module joins them, and
-adds the keys that concern the run. The docstring of a section is its description in the JSON Schema.
+adds the keys that concern the run. The docstrings of sections and of fields are written for users: they are the
+descriptions in the JSON Schema and in docs/reference/config.md.
 """
 
 import re
@@ -110,18 +111,24 @@ Share = Annotated[Number, Field(gt=0, lt=1)]
 
 
 class Checks(Spec):
-    """The chance that a whole run of correct code fails, and the discrepancy that a pass must have ruled out."""
+    """How strict the verdicts are."""
 
     false_alarm: Annotated[Share, Field(ge=1e-100)] = 0.001
+    """An upper limit on the chance that any check fails in a whole run of correct code."""
     resolution: Positive = 0.25
+    """What a pass must have ruled out with 95% power: a variance that is wrong by this share, or a mean that is off
+    by so many standard deviations."""
 
 
 class Precision(Spec):
-    """A cell stops once every standard error of the metric meets either target."""
+    """A cell stops once every standard error of the metric meets either target, or at `replicates`."""
 
     metric: str  # planning knows which metrics the study has
+    """The metric to watch, such as `mse`."""
     relative: Positive | None = None
+    """The target for the standard error, as a share of the estimate."""
     absolute: Positive | None = None
+    """The target for the standard error, in the metric's own units."""
 
     @field_validator("metric")
     @classmethod
@@ -139,28 +146,43 @@ class Precision(Spec):
 class Store(Spec):
     """How much detail a result holds."""
 
-    covariance: bool | None = None  # by default while p ≤ 100
-    samples: Whole | None = None  # by default up to 1,000, in about 20 MB
-    # How many of those keep their coefficients and tuned values; by default all.
+    covariance: bool | None = None
+    """Whether to store the coefficients' covariance matrices. By default they are stored while p ≤ 100."""
+    samples: Whole | None = None
+    """How many of the first replicates to store whole. By default it is up to 1,000, in about 20 MB."""
     estimates: Whole | None = None
+    """How many of those keep their coefficients and tuned values, which take most of the room. By default all do."""
 
 
 class Settings(ProblemSpec):
     """A biasvar experiment."""
 
     metrics: MetricsSpec | None = None
+    """Further metrics: built-in ones by name, or your own functions f(fit, data). A mapping names the functions."""
     title: Text | None = None
+    """The heading of the summary, the figures and the report."""
     replicates: Annotated[Count, Field(ge=2, le=MAX_REPLICATES)] = 10_000
+    """How many data sets to draw in each cell."""
     estimators: Annotated[dict[str, EstimatorSpec], Field(min_length=1, max_length=MAX_ESTIMATORS)]
+    """The methods to compare, each under a name of letters, digits, `_` and `-`. A name cannot be a swept key."""
     baseline: Text | None = None
+    """The estimator that the others are compared with, which has one path value at most. By default it is the first
+    that is `ols` or `mle` in every cell."""
     scenarios: dict[str, dict[str, Any] | None] | None = None
+    """Named sets of dotted keys, for settings that are no full crossing."""
     sweep: dict[str, Any] | None = None
+    """Dotted keys, each with a grid, a list or named levels. The study is repeated for every combination."""
     labels: dict[str, LabelSpec] | None = None
+    """The names to show for swept keys, scenarios, named levels, the parameters of paths, and metrics."""
     checks: Checks = Field(default_factory=Checks)
-    # Replicates that are standardised by their own theory, where it differs from one to the next.
+    """The error rates of the verdicts."""
     subsample: Annotated[Count, Field(ge=2)] | None = None
+    """How many replicates are checked one by one, where theory differs from each to the next. By default it is
+    2,500, or as few as 64 for a built-in affine estimator on a random design."""
     precision: Precision | None = None
+    """Stops each cell as soon as a metric is precise enough."""
     store: Store = Field(default_factory=Store)
+    """What the result keeps besides the metrics."""
 
     @model_validator(mode="before")
     @classmethod

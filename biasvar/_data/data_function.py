@@ -37,7 +37,10 @@ class Data(Spec):
     model_config = ConfigDict(ser_json_inf_nan="constants")
 
     function: Function
+    """A function that returns a mapping with `X` and `y`, and optionally `theta0`, `X_test`, `y_test` and further
+    arrays. In YAML, give its dotted name."""
     params: Params | None = None
+    """Further keyword arguments for the function."""
 
 
 class DataCalls(UserCalls):

@@ -33,6 +33,7 @@ class Autoregressive(Spec):
 
     kind: Literal["ar1"]
     rho: Correlation
+    """The correlation of neighbouring inputs."""
 
     def covariance(self, dim: int) -> Array:
         return self.rho ** np.abs(np.subtract.outer(np.arange(dim), np.arange(dim)))
@@ -43,6 +44,7 @@ class Equal(Spec):
 
     kind: Literal["equal"]
     rho: Correlation
+    """The correlation of any two inputs."""
 
     def covariance(self, dim: int) -> Array:
         if self.rho * (dim - 1) <= -1:
@@ -58,6 +60,7 @@ class Decaying(Spec):
 
     kind: Literal["spectrum"]
     decay: Annotated[Number, Field(ge=0)]
+    """How fast the variances fall."""
 
     def covariance(self, dim: int) -> Array:
         return np.diag(np.arange(1.0, dim + 1) ** -self.decay)
@@ -68,6 +71,7 @@ class Given(Spec):
 
     kind: Literal["matrix"]
     rows: Rows
+    """The rows of the covariance matrix."""
 
     def covariance(self, dim: int) -> Array:
         matrix, key = np.array(self.rows), "design.correlation.rows"
@@ -90,7 +94,11 @@ class Design(Spec):
 
     kind: str
     sampling: Literal["fixed", "random"] = "fixed"
+    """`fixed` draws the design once. `random` draws it in every replicate, and is for the kinds `gaussian`,
+    `uniform` and `function`."""
     scale: Literal["none", "unit_variance", "unit_length"] = "none"
+    """Centres the inputs that vary, and scales them to unit variance (divisor n) or unit length. The features, the
+    truth and the noise all see the scaled inputs."""
     can_be_redrawn: ClassVar[bool] = False  # whether `sampling: random` is possible
     has_density: ClassVar[bool] = True  # whether its rows, if redrawn, are known to have one
     frees_intercept: ClassVar[bool] = False  # whether estimators fit an intercept by default
@@ -147,8 +155,11 @@ class Gaussian(Design):
 
     kind: Literal["gaussian"]
     n: Size
+    """The number of rows."""
     dim: Size = 1
+    """The number of inputs."""
     correlation: CorrelationSpec | None = None
+    """How the inputs are correlated. By default they are independent, with variance 1."""
     can_be_redrawn = True
 
     @property
@@ -174,8 +185,11 @@ class _Interval(Design):
     """A design whose inputs lie between low and high."""
 
     n: Size
+    """The number of rows."""
     low: Number = 0.0
+    """The lower end of each input's range."""
     high: Number = 1.0
+    """The upper end of each input's range."""
 
     @model_validator(mode="after")
     def _ordered(self) -> Self:
@@ -194,6 +208,7 @@ class Uniform(_Interval):
 
     kind: Literal["uniform"]
     dim: Size = 1
+    """The number of inputs."""
     can_be_redrawn = True
 
     @property
@@ -221,9 +236,12 @@ class FunctionDesign(Design):
 
     kind: Literal["function"]
     function: Function
+    """A function that returns the inputs, of shape (n, dim). In YAML, give its dotted name."""
     # Its width, and so its memory, is known only once it has been called.
     n: Annotated[Count, Field(le=10**7)]
+    """The number of rows."""
     params: Params | None = None
+    """Further keyword arguments for the function."""
     can_be_redrawn = True
     has_density = False
 
@@ -243,6 +261,7 @@ class Matrix(Design):
 
     kind: Literal["matrix"]
     rows: Rows
+    """The rows, each a list with one number for each input."""
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -295,16 +314,27 @@ class TableDesign(Design):
 
     kind: Literal["table"]
     path: _Source
+    """The file, relative to the config."""
     response: Text | None = None
+    """The column to predict."""
     columns: _Texts | None = None
+    """The inputs, in order. By default they are all other columns of numbers or categories."""
     sheet: int | str | None = None
+    """A workbook's sheet, by name or by position from 1."""
     missing: Literal["error", "drop"] = "error"
+    """Whether incomplete rows are an error, or are dropped and counted."""
     decimal: Literal[".", ","] | None = None
+    """The decimal mark, where the file leaves it ambiguous."""
     categories: Literal["code", "omit"] | None = None
+    """`code`, the default, makes inputs of text and true/false columns. `omit` leaves them out."""
     exclude: _Texts | None = None
+    """Columns to leave out."""
     na_values: _Texts | None = None
+    """Further words or numbers that mark a missing value, such as -999."""
     header: Annotated[bool, BeforeValidator(_no_row_number)] | None = None
+    """False for a file without column names. Its columns are then named 1, 2, …"""
     encoding: Text | None = None
+    """A text file's encoding, such as `cp1250`. By default it is detected."""
     frees_intercept = True
 
     def seen_from(self, folder: Path) -> "TableDesign":

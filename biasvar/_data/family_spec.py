@@ -16,17 +16,20 @@ MAX_COUNT = 10**9
 
 
 class Gaussian(Spec):
-    """y is η plus the noise that the `noise` section describes."""
+    """y is the truth plus the noise that the `noise` section describes."""
 
     kind: Literal["gaussian"]
 
 
 class Binomial(Spec):
-    """y is the number of successes in `trials` trials, whose log odds are η. `mean` sets their mean probability."""
+    """y is the number of successes in `trials` trials, each with the log odds η that `truth` gives."""
 
     kind: Literal["binomial"]
     trials: Annotated[Count, Field(le=MAX_COUNT)] = 1
+    """The number of trials in each row."""
     mean: Annotated[Number, Field(gt=0, lt=1)] | None = None
+    """The mean probability of a success, over a fixed design's rows or a random design's population. The truth's
+    intercept is chosen to give it, and the estimators' intercepts are freed."""
 
     @property
     def loss(self) -> BinomialLoss:
@@ -34,11 +37,14 @@ class Binomial(Spec):
 
 
 class Poisson(Spec):
-    """y is a count with the mean exposure·exp(η). `mean` sets the mean count for a unit of exposure."""
+    """y is a count with the mean exposure·exp(η), for the η that `truth` gives."""
 
     kind: Literal["poisson"]
     exposure: Expression | None = None
+    """Each row's exposure, as an expression in the inputs. It is 1 by default."""
     mean: Positive | None = None
+    """The mean count for a unit of exposure, over a fixed design's rows or a random design's population. The
+    truth's intercept is chosen to give it, and the estimators' intercepts are freed."""
 
     @property
     def loss(self) -> PoissonLoss:

@@ -53,6 +53,7 @@ class Polynomial(Features):
 
     kind: Literal["polynomial"]
     degree: Annotated[Whole, Field(le=100)]
+    """The highest total degree."""
 
     @property
     def polynomial_degree(self) -> int:
@@ -90,7 +91,9 @@ class RadialBasis(Features):
 
     kind: Literal["rbf"]
     count: Size
+    """The number of centres. The design must have one input."""
     width: Positive
+    """The width of each bump."""
 
     def size(self, dim: int) -> int:
         if dim > 1:
@@ -111,7 +114,9 @@ class Fourier(Features):
 
     kind: Literal["fourier"]
     count: Size
+    """The number of features."""
     width: Positive
+    """The length scale. A larger one gives smoother features."""
 
     def size(self, dim: int) -> int:
         return self.count
@@ -133,7 +138,10 @@ class Spline(Features):
 
     kind: Literal["spline"]
     count: Size
+    """The number of splines of the one input. They are those of scikit-learn's `SplineTransformer` with count −
+    degree + 1 knots."""
     degree: Annotated[Whole, Field(le=20)] = 3
+    """The degree of each polynomial piece."""
 
     @model_validator(mode="after")
     def _enough(self) -> Self:
@@ -186,6 +194,7 @@ class Subset(Features):
 
     kind: Literal["subset"]
     count: Size
+    """The number of inputs to keep."""
     are_inputs = True
 
     @property

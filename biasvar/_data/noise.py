@@ -48,16 +48,34 @@ class Noise(Spec):
     model_config = ConfigDict(ser_json_inf_nan="constants")
 
     kind: Literal["gaussian", "student", "laplace", "contaminated", "chi2", "function"] = "gaussian"
+    """The errors' distribution. `contaminated` is normal with outliers. `chi2` is centred, and so skewed; it has
+    exact values, but only the check `same_fit`. `function` is what your function returns, times σ, and has no
+    theory."""
     sigma: Annotated[Number, Field(ge=0)] | None = None
+    """The standard deviation σ. With `truth.fit` it defaults to the residual estimate, and with a `function` to 1.
+    If it is 0, `lambda`, `interval` and `gradient_descent` are refused."""
     snr: Positive | None = None
+    """In place of `sigma`: the signal's variance divided by the noise's, both over the training inputs. The noise's
+    variance includes `scale`."""
     df: Number | None = None
+    """The degrees of freedom: above 2 for `student`, and from 0.1 to 10⁶ for `chi2`."""
     share: Annotated[Number, Field(ge=0, le=1)] | None = None
+    """For `contaminated`: each error's chance of being an outlier."""
     factor: Annotated[Number, Field(ge=1e-6, le=1e6)] | None = None
+    """For `contaminated`: an outlier's standard deviation divided by that of the other errors."""
     function: Function | None = None
+    """For `function`: f(rng, x, **params), which returns one error for each row of the inputs x. In YAML, give its
+    dotted name."""
     variance: Variance | None = None
+    """For `function`: the variance of its errors over the test inputs. By default it is measured, to about 1%. A
+    number is refused if the draws differ from it by 6 standard errors and 2%. With `.inf`, the prediction error is
+    infinite and the losses have no standard errors, so read their medians."""
     params: Params | None = None
+    """For `function`: further keyword arguments."""
     rho: Correlation = 0.0
+    """The correlation of neighbouring rows' errors, as a stationary AR(1) process."""
     scale: Expression | None = None
+    """An expression in the inputs that multiplies σ, at test inputs too."""
     losses: ClassVar[tuple[Loss, ...]] = (SQUARED_ERROR,)
 
     @model_validator(mode="after")

@@ -24,7 +24,9 @@ class TestInputs(Spec):
     """Test inputs written out, or drawn once from the population."""
 
     rows: Rows | None = None
+    """The test inputs, as a list of rows."""
     size: Size | None = None
+    """In place of `rows`: how many points to draw from the population."""
 
     @model_validator(mode="after")
     def _one_form(self) -> Self:
@@ -42,15 +44,27 @@ class ProblemSpec(Spec):
     """All that decides the data sets of one cell, and the inputs at which its fits are tested."""
 
     seed: Whole = 0
+    """The seed of all that is drawn anew in each replicate."""
     problem_seed: Whole | None = None
+    """The seed of all that is drawn once: a fixed design, θ₀, random features and test points. It is `seed` by
+    default."""
     data: Data | None = None
+    """A function that returns each whole data set, in place of `design`, `truth` and `noise`."""
     # `data` fills in these two, which are otherwise required.
     design: DesignSpec = Field(default=cast(Any, None))
+    """Where the inputs come from. It is required, unless there is `data`."""
     features: FeatureSpec | None = None
+    """The columns Φ that the estimators fit. By default they are the inputs."""
     truth: Truth = Field(default=cast(Any, None))
+    """How the mean response depends on the inputs. It is required, unless there is `data`."""
     family: FamilySpec | None = None
+    """The distribution of the response, as a section or just its kind. It is `gaussian` by default."""
     noise: Noise = Field(default_factory=Noise)
+    """The errors that are added to the truth. Only the `gaussian` family has them."""
     test: Test | None = None
+    """The inputs over which prediction error is averaged, with new noise. `population` is the design's
+    distribution, or the range of a `grid`. `train` is a fixed design's own rows, and is the default only for a
+    `matrix` or a `table`."""
 
     @model_validator(mode="after")
     def _one_source(self) -> Self:

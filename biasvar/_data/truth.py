@@ -21,16 +21,27 @@ Theta = Annotated[
 
 
 class Truth(Spec):
-    """Coefficients θ₀, a function of the inputs, or a fit to a table's response."""
+    """The truth is given by one of `theta`, `function` and `fit`."""
 
     theta: Theta | None = None
+    """The coefficients θ₀, or their direction. Eigenvectors are those of ΦᵀΦ, or of E[φφᵀ] on a random design. For
+    signs and ties, θ₀ is the projection onto the eigenspace of the first axis that lies closest to it."""
     norm: Annotated[Number, Field(ge=0)] | None = None
+    """The length ‖θ₀‖. It is 1 by default for a direction."""
     nonzero: Size | None = None
+    """Keeps only so many of θ₀'s first entries, and sets the others to 0."""
     function: Expression | None = None
+    """An expression in the inputs, such as `sin(2*pi*x)`. There is then no θ₀, so only predictions are scored."""
     fit: Literal["ols", "evidence"] | None = None
+    """For a table with a Gaussian response: takes θ₀ from least squares, or from ridge at the greatest evidence."""
     intercept: Number | None = None
+    """A number added to the truth. It also frees every built-in estimator's intercept."""
     space: Literal["features", "inputs"] = "features"
+    """Whether θ₀ multiplies the features or the inputs. If it is the inputs and there are `features`, only
+    predictions are scored, except that a `subset` keeps the bias, variance and intervals of its coefficients."""
     sampling: Literal["fixed", "random"] | None = None
+    """`fixed` by default. With `random` and `theta: random`, each replicate draws its own θ₀ from N(0, τ²I), where
+    τ² is norm² divided by the number of nonzero entries."""
 
     @model_validator(mode="after")
     def _one_form(self) -> Self:

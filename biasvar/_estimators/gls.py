@@ -25,8 +25,11 @@ class GLS(LinearEstimator):
 
     kind: Literal["gls"]
     scale: Expression | None = None
+    """The assumed `noise.scale`, which need not be the true one. It must not be 0 at any row."""
     rho: Correlation = 0.0
+    """The assumed `noise.rho`, which need not be the true one."""
     alpha: Grid | None = None
+    """The penalties α. By default there is none."""
 
     def prepare(self, context: Context) -> PreparedEstimator:
         alphas = np.zeros(1) if self.alpha is None else grid_values(self.alpha)

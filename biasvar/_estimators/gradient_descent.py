@@ -35,11 +35,17 @@ class GradientDescent(LinearEstimator):
 
     kind: Literal["gradient_descent"]
     steps: WholeGrid
+    """The numbers of steps after which the fit is scored, up to 10⁷."""
     step_size: Positive | None = None
+    """The step γ."""
     step_fraction: Positive | None = None
+    """In place of `step_size`: γ as a share of the largest step that converges on each design. It is 0.5 by default."""
     lam: Annotated[Number, Field(ge=0)] | None = Field(None, alias="lambda")
+    """The penalty λ. It is 0 by default."""
     alpha: Annotated[Number, Field(ge=0)] | None = None
+    """In place of `lambda`: the penalty α = σ²λ."""
     start: tuple[Number, ...] | None = None
+    """The first θ. It is all zeros by default."""
 
     @model_validator(mode="after")
     def _alternatives(self) -> Self:
@@ -165,6 +171,7 @@ class GradientFlow(Penalised):
 
     kind: Literal["gradient_flow"]
     time: Grid
+    """The times at which the flow is stopped."""
 
     def prepare(self, context: Context) -> PreparedEstimator:
         times = grid_values(self.time)

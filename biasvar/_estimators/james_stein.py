@@ -20,13 +20,14 @@ NOTHING = 1e-26
 class JamesStein(LinearEstimator):
     """θ = (1 − (k − 2)·RSS/((m + 2)‖Φθ̂‖²))·θ̂, for least squares' θ̂ of rank k with m residual degrees of freedom.
 
-    With `positive`, a negative factor becomes 0. A free intercept is not shrunk.
+    A free intercept is not shrunk.
     """
 
     has_affine_coefficients = False
 
     kind: Literal["james_stein"]
     positive: bool = False
+    """Whether a negative factor becomes 0."""
 
     def prepare(self, context: Context) -> PreparedEstimator:
         intercept = self.frees_intercept(context)

@@ -29,6 +29,7 @@ class PrincipalComponents(Penalised):
 
     kind: Literal["pcr"]
     components: WholeGrid
+    """The numbers of components to keep."""
 
     def prepare(self, context: Context) -> PreparedEstimator:
         counts = grid_values(self.components, whole=True)

@@ -33,8 +33,11 @@ class Ridge(Penalised):
 
     kind: Literal["ridge"]
     lam: Grid | None = Field(None, alias="lambda")
+    """The penalties λ. If no penalty is given, a grid runs from almost no shrinkage to almost complete shrinkage."""
     alpha: Grid | None = None
+    """In place of `lambda`: the penalties α, as in scikit-learn."""
     df: Grid | None = None
+    """In place of `lambda`: the effective degrees of freedom Σs²/(s² + α). It is only for Gaussian responses."""
     fits_any_family = True
 
     @model_validator(mode="after")
@@ -118,6 +121,7 @@ class Constrained(Penalised):
 
     kind: Literal["constrained"]
     t: Grid
+    """The limits on θᵀθ."""
 
     def prepare(self, context: Context) -> PreparedEstimator:
         intercept, limits = self.frees_intercept(context), grid_values(self.t)
@@ -159,6 +163,7 @@ class Liu(Penalised):
 
     kind: Literal["liu"]
     d: Grid | None = None
+    """The values of d. By default there are 11, from 0 to 1."""
 
     def prepare(self, context: Context) -> PreparedEstimator:
         values = grid_values(Span(linear=(0, 1), num=11) if self.d is None else self.d)

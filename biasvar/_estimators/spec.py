@@ -22,10 +22,12 @@ CLAIM_TOLERANCE = 1e-4
 
 
 class IntervalSettings(Spec):
-    """The long form of `interval`. A function that brings its own intervals needs no `kind`."""
+    """The long form of `interval`."""
 
     kind: IntervalKind | None = None
+    """How the interval is made. A function that returns its own intervals needs none."""
     level: Number = DEFAULT_LEVEL
+    """The nominal coverage, between 0 and 1."""
 
     @field_validator("level")
     @classmethod
@@ -58,9 +60,15 @@ class Tune(Spec):
     """The `tune` key, which chooses one value of a path in each replicate."""
 
     by: Literal["validation", "kfold", "oracle", "aic", "bic", "cp", "gcv"]
-    size: Size | None = None  # of the validation sample; by default n
+    """What is minimised: the error on a `validation` sample or on the folds of `kfold`, a criterion, or the true
+    prediction error, which only an `oracle` knows."""
+    size: Size | None = None
+    """For `validation`: the number of further rows. It is n by default."""
     folds: Annotated[Count, Field(ge=2)] | None = None
-    rule: Literal["min", "one_se", "none"] | None = None  # none keeps the whole path, with its scores
+    """For `kfold`: the number of folds. It is 5 by default."""
+    rule: Literal["min", "one_se", "none"] | None = None
+    """`min`, the default, takes the least score. `one_se` takes the simplest fit within one standard error of it,
+    for `kfold`. `none` keeps the whole path with its scores, for `kfold`, `cp` and `gcv`."""
 
     @model_validator(mode="after")
     def _keys_apply(self) -> Self:
@@ -80,9 +88,15 @@ class Estimator(Spec):
 
     kind: str
     label: LabelSpec | None = None
-    features: FeatureSpec | None = None  # its own, in place of the study's
+    """The name to show in tables, figures and the report."""
+    features: FeatureSpec | None = None
+    """The estimator's own features, in place of the study's."""
     tune: Tune | None = None
+    """Chooses one value of the estimator's path in each replicate."""
     interval: IntervalSpec | None = None
+    """Gives each coefficient an interval and a test. `classical` suits all built-in estimators with coefficients,
+    `hc0` to `hc3` suit `ols`, and `posterior` suits untuned `ridge`. Binary responses and counts take `wald` or
+    `hc0`."""
     needs_trial: ClassVar[bool] = False  # whether `prepare` reads `Context.trial`
     has_affine_coefficients: ClassVar[bool] = False  # if so, theory knows their standard errors
     fits_any_family: ClassVar[bool] = False  # or only Gaussian responses
@@ -128,6 +142,7 @@ class LinearEstimator(Estimator):
     """An estimator whose prediction is intercept + Φθ."""
 
     intercept: bool | None = None
+    """Whether to fit a free, unpenalised intercept. By default there is one for a `table`, or if the truth has one."""
     has_affine_coefficients = True
 
     def frees_intercept(self, context: Context) -> bool:
@@ -142,6 +157,8 @@ class Penalised(LinearEstimator):
     """A linear estimator that shrinks, so that its fit depends on the units of the columns."""
 
     standardize: bool | None = None
+    """Whether to penalise columns that are scaled to unit variance, as glmnet does. The coefficients keep the
+    original units. It is false by default."""
 
     @property
     def standardizes(self) -> bool:

@@ -21,7 +21,9 @@ class Tikhonov(Penalised):
 
     kind: Literal["tikhonov"]
     alpha: Grid
+    """The penalties α."""
     matrix: Rows
+    """The rows of P."""
 
     def prepare(self, context: Context) -> PreparedEstimator:
         intercept, alphas, matrix = (

@@ -27,7 +27,9 @@ class TunedDegree(Validating):
 
     kind: Literal["tuned_degree"]
     degree: WholeGrid
+    """The degrees to choose from. The polynomial features must reach the highest."""
     by: Literal["holdout", "kfold"] = "kfold"
+    """How the validation error is measured."""
 
     def prepare(self, context: Context) -> PreparedEstimator:
         intercept, degrees = self.frees_intercept(context), np.sort(grid_values(self.degree, whole=True))

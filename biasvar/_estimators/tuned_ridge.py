@@ -65,8 +65,13 @@ class TunedRidge(Validating, Penalised):
         "kibria_gm",
         "kibria_median",
     ]
+    """The rule. `loo`, `gcv`, `kfold`, `holdout` and `evidence` search a grid. The others are the formulas of Hoerl
+    and Kennard, of Hoerl, Kennard and Baldwin, of Lawless and Wang, and of Kibria."""
     alpha: Grid | None = None
+    """The penalties to search. By default there are 50 from s²ₘᵢₙ/10⁵ to 100·s²ₘₐₓ, and 0 unless least squares
+    would fit every row."""
     df: Grid | None = None
+    """In place of `alpha`: the effective degrees of freedom to search."""
 
     @model_validator(mode="after")
     def _candidates_are_searched(self) -> Self:

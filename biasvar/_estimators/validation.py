@@ -149,7 +149,9 @@ class Validating(LinearEstimator):
 
     by: str
     folds: Annotated[Count, Field(ge=2)] | None = None
+    """For `kfold`: the number of folds. It is 5 by default."""
     fraction: Annotated[Number, Field(gt=0, lt=1)] | None = None
+    """For `holdout`: the share of the rows that is held back. It is 0.25 by default."""
 
     def cross_validation(self, context: Context) -> CrossValidation | None:
         """Return the splits that `by` asks for, or None for a rule that holds no rows back."""

@@ -342,6 +342,7 @@ class Tex(Spec):
     """Mathematics, without $ signs, as far as both matplotlib's mathtext and LaTeX know it."""
 
     tex: Text
+    """The formula, in at most 300 characters."""
 
     @field_validator("tex")
     @classmethod

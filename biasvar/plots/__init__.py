@@ -5,10 +5,11 @@ the first panels are drawn. Each returns its Axes, or a flat array of them. `est
 `at` maps swept keys and path parameters to a value or a list. A figure that does not suit the result raises
 `biasvar.InputError`, which says what it needs. `with style("slides"):` makes them for a projector. A figure has
 no footnotes: `caption(ax)` returns what a reader should be told beside it.
-
-Each figure has a file of its name. Its function picks what to show from a `Subset` of the result (`_subset.py`), makes
-a list of `Panel`s, and passes them to `draw_panels` (`_panels.py`). Its `suits` says whether to draw it by default.
 """
+
+# Each figure has a file of its name. Its function picks what to show from a `Subset` of the result (`_subset.py`),
+# makes a list of `Panel`s, and passes them to `draw_panels` (`_panels.py`). Its `suits` says whether to draw it by
+# default.
 
 from biasvar.plots._agreement import agreement
 from biasvar.plots._calibration import calibration

@@ -3,12 +3,12 @@
 The model is y = Φθ₀ + ε with Cov ε = σ²I, and ridge is θ̂ = (σ²λI + G)⁻¹Φᵀy with G = ΦᵀΦ. At λ = 0 it is
 least squares, of minimum norm where the rank is short. Each function takes the penalty as `lam`, or as
 `alpha=` for α = σ²λ. It may be a number or an array, whose shape then leads the answer's.
-
-This package shares no solver, factorisation or unit conversion with the estimators, on purpose: a check of
-code against itself cannot fail. Do not merge the two.
-
-The private modules serve whole studies. Start at `_theory`, which turns an estimator's claims into exact values.
 """
+
+# This package shares no solver, factorisation or unit conversion with the estimators, on purpose: a check of
+# code against itself cannot fail. Do not merge the two.
+#
+# The private modules serve whole studies. Start at `_theory`, which turns an estimator's claims into exact values.
 
 from biasvar.theory._ridge import (
     bias,

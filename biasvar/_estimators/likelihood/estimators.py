@@ -34,12 +34,12 @@ class MaximumLikelihood(LinearEstimator):
 class Firth(LinearEstimator):
     """θ minimises −ℓ − ½ log det ΦᵀWΦ, which removes the first-order bias, and always has a minimum.
 
-    The second term pulls the probabilities of rare events towards ½. `correct_intercept` undoes that on average, by
-    refitting the intercept alone by maximum likelihood.
+    W holds the responses' variances. The second term pulls the probabilities of rare events towards ½.
     """
 
     kind: Literal["firth"]
     correct_intercept: bool = False
+    """Whether to undo that pull on average, by refitting the intercept alone by maximum likelihood."""
     fits_any_family = True
 
     def prepare(self, context: Context) -> PreparedEstimator:

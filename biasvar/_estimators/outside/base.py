@@ -30,11 +30,14 @@ from biasvar._user_code import parameters as numbers
 
 
 class Affine(Estimator):
-    """The claim that a model is affine in y. Its own weights are found by probing, and give its exact values."""
+    """A claim is written like the built-in estimator that it names, or is `{kind: affine}`.
+
+    That claims only that the model is affine in y. Its own weights are found by probing, and give its exact values.
+    """
 
     kind: Literal["affine"]
-    # How far a fit may depart from the weights besides rounding, in standard deviations of the fit.
     tolerance: Annotated[Positive, Field(le=MAX_ERROR)] = 1e-4
+    """For `affine`: how far a fit may miss the weights besides rounding, in standard deviations of the fit."""
     needs_trial = True
 
 
@@ -106,8 +109,11 @@ class Outside(Estimator):
     """An estimator whose code is not biasvar's."""
 
     params: dict[str, Described] = Field(default_factory=dict)
+    """Keyword arguments for the class or the function. A value may be a further `{class, params}`, as in a pipeline."""
     vary: Annotated[dict[str, Described], Field(min_length=1)] | None = None
+    """Parameters and their values, which become the path. Several are crossed."""
     claim: ClaimSpec | None = None
+    """The built-in estimator that this code should equal, or `affine`. It brings exact values and verdicts."""
     fits_any_family = True
 
     @property

@@ -36,8 +36,9 @@ class FunctionEstimator(Outside):
 
     kind: Literal["function"]
     function: Function
-    # Whether a fit through the origin gets centred data. By default it does if the study frees the intercept.
+    """A function that returns coefficients, a function that predicts, or a mapping. In YAML, give its dotted name."""
     intercept: bool | None = None
+    """Whether a fit through the origin gets centred data. By default it does if the study frees the intercept."""
     needs_trial = True
 
     def prepare(self, context: Context) -> PreparedEstimator:

@@ -85,6 +85,8 @@ class External(Outside):
 
     kind: Literal["sklearn"]
     model: Annotated[Described, WithJsonSchema({"type": "string"})] = Field(alias="class")
+    """The dotted name of a class with `fit` and `predict`. Outside `sklearn`, its module needs `--allow-import`.
+    From Python it may be an object."""
 
     def prepare(self, context: Context) -> PreparedEstimator:
         base = self._base(context)

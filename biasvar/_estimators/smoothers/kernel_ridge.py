@@ -39,10 +39,15 @@ class KernelRidge(InputSmoother):
 
     kind: Literal["kernel_ridge"]
     kernel: Kernel = "rbf"
+    """`rbf` is exp(−‖x − x′‖²/(2·width²)), `laplace` is exp(−‖x − x′‖/width), and `polynomial` is (1 + xᵀx′)^degree."""
     width: Positive | None = None
+    """The width, which an `rbf` or `laplace` kernel requires."""
     degree: Annotated[Count, Field(le=100)] | None = None
+    """The degree, which a `polynomial` kernel requires."""
     alpha: Grid | None = None
+    """The penalties α, above 0. By default a log grid suits the size of K."""
     intercept: bool | None = None
+    """Whether to fit a free, unpenalised intercept. By default there is one for a `table`, or if the truth has one."""
     needs_trial: ClassVar[bool] = True
 
     @model_validator(mode="after")

@@ -24,6 +24,7 @@ class NearestNeighbors(InputSmoother):
     kind: Literal["knn"]
     fits_any_family = True
     neighbors: WholeGrid | None = None
+    """The numbers of rows to average. By default there are up to 25 values, from 1 to n."""
 
     def prepare(self, context: Context) -> PreparedEstimator:
         n = context.n

@@ -133,11 +133,14 @@ SHORT_OF_INTERPOLATION = 0.001
 
 
 class SmoothingSpline(InputSmoother):
-    """f minimises ‖y − f‖² + α∫f″², and is linear beyond the data. `df` chooses α by the trace of the smoother."""
+    """f minimises ‖y − f‖² + α∫f″², and is linear beyond the data."""
 
     kind: Literal["smoothing_spline"]
     alpha: Grid | None = None
+    """The penalties α, above 0."""
     df: Grid | None = None
+    """In place of `alpha`: the traces of the smoother. By default they run from 2 to just below the number of
+    distinct inputs."""
     needs_trial: ClassVar[bool] = True
 
     @model_validator(mode="after")

@@ -29,8 +29,12 @@ class AdaptiveLasso(Penalised):
 
     kind: Literal["adaptive_lasso"]
     alpha: Grid | None = None
+    """The penalties α. By default a log grid runs down from where every coefficient is 0."""
     gamma: Annotated[Number, Field(ge=0, le=10)] = 1.0
+    """The power γ of the weights."""
     first: Literal["ols", "ridge"] = "ols"
+    """The first fit. `ridge` has the penalty that GCV picks. For binary responses and counts, `ols` means `mle`,
+    and the penalty is picked by AIC."""
     needs_trial = True
     fits_any_family = True
     has_affine_coefficients = False

@@ -23,6 +23,7 @@ class ForwardStepwise(LinearEstimator):
 
     kind: Literal["forward_stepwise"]
     steps: WholeGrid | None = None
+    """The numbers of columns. By default they run from 0 to the most that can be fitted."""
 
     def prepare(self, context: Context) -> PreparedEstimator:
         intercept, n, p = self.frees_intercept(context), context.n, context.p

@@ -59,8 +59,9 @@ class NetEstimator(Penalised):
     fits_any_family = True
 
     alpha: Grid | None = None
-    # How far the optimality conditions may be missed besides rounding, as a share of the penalty.
+    """The penalties α, as in scikit-learn. By default a log grid runs down from where every coefficient is 0."""
     tolerance: Annotated[Positive, Field(lt=1)] | None = None
+    """For a `claim`: how far the optimality conditions may be missed besides rounding, as a share of the penalty."""
 
     def prepare_net(self, context: Context, *, ratios: Array, relax: Array) -> PreparedEstimator:
         """Return the estimator for these values of `l1_ratio` and `relax`, of which at most one has several."""
@@ -309,6 +310,7 @@ class Lasso(NetEstimator):
 
     kind: Literal["lasso"]
     relax: Shares | None = None
+    """The weight γ of the lasso against least squares, from 0 to 1."""
 
     def prepare(self, context: Context) -> PreparedEstimator:
         relax = np.ones(1) if self.relax is None else grid_values(self.relax)
@@ -320,6 +322,7 @@ class ElasticNet(NetEstimator):
 
     kind: Literal["elastic_net"]
     l1_ratio: Shares = 0.5
+    """The share r of the penalty that is the lasso's, from 0 to 1."""
 
     def prepare(self, context: Context) -> PreparedEstimator:
         return self.prepare_net(context, ratios=grid_values(self.l1_ratio), relax=np.ones(1))
