@@ -7,7 +7,7 @@ truth: {theta: random}
 noise: {sigma: 0.8}
 estimators:
   ridge: {kind: ridge, alpha: {log: [1e4, 1e-2], num: 37}}
-  flow: {kind: gradient_flow, time: {log: [1e-4, 1e2], num: 37}, label: gradient flow}
+  flow: {kind: gradient_flow, time: {log: [1e-4, 1e2], num: 37}}
 sweep:
   design:
     tall: {kind: gaussian, n: 200, dim: 5}

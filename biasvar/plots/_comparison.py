@@ -162,14 +162,13 @@ def _judge(chosen: Subset, info: MetricInfo) -> MetricInfo:
 
 def _set_scale(axis: Axis, legend: LegendEntries, info: MetricInfo, series: Series) -> None:
     """Give the axis a scale and limits for these values. A few huge differences must not flatten the rest."""
-    if is_ratio(info):
+    if not is_difference(info):
         set_metric_axis(axis, legend, info, [], series)
         return
     sizes = np.abs(scales.finite(series.estimate))
     if scales.signed(axis, series.reach, 2 * float(np.median(sizes[sizes > 0])) if sizes.any() else 0):
         legend.notes.append(scales.SIGNED_NOTE)
-    if is_difference(info):
-        draw_guide(axis, 0)
+    draw_guide(axis, 0)
 
 
 def _draw_curves(views: list[View], info: MetricInfo, label: str, ax: Axes, legend: LegendEntries) -> None:

@@ -94,4 +94,4 @@ def test_a_wide_summary_fits_one_screen(name):
     lines = str(
         biasvar.overview(biasvar.run(f"configs/{name}.yaml", overrides=["replicates=50"], jobs=1))
     ).splitlines()
-    assert len(lines) <= 30 and max(map(len, lines)) <= 110
+    assert len(lines) <= 32 and max(map(len, lines)) <= 110

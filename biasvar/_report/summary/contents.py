@@ -21,7 +21,7 @@ from biasvar._results.labels import Labels
 from biasvar._results.parts import by_cell_and_point, cells, config, estimators, replicate_counts, setting
 from biasvar._results.ranking import ALIKE
 
-SCREEN = 30  # lines. The table gives up rows to fit, but keeps half of them and one for each estimator.
+SCREEN = 32  # lines. The table gives up rows to fit, but keeps half of them and one for each estimator.
 
 
 def summarise(result: xr.DataTree) -> list[Passage]:

@@ -108,8 +108,8 @@ def _rows(comparison: Comparison, most: int) -> tuple[list[_Row], list[Words]]:
     is_wide = comparison.has_rivals and max(len(cell.plain) for cell in comparison.cells) > LONG_NAME
     chosen = _spaced(list(firsts), [*by_cost[:1], *by_cost[-1:]], most // 2 if is_wide else most)
     lacking: list[Words] = ["the other estimators"] if comparison.has_rivals else []
-    if len(chosen) < len(firsts):
-        lacking.append(f"the other {len(firsts) - len(chosen):,} cells")
+    if hidden := len(firsts) - len(chosen):
+        lacking.append(f"the other {hidden:,} cells" if hidden > 1 else "the other cell")
     rows = [_leader_row(comparison, firsts[cell]) for cell in chosen]
     return [replace(row, cell="", heading=row.cell) for row in rows] if is_wide else rows, lacking
 
