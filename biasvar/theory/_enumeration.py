@@ -14,7 +14,7 @@ from biasvar._schema import Array
 from biasvar.theory._likelihood import MAX_CONDITION, Columns, Objective, unit_mean
 
 # The most fits that theory makes of one estimator: one for each value of the statistic and of the path.
-MAX_FITS = 50_000
+MAX_FITS = 20_000
 # The most numbers in one array, which also bounds the work for a single path value.
 MAX_NUMBERS = 2_000_000
 # Values of the statistic that are less likely are left out, which makes the list of a count finite.

@@ -13,6 +13,7 @@ from scipy import special
 from biasvar._claims.estimators import LikelihoodOptimum
 from biasvar._lazy import lazy
 from biasvar._schema import Array
+from biasvar.theory._directions import TINY
 
 # The rounding error allowed in a sum, as a share of the sizes of its terms.
 ROUNDING = 5e-13
@@ -20,7 +21,7 @@ ROUNDING = 5e-13
 RANK_SHARE = 1e-13
 # A design with a larger condition number has no certain rank, or answer to whether its responses are separated.
 MAX_CONDITION = 1e6
-MAX_STEPS, MAX_HALVINGS, MAX_SWEEPS = 80, 30, 60
+MAX_STEPS, MAX_HALVINGS, SWEEPS = 80, 30, 3
 # Newton's method converges quadratically, so after a step that moves η by less than this, only rounding is left.
 SETTLED = 1e-9
 
@@ -63,6 +64,11 @@ class Columns:
     def gram(self, weights: Array) -> Array:
         """Return XᵀWX."""
         return self.x.mT * weights[:, None] @ self.x
+
+    @lazy
+    def sizes(self) -> tuple[Array, Array, Array]:
+        """X², |X| and |Φ|, entry by entry, which every value of a path needs."""
+        return self.x**2, np.abs(self.x), np.abs(self.phi)
 
     @lazy
     def _decomposition(self) -> tuple[Array, Array]:
@@ -180,16 +186,17 @@ class Objective:
         that is g = clip(g + cθ, −l1, l1), whose gap is small where a solver gives 1e-17 for 0.
         """
         columns, (mean, variance) = self.columns, self._moments(beta)
+        squares, x_sizes, phi_sizes = columns.sizes
         score, l1 = self._score(beta, mean, variance), self.l1 * columns.is_slope
-        curvature = _times(variance, columns.x**2) + self.l2 * columns.is_slope
+        curvature = _times(variance, squares) + self.l2 * columns.is_slope
         gap = np.abs(score - np.clip(score + curvature * beta, -l1, l1))
         # The fit's own η was summed from columns that were not centred.
         theta = np.abs(beta[:, columns.is_slope])
-        eta_size = np.abs(beta[:, :1]) * columns.intercept + _times(theta, np.abs(columns.phi).mT)
+        eta_size = np.abs(beta[:, :1]) * columns.intercept + _times(theta, phi_sizes.mT)
         terms = self.y + columns.size * mean + variance * eta_size
         if self.firth:  # leverages lose the digits of the condition number
             terms += columns.condition[:, None]
-        rounding = ROUNDING * _times(terms, np.abs(columns.x))
+        rounding = ROUNDING * _times(terms, x_sizes)
         sd = np.sqrt(np.where(curvature > 0, curvature, 1))
         return Gaps(size=np.maximum(gap - rounding, 0), rounding=rounding, sd=sd)
 
@@ -262,7 +269,8 @@ class Objective:
             part, here = replace(self, y=self.y[moving]), beta[moving]
             step, level = part._newton_step(here), part.value(here)
             length = np.abs(self.columns.eta(step)).max(axis=-1)
-            step /= np.maximum(length / 4, 1)[:, None]  # far from the minimum, the quadratic is a poor guide
+            # Far from the minimum the quadratic is a poor guide, so a step may little more than double η.
+            step /= np.maximum(length / (4 + np.abs(self.columns.eta(here)).max(axis=-1)), 1)[:, None]
             for _ in range(MAX_HALVINGS):
                 worse: Array = ~(part.value(here + step) <= level + ROUNDING * (1 + np.abs(level)))
                 if not worse.any():
@@ -279,7 +287,7 @@ class Objective:
         score = self._score(beta, mean, variance)
         hessian = columns.gram(variance) + np.diag(self.l2 * columns.is_slope)
         if self.l1:
-            return _coordinate_descent(hessian, score, beta, self.l1 * columns.is_slope) - beta
+            return _with_l1(hessian, score, beta, self.l1 * columns.is_slope) - beta
         units = 1 / np.sqrt(np.diagonal(hessian, axis1=1, axis2=2))
         if self.firth:
             # The Hessian of ½ log det XᵀWX is ½Xᵀ(diag(h·A⁗/A″) − D(H∘H)D)X, for D = diag(A‴/A″).
@@ -294,20 +302,25 @@ class Objective:
         return units * _times(_times(units * score, vectors) / np.maximum(np.abs(values), 1e-14), vectors.mT)
 
 
-def _coordinate_descent(hessian: Array, score: Array, start: Array, l1: Array) -> Array:
-    """Return about the β that minimises δᵀHδ/2 − score·δ + Σ l1ⱼ|βⱼ|, for δ = β − start."""
+def _with_l1(hessian: Array, score: Array, start: Array, l1: Array) -> Array:
+    """Return about the β that minimises δᵀHδ/2 − score·δ + Σ l1ⱼ|βⱼ|, for δ = β − start.
+
+    Coordinate descent finds which coefficients are 0. The others are then solved for, as far as their signs hold.
+    """
     beta, score = start.copy(), score.copy()
-    for _ in range(MAX_SWEEPS):
-        before = beta.copy()
-        for j in range(beta.shape[1]):
-            curvature = hessian[:, j, j]
-            pull = score[:, j] + curvature * beta[:, j]
-            best = (pull - np.clip(pull, -l1[j], l1[j])) / curvature
-            score -= hessian[:, j] * (best - beta[:, j])[:, None]
-            beta[:, j] = best
-        if np.abs(beta - before).max() <= 1e-6 * np.abs(beta - start).max():
-            break
-    return beta
+    for j in np.tile(np.arange(len(l1)), SWEEPS):
+        pull = score[:, j] + hessian[:, j, j] * beta[:, j]
+        best = (pull - np.clip(pull, -l1[j], l1[j])) / hessian[:, j, j]
+        score -= hessian[:, j] * (best - beta[:, j])[:, None]
+        beta[:, j] = best
+    free, identity = (beta != 0) | (l1 == 0), np.eye(len(l1))
+    system = np.where(
+        free[:, None] & free[..., None], hessian * (1 + 1e-14 * identity) + TINY * identity, identity
+    )
+    step = np.linalg.solve(system, (free * (score - l1 * np.sign(beta)))[..., None])[..., 0]
+    to_zero = np.where((l1 > 0) & (beta * step < 0), -beta / step, np.inf)
+    length = np.minimum(to_zero.min(axis=-1, keepdims=True), 1)
+    return np.where(to_zero == length, 0, beta + length * step)
 
 
 def _separating(span: Array, sides: Array) -> Array | None:

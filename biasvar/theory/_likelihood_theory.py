@@ -20,7 +20,7 @@ from biasvar.theory._likelihood import cumulant, unit_mean
 from biasvar.theory._theory import Theory
 
 # The most predictions that theory makes of one estimator. Beyond that, only its coefficients have exact values.
-MAX_PREDICTIONS = 10**8
+MAX_PREDICTIONS = 5 * 10**7
 # A smaller chance that the estimate does not exist changes no exact value.
 NEVER = 1e-12
 
