@@ -44,6 +44,8 @@ class ExactLawCheck(Check):
 
     def _row(self, point: int, law: ListedLaw, comparison: Comparison) -> Evidence:
         used, replicates = fits_used(comparison.totals)[point], comparison.totals.replicates
+        fixed = comparison.subject.facts.fixed
+        assert fixed
         accuracy = OUTSIDE_ACCURACY if comparison.subject.prepared.is_outside else ACCURACY
         missing = separated_fits(comparison.totals)[point]
         tests = [
@@ -53,10 +55,15 @@ class ExactLawCheck(Check):
                 f"{missing:,} of {used + missing:,.0f} have no estimate, where theory gives {law.missing:.2%}",
             )
         ]
+        # A coefficient that is always 0 has no size of its own, so its unit is what would move η by 1.
+        sizes = np.abs(fixed.phi[0]).max(axis=0)
+        unit = 1 / np.where(sizes > 0, sizes, 1)
+        units = {"bias": unit} | dict.fromkeys(("mse", "norm2"), accuracy * unit @ unit)
         for name, values in law.values.items():
             if used and name in comparison.estimates:
                 simulated = np.atleast_1d(comparison.estimates[name].value[point])
-                tests += _tests_of_means(name, simulated, values, law.probability, used, accuracy)
+                room = accuracy * units.get(name, accuracy)
+                tests += _tests_of_means(name, simulated, values, law.probability, used, accuracy, room)
         worst = min(tests)
         return Evidence(
             point=point,
@@ -73,13 +80,22 @@ class ExactLawCheck(Check):
 
 
 def _tests_of_means(
-    name: str, simulated: Array, values: Array, probability: Array, count: float, accuracy: float
+    name: str,
+    simulated: Array,
+    values: Array,
+    probability: Array,
+    count: float,
+    accuracy: float,
+    room: Array | float,
 ) -> list[_Test]:
-    """Return a test of each simulated mean of `count` draws from the values (outcomes, …)."""
+    """Return a test of each simulated mean of `count` draws from the values (outcomes, …).
+
+    The solver may move it by the share `accuracy` of the values' size, and by `room` besides.
+    """
     values = values.reshape(len(values), -1)
     exact = probability @ values
     variance = probability @ (values - exact) ** 2
-    allowed = accuracy * (np.sqrt(exact**2 + variance) + accuracy)
+    allowed = accuracy * np.sqrt(exact**2 + variance) + room
     gaps = count * np.maximum(np.abs(simulated - exact) - allowed, 0)
     p_values = bernstein_tail(gaps, count * variance, _bernstein_scale(values - exact, probability))
     return [

@@ -23,6 +23,10 @@ NEGLIGIBLE = 1e-17
 SAME = 2.0**-44
 # Theory's own fits must meet their conditions to this many standard deviations of the score.
 ACCURACY = 1e-10
+# Beyond this, rounding may move a correct fit by more than the checks allow.
+MAX_FLATNESS = 1e8
+# Outcomes that are together less likely than this may be in doubt.
+UNSEEN = 1e-12
 # Firth's objective is also minimised from this multiple of its first minimum, to find any other.
 FURTHER_OUT = 3.0
 # Newton's steps after which most likelihoods that have a maximum are near it.
@@ -136,7 +140,7 @@ def listed_fits(
         is_tied = (np.abs(objective.score(fit)) >= objective.l1 * (1 - 1e-7)) & (
             np.abs(fit) * np.abs(columns.x[0]).max(axis=0) < 1e-7
         )
-        borderline[used] = (chances @ is_tied)[columns.is_slope] > 1e-12
+        borderline[used] = (chances @ is_tied)[columns.is_slope] > UNSEEN
         found[point] = ListedFits(
             missing=float(outcomes.probability[~exists].sum()),
             probability=chances / chances.sum(),
@@ -152,11 +156,13 @@ def _minimum(objective: Objective, start: Array, chances: Array) -> Array:
     """Return each outcome's minimum, once it is sure to be one, and as far as can be told the only one."""
     beta = objective.minimum(start)
     gaps = objective.gaps(beta)
+    if chances @ ~(np.abs(objective.flatness(beta)) < MAX_FLATNESS) > UNSEEN:
+        raise NotEnumerable("for some responses the objective is so flat that rounding decides its minimum")
     if not np.all(gaps.size <= ACCURACY * gaps.sd):
         raise NotEnumerable("theory's own solver does not converge on this design")
     if objective.firth:
         distance = np.abs(objective.columns.eta(objective.minimum(FURTHER_OUT * beta) - beta)).max(axis=-1)
-        if chances @ ~(distance < 1e-6) > 1e-12:
+        if chances @ ~(distance < 1e-6) > UNSEEN:
             raise NotEnumerable(
                 "for some responses on this design, Firth's objective has more than one minimum"
             )

@@ -148,13 +148,14 @@ class Objective:
         columns = Columns(whole.family, whole.phi[:count], whole.size[:count], whole.intercept)
         return replace(self, columns=columns, y=self.y[:count])
 
-    def _moments(self, beta: Array) -> tuple[Array, Array]:
-        """Return each row's A′(η), and the variance of its response."""
-        columns, eta = self.columns, self.columns.eta(beta)
-        mean = unit_mean(columns.family, eta)
-        # 1 − p would lose its digits where p is near 1.
-        variance = mean * special.expit(-eta) if columns.family == "binomial" else mean
-        return mean, columns.size * variance
+    def _moments(self, beta: Array) -> tuple[Array, Array, Array]:
+        """Return each row's A′(η), the variance of its response, and its residual y − μ."""
+        size, eta = self.columns.size, self.columns.eta(beta)
+        mean = unit_mean(self.columns.family, eta)
+        if self.columns.family == "poisson":
+            return mean, size * mean, self.y - size * mean
+        failure = special.expit(-eta)  # 1 − p would lose its digits where p is near 1
+        return mean, size * mean * failure, self.y * failure - (size - self.y) * mean
 
     def _skew(self, mean: Array) -> Array:
         """Return A‴/A″."""
@@ -171,12 +172,11 @@ class Objective:
         """Return minus the gradient of all but the ‖θ‖₁ term: Xᵀ(y − μ + h·A‴/2A″) − l2·θ, with h for Firth only."""
         return self._score(beta, *self._moments(beta))
 
-    def _score(self, beta: Array, mean: Array, variance: Array) -> Array:
+    def _score(self, beta: Array, mean: Array, variance: Array, residual: Array) -> Array:
         columns = self.columns
-        residual = self.y - columns.size * mean
         if self.firth:
             q = columns.weighted_span(variance)
-            residual += np.vecdot(q, q) * self._skew(mean) / 2
+            residual = residual + np.vecdot(q, q) * self._skew(mean) / 2
         return _times(residual, columns.x) - self.l2 * columns.is_slope * beta
 
     def gaps(self, beta: Array) -> Gaps:
@@ -185,9 +185,9 @@ class Objective:
         They say that the score g is l1·sign θⱼ where θⱼ ≠ 0, and at most l1 in size elsewhere. With c the curvature,
         that is g = clip(g + cθ, −l1, l1), whose gap is small where a solver gives 1e-17 for 0.
         """
-        columns, (mean, variance) = self.columns, self._moments(beta)
+        columns, (mean, variance, residual) = self.columns, self._moments(beta)
         squares, x_sizes, phi_sizes = columns.sizes
-        score, l1 = self._score(beta, mean, variance), self.l1 * columns.is_slope
+        score, l1 = self._score(beta, mean, variance, residual), self.l1 * columns.is_slope
         curvature = _times(variance, squares) + self.l2 * columns.is_slope
         gap = np.abs(score - np.clip(score + curvature * beta, -l1, l1))
         # The fit's own η was summed from columns that were not centred.
@@ -196,7 +196,8 @@ class Objective:
         terms = self.y + columns.size * mean + variance * eta_size
         if self.firth:  # leverages lose the digits of the condition number
             terms += columns.condition[:, None]
-        rounding = ROUNDING * _times(terms, x_sizes)
+        # A solver that rotates the columns spreads each row's error over all of them.
+        rounding = ROUNDING * _times(terms + terms.mean(axis=-1, keepdims=True), x_sizes)
         sd = np.sqrt(np.where(curvature > 0, curvature, 1))
         return Gaps(size=np.maximum(gap - rounding, 0), rounding=rounding, sd=sd)
 
@@ -216,20 +217,21 @@ class Objective:
 
     def with_best_intercept(self, beta: Array) -> Array:
         """Return β with the intercept that is best for its slopes, by the secant method on the intercept's score."""
-        beta, step = beta.copy(), np.full(len(beta), 1e-3)
+        best, beta, step = beta.copy(), beta.copy(), np.full(len(beta), 1e-3)
         before = self.score(beta)[:, 0]
+        least = np.abs(before)
         for _ in range(MAX_STEPS):
             beta[:, 0] += step
             now = self.score(beta)[:, 0]
+            # Rounding may throw the method off once it is there, so the best point is kept.
+            best[np.abs(now) < least], least = beta[np.abs(now) < least], np.fmin(least, np.abs(now))
             with np.errstate(all="ignore"):
-                # The score falls as the intercept rises, so the step takes the score's sign.
-                step = np.where(
-                    np.abs(step) > SETTLED, np.sign(now) * np.fmin(np.abs(step * now / (before - now)), 1), 0
-                )
-            before = now
+                length = np.fmin(np.abs(step * now / (before - now)), 1)
+            # The score falls as the intercept rises.
+            step, before = np.where(np.abs(step) > SETTLED, np.sign(now) * length, 0), now
             if not step.any():
                 break
-        return beta
+        return best
 
     def exists(self, guess: Array, corrects_intercept: bool = False) -> Array:
         """Return whether the estimate exists. A guess near it spares most data sets a linear programme."""
@@ -254,12 +256,12 @@ class Objective:
 
         The means μ + W·(that move) then lie strictly within their range, and they meet the score equations exactly.
         """
-        columns, (mean, variance) = self.columns, self._moments(beta)
+        columns, (_, variance, residual) = self.columns, self._moments(beta)
         # Residuals that are lost in rounding prove nothing.
         clear: Array = np.asarray(((variance > 1e-10 * columns.size) & (variance < 1e100)).all(axis=-1))
         variance = np.where(clear[:, None], variance, 1)
         q, root = columns.weighted_span(variance), np.sqrt(variance)
-        move = _times(_times((self.y - columns.size * mean) / root, q), q.mT) / root
+        move = _times(_times(residual / root, q), q.mT) / root
         return np.asarray(clear & (np.abs(move) < 0.5).all(axis=-1))
 
     def minimum(self, start: Array, steps: int = MAX_STEPS) -> Array:
@@ -281,10 +283,17 @@ class Objective:
                 break
         return beta
 
+    def flatness(self, beta: Array) -> Array:
+        """Return tr(H⁻¹XᵀX) for the Hessian H, which is about how far an error in the residuals moves η."""
+        columns = self.columns
+        hessian = columns.gram(self._moments(beta)[1]) + np.diag(self.l2 * columns.is_slope)
+        damped = hessian * (1 + 1e-14 * np.eye(hessian.shape[-1])) + TINY * np.eye(hessian.shape[-1])
+        return np.linalg.solve(damped, columns.x.mT @ columns.x).trace(axis1=1, axis2=2)
+
     def _newton_step(self, beta: Array) -> Array:
         """Return the step to the minimum of the objective's quadratic model, in which ‖θ‖₁ stays as it is."""
-        columns, (mean, variance) = self.columns, self._moments(beta)
-        score = self._score(beta, mean, variance)
+        columns, (mean, variance, residual) = self.columns, self._moments(beta)
+        score = self._score(beta, mean, variance, residual)
         hessian = columns.gram(variance) + np.diag(self.l2 * columns.is_slope)
         if self.l1:
             return _with_l1(hessian, score, beta, self.l1 * columns.is_slope) - beta

@@ -116,3 +116,11 @@ def test_elsewhere_nothing_is_exact(design, reason):
     assert rows.loc["exact_law", "verdict"] == "no theory" and reason in rows.loc["exact_law", "detail"]
     assert rows.loc["optimality", "verdict"] == "pass"
     assert biasvar.summary(result)["exact"].isna().all()
+
+
+def test_a_minimum_that_rounding_decides_has_no_exact_value():
+    design, ridge = {"kind": "matrix", "rows": [[1e6]]}, {"kind": "ridge", "alpha": 1e-8}
+    result = run(
+        {"family": "binomial", "design": design, "truth": {"theta": [0]}, "estimators": {"r": ridge}}
+    )
+    assert np.isnan(exact(result, "r", "norm2")) and not (result["checks/verdict"] == "fail").any()
