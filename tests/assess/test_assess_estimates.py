@@ -268,7 +268,7 @@ def test_an_assessment_by_release_1_keeps_its_printed_answer_and_traces_only_sim
     page = biasvar.report(result, tmp_path, figures=False)[0].read_text("utf-8")
     assert "<pre>As &lt;printed&gt;</pre>" in page
     assert "one simulated data set" in " ".join(
-        text.get_text() for text in biasvar.plots.trace(result, Figure()).figure.texts
+        text.get_text() for text in np.ravel(biasvar.plots.trace(result, Figure()))[0].figure.texts
     )
 
 

@@ -44,7 +44,7 @@ def test_a_config_gives_its_pinned_numbers(name):
         # Ill-conditioned designs magnify rounding, and what is 0 in theory comes out as rounding alone.
         rounding = 1e-6 * np.nan_to_num(expected[1]) + 1e-20
         # A constant's standard error is the last bit of its value, which depends on the processor.
-        rounding += np.spacing(abs(np.nan_to_num(expected[0])))
+        rounding += np.spacing(abs(np.nan_to_num(expected[0], posinf=0, neginf=0)))
         # A difference is known no better than the last bits of the losses that it subtracts.
         if metric.endswith("_diff"):
             loss = result[f"estimators/{result.attrs['baseline']}"][metric.removesuffix("_diff")]
