@@ -39,7 +39,7 @@ def run(
     allow_import: Sequence[str] = (),
     progress: Callable[[int, int], None] | None = None,
 ) -> xr.DataTree:
-    """Simulate an experiment, check it against theory, and return the result.
+    """Simulate an experiment, check it against theory, and return the result as an `xarray.DataTree`.
 
     Args:
         config: a YAML file, a mapping with the same keys, or an `Experiment`.

@@ -204,8 +204,11 @@ class Span(Spec):
     """`num` values from the first to the last, evenly spaced on a log or a linear scale."""
 
     log: tuple[Number, Number] | None = None
+    """The first and last values, on a log scale. They are values, not exponents."""
     linear: tuple[Number, Number] | None = None
+    """The first and last values, on a linear scale."""
     num: Annotated[Count, Field(le=MAX_GRID)]
+    """The number of values."""
 
     @model_validator(mode="after")
     def _one_scale(self) -> Self:

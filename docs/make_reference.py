@@ -132,9 +132,9 @@ def section(key: str, models: list[Schema]) -> Iterator[str]:
                 shared[name] = form
                 others[kind] += [name] if count < len(kinds) else []
     if shared:
-        partly = dict.fromkeys(name for names in others.values() for name in names)
+        partly = dict.fromkeys(f"`{name}`" for names in others.values() for name in names)
         yield "Every kind takes these keys" + (
-            f", but only those that say so take {code(partly)}." if partly else "."
+            f", but {' and '.join(partly)} only where it says so." if partly else "."
         )
         yield keys_table(shared)
     for kind, model in kinds.items():

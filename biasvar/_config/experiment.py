@@ -44,7 +44,10 @@ class Experiment:
         return cls._holding(_read_file(path, overrides))
 
     def replace(self, overrides: Overrides = (), /, **keys: Any) -> "Experiment":
-        """Return a copy with keys set: dotted ones by a mapping or by 'KEY=VALUE' texts. None removes a key."""
+        """Return a copy with keys set: dotted ones by a mapping or by 'KEY=VALUE' texts. None removes a key.
+
+        For example, `replace(seed=2)` or `replace({"noise.sigma": 2})`.
+        """
         return self._holding(self._study.changed(_changes(overrides) | _changes(keys)))
 
     def to_dict(self) -> dict[str, Any]:

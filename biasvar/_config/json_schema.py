@@ -98,7 +98,7 @@ def _partial(node: Any, definitions: Schema) -> Any:
     if "$ref" in node:
         return node | {"$ref": node["$ref"].replace(_DEFINITIONS, f"{_DEFINITIONS}Partial")}
     if kinds := _kinds(node, definitions):
-        node = _any_kind(kinds)
+        node = {key: value for key, value in node.items() if key != "oneOf"} | _any_kind(kinds)
     return {key: _partial(value, definitions) for key, value in node.items() if key != "required"}
 
 

@@ -107,13 +107,10 @@ def require_unicode(value: Any, key: str = "") -> None:
             require_unicode(item, key)
 
 
-Share = Annotated[Number, Field(gt=0, lt=1)]
-
-
 class Checks(Spec):
     """How strict the verdicts are."""
 
-    false_alarm: Annotated[Share, Field(ge=1e-100)] = 0.001
+    false_alarm: Annotated[Number, Field(ge=1e-100, lt=1)] = 0.001
     """An upper limit on the chance that any check fails in a whole run of correct code."""
     resolution: Positive = 0.25
     """What a pass must have ruled out with 95% power: a variance that is wrong by this share, or a mean that is off

@@ -87,7 +87,7 @@ def _monomials(recipe: list[tuple[int, int]], x: Array) -> Array:
 
 
 class RadialBasis(Features):
-    """A constant, then `count` of exp(−(x − c)²/(2·width²)), c evenly spaced over the inputs' range."""
+    """Radial basis functions: 1, then exp(−(x − c)²/(2·width²)) for centres c evenly spaced over the input's range."""
 
     kind: Literal["rbf"]
     count: Size
@@ -110,7 +110,7 @@ def _bumps(centres: Array, width: float, x: Array) -> Array:
 
 
 class Fourier(Features):
-    """√(2/count)·cos(wᵀx/width + b), with w standard normal and b uniform, drawn once."""
+    """Random Fourier features: √(2/count)·cos(wᵀx/width + b), with w standard normal and b uniform, drawn once."""
 
     kind: Literal["fourier"]
     count: Size

@@ -21,7 +21,10 @@ from biasvar._schema import MAX_MAGNITUDE, Array, Correlation, Grid, grid_values
 
 
 class GLS(LinearEstimator):
-    """θ minimises (y − Φθ)ᵀΩ⁻¹(y − Φθ) + α‖θ‖², where Ω is that of `noise` with this scale and rho, at σ = 1."""
+    """Generalised least squares: θ minimises (y − Φθ)ᵀΩ⁻¹(y − Φθ) + α‖θ‖².
+
+    Ω is the covariance that `noise` would have with this `scale` and `rho`, at σ = 1.
+    """
 
     kind: Literal["gls"]
     scale: Expression | None = None

@@ -31,7 +31,7 @@ RIDGE_DISTANCE = MetricInfo(
 
 
 class GradientDescent(LinearEstimator):
-    """θ ← θ − γ(Φᵀ(Φθ − y)/σ² + λθ), which converges for γ < 2/(λ + s²ₘₐₓ/σ²)."""
+    """Gradient descent repeats θ ← θ − γ(Φᵀ(Φθ − y)/σ² + λθ). It converges to ridge for γ < 2/(λ + s²ₘₐₓ/σ²)."""
 
     kind: Literal["gradient_descent"]
     steps: WholeGrid
@@ -167,7 +167,7 @@ class _Descent:
 
 
 class GradientFlow(Penalised):
-    """dθ/dt = Φᵀ(y − Φθ) from θ = 0, whose filter factors are 1 − exp(−time·s²)."""
+    """Gradient descent in continuous time: dθ/dt = Φᵀ(y − Φθ) from θ = 0. Its filter factors are 1 − exp(−time·s²)."""
 
     kind: Literal["gradient_flow"]
     time: Grid

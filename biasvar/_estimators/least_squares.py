@@ -15,7 +15,7 @@ from biasvar._schema import Array, WholeGrid, grid_values
 
 
 class OLS(LinearEstimator):
-    """θ minimises ‖y − Φθ‖², and has the least norm where many do."""
+    """Ordinary least squares: θ minimises ‖y − Φθ‖², and has the least norm where many do."""
 
     kind: Literal["ols"]
 

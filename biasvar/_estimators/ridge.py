@@ -29,7 +29,10 @@ from biasvar._schema import Array, Grid, Span, grid_values
 
 
 class Ridge(Penalised):
-    """θ = (αI + ΦᵀΦ)⁻¹Φᵀy, where α = σ²λ. For binomial and Poisson responses, θ minimises −ℓ + α‖θ‖²/2."""
+    """Ridge regression: θ = (αI + ΦᵀΦ)⁻¹Φᵀy, where α = σ²λ.
+
+    For binomial and Poisson responses, θ minimises −ℓ + α‖θ‖²/2, and `lambda` is the same as `alpha`.
+    """
 
     kind: Literal["ridge"]
     lam: Grid | None = Field(None, alias="lambda")
@@ -159,7 +162,10 @@ def _multiplier(data: Projection, limits: Array) -> Array:
 
 
 class Liu(Penalised):
-    """θ = (G + I)⁻¹(G + dI)θ_OLS, for G = ΦᵀΦ. At d = 1 it is least squares, and at d = 0 ridge with α = 1."""
+    """Liu's estimator: θ = (G + I)⁻¹(G + dI)θ̂, for G = ΦᵀΦ and least squares' θ̂.
+
+    At d = 1 it is least squares, and at d = 0 it is ridge with α = 1.
+    """
 
     kind: Literal["liu"]
     d: Grid | None = None

@@ -57,7 +57,7 @@ def settings_of(interval: IntervalKind | IntervalSettings | None) -> IntervalSet
 
 
 class Tune(Spec):
-    """The `tune` key, which chooses one value of a path in each replicate."""
+    """An estimator with `tune` chooses one value of its path in each replicate."""
 
     by: Literal["validation", "kfold", "oracle", "aic", "bic", "cp", "gcv"]
     """What is minimised: the error on a `validation` sample or on the folds of `kfold`, a criterion, or the true

@@ -17,7 +17,7 @@ from biasvar._schema import Array, Grid, Rows, grid_values
 
 
 class Tikhonov(Penalised):
-    """θ minimises ‖y − Φθ‖² + αθᵀPθ, for a positive semidefinite `matrix` P."""
+    """Generalised ridge: θ minimises ‖y − Φθ‖² + αθᵀPθ, for a positive semidefinite matrix P."""
 
     kind: Literal["tikhonov"]
     alpha: Grid

@@ -23,7 +23,7 @@ from biasvar._schema import Array, WholeGrid, grid_values
 
 
 class TunedDegree(Validating):
-    """The degree with the least validation error, refitted on all rows. Higher coefficients are 0."""
+    """A polynomial of the degree with the least validation error, refitted on all rows. Higher coefficients are 0."""
 
     kind: Literal["tuned_degree"]
     degree: WholeGrid

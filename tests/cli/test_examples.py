@@ -70,7 +70,7 @@ def test_links_lead_somewhere(page):
     ):
         path, _, anchor = (inline or reference).partition("#")
         target = page.parent / path if path else page
-        assert target.exists(), path
+        assert target.is_file(), path  # the site cannot link to a folder
         if anchor:
             headings = re.findall(r"^#+ (.+)$", target.read_text(encoding="utf-8"), re.M)
             assert anchor in [re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings]

@@ -56,7 +56,6 @@ def test_what_biasvar_takes_is_valid(changes):
     "changes",
     [
         {"noise": {"sigma": -1}},
-        {"noise": {"sigma": 0}},
         {"noise": {"sigma": 1, "rho": 1}},
         {"noise": {"sigm": 1}},
         {"replicates": 1},

@@ -32,7 +32,7 @@ from biasvar._user_code.functions import Function, UserFunction, WrongReturn, wi
 
 
 class FunctionEstimator(Outside):
-    """`function(X, y, **params)`, called once for each replicate, with `rng=` if it has that parameter."""
+    """Your own f(X, y, **params), called on Φ in each replicate. It gets a generator if it has a parameter `rng`."""
 
     kind: Literal["function"]
     function: Function

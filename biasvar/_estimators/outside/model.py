@@ -81,7 +81,7 @@ def rehearse(template: Template, phi: Array, y: Array, loss: Loss = SQUARED_ERRO
 
 
 class External(Outside):
-    """A model that is copied, seeded and fitted on Φ once for each replicate."""
+    """Any model with `fit` and `predict`. It is copied, seeded and fitted on Φ once for each replicate."""
 
     kind: Literal["sklearn"]
     model: Annotated[Described, WithJsonSchema({"type": "string"})] = Field(alias="class")

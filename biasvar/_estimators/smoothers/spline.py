@@ -133,7 +133,7 @@ SHORT_OF_INTERPOLATION = 0.001
 
 
 class SmoothingSpline(InputSmoother):
-    """f minimises ‖y − f‖² + α∫f″², and is linear beyond the data."""
+    """The cubic smoothing spline: f minimises ‖y − f‖² + α∫f″², and is linear beyond the data."""
 
     kind: Literal["smoothing_spline"]
     alpha: Grid | None = None

@@ -303,7 +303,7 @@ class NetPath:
 
 
 class Lasso(NetEstimator):
-    """θ minimises ‖y − Φθ‖²/(2n) + α‖θ‖₁.
+    """The lasso: θ minimises ‖y − Φθ‖²/(2n) + α‖θ‖₁.
 
     With `relax` = γ, it is γ times that, plus 1 − γ times least squares on its nonzero columns.
     """
@@ -318,7 +318,7 @@ class Lasso(NetEstimator):
 
 
 class ElasticNet(NetEstimator):
-    """θ minimises ‖y − Φθ‖²/(2n) + α·r‖θ‖₁ + α(1 − r)‖θ‖²/2, for r = `l1_ratio`."""
+    """The elastic net: θ minimises ‖y − Φθ‖²/(2n) + α·r‖θ‖₁ + α(1 − r)‖θ‖²/2, for r = `l1_ratio`."""
 
     kind: Literal["elastic_net"]
     l1_ratio: Shares = 0.5
