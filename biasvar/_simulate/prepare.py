@@ -127,11 +127,12 @@ class Preparer:
             return with_interval(_prepared_and_probed(spec, context, problem), spec, context)
         prepared, oracle = _prepared_and_probed(spec, context, problem), None
         if spec.tune.by == "oracle":
-            oracle = ByOracle(partial(_true_error, self.problem, problem, scoring_for(problem, prepared)))
-            if not problem.is_tested:
+            # A choice made on a data set's own test rows would fit their noise, and then be scored on it.
+            if problem.data_form:
                 raise SettingError(
-                    "tune.by", "needs test rows. Have the data function return X_test and y_test."
+                    "tune.by", "oracle needs the true error, which a data function does not give. Use kfold."
                 )
+            oracle = ByOracle(partial(_true_error, self.problem, problem, scoring_for(problem, prepared)))
         prepared = tuned(prepared, spec.tune, context, oracle)
         if prepared.validation_rows:
             self._require_further_rows(prepared.validation_rows)

@@ -56,9 +56,8 @@ def test_each_fit_is_scored_against_its_own_data_set(varies):
     assert biasvar.replicates(result)["truth"].tail(2).tolist() == data.theta0.values.tolist()
 
 
-@pytest.mark.parametrize("by", ["kfold", "oracle"])
-def test_further_arrays_follow_their_rows_when_a_path_is_tuned(by):
-    alphas, tune = [0.5, 2, 8], {"by": by}
+def test_further_arrays_follow_their_rows_when_a_path_is_tuned():
+    alphas, tune = [0.5, 2, 8], {"by": "kfold"}
     estimators = {
         "ridge": {"kind": "ridge", "alpha": alphas, "tune": tune},
         "mine": {"kind": "function", "function": half_of_twice, "vary": {"alpha": alphas}, "tune": tune},
@@ -116,6 +115,7 @@ def test_a_swept_study_is_extended_to_the_same_numbers(tmp_path):
         (config(metrics=["excess_risk"]), "needs the true mean"),
         (config(metrics=["relative_bias"], varies=True), "needs one θ₀"),
         (config({"r": {"kind": "ridge", "tune": {"by": "validation"}}}), "Use kfold"),
+        (config({"r": {"kind": "ridge", "tune": {"by": "oracle"}}}), "oracle needs the true error"),
     ],
 )
 def test_mistakes_are_refused_before_the_run(settings, message):
