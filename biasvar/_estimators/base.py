@@ -32,6 +32,7 @@ class Context:
     n: int
     p: int
     sigma: float  # only to convert λ and step sizes, and to place default grids
+    knows_sigma: bool = True  # or 1 stands in for it, as where a function draws the data
     designs: Designs  # the fixed design, or one with a random design's expected Gram matrix
     random: bool = False  # each replicate draws its own design
     loss: Loss = SQUARED_ERROR  # scores held-out rows
@@ -45,6 +46,14 @@ class Context:
     trial: Batch | None = None
     keeps_predictors: bool = False  # a metric may want to predict with each fit
     allowed_modules: tuple[str, ...] = ()  # those that the user has agreed to import
+
+    @property
+    def least_sigma(self) -> float:
+        """The least noise that a default grid must suit: σ, or where that is unknown a thousandth of y's spread."""
+        if self.knows_sigma:
+            return self.sigma
+        assert self.trial
+        return float(self.trial.y.std()) / 1000
 
     def singular_values(self, intercept: bool) -> Array:
         """Return the nonzero singular values of a typical design, which is centred if the intercept is free."""

@@ -19,7 +19,7 @@ from biasvar._estimators import Batch, Context, Estimator, Fits, PreparedEstimat
 from biasvar._estimators.intervals import with_interval
 from biasvar._estimators.outside.base import Affine, Outside
 from biasvar._estimators.outside.probing import Places, probe
-from biasvar._estimators.penalties import MARGIN, spanning_alphas
+from biasvar._estimators.penalties import CANDIDATE_DEPTH, MARGIN, spanning_alphas
 from biasvar._estimators.ridge import Ridge
 from biasvar._estimators.standardize import context_for, prepare_with_scaling
 from biasvar._estimators.tuning import ByOracle, tuned
@@ -155,6 +155,7 @@ class Preparer:
                 n=problem.n,
                 p=problem.p,
                 sigma=problem.facts.noise.sigma,
+                knows_sigma=problem.data_form is None,
                 designs=self._layouts.designs(layout),
                 random=problem.random,
                 loss=problem.loss,
@@ -187,6 +188,10 @@ def _with_default_penalties(spec: Estimator, context: Context, problem: Problem)
     if not isinstance(spec, Ridge) or spec.has_penalty or not context.loss.is_quadratic or not context.sigma:
         return spec
     intercept, context = spec.frees_intercept(context), context_for(spec, context)
+    if not context.knows_sigma:  # there may be next to no noise, and λ = α/σ² has no value
+        return spec.model_copy(
+            update={"alpha": tuple(spanning_alphas(context, intercept, depth=CANDIDATE_DEPTH))}
+        )
     sd = problem.signal.prior_sd
     bound = bound_of(problem.facts, intercept) if sd is None else 1 / sd[0] ** 2
     if np.isfinite(bound) and not spec.standardizes:

@@ -68,6 +68,17 @@ def test_further_arrays_follow_their_rows_when_a_path_is_tuned():
     assert mine == pytest.approx(ridge)
 
 
+@pytest.mark.parametrize("kind", ["ridge", "lasso"])
+def test_a_default_grid_reaches_least_squares_however_little_noise_there_is(kind):
+    def precise(rng):
+        data = study(rng)
+        return {"X": data["X"], "y": data["X"] @ data["theta0"] + rng.normal(size=20) / 500}
+
+    result = biasvar.run(config(OLS | {"path": {"kind": kind}}, function=precise), jobs=1)
+    ols, path = (result[f"estimators/{name}"]["train_error"] for name in ("ols", "path"))
+    assert path.dims == ("alpha",) and path.min() < 1.01 * ols
+
+
 def test_only_outside_code_may_get_gaps():
     settings = config({"complete": complete_cases}, gaps=True)
     found, data = biasvar.run(settings, jobs=1)["estimators/complete"], biasvar.draw(settings)

@@ -96,7 +96,7 @@ def _default_alphas(kernel: Kernel, parameter: float, context: Context) -> Array
     if not np.trace(gram) < 1e290:  # every fit will fail, and say why
         gram = np.eye(len(y))
     values, vectors = np.linalg.eigh(gram)
-    has_signal = np.abs((y - y.mean()) @ vectors) > CLEAR_SIGNAL * context.sigma
+    has_signal = np.abs((y - y.mean()) @ vectors) > CLEAR_SIGNAL * context.least_sigma
     share = np.clip(values[has_signal].min(initial=np.inf) / (MARGIN * values[-1]), *LEAST_SHARE)
     largest = values[-1] * context.n / len(y)
     # Whole powers of ten keep the grid the same on machines whose eigenvalues differ in the last bits.

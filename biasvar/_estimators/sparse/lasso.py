@@ -160,7 +160,7 @@ def _default_weights(context: Context, intercept: bool, ratio: float) -> Array:
     """
     assert context.trial
     depth = DEPTH if context.n - intercept > slope_count(context, intercept) else WIDE_DEPTH
-    trial, sigma = context.trial, context.sigma
+    trial, sigma = context.trial, context.least_sigma
     if isinstance(context.loss, LogLoss):  # near θ = 0, the fit is least squares on these residuals
         residuals, variances = null_fit(context.loss, trial, intercept)
         trial, sigma = trial.with_responses(residuals, 0), np.sqrt(variances.mean())
