@@ -67,6 +67,8 @@ def candidate_metrics(subject: Subject) -> list[Metric]:
         wanted |= {"nonzero", "selection_rate"}
     if prepared.traits.counts_df:
         wanted.add("effective_df")
+    if subject.facts.truth.varies and subject.problem.constant:  # a ranking may have to take out its error
+        wanted.add("rmse")
     if wanted & (together := {metric.name for metric in _ERROR_RATE}):
         wanted |= together
     if prepared.outputs.cv_error and not prepared.candidates:  # `rule: none` has no other effect

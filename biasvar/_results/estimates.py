@@ -107,19 +107,26 @@ class Estimates:
             mask = left_out.reshape(len(left_out), *[1] * (terms.ndim - 2), -1)
             return np.where(mask, terms, 0).sum(axis=-1)
 
-        def read(name: str) -> Array:
-            return by_cell_and_point(self.data, name, "coef")
+        def share(suffix: str, count: Array | float) -> Array:
+            """Return the terms' total, whether simulated from `count` fits or exact."""
+            bias, variance, rmse = (
+                _by_coefficient(self.data, name + suffix) for name in ("bias", "coef_variance", "rmse")
+            )
+            parts = total(bias**2) - total(variance) / count, total(variance)
+            whole = np.where(
+                np.isnan(sum(parts)), total(rmse**2), sum(parts)
+            )  # a θ₀ that varies has no parts
+            return dict(zip(loss.parts, parts, strict=True)).get(self.info.name, whole)
 
-        def share(bias2: Array, variance: Array) -> Array:
-            return dict(zip(loss.parts, (bias2, variance), strict=True)).get(self.info.name, bias2 + variance)
-
-        variance = total(read("coef_variance"))
-        estimate = self.estimate - share(total(read("bias") ** 2) - variance / self.used, variance)
-        exact = self.exact - share(total(read("bias_exact") ** 2), total(read("coef_variance_exact")))
+        estimate, exact = self.estimate - share("", self.used), self.exact - share("_exact", np.inf)
         samples, mcse = self.samples[..., :0], self.mcse
         if self.info.name == loss.name and self.samples.size and "sample_estimate" in self.data:
             fits = by_cell_and_point(self.data, "sample_estimate", "sample", "coef")
-            samples = self.samples - total((fits - theta0[:, None, None]) ** 2)[..., : self.samples.shape[-1]]
+            truths = theta0[:, None, None]
+            if "sample_theta0" in self.data:
+                own = by_cell_and_point(self.data, "sample_theta0", "sample", "coef")
+                truths = np.where(np.isnan(own), truths, own)
+            samples = self.samples - total((fits - truths) ** 2)[..., : self.samples.shape[-1]]
             kept, whole = np.ma.masked_invalid(samples), np.ma.masked_invalid(self.samples)
             mcse = mcse * np.ma.filled(kept.std(axis=-1) / whole.std(axis=-1), 1)
             if self.median_of is not None:
@@ -132,6 +139,19 @@ class Estimates:
             samples=samples,
             diff_mcse=np.where(left_out.any(axis=1, keepdims=True), np.nan, self.diff_mcse),
         )
+
+
+def coefficient_errors(data: xr.Dataset) -> Array:
+    """Return about the mean squared error of each coefficient, as (cells, path values, coefficients)."""
+    bias, variance, rmse = (_by_coefficient(data, name) for name in ("bias", "coef_variance", "rmse"))
+    return np.fmax(bias**2 + variance, rmse**2)
+
+
+def _by_coefficient(data: xr.Dataset, name: str) -> Array:
+    """Return a variable as (cells, path values, coefficients), or NaN if the estimator lacks it."""
+    if name in data:
+        return by_cell_and_point(data, name, "coef")
+    return np.full(by_cell_and_point(data, "used", "coef").shape, np.nan)
 
 
 def stored_values(data: xr.Dataset, name: str, *dims: str) -> Array:

@@ -15,7 +15,7 @@ from scipy.special import ndtr, ndtri, stdtrit
 
 from biasvar._results import catalogue
 from biasvar._results.check_rows import failed_checks
-from biasvar._results.estimates import Estimates
+from biasvar._results.estimates import Estimates, coefficient_errors
 from biasvar._results.parts import by_cell_and_point, cell_count, cells, config, estimators, group, setting
 from biasvar._results.variables import INFINITE_MEAN, MetricInfo
 from biasvar._schema import Array
@@ -298,9 +298,9 @@ def rank(
 
 
 def _has_study_coefficients(data: xr.Dataset) -> bool:
-    """Return whether an estimator has a bias for each of the study's features, and no features of its own."""
+    """Return whether an estimator has an error for each of the study's features, and no features of its own."""
     has_own = data["own_features"].any() if "own_features" in data else "feature" in data
-    return "bias" in data and not has_own
+    return ("bias" in data or "rmse" in data) and not has_own
 
 
 def _freed_constants(result: xr.DataTree, found: Iterable[Estimates]) -> Array:
@@ -312,8 +312,9 @@ def _freed_constants(result: xr.DataTree, found: Iterable[Estimates]) -> Array:
         if _has_study_coefficients(data):
             # Such a feature is dropped. If that holds in only some cells, its coefficient there is always 0.
             lacks, coefs = np.ones_like(freed), data["coef"].values
-            errors = sum(np.abs(by_cell_and_point(data, name, "coef")) for name in ("bias", "coef_variance"))
-            is_zero = (errors == 0) | ~np.isfinite(by_cell_and_point(data, "used"))[..., None]
+            is_zero = (coefficient_errors(data) == 0) | ~np.isfinite(by_cell_and_point(data, "used"))[
+                ..., None
+            ]
             lacks[:, coefs] = is_zero.all(axis=1) & (features[:, coefs] == "1")
             freed |= lacks
     return freed
@@ -327,7 +328,7 @@ def _on_shared_coefficients(
     if not (freed.any() and loss.parts and _has_study_coefficients(data)):
         return found, nowhere
     coefs = data["coef"].values
-    left_out = freed[:, coefs] & (by_cell_and_point(data, "coef_variance", "coef") > 0).any(axis=1)
+    left_out = freed[:, coefs] & (coefficient_errors(data) > 0).any(axis=1)
     if not left_out.any():
         return found, nowhere
     theta0 = group(result, "problem")["theta0"].values.reshape(len(freed), -1)[:, coefs]

@@ -72,3 +72,15 @@ def test_further_rows_share_their_replicates_theta():
     result, phi = biasvar.run(settings, jobs=1), biasvar.draw(settings).phi.values
     assert result["estimators/ridge"]["gap"].max() < 1e-12
     assert result["problem"]["sigma"] ** 2 == pytest.approx(phi.var(axis=0).sum() / 4 / 4)
+
+
+@pytest.mark.filterwarnings("ignore:.*replaces the constant feature")
+def test_the_same_fit_does_not_win_by_calling_the_constant_an_intercept():
+    line = {
+        "design": {"kind": "grid", "n": 12},
+        "features": {"kind": "polynomial", "degree": 1},
+        "estimators": {"counted": {"kind": "ols"}, "free": {"kind": "ols", "intercept": True}},
+        "replicates": 300,
+    }
+    summary = str(biasvar.overview(biasvar.run(CONFIG | line, jobs=1)))
+    assert "The coefficient error does not tell the estimators apart" in summary

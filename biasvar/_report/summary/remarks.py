@@ -21,7 +21,7 @@ from biasvar._text.numbers import Rounded
 
 SHOWN = 6  # estimators or cells in one line
 # Some kinds of estimator record these whether or not the study asks for them.
-AUTOMATIC = ("effective_df", "nonzero", "selection_rate")
+AUTOMATIC = ("effective_df", "nonzero", "selection_rate", "rmse")
 
 _UNRELIABLE = {
     INFINITE_MEAN: "the average never converges",
