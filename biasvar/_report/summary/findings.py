@@ -196,13 +196,18 @@ def _lacking(placings: list[Placing]) -> str:
 
 
 def on_comparisons(comparisons: list[Comparison], labels: Labels) -> list[Label]:
-    """Return a sentence on the estimators that the rankings leave out, and one on a constant that they do."""
+    """Return a sentence each on the estimators, the data sets and the constant that the rankings leave out."""
     placings = [each for comparison in comparisons if comparison.has_rivals for each in comparison.placings]
     sentences = []
     if names := dict.fromkeys(each.name for each in placings if not each.comparable):
         named = listed(list(map(labels.estimator, names)))
         lead = f"Where over {MAX_FAILED:.0%} of the {_lacking(placings)}, "
         sentences.append(Label.of(lead, named, " cannot be compared with the others."))
+    if names := dict.fromkeys(each.name for each in placings if each.separated and each.leads):
+        named = listed(list(map(labels.estimator, names)))
+        sentences.append(
+            Label.of("The lead of ", named, " holds only on the data sets that have an estimate.")
+        )
     if any(each.with_constant for each in placings):
         sentences.append(Label.of(f"In the coefficients, {CONSTANT_MEANING}."))
     return sentences
