@@ -7,7 +7,7 @@ import numpy as np
 from biasvar._claims import Known
 from biasvar._metrics.base import Gaps, Mean, Totals
 from biasvar._metrics.degrees_of_freedom import EffectiveDegreesOfFreedom
-from biasvar._metrics.losses import gaps_in
+from biasvar._metrics.losses import gaps_in, with_infinities
 from biasvar._metrics.scoring import replicates_last
 from biasvar._metrics.subject import Has, ScoredFits, Subject
 from biasvar._results.variables import MetricInfo, Tails
@@ -21,6 +21,7 @@ class Optimism(Mean):
     """
 
     info = MetricInfo(name="optimism", label="optimism of the training error", tails=Tails.NOISE, note="note")
+    may_be_infinite = True
 
     def __init__(self, subject: Subject) -> None:
         self._df, noise = EffectiveDegreesOfFreedom(), subject.facts.noise
@@ -35,8 +36,11 @@ class Optimism(Mean):
     def values(self, scored: ScoredFits) -> Array:
         noise = scored.batch.y - scored.draws.conditions.own_mean
         # The only term of a loss with both y and η̂ in it is −2yη̂ in squared error, and −yη̂ in a log loss.
-        weight = 2 if scored.subject.problem.loss.is_quadratic else 1
-        return weight * self._df.covariation(scored, noise) / noise.shape[-1]
+        covariation = self._df.covariation(scored, noise) / noise.shape[-1]
+        if scored.subject.problem.loss.is_quadratic:
+            return 2 * covariation
+        # A prediction of certainty loses infinitely much on new responses, whichever way it happened to err.
+        return np.where(np.isinf(with_infinities(np.abs(covariation))), np.inf, covariation)
 
     def exact(self, known: Known) -> Array | None:
         df = known.values.get(self._df.name)
@@ -48,7 +52,7 @@ class EstimatedError(Mean):
 
     info = MetricInfo(name="cv_error", label="estimated error", note="cv_error_note")
     has_exact = False
-    sampled = watch_tails = True
+    sampled = watch_tails = may_be_infinite = True
 
     def applies(self, subject: Subject) -> bool:
         has_mean = not math.isinf(subject.facts.test.noise_variance)
@@ -62,10 +66,12 @@ class EstimatedError(Mean):
 
     def values(self, scored: ScoredFits) -> Array:
         assert scored.fits.cv_error is not None
-        return replicates_last(np.where(np.isfinite(scored.fits.cv_error), scored.fits.cv_error, np.nan))
+        return _as_loss(scored, np.where(np.isfinite(scored.fits.cv_error), scored.fits.cv_error, np.nan))
 
     def gaps(self, totals: Totals) -> Gaps | None:
-        return gaps_in(self.average(totals).moments.count, totals, "the fit had no estimate of its error")
+        return gaps_in(
+            self.average(totals).moments.count, totals, "the fit had no finite estimate of its error"
+        )
 
 
 class EstimatedErrorGap(EstimatedError):
@@ -75,6 +81,10 @@ class EstimatedErrorGap(EstimatedError):
     needs = Has.TEST_POINTS
 
     def values(self, scored: ScoredFits) -> Array:
-        return super().values(scored) - replicates_last(
-            scored.subject.scoring.true_error(scored.fits, scored.draws)
-        )
+        true_error = scored.subject.scoring.true_error(scored.fits, scored.draws)
+        return super().values(scored) - _as_loss(scored, true_error)
+
+
+def _as_loss(scored: ScoredFits, losses: Array) -> Array:
+    """Return the fits' main losses as (path, replicates). A log loss is infinite where a certainty may be wrong."""
+    return replicates_last(losses if scored.subject.problem.loss.is_quadratic else with_infinities(losses))

@@ -191,3 +191,27 @@ def test_wild_coefficients_do_not_make_the_brier_score_unreliable():
         jobs=1,
     )
     assert found["estimators/it/note"] == "heavy tails" and found["estimators/it/pred_note"] == ""
+
+
+def test_a_lead_despite_some_separation_is_qualified(seed):
+    """The share separated is 0.44%. It is 0 or above 1% in under one run in 50,000."""
+    study = {
+        "family": {"kind": "binomial", "trials": 9},
+        "design": {"kind": "matrix", "rows": [[1], [-1], [1]]},
+        "truth": {"theta": [1.5]},
+        "estimators": {"plain": {"kind": "mle"}, "flat": {"kind": "ridge", "alpha": 1000}},
+        "replicates": 4000,
+        "seed": seed,
+    }
+    summary = str(biasvar.overview(biasvar.run(study, jobs=1)))
+    assert "The lead of plain holds only on the data sets that have an estimate." in summary
+
+
+@pytest.mark.filterwarnings("ignore:.*edge of its range", "ignore:.*no finite estimate")
+def test_certain_predictions_make_the_optimism_and_the_estimated_error_infinite():
+    knn = {"kind": "knn", "neighbors": [1, 40], "tune": {"by": "kfold", "rule": "none"}}
+    study = {"estimators": {"it": knn}, "metrics": ["optimism", "cv_error_gap"], "replicates": 10}
+    found = biasvar.run(STUDY | study, jobs=1)["estimators/it"]
+    for metric in ("optimism", "cv_error"):
+        assert found[metric][0] == np.inf and abs(found[metric][1]) < 1
+    assert np.isnan(found["cv_error_gap"][0]) and abs(found["cv_error_gap"][1]) < 1
