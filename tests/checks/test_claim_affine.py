@@ -250,7 +250,9 @@ def test_the_result_the_summary_and_the_report_say_where_the_values_come_from(wo
     cli("report out --no-figures")
     report = tmp_path / "out" / "report.html"
     for text in (summary, report.read_text(encoding="utf-8"), rows(biasvar.load("out"))["detail"].item()):
-        assert "come from probing the model itself, so a pass shows only that it is affine" in text
+        assert "come from probing the model itself, so a pass shows only that it is affine" in " ".join(
+            text.split()
+        )
 
 
 def kernel_ridge(width):

@@ -196,7 +196,8 @@ def test_every_built_in_estimator_has_a_case():
     kinds = {spec["kind"] for spec, _ in CASES.values()} | {TUNED_DEGREE["kind"]}
     smoothers = {"gls", "liu", "kernel_ridge", "knn", "smoothing_spline"}  # in test_smoothers.py
     sparse = {"lasso", "elastic_net", "forward_stepwise", "james_stein"}  # in test_sparse_fits.py
-    assert kinds | smoothers | sparse == {spec.vocabulary()["kind"][0] for spec in BUILT_IN}
+    others = {"mle", "firth", "adaptive_lasso"}  # in test_likelihood_fits.py and test_criteria.py
+    assert kinds | smoothers | sparse | others == {spec.vocabulary()["kind"][0] for spec in BUILT_IN}
 
 
 def experiment(case, design, free, **changes):

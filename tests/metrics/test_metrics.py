@@ -86,7 +86,8 @@ def test_merged_moments_equal_those_of_the_whole():
 
 def test_quantiles_match_numpy_and_their_errors_the_asymptotic_formula(seed):
     values = np.random.default_rng(seed).normal(size=(400, 1000))
-    estimates, errors = FirstValues.of(values[:, :300]).merge(FirstValues.of(values[:, 300:])).table()
+    first, later = FirstValues.of(values[:, :300], 1000), FirstValues.of(values[:, 300:], 1000)
+    estimates, errors = first.merge(later).table()
     levels = np.array([0.05, 0.25, 0.5, 0.75, 0.95])
     np.testing.assert_allclose(estimates, np.quantile(values, levels, axis=1))
     expected = np.sqrt(levels * (1 - levels) / 1000) / stats.norm.pdf(stats.norm.ppf(levels))

@@ -5,7 +5,8 @@ import pytest
 from oracles import run
 
 import biasvar
-from biasvar._data.loss import SquaredError
+from biasvar._metrics import subject
+from biasvar._metrics.scoring import PointwiseScoring
 
 
 @pytest.mark.parametrize("sampling", ["fixed", "random"])
@@ -17,7 +18,7 @@ def test_scoring_point_by_point_agrees_with_the_triangle(sampling, monkeypatch):
         "replicates": 100,
     }
     quadratic = biasvar.summary(run(**study))
-    monkeypatch.setattr(SquaredError, "is_quadratic", False)
+    monkeypatch.setattr(subject, "scoring_for", lambda problem, _: PointwiseScoring(problem, False))
     pointwise = biasvar.summary(run(**study))
     assert pointwise["metric"].tolist() == quadratic["metric"].tolist()
     np.testing.assert_allclose(pointwise["estimate"], quadratic["estimate"], rtol=1e-9, atol=1e-13)

@@ -33,8 +33,10 @@ SOURCES = dict.fromkeys(FIGURES, "ridge") | {
     **dict.fromkeys(("coverage", "zipper"), "intervals"),
     "trace": "assessment",
     "optimism": "scored",
+    "calibration": "binary",
 }
 CHANGES = {
+    "binary": {"family": "binomial", "noise": None, "estimators": {"ridge": {"kind": "ridge", "alpha": 1}}},
     "scored": {"estimators": {"cp": {"kind": "ridge", "tune": {"by": "cp", "rule": "none"}}}},
     "intervals": {"estimators": {"ridge": {"kind": "ridge", "lambda": [0.1, 1], "interval": "classical"}}},
     "long": {
@@ -96,7 +98,7 @@ def result_of(name):
     if name not in CHANGES:
         return run(name)
     with warnings.catch_warnings(action="ignore", category=biasvar.BiasvarWarning):
-        return biasvar.run(RIDGE | {"replicates": 30} | CHANGES[name], jobs=1)
+        return biasvar.run(RIDGE, overrides={"replicates": 30} | CHANGES[name], jobs=1)
 
 
 def page(**options):

@@ -73,8 +73,10 @@ def tie(first, second, stored=100):
     def placing(losses):
         used = np.isfinite(losses).sum()
         arrays = {"estimate": np.nanmean(losses), "mcse": np.nanstd(losses, ddof=1) / used**0.5, "note": ""}
-        arrays |= {"used": used, "failed": len(losses) - used, "samples": losses[:stored]}
-        arrays |= dict.fromkeys(["exact", "diff", "diff_mcse"], np.nan)
+        arrays |= {"used": used, "failed": len(losses) - used, "separated": 0, "samples": losses[:stored]}
+        arrays |= dict.fromkeys(
+            ["exact", "conditional", "conditional_mcse", "limit", "diff", "diff_mcse"], np.nan
+        )
         info = MetricInfo(name="loss", label="loss", best="least")
         found = Estimates(data={}, info=info, **{key: np.array([[each]]) for key, each in arrays.items()})
         return Placing(found=found, tested=found, cell=0, point=0)

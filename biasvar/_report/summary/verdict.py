@@ -48,7 +48,7 @@ class Verdict:
         line = Label.join(["Verdict:", word, self._meaning(), self._remedy(), self._unchecked()], " ")
         colour = "fail" if self.is_alarming else "short" if self._only_short else self.word.replace(" ", "-")
         return [
-            Passage(paragraphs=[*self._unfitted(), line], role=f"verdict {colour}"),
+            Passage(paragraphs=[*self._unfitted(), line, *self._provisos()], role=f"verdict {colour}"),
             *(
                 Passage(paragraphs=[f"{heading}:"], items=rows.most_striking(shown_checks))
                 for heading, rows in self.troubles.items()
@@ -64,11 +64,16 @@ class Verdict:
                 f"Checks: {replace(self._outcome, unfitted=()).headline}.",
                 self._outcome.sensitivity,
             ]
+        return Passage(paragraphs=list(filter(None, sentences)), role="note")
+
+    def _provisos(self) -> list[Label]:
+        """Return a sentence for each check that shows less than its agreement would suggest."""
+        sentences = []
         for name, info in catalogue.checks(self._result).items():
             passed = (self._checks["check"].values == name) & (self._words == "pass")
             if info.remark and passed.any():
                 sentences.append(Label.of("For ", self._owners(passed), f", {info.remark}."))
-        return Passage(paragraphs=list(filter(None, sentences)), role="note")
+        return sentences
 
     def _owners(self, rows: Array) -> Label:
         """Return the estimators that these checks belong to."""
