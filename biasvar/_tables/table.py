@@ -28,7 +28,7 @@ _SHOWN = 5
 
 @dataclass(frozen=True, kw_only=True)
 class Options:
-    """These options say how to read a table, and docs/tables.md explains each.
+    """These options say how to read a table, and docs/reference/config.md explains each.
 
     The same options are keys of a `table` design, arguments of `assess` and flags of its command.
     """

@@ -72,10 +72,16 @@ def test_a_short_run_says_that_nothing_disagreed_and_following_its_advice_gives_
 
 
 @pytest.mark.examples
-def test_the_first_study_prints_what_the_manual_shows():
+def test_the_first_study_prints_what_the_manual_shows(tmp_path):
     root = Path(__file__).parents[2]
-    shown = re.search(r"```text\n(.*?)\n```", (root / "docs/getting-started.md").read_text("utf-8"), re.S)[1]
-    assert str(biasvar.overview(biasvar.run(root / "configs/ridge.yaml", jobs=1))) == shown
+    readme, tutorial = ((root / page).read_text("utf-8") for page in ("README.md", "docs/tutorial.md"))
+    config, summary = re.search(r"```yaml\n(.*?)```\s+```text\n(.*?)\n```", readme, re.S).groups()
+    (tmp_path / "shown.yaml").write_text(config, encoding="utf-8")
+    example = biasvar.Experiment.from_file(root / "configs/ridge.yaml")
+    assert biasvar.Experiment.from_file(tmp_path / "shown.yaml").to_dict() == example.to_dict()
+    assert str(biasvar.overview(biasvar.run(example, jobs=1))) == summary
+    excerpt = re.search(r"```text\n(.*?)\n```", tutorial, re.S)[1]
+    assert set(excerpt.splitlines()) <= set(summary.splitlines())
 
 
 def test_checks_that_no_replicates_would_settle_are_listed_with_their_reason():
