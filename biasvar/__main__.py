@@ -1,3 +1,5 @@
+"""`python -m biasvar`, which is the `biasvar` command."""
+
 import sys
 
 from biasvar._cli import script

@@ -113,7 +113,7 @@ class Provenance(enum.Enum):
     FOREIGN = enum.auto()  # without a receipt: a user's own, or from release 1.0
 
 
-class Outputs:
+class OutputFiles:
     """The output files of one folder, by names such as "figures/tradeoff.png"."""
 
     def __init__(self, folder: Path) -> None:

@@ -68,6 +68,8 @@ def to_text(data: Any) -> str:
 
 
 def _changed(data: Any, key: str, value: Any, remove: bool) -> dict[str, Any]:
+    """Return a copy of a config with one dotted key set or removed."""
+
     def put(node: Any, head: str, *rest: str) -> Any:
         if isinstance(node, list) and head.isdigit() and int(head) < len(node):
             index = int(head)

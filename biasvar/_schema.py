@@ -237,6 +237,7 @@ def grid_values(grid: GridValue, whole: bool = False) -> Array:
 
 
 def _valid_grid(grid: GridValue, whole: bool) -> GridValue:
+    """Return the grid, or refuse it. With `whole`, the values that it lists must be whole numbers."""
     values = grid_values(grid)
     if not 1 <= len(values) <= MAX_GRID:
         raise ValueError(f"has {len(values)} values. Give between 1 and {MAX_GRID:,}.")

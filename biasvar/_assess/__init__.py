@@ -25,7 +25,7 @@ from biasvar._assess.likelihood_answer import likelihood_findings
 from biasvar._assess.study import ConfigFile, likelihood_config, study_config
 from biasvar._assess.tables import baseline_name
 from biasvar._errors import BiasvarWarning, GridEdgeWarning, InputError, warning_settings_kept
-from biasvar._files import Outputs
+from biasvar._files import OutputFiles
 from biasvar._names import REPORT_FILES
 from biasvar._report import report
 from biasvar._report.summary.layout import as_text
@@ -169,7 +169,7 @@ def assess(
             saved = study(design, name)
         config_file = ConfigFile(Path(output), saved)
     if config_file:
-        outputs = Outputs(config_file.path.parent)
+        outputs = OutputFiles(config_file.path.parent)
         outputs.require_room([config_file.path.name])
         if not overwrite:
             config_file.refuse_to_replace()
@@ -193,7 +193,7 @@ def assess(
             warnings.warn(each.message, stacklevel=2)
     if config_file:
         with Folder(config_file.path.parent, overwrite=overwrite) as folder:
-            Outputs(folder.path).write(data_files, overwrite)
+            OutputFiles(folder.path).write(data_files, overwrite)
             config_file.write()
             report(result, folder.path, overwrite=overwrite)
     found = group(result, GROUP)

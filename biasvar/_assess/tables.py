@@ -42,6 +42,7 @@ _TRUTHS = {
 
 
 def coefficient_table(fit: TableFit, found: xr.Dataset) -> TextTable:
+    """Return the table of least squares' and ridge's coefficients, with standard errors and inflation factors."""
     intercept = [float(found[name]) for name in ("ols_intercept", "ols_intercept_se", "ridge_intercept")]
     rows: list[list[str | Rounded]] = [["(intercept)", *map(cell, intercept), ""]]
     rows += [
@@ -75,6 +76,7 @@ def baseline_name(found: xr.Dataset) -> str:
 
 
 def validation_table(found: xr.Dataset) -> TextTable:
+    """Return the table of the cross-validated errors of the baseline and of tuned ridge, and their difference."""
     (baseline, ridge), name = cross_validation(found).to_numpy(), baseline_name(found)
     rows = {name: baseline[:2], "tuned ridge": ridge[:2], f"ridge less {name}": ridge[2:]}
     return TextTable(
@@ -89,6 +91,7 @@ def validation_table(found: xr.Dataset) -> TextTable:
 
 
 def rule_table(fit: TableFit, found: xr.Dataset) -> TextTable:
+    """Return the table of the α that each rule chooses on the real response."""
     alphas, step = found["rule_alpha"].to_series(), fit.candidates[1] / fit.candidates[0]
     note = (
         f"The advice follows {RULE_NAMES[fit.rule]}. The first five rules choose among {len(fit.candidates)} values "

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from biasvar._checks.base import Check, Comparison, Evidence, Status
+from biasvar._checks.base import Check, Comparison, Evidence, EvidenceStatus
 from biasvar._claims import WeightsClaim
 from biasvar._claims.estimators import Affinity, Finding, probed_in
 from biasvar._metrics.accumulators import Accumulator, Maximum, Total
@@ -28,7 +28,7 @@ class _Held(Accumulator):
     largest: Maximum  # in standard deviations
 
 
-class _Holding(Observer[_Held]):
+class _AffineObserver(Observer[_Held]):
     """Compares each fit's predictions with the probed weights applied to the same responses."""
 
     name = "own weights"
@@ -67,20 +67,20 @@ class AffineCheck(Check):
         return probed_in(subject.prepared.statements) is not None
 
     def observers(self, subject: Subject, theory: Theory) -> list[Observer]:
-        return [_Holding()] if subject.prepared.claim else []
+        return [_AffineObserver()] if subject.prepared.claim else []
 
     def evidence(self, comparison: Comparison) -> list[Evidence]:
         probed = probed_in(comparison.subject.prepared.statements)
         assert probed
-        held = _Holding().total_if_any(comparison.totals.tally)
+        held = _AffineObserver().total_if_any(comparison.totals.tally)
         return [self._row(point, finding, held) for point, finding in enumerate(probed.findings)]
 
     def _row(self, point: int, finding: Finding, held: _Held | None) -> Evidence:
         match finding.outcome:
             case Affinity.NOT_PROBED:
-                return self.without_test(point, finding.reason, Status.NO_THEORY)
+                return self.without_test(point, finding.reason, EvidenceStatus.NO_THEORY)
             case Affinity.UNCLEAR:
-                return self.without_test(point, finding.reason, Status.DOUBTFUL)
+                return self.without_test(point, finding.reason, EvidenceStatus.DOUBTFUL)
             case Affinity.NOT_AFFINE:
                 return Evidence(point=point, check=self.name, finding=finding.reason, p_value=0.0)
         assert held
@@ -105,5 +105,5 @@ class AffineCheck(Check):
 
 def refuted_points(comparison: Comparison) -> Array:
     """Return a mask of the path values at which some fit departed from the probed weights."""
-    held = _Holding().total_if_any(comparison.totals.tally)
+    held = _AffineObserver().total_if_any(comparison.totals.tally)
     return np.zeros(comparison.subject.size, dtype=bool) if held is None else held.departed.value > 0

@@ -20,7 +20,7 @@ from biasvar._results.variables import CheckInfo
 from biasvar.theory._theory import Theory
 
 
-class Status(StrEnum):
+class EvidenceStatus(StrEnum):
     """Whether a row holds a test, or none because of rounding or failed fits, or none for want of theory."""
 
     TESTED = "tested"
@@ -39,7 +39,7 @@ class Evidence(NamedTuple):
     replicates: float = 0.0  # behind the test
     dof: float = 0.0  # the number of directions tested; 0 where nothing is random
     slack: float = 0.0  # the rounding allowed for, in standard deviations
-    status: Status = Status.TESTED
+    status: EvidenceStatus = EvidenceStatus.TESTED
     caveat: str = ""  # a reason why the check cannot pass, though it may fail
     parts: int = 1  # the tests that share the check's level
     caveat_until: int = 0  # the replicates with which the caveat would go; 0 if more would not remove it
@@ -101,6 +101,6 @@ class Check:
     def name(self) -> str:
         return self.info.name
 
-    def without_test(self, point: int, reason: str, status: Status) -> Evidence:
+    def without_test(self, point: int, reason: str, status: EvidenceStatus) -> Evidence:
         """Return a row that says why nothing was tested at this path value."""
         return Evidence(point=point, check=self.name, finding=reason, status=status)

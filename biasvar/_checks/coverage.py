@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from biasvar._checks.base import Check, Comparison, Evidence, Status
+from biasvar._checks.base import Check, Comparison, Evidence, EvidenceStatus
 from biasvar._checks.law import Checked, LawObserver
 from biasvar._checks.power import RATE_SHIFT
 from biasvar._checks.statistics import binomial_p_value
@@ -48,7 +48,7 @@ class CoverageCheck(Check):
         if not reason and "coverage" not in comparison.estimates:
             reason = "the fits have no coefficients to report"
         if reason:
-            return [self.without_test(k, reason, Status.NO_THEORY) for k in range(subject.size)]
+            return [self.without_test(k, reason, EvidenceStatus.NO_THEORY) for k in range(subject.size)]
         counts, used = _Counts.of(comparison), fits_used(comparison.totals)
         return [self._at(point, counts, used[point], subject) for point in range(subject.size)]
 
@@ -60,12 +60,12 @@ class CoverageCheck(Check):
         tested = known & ~blurred & (count > 0)
         if not tested.any():
             if not count.any():
-                return self.without_test(point, "no coefficient has an interval", Status.NO_THEORY)
+                return self.without_test(point, "no coefficient has an interval", EvidenceStatus.NO_THEORY)
             if subject.problem.random and not known.any():
                 reason = "on a random design, coverage is known only where the fit is least squares"
-                return self.without_test(point, reason, Status.NO_THEORY)
+                return self.without_test(point, reason, EvidenceStatus.NO_THEORY)
             reason = "double precision cannot tell: rounding error decides whether these intervals cover"
-            return self.without_test(point, reason, Status.DOUBTFUL)
+            return self.without_test(point, reason, EvidenceStatus.DOUBTFUL)
         # Moving an estimate by one standard deviation moves a rate by less than 1.
         p_values = np.where(tested, binomial_p_value(hits, count, chance, ACCURACY + 2 * blur), np.inf)
         rate, column = worst = np.unravel_index(p_values.argmin(), p_values.shape)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
-from biasvar._checks.base import Check, Comparison, Evidence, Status
+from biasvar._checks.base import Check, Comparison, Evidence, EvidenceStatus
 from biasvar._checks.power import BOUNDED_SHIFT
 from biasvar._checks.statistics import bernstein_tail, binomial_p_value
 from biasvar._metrics.losses import fits_used
@@ -24,6 +24,8 @@ MOMENTS = np.arange(3, 41)
 
 
 class _Test(NamedTuple):
+    """One test's p-value, the direction of its departure from theory, and what it found in words."""
+
     p_value: float
     sign: float
     finding: str
@@ -39,7 +41,7 @@ class ExactLawCheck(Check):
         subject, theory = comparison.subject, comparison.theory
         assert isinstance(theory, LikelihoodTheory)
         if isinstance(laws := theory.listed(subject.prepared.statements), str):
-            return [self.without_test(k, laws, Status.NO_THEORY) for k in range(subject.size)]
+            return [self.without_test(k, laws, EvidenceStatus.NO_THEORY) for k in range(subject.size)]
         return [self._row(point, law, comparison) for point, law in enumerate(laws)]
 
     def _row(self, point: int, law: ListedLaw, comparison: Comparison) -> Evidence:

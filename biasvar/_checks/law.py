@@ -8,7 +8,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from biasvar._checks.base import Check, Comparison, Evidence, Status
+from biasvar._checks.base import Check, Comparison, Evidence, EvidenceStatus
 from biasvar._claims import Claim
 from biasvar._claims.estimators import probed_in
 from biasvar._metrics.accumulators import Accumulator, Total
@@ -155,14 +155,14 @@ class LawCheck(Check):
         if probed := probed_in(comparison.subject.prepared.statements):
             for index, row in enumerate(rows):
                 if reason := probed.findings[row.point].reason:
-                    rows[index] = self.without_test(row.point, reason, Status.NO_THEORY)
+                    rows[index] = self.without_test(row.point, reason, EvidenceStatus.NO_THEORY)
         return rows
 
     def _with_caveats(self, comparison: Comparison) -> list[Evidence]:
         """Return the test's rows, withheld or qualified where there is no law or rounding blurs it."""
         subject = comparison.subject
         if reason := NO_CLAIM if subject.prepared.claim is None else subject.facts.noise.no_verdict:
-            return [self.without_test(k, reason, Status.NO_THEORY) for k in range(subject.size)]
+            return [self.without_test(k, reason, EvidenceStatus.NO_THEORY) for k in range(subject.size)]
         doubtful, unresolved = comparison.totals.memo.get(_BlurCounts, lambda: _blurred_shares(comparison))
         scope = ""
         if not subject.facts.one_law:
@@ -172,10 +172,10 @@ class LawCheck(Check):
             return self.test(comparison)
 
         def qualified(row: Evidence) -> Evidence:
-            if row.status == Status.NO_THEORY:
+            if row.status == EvidenceStatus.NO_THEORY:
                 return row
             if doubtful[row.point] > 1 - BLURRED_SHARE:
-                return self.without_test(row.point, DOUBTFUL, Status.DOUBTFUL)
+                return self.without_test(row.point, DOUBTFUL, EvidenceStatus.DOUBTFUL)
             if doubtful[row.point] + unresolved[row.point] > BLURRED_SHARE:
                 row = row.with_caveat(UNRESOLVED)
             return row._replace(finding=row.finding + scope) if scope else row

@@ -15,7 +15,7 @@ from biasvar._claims.estimators import stated_likelihood
 from biasvar._metrics.accumulators import Accumulator, Maximum, Total
 from biasvar._metrics.subject import Observer, ScoredFits, Subject
 from biasvar._schema import Array
-from biasvar.theory._likelihood import MAX_CONDITION, Columns, Objective
+from biasvar.theory._likelihood import MAX_CONDITION, DesignStack, Objective
 from biasvar.theory._likelihood_theory import rows_of, units_of
 from biasvar.theory._theory import Theory
 
@@ -30,7 +30,7 @@ BLURRED = "double precision cannot tell: the score is lost in the rounding of th
 
 
 @dataclass(frozen=True, kw_only=True)
-class _Findings(Accumulator):
+class _ScoreFindings(Accumulator):
     """How well the fits meet their conditions, along the path."""
 
     checked: Total
@@ -42,7 +42,7 @@ class _Findings(Accumulator):
     rounding: Maximum
 
 
-class _Holding(Observer[_Findings]):
+class _ScoreObserver(Observer[_ScoreFindings]):
     """Holds each of the first fits to the conditions of its minimum."""
 
     name = "score equations"
@@ -54,7 +54,7 @@ class _Holding(Observer[_Findings]):
         self.is_outside = subject.prepared.is_outside
         self.tolerance = OUTSIDE_TOLERANCE if self.is_outside else TOLERANCE
 
-    def observe(self, scored: ScoredFits) -> _Findings:
+    def observe(self, scored: ScoredFits) -> _ScoreFindings:
         count, fits, statement = scored.before(self.limit), scored.fits, self.statement
         assert fits.theta is not None and fits.intercept is not None
 
@@ -63,7 +63,7 @@ class _Holding(Observer[_Findings]):
 
         rows, y = rows_of(scored.subject.facts, scored.draws.conditions.first(count)), first(scored.draws.y)
         units = units_of(scored.subject.prepared.statements, rows.phi)[:, None]
-        columns = Columns(rows.family, rows.phi / units, rows.size, statement.intercept)
+        columns = DesignStack(rows.family, rows.phi / units, rows.size, statement.intercept)
         ok, separated = first(fits.ok), first(np.broadcast_to(fits.separated, fits.ok.shape))
         intercept, theta = (
             np.where(ok, first(fits.intercept), 0),
@@ -85,7 +85,7 @@ class _Holding(Observer[_Findings]):
                 + [each[ok[:, k]].max(initial=0) for each in sizes]
             )
         checked, breaches, unexplained, invented, withheld, largest, rounding = np.transpose(points)
-        return _Findings(
+        return _ScoreFindings(
             checked=Total(checked),
             breaches=Total(breaches),
             unexplained=Total(unexplained),
@@ -95,7 +95,7 @@ class _Holding(Observer[_Findings]):
             rounding=Maximum(rounding),
         )
 
-    def _room_to_stop_early(self, columns: Columns, y: Array) -> Array | float:
+    def _room_to_stop_early(self, columns: DesignStack, y: Array) -> Array | float:
         if not self.is_outside:
             return 0.0
         # A solver stops by its largest score, on columns that it need not have centred.
@@ -121,14 +121,14 @@ class LikelihoodCheck(Check):
         return stated_likelihood(subject.prepared.statements) is not None
 
     def observers(self, subject: Subject, theory: Theory) -> list[Observer]:
-        return [_Holding(subject)]
+        return [_ScoreObserver(subject)]
 
     def evidence(self, comparison: Comparison) -> list[Evidence]:
-        holding = _Holding(comparison.subject)
+        holding = _ScoreObserver(comparison.subject)
         found = holding.total(comparison.totals.tally)
         return [self._row(point, found, holding.tolerance) for point in range(comparison.subject.size)]
 
-    def _row(self, point: int, found: _Findings, tolerance: float) -> Evidence:
+    def _row(self, point: int, found: _ScoreFindings, tolerance: float) -> Evidence:
         checked, breaches = found.checked.value[point], found.breaches.value[point]
         invented, withheld = found.invented.value[point], found.withheld.value[point]
         largest, rounding = found.largest.value[point], found.rounding.value[point]

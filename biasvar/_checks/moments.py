@@ -27,7 +27,7 @@ class BiasCheck(LawCheck):
     sensitivity = MEAN_SHIFT
 
     def law_observers(self, subject: Subject, theory: Theory) -> list[Observer]:
-        return [_Standardising(subject, theory)]
+        return [_PivotObserver(subject, theory)]
 
     def test(self, comparison: Comparison) -> list[Evidence]:
         return _tested(comparison).bias
@@ -40,7 +40,7 @@ class CovarianceCheck(LawCheck):
     sensitivity = VARIANCE_SHARE
 
     def law_observers(self, subject: Subject, theory: Theory) -> list[Observer]:
-        return [_Standardising(subject, theory)]
+        return [_PivotObserver(subject, theory)]
 
     def observers(self, subject: Subject, theory: Theory) -> list[Observer]:
         return [_Marking(), *super().observers(subject, theory)] if subject.prepared.claim else []
@@ -90,7 +90,7 @@ def _pivots(comparison: Comparison) -> Iterator[tuple[int, Pivots]]:
     """Yield the first point of each piece of the path, and the sums for that piece."""
     subject, totals = comparison.subject, comparison.totals
     if checked_replicates(subject):
-        yield 0, _Standardising(subject, comparison.theory).total(totals.tally)
+        yield 0, _PivotObserver(subject, comparison.theory).total(totals.tally)
         return
     assert subject.factored
     scores, rounding = score_moments(totals), comparison.theory.fixed.modal_rounding(claim_of(subject))
@@ -121,7 +121,7 @@ def _from_scores(
     )
 
 
-class _Standardising(LawObserver[Pivots]):
+class _PivotObserver(LawObserver[Pivots]):
     """Standardises each estimate by its exact law, and sums the results up."""
 
     name = "pivots"

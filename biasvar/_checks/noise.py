@@ -6,7 +6,7 @@ It sees all n·R numbers of a run and needs no decomposition of a design, so it 
 import numpy as np
 from scipy import special
 
-from biasvar._checks.base import Check, Comparison, Evidence, Status
+from biasvar._checks.base import Check, Comparison, Evidence, EvidenceStatus
 from biasvar._checks.power import VARIANCE_SHARE
 from biasvar._checks.statistics import size_p_value, standardised_sum_tail
 from biasvar._metrics.accumulators import Total
@@ -18,14 +18,14 @@ from biasvar.theory._theory import Theory
 LOST = "double precision cannot tell: the noise is lost in the rounding of the responses"
 
 
-class _Summing(Observer[Total]):
+class _NoiseObserver(Observer[Total]):
     """Sums up the whitened noise z: its count, Σzᵢ, Σzᵢ², Σzᵢzᵢ₊₁, and the squared bounds on its rounding."""
 
     name = "whitened noise"
 
     def observe(self, scored: ScoredFits) -> Total:
         # All the estimators of a batch see the same responses.
-        return scored.shared.get(_Summing, lambda: self._sums(scored))
+        return scored.shared.get(_NoiseObserver, lambda: self._sums(scored))
 
     def _sums(self, scored: ScoredFits) -> Total:
         white, usable, error = whitened_noise(scored.subject.facts, scored.draws.conditions, scored.draws.y)
@@ -47,12 +47,12 @@ class NoiseCheck(Check):
         return subject.prepared.claim is not None and not noise.no_verdict and noise.sigma > 0
 
     def observers(self, subject: Subject, theory: Theory) -> list[Observer]:
-        return [_Summing()]
+        return [_NoiseObserver()]
 
     def evidence(self, comparison: Comparison) -> list[Evidence]:
-        count, total, squares, neighbours, error2 = _Summing().total(comparison.totals.tally).value
+        count, total, squares, neighbours, error2 = _NoiseObserver().total(comparison.totals.tally).value
         if not count:
-            return [self.without_test(0, LOST, Status.DOUBTFUL)]
+            return [self.without_test(0, LOST, EvidenceStatus.DOUBTFUL)]
         give = np.sqrt(error2)  # the most by which rounding moves the vector z
         mean_p = special.chdtrc(1, max(abs(total) / np.sqrt(count) - give, 0) ** 2)
         # Σzᵢzᵢ₊₁ is a quadratic form with eigenvalues in [−1, 1] and a variance of at most `count`,

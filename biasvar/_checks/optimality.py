@@ -31,7 +31,7 @@ class _Findings(Accumulator):
     rounding: Maximum
 
 
-class _Holding(Observer[_Findings]):
+class _OptimalityObserver(Observer[_Findings]):
     """Holds each of the first fits to its optimality conditions."""
 
     name = "optimality conditions"
@@ -80,10 +80,10 @@ class OptimalityCheck(Check):
         return stated_optimum(unwrapped(subject.prepared.statements)) is not None
 
     def observers(self, subject: Subject, theory: Theory) -> list[Observer]:
-        return [_Holding(subject)]
+        return [_OptimalityObserver(subject)]
 
     def evidence(self, comparison: Comparison) -> list[Evidence]:
-        holding = _Holding(comparison.subject)
+        holding = _OptimalityObserver(comparison.subject)
         found = holding.total(comparison.totals.tally)
         return [self._row(point, found, holding.statement) for point in range(comparison.subject.size)]
 

@@ -105,7 +105,7 @@ class PredictionCheck(LawCheck):
     )
 
     def law_observers(self, subject: Subject, theory: Theory) -> list[Observer]:
-        return [] if subject.facts.one_law else [_Standardising(subject, theory)]
+        return [] if subject.facts.one_law else [_LossObserver(subject, theory)]
 
     def test(self, comparison: Comparison) -> list[Evidence]:
         test = prediction_test(comparison)
@@ -130,7 +130,7 @@ def prediction_test(comparison: Comparison) -> LossTest:
 def _test(comparison: Comparison) -> LossTest:
     subject, theory = comparison.subject, comparison.theory
     if not subject.facts.one_law:
-        return _Standardising(subject, theory).total(comparison.totals.tally).test()
+        return _LossObserver(subject, theory).total(comparison.totals.tally).test()
     rounding = theory.fixed.rounding(claim_of(subject))
     weights, linear = rounding.law.loss_spectrum(LOSS)
     return under_one_law(
@@ -156,7 +156,7 @@ def _findings(comparison: Comparison, test: LossTest) -> list[str]:
     return [f"{value:.6g} ± {mcse:.2g}, and theory has {expected:.6g}" for value, mcse, expected in numbers]
 
 
-class _Standardising(LawObserver[StandardisedLosses]):
+class _LossObserver(LawObserver[StandardisedLosses]):
     """Standardises each replicate's prediction loss by its own law."""
 
     name = "standardised prediction losses"

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from biasvar._checks.affine import AffineCheck
-from biasvar._checks.base import Check, Comparison, Evidence, Status
+from biasvar._checks.base import Check, Comparison, Evidence, EvidenceStatus
 from biasvar._checks.coverage import CoverageCheck
 from biasvar._checks.exact_law import ExactLawCheck
 from biasvar._checks.likelihood import LikelihoodCheck
@@ -103,11 +103,11 @@ def _with_failures(rows: list[Evidence], totals: Totals) -> list[Evidence]:
 
     def qualified(row: Evidence) -> Evidence:
         k = row.point
-        if row.status == Status.NO_THEORY:
+        if row.status == EvidenceStatus.NO_THEORY:
             return row
         if used[k] < 2 and failed[k]:
             reason = f"{failed[k]:,.0f} of {totals.replicates:,} fits failed"
-            return Evidence(point=k, check=row.check, finding=reason, status=Status.DOUBTFUL)
+            return Evidence(point=k, check=row.check, finding=reason, status=EvidenceStatus.DOUBTFUL)
         return row.with_caveat(
             f"{failed[k]:,.0f} fits failed" if failed[k] else "fits failed elsewhere on the path"
         )

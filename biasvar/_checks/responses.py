@@ -20,14 +20,14 @@ TERMS = ("mean", "trend along η", "spread", "correlation between neighbours")
 SCALE = 1 / 3  # of Bernstein's inequality, for such terms
 
 
-class _Summing(Observer[Total]):
+class _ResponseObserver(Observer[Total]):
     """Sums up the terms, and their variances, as (2, terms)."""
 
     name = "residuals of the responses"
 
     def observe(self, scored: ScoredFits) -> Total:
         # All the estimators of a batch see the same responses.
-        return scored.shared.get(_Summing, lambda: self._sums(scored))
+        return scored.shared.get(_ResponseObserver, lambda: self._sums(scored))
 
     def _sums(self, scored: ScoredFits) -> Total:
         rows, y = rows_of(scored.subject.facts, scored.draws.conditions), scored.draws.y
@@ -62,10 +62,10 @@ class ResponsesCheck(Check):
         return stated_likelihood(subject.prepared.statements) is not None
 
     def observers(self, subject: Subject, theory: Theory) -> list[Observer]:
-        return [_Summing()]
+        return [_ResponseObserver()]
 
     def evidence(self, comparison: Comparison) -> list[Evidence]:
-        sums, variances = _Summing().total(comparison.totals.tally).value
+        sums, variances = _ResponseObserver().total(comparison.totals.tally).value
         replicates = comparison.totals.replicates
         p_values = np.where(variances > 0, bernstein_tail(sums, variances, SCALE), 2)
         worst = int(p_values.argmin())

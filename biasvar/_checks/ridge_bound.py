@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from biasvar._checks.base import Comparison, Evidence, Status
+from biasvar._checks.base import Comparison, Evidence, EvidenceStatus
 from biasvar._checks.law import DOUBTFUL, Checked, LawCheck, LawObserver, claim_of
 from biasvar._checks.prediction import LossTest, StandardisedLosses, prediction_test, under_one_law
 from biasvar._claims import Facts, RidgeClaim
@@ -57,7 +57,7 @@ class RidgeBound(LawCheck):
             return []
         # A model without coefficients has no `mse`, and is held to the bound by its predictions.
         gaps = [gap for gap in (MSE_GAP, PREDICTION_GAP) if gap.applies(subject)]
-        return [_Violations(subject, theory), *(_Gaps(subject, theory, gap) for gap in gaps)]
+        return [_Violations(subject, theory), *(_LossGapObserver(subject, theory, gap) for gap in gaps)]
 
     def test(self, comparison: Comparison) -> list[Evidence]:
         subject, theory = comparison.subject, comparison.theory
@@ -65,14 +65,14 @@ class RidgeBound(LawCheck):
         scope = _scope(subject.facts, claim, law)
         if scope.obstacle:
             reason = f"the bound does not apply: {scope.obstacle}"
-            return [self.without_test(k, reason, Status.NO_THEORY) for k in range(subject.size)]
+            return [self.without_test(k, reason, EvidenceStatus.NO_THEORY) for k in range(subject.size)]
         if not scope.covered.any():
             weakest = np.argmax(claim.values) if claim.unit == "df" else np.argmin(claim.values)
             reason = f"every penalty is above the bound, λ = {scope.bound:.6g}, where it promises nothing"
-            return [self.without_test(int(weakest), reason, Status.NO_THEORY)]
+            return [self.without_test(int(weakest), reason, EvidenceStatus.NO_THEORY)]
         points = np.flatnonzero(scope.covered).tolist()
         if law and theory.fixed.modal_rounding(claim_of(subject.rivals[ROLE])).doubtful.any():
-            return [self.without_test(k, DOUBTFUL, Status.DOUBTFUL) for k in points]
+            return [self.without_test(k, DOUBTFUL, EvidenceStatus.DOUBTFUL) for k in points]
         if law:
             margin = dominance_margin(*_in_singular_basis(law))[0]
         else:
@@ -207,7 +207,7 @@ def _gap_test(comparison: Comparison, gap: Difference, scope: _Scope) -> LossTes
 
     def test() -> LossTest:
         if not subject.facts.one_law:
-            return _Gaps(subject, theory, gap).total(comparison.totals.tally).test()
+            return _LossGapObserver(subject, theory, gap).total(comparison.totals.tally).test()
         own, rival = (theory.fixed.modal_rounding(claim_of(each)) for each in (subject, subject.rivals[ROLE]))
         weights, linear = own.law.loss_spectrum(loss, rival.law, scope.covered)
         return under_one_law(
@@ -242,7 +242,7 @@ class _Violations(LawObserver[Maximum]):
         return Maximum(np.where(_law(checked).design.full_rank[:, None], -margin, -1).max(axis=0))
 
 
-class _Gaps(LawObserver[StandardisedLosses]):
+class _LossGapObserver(LawObserver[StandardisedLosses]):
     """Standardises each replicate's difference of losses by its own standard deviation."""
 
     def __init__(self, subject: Subject, theory: Theory, gap: Difference) -> None:

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from biasvar._checks.base import Check, Comparison, Evidence, Status
+from biasvar._checks.base import Check, Comparison, Evidence, EvidenceStatus
 from biasvar._checks.law import DOUBTFUL, UNRESOLVED, Checked
 from biasvar._checks.pivots import STRAY
 from biasvar._claims.estimators import probed_in
@@ -127,7 +127,7 @@ class SameFitCheck(Check):
     def _row(self, point: int, gaps: _Gaps) -> Evidence:
         compared, stray = int(gaps.compared.value[point]), gaps.stray.value[point]
         if not compared:
-            return self.without_test(point, DOUBTFUL, Status.DOUBTFUL)
+            return self.without_test(point, DOUBTFUL, EvidenceStatus.DOUBTFUL)
         size = f"{gaps.largest.value[point]:.2g} standard deviations"
         gap, tolerance = gaps.beyond_rounding.value[point], float(gaps.tolerance.value)
         caveat = UNRESOLVED if 2 * gaps.blurred.value[point] > compared else ""

@@ -14,7 +14,7 @@ from operator import attrgetter
 import numpy as np
 from scipy import special
 
-from biasvar._checks.base import Evidence, Status
+from biasvar._checks.base import Evidence, EvidenceStatus
 from biasvar._checks.law import LawCheck
 from biasvar._checks.registry import CHECKS
 from biasvar._metrics.subject import Subject
@@ -22,7 +22,7 @@ from biasvar._schema import Array
 
 
 @dataclass(frozen=True, kw_only=True)
-class Columns:
+class EvidenceArrays:
     """The numbers of all rows of evidence, as one array for each field, since a sweep has very many rows."""
 
     check: Array  # the place in CHECKS
@@ -39,12 +39,12 @@ class Columns:
     implied: Array
 
     @classmethod
-    def of(cls, evidence: Sequence[Evidence]) -> "Columns":
+    def of(cls, evidence: Sequence[Evidence]) -> "EvidenceArrays":
         def column(name: str) -> Array:
             return np.fromiter(map(attrgetter(name), evidence), float)
 
         places = {check.name: place for place, check in enumerate(CHECKS)}
-        tested = np.array([row.status for row in evidence], dtype=object) == Status.TESTED
+        tested = np.array([row.status for row in evidence], dtype=object) == EvidenceStatus.TESTED
         return cls(
             check=np.array([places[row.check] for row in evidence]),
             tested=tested,
@@ -60,8 +60,8 @@ class Columns:
             implied=column("implied") > 0,
         )
 
-    def __getitem__(self, rows: Array) -> "Columns":
-        return Columns(**{name: values[rows] for name, values in vars(self).items()})
+    def __getitem__(self, rows: Array) -> "EvidenceArrays":
+        return EvidenceArrays(**{name: values[rows] for name, values in vars(self).items()})
 
     @property
     def rounding(self) -> Array:
@@ -73,7 +73,7 @@ class Columns:
 class Verdicts:
     """The verdict on each row of evidence, in the same order."""
 
-    columns: Columns
+    columns: EvidenceArrays
     verdict: list[str]
     detail: list[str]
     z: Array  # the signed normal score of the p-value
@@ -89,7 +89,7 @@ def judge(
 
     Bonferroni's bound holds however the checks depend on each other, and wherever a run stops.
     """
-    columns = Columns.of(evidence)
+    columns = EvidenceArrays.of(evidence)
     level = float(false_alarm / (max(columns.shares[columns.tested].sum(), 1) * stopping_points))
     visible, blurred = smallest_visible(columns, columns.replicates, level), columns.rounding > resolution / 2
     phrases = {check.name: check.sensitivity.phrase for check in CHECKS}
@@ -113,7 +113,7 @@ def judge(
     )
 
 
-def smallest_visible(columns: Columns, count: Array, level: float) -> Array:
+def smallest_visible(columns: EvidenceArrays, count: Array, level: float) -> Array:
     """Return the smallest discrepancy that each row would see with 95% power, from `count` replicates."""
     visible, rounding = np.where(columns.tested, 0.0, np.nan), columns.rounding
     is_random = columns.tested & (columns.dof > 0)
@@ -129,8 +129,8 @@ def smallest_visible(columns: Columns, count: Array, level: float) -> Array:
 
 def _judge(row: Evidence, level: float, seen: str, *, sees_enough: bool, blurred: bool) -> tuple[str, str]:
     """Return one row's verdict, and the reason for it in words."""
-    if row.status != Status.TESTED:
-        return "no theory" if row.status == Status.NO_THEORY else "inconclusive", row.finding
+    if row.status != EvidenceStatus.TESTED:
+        return "no theory" if row.status == EvidenceStatus.NO_THEORY else "inconclusive", row.finding
     caveat = f"; {row.caveat}" if row.caveat else ""
     own_level = level * max(row.shares, 1)
     if row.p_value < own_level:

@@ -119,7 +119,7 @@ def _folder(arguments: Namespace) -> Path:
 
 
 def _plot(arguments: Namespace) -> None:
-    from biasvar._files import Outputs
+    from biasvar._files import OutputFiles
     from biasvar.plots._saving import figure_files
 
     keys = ("metric", "along", "estimators", "at", "show", "replicates")
@@ -136,7 +136,7 @@ def _plot(arguments: Namespace) -> None:
         **options,
     )
     if not arguments.output:
-        say(map(str, Outputs(_folder(arguments)).write(contents, arguments.overwrite)))
+        say(map(str, OutputFiles(_folder(arguments)).write(contents, arguments.overwrite)))
     elif len(contents) == 1:
         _write(Path(arguments.output), *contents.values())
     else:

@@ -23,7 +23,7 @@ from biasvar._estimators.outside.model import made_up_data
 from biasvar._plain_config import with_key
 from biasvar._user_code import parameters
 from biasvar._user_code.functions import import_functions
-from biasvar._user_code.parameters import Outcome, Verbatim
+from biasvar._user_code.parameters import AttemptResult, Verbatim
 
 # The trials are kept small, because the study's size has not yet been held against the memory limit.
 MAX_TRIAL_NUMBERS = 10**7  # in the inputs of a noise function
@@ -42,7 +42,7 @@ def _is_problem_parameter(key: str) -> bool:
 def with_model_numbers(study: Study, allowed_modules: tuple[str, ...]) -> Study:
     """Return the study with the levels that users' code is to get. Its functions must already be imported."""
     for factor in study.factors:
-        attempt: Callable[[Any], Outcome]
+        attempt: Callable[[Any], AttemptResult]
         if is_model_parameter(factor.key):
             attempt = functools.partial(_try_model, study, factor.key, allowed_modules)
         elif _is_problem_parameter(factor.key):
@@ -108,14 +108,14 @@ def _trial_params(study: Study, cell: Cell, params: dict[str, Any], key: str, va
     return with_key(params, name, value)
 
 
-def _try_model(study: Study, key: str, allowed_modules: tuple[str, ...], value: Any) -> Outcome:
+def _try_model(study: Study, key: str, allowed_modules: tuple[str, ...], value: Any) -> AttemptResult:
     """Fit the model of the first cell that has one to made-up data, with this value under the swept key."""
     name = key.split(".")[1]
     for cell in study.cells:
         if isinstance(spec := cell.settings.estimators[name], Outside):
             break
     else:
-        return Outcome()
+        return AttemptResult()
     try:
         n, dim = cell.settings.design.shape
         p = (spec.features or cell.settings.feature_spec).size(dim)
@@ -127,12 +127,12 @@ def _try_model(study: Study, key: str, allowed_modules: tuple[str, ...], value: 
     )
 
 
-def _try_problem(study: Study, key: str, value: Any) -> Outcome:
+def _try_problem(study: Study, key: str, value: Any) -> AttemptResult:
     """Call the design or noise function of the first cell that has one, with this value under the swept key."""
     name = key.split(".")[0].replace("data", "design")  # `data` stands as the design too
     cell = next((cell for cell in study.cells if getattr(cell.settings, name).kind == "function"), None)
     if cell is None:
-        return Outcome()
+        return AttemptResult()
     section = getattr(cell.settings, name)
     # Numbers inside a list or a mapping reach the function as they are anyway.
     is_nested = key.count(".") > 2
@@ -141,18 +141,18 @@ def _try_problem(study: Study, key: str, value: Any) -> Outcome:
         if isinstance(section, DataDesign):
             with global_generators_kept():
                 data = DataCalls(section.function, params).returned(generator(0, "trial"))
-            return Outcome(output=np.column_stack([data["X"], data["y"]]).astype(float))
+            return AttemptResult(output=np.column_stack([data["X"], data["y"]]).astype(float))
         if isinstance(section, FunctionDesign):
             return _outcome(DesignDraws(section.function, params), section.n)
         n, dim = cell.settings.design.shape
         inputs = generator(0, "trial").uniform(0.1, 0.9, (min(n, MAX_TRIAL_NUMBERS // dim), dim))
         return _outcome(NoiseDraws(section.function, params), np.sort(inputs, axis=0))
     except TypeError as error:  # as Python's error for range(2.5) is
-        return Outcome(refusal=str(error) or "TypeError")
+        return AttemptResult(refusal=str(error) or "TypeError")
     except Exception:  # planning shows it, if the function is to blame
-        return Outcome()
+        return AttemptResult()
 
 
-def _outcome(draws: UserDraws, argument: Any) -> Outcome:
+def _outcome(draws: UserDraws, argument: Any) -> AttemptResult:
     with global_generators_kept():
-        return Outcome(output=np.array(draws.returned(generator(0, "trial"), argument), dtype=float))
+        return AttemptResult(output=np.array(draws.returned(generator(0, "trial"), argument), dtype=float))

@@ -31,7 +31,7 @@ RESERVED = ("x", "phi", "truth", "sigma", "x_test", "phi_test", "truth_test", "r
 DataSet = dict[str, Array]
 
 
-class Data(Spec):
+class DataSection(Spec):
     """The data set that a user's f(rng, **params) returns, in place of design, truth and noise."""
 
     model_config = ConfigDict(ser_json_inf_nan="constants")

@@ -150,7 +150,7 @@ class Design(Spec):
         return ("x",) if dim == 1 else tuple(f"x{column + 1}" for column in range(dim))
 
 
-class Gaussian(Design):
+class GaussianDesign(Design):
     """Rows drawn from a normal distribution with mean 0."""
 
     kind: Literal["gaussian"]
@@ -383,4 +383,4 @@ class TableDesign(Design):
 if TYPE_CHECKING:
     DesignSpec = Design
 else:
-    DesignSpec = by_kind(Gaussian, Uniform, EvenGrid, Matrix, TableDesign, FunctionDesign)
+    DesignSpec = by_kind(GaussianDesign, Uniform, EvenGrid, Matrix, TableDesign, FunctionDesign)

@@ -189,7 +189,7 @@ class Inputs(Features):
         return FeatureMap(partial(_leading, len(names)), names)
 
 
-class Subset(Features):
+class FirstInputs(Features):
     """The first `count` inputs."""
 
     kind: Literal["subset"]
@@ -217,4 +217,4 @@ def _leading(count: int, x: Array) -> Array:
 if TYPE_CHECKING:
     FeatureSpec = Features
 else:
-    FeatureSpec = by_kind(Polynomial, RadialBasis, Fourier, Spline, Inputs, Subset)
+    FeatureSpec = by_kind(Polynomial, RadialBasis, Fourier, Spline, Inputs, FirstInputs)

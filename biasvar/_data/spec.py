@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal, Self, cast
 
 from pydantic import Discriminator, Field, Tag, model_validator
 
-from biasvar._data.data_function import Data, DataDesign
+from biasvar._data.data_function import DataDesign, DataSection
 from biasvar._data.designs import DesignSpec
 from biasvar._data.family_spec import Binomial, FamilySpec, Poisson
 from biasvar._data.features import FeatureSpec, Inputs
@@ -48,7 +48,7 @@ class ProblemSpec(Spec):
     problem_seed: Whole | None = None
     """The seed of all that is drawn once: a fixed design, θ₀, random features and test points. It is `seed` by
     default."""
-    data: Data | None = None
+    data: DataSection | None = None
     """A function that returns each whole data set, in place of `design`, `truth` and `noise`."""
     # `data` fills in these two, which are otherwise required.
     design: DesignSpec = Field(default=cast(Any, None))

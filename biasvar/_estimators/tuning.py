@@ -158,6 +158,7 @@ def tuned(
 
 
 def _judge_for(tune: Tune, path: PreparedEstimator, context: Context, oracle: ByOracle | None) -> Judge:
+    """Return the judge that `tune.by` names. A new way to tune needs its case here."""
     if tune.by == "kfold":
         return ByFolds(CrossValidation.folds(context, tune.folds, "tune.folds"))
     if tune.by == "validation":

@@ -135,7 +135,7 @@ def _trace_of_square(deviations: Array, diagonal: Array) -> float:
     return float(np.mean(products[np.triu_indices(len(few), 1)] ** 2))
 
 
-class _Part(Metric):
+class _LossPart(Metric):
     """The bias or the variance of a loss."""
 
     def __init__(self, whole: SplitLoss, info: MetricInfo) -> None:
@@ -169,4 +169,4 @@ def split_of(loss: SplitLoss) -> list[Metric]:
             replace(part, name=name, label=f"{word} part of the {whole.label}")
             for name, word in zip(whole.parts, ("bias", "variance"), strict=True)
         ]
-    return [*(_Part(loss, info) for info in parts), loss]
+    return [*(_LossPart(loss, info) for info in parts), loss]

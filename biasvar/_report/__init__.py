@@ -7,7 +7,7 @@ from pathlib import Path
 import xarray as xr
 
 from biasvar._errors import InputError
-from biasvar._files import Outputs
+from biasvar._files import OutputFiles
 from biasvar._names import REPORT_FILES
 from biasvar._report.page import leading_tables, to_html
 from biasvar._report.tables import tables, to_latex, to_markdown
@@ -40,4 +40,4 @@ def report(
     for_paper = [table for table in found if not table.supplement]
     texts = to_html(result, title, found, names), to_latex(lead + for_paper), to_markdown(title, lead + found)
     contents = {name: text.encode() for name, text in zip(REPORT_FILES, texts, strict=True)}
-    return Outputs(folder).write(contents, overwrite)
+    return OutputFiles(folder).write(contents, overwrite)

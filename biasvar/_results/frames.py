@@ -127,6 +127,7 @@ def verdicts(result: xr.DataTree) -> pd.DataFrame:
 
 
 def with_swept_keys(result: xr.DataTree, frame: pd.DataFrame) -> pd.DataFrame:
+    """Return the frame with its `cell` column replaced by a leading column for each swept key."""
     cell, levels = frame.pop("cell").to_numpy(), swept(result)
     positions = np.unravel_index(cell, [len(each) for each in levels.values()]) if levels else ()
     for column, (key, position) in enumerate(zip(levels, positions, strict=True)):

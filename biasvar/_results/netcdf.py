@@ -11,7 +11,7 @@ import h5py
 import xarray as xr
 
 from biasvar._errors import InputError
-from biasvar._files import RESULT, Outputs
+from biasvar._files import RESULT, OutputFiles
 from biasvar._results.hdf5 import attributes_of, read_tree, write_tree
 from biasvar._results.migration import migrated
 from biasvar._version import FORMAT_VERSION, __version__
@@ -25,6 +25,7 @@ class DamagedResultError(InputError):
 
 
 def to_bytes(result: xr.DataTree) -> bytes:
+    """Return the contents of result.nc."""
     # Through memory, because HDF5 can crash the process when the disk fills up under it.
     buffer = io.BytesIO()
     with h5py.File(buffer, "w", track_order=True) as file:
@@ -52,7 +53,7 @@ def _opened(path: Path) -> Iterator[h5py.File]:
         raise InputError(f"{path} does not exist. Give a folder that `biasvar run` has written.") from None
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}.") from None
-    if Outputs(path.parent).contradicts(path.name, content):
+    if OutputFiles(path.parent).contradicts(path.name, content):
         raise DamagedResultError(
             f"{path} does not match its checksum, so it is damaged or was edited. If its checkpoint is still there, "
             "the command that made it rebuilds it. To read a file that you edited, give it another name."

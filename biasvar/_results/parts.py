@@ -120,6 +120,7 @@ def cell_name(cell: Mapping[str, Any], digits: int = 6) -> str:
 
 
 def group(result: xr.DataTree, path: str) -> xr.Dataset:
+    """Return one group of a result, such as "checks", as a dataset."""
     node = result[path]
     assert isinstance(node, xr.DataTree)
     return node.to_dataset()

@@ -39,6 +39,7 @@ def run_blocks(cell: CellPlan, names: tuple[str, ...], spans: Iterable[Span]) ->
 def _run_block(
     estimators: list[EstimatorPlan], source: BatchFitter, start: int, stop: int
 ) -> dict[str, Tally]:
+    """Fit replicates `start` to `stop` − 1 a batch at a time, and return each estimator's totals."""
     subjects, step = [each.subject for each in estimators], estimators[0].sizes.batch
     seen: dict[str, dict[Observer, Accumulator]] = {subject.name: {} for subject in subjects}
     for first in range(start, stop, step):

@@ -77,6 +77,7 @@ def estimator_results(
 def _result(
     cell: CellPlan, subject: Subject, tally: Tally, replicates: int, theories: dict[Problem, Theory]
 ) -> EstimatorResult:
+    """Return one estimator's variables and evidence, from its totals over so many replicates."""
     totals, metrics = Totals(subject=subject, tally=tally, replicates=replicates), metrics_of(subject)
     known, theory = known_of(subject, theories), theories[subject.problem]
     comparison = Comparison(

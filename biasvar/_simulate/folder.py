@@ -13,7 +13,7 @@ import filelock
 import xarray as xr
 
 from biasvar._errors import InputError, RunError
-from biasvar._files import RESULT, Outputs, Provenance, for_excel, scratch_of
+from biasvar._files import RESULT, OutputFiles, Provenance, for_excel, scratch_of
 from biasvar._names import FIGURES, FORMATS, REPORT_FILES
 from biasvar._results import catalogue, netcdf
 from biasvar._results.frames import summary, to_csv, verdicts
@@ -34,7 +34,7 @@ class Folder:
         self.checkpoints = CheckpointFiles(path / "checkpoint")
         self.manifest: dict[str, Any] | None = None  # the config and the work of the stored result
         self.obstructed = False  # whether files lie in the way that are not as biasvar wrote them
-        self._outputs = Outputs(path)
+        self._outputs = OutputFiles(path)
         self._names = [SUMMARY, COEFFICIENTS, CHECKS, *(f"figures/{name}.png" for name in FIGURES if figures)]
         self._damaged = False
         # Where the file system has locks, it releases this one when its holder dies, however that happens.

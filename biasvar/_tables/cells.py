@@ -239,6 +239,7 @@ def check_unpacked(source: str, size: int) -> None:
 
 
 def too_large(source: str, found: str, limit: str) -> InputError:
+    """Return the error for a table that exceeds a limit on its size."""
     return InputError(
         f"{source} {found}, and the limit is {limit}. Copy only the rows and columns needed to a new file."
     )

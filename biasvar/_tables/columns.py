@@ -25,7 +25,7 @@ from biasvar._tables.cells import (
     quote,
     to_numbers,
 )
-from biasvar._tables.layout import Layout
+from biasvar._tables.layout import TableLayout
 
 NO_NUMBERS = "The row has no values at all: if it holds units, notes or a second header, delete it."
 _MARK_NAMES = {".": "point", ",": "comma"}
@@ -51,7 +51,7 @@ _FIX = "Delete it, or it would count as an observation."
 
 
 @dataclass(frozen=True)
-class Column:
+class ParsedColumn:
     """A column holds its cells as numbers, and says which cells are missing or are words."""
 
     position: int
@@ -72,7 +72,7 @@ class Marks:
     ambiguous: dict[str, int]  # mark -> the first row where it could mean either
 
 
-def read_columns(layout: Layout, decimal: str | None, na_values: Sequence[str]) -> list[Column]:
+def read_columns(layout: TableLayout, decimal: str | None, na_values: Sequence[str]) -> list[ParsedColumn]:
     """Read every column. A first pass surveys decimal marks and brackets, as one column can settle another's."""
     body = layout.body
     markers = {marker.strip() for marker in na_values}
@@ -110,7 +110,7 @@ def read_columns(layout: Layout, decimal: str | None, na_values: Sequence[str]) 
     return columns
 
 
-def refuse_stray_cells(layout: Layout, used: list[Column]) -> None:
+def refuse_stray_cells(layout: TableLayout, used: list[ParsedColumn]) -> None:
     """Raise an InputError for the first faulty cell in the columns that are used."""
     faults = [(*column.fault, column.name) for column in used if column.fault]
     if not faults:
@@ -135,16 +135,16 @@ def _lines(cells: list[Content]) -> str:
     return "\n".join([cell.replace("\n", " ") if isinstance(cell, str) else "" for cell in cells])
 
 
-def _text_column(position: int, name: str, cells: list[Content]) -> Column:
+def _text_column(position: int, name: str, cells: list[Content]) -> ParsedColumn:
     """Read a column that a DataFrame types as text, in which "01" is no number and "NA" is not missing."""
     absent = np.array([cell == "" for cell in cells])
     values = np.full(len(cells), np.nan)
-    return Column(position, name, values, absent, np.flatnonzero(~absent).tolist(), False, None)
+    return ParsedColumn(position, name, values, absent, np.flatnonzero(~absent).tolist(), False, None)
 
 
 def _read_column(
     position: int, name: str, cells: list[Content], own: Marks, mark: str | None, codes: list[float]
-) -> Column:
+) -> ParsedColumn:
     """Read a column under the decimal mark `mark`, which is None if the file leaves it ambiguous.
 
     The column is numeric if it has at least as many numbers as words, or more distinct ones. `codes` are the
@@ -171,7 +171,7 @@ def _read_column(
         fault = _stray_word(cells, word_rows, mark)
     elif is_numeric:
         fault = _mixed_units(cells, values)
-    return Column(position, name, values, absent, word_rows, is_numeric, fault)
+    return ParsedColumn(position, name, values, absent, word_rows, is_numeric, fault)
 
 
 def _ambiguity(cells: list[Content], own: Marks) -> tuple[int, str]:
@@ -286,7 +286,7 @@ def shows_accounting(negatives: Mapping[int, dict[int, str]]) -> bool:
     return any(not text[1:].isdecimal() for column in negatives.values() for text in column.values())
 
 
-def refuse_totals(layout: Layout, columns: list[Column]) -> None:
+def refuse_totals(layout: TableLayout, columns: list[ParsedColumn]) -> None:
     """Raise an InputError for a row that sums up the others. As an observation, it would dominate any fit."""
     body = layout.body
     for column in columns:
@@ -301,7 +301,7 @@ def refuse_totals(layout: Layout, columns: list[Column]) -> None:
             raise body.fault(row, f"its numbers are the sums of the other rows, like a row of totals. {_FIX}")
 
 
-def _labelled_row(texts: list[str], column: Column) -> int | None:
+def _labelled_row(texts: list[str], column: ParsedColumn) -> int | None:
     """Return the row that is labelled as a total or a mean. A repeated label is a category's level instead."""
     labels = {row: texts[row].lower().strip(" :.*") for row in column.word_rows}
     words = list(labels.values())

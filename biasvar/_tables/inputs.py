@@ -13,8 +13,8 @@ import numpy as np
 
 from biasvar._errors import InputError
 from biasvar._tables.cells import Header, check_shape, is_number, listing, option, quote, simplify, spelling
-from biasvar._tables.columns import NO_NUMBERS, Column, read_columns, refuse_stray_cells, refuse_totals
-from biasvar._tables.layout import Layout
+from biasvar._tables.columns import NO_NUMBERS, ParsedColumn, read_columns, refuse_stray_cells, refuse_totals
+from biasvar._tables.layout import TableLayout
 from biasvar._tables.table import Coding, Gap, MissingCode, Omission, Options, Table, costly_inputs
 
 # What pandas and R's readr call a column that had no name.
@@ -57,7 +57,7 @@ class Category:
     respelled: tuple[tuple[str, str], ...]  # as in `Coding`
 
     @classmethod
-    def of(cls, layout: Layout, column: Column) -> "Category":
+    def of(cls, layout: TableLayout, column: ParsedColumn) -> "Category":
         """Find a column's levels. Spellings of one word are joined, unless a DataFrame declares the levels."""
         cells = layout.body.cells[~column.absent, column.position].tolist()
         declared = {level: place for place, level in enumerate(layout.levels.get(column.position, ()))}
@@ -94,16 +94,16 @@ class Category:
 
 
 @dataclass(frozen=True)
-class Selection:
+class ColumnRoles:
     """A selection says which column is the response, which are inputs, and why the others are not."""
 
-    target: Column | None
-    inputs: list[Column]
+    target: ParsedColumn | None
+    inputs: list[ParsedColumn]
     categories: dict[int, Category]  # by position, for every column of text
-    left_out: list[tuple[Column, str]]  # each with the reason
+    left_out: list[tuple[ParsedColumn, str]]  # each with the reason
 
 
-def assemble(layout: Layout, options: Options, source: str, digest: str) -> Table:
+def assemble(layout: TableLayout, options: Options, source: str, digest: str) -> Table:
     """Return the table of numbers that the options make of these named cells."""
     body = layout.body
     found = read_columns(layout, options.decimal, options.na_values or ())
@@ -152,7 +152,7 @@ def assemble(layout: Layout, options: Options, source: str, digest: str) -> Tabl
     )
 
 
-def _omissions(chosen: Selection) -> list[Omission]:
+def _omissions(chosen: ColumnRoles) -> list[Omission]:
     """Return the columns that are left out, each under a label of its own."""
     omissions: dict[str, Omission] = {}
     for column, detail in chosen.left_out:
@@ -162,12 +162,12 @@ def _omissions(chosen: Selection) -> list[Omission]:
     return list(omissions.values())
 
 
-def _no_input(layout: Layout, omissions: list[Omission]) -> InputError:
+def _no_input(layout: TableLayout, omissions: list[Omission]) -> InputError:
     why = "".join(f" {each.column!r} is left out: {each.detail}." for each in omissions[:10])
     return InputError(f"{layout.body.source} has no column of numbers to use as an input.{why}")
 
 
-def select(layout: Layout, found: list[Column], options: Options) -> Selection:
+def select(layout: TableLayout, found: list[ParsedColumn], options: Options) -> ColumnRoles:
     """Choose the response and the inputs: those in `columns`, or else every column that can be one."""
     header = Header(layout.names, layout.header_place)
     _refuse_shifted_header(layout, found)
@@ -208,16 +208,18 @@ def select(layout: Layout, found: list[Column], options: Options) -> Selection:
         for column in others
         if column.position in reasons and (column.name or not column.absent.all())
     ]
-    return Selection(target, inputs, categories, left_out)
+    return ColumnRoles(target, inputs, categories, left_out)
 
 
-def _unusable(layout: Layout, column: Column, contents: str, fix: str) -> InputError:
+def _unusable(layout: TableLayout, column: ParsedColumn, contents: str, fix: str) -> InputError:
     return InputError(
         f"{layout.body.source}: column {column.name!r} cannot be used, as it holds {contents}. {fix}"
     )
 
 
-def _named(layout: Layout, key: str, columns: list[Column], target: Column | None) -> list[Column]:
+def _named(
+    layout: TableLayout, key: str, columns: list[ParsedColumn], target: ParsedColumn | None
+) -> list[ParsedColumn]:
     """Return the columns that the option `key` lists, refusing the response and repeats."""
     seen = set()
     for column in columns:
@@ -229,7 +231,7 @@ def _named(layout: Layout, key: str, columns: list[Column], target: Column | Non
 
 
 def _why_not_an_input(
-    layout: Layout, column: Column, category: Category | None, options: Options
+    layout: TableLayout, column: ParsedColumn, category: Category | None, options: Options
 ) -> str | None:
     """Return why a column is no input unless the user names it, or None if it is one."""
     unnamed = not column.name or _PLACEHOLDER.fullmatch(column.name)
@@ -261,7 +263,7 @@ def _why_not_an_input(
     return None
 
 
-def _why_not_coded(layout: Layout, column: Column, category: Category) -> str | None:
+def _why_not_coded(layout: TableLayout, column: ParsedColumn, category: Category) -> str | None:
     """Return why a column of text cannot be coded even if the user names it, or None if it can."""
     if not category.levels:
         return "no values"
@@ -273,7 +275,7 @@ def _why_not_coded(layout: Layout, column: Column, category: Category) -> str | 
     return None
 
 
-def _contents(layout: Layout, column: Column) -> str:
+def _contents(layout: TableLayout, column: ParsedColumn) -> str:
     """Describe what a column that is not numeric holds, for use in a message."""
     if column.absent.all():
         return "no values"
@@ -292,13 +294,13 @@ def _counts_rows(values: np.ndarray) -> bool:
     return bool(values[0] in (0, 1) and np.array_equal(values, values[0] + np.arange(len(values))))
 
 
-def _is_counter(column: Column) -> bool:
+def _is_counter(column: ParsedColumn) -> bool:
     """Return whether the column numbers the rows, in any order, and its name is not that of a quantity."""
     long_enough = len(column.values) >= _SHORTEST_COUNT
     return long_enough and _counts_rows(np.sort(column.values)) and not _QUANTITY.fullmatch(column.name)
 
 
-def _refuse_shifted_header(layout: Layout, found: list[Column]) -> None:
+def _refuse_shifted_header(layout: TableLayout, found: list[ParsedColumn]) -> None:
     """Refuse R's short header once a spreadsheet has padded it, since each name is over the wrong column."""
     if len(found) <= len(layout.names) or not layout.names[0]:
         return
@@ -319,7 +321,7 @@ def _word(text: str) -> str:
 
 
 def complete_rows(
-    layout: Layout, target: Column | None, inputs: list[Column], *, drop: bool
+    layout: TableLayout, target: ParsedColumn | None, inputs: list[ParsedColumn], *, drop: bool
 ) -> tuple[np.ndarray, tuple[Gap, ...]]:
     """Return which rows have every value, and which columns cost the others.
 
@@ -355,7 +357,7 @@ def complete_rows(
     raise body.fault(row, f"the value is missing ({shown}). {advice} {fix}.{account}", lacking[0].name)
 
 
-def _gaps(whole: np.ndarray, target: Column | None, inputs: list[Column]) -> tuple[Gap, ...]:
+def _gaps(whole: np.ndarray, target: ParsedColumn | None, inputs: list[ParsedColumn]) -> tuple[Gap, ...]:
     """Count the missing values of each column, and the rows that excluding the worst inputs would keep."""
     # Excluding an input cannot bring back a row that lacks the response.
     usable = whole if target is None else whole & ~target.absent
@@ -365,7 +367,7 @@ def _gaps(whole: np.ndarray, target: Column | None, inputs: list[Column]) -> tup
     for column in lacking:
         holes += column.absent
 
-    def gap(column: Column) -> Gap:
+    def gap(column: ParsedColumn) -> Gap:
         missing, complete = column.absent & whole, usable & (holes == 0)
         return Gap(column.name, int(missing.sum()), column is target, rows_without=int(complete.sum()))
 

@@ -1,7 +1,7 @@
 """Give the columns their names, and set the rows of data apart from titles and notes.
 
 In a file, the header must be found and lined up with the data. A DataFrame has its names and types already. Both end
-as a `Layout`, after which the reader treats them alike.
+as a `TableLayout`, after which the reader treats them alike.
 """
 
 import hashlib
@@ -41,7 +41,7 @@ SOURCE = "the DataFrame"
 
 
 @dataclass(frozen=True)
-class Layout:
+class TableLayout:
     """A layout holds the names of the columns, and the rows of data under them."""
 
     names: list[str]  # up to the last column that has one; empty for a column without
@@ -55,7 +55,7 @@ class Layout:
         return self.body.source + ("" if self.header_line is None else f", row {self.header_line}")
 
 
-def numbered_layout(grid: Grid) -> Layout:
+def numbered_layout(grid: Grid) -> TableLayout:
     """Name the columns of a file without a header 1, 2, …, and skip titles and comments above the data."""
     start = 0
     while start < min(len(grid), HEAD_ROWS) and _is_title(grid.cells[start].tolist()):
@@ -66,7 +66,7 @@ def numbered_layout(grid: Grid) -> Layout:
     filled = [position for position in range(body.cells.shape[1]) if any(body.texts(position))]
     width = min(filled[-1] + 1, _usual_width(body))
     _refuse_long_rows(body, width, "most rows have")
-    return Layout([str(position + 1) for position in range(width)], None, body)
+    return TableLayout([str(position + 1) for position in range(width)], None, body)
 
 
 def _is_title(row: list[Content]) -> bool:
@@ -79,7 +79,7 @@ def _usual_width(body: Grid) -> int:
     return int(Counter(body.widths.tolist()).most_common(1)[0][0])
 
 
-def find_layout(grid: Grid, asked: Sequence[str]) -> Layout:
+def find_layout(grid: Grid, asked: Sequence[str]) -> TableLayout:
     """Find the header, and line its names up with the rows of data. `asked` are names that it must have."""
     if not len(grid):
         raise InputError(f"{grid.source} is empty. It needs a row of column names, then rows of numbers.")
@@ -104,7 +104,7 @@ def find_layout(grid: Grid, asked: Sequence[str]) -> Layout:
             f"the header has {len(names)} names, but no row has more than {body.widths.max()} cells. Give each "
             "column one name, and put quotation marks around a name that holds a space or a separator.",
         )
-    return Layout(names, int(grid.lines[header]), body)
+    return TableLayout(names, int(grid.lines[header]), body)
 
 
 def _find_header(grid: Grid, asked: Sequence[str]) -> int:
@@ -230,7 +230,7 @@ class Frame:
     names: tuple[str, ...] = field(compare=False, repr=False)
     # float64 with NaN for a missing value, or else objects: text, floats, and "" for a missing value.
     columns: tuple[np.ndarray, ...] = field(compare=False, repr=False)
-    levels: dict[int, tuple[str, ...]] = field(compare=False, repr=False)  # as in `Layout`
+    levels: dict[int, tuple[str, ...]] = field(compare=False, repr=False)  # as in `TableLayout`
     index: np.ndarray = field(compare=False, repr=False)
 
     @classmethod
@@ -258,7 +258,7 @@ class Frame:
     def __str__(self) -> str:
         return self.name
 
-    def layout(self) -> Layout:
+    def layout(self) -> TableLayout:
         """Return the names and the cells, in the form that a workbook's take."""
         cells = np.empty((len(self.index), len(self.names)), dtype=object, order="F")
         for position, column in enumerate(self.columns):
@@ -266,7 +266,7 @@ class Frame:
             if column.dtype != object:
                 cells[np.isnan(column), position] = ""
         body = Grid(SOURCE, cells, self.index, np.full(len(cells), len(self.names)), None)
-        return Layout(list(self.names), None, body, self.levels)
+        return TableLayout(list(self.names), None, body, self.levels)
 
 
 def _name(label: Any) -> str:

@@ -53,6 +53,7 @@ def for_markdown(text: str) -> str:
 
 
 def for_latex(text: str) -> str:
+    """Return text on one line, escaped for LaTeX. Hyphens are kept from joining into a dash."""
     signs = _SIGN_WITH_ACCENT.findall(_MINUS.sub("−", unicodedata.normalize("NFC", _one_line(text))))
     return "".join(
         "-{}" if sign == following == "-" else _character(sign)

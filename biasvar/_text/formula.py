@@ -127,6 +127,8 @@ _SCRIPTS = {
 
 
 class Formula(NamedTuple):
+    """A piece of mathematics, written both as plain text and as LaTeX."""
+
     plain: str
     latex: str
 

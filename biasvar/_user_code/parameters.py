@@ -28,7 +28,7 @@ GRID_ROUNDING = 1e-13
 
 
 @dataclass(frozen=True)
-class Outcome:
+class AttemptResult:
     """What came of running the code once, on made-up data."""
 
     output: Array | None = None  # None if it raised
@@ -43,7 +43,7 @@ class Verbatim:
 
 
 # Runs the code with exactly this value for the parameter, and with the same data and seeds every time.
-Attempt = Callable[[Any], Outcome]
+Attempt = Callable[[Any], AttemptResult]
 
 
 def is_number(value: Any) -> bool:
@@ -116,7 +116,7 @@ def reads_counts(grid: Sequence[float], attempt: Attempt) -> bool:
     return not _same(as_count, as_float) and _same(as_count, attempt(count))
 
 
-def _same(first: Outcome, second: Outcome) -> bool:
+def _same(first: AttemptResult, second: AttemptResult) -> bool:
     if first.output is None or second.output is None:
         return False
     return np.allclose(first.output, second.output, rtol=1e-9, atol=0, equal_nan=True)

@@ -74,7 +74,7 @@ def nested_loop(
     kept = chosen.thinned(room(ax, _MOST_CELLS, _MOST_CELLS // 4))
     kept = dict(sorted(kept.items(), key=lambda item: item[0] == along))
     loops = [
-        _Loop(chosen.key_label(key), [chosen.level_label(key, at) for at in positions])
+        _SweptKey(chosen.key_label(key), [chosen.level_label(key, at) for at in positions])
         for key, positions in kept.items()
         if len(positions) > 1
     ]
@@ -107,7 +107,7 @@ def suits(chosen: Subset) -> bool:
 
 
 @dataclass(frozen=True)
-class _Loop:
+class _SweptKey:
     """The label of a swept key, and the labels of its levels."""
 
     key: str
@@ -115,7 +115,7 @@ class _Loop:
 
 
 def _draw(
-    loops: list[_Loop],
+    loops: list[_SweptKey],
     drawn: list[Line],
     info: MetricInfo,
     feature: str,
@@ -192,7 +192,7 @@ def _draw_steps(
     mark_off_axis(ax, legend, middles[series.estimate > top], 1, look, label)
 
 
-def _draw_loops(ax: Axes, edges: Array, loops: list[_Loop]) -> None:
+def _draw_loops(ax: Axes, edges: Array, loops: list[_SweptKey]) -> None:
     """Draw each swept key's name and levels over steps that rise through them. The slowest key is on top."""
     share, cells = _share_of_loops(ax, len(loops)), np.arange(len(edges) - 1)
     band, inches = share / len(loops), 0.95 * ax.bbox.width / ax.figure.dpi

@@ -90,6 +90,7 @@ def assert_passed(scores: Sequence[Score], headline: str, cause: Callable[[], st
 
 
 def early_stop_hint(largest_error: float) -> str:
+    """Return the advice for fits that miss their claim by only a little."""
     return (
         "It is nearly right, like a solver that stops early or works in single precision: "
         f"tighten the solver, or raise tolerance (the largest error is {largest_error:.2g})"

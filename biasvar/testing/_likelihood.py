@@ -15,7 +15,7 @@ from biasvar._schema import Array
 from biasvar.testing._designs import noisy_responses
 from biasvar.testing._mistakes import INTERCEPTS, SCALINGS, Mistake, column_scales, scaling_words
 from biasvar.testing._trials import LinearFitTrial, Model
-from biasvar.theory._likelihood import Columns, Objective
+from biasvar.theory._likelihood import DesignStack, Objective
 
 NOISE = np.geomspace(0.5, 8, 6)  # from responses that the columns explain well to ones that they hardly do
 FACTORS: dict[str, Callable[[int], float]] = {
@@ -67,7 +67,7 @@ class LikelihoodTrial(LinearFitTrial):
         return float(np.median(score[pull != 0] / pull[pull != 0])) if pull.any() else 0.0
 
     def _objective(self, claim: LikelihoodOptimum, phi: Array) -> Objective:
-        columns = Columns(self.family, phi[None], np.ones((1, len(phi))), claim.intercept)
+        columns = DesignStack(self.family, phi[None], np.ones((1, len(phi))), claim.intercept)
         return Objective.along_path(claim, columns, self.y)[0]
 
 

@@ -11,7 +11,7 @@ from scipy import special
 
 from biasvar._claims.estimators import LikelihoodOptimum
 from biasvar._schema import Array
-from biasvar.theory._likelihood import MAX_CONDITION, Columns, Objective, unit_mean
+from biasvar.theory._likelihood import MAX_CONDITION, DesignStack, Objective, unit_mean
 
 # The most fits that theory makes of one estimator: one for each value of the statistic and of the path.
 MAX_FITS = 20_000
@@ -114,7 +114,9 @@ def listed_fits(
     used = np.arange(outcomes.phi.shape[1]) != (constant if statement.intercept else None)
     if not used.any():
         raise NotEnumerable("the fit has no slopes")
-    columns = Columns(family, (outcomes.phi / units)[None, :, used], outcomes.size[None], statement.intercept)
+    columns = DesignStack(
+        family, (outcomes.phi / units)[None, :, used], outcomes.size[None], statement.intercept
+    )
     count, width = len(outcomes.y), columns.x.shape[-1]
     if count * len(statement.alphas) > MAX_FITS or outcomes.y.size * width > MAX_NUMBERS:
         raise NotEnumerable(TOO_MANY)

@@ -36,7 +36,7 @@ def unit_mean(family: str, eta: Array) -> Array:
     return special.expit(eta) if family == "binomial" else np.exp(eta)
 
 
-class Columns:
+class DesignStack:
     """Designs (sets, n, p) with each row's trials or exposure (sets, n). One may stand for all the data sets.
 
     A free intercept becomes the first column of `x`, and the others are centred, which changes no slope.
@@ -104,7 +104,7 @@ def _times(rows: Array, matrices: Array) -> Array:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Gaps:
+class ScoreGaps:
     """How far fits are from their conditions, with an entry for each of (sets, columns)."""
 
     size: Array  # by how much the score equation is missed, beyond rounding
@@ -116,7 +116,7 @@ class Gaps:
 class Objective:
     """−ℓ + l1·‖θ‖₁ + l2·‖θ‖²/2, less ½ log det XᵀWX if `firth`, for responses y (sets, n)."""
 
-    columns: Columns
+    columns: DesignStack
     y: Array
     l1: float = 0.0
     l2: float = 0.0
@@ -124,7 +124,7 @@ class Objective:
 
     @classmethod
     def along_path(
-        cls, statement: LikelihoodOptimum, columns: Columns, y: Array, n: int | None = None
+        cls, statement: LikelihoodOptimum, columns: DesignStack, y: Array, n: int | None = None
     ) -> list["Objective"]:
         """Return the stated objective at each path value. Give `n` if some of the n rows are merged into groups."""
         factor = (n or y.shape[-1]) if statement.penalty == "net" else 1
@@ -145,7 +145,7 @@ class Objective:
         whole = self.columns
         if len(whole.x) <= count:
             return replace(self, y=self.y[:count])
-        columns = Columns(whole.family, whole.phi[:count], whole.size[:count], whole.intercept)
+        columns = DesignStack(whole.family, whole.phi[:count], whole.size[:count], whole.intercept)
         return replace(self, columns=columns, y=self.y[:count])
 
     def _moments(self, beta: Array) -> tuple[Array, Array, Array]:
@@ -179,7 +179,7 @@ class Objective:
             residual = residual + np.vecdot(q, q) * self._skew(mean) / 2
         return _times(residual, columns.x) - self.l2 * columns.is_slope * beta
 
-    def gaps(self, beta: Array) -> Gaps:
+    def gaps(self, beta: Array) -> ScoreGaps:
         """Return how far β is from the conditions of a minimum.
 
         They say that the score g is l1·sign θⱼ where θⱼ ≠ 0, and at most l1 in size elsewhere. With c the curvature,
@@ -199,9 +199,9 @@ class Objective:
         # A solver that rotates the columns spreads each row's error over all of them.
         rounding = ROUNDING * _times(terms + terms.mean(axis=-1, keepdims=True), x_sizes)
         sd = np.sqrt(np.where(curvature > 0, curvature, 1))
-        return Gaps(size=np.maximum(gap - rounding, 0), rounding=rounding, sd=sd)
+        return ScoreGaps(size=np.maximum(gap - rounding, 0), rounding=rounding, sd=sd)
 
-    def gaps_of(self, statement: LikelihoodOptimum, intercept: Array, theta: Array) -> Gaps:
+    def gaps_of(self, statement: LikelihoodOptimum, intercept: Array, theta: Array) -> ScoreGaps:
         """Return how far fits are from the stated estimator, beyond the tolerance that it states."""
         columns, beta = self.columns, self.columns.beta(intercept, theta)
         if statement.correct_intercept:

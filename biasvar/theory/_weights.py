@@ -68,7 +68,7 @@ class Weights:
         return self.at_test(slice(None)).scaled(roots), roots * self.facts.test.truth
 
 
-class _Given(Weights):
+class _GivenWeights(Weights):
     """Weights that the claim gives outright, as probing outside code found them."""
 
     def __init__(self, claim: WeightsClaim, facts: Facts, given: Conditions) -> None:
@@ -376,7 +376,7 @@ def weights_of(claim: SmootherClaim, facts: Facts, given: Conditions) -> Weights
     """Return a smoother's weights on the given designs. A new kind of smoother needs its case here."""
     match claim:
         case WeightsClaim():
-            return _Given(claim, facts, given)
+            return _GivenWeights(claim, facts, given)
         case NeighborsClaim():
             return _Neighbors(claim, facts, given)
         case KernelClaim():

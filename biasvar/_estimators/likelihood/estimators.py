@@ -85,6 +85,7 @@ def _prepared(
     alphas: Array,
     correct_intercept: bool = False,
 ) -> PreparedEstimator:
+    """Return maximum likelihood with this penalty at each α, with the statement of what it minimises."""
     assert isinstance(context.loss, LogLoss)
     intercept, rank = spec.frees_intercept(context), min(context.n, context.p)
     path = SmoothPath(

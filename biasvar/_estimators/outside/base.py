@@ -122,12 +122,12 @@ class Outside(Estimator):
 
     def rehearse(
         self, params: Mapping[str, Any], allowed: tuple[str, ...], phi: Array, y: Array
-    ) -> numbers.Outcome:
+    ) -> numbers.AttemptResult:
         """Return what comes of one fit with these parameters, to made-up data."""
         raise NotImplementedError
 
     def varied(
-        self, own_name: str, attempt: Callable[[dict[str, Any]], numbers.Outcome]
+        self, own_name: str, attempt: Callable[[dict[str, Any]], numbers.AttemptResult]
     ) -> tuple[list[dict[str, Any]], dict[str, Array]]:
         """Return the varied parameters at each point of the path, and the path itself.
 
@@ -147,7 +147,7 @@ class Outside(Estimator):
         # While one parameter is tried, the others stand at their first values.
         firsts = {name: numbers.alone(values[0]) for name, values in written.items()}
 
-        def attempt_one(name: str, level: Any) -> numbers.Outcome:
+        def attempt_one(name: str, level: Any) -> numbers.AttemptResult:
             return attempt({key: _verbatim(value) for key, value in (firsts | {name: level}).items()})
 
         levels = {}

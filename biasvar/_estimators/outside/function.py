@@ -47,7 +47,7 @@ class FunctionEstimator(Outside):
         further = context.trial.designs.further(0)
         wanted = {name: each[()] for name, each in further.items() if self.function.takes(name)}
 
-        def attempt(changes: dict[str, Any]) -> numbers.Outcome:
+        def attempt(changes: dict[str, Any]) -> numbers.AttemptResult:
             data = made_up_data(context.n, context.p, context.designs.constant, context.loss)
             return self.rehearse(wanted | self.params | changes, (), *data)
 
@@ -88,15 +88,17 @@ class FunctionEstimator(Outside):
 
     def rehearse(
         self, params: Mapping[str, Any], allowed: tuple[str, ...], phi: Array, y: Array
-    ) -> numbers.Outcome:
+    ) -> numbers.AttemptResult:
         with seeded_globally(0), warnings.catch_warnings(action="ignore"):
             try:
                 answer = self._call(params)(phi.copy(), y.copy(), 0)
-                return numbers.Outcome(output=predictions_of(answer, phi) if answer.predict else answer.coef)
+                return numbers.AttemptResult(
+                    output=predictions_of(answer, phi) if answer.predict else answer.coef
+                )
             except (TypeError, IndexError) as error:  # as when 2.5 is used to count or to index
-                return numbers.Outcome(refusal=with_own_line(error))
+                return numbers.AttemptResult(refusal=with_own_line(error))
             except Exception:
-                return numbers.Outcome()
+                return numbers.AttemptResult()
 
     def _frees_intercept(self, context: Context, claimed: PreparedEstimator | None) -> bool:
         """Return whether the function is to have a free intercept that its columns do not give it already."""

@@ -28,7 +28,7 @@ from biasvar._estimators.outside.seeding import Template
 from biasvar._results.variables import POINT, parameter_of
 from biasvar._schema import Array
 from biasvar._user_code import parameters as numbers
-from biasvar._user_code.parameters import Outcome
+from biasvar._user_code.parameters import AttemptResult
 
 # The made-up responses are of order 1, so a smaller prediction at the origin is rounding.
 NO_INTERCEPT = 1e-9
@@ -38,7 +38,7 @@ NO_INTERCEPT = 1e-9
 class Rehearsal:
     """What one fit to made-up data showed of a model."""
 
-    outcome: Outcome
+    outcome: AttemptResult
     intercept: bool | None = None  # whether it predicts other than 0 at the origin; None if it did not say
 
 
@@ -64,13 +64,13 @@ def rehearse(template: Template, phi: Array, y: Array, loss: Loss = SQUARED_ERRO
         try:
             model = template.fresh(seed=0)
             model.fit(phi.copy(), y.copy())
-            outcome = Outcome(output=np.asarray(mean_response(model, phi.copy()), dtype=float))
+            outcome = AttemptResult(output=np.asarray(mean_response(model, phi.copy()), dtype=float))
         except TypeError as error:
             # scikit-learn's error for an invalid parameter is a TypeError, as is Python's for range(2.5).
-            return Rehearsal(Outcome(refusal=" ".join(str(error).split()) or "TypeError"))
+            return Rehearsal(AttemptResult(refusal=" ".join(str(error).split()) or "TypeError"))
         except Exception:
             # The data may be to blame, so the run is left to count its own failures.
-            return Rehearsal(Outcome())
+            return Rehearsal(AttemptResult())
         with contextlib.suppress(Exception):  # the origin may lie outside the model's domain
             at_origin = np.asarray(mean_response(model, np.zeros_like(phi)), dtype=float).flat[0]
             if isinstance(loss, LogLoss):
@@ -96,7 +96,7 @@ class External(Outside):
             values = {name: models.argument(name, value, allowed, "vary.") for name, value in changes.items()}
             return models.configured(base, values, "vary") if values else base
 
-        def attempt(changes: dict[str, Any]) -> numbers.Outcome:
+        def attempt(changes: dict[str, Any]) -> numbers.AttemptResult:
             return _rehearsal(Template(variant(changes)), context).outcome
 
         points, path = self.varied(context.name, attempt)
@@ -114,11 +114,11 @@ class External(Outside):
 
     def rehearse(
         self, params: Mapping[str, Any], allowed: tuple[str, ...], phi: Array, y: Array
-    ) -> numbers.Outcome:
+    ) -> numbers.AttemptResult:
         try:
             return rehearse(Template(models.build(self.model, params, allowed)), phi, y).outcome
         except SettingError as error:
-            return numbers.Outcome(refusal=error.problem)
+            return numbers.AttemptResult(refusal=error.problem)
 
     def _base(self, context: Context) -> Any:
         """Return the model with its `params`. A whole number that it takes only as a float stays one."""

@@ -1,7 +1,7 @@
 """What the smoothers share: they see the inputs, have no coefficients, and predict wherever they are asked.
 
 A smoother works in two stages, so that a fixed design pays for the first only once. A `Smoothing` holds the work
-that depends on the inputs alone, and fits responses into `Curves`. `prepare_smoother` makes an estimator of that.
+that depends on the inputs alone, and fits responses into `SmootherFits`. `prepare_smoother` makes an estimator of that.
 """
 
 from collections.abc import Callable, Mapping
@@ -31,7 +31,7 @@ from biasvar._schema import Array
 PIECE_NUMBERS = 2**19
 
 
-class Curves(Protocol):
+class SmootherFits(Protocol):
     """A smoother's fits to some data sets. Arrays are (designs, path, points, responses)."""
 
     @property
@@ -45,7 +45,7 @@ class Curves(Protocol):
 class Smoothing(Protocol):
     """A smoother with the work done that depends on the inputs alone."""
 
-    def fit(self, y: Array) -> Curves:
+    def fit(self, y: Array) -> SmootherFits:
         """Return the fits to responses of shape (designs, n, responses)."""
 
 
@@ -122,7 +122,7 @@ def _fit(
     )
 
 
-def _predict(curves: Curves, queries: Array, out: Array) -> None:
+def _predict(curves: SmootherFits, queries: Array, out: Array) -> None:
     """Write the predictions at queries (designs, 1 or responses, points, dim) into `out`."""
     if queries.shape[1] == 1:
         curves.predict(queries[:, 0], slice(None), out)

@@ -10,7 +10,7 @@ import numpy as np
 import xarray as xr
 
 from biasvar._report.summary import remarks
-from biasvar._report.summary.findings import Comparison, on_comparisons, on_paths
+from biasvar._report.summary.findings import RankedEstimators, on_comparisons, on_paths
 from biasvar._report.summary.intervals import on_intervals
 from biasvar._report.summary.layout import as_text
 from biasvar._report.summary.table import MOST_ROWS, decomposition
@@ -78,10 +78,10 @@ def _same_fits(result: xr.DataTree) -> list[bool]:
     ]
 
 
-def _comparisons(result: xr.DataTree, labels: Labels, names: list[str]) -> list[Comparison]:
+def _comparisons(result: xr.DataTree, labels: Labels, names: list[str]) -> list[RankedEstimators]:
     """Return a comparison for each loss that has a value, the main loss first."""
     losses = catalogue.leading_losses(result)
-    return [each for loss in losses if (each := Comparison(result, labels, loss, names)).placings]
+    return [each for loss in losses if (each := RankedEstimators(result, labels, loss, names)).placings]
 
 
 def _on_losses(result: xr.DataTree, labels: Labels, names: list[str], most_rows: int) -> list[Passage]:

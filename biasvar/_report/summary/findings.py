@@ -33,7 +33,7 @@ from biasvar._text.numbers import Rounded
 NEGLIGIBLE = 0.001
 
 
-class Comparison:
+class RankedEstimators:
     """Some estimators, ranked by one loss in each cell, with the words for each placing."""
 
     def __init__(self, result: xr.DataTree, labels: Labels, loss: str, names: list[str]) -> None:
@@ -195,7 +195,7 @@ def _lacking(placings: list[Placing]) -> str:
     return " or ".join(words for words, holds in causes.items() if holds) or "fits failed"
 
 
-def on_comparisons(comparisons: list[Comparison], labels: Labels) -> list[Label]:
+def on_comparisons(comparisons: list[RankedEstimators], labels: Labels) -> list[Label]:
     """Return a sentence each on the estimators, the data sets and the constant that the rankings leave out."""
     placings = [each for comparison in comparisons if comparison.has_rivals for each in comparison.placings]
     sentences = []
@@ -213,7 +213,7 @@ def on_comparisons(comparisons: list[Comparison], labels: Labels) -> list[Label]
     return sentences
 
 
-def on_paths(comparisons: list[Comparison], labels: Labels) -> list[Label]:
+def on_paths(comparisons: list[RankedEstimators], labels: Labels) -> list[Label]:
     """Return what to bear in mind of a path's best value: it flatters, and a short grid may have missed it."""
     placings = [each for comparison in comparisons if comparison.has_rivals for each in comparison.placings]
     sentences = []

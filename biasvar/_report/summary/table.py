@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from biasvar._report.summary.findings import Comparison, has_choice
+from biasvar._report.summary.findings import RankedEstimators, has_choice
 from biasvar._report.summary.wording import listed
 from biasvar._results import catalogue
 from biasvar._results.document import Cell, TextTable, Words
@@ -39,9 +39,9 @@ class _Row:
     heading: Words = ""  # the cell's name, if it stands above the row
 
 
-def decomposition(comparisons: list[Comparison], most_rows: int) -> list[TextTable]:
+def decomposition(comparisons: list[RankedEstimators], most_rows: int) -> list[TextTable]:
     """Return the table, unless no loss has a value. Losses after the first are in it if there is room for them."""
-    shown: list[tuple[Comparison, list[_Row]]] = []
+    shown: list[tuple[RankedEstimators, list[_Row]]] = []
     left_out: list[Words] = []
     for comparison in comparisons:
         rows, lacking = _rows(comparison, most_rows)
@@ -80,7 +80,7 @@ def decomposition(comparisons: list[Comparison], most_rows: int) -> list[TextTab
     ]
 
 
-def _rows(comparison: Comparison, most: int) -> tuple[list[_Row], list[Words]]:
+def _rows(comparison: RankedEstimators, most: int) -> tuple[list[_Row], list[Words]]:
     """Return at most `most` rows, and words for what they leave out."""
     placings = comparison.placings
     if len(comparison.rankings) == 1 == len(placings) and has_choice(placings[0]):
@@ -125,11 +125,11 @@ def _spaced(positions: list[int], needed: list[int], most: int) -> list[int]:
     return sorted(spaced)
 
 
-def _leads(comparison: Comparison, placing: Placing) -> bool:
+def _leads(comparison: RankedEstimators, placing: Placing) -> bool:
     return placing.leads and len(comparison.rankings[placing.cell].compared) > 1
 
 
-def _every_row(comparison: Comparison) -> list[_Row]:
+def _every_row(comparison: RankedEstimators) -> list[_Row]:
     """Return each cell's estimators, best first. One that the sweep does not change has one row, at the end."""
     rows, unchanged = [], []
     for name in comparison.found:
@@ -148,7 +148,7 @@ def _every_row(comparison: Comparison) -> list[_Row]:
     return rows + unchanged
 
 
-def _gap(comparison: Comparison, placing: Placing) -> str:
+def _gap(comparison: RankedEstimators, placing: Placing) -> str:
     """Return its gap from the best, if that is measurably better and yet prints alike."""
     best = comparison.rankings[placing.cell].placings[0]
     if placing.tied or not placing.comparable or placing.note or best.note:
@@ -158,7 +158,7 @@ def _gap(comparison: Comparison, placing: Placing) -> str:
     return f"{WORSE_BY} {Rounded.of(placing.gap, placing.gap_mcse)}"
 
 
-def _leader_row(comparison: Comparison, first: Placing) -> _Row:
+def _leader_row(comparison: RankedEstimators, first: Placing) -> _Row:
     """Return the row that stands for a whole cell: its first estimator, with a remark on the ties."""
     ranking, remarks = comparison.rankings[first.cell], []
     if ties := ranking.leaders[1:]:
@@ -170,7 +170,7 @@ def _leader_row(comparison: Comparison, first: Placing) -> _Row:
     return _Row(first, comparison.cells[first.cell], _leads(comparison, first), Label.join(remarks, "; "))
 
 
-def _cells(comparison: Comparison, row: _Row) -> list[Cell]:
+def _cells(comparison: RankedEstimators, row: _Row) -> list[Cell]:
     """Return the cell's name, the mark, the estimator, three estimates each with its exact value, and remarks."""
     placing, known = row.placing, catalogue.metrics(comparison.result)
     # The finding has named a lone estimator.
@@ -189,7 +189,7 @@ def _cells(comparison: Comparison, row: _Row) -> list[Cell]:
     return [*cells, Label.join([*comparison.caveats(placing), row.remark])]
 
 
-def _exact(comparison: Comparison, placing: Placing, exact: float, estimate: Rounded | None) -> Cell:
+def _exact(comparison: RankedEstimators, placing: Placing, exact: float, estimate: Rounded | None) -> Cell:
     """Return an exact value, to the last digit of its estimate if that has a standard error."""
     if not np.isfinite(exact):
         return "" if np.isnan(exact) else "∞"
@@ -199,7 +199,9 @@ def _exact(comparison: Comparison, placing: Placing, exact: float, estimate: Rou
     return Rounded(Rounded.of(exact, float(estimate.error)).value)
 
 
-def _note(shown: list[tuple[Comparison, list[_Row]]], biases: Sequence[Cell], left_out: list[Words]) -> Label:
+def _note(
+    shown: list[tuple[RankedEstimators, list[_Row]]], biases: Sequence[Cell], left_out: list[Words]
+) -> Label:
     """Return the key to the table, which explains only what is in it."""
     sentences: list[Words] = ["± is the Monte Carlo standard error."]
     if any(row.leads for _, rows in shown for row in rows):

@@ -23,15 +23,15 @@ MAX_LINES = 40  # of one float
 _SIGNS = {"tied": r"\dagger", "under-covers": r"\downarrow"}
 
 
-class Line(NamedTuple):
+class TypesetLine(NamedTuple):
     """One line of an entry or a heading, with the width that it will take."""
 
     latex: str
     width: int
 
 
-Lines = list[Line]
-_EMPTY = Line("", 0)
+Lines = list[TypesetLine]
+_EMPTY = TypesetLine("", 0)
 
 
 def to_latex(tables: list[ReportTable]) -> str:
@@ -70,16 +70,16 @@ def _lines(words: Words, width: int) -> Lines:
                 if lines[-1] and len(lines[-1].plain) + len(word.plain) >= width:
                     lines.append(Label())
                 lines[-1], word = Label.join([lines[-1], word], " "), Label()
-    return [Line(line.latex, len(line.plain)) for line in lines]
+    return [TypesetLine(line.latex, len(line.plain)) for line in lines]
 
 
-def _numeral(text: str) -> Line:
+def _numeral(text: str) -> TypesetLine:
     """Set a number with a true minus sign, and any exponent as a power of ten."""
     digits, _, power = text.partition("e")
     latex = digits.replace("-", "$-$")
     if power:
-        return Line(rf"{latex}${{}}\times10^{{{int(power)}}}$", len(digits) + 7)
-    return Line(latex, len(digits))
+        return TypesetLine(rf"{latex}${{}}\times10^{{{int(power)}}}$", len(digits) + 7)
+    return TypesetLine(latex, len(digits))
 
 
 def _number(number: Rounded | None) -> Lines:
@@ -87,11 +87,14 @@ def _number(number: Rounded | None) -> Lines:
     if number is None:
         return []
     error = _numeral(number.error)
-    return [_numeral(number.value), *([Line(f"({error.latex})", error.width + 2)] if number.error else [])]
+    return [
+        _numeral(number.value),
+        *([TypesetLine(f"({error.latex})", error.width + 2)] if number.error else []),
+    ]
 
 
-def _joined(lines: Lines) -> Line:
-    return Line(" ".join(line.latex for line in lines), sum(line.width + 1 for line in lines) - 1)
+def _joined(lines: Lines) -> TypesetLine:
+    return TypesetLine(" ".join(line.latex for line in lines), sum(line.width + 1 for line in lines) - 1)
 
 
 def _value(entry: TableEntry, stacked: bool) -> Lines:
@@ -104,7 +107,7 @@ def _value(entry: TableEntry, stacked: bool) -> Lines:
     if entry.mark == "best":
         return [_bold(line) for line in lines]
     if entry.mark:  # the sign hangs in the gap, so that the digits stay in line
-        lines[0] = Line(lines[0].latex + rf"\rlap{{$^{_SIGNS[entry.mark]}$}}", lines[0].width)
+        lines[0] = TypesetLine(lines[0].latex + rf"\rlap{{$^{_SIGNS[entry.mark]}$}}", lines[0].width)
     return lines
 
 
@@ -116,13 +119,13 @@ def _entry(entry: TableEntry, stacked: bool) -> Lines:
     return [*_value(entry, stacked), *_asides(entry, stacked=True)]
 
 
-def _bold(line: Line) -> Line:
+def _bold(line: TypesetLine) -> TypesetLine:
     maths = r"\boldmath " if "$" in line.latex else ""
-    return Line(rf"\textbf{{{maths}{line.latex}}}", math.ceil(1.1 * line.width))
+    return TypesetLine(rf"\textbf{{{maths}{line.latex}}}", math.ceil(1.1 * line.width))
 
 
-def _small(line: Line) -> Line:
-    return Line(rf"{{\scriptsize {line.latex}}}", math.ceil(0.85 * line.width))
+def _small(line: TypesetLine) -> TypesetLine:
+    return TypesetLine(rf"{{\scriptsize {line.latex}}}", math.ceil(0.85 * line.width))
 
 
 class _Column(NamedTuple):
@@ -219,13 +222,16 @@ def _header(stubs: list[_Column], columns: list[_Column]) -> list[str]:
         for label, count in groups:
             room = sum(column.width for column in columns[first : first + count])
             cells.append(
-                [Line(rf"\multicolumn{{{count}}}{{c}}{{{line.latex}}}", 0) for line in _lines(label, room)]
+                [
+                    TypesetLine(rf"\multicolumn{{{count}}}{{c}}{{{line.latex}}}", 0)
+                    for line in _lines(label, room)
+                ]
             )
             rules += rf"\cmidrule(lr){{{len(stubs) + first + 1}-{len(stubs) + first + count}}}"
             first += count
         height = max(map(len, cells))
         for cell, (_, count) in zip(cells, groups, strict=True):
-            cell[:0] = [Line(rf"\multicolumn{{{count}}}{{c}}{{}}", 0)] * (height - len(cell))
+            cell[:0] = [TypesetLine(rf"\multicolumn{{{count}}}{{c}}{{}}", 0)] * (height - len(cell))
         lines += [*_rows([*([] for _ in stubs), *cells]), rules]
     return lines + _rows([column.top for column in (*stubs, *columns)])
 
