@@ -1,4 +1,4 @@
-# The study that benchmark.py times and calibration.py repeats. It stays as it is, so that releases can be compared.
+# The study that benchmarks/speed.py times and calibration/verdicts.py repeats. It stays as it is, so that releases can be compared.
 title: Ridge against OLS
 seed: 1
 replicates: 100000

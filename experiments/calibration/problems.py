@@ -26,7 +26,7 @@ _RANDOM = _SHORT | {"design.sampling": "random"}
 _CONTAMINATED = {"noise.kind": "contaminated", "noise.share": 0.1, "noise.factor": 5}
 _CHI2 = {"noise.kind": "chi2", "noise.df": 3}
 _OWN_DESIGN = {"design": {"kind": "function", "function": clustered, "n": 30, "sampling": "random"}}
-# As in calibration.py. Under chi2 there are no verdicts, so only the standard errors are on trial.
+# As in verdicts.py. Under chi2 no check involves chance, so only the standard errors are on trial.
 SCENARIOS = {
     "contaminated": (_SHORT | _CONTAMINATED, (100, 2500)),
     "chi2": (_SHORT | _CHI2, (100, 2500)),

@@ -2,7 +2,7 @@
 
     python -m experiments.reproductions.own_estimators
 
-Prints the last two tables of docs/reproductions.md. The loops share no code and no responses with biasvar.
+Prints the tables that docs/reproductions.md quotes. The loops share no code and no responses with biasvar.
 """
 
 import numpy as np

@@ -2,7 +2,7 @@
 
     python -m experiments.reproductions.sparse
 
-Prints the sparse tables of docs/reproductions.md, and draws their figures into results/reproductions/.
+Prints the tables that docs/reproductions.md quotes, and draws their figures into results/reproductions/.
 The loop shares no code and no random draws with biasvar.
 """
 

@@ -1,6 +1,6 @@
 """Reproduce published results: python -m experiments.reproductions.textbooks [NAME]…
 
-Prints the tables of docs/reproductions.md, and draws its figures into results/reproductions/.
+Prints the tables that docs/reproductions.md quotes, and draws its figures into results/reproductions/.
 Runs are kept in results/reproduction_runs/, so a second call only draws.
 """
 
