@@ -32,7 +32,8 @@ class Context:
     n: int
     p: int
     sigma: float  # only to convert λ and step sizes, and to place default grids
-    knows_sigma: bool = True  # or 1 stands in for it, as where a function draws the data
+    # The noise's real size as a share of σ, if it is much smaller. None where a function draws the data.
+    noise_share: float | None = 1.0
     designs: Designs  # the fixed design, or one with a random design's expected Gram matrix
     random: bool = False  # each replicate draws its own design
     loss: Loss = SQUARED_ERROR  # scores held-out rows
@@ -49,9 +50,9 @@ class Context:
 
     @property
     def least_sigma(self) -> float:
-        """The least noise that a default grid must suit: σ, or where that is unknown a thousandth of y's spread."""
-        if self.knows_sigma:
-            return self.sigma
+        """The least noise that a default grid must suit. Where it is unknown, that is a thousandth of y's spread."""
+        if self.noise_share is not None:
+            return self.sigma * self.noise_share
         assert self.trial
         return float(self.trial.y.std()) / 1000
 

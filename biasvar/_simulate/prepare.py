@@ -155,7 +155,7 @@ class Preparer:
                 n=problem.n,
                 p=problem.p,
                 sigma=problem.facts.noise.sigma,
-                knows_sigma=problem.data_form is None,
+                noise_share=_noise_share(problem),
                 designs=self._layouts.designs(layout),
                 random=problem.random,
                 loss=problem.loss,
@@ -167,6 +167,14 @@ class Preparer:
                 allowed_modules=self._allowed_modules,
             ),
         )
+
+
+def _noise_share(problem: Problem) -> float | None:
+    """Return by how much `scale` or a user's function shrinks the noise, where default grids lack the margin for it."""
+    if problem.data_form:
+        return None
+    sd, sigma = np.sqrt(problem.facts.test.noise_variance), problem.facts.noise.sigma
+    return float(sd / sigma) if problem.loss.is_quadratic and 0 < sd < sigma / 3 else 1.0
 
 
 def _true_error(study: Problem, seen: Problem, scoring: Scoring, fits: Fits, batch: Batch) -> Array:
@@ -188,20 +196,22 @@ def _with_default_penalties(spec: Estimator, context: Context, problem: Problem)
     if not isinstance(spec, Ridge) or spec.has_penalty or not context.loss.is_quadratic or not context.sigma:
         return spec
     intercept, context = spec.frees_intercept(context), context_for(spec, context)
-    if not context.knows_sigma:  # there may be next to no noise, and λ = α/σ² has no value
+    if context.noise_share is None:  # there may be next to no noise, and λ = α/σ² has no value
         return spec.model_copy(
             update={"alpha": tuple(spanning_alphas(context, intercept, depth=CANDIDATE_DEPTH))}
         )
     sd = problem.signal.prior_sd
     bound = bound_of(problem.facts, intercept) if sd is None else 1 / sd[0] ** 2
     if np.isfinite(bound) and not spec.standardizes:
-        values = spanning_alphas(context, intercept, through=bound * context.sigma**2) / context.sigma**2
+        values = (
+            spanning_alphas(context, intercept, through=bound * context.least_sigma**2) / context.sigma**2
+        )
         values[np.argmin(np.abs(np.log(values / bound)))] = bound
     else:
         # The least α then shrinks the signal by under σ/5 in all, so that it is as good as none.
         test = problem.facts.test
         signal = test.truth - (test.weights @ test.truth if intercept else 0)
-        depth = max(MARGIN, 5 * np.sqrt(context.n * test.weights @ signal**2) / context.sigma)
+        depth = max(MARGIN, 5 * np.sqrt(context.n * test.weights @ signal**2) / context.least_sigma)
         values = spanning_alphas(context, intercept, depth=depth) / context.sigma**2
     return spec.model_copy(update={"lam": tuple(values)})
 

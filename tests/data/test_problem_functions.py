@@ -257,3 +257,23 @@ def test_an_edited_function_never_meets_stale_work(module):
     module(SOURCE.replace("standard_normal((n, 5))", "random((n, 5))"))
     with pytest.raises(biasvar.InputError, match=r"design.function or noise.function: its draws"):
         stored()
+
+
+@pytest.mark.parametrize(
+    "noise",
+    [
+        {"kind": "function", "function": lambda rng, x: rng.normal(size=len(x)) / 500},
+        {"sigma": 1, "scale": "0.002 + 0*x1"},
+    ],
+)
+def test_default_grids_reach_least_squares_where_the_noise_is_far_below_sigma(noise):
+    study = {
+        "design": {"kind": "gaussian", "n": 30, "dim": 4},
+        "truth": {"theta": "equal"},
+        "noise": noise,
+        "estimators": {kind: {"kind": kind} for kind in ("ols", "ridge", "lasso")},
+        "replicates": 8,
+    }
+    result = biasvar.run(study, jobs=1)
+    for kind in ("ridge", "lasso"):
+        assert result[f"estimators/{kind}/train_error"].min() < 1.01 * result["estimators/ols/train_error"]
