@@ -97,6 +97,16 @@ def test_a_loss_appears_only_if_the_function_gives_its_truth(without, tmp_path):
     assert "drawn by the function" in (tmp_path / "report.html").read_text(encoding="utf-8")
 
 
+def test_without_a_truth_the_summary_shows_a_metric_along_the_whole_path():
+    def size(fit, data):
+        return fit.coef @ fit.coef
+
+    ridge = {"ridge": {"kind": "ridge", "alpha": [0, 1000]}}
+    result = biasvar.run(config(ridge, metrics=[size], without=("X_test", "y_test", "theta0")), jobs=1)
+    most, least = result["estimators/ridge/size"].values
+    assert f"{least:.3g} to {most:.3g}" in str(biasvar.overview(result))
+
+
 @pytest.mark.slow
 def test_worker_processes_give_the_same_numbers(recwarn):
     settings = config({"mine": half_of_twice}) | {"replicates": 200}

@@ -32,7 +32,9 @@ _UNRELIABLE = {
 def passages(result: xr.DataTree, labels: Labels) -> list[Passage]:
     """Return a passage for each kind of remark that the result gives cause for."""
     has_paths = any(data.attrs["path_dimension"] for data in estimators(result).values())
-    where = ", with each path at its least " + labels.metric(catalogue.main_loss(result)) if has_paths else ""
+    where = Label.of(", with each path at the metric's best, or else over its whole length")
+    if loss := _judging_loss(result):
+        where = ", with each path at its least " + labels.metric(loss.name)
     remarks = [
         *_unsplit(result),
         *_failures(result, labels),
@@ -47,7 +49,10 @@ def passages(result: xr.DataTree, labels: Labels) -> list[Passage]:
             *remarks,
         ]
     found = [
-        Passage(paragraphs=[Label.of("Further metrics", where, ":")], items=_further(result, labels)),
+        Passage(
+            paragraphs=[Label.of("Further metrics", where if has_paths else "", ":")],
+            items=_further(result, labels),
+        ),
         Passage(paragraphs=["Notes:"], items=remarks),
         Passage(paragraphs=["Warnings:"], items=_warnings(result, labels), role="warnings"),
     ]
@@ -71,6 +76,12 @@ def _unsplit(result: xr.DataTree) -> list[Label]:
     return [Label.of(text) for text in found]
 
 
+def _judging_loss(result: xr.DataTree) -> MetricInfo | None:
+    """Return the loss at whose least value the paths stand. The training error would only pick the closest fit."""
+    loss = catalogue.main_loss(result)
+    return None if loss == "train_error" else catalogue.metrics(result)[loss]
+
+
 def _further(result: xr.DataTree, labels: Labels) -> list[Label]:
     """Return a line for each metric that the study adds, apart from those of intervals."""
     asked = config(result).get("metrics") or ()
@@ -83,7 +94,7 @@ def _further(result: xr.DataTree, labels: Labels) -> list[Label]:
 
 def _metric_line(result: xr.DataTree, labels: Labels, info: MetricInfo) -> Label:
     """Return each estimator's value, in the order of the ranking if there is one."""
-    judge = catalogue.metrics(result)[catalogue.main_loss(result)]
+    judge = _judging_loss(result) or (info if is_ranked(info) else None)
     having = {name: data for name, data in estimators(result).items() if info.name in data.data_vars}
     lead, names, marks = labels.metric(info.name), list(having), {}
     if is_ranked(info) and not swept(result) and len(having) > 1:
@@ -108,10 +119,10 @@ def _metric_line(result: xr.DataTree, labels: Labels, info: MetricInfo) -> Label
     return lead + ": " + Label.join(entries, "; ")
 
 
-def _values(labels: Labels, name: str, data: xr.Dataset, info: MetricInfo, judge: MetricInfo) -> Label:
-    """Return an estimator's label with its value, or with its range over the cells and the coefficients."""
-    found, points = Estimates.of(data, info), best_points(Estimates.of(data, judge))
-    at, label = (np.arange(len(points)), points), labels.estimator(name)
+def _values(labels: Labels, name: str, data: xr.Dataset, info: MetricInfo, judge: MetricInfo | None) -> Label:
+    """Return an estimator's label with its value, or with its range over cells, coefficients and an unjudged path."""
+    found, points = Estimates.of(data, info), best_points(Estimates.of(data, judge)) if judge else []
+    at, label = (np.arange(len(points)), points) if judge else ..., labels.estimator(name)
     present, notes, estimates = found.present[at], found.note[at], found.estimate[at]
     if len(points) == 1:
         label = with_aside(label, labels.place(*found.path_value(0, points[0])))
