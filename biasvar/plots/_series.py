@@ -352,7 +352,9 @@ def note_failures(legend: LegendEntries, view: View, metric: str = "") -> None:
         legend.notes.append("Some fits failed; means are over the rest.")
     if (view["separated"] > 0).any() and metric != "separation":
         legend.caveats.append("some estimates do not exist")
-        legend.notes.append("Some data sets have no estimate (separation); means are over the rest.")
+        legend.notes.append(
+            f"For {view.label}, some data sets have no estimate (separation); means are over the rest."
+        )
     if (view[f"{metric}_failed"] > 0).any():
         legend.notes.append(f"Some fits have no {view.info(metric).label}; its mean is over the rest.")
 

@@ -276,7 +276,9 @@ class Subset:
         """Note that a path is shown at its best point, which is chosen by knowing the truth."""
         judge = self.metrics[path_judge(self.result, info).name]
         point = "best value" if judge.name == info.name else f"{judge.best} {judge.label}"
-        self.notes.append(f"A path stands at its {point}, which no real analysis can know.")
+        self.notes.append(
+            f"A path is shown at its {point}. That choice uses the truth, so tuning from data would do worse."
+        )
 
     def across(self, name: str, cell: Where, key: str, metric: str) -> View:
         """Return an estimator along a swept key, with its path at one `point` in each cell."""

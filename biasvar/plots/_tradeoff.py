@@ -129,6 +129,8 @@ def tradeoff(
     one_cell = len({tuple(views[0].cell_tags()) for views in runs}) == 1
     if runs and len(losses) == 1 and spans[:, 2].max() < (100 if one_cell else 4) * spans[:, 2].min():
         spans[:] = [*spans[:, :2].min(axis=0), *spans[:, 2:].max(axis=0)]  # one scale for all panels
+    if scale is None and len(losses) == 1 and any(_needs_log(loss, span) for span in spans):
+        scale = "log"  # panels of one loss are compared by their shapes, so all are logarithmic or none
     panels = [
         Panel(each.views[0].tags(), partial(_draw, each, along, scale, span, len(runs) == 1))
         for each, span in zip(curves, spans, strict=True)
@@ -331,22 +333,33 @@ def _draw_bars(curves: _Curves, end: float, ax: Axes, legend: LegendEntries) -> 
                 legend.marks.setdefault("theory", marks)
     names = []
     for view, estimate in zip(curves.views, error.estimate, strict=True):
-        remark = note_tails(view, curves.loss.name) or (
-            f"error {short_number(estimate)}" if estimate > end else ""
-        )
+        remarks = [
+            note_tails(view, curves.loss.name)
+            or (f"error {short_number(estimate)}" if estimate > end else "")
+        ]
+        # Leaving out the separated data sets shortens a bar, so it must not pass for a like comparison.
+        if view["separated"] > 0:
+            remarks.append(f"no estimate in {short_number(100 * float(view['separation']))}%")
+        remark = ", ".join(filter(None, remarks))
         names.append(f"{view.title} ({remark})" if remark else view.title)
         note_failures(legend, view)
     scales.named(ax.yaxis, names, 2.2)
     scales.linear(ax.xaxis)
     ax.set(xlim=(0, end), ylim=(len(rows) - 0.4, -0.6), xlabel=curves.loss.label)
-    legend.notes.append("The bars are simulated, and end in the error with its 95% interval.")
+    legend.notes.append("Each row is simulated, and its point is the error with a 95% interval.")
+
+
+def _needs_log(loss: MetricInfo, span: Array) -> bool:
+    """Return whether a linear axis would flatten the curves. `span` is a result of `_Curves.span`."""
+    _, least, greatest, _ = span
+    # Most of a log loss is irreducible, and dwarfs its bias and variance.
+    return bool(greatest > 6 * least or loss.name == "log_loss")
 
 
 def _vertical(ax: Axes, loss: MetricInfo, scale: Scale, span: Array) -> None:
     """Set the y axis's scale, limits and label, from a result of `_Curves.span`."""
-    floor, least, greatest, top = span
-    # Most of a log loss is irreducible, and would flatten its bias and variance on a linear scale.
-    if scale == "log" or (scale is None and (greatest > 6 * least or loss.name == "log_loss")):
+    floor, _, _, top = span
+    if scale == "log" or (scale is None and _needs_log(loss, span)):
         scales.log_limits(ax, floor, top)
     else:
         scales.linear(ax.yaxis)

@@ -127,3 +127,16 @@ def test_plot_chooses_what_to_draw_and_the_page_has_the_caption(tmp_path, capsys
     assert main(["plot", str(tmp_path), "--figure", "tradeoff", "--replicates", "1"]) == 2
     page = biasvar.report(result, tmp_path)[0].read_text(encoding="utf-8")
     assert "A ring marks the least error" in page
+
+
+def test_a_bar_that_leaves_out_separated_data_sets_says_how_many():
+    result = biasvar.run("configs/firth.yaml", overrides=["replicates=200"], jobs=1)
+    ax = plots.tradeoff(result, Figure(), metric="mse")
+    ax.figure.draw_without_rendering()
+    mle, firth, _ = (" ".join(label.get_text().split()) for label in ax.get_yticklabels())
+    assert f"no estimate in {int(result['estimators/mle/separated']) / 2:g}%" in mle and firth == "Firth"
+
+
+def test_the_panels_of_one_loss_are_all_logarithmic_or_none():
+    result = biasvar.run("configs/poisson_ridge.yaml", overrides=["replicates=50"], jobs=1)
+    assert [ax.get_yscale() for ax in plots.tradeoff(result, Figure(), metric="mse")] == ["log"] * 3

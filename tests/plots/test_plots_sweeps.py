@@ -84,7 +84,7 @@ def test_in_curves_a_path_stands_at_its_best_in_each_cell_and_says_so():
     )
     best = [min(exact_loss(alpha, "three", 8, sigma) for alpha in ALPHAS) for sigma in SIGMAS]
     np.testing.assert_allclose(xy(ax, "ridge, best α in each cell, exact"), [SIGMAS, best])
-    assert "no real analysis can know" in words(ax)
+    assert "That choice uses the truth" in words(ax)
 
 
 def test_curves_of_a_coefficient_skip_the_scenario_that_lacks_it():
