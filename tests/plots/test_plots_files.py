@@ -16,7 +16,6 @@ import biasvar
 from biasvar import plots
 from biasvar._names import FIGURES, FORMATS
 from biasvar.plots._saving import figure_files, render, suitable
-from experiments.reproductions import lecture
 
 ROOT = Path(__file__).parents[2]
 TITLE, LABEL, LEVEL = "$5 to $10", r"_x $\frac{$", "$a^$"
@@ -57,16 +56,9 @@ def awkward(name):
         return biasvar.run(RIDGE | {"replicates": 20} | AWKWARD[name], jobs=1)
 
 
-def test_the_public_names_are_the_figures_and_the_gallery_shows_each():
-    assert sorted({*plots.__all__} - {"style", "caption"}) == sorted(FIGURES) == sorted(lecture.GALLERY)
-    page = (ROOT / "docs/gallery.md").read_text(encoding="utf-8")
-    for name in FIGURES:
-        assert f" --figure {name}\n" in page
-        assert f"(../results/gallery/{name}.png)" in page and (ROOT / f"results/gallery/{name}.png").is_file()
-
-
-def test_the_lecture_covers_its_thirteen_statements():
-    assert {row[0] for row in lecture.LECTURE} == set(range(1, 14))
+def test_the_public_names_are_the_figures_and_the_manual_lists_each():
+    listed = re.findall(r"^\| \[?`(\w+)`", (ROOT / "docs/figures.md").read_text(encoding="utf-8"), re.M)
+    assert sorted({*plots.__all__} - {"style", "caption"}) == sorted(FIGURES) == sorted(listed)
 
 
 @pytest.mark.parametrize(
