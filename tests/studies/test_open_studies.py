@@ -97,7 +97,7 @@ def test_an_output_named_like_the_path_of_another_estimator_stays_its_own():
                 "metrics": {"first": lambda fit, data: fit.coef[0]},
                 "precision": {"metric": "first_median", "absolute": 0.001},
             },
-            "first 1,000 replicates",
+            "comes from the stored replicates",
         ),
     ],
 )
