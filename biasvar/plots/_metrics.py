@@ -74,7 +74,8 @@ def metrics(
     infos = chosen.first(infos, room(ax, most, max(most // max(len(units), 1), 1)), "metrics")
     shown = chosen.at_most(chosen.having(lambda data: any(stores(data, info.name) for info in infos)))
     looks = dict(zip(shown, chosen.looks(shown), strict=True))
-    judge = path_judge(chosen.result, *infos).name  # so that all panels show a path at one point
+    # All panels show a path at one point. Unasked, false positives must not choose it: the empty fit has the fewest.
+    judge = chosen.main_loss if metric is None else path_judge(chosen.result, *infos).name
     panels = [
         panel
         for info in infos
@@ -139,10 +140,19 @@ def _path_panels(
     along: str | None,
     most: int,
 ) -> list[_Candidate]:
-    """Return a panel for each cell and unit of path. An estimator at a single point is in all of its cell's."""
+    """Return a panel for each cell and unit of path. An estimator at a single point is in all of its cell's.
+
+    Paths along which the metric never changes, such as ridge's count of coefficients, yield to those where it does.
+    """
     panels = []
     for cell in chosen.cells(max(most // len(_units(chosen, paths, along)), 1)):
-        for views in chosen.by_axis(names, paths, cell, along, judge):
+        groups = chosen.by_axis(names, paths, cell, along, judge)
+        changing = [
+            views
+            for views in groups
+            if chosen.named or any(len(set(scales.finite(view[info.name]))) > 1 for view in views)
+        ]
+        for views in changing or groups:
             panels.append(_Candidate(views, partial(_draw, along, info, looks, views)))
     return panels
 

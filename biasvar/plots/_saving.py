@@ -19,7 +19,8 @@ from biasvar._names import FIGURES, FORMATS
 from biasvar._results.parts import cell_count, swept, whole
 from biasvar.plots import _styles
 from biasvar.plots._panels import caption
-from biasvar.plots._subset import Subset, require_one_of
+from biasvar.plots._subset import Subset, has_path, require_one_of
+from biasvar.plots._sweeps import errors_differ
 
 # Neither a date nor a version goes into a file.
 _NO_METADATA: dict[str, dict[str, None]] = {
@@ -30,6 +31,8 @@ _NO_METADATA: dict[str, dict[str, None]] = {
 # Of a larger sweep, the other figures would show only an arbitrary few cells.
 _MANY_CELLS = 50
 _OVERVIEWS = ("tradeoff", "agreement", "comparison", "losses", "metrics", "coverage", "curves", "nested_loop")
+# These have a panel for each estimator's fit, which says nothing where only the intervals differ.
+_OF_FITS = ("tradeoff", "dartboard", "fits", "pointwise", "training")
 
 
 def _module(name: str) -> ModuleType:
@@ -40,7 +43,11 @@ def _module(name: str) -> ModuleType:
 def suitable(result: xr.DataTree) -> list[str]:
     """Return the figures that have something to say about this study. Some others can still be drawn."""
     names, chosen = _OVERVIEWS if cell_count(result) > _MANY_CELLS else FIGURES, Subset(result)
-    return [name for name in names if _module(name).suits(chosen)]
+    found = [name for name in names if _module(name).suits(chosen)]
+    single_fits = len(chosen.names) > 1 and not chosen.having(has_path)
+    if "coverage" in found and single_fits and not errors_differ(chosen):
+        return [name for name in found if name not in _OF_FITS]
+    return found
 
 
 def render(

@@ -65,7 +65,7 @@ def _errors(chosen: Subset) -> list[Array]:
     return [np.fmin.reduce(errors, axis=1) for errors in found]
 
 
-def _errors_differ(chosen: Subset) -> bool:
+def errors_differ(chosen: Subset) -> bool:
     """Return whether the estimators' errors differ. They do not in a study of several intervals round one fit."""
     if chosen.main_loss == "train_error":  # a data function gave no truth, and this must not rank them
         return False
@@ -87,7 +87,7 @@ def _lines_merge(chosen: Subset, least_range: float = 1) -> bool:
 
 def can_be_told_apart(chosen: Subset) -> bool:
     """Return whether the estimators' errors differ visibly, as they are or as ratios to a baseline's."""
-    return _errors_differ(chosen) and bool(chosen.result.attrs["baseline"] or not _lines_merge(chosen))
+    return errors_differ(chosen) and bool(chosen.result.attrs["baseline"] or not _lines_merge(chosen))
 
 
 def default_metric(chosen: Subset) -> str:

@@ -42,6 +42,7 @@ from biasvar.plots._styles import (
     LOOKS,
     ORANGE,
     PAGE,
+    SKY,
     VARIANCE,
     looks_at,
     on_slide,
@@ -322,6 +323,13 @@ def _draw_bars(curves: _Curves, end: float, ax: Axes, legend: LegendEntries) -> 
             legend.series.setdefault(label, bars[0])
         left = left + widths
     with legend.part(ax, "error"):
+        # Under a prior, the simulation gives only the sum of the two.
+        unsplit = np.isnan(curves.series["variance"].estimate) & np.isfinite(error.estimate + curves.noise)
+        if unsplit.any():
+            label = f"{curves.labels['bias2']} + {curves.labels['variance']}"
+            widths = (error.estimate - left)[unsplit].clip(0, end)
+            bars = ax.barh(rows[unsplit], widths, 0.65, left=left[unsplit], color=SKY, lw=0, label=label)
+            legend.series.setdefault(label, bars[0])
         with legend.part(ax, "simulation"):
             low, high = error.estimate - error.half_width, error.estimate + error.half_width
             draw_bars(ax, np.stack([low, rows, high, rows], axis=1), color=BLACK, lw=0.9, zorder=3)

@@ -140,3 +140,23 @@ def test_a_bar_that_leaves_out_separated_data_sets_says_how_many():
 def test_the_panels_of_one_loss_are_all_logarithmic_or_none():
     result = biasvar.run("configs/poisson_ridge.yaml", overrides=["replicates=50"], jobs=1)
     assert [ax.get_yscale() for ax in plots.tradeoff(result, Figure(), metric="mse")] == ["log"] * 3
+
+
+def test_bars_that_cannot_be_split_still_reach_the_error():
+    result = biasvar.run("configs/prior.yaml", overrides=["replicates=30"], jobs=1)
+    ax = plots.tradeoff(result, Figure(), estimators=["ols", "loo"], metric="pred_error")
+    (bars,) = (each for each in ax.containers if each.get_label() == "bias² + variance")
+    errors = [result[f"estimators/{name}/pred_error"].item() for name in ("ols", "loo")]
+    np.testing.assert_allclose(
+        [(bar.get_x(), bar.get_x() + bar.get_width()) for bar in bars], np.c_[[1, 1], errors]
+    )
+
+
+def test_false_positives_do_not_put_the_default_metrics_at_the_empty_fit():
+    estimators = {"ridge": {"kind": "ridge"}, "stepwise": {"kind": "forward_stepwise"}}
+    changes = {"truth": {"theta": [5, 0]}, "estimators": estimators, "metrics": ["false_positives"]}
+    axes = plots.metrics(biasvar.run(RIDGE | changes | {"replicates": 100}, jobs=1), Figure())
+    assert "steps = 1" in " ".join(axes[-1].get_title().split())
+    assert sum("false" in ax.get_ylabel() for ax in axes) == 1 and not any(
+        "λ" in ax.get_xlabel() for ax in axes
+    )

@@ -169,7 +169,8 @@ def test_the_default_is_a_ratio_only_where_the_cells_dwarf_the_estimators_differ
 def test_one_fit_with_several_intervals_is_not_compared_by_its_rounding_error():
     estimators = {kind: {"kind": "ols", "interval": kind} for kind in ("classical", "hc0", "hc3")}
     result = small(estimators=estimators, sweep={"design.n": [10, 12, 14, 16, 18], "noise.sigma": [1, 2]})
-    assert not {"comparison", "curves", "nested_loop"} & set(suitable(result))
+    assert not {"comparison", "curves", "nested_loop", "tradeoff", "dartboard"} & set(suitable(result))
+    assert "coverage" in suitable(result)
     result["estimators/hc3"]["pred_error_diff"].values[:] = 1e-17
     ax = plots.comparison(result, Figure(), kind="intervals")[0]
     assert list(xy(ax, "hc3, simulated")[1]) == [0] * 5
