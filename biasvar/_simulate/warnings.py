@@ -54,8 +54,9 @@ def warnings_from_fits(
     found: CellWarnings = {}
     values = {key: variable.values for key, variable in variables.items()}
     if failed := values["failed"].max():
+        bound = "up to " if values["failed"].min() < failed else ""  # along a path
         found[name, "failed"] = (
-            f"up to {failed:,} of {replicates:,} fits failed; first: {values['first_error']}"
+            f"{bound}{failed:,} of {replicates:,} fits failed; first: {values['first_error']}"
         )
     if warning := str(values["first_warning"]):
         found[name, "warned"] = f"while fitting: {warning}"

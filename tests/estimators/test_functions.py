@@ -248,7 +248,7 @@ def test_what_raises_later_is_counted_and_shown_with_its_own_line():
     with pytest.warns(biasvar.BiasvarWarning) as caught:
         result = biasvar.run(settings | {"estimators": {"it": fragile}, "metrics": [first]}, jobs=1)
     said = " ".join(str(each.message) for each in caught)
-    assert "12 of 60 fits failed" in said and "assert y[0] < high" in said
+    assert "it: 12 of 60 fits failed" in said and "assert y[0] < high" in said
     assert "first has no value in up to 12 of 60" in said and "return float(data.y[0]) / int" in said
     row = biasvar.summary(result).set_index("metric").loc["first"]
     assert (row["replicates"], row["failed"]) == (36, 24)

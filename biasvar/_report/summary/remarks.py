@@ -17,7 +17,7 @@ from biasvar._results.rounding import MEANING as ROUNDING_MEANING
 from biasvar._results.rounding import NOTE as ROUNDING
 from biasvar._results.rounding import RoundingGaps
 from biasvar._results.variables import HEAVY_TAILS, INFINITE_MEAN, MetricInfo
-from biasvar._text.numbers import Rounded
+from biasvar._text.numbers import Rounded, counted
 
 SHOWN = 6  # estimators or cells in one line
 # Some kinds of estimator record these whether or not the study asks for them.
@@ -212,7 +212,9 @@ def _failures(result: xr.DataTree, labels: Labels) -> list[Label]:
             )
         if (failed := np.nansum(data["failed"].values)) and np.nansum(data["used"].values):
             first = next(text for text in np.ravel(data["first_error"].values) if text)
-            lines.append(labels.estimator(name) + f": {failed:,.0f} failed fits; the first: {first}")
+            lines.append(
+                labels.estimator(name) + f": {counted(int(failed), 'failed fit')}; the first: {first}"
+            )
     return lines
 
 
