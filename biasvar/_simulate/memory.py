@@ -72,13 +72,13 @@ def fitting_bytes(problem: Problem, prepared: PreparedEstimator, replicates: int
     return FLOAT * numbers
 
 
-def result_bytes(cells: Sequence[Sequence[Subject]]) -> int:
+def result_bytes(cells: Sequence[Sequence[Subject]], replicates: int) -> int:
     """Return the bytes of the estimators' part of a result, in which every cell is padded to the largest."""
     numbers = 0
     for subjects in zip(*cells, strict=True):
         path = max(each.prepared.size for each in subjects)
         p = max(each.problem.p if each.prepared.has_coefficients else 0 for each in subjects)
-        samples = max(each.detail.samples for each in subjects)
+        samples = min(max(each.detail.samples for each in subjects), replicates)
         # A covariance is stored with its standard error and its exact value.
         covariances = 3 * p * p * any(each.detail.covariance for each in subjects)
         numbers += path * (NUMBERS_PER_POINT + samples * (p + 3) + 5 * p + covariances)

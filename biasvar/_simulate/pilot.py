@@ -49,8 +49,10 @@ def forecast(study: Study, workers: int, allowed_modules: Sequence[str]) -> Fore
         with _memory_readings() as readings:
             costs = np.interp(sizes, sizes[tried], [_cell_seconds(plan.cells[index]) for index in tried])
     planned, working = readings[0], max(readings) - readings[0]
-    # The file is built in memory, beside the result.
-    saving = readings[-1] - planned + SAVING_BYTES + 2 * result_bytes([cell.subjects for cell in plan.cells])
+    result = result_bytes([cell.subjects for cell in plan.cells], max(cell.cap for cell in plan.cells))
+    # The file is built in memory, beside the result. Its padding is compressed to next to nothing.
+    file = sum(result_bytes([cell.subjects], cell.cap) for cell in plan.cells)
+    saving = readings[-1] - planned + SAVING_BYTES + result + file
     return Forecast(
         plan=plan,
         seconds=planning + costs.sum() / workers,

@@ -99,7 +99,8 @@ def make_plan(study: Study, allowed_modules: Sequence[str] = ()) -> Plan:
             subjects = preparer.subjects(study.baseline)
         prepared.append((cell, preparer.problem, preparer.designs, subjects))
         # Cells are padded to the largest, so the result is at least as large as if all were like this one.
-        _require_result_fits(study, len(study.cells) * memory.result_bytes([subjects]))
+        least = memory.result_bytes([subjects], cell.settings.replicates)
+        _require_result_fits(study, len(study.cells) * least)
     samples = study.cells[0].settings.store.samples
     if samples is None:
         samples = memory.default_samples([subjects for *_, subjects in prepared])
@@ -108,7 +109,8 @@ def make_plan(study: Study, allowed_modules: Sequence[str] = ()) -> Plan:
     for cell, problem, designs, subjects in announced(prepared, "ready"):
         with _locating(study, cell):
             cells.append(_cell_plan(cell, problem, designs, subjects, samples))
-    _require_result_fits(study, memory.result_bytes([cell.subjects for cell in cells]), samples)
+    needed = memory.result_bytes([cell.subjects for cell in cells], max(cell.cap for cell in cells))
+    _require_result_fits(study, needed, samples)
     with _locating(study, None):
         subjects = [subject for cell in cells for subject in cell.subjects]
         require_one_meaning(subjects)
