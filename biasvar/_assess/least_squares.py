@@ -152,7 +152,7 @@ def _places_among_distinct_rows(inputs: Array, y: Array) -> Array:
     Equal rows are no copies where they arise by chance, as with counts in a designed experiment. The sign of that is
     a response with few values, which differs between some rows that have the same inputs.
     """
-    settings = np.unique(inputs, axis=0, return_inverse=True)[1]
+    settings = np.unique(inputs, axis=0, return_inverse=True)[1].ravel()  # a column in NumPy 2.0.0
     place = pd.MultiIndex.from_arrays([settings, y]).factorize()[0]
     count = place.max() + 1
     by_chance = settings.max() + 1 < count and 2 * len(np.unique(y)) <= count

@@ -73,8 +73,8 @@ class Folder:
     def _acquire_lock(self) -> None:
         try:
             self._lock.acquire()
-        except (OSError, NotImplementedError) as error:  # the second is how filelock 3.16 reports ENOSYS
-            if isinstance(error, OSError) and error.errno not in _NO_LOCKS:
+        except OSError as error:
+            if error.errno not in _NO_LOCKS:
                 raise
             # Here the existence of a file is the lock.
             self._lock = filelock.SoftFileLock(self.path / f"{_LOCK}.soft", blocking=False)

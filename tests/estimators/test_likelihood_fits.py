@@ -89,7 +89,10 @@ def test_penalised_fits_are_those_of_scikit_learn():
         for alpha, beta in zip(ALPHAS, stored(result, name)[0], strict=True):
             model = LogisticRegression(
                 C=1 / (rows * alpha), l1_ratio=ratio, solver="saga", tol=1e-12, max_iter=10**5, random_state=0
-            ).fit(x[:, 1:], y)
+            )
+            if model.get_params().get("penalty") == "l2":  # before 1.8, scikit-learn then ignores l1_ratio
+                model.set_params(penalty="elasticnet")
+            model.fit(x[:, 1:], y)
             np.testing.assert_allclose(beta[1:], model.coef_[0], atol=1e-7)
             np.testing.assert_array_equal(beta[1:] == 0, model.coef_[0] == 0)
 
