@@ -225,9 +225,11 @@ def _is_smooth_without_noise(subject: Subject) -> bool:
     Drawn inputs that fall close together then have nothing to amplify: a line's slope is at most the truth's.
     """
     curve = subject.problem.curve
-    if not curve or subject.facts.test.noise_variance:
+    if not curve:
         return False
-    return bool(np.abs(np.diff(curve.truth)).max() <= 0.1 * np.ptp(curve.truth))
+    span = np.ptp(curve.truth)
+    is_quiet = subject.facts.test.noise_variance <= (1e-6 * span) ** 2  # too little noise for a run to show
+    return bool(is_quiet and np.abs(np.diff(curve.truth)).max() <= 0.1 * span)
 
 
 def looks_heavy(tail: Tail, moments: Moments, light_tailed: bool) -> Array:

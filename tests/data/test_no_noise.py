@@ -14,9 +14,10 @@ STUDY = {
 }
 
 
-def test_the_two_point_example_has_abu_mostafas_values(seed):
+@pytest.mark.parametrize("sigma", [0, 1e-9])
+def test_the_two_point_example_has_abu_mostafas_values(seed, sigma):
     """Four estimates within five standard errors, which fails by chance less than once in 1,000 runs."""
-    overrides = {"seed": seed, "replicates": 1500, "sweep": {"design.n": [2, 5]}}
+    overrides = {"seed": seed, "replicates": 1500, "sweep": {"design.n": [2, 5]}, "noise.sigma": sigma}
     result = biasvar.run("configs/learning_curve.yaml", overrides=overrides, jobs=1)
     for name, values in {"constant": (0.5, 0.25), "line": (0.21, 1.676)}.items():
         fits = result["estimators"][name]
