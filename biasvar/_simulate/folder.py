@@ -38,7 +38,10 @@ class Folder:
         self._names = [SUMMARY, COEFFICIENTS, CHECKS, *(f"figures/{name}.png" for name in FIGURES if figures)]
         self._damaged = False
         # Where the file system has locks, it releases this one when its holder dies, however that happens.
-        self._lock: filelock.BaseFileLock = filelock.FileLock(path / _LOCK, blocking=False)
+        # filelock's own fallback can remove another run's lock, so `_acquire_lock` makes that choice.
+        self._lock: filelock.BaseFileLock = filelock.FileLock(
+            path / _LOCK, blocking=False, fallback_to_soft=False
+        )
 
     def __enter__(self) -> Self:
         self._outputs.require_room([*self._names, RESULT, _LOCK, _PLAN])
