@@ -18,9 +18,8 @@ from biasvar._metrics.losses import fits_used
 from biasvar._metrics.subject import Has, Observer, Subject
 from biasvar._results.variables import CheckInfo
 from biasvar._schema import Array
-from biasvar.theory._intervals import BLUR, why_no_rates
+from biasvar.theory._intervals import BLUR, coefficient_error, why_no_rates
 from biasvar.theory._law import RESOLVED
-from biasvar.theory._regression import coefficient_error
 from biasvar.theory._theory import Theory
 
 ACCURACY = 1e-6  # of an exact rate

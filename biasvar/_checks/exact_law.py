@@ -16,7 +16,7 @@ from biasvar._metrics.losses import fits_used
 from biasvar._metrics.separation import separated_fits
 from biasvar._results.variables import CheckInfo
 from biasvar._schema import Array
-from biasvar.theory._likelihood_theory import LikelihoodTheory, ListedLaw
+from biasvar.theory._glm_law import LikelihoodTheory, ListedLaw
 
 # How far the solver may move a mean, as a share of its values' root mean square: for ours, and for outside code.
 ACCURACY, OUTSIDE_ACCURACY = 1e-7, 0.005

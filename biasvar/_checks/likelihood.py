@@ -15,8 +15,8 @@ from biasvar._claims.estimators import stated_likelihood
 from biasvar._metrics.accumulators import Accumulator, Maximum, Total
 from biasvar._metrics.subject import Observer, ScoredFits, Subject
 from biasvar._schema import Array
-from biasvar.theory._likelihood import MAX_CONDITION, DesignStack, Objective
-from biasvar.theory._likelihood_theory import rows_of, units_of
+from biasvar.theory._glm_law import rows_of, units_of
+from biasvar.theory._glm_objective import MAX_CONDITION, DesignStack, Objective
 from biasvar.theory._theory import Theory
 
 # A wrong objective shows in nearly every fit. Separation is checked in fewer, as each may take a linear programme.

@@ -16,7 +16,7 @@ from biasvar._metrics.subject import Observer, ScoredFits, Subject
 from biasvar._results.variables import CheckInfo
 from biasvar._schema import Array
 from biasvar.theory._law import path_slices
-from biasvar.theory._rounding import ModalRounding
+from biasvar.theory._modal_rounding import ModalRounding
 from biasvar.theory._theory import Theory
 
 

@@ -9,8 +9,8 @@ from biasvar._claims.estimators import Optimum, SteinRule, stated_optimum, unwra
 from biasvar._metrics.accumulators import Accumulator, Maximum, Total
 from biasvar._metrics.subject import Observer, ScoredFits, Subject
 from biasvar._results.variables import CheckInfo
-from biasvar.theory._directions import column_spreads
-from biasvar.theory._optimality import breach_of
+from biasvar.theory._sparse_conditions import breach_of
+from biasvar.theory._svd import column_spreads
 from biasvar.theory._theory import Theory
 
 # A fit shows nothing of its penalty if rounding is more than this share of it.

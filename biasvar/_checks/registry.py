@@ -31,7 +31,7 @@ from biasvar._metrics.losses import fits_used
 from biasvar._metrics.separation import separated_fits
 from biasvar._metrics.subject import Subject
 from biasvar._results.variables import Variables
-from biasvar.theory._likelihood_theory import LikelihoodTheory
+from biasvar.theory._glm_law import LikelihoodTheory
 from biasvar.theory._prior import PriorTheory
 from biasvar.theory._theory import Theory
 

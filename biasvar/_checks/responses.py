@@ -13,7 +13,7 @@ from biasvar._claims.estimators import stated_likelihood
 from biasvar._metrics.accumulators import Total
 from biasvar._metrics.subject import Observer, ScoredFits, Subject
 from biasvar._results.variables import CheckInfo
-from biasvar.theory._likelihood_theory import rows_of
+from biasvar.theory._glm_law import rows_of
 from biasvar.theory._theory import Theory
 
 TERMS = ("mean", "trend along η", "spread", "correlation between neighbours")

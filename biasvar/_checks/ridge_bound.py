@@ -20,10 +20,9 @@ from biasvar._metrics.losses import MSE, PRED_ERROR, fits_used
 from biasvar._metrics.subject import Observer, Subject
 from biasvar._results.variables import CheckInfo, Variables, along_path, scalars
 from biasvar._schema import Array
-from biasvar.theory._dominance import dominance, dominance_margin, threshold
 from biasvar.theory._modal_law import ModalLaw
 from biasvar.theory._modes import ridge_alphas
-from biasvar.theory._ridge import lambda_bound
+from biasvar.theory._ridge import dominance, dominance_margin, lambda_bound, threshold
 from biasvar.theory._theory import Theory
 
 ROLE = "vs_ols"

@@ -18,9 +18,9 @@ from biasvar._metrics.losses import PRED_ERROR
 from biasvar._metrics.subject import Observer, ScoredFits, Subject
 from biasvar._results.variables import CheckInfo
 from biasvar._schema import Array
-from biasvar.theory._directions import directions
 from biasvar.theory._law import STRAY_MARGIN
 from biasvar.theory._noise import total_variance
+from biasvar.theory._svd import directions
 from biasvar.theory._theory import Theory
 
 # A wrong map shows in nearly every fit, so a few are enough.

@@ -40,8 +40,8 @@ from biasvar.testing._designs import (
     Makers,
     telling_scale,
 )
-from biasvar.theory._directions import directions
 from biasvar.theory._modes import modes_of, ridge_alphas
+from biasvar.theory._svd import directions
 from biasvar.theory._weights import Weights, weights_of
 
 MAX_COLUMNS = 200

@@ -59,8 +59,8 @@ from biasvar.testing._trials import (
     stated_uncertainty,
     uncertainty_error,
 )
-from biasvar.theory._directions import directions
 from biasvar.theory._modes import modes_of, ridge_alphas
+from biasvar.theory._svd import directions
 
 # Below this error, a solver that stops early is likelier than another estimator.
 NEARLY_RIGHT = 0.01

@@ -20,8 +20,8 @@ from biasvar._claims import (
 )
 from biasvar._claims.estimators import LikelihoodOptimum, NetOptimum, Optimum, SteinRule
 from biasvar._schema import Array
-from biasvar.theory._directions import directions
 from biasvar.theory._modes import modes_of
+from biasvar.theory._svd import directions
 
 Makers = Mapping[str, Callable[[int], Array]]  # from the number of columns
 USUAL_COLUMNS = 6

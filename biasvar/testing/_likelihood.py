@@ -15,7 +15,7 @@ from biasvar._schema import Array
 from biasvar.testing._designs import noisy_responses
 from biasvar.testing._mistakes import INTERCEPTS, SCALINGS, Mistake, column_scales, scaling_words
 from biasvar.testing._trials import LinearFitTrial, Model
-from biasvar.theory._likelihood import DesignStack, Objective
+from biasvar.theory._glm_objective import DesignStack, Objective
 
 NOISE = np.geomspace(0.5, 8, 6)  # from responses that the columns explain well to ones that they hardly do
 FACTORS: dict[str, Callable[[int], float]] = {

@@ -48,8 +48,8 @@ from biasvar.testing._designs import (
     query_rows,
     responses,
 )
-from biasvar.theory._directions import directions
-from biasvar.theory._optimality import breach_of
+from biasvar.theory._sparse_conditions import breach_of
+from biasvar.theory._svd import directions
 
 # Every answer is given a `predict`. Any of the other parts that it lacks stay NaN.
 _ALL_PARTS = AnswerForm(

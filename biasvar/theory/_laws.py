@@ -8,11 +8,11 @@ import numpy as np
 from biasvar._claims import Claim, Conditions, Facts, SmootherClaim
 from biasvar._lazy import Memo, lazy
 from biasvar._schema import Array
-from biasvar.theory._directions import directions, drawn_directions
 from biasvar.theory._law import Law, Rounding
 from biasvar.theory._modal_law import ModalLaw
-from biasvar.theory._rounding import ModalRounding
+from biasvar.theory._modal_rounding import ModalRounding
 from biasvar.theory._smoother_law import SmootherLaw, SmootherRounding
+from biasvar.theory._svd import directions, drawn_directions
 
 
 class Laws:

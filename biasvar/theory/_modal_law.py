@@ -17,10 +17,10 @@ import numpy as np
 from biasvar._claims import Claim, Conditions, Facts, TruePoints
 from biasvar._lazy import lazy
 from biasvar._schema import Array
-from biasvar.theory._directions import Directions
 from biasvar.theory._law import ByDirection, Law, dot, effective_df, path_slices
 from biasvar.theory._modes import modes_of
 from biasvar.theory._noise import projected_covariance, total_variance
+from biasvar.theory._svd import Directions
 
 
 @dataclass(frozen=True)

@@ -22,7 +22,7 @@ from biasvar._claims import (
 )
 from biasvar._claims.estimators import StandardizedClaim
 from biasvar._schema import Array
-from biasvar.theory._directions import Directions, column_spreads, directions
+from biasvar.theory._svd import Directions, column_spreads, directions
 
 
 @dataclass(frozen=True)

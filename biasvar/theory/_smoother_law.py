@@ -13,9 +13,9 @@ from biasvar._claims import Conditions, Facts, SmootherClaim, TruePoints
 from biasvar._lazy import lazy
 from biasvar._schema import Array
 from biasvar.theory._law import RESOLVED, UNIT, Law, Rounding, effective_df, path_slices
-from biasvar.theory._maps import Map
 from biasvar.theory._noise import NoiseRoot
-from biasvar.theory._readings import Readings, chosen_test_points, reading_maps, readings_of
+from biasvar.theory._smoother_maps import Map
+from biasvar.theory._smoother_readings import Readings, chosen_test_points, reading_maps, readings_of
 from biasvar.theory._weights import Weights, numbers_per_design, weights_of
 
 # Exact values are withheld where the bound on their relative error passes this.

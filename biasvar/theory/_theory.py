@@ -18,13 +18,13 @@ from biasvar._results.variables import Note
 from biasvar._schema import Array
 from biasvar.theory._intervals import interval_values
 from biasvar.theory._laws import AffineTheory
-from biasvar.theory._random import (
+from biasvar.theory._random_designs import (
     isotropic_limit,
     known_on_random_designs,
     least_squares_note,
     note_under_unknown_noise,
 )
-from biasvar.theory._sparse import net_values, stein_note, stein_values
+from biasvar.theory._sparse_risk import net_values, stein_note, stein_values
 
 
 class Theory(AffineTheory):

@@ -24,11 +24,11 @@ from biasvar._claims import (
 )
 from biasvar._claims.estimators import TIED_DISTANCE_SHARE, TIED_LENGTH_SHARE
 from biasvar._schema import Array
-from biasvar.theory._directions import ORDINARY_CONDITION, Directions, directions
 from biasvar.theory._law import GRAM_CONDITION, UNIT
-from biasvar.theory._maps import Dense, Filtered, Map
 from biasvar.theory._modes import ridge_alphas
 from biasvar.theory._noise import NoiseRoot
+from biasvar.theory._smoother_maps import Dense, Filtered, Map
+from biasvar.theory._svd import ORDINARY_CONDITION, Directions, directions
 
 
 class Weights:

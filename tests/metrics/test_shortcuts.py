@@ -8,7 +8,7 @@ from scipy import special
 
 from biasvar import theory
 from biasvar._checks.statistics import sphericity_tail
-from biasvar.theory._directions import drawn_directions
+from biasvar.theory._svd import drawn_directions
 
 RANDOM = {
     "kind": "gaussian",

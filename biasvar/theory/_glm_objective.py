@@ -13,7 +13,7 @@ from scipy import special
 from biasvar._claims.estimators import LikelihoodOptimum
 from biasvar._lazy import lazy
 from biasvar._schema import Array
-from biasvar.theory._directions import TINY
+from biasvar.theory._svd import TINY
 
 # The rounding error allowed in a sum, as a share of the sizes of its terms.
 ROUNDING = 5e-13

@@ -8,9 +8,9 @@ import numpy as np
 
 from biasvar._lazy import Memo, lazy
 from biasvar._schema import Array
-from biasvar.theory._directions import ORDINARY_CONDITION, ZERO
 from biasvar.theory._law import GRAM_CONDITION, RESOLVED, STRAY_MARGIN, UNIT, Rounding
 from biasvar.theory._modal_law import ModalLaw
+from biasvar.theory._svd import ORDINARY_CONDITION, ZERO
 
 # Directions that rounding hides do no harm while they carry less than this share of the variance.
 NEGLIGIBLE_SHARE = 1e-6

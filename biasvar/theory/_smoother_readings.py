@@ -12,8 +12,8 @@ import numpy as np
 from biasvar._claims import Facts
 from biasvar._schema import Array
 from biasvar.theory._law import RESOLVED, STRAY_MARGIN, UNIT, path_slices
-from biasvar.theory._maps import Map
 from biasvar.theory._noise import NoiseRoot
+from biasvar.theory._smoother_maps import Map
 from biasvar.theory._weights import Weights
 
 # How many test points are read: where all replicates share one law, and where each has its own.

@@ -12,7 +12,7 @@ import scipy  # which loads `optimize` on first use
 from biasvar._claims.estimators import NetOptimum, Optimum, SteinRule
 from biasvar._lazy import lazy
 from biasvar._schema import Array
-from biasvar.theory._directions import TINY, UNCENTRED_SHARE, directions
+from biasvar.theory._svd import TINY, UNCENTRED_SHARE, directions
 
 # The rounding error allowed in a gradient, per unit of its column's size and of the terms that the residual sums.
 ROUNDING = 5e-13

@@ -13,9 +13,9 @@ from biasvar._claims import Facts
 from biasvar._claims.estimators import NetOptimum, SteinRule
 from biasvar._results.variables import Note
 from biasvar._schema import Array
-from biasvar.theory._directions import directions
 from biasvar.theory._laws import AffineTheory
-from biasvar.theory._random import least_squares_note
+from biasvar.theory._random_designs import least_squares_note
+from biasvar.theory._svd import directions
 
 # Columns whose cosine is smaller count as orthogonal.
 ORTHOGONAL = 1e-12
