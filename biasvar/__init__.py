@@ -10,12 +10,11 @@ if TYPE_CHECKING:
     from biasvar import plots, testing, theory
     from biasvar._assess import assess
     from biasvar._config import Experiment
-    from biasvar._report import report
+    from biasvar._report.page import report
     from biasvar._report.summary import overview
-    from biasvar._report.tables import table
-    from biasvar._results.frames import summary, verdicts
+    from biasvar._report.tables.chosen import table
+    from biasvar._results.frames import replicates, summary, verdicts
     from biasvar._results.netcdf import load
-    from biasvar._results.replicates import replicates
     from biasvar._run import run
     from biasvar._simulate.draw import draw
 
@@ -47,11 +46,11 @@ _HOMES = {
     "draw": "_simulate.draw",
     "load": "_results.netcdf",
     "overview": "_report.summary",
-    "replicates": "_results.replicates",
-    "report": "_report",
+    "replicates": "_results.frames",
+    "report": "_report.page",
     "run": "_run",
     "summary": "_results.frames",
-    "table": "_report.tables",
+    "table": "_report.tables.chosen",
     "verdicts": "_results.frames",
 }
 

@@ -27,8 +27,8 @@ from biasvar._assess.tables import baseline_name
 from biasvar._errors import BiasvarWarning, GridEdgeWarning, InputError, warning_settings_kept
 from biasvar._files import OutputFiles
 from biasvar._names import REPORT_FILES
-from biasvar._report import report
-from biasvar._report.summary.layout import as_text
+from biasvar._report.page import report
+from biasvar._report.terminal import as_text
 from biasvar._results.document import GROUP, to_json
 from biasvar._results.parts import group
 from biasvar._run import run_and_amend

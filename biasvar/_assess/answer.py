@@ -31,8 +31,8 @@ from biasvar._assess.tables import (
 )
 from biasvar._assess.wording import penalty, percent
 from biasvar._results.document import Passage, TextTable
-from biasvar._results.findings import RunVerdict, check_lines
 from biasvar._results.parts import Levels, cells, config, estimators
+from biasvar._results.verdicts import RunVerdict, check_lines
 from biasvar._tables import Table, names_a_frame
 from biasvar._text.numbers import counted, first_few, joined, number
 

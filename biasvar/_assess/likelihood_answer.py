@@ -14,8 +14,8 @@ from biasvar._assess.likelihood import TUNING_FOLDS, LikelihoodFit, on_response
 from biasvar._assess.tables import FIT_NAMES, achieved_row, cell
 from biasvar._assess.wording import penalty, percent
 from biasvar._results.document import Passage, TextTable
-from biasvar._results.findings import RunVerdict
 from biasvar._results.parts import config
+from biasvar._results.verdicts import RunVerdict
 from biasvar._text.numbers import number
 
 # Counts are overdispersed if they vary more than this many times as much as Poisson's, and significantly so.

@@ -32,7 +32,7 @@ def _output(arguments: Namespace, source: str) -> Path:
 
 def _status(result: "xr.DataTree", strict: bool) -> int:
     """Return the exit status that the verdicts call for."""
-    from biasvar._results.findings import RunVerdict, lacks_an_estimator
+    from biasvar._results.verdicts import RunVerdict, lacks_an_estimator
 
     verdict = RunVerdict.of(result).verdict
     failed = verdict != "pass" if strict else verdict == "fail"
@@ -94,8 +94,8 @@ def _dry_run(experiment: "biasvar.Experiment", arguments: Namespace) -> int:
 
 
 def _check(arguments: Namespace) -> int:
-    from biasvar._report.summary.layout import as_text
     from biasvar._report.summary.verdict import Verdict
+    from biasvar._report.terminal import as_text
     from biasvar._results.labels import Labels
     from biasvar._results.parts import whole
 

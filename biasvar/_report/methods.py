@@ -14,10 +14,10 @@ import numpy as np
 import xarray as xr
 
 from biasvar._plain_config import with_scenario
-from biasvar._report.summary.wording import all_listed
 from biasvar._results import catalogue
-from biasvar._results.labels import Label, Labels
+from biasvar._results.labels import Labels
 from biasvar._results.parts import OUTSIDE_KINDS, config, estimators, replicate_counts, swept
+from biasvar._text.label import Label, all_listed
 from biasvar._text.numbers import in_series
 
 LISTED = 6  # of a swept key's levels; more are given as a range

@@ -5,22 +5,30 @@ A result of `assess` holds an answer of its own, which leads the page.
 
 import base64
 import json
+import os
 from collections.abc import Sequence
+from pathlib import Path
 
 import xarray as xr
 
+from biasvar._errors import InputError
+from biasvar._files import OutputFiles
+from biasvar._names import REPORT_FILES
 from biasvar._plain_config import to_text
+from biasvar._report.html import table_to_html
+from biasvar._report.latex import to_latex
 from biasvar._report.methods import methods
+from biasvar._report.plain import to_markdown
 from biasvar._report.slider import views
 from biasvar._report.slider.pictures import SIDE
-from biasvar._report.summary.contents import size_of, summarise
-from biasvar._report.summary.layout import templates
+from biasvar._report.summary import size_of, summarise
 from biasvar._report.summary.verdict import Verdict
-from biasvar._report.tables import table_to_html
-from biasvar._report.tables.model import Column, Head, ReportTable, TableEntry
-from biasvar._results.document import Cell, TextTable, stored_answer
-from biasvar._results.labels import Label, Labels
-from biasvar._results.parts import config
+from biasvar._report.tables.standard import tables
+from biasvar._report.terminal import templates
+from biasvar._results.document import Cell, Column, Head, ReportTable, TableEntry, TextTable, stored_answer
+from biasvar._results.labels import Labels
+from biasvar._results.parts import config, whole
+from biasvar._text.label import Label
 from biasvar._text.numbers import Rounded
 from biasvar.plots._saving import captioned, suitable
 
@@ -55,6 +63,33 @@ _CAPTIONS = {
 }
 
 
+def report(
+    result: xr.DataTree,
+    output: str | os.PathLike[str],
+    *,
+    overwrite: bool = False,
+    figures: bool | Sequence[str] | None = None,
+) -> list[Path]:
+    """Write `report.html`, `tables.tex` and `tables.md` into the folder `output`, and return their paths.
+
+    The page is one file that needs no network. All three are made from the result alone.
+    A file of one of these names that is your own, or that you have edited, is replaced only with `overwrite`.
+    `figures` names those on the page. By default they are all that suit, and False is none.
+    """
+    result = whole(result)
+    folder = Path(output)
+    if folder.exists() and not folder.is_dir():
+        raise InputError(f"{folder} is a file. Give a folder for {', '.join(REPORT_FILES)}.")
+    title = result.attrs["title"] or "A study of bias and variance"
+    found = tables(result)
+    names = None if figures is None or figures is True else list(figures or ())
+    lead = leading_tables(result)  # the page has these among its prose
+    for_paper = [table for table in found if not table.supplement]
+    texts = to_html(result, title, found, names), to_latex(lead + for_paper), to_markdown(title, lead + found)
+    contents = {name: text.encode() for name, text in zip(REPORT_FILES, texts, strict=True)}
+    return OutputFiles(folder).write(contents, overwrite)
+
+
 def to_html(result: xr.DataTree, title: str, tables: list[ReportTable], figures: Sequence[str] | None) -> str:
     """Return the page with these figures, or for None with those that suit the study."""
     drawn, views_left_out = views(result)
@@ -64,7 +99,7 @@ def to_html(result: xr.DataTree, title: str, tables: list[ReportTable], figures:
         content, notes = captioned(result, name, "svg")
         pictures[name] = name, base64.b64encode(content).decode(), f"{_CAPTIONS[name]} {notes}".rstrip()
     lead_figures = {each.figure: pictures.pop(each.figure) for each in lead if each.figure in pictures}
-    environment = templates("biasvar._report")
+    environment = templates()
     environment.filters |= {"as_html": table_to_html, "as_report_table": as_report_table}
     return environment.get_template("report.html").render(
         title=title,

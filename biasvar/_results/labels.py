@@ -1,20 +1,15 @@
 """What a result's keys, levels, estimators, metrics and paths are called in tables, figures and pages."""
 
-import html
-import itertools
 import json
-import math
-import re
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import xarray as xr
 
 from biasvar._results import catalogue, parts
-from biasvar._text.escaping import for_latex, for_markdown
-from biasvar._text.formula import drawing, formula, needs_ams
+from biasvar._text.label import Label
+from biasvar._text.numbers import numerals
 
 
 class Name(NamedTuple):
@@ -70,133 +65,6 @@ def of_key(key: str) -> Name:
 def _spelled(setting: list[str]) -> str:
     telling = [part for part in setting if part not in ("params", "kind")] or setting
     return " ".join(_GREEK.get(part, part) for part in telling)
-
-
-@dataclass(frozen=True)
-class Maths:
-    """A piece of a label that is a formula."""
-
-    tex: str
-
-
-@dataclass(frozen=True)
-class Label:
-    """Pieces of text and of mathematics. Labels and strings add up to labels, and `str` gives the plain form."""
-
-    pieces: tuple[str | Maths, ...] = ()
-
-    @classmethod
-    def of(cls, *items: "str | Maths | Label") -> "Label":
-        """Return these, one after another."""
-        flat = [piece for item in items for piece in (item.pieces if isinstance(item, Label) else [item])]
-        pieces: list[str | Maths] = []
-        for is_text, run in itertools.groupby(filter(None, flat), key=lambda piece: isinstance(piece, str)):
-            alike = list(run)
-            pieces += ["".join(map(str, alike))] if is_text else alike
-        return cls(tuple(pieces))
-
-    @classmethod
-    def written(cls, label: str | Mapping[str, str]) -> "Label":
-        """Return the label for a config's string or `{tex: …}`."""
-        return cls.of(label if isinstance(label, str) else Maths(label["tex"]))
-
-    @classmethod
-    def join(cls, labels: Iterable["str | Label"], separator: str = ", ") -> "Label":
-        """Return those that are not empty, with the separator between them."""
-        separated = [item for label in labels if label for item in (separator, label)]
-        return cls.of(*separated[1:])
-
-    def capitalised(self) -> "Label":
-        """Return it for the start of a sentence. Symbols, formulas and names such as wrong_signs stay as they are."""
-        first = self.pieces[0] if self.pieces else ""
-        if not (isinstance(first, str) and re.match(r"[a-z]{2,}(?![A-Za-z0-9_])", first)):
-            return self
-        return Label.of(first[0].upper() + first[1:], *self.pieces[1:])
-
-    def __add__(self, other: "str | Label") -> "Label":
-        return Label.of(self, other)
-
-    def __radd__(self, other: str) -> "Label":
-        return Label.of(other, self)
-
-    def __bool__(self) -> bool:
-        return bool(self.pieces)
-
-    def __str__(self) -> str:
-        return self.plain
-
-    def __html__(self) -> str:
-        """Return what Jinja writes for it, in place of escaped text."""
-        return self.html
-
-    @property
-    def has_maths(self) -> bool:
-        return any(isinstance(piece, Maths) for piece in self.pieces)
-
-    @property
-    def needs_ams(self) -> bool:
-        """Whether its LaTeX needs the packages amsmath and amssymb."""
-        return any(isinstance(piece, Maths) and needs_ams(piece.tex) for piece in self.pieces)
-
-    @property
-    def plain(self) -> str:
-        """For the terminal and for CSV."""
-        return "".join(piece if isinstance(piece, str) else formula(piece.tex).plain for piece in self.pieces)
-
-    @property
-    def latex(self) -> str:
-        return "".join(
-            for_latex(piece) if isinstance(piece, str) else f"${formula(piece.tex).latex}$"
-            for piece in self.pieces
-        )
-
-    @property
-    def markdown(self) -> str:
-        return "".join(
-            for_markdown(piece) if isinstance(piece, str) else _markdown_maths(piece) for piece in self.pieces
-        )
-
-    @property
-    def html(self) -> str:
-        return "".join(
-            _text_as_html(piece) if isinstance(piece, str) else drawing(piece.tex) for piece in self.pieces
-        )
-
-    @property
-    def matplotlib(self) -> str:
-        """For a text that follows the present `text.usetex` and `text.parse_math`."""
-        from matplotlib import rcParams
-
-        if rcParams["text.usetex"]:
-            lacks_packages = self.needs_ams and "amssymb" not in rcParams["text.latex.preamble"]
-            return for_latex(self.plain) if lacks_packages else self.latex
-        return self.mathtext if rcParams["text.parse_math"] else self.plain
-
-    @property
-    def mathtext(self) -> str:
-        """For a matplotlib text with `usetex=False` and `parse_math=True`."""
-        written = ""
-        for piece in self.pieces:
-            if isinstance(piece, str):
-                written += piece.replace("$", r"\$")
-            else:
-                gap = " " if written.endswith("\\") else ""  # or the backslash would escape the $
-                written += f"{gap}${piece.tex}$"
-        return written
-
-
-def _text_as_html(text: str) -> str:
-    """Return a browser would break a line at the hyphen of 1e-05."""
-    return re.sub(r"-?\d+(\.\d+)?e-\d+", r'<span class="number">\g<0></span>', html.escape(text))
-
-
-def _markdown_maths(piece: Maths) -> str:
-    """Without the characters that would end a table's cell, or that Markdown would read as markup."""
-    latex = formula(piece.tex).latex
-    commands = {r"\|": r"\Vert ", "|": r"\vert ", "<": r"\lt ", ">": r"\gt ", "*": r"\ast ", "](": "] ("}
-    for sign, command in {r"\>": r"\:", **commands}.items():
-        latex = latex.replace(sign, command)
-    return f"${latex.strip()}$"
 
 
 class Labels:
@@ -286,20 +154,3 @@ def crossed_pairs(parameter: str, value: Any) -> list[tuple[str, Any]]:
         if len(names) == len(values):  # a value that is no number may have commas of its own
             return list(zip(names, values, strict=True))
     return [(parameter, value)]
-
-
-def numerals(levels: Sequence[Any]) -> dict[Any, str]:
-    """Return numbers as typed. Those of a generated grid get the fewest digits that tell them apart."""
-    numbers = [level for level in levels if not isinstance(level, str)]
-    as_typed = all(math.isclose(float(f"{number:.6g}"), number, rel_tol=1e-12) for number in numbers)
-    for digits in range(6 if as_typed else 3, 18):
-        written = {number: _numeral(number, digits) for number in numbers}
-        if len(set(written.values())) == len(numbers):
-            break
-    return written
-
-
-def _numeral(number: float, digits: int) -> str:
-    if isinstance(number, int):
-        return str(number)
-    return f"{number:.0f}" if 10**digits <= abs(number) < 1e9 else f"{number:.{digits}g}"

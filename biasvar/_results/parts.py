@@ -9,7 +9,6 @@ import itertools
 import json
 import math
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -202,56 +201,3 @@ def _is_rival(listed: xr.Dataset, own: xr.Dataset, metric: str) -> bool:
     with np.errstate(invalid="ignore"):
         differs = np.abs(loss - gap - by_cell_and_point(listed, metric)) > 1e-6 * (np.abs(loss) + np.abs(gap))
     return not (differs & (by_cell_and_point(own, "failed") == 0)).any()
-
-
-# How an estimator's intervals are named wherever their metrics are shown.
-
-
-COVERAGE, DEBIASED, REJECTION = "coverage", "coverage_debiased", "rejection"
-METRICS = (COVERAGE, DEBIASED, REJECTION, "width", "model_se", "empirical_se", "se_error")
-NAIVE, NO_INTERVAL = "naive", "no interval"
-NAIVE_MEANING = "treats a fit that was tuned or selected as if it had been fixed in advance"
-
-
-@dataclass(frozen=True, kw_only=True)
-class Intervals:
-    """The settings of one estimator's intervals, by cell. The level is NaN in a cell where it has none."""
-
-    kind: Array
-    level: Array
-    naive: Array
-
-    @classmethod
-    def of(cls, data: xr.Dataset) -> "Intervals":
-        kind, level, naive = (
-            by_cell_and_point(data, f"interval_{name}")[:, 0] for name in ("kind", "level", "naive")
-        )
-        return cls(kind=kind, level=level, naive=naive == 1)
-
-    def name(self, cell: int) -> str:
-        """Return a name such as "95% hc3", or "95% naive classical"."""
-        kind = "self-reported" if self.kind[cell] == "own" else str(self.kind[cell])
-        words = [f"{100 * self.level[cell]:.10g}%", NAIVE if self.naive[cell] else "", kind]
-        return " ".join(filter(None, words))
-
-
-def has_intervals(data: xr.Dataset) -> bool:
-    return "interval_kind" in data
-
-
-def rate_names(result: xr.DataTree, data: xr.Dataset) -> Array:
-    """Return what a rejection rate is, as (cells, path values, coefficients): size where θ₀ⱼ = 0, else power."""
-    truth = by_cell_and_point(with_features(data, group(result, "problem")), "theta0", "coef")
-    return np.where(truth == 0, "size", "power")
-
-
-def remarks(result: xr.DataTree, data: xr.Dataset, metric: str, used: Array) -> list[Array]:
-    """Return what `coefficients.csv` notes beside this metric. Each array broadcasts against `used`."""
-    if metric not in METRICS or not has_intervals(data):
-        return []
-    fitted = by_cell_and_point(data, "used")[..., None] > 0
-    found = [
-        np.where(Intervals.of(data).naive[:, None, None], NAIVE, ""),
-        np.where(fitted & (used == 0), NO_INTERVAL, ""),
-    ]
-    return [rate_names(result, data), *found] if metric == REJECTION else found

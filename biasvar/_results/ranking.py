@@ -14,10 +14,10 @@ import xarray as xr
 from scipy.special import ndtr, ndtri, stdtrit
 
 from biasvar._results import catalogue
-from biasvar._results.check_rows import failed_checks
 from biasvar._results.estimates import Estimates, coefficient_errors
 from biasvar._results.parts import by_cell_and_point, cell_count, cells, config, estimators, group, setting
 from biasvar._results.variables import INFINITE_MEAN, MetricInfo
+from biasvar._results.verdicts import failed_checks
 from biasvar._schema import Array
 
 TIE_LEVEL = 0.05

@@ -1,13 +1,14 @@
 """Numbers, counts and lists as text, for every message, summary, table and figure.
 
 `Rounded` writes an estimate to the digits that its standard error supports. Phrases that hold labels are in
-`_report/summary/wording.py`.
+`_text/label.py`.
 """
 
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from decimal import MIN_EMIN, Decimal
+from typing import Any
 
 import numpy as np
 
@@ -117,3 +118,27 @@ def joined(words: Iterable[str], most: int = 10) -> str:
 def first_few(words: Sequence[str], most: int) -> str:
     """Return a list such as 'a, b, c', or past `most` of them 'a, b and 7 more'."""
     return ", ".join(words[:most]) + (f" and {len(words) - most:,} more" if len(words) > most else "")
+
+
+def numerals(levels: Sequence[Any]) -> dict[Any, str]:
+    """Return numbers as typed. Those of a generated grid get the fewest digits that tell them apart."""
+    numbers = [level for level in levels if not isinstance(level, str)]
+    as_typed = all(math.isclose(float(f"{number:.6g}"), number, rel_tol=1e-12) for number in numbers)
+    for digits in range(6 if as_typed else 3, 18):
+        written = {number: _numeral(number, digits) for number in numbers}
+        if len(set(written.values())) == len(numbers):
+            break
+    return written
+
+
+def _numeral(number: float, digits: int) -> str:
+    if isinstance(number, int):
+        return str(number)
+    return f"{number:.0f}" if 10**digits <= abs(number) < 1e9 else f"{number:.{digits}g}"
+
+
+def share_of(count: int, total: int, noun: str) -> str:
+    """Return words such as '3 of the 8 cells', 'all 8 cells' or 'the only cell'."""
+    if count < total:
+        return f"{count:,} of the {total:,} {noun}s"
+    return {1: f"the only {noun}", 2: f"both {noun}s"}.get(total, f"all {total:,} {noun}s")

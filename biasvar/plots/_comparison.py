@@ -17,9 +17,9 @@ from matplotlib.transforms import offset_copy
 from biasvar._errors import InputError
 from biasvar._results import catalogue
 from biasvar._results.at import At
-from biasvar._results.check_rows import FAILED_CHECK
 from biasvar._results.ranking import NOT_COMPARABLE, TIE_LEVEL, Ranking, is_ranked, rankings
 from biasvar._results.variables import INFINITE_MEAN, MetricInfo
+from biasvar._results.verdicts import FAILED_CHECK
 from biasvar.plots import _scales as scales
 from biasvar.plots._descent import compares_step_sizes
 from biasvar.plots._legend import LegendEntries

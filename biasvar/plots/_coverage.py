@@ -11,7 +11,7 @@ from matplotlib.axes import Axes
 
 from biasvar._errors import InputError
 from biasvar._results.at import At, listed
-from biasvar._results.parts import COVERAGE, NAIVE_MEANING, REJECTION
+from biasvar._results.intervals import COVERAGE, NAIVE_MEANING, REJECTION
 from biasvar._schema import Array
 from biasvar.plots import _scales as scales
 from biasvar.plots._legend import LegendEntries

@@ -17,7 +17,7 @@ from matplotlib.lines import Line2D
 from matplotlib.markers import CARETDOWN, CARETUP
 
 from biasvar._errors import InputError
-from biasvar._results.parts import COVERAGE, DEBIASED, NAIVE, REJECTION
+from biasvar._results.intervals import COVERAGE, DEBIASED, NAIVE, REJECTION
 from biasvar._results.variables import HEAVY_TAILS, INFINITE_MEAN, MetricInfo, Tails
 from biasvar._schema import Array
 from biasvar.plots import _scales as scales

@@ -16,7 +16,8 @@ import numpy as np
 import xarray as xr
 
 from biasvar._errors import InputError
-from biasvar._results import catalogue, parts, ratios
+from biasvar._results import catalogue, parts
+from biasvar._results import derived as ratios
 from biasvar._results.at import (
     At,
     crossed_parameters,

@@ -15,8 +15,8 @@ from matplotlib import font_manager, rcParams
 from matplotlib.text import Text
 from matplotlib.textpath import text_to_path
 
-from biasvar._results.labels import Label, Maths
 from biasvar._text.escaping import suits_pdflatex
+from biasvar._text.label import Label, Maths
 from biasvar._text.numbers import short_number
 from biasvar.plots._styles import FONT
 

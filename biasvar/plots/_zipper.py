@@ -8,7 +8,7 @@ import xarray as xr
 from matplotlib.axes import Axes
 
 from biasvar._results.at import At
-from biasvar._results.parts import NAIVE_MEANING
+from biasvar._results.intervals import NAIVE_MEANING
 from biasvar._schema import Array
 from biasvar.plots import _scales as scales
 from biasvar.plots._coverage import (

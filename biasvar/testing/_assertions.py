@@ -18,10 +18,10 @@ from numpy.typing import ArrayLike
 from biasvar._config import Config
 from biasvar._errors import BiasvarWarning, InputError
 from biasvar._results import catalogue
-from biasvar._results.findings import RunVerdict, check_lines
 from biasvar._results.frames import verdicts
 from biasvar._results.netcdf import load
 from biasvar._results.parts import whole
+from biasvar._results.verdicts import RunVerdict, check_lines
 from biasvar._run import run
 from biasvar._schema import MAX_MAGNITUDE, Array, suggestion
 from biasvar._simulate.threads import single_threaded

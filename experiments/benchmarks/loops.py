@@ -16,7 +16,7 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 import biasvar
-from biasvar._results.findings import RunVerdict
+from biasvar._results.verdicts import RunVerdict
 
 ALPHAS = np.geomspace(1e-3, 1e3, 50)
 KERNEL_ALPHAS, WIDTH = np.geomspace(1e-4, 10, 30), 0.2

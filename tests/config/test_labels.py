@@ -7,7 +7,8 @@ import sys
 import pytest
 
 import biasvar
-from biasvar._results.labels import Label, Labels, Maths
+from biasvar._results.labels import Labels
+from biasvar._text.label import Label, Maths
 
 STUDY = {
     "replicates": 20,

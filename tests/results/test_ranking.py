@@ -5,7 +5,7 @@ import pytest
 from oracles import run
 from scipy import stats
 
-from biasvar._results import ratios
+from biasvar._results import derived as ratios
 from biasvar._results.estimates import Estimates
 from biasvar._results.ranking import Placing, _ranked, rankings
 from biasvar._results.variables import MetricInfo

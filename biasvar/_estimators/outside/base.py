@@ -23,9 +23,9 @@ from biasvar._estimators.registry import BUILT_IN
 from biasvar._estimators.smoothers.base import InputSmoother
 from biasvar._estimators.spec import Estimator
 from biasvar._estimators.standardize import prepare_with_scaling
-from biasvar._results.labels import numerals
 from biasvar._results.variables import POINT
 from biasvar._schema import MAX_GRID, Array, Positive, Span, by_kind, grid_values, plain_word
+from biasvar._text.numbers import numerals
 from biasvar._user_code import parameters as numbers
 
 

@@ -17,7 +17,7 @@ from biasvar._report.slider.pictures import Picture, dartboard, fitted_curves, t
 from biasvar._report.tables.entries import TableMetric
 from biasvar._results import catalogue
 from biasvar._results.estimates import Estimates
-from biasvar._results.labels import Label, Labels
+from biasvar._results.labels import Labels
 from biasvar._results.parts import (
     by_cell_and_point,
     cells,
@@ -28,6 +28,7 @@ from biasvar._results.parts import (
     with_features,
 )
 from biasvar._results.ranking import best_points, costs
+from biasvar._text.label import Label
 from biasvar._text.numbers import PLAIN_DIGITS
 
 MAX_STOPS = 101

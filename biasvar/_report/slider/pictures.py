@@ -13,8 +13,8 @@ import numpy as np
 import xarray as xr
 from matplotlib.ticker import MaxNLocator
 
-from biasvar._results.labels import Label
 from biasvar._schema import Array
+from biasvar._text.label import Label
 from biasvar._text.numbers import scientific
 
 SIDE = 1000

@@ -5,25 +5,21 @@ import math
 import numpy as np
 import xarray as xr
 
-from biasvar._report.summary.wording import listed
 from biasvar._results import catalogue
-from biasvar._results.coverage import under_covers
-from biasvar._results.document import Cell, Passage, TextTable, Words
+from biasvar._results.document import Cell, Passage, TextTable
 from biasvar._results.estimates import Estimates
-from biasvar._results.labels import Label, Labels
-from biasvar._results.parts import (
+from biasvar._results.intervals import (
     COVERAGE,
     NAIVE_MEANING,
     Intervals,
-    by_cell_and_point,
-    cells,
-    estimators,
-    group,
     has_intervals,
     rate_names,
-    with_features,
+    under_covers,
 )
+from biasvar._results.labels import Labels
+from biasvar._results.parts import by_cell_and_point, cells, estimators, group, with_features
 from biasvar._schema import Array
+from biasvar._text.label import Label, Words, listed
 from biasvar._text.numbers import Rounded, first_few
 
 NAMED = 5  # coefficients in one sentence

@@ -5,18 +5,18 @@ import json
 import numpy as np
 import xarray as xr
 
-from biasvar._report.summary.wording import all_listed, listed, with_aside
-from biasvar._results import catalogue, parts
-from biasvar._results.check_rows import FAILED_CHECK
-from biasvar._results.document import Passage, Words
+from biasvar._results import catalogue, intervals
+from biasvar._results.document import Passage
 from biasvar._results.estimates import Estimates
-from biasvar._results.labels import Label, Labels
+from biasvar._results.labels import Labels
 from biasvar._results.parts import cells, config, estimators, group, other_ols, setting, swept
 from biasvar._results.ranking import NOT_COMPARABLE, best_points, is_ranked, rankings
 from biasvar._results.rounding import MEANING as ROUNDING_MEANING
 from biasvar._results.rounding import NOTE as ROUNDING
 from biasvar._results.rounding import RoundingGaps
 from biasvar._results.variables import HEAVY_TAILS, INFINITE_MEAN, MetricInfo
+from biasvar._results.verdicts import FAILED_CHECK
+from biasvar._text.label import Label, Words, all_listed, listed, with_aside
 from biasvar._text.numbers import Rounded, counted
 
 SHOWN = 6  # estimators or cells in one line
@@ -88,7 +88,7 @@ def _further(result: xr.DataTree, labels: Labels) -> list[Label]:
     return [
         _metric_line(result, labels, info)
         for info in catalogue.added(result)
-        if info.name not in parts.METRICS and (info.name in asked or info.name not in AUTOMATIC)
+        if info.name not in intervals.METRICS and (info.name in asked or info.name not in AUTOMATIC)
     ]
 
 

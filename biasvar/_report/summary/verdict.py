@@ -8,15 +8,14 @@ from dataclasses import replace
 import numpy as np
 import xarray as xr
 
-from biasvar._report.summary.wording import listed, share_of
 from biasvar._results import catalogue
-from biasvar._results.check_rows import CheckRows
-from biasvar._results.document import Passage, Words
-from biasvar._results.findings import RunVerdict
-from biasvar._results.labels import Label, Labels
+from biasvar._results.document import Passage
+from biasvar._results.labels import Labels
 from biasvar._results.parts import by_cell_and_point, config, estimators, group, replicate_counts
+from biasvar._results.verdicts import CheckRows, RunVerdict
 from biasvar._schema import Array
-from biasvar._text.numbers import counted
+from biasvar._text.label import Label, Words, listed
+from biasvar._text.numbers import counted, share_of
 
 
 class Verdict:

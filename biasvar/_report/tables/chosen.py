@@ -10,17 +10,17 @@ import xarray as xr
 
 from biasvar._errors import BiasvarWarning, InputError
 from biasvar._names import STATISTICS, TABLE_FORMATS
+from biasvar._report.latex import to_latex
+from biasvar._report.plain import one_to_markdown, to_csv
 from biasvar._report.tables.crosstab import ESTIMATOR, METRIC, PATH, Crosstab, crossed_keys
 from biasvar._report.tables.entries import TableMetric
-from biasvar._report.tables.latex import to_latex
-from biasvar._report.tables.medians import has_medians
-from biasvar._report.tables.plain import one_to_markdown, to_csv
-from biasvar._report.tables.selection import COEF, Selection
 from biasvar._results import catalogue, parts
-from biasvar._results.labels import Label, Labels
-from biasvar._results.ratios import with_ratios
+from biasvar._results.at import COEF, Selection
+from biasvar._results.derived import has_medians, with_ratios
+from biasvar._results.labels import Labels
 from biasvar._results.variables import MetricInfo
 from biasvar._schema import suggestion
+from biasvar._text.label import Label
 
 MAX_DIGITS = 15
 

@@ -14,16 +14,16 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from biasvar._report.tables import notes
-from biasvar._report.tables.entries import Position, TableMetric, marked
-from biasvar._report.tables.model import ABSENT, Column, Head, ReportTable, TableEntry, Words
-from biasvar._report.tables.selection import COEF, Selection
-from biasvar._results import parts
-from biasvar._results.at import crossed_parameters, path_coordinates
-from biasvar._results.check_rows import FAILED_CHECK, failed_checks
-from biasvar._results.labels import Label, Labels, numerals
+from biasvar._report.tables.entries import Position, TableMetric, marked, notes
+from biasvar._results import intervals, parts
+from biasvar._results.at import COEF, Selection, crossed_parameters, path_coordinates
+from biasvar._results.document import ABSENT, Column, Head, ReportTable, TableEntry
+from biasvar._results.labels import Labels
 from biasvar._results.ranking import Ranking, best_points, path_judge, rank
+from biasvar._results.verdicts import FAILED_CHECK, failed_checks
 from biasvar._schema import Array
+from biasvar._text.label import Label, Words
+from biasvar._text.numbers import numerals
 
 ESTIMATOR, METRIC, PATH = "estimator", "metric", "path"
 # The kinds of detail that an entry can have, each by the heading of the column that it may get.
@@ -90,9 +90,9 @@ class Crosstab:
         self._labels, self._failed_checks = Labels(self._result), failed_checks(self._result)
         self._rankings = functools.cache(self._rank)
         self._rate_names = functools.cache(
-            lambda name: parts.rate_names(self._result, self._judge.found[name].data)
+            lambda name: intervals.rate_names(self._result, self._judge.found[name].data)
         )
-        self._intervals = functools.cache(lambda name: parts.Intervals.of(self._judge.found[name].data))
+        self._intervals = functools.cache(lambda name: intervals.Intervals.of(self._judge.found[name].data))
 
         located = list(self._located())
         if self._whole_paths:
@@ -150,7 +150,7 @@ class Crosstab:
         at_their_best = [
             name for name in names if self._stands_at_best(name) and any(m.has(name) for m in metrics)
         ]
-        sentences = notes.notes(self._labels, metrics, names, entries.values(), self._judge, at_their_best)
+        sentences = notes(self._labels, metrics, names, entries.values(), self._judge, at_their_best)
         return ReportTable(title=title, stubs=stubs, columns=columns, notes=sentences)
 
     def entries(self) -> list[list[TableEntry]]:
@@ -283,9 +283,9 @@ class Crosstab:
         details = {CHECKS: Label.of(FAILED_CHECK if (name, at[0]) in self._failed_checks else "")}
         if not (self._whole_paths or self._crossed) or self._stands_at_best(name):
             details[POINT] = self._labels.place(*found.path_value(*at[:2])) if found.used[at] > 0 else Label()
-        if metric.info.name in parts.METRICS:
+        if metric.info.name in intervals.METRICS:
             details[INTERVAL] = Label.of(self._intervals(name).name(at[0]))
-        if metric.info.name == parts.REJECTION:
+        if metric.info.name == intervals.REJECTION:
             details[RATE] = Label.of(str(self._rate_names(name)[at]))
         return details
 

@@ -8,14 +8,15 @@ import xarray as xr
 from biasvar._report.tables.chosen import layout, mean_of
 from biasvar._report.tables.crosstab import ESTIMATOR, METRIC, PATH, Crosstab, judge_of
 from biasvar._report.tables.entries import TableMetric
-from biasvar._report.tables.model import Column, Head, ReportTable, TableEntry
-from biasvar._report.tables.selection import COEF, Selection
-from biasvar._results import catalogue, parts
-from biasvar._results.labels import Label, Labels
+from biasvar._results import catalogue, intervals, parts
+from biasvar._results.at import COEF, Selection
+from biasvar._results.document import Column, Head, ReportTable, TableEntry
+from biasvar._results.labels import Labels
+from biasvar._text.label import Label
 
 MAX_ROWS = 200  # of a table along a path, over the coefficients or in detail
 MAX_UNFOLDED_ROWS = 40
-_MINOR_OF_INTERVALS = set(parts.METRICS) - {parts.COVERAGE, parts.REJECTION}
+_MINOR_OF_INTERVALS = set(intervals.METRICS) - {intervals.COVERAGE, intervals.REJECTION}
 _VERDICTS = ("fail", "inconclusive", "pass", "no theory")
 
 

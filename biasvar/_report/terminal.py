@@ -7,9 +7,9 @@ from collections.abc import Callable, Sequence
 import jinja2
 from rich.cells import cell_len
 
-from biasvar._results.document import Cell, Passage, TextTable, Words
-from biasvar._results.labels import Label
+from biasvar._results.document import Cell, Passage, TextTable
 from biasvar._text.escaping import printable
+from biasvar._text.label import Label, Words
 from biasvar._text.numbers import Rounded
 
 WIDTH = 100
@@ -125,9 +125,7 @@ def _padded(texts: list[str], flush_left: bool) -> list[str]:
 def templates(*packages: str) -> jinja2.Environment:
     """Return the templates of a document and of any further packages. Text is escaped, and a label writes itself."""
     environment = jinja2.Environment(
-        loader=jinja2.ChoiceLoader(
-            [jinja2.PackageLoader(name) for name in (*packages, "biasvar._report.summary")]
-        ),
+        loader=jinja2.ChoiceLoader([jinja2.PackageLoader(name) for name in (*packages, "biasvar._report")]),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,

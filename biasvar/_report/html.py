@@ -6,18 +6,8 @@ between its columns into bands. A band that is too wide for a phone carries the 
 
 import html
 
-from biasvar._report.tables.model import (
-    SIGNS,
-    Column,
-    Head,
-    ReportTable,
-    TableEntry,
-    Words,
-    numeral,
-    packed,
-    spans,
-)
-from biasvar._results.labels import Label
+from biasvar._results.document import SIGNS, Column, Head, ReportTable, TableEntry, numeral, packed, spans
+from biasvar._text.label import Label, Words
 
 # Widths are in digits of DejaVu Sans, which is among the widest of the fonts that browsers use.
 SHEET, PHONE = 110, 42  # A4 with the page's margins, and a screen of 390 px

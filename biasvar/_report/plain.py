@@ -6,9 +6,9 @@ from decimal import Decimal
 import pandas as pd
 from rich.cells import cell_len
 
-from biasvar._report.tables.model import ABSENT, SIGNS, ReportTable, TableEntry
 from biasvar._results import frames
-from biasvar._results.labels import Label
+from biasvar._results.document import ABSENT, SIGNS, ReportTable, TableEntry
+from biasvar._text.label import Label
 
 
 def to_markdown(title: str, tables: list[ReportTable]) -> str:

@@ -10,8 +10,8 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from biasvar._report.tables.model import Head, ReportTable, TableEntry, Words, packed, spans
-from biasvar._results.labels import Label, Maths
+from biasvar._results.document import Head, ReportTable, TableEntry, packed, spans
+from biasvar._text.label import Label, Maths, Words
 from biasvar._text.numbers import Rounded
 
 # Widths are in characters. The line of a plain article holds about 88, and what exceeds it is shrunk to fit.

@@ -1,0 +1,159 @@
+"""Sample quantiles and their standard errors, which a run stores and a table works out from stored replicates."""
+
+import json
+from dataclasses import asdict, replace
+
+import numpy as np
+import xarray as xr
+
+from biasvar._errors import InputError
+from biasvar._results import catalogue
+from biasvar._results.estimates import Estimates
+from biasvar._results.parts import by_cell_and_point, estimators
+from biasvar._results.variables import QUANTILES, MetricInfo
+from biasvar._schema import Array
+
+QUANTILE_REPLICATES = 1000  # a run's own quantiles are of this many first replicates
+
+
+def quantile_table(values: Array) -> Array:
+    """Return the quantiles of (path, replicates) and their standard errors, as (2, quantiles, path).
+
+    The error of the quantile at level q is √(q(1 − q)/R) times the slope of the nearby order statistics. It is NaN
+    unless five values lie beyond the quantile.
+    """
+    ordered = np.sort(values, axis=-1)
+    count = (~np.isnan(ordered)).sum(axis=-1)
+    levels = np.array(list(QUANTILES.values()))[:, None]
+    error = np.sqrt(levels * (1 - levels) / np.maximum(count, 1))
+
+    def at(level: Array) -> Array:
+        position = level * np.maximum(count - 1, 0)
+        low, high = (ordered[np.arange(len(count)), f(position).astype(int)] for f in (np.floor, np.ceil))
+        return np.where(low == high, low, low + (position % 1) * (high - low))
+
+    below, above = np.maximum(levels - 2 * error, 0), np.minimum(levels + 2 * error, 1)
+    slope = (at(above) - at(below)) / (above - below)
+    mcse = np.maximum(slope * error, _error_among_ties(ordered, at(levels), levels, error))
+    enough = count * np.minimum(levels, 1 - levels) >= 5
+    return np.stack([at(levels), np.where(enough, mcse, np.nan)])
+
+
+def _error_among_ties(ordered: Array, quantiles: Array, levels: Array, error: Array) -> Array:
+    """Return a standard error for a quantile of counts, whose nearby order statistics may all be equal.
+
+    If the sample's share below the next value is z standard errors from the level, that value is put z standard
+    errors from the quantile, and at least 2.
+    """
+    quantiles, count = quantiles[..., None], np.maximum((~np.isnan(ordered)).sum(axis=-1), 1)
+    found = np.zeros(error.shape)
+    for beyond, level in ((ordered < quantiles, levels), (ordered > quantiles, 1 - levels)):
+        step = np.where(beyond, np.abs(ordered - quantiles), np.inf).min(axis=-1, initial=np.inf)
+        z = np.maximum((level - beyond.sum(axis=-1) / count) / error, 2)
+        found = np.maximum(found, np.where(np.isfinite(step), step, 0) / z)
+    return found
+
+
+# The medians of a metric, for a table that shows them in place of its means.
+#
+# They are taken over the stored replicates, unless the run kept medians of its own that rest on at least as many.
+
+
+def has_medians(data: xr.Dataset, metric: str) -> bool:
+    """Return whether an estimator's group holds what a metric's medians take."""
+    return f"{metric}_median" in data or f"sample_{metric}" in data
+
+
+def medians(means: Estimates) -> Estimates:
+    """Return a metric with its medians in place of its means."""
+    values, shape, name = means.samples, means.estimate.shape, f"{means.info.name}_median"
+    estimate = mcse = nothing = np.full(shape, np.nan)
+    # Count up to the last value, since a sweep pads the cells that store fewer replicates.
+    count = np.where(np.isnan(values), 0, np.arange(values.shape[-1]) + 1).max(axis=-1, initial=0)
+    if values.size:
+        with np.errstate(invalid="ignore"):
+            quantiles = quantile_table(values.reshape(-1, values.shape[-1]))
+        estimate, mcse = quantiles[:, list(QUANTILES).index("median")].reshape(2, *shape)
+    if name in means.data:
+        kept = by_cell_and_point(means.data, name)
+        is_better = ~np.isnan(kept) & (count <= QUANTILE_REPLICATES)
+        estimate = np.where(is_better, kept, estimate)
+        mcse = np.where(is_better, by_cell_and_point(means.data, f"{name}_mcse"), mcse)
+        count = np.where(is_better, QUANTILE_REPLICATES, count)
+    return replace(
+        means,
+        estimate=estimate,
+        mcse=mcse,
+        exact=nothing,
+        note=np.full(shape, ""),
+        diff_mcse=nothing,
+        median_of=np.fmin(count, means.used),
+    )
+
+
+# A loss over the baseline's, worked out for a result whose study did not ask for that metric.
+
+
+# Past this ratio of two losses' standard errors, rounding leaves no trace of their covariance in their difference's.
+LOPSIDED = 1e12
+
+
+def derivable(result: xr.DataTree) -> dict[str, MetricInfo]:
+    """Return the ratios that the result lacks, of the losses whose paired differences it has."""
+    held, found = catalogue.metrics(result), {}
+    for loss in catalogue.losses(result).values():
+        if (name := f"{loss.name}_ratio") not in held and (
+            difference := catalogue.difference(result, loss.name)
+        ):
+            found[name] = MetricInfo(
+                name=name,
+                label=f"{loss.label} over the baseline's",
+                tails=loss.tails,
+                note=difference.note,
+                best=loss.best,
+                compares=loss.name,
+            )
+    return found
+
+
+def with_ratios(result: xr.DataTree, names: list[str]) -> xr.DataTree:
+    """Return the result, as if its study had asked for those of these metrics that are derivable ratios."""
+    for ratio in (info for name, info in derivable(result).items() if name in names):
+        result = result.copy()
+        for name in estimators(result):
+            result[f"estimators/{name}"].update(derived(result, ratio, name))
+        result.attrs["metrics"] = json.dumps([*json.loads(result.attrs["metrics"]), asdict(ratio)])
+    return result
+
+
+def derived(result: xr.DataTree, ratio: MetricInfo, name: str) -> dict[str, xr.Variable]:
+    """Return one estimator's r = ā/b̄, with its MCSE and exact value; nothing if it has no difference from the baseline.
+
+    The MCSE is sd(a − r·b)/(b̄√R), and var(a − r·b) = (1 − r)·var a − r(1 − r)·var b + r·var(a − b).
+    """
+    everyone, loss = estimators(result), catalogue.metrics(result)[ratio.compares]
+    data, difference = everyone[name], catalogue.difference(result, loss.name)
+    if difference is None or difference.name not in data:
+        return {}
+    own, gap = Estimates.of(data, loss), Estimates.of(data, difference)
+    baseline = Estimates.of(everyone[result.attrs["baseline"]], loss)
+    if (own.failed > 0).any() or (baseline.failed > 0).any():  # then the three are over different replicates
+        raise InputError(
+            f"{ratio.name} of {name} cannot be worked out from this result, since some fits failed. "
+            f"Add {ratio.name} to the config's metrics, and run it again."
+        )
+    with np.errstate(all="ignore"):
+        r = own.estimate / baseline.estimate
+        variance = (1 - r) * own.mcse**2 - r * (1 - r) * baseline.mcse**2 + r * gap.mcse**2
+        lost = (own.mcse > LOPSIDED * baseline.mcse) | (baseline.mcse > LOPSIDED * own.mcse)
+        # Losses on the same data sets tend to rise together, so to take them as independent errs on the safe side.
+        variance = np.where(lost, own.mcse**2 + (r * baseline.mcse) ** 2, variance)
+        arrays = {
+            "": r,
+            "_mcse": np.sqrt(np.maximum(variance, 0)) / baseline.estimate,
+            "_exact": own.exact / baseline.exact,
+        }
+    used = data.variables["used"]
+    return {
+        ratio.name + end: xr.Variable(used.dims, values.reshape(used.shape)) for end, values in arrays.items()
+    }
