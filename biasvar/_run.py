@@ -11,19 +11,18 @@ import xarray as xr
 
 from biasvar._config import Config, study_of
 from biasvar._errors import BiasvarWarning, InputError, warning_settings_kept
-from biasvar._progress import notebook_progress
 from biasvar._simulate.choose_workers import pool_for
 from biasvar._simulate.folder import Folder
 from biasvar._simulate.identity import Identity, manifest, outdated_modules
 from biasvar._simulate.plan import make_plan
 from biasvar._simulate.precision import SHORTFALLS
 from biasvar._simulate.resume import Checkpoints
-from biasvar._simulate.schedule import Schedule
-from biasvar._simulate.state import CellState
+from biasvar._simulate.schedule import CellState, Schedule
 from biasvar._simulate.threads import single_threaded
 from biasvar._simulate.tree import problem_group, result_tree
 from biasvar._simulate.warnings import CellWarnings, as_attributes, once_for_all_cells, warnings_from_fits
 from biasvar._simulate.workers import Pool
+from biasvar._text.progress import notebook_progress
 from biasvar._user_code.functions import exits_as_errors, modules_beside
 
 

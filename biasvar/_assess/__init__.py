@@ -25,17 +25,17 @@ from biasvar._assess.likelihood_answer import likelihood_findings
 from biasvar._assess.study import ConfigFile, likelihood_config, study_config
 from biasvar._assess.tables import baseline_name
 from biasvar._errors import BiasvarWarning, GridEdgeWarning, InputError, warning_settings_kept
-from biasvar._files import OutputFiles
-from biasvar._names import REPORT_FILES
 from biasvar._report.page import report
 from biasvar._report.terminal import as_text
 from biasvar._results.document import GROUP, to_json
+from biasvar._results.files import OutputFiles
 from biasvar._results.parts import group
 from biasvar._run import run_and_amend
 from biasvar._simulate.folder import Folder
 from biasvar._simulate.threads import single_threaded
 from biasvar._tables import Frame, Options, Table, as_csv, as_source, without_constants
 from biasvar._text.escaping import encodable
+from biasvar._text.names import REPORT_FILES
 
 __all__ = ["Assessment", "assess"]
 

@@ -11,7 +11,7 @@ import xarray as xr
 
 from biasvar._assess.least_squares import FOLDS, TableFit, inflation_factors, rounded, whole_decades
 from biasvar._assess.posterior import chances_of_losing
-from biasvar._data.log_loss import BinomialLoss, LogLoss, PoissonLoss
+from biasvar._data.loss import BinomialLoss, LogLoss, PoissonLoss
 from biasvar._data.streams import generator
 from biasvar._errors import InputError
 from biasvar._estimators import Batch, Context, Designs, Fits

@@ -11,8 +11,8 @@ import numpy as np
 from biasvar._assess.least_squares import TableFit
 from biasvar._assess.likelihood import TUNING_FOLDS, LikelihoodFit
 from biasvar._errors import BiasvarWarning, InputError
-from biasvar._files import replacing
 from biasvar._plain_config import to_text
+from biasvar._results.files import replacing
 
 # Replicates times the table's size, which keeps a large table to a reasonable time.
 WORK = 2e8

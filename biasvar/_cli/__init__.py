@@ -12,8 +12,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from biasvar._errors import InputError, RunError
-from biasvar._names import FIGURES, FORMATS, PARTS, STATISTICS, STYLES, TABLE_FORMATS
 from biasvar._text.escaping import printable
+from biasvar._text.names import FIGURES, FORMATS, PARTS, STATISTICS, STYLES, TABLE_FORMATS
 from biasvar._version import __version__
 
 BAD_INPUT, UNFINISHED, INTERRUPTED = 2, 3, 130

@@ -12,8 +12,8 @@ from typing import TYPE_CHECKING
 import biasvar
 from biasvar._cli.console import notices, say
 from biasvar._errors import InputError
-from biasvar._names import FORMATS
-from biasvar._progress import terminal_progress
+from biasvar._text.names import FORMATS
+from biasvar._text.progress import terminal_progress
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -119,7 +119,7 @@ def _folder(arguments: Namespace) -> Path:
 
 
 def _plot(arguments: Namespace) -> None:
-    from biasvar._files import OutputFiles
+    from biasvar._results.files import OutputFiles
     from biasvar.plots._saving import figure_files
 
     keys = ("metric", "along", "estimators", "at", "show", "replicates")
@@ -172,7 +172,7 @@ def _report(arguments: Namespace) -> None:
 
 
 def _table(arguments: Namespace) -> None:
-    from biasvar._files import for_excel
+    from biasvar._results.files import for_excel
 
     keys = ("rows", "columns", "estimators", "at", "statistic", "mcse", "digits")
     options = {key: getattr(arguments, key) for key in keys}

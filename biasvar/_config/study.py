@@ -29,8 +29,8 @@ from biasvar._errors import InputError, SettingError
 from biasvar._estimators.outside.base import Outside
 from biasvar._estimators.outside.building import describe, is_model
 from biasvar._plain_config import kind_key, value_at, with_key, with_scenario, within, without_key
-from biasvar._progress import announced
 from biasvar._schema import UnknownKeyError
+from biasvar._text.progress import announced
 
 
 @dataclass(frozen=True, kw_only=True)

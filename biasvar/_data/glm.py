@@ -12,13 +12,11 @@ from scipy import special
 
 from biasvar._claims import Conditions, FamilyFacts, Irreducible, NoiseFacts, NormalPoints, TestPoints
 from biasvar._data.family import Responses
-from biasvar._data.family_spec import MAX_COUNT
 from biasvar._data.layout import Layout, Sites
-from biasvar._data.log_loss import BinomialLoss, LogLoss, SquaredErrorOfMean
-from biasvar._data.loss import Loss
+from biasvar._data.loss import BinomialLoss, LogLoss, Loss, SquaredErrorOfMean
 from biasvar._data.populations import GROUPS, Normal
 from biasvar._data.signal import Signal
-from biasvar._data.spec import ProblemSpec
+from biasvar._data.spec import MAX_COUNT, ProblemSpec
 from biasvar._data.streams import Stream, stream_name
 from biasvar._errors import SettingError
 from biasvar._schema import Array

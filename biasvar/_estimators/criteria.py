@@ -9,8 +9,7 @@ from functools import partial
 import numpy as np
 
 from biasvar._claims import Points
-from biasvar._data.log_loss import LogLoss
-from biasvar._data.loss import Loss
+from biasvar._data.loss import LogLoss, Loss
 from biasvar._errors import SettingError
 from biasvar._estimators.base import Context, DegreesOfFreedom, Fits, PreparedEstimator
 from biasvar._estimators.batch import Batch

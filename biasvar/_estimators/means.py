@@ -10,8 +10,7 @@ from functools import partial
 
 import numpy as np
 
-from biasvar._data.log_loss import LogLoss
-from biasvar._data.loss import Loss
+from biasvar._data.loss import LogLoss, Loss
 from biasvar._estimators.base import Fits, PreparedEstimator
 from biasvar._estimators.batch import Batch
 from biasvar._schema import Array

@@ -12,8 +12,7 @@ import numpy as np
 from pydantic import Field
 
 from biasvar._claims import Points
-from biasvar._data.log_loss import LogLoss
-from biasvar._data.loss import Loss
+from biasvar._data.loss import LogLoss, Loss
 from biasvar._data.streams import generator
 from biasvar._errors import SettingError
 from biasvar._estimators.base import Context, Fits

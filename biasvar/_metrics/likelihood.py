@@ -8,7 +8,7 @@ no plain average has its value plus its influence function for terms.
 import numpy as np
 
 from biasvar._claims import Irreducible
-from biasvar._data.log_loss import CERTAIN
+from biasvar._data.loss import CERTAIN
 from biasvar._data.populations import GROUPS
 from biasvar._metrics.accumulators import Moments
 from biasvar._metrics.base import Gaps, Mean, Rescaling, Totals, losses_of

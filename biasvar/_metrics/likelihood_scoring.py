@@ -13,8 +13,7 @@ import numpy as np
 from scipy import special
 
 from biasvar._data import Draws, Problem
-from biasvar._data.log_loss import LogLoss
-from biasvar._data.loss import Loss
+from biasvar._data.loss import LogLoss, Loss
 from biasvar._metrics.scoring import Scoring, queries_of
 from biasvar._schema import Array
 

@@ -6,8 +6,7 @@ of fits used, against which other metrics' gaps are counted.
 
 import numpy as np
 
-from biasvar._data.log_loss import INFINITE_LOSS
-from biasvar._data.loss import SQUARED_ERROR
+from biasvar._data.loss import INFINITE_LOSS, SQUARED_ERROR
 from biasvar._metrics.accumulators import Accumulator, Named, Total
 from biasvar._metrics.base import Gaps, Mean, Metric, Rescaling, Totals, losses_of
 from biasvar._metrics.scoring import replicates_last, squared_length

@@ -12,8 +12,6 @@ from pathlib import Path
 import xarray as xr
 
 from biasvar._errors import InputError
-from biasvar._files import OutputFiles
-from biasvar._names import REPORT_FILES
 from biasvar._plain_config import to_text
 from biasvar._report.html import table_to_html
 from biasvar._report.latex import to_latex
@@ -26,9 +24,11 @@ from biasvar._report.summary.verdict import Verdict
 from biasvar._report.tables.standard import tables
 from biasvar._report.terminal import templates
 from biasvar._results.document import Cell, Column, Head, ReportTable, TableEntry, TextTable, stored_answer
+from biasvar._results.files import OutputFiles
 from biasvar._results.labels import Labels
 from biasvar._results.parts import config, whole
 from biasvar._text.label import Label
+from biasvar._text.names import REPORT_FILES
 from biasvar._text.numbers import Rounded
 from biasvar.plots._saving import captioned, suitable
 

@@ -11,7 +11,7 @@ import h5py
 import xarray as xr
 
 from biasvar._errors import InputError
-from biasvar._files import RESULT, OutputFiles
+from biasvar._results.files import RESULT, OutputFiles
 from biasvar._results.hdf5 import attributes_of, read_tree, write_tree
 from biasvar._results.migration import migrated
 from biasvar._version import FORMAT_VERSION, __version__

@@ -16,7 +16,7 @@ from biasvar._simulate.blocks import run_blocks
 from biasvar._simulate.collect import estimator_results
 from biasvar._simulate.memory import result_bytes
 from biasvar._simulate.plan import CellPlan, Plan, make_plan
-from biasvar._simulate.state import CellState
+from biasvar._simulate.schedule import CellState
 from biasvar._simulate.threads import single_threaded
 from biasvar._simulate.workers import timed
 from biasvar._user_code.functions import exits_as_errors, modules_beside

@@ -15,7 +15,6 @@ from biasvar._data import Problem
 from biasvar._errors import BiasvarWarning, SettingError
 from biasvar._estimators import Designs
 from biasvar._metrics.subject import Observer, Subject
-from biasvar._progress import announced
 from biasvar._recorders import observers_of
 from biasvar._simulate import memory
 from biasvar._simulate.batches import BatchSizes
@@ -26,6 +25,7 @@ from biasvar._simulate.prepare import Preparer
 from biasvar._simulate.problems import Layouts
 from biasvar._simulate.warnings import once_for_all_cells, warnings_before_run
 from biasvar._tables import cautions
+from biasvar._text.progress import announced
 from biasvar._user_code.functions import import_functions
 from biasvar.theory._theory import Theory
 

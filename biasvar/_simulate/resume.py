@@ -23,7 +23,7 @@ from biasvar._simulate.identity import (
     with_user_code,
 )
 from biasvar._simulate.plan import CellPlan, Plan
-from biasvar._simulate.state import CellState, EstimatorState
+from biasvar._simulate.schedule import CellState, EstimatorState
 from biasvar._simulate.threads import single_threaded
 from biasvar._simulate.workers import Pool
 

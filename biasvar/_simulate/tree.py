@@ -37,7 +37,7 @@ from biasvar._results.variables import (
 from biasvar._schema import Array
 from biasvar._simulate.collect import problem_variables
 from biasvar._simulate.precision import Precise
-from biasvar._simulate.state import CellState
+from biasvar._simulate.schedule import CellState
 from biasvar._text.formula import Tex, formula
 from biasvar._version import FORMAT_VERSION, __version__
 

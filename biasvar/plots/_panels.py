@@ -16,9 +16,9 @@ from matplotlib.legend import Legend
 from matplotlib.text import Text
 
 from biasvar._errors import BiasvarWarning, InputError
-from biasvar._names import PARTS
 from biasvar._results.at import listed
 from biasvar._schema import Array
+from biasvar._text.names import PARTS
 from biasvar.plots import _user_axes as user_axes
 from biasvar.plots._layout import PanelGrid
 from biasvar.plots._legend import LegendEntries, contents

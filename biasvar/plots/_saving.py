@@ -15,8 +15,8 @@ from matplotlib.figure import Figure
 from matplotlib.transforms import Bbox
 
 from biasvar._errors import InputError
-from biasvar._names import FIGURES, FORMATS
 from biasvar._results.parts import cell_count, swept, whole
+from biasvar._text.names import FIGURES, FORMATS
 from biasvar.plots import _styles
 from biasvar.plots._panels import caption
 from biasvar.plots._subset import Subset, has_path, require_one_of

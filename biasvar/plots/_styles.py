@@ -24,7 +24,7 @@ from matplotlib.patches import Patch
 from matplotlib.text import Text
 
 from biasvar._errors import InputError
-from biasvar._names import STYLES
+from biasvar._text.names import STYLES
 
 # Okabe and Ito's palette, without its yellow.
 BLACK, BLUE, VERMILION, GREEN = "#000000", "#0072B2", "#D55E00", "#009E73"

@@ -26,8 +26,7 @@ from biasvar._claims import (
 )
 from biasvar._claims.estimators import ONLY_FOR, LikelihoodOptimum, Optimum, stated_likelihood, stated_optimum
 from biasvar._config.messages import first_fault
-from biasvar._data.log_loss import BinomialLoss, PoissonLoss
-from biasvar._data.loss import SQUARED_ERROR, Loss
+from biasvar._data.loss import SQUARED_ERROR, BinomialLoss, Loss, PoissonLoss
 from biasvar._errors import InputError, SettingError
 from biasvar._estimators import Context, Designs, Estimator, PreparedEstimator
 from biasvar._estimators.outside.base import ClaimSpec, spelled_out

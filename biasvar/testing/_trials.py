@@ -22,7 +22,7 @@ from biasvar._claims import (
     RidgeClaim,
 )
 from biasvar._claims.estimators import ROBUST_KINDS, Optimum
-from biasvar._data.log_loss import LogLoss
+from biasvar._data.loss import LogLoss
 from biasvar._errors import InputError, SettingError
 from biasvar._estimators import Batch, Context, Designs, External, Fits, PreparedEstimator
 from biasvar._estimators.outside import building as models

@@ -14,7 +14,7 @@ from test_plots import RIDGE, run, words
 
 import biasvar
 from biasvar import plots
-from biasvar._names import FIGURES, FORMATS
+from biasvar._text.names import FIGURES, FORMATS
 from biasvar.plots._saving import figure_files, render, suitable
 
 ROOT = Path(__file__).parents[2]

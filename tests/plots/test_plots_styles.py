@@ -22,7 +22,7 @@ from test_plots import RIDGE, collection, run, starting, words
 
 import biasvar
 from biasvar import plots
-from biasvar._names import FIGURES
+from biasvar._text.names import FIGURES
 from biasvar.plots._saving import render
 
 LONG = "Ridge regression with the penalty that was fixed before the data were seen, variant {}"

@@ -12,7 +12,7 @@ SWEEP = {"noise.sigma": [0.5, 1, 2]}
 
 @pytest.fixture
 def slow_planning(monkeypatch):
-    monkeypatch.setattr("biasvar._progress.QUIET_SECONDS", 0)
+    monkeypatch.setattr("biasvar._text.progress.QUIET_SECONDS", 0)
 
 
 @pytest.mark.parametrize(
@@ -39,7 +39,7 @@ def test_slow_planning_is_counted_in_a_log(slow_planning, workspace, cli):
 
 
 def test_quick_planning_is_silent(workspace, cli, monkeypatch):
-    monkeypatch.setattr("biasvar._progress.QUIET_SECONDS", 3600)
+    monkeypatch.setattr("biasvar._text.progress.QUIET_SECONDS", 3600)
     workspace(sweep=SWEEP)
     assert "planning" not in cli("run study.yaml --dry-run")[2]
 

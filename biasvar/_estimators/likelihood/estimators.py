@@ -6,7 +6,7 @@ from typing import Literal
 import numpy as np
 
 from biasvar._claims.estimators import LikelihoodOptimum
-from biasvar._data.log_loss import LogLoss
+from biasvar._data.loss import LogLoss
 from biasvar._errors import SettingError
 from biasvar._estimators.base import Context, Execution, PreparedEstimator, Search
 from biasvar._estimators.criteria import penalised_df

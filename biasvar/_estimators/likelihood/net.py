@@ -8,7 +8,7 @@ from functools import partial
 
 import numpy as np
 
-from biasvar._data.log_loss import LogLoss
+from biasvar._data.loss import LogLoss
 from biasvar._estimators.base import Fits
 from biasvar._estimators.batch import Batch
 from biasvar._estimators.likelihood.newton import Likelihood

@@ -11,7 +11,7 @@ from typing import ClassVar, Self
 import numpy as np
 from scipy import special
 
-from biasvar._data.log_loss import LogLoss
+from biasvar._data.loss import LogLoss
 from biasvar._estimators.base import Status, failed_where
 from biasvar._schema import Array
 

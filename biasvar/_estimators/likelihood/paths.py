@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from biasvar._data.log_loss import LogLoss
+from biasvar._data.loss import LogLoss
 from biasvar._estimators.base import Fits, Status
 from biasvar._estimators.batch import Batch
 from biasvar._estimators.filters import intercepts

@@ -13,8 +13,7 @@ from statistics import NormalDist
 import numpy as np
 
 from biasvar._claims import Constant
-from biasvar._data.log_loss import LogLoss
-from biasvar._data.loss import Loss
+from biasvar._data.loss import LogLoss, Loss
 from biasvar._data.streams import generator, global_generators_kept
 from biasvar._estimators.base import (
     Context,

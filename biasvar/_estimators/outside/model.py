@@ -15,8 +15,7 @@ import numpy as np
 from pydantic import Field, WithJsonSchema
 
 from biasvar._claims import Constant
-from biasvar._data.log_loss import LogLoss
-from biasvar._data.loss import SQUARED_ERROR, Loss
+from biasvar._data.loss import SQUARED_ERROR, LogLoss, Loss
 from biasvar._data.streams import global_generators_kept
 from biasvar._errors import SettingError
 from biasvar._estimators.base import Context, PreparedEstimator

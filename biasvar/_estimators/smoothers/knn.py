@@ -10,7 +10,7 @@ import scipy  # which loads `spatial` on first use
 
 from biasvar._claims import NeighborsClaim
 from biasvar._claims.estimators import TIED_DISTANCE_SHARE, TIED_LENGTH_SHARE
-from biasvar._data.log_loss import LogLoss
+from biasvar._data.loss import LogLoss
 from biasvar._errors import SettingError
 from biasvar._estimators.base import Context, PreparedEstimator
 from biasvar._estimators.means import predicting_eta

@@ -12,7 +12,7 @@ import numpy as np
 from pydantic import AfterValidator, Field
 
 from biasvar._claims.estimators import LikelihoodOptimum, NetOptimum
-from biasvar._data.log_loss import BinomialLoss, LogLoss
+from biasvar._data.loss import BinomialLoss, LogLoss
 from biasvar._errors import SettingError
 from biasvar._estimators.base import (
     UNBOUNDED,

@@ -9,7 +9,6 @@ import pandas as pd
 import xarray as xr
 
 from biasvar._errors import BiasvarWarning, InputError
-from biasvar._names import STATISTICS, TABLE_FORMATS
 from biasvar._report.latex import to_latex
 from biasvar._report.plain import one_to_markdown, to_csv
 from biasvar._report.tables.crosstab import ESTIMATOR, METRIC, PATH, Crosstab, crossed_keys
@@ -21,6 +20,7 @@ from biasvar._results.labels import Labels
 from biasvar._results.variables import MetricInfo
 from biasvar._schema import suggestion
 from biasvar._text.label import Label
+from biasvar._text.names import STATISTICS, TABLE_FORMATS
 
 MAX_DIGITS = 15
 
