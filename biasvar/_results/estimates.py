@@ -11,7 +11,7 @@ import numpy as np
 import xarray as xr
 
 from biasvar._results.parts import by_cell_and_point, path_columns
-from biasvar._results.variables import MetricInfo, own_notes
+from biasvar._results.variables import HEAVY_TAILS, INFINITE_MEAN, MetricInfo, own_notes
 from biasvar._schema import Array
 
 
@@ -75,6 +75,26 @@ class Estimates:
     def present(self) -> Array:
         """Return where there is a value or a failure to report. A sweep may lack the metric in some cells."""
         return np.isfinite(self.used) & (~np.isnan(self.estimate) | (self.failed > 0))
+
+    @property
+    def heavy(self) -> Array:
+        """Return where the tails are so heavy that the estimate is unreliable."""
+        return np.asarray(self.note == HEAVY_TAILS)
+
+    @property
+    def infinite(self) -> Array:
+        """Return where the mean does not exist."""
+        return np.asarray(self.note == INFINITE_MEAN)
+
+    @property
+    def best_known(self) -> Array:
+        """Return the exact value where there is one, and the estimate elsewhere."""
+        return np.where(np.isnan(self.exact), self.estimate, self.exact)
+
+    def at(self, *index: Any) -> "Estimates":
+        """Return the values at some cells and points, with each array indexed as by NumPy. `data` stays whole."""
+        arrays = {name: each for name, each in vars(self).items() if isinstance(each, np.ndarray)}
+        return replace(self, **{name: each[(*index, ...)] for name, each in arrays.items()})
 
     def path_value(self, cell: int, point: int) -> tuple[str, Any]:
         """Return the path's parameter and its value at one point. Without a path the parameter is empty."""
