@@ -16,11 +16,10 @@ from biasvar._assess.posterior import chances_of_losing
 from biasvar._data.streams import generator
 from biasvar._errors import InputError, SettingError
 from biasvar._estimators import Batch, Context, Designs
-from biasvar._estimators import ridge_rules as criteria
+from biasvar._estimators import tuned_ridge as criteria
 from biasvar._estimators.batch import Projection
-from biasvar._estimators.penalties import MARGIN, shrinkage
-from biasvar._estimators.ridge_rules import RULES as FORMULAS
-from biasvar._estimators.ridge_rules import residual_variance
+from biasvar._estimators.filters import MARGIN, shrinkage
+from biasvar._estimators.tuned_ridge import RULES as FORMULAS
 from biasvar._estimators.tuned_ridge import TunedRidge
 from biasvar._schema import MAX_MAGNITUDE, Array
 from biasvar._tables import UNCALCULATED, Table, varies
@@ -190,7 +189,7 @@ def _fit(table: Table, inputs: Array, y: Array, source: str) -> TableFit:
     s, w, scores = data.spectrum.s[0, :rank], data.spectrum.w[0, :, :rank], data.scores[0, 0, :rank]
 
     spare = n - 1 - rank
-    sigma = math.sqrt(residual_variance(data, True)[0, 0]) if spare else math.nan
+    sigma = math.sqrt(data.residual_variance[0, 0]) if spare else math.nan
     if sigma < EXACT_FIT * y.std():
         raise _exact_fit(table, source, w @ (scores / s), rank)
     # The best α is never much below σ²/‖θ‖², and with many rows that lies far under the spectrum.

@@ -15,8 +15,8 @@ from biasvar._data.loss import BinomialLoss, LogLoss, PoissonLoss
 from biasvar._data.streams import generator
 from biasvar._errors import InputError
 from biasvar._estimators import Batch, Context, Designs, Fits
+from biasvar._estimators.filters import MARGIN
 from biasvar._estimators.likelihood.estimators import Firth, MaximumLikelihood, prepare_ridge
-from biasvar._estimators.penalties import MARGIN
 from biasvar._estimators.ridge import Ridge
 from biasvar._estimators.spec import Tune
 from biasvar._estimators.tuning import tuned

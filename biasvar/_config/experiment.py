@@ -15,7 +15,7 @@ from biasvar._config import yaml_text
 from biasvar._config.messages import Origin
 from biasvar._config.study import Study
 from biasvar._errors import InputError
-from biasvar._estimators.outside.building import is_model
+from biasvar._estimators.outside.model import is_model
 from biasvar._plain_config import to_text
 from biasvar._tables import Frame, is_dataframe
 

@@ -26,8 +26,8 @@ from biasvar._config.sweeps import (
 )
 from biasvar._data import TableDesign
 from biasvar._errors import InputError, SettingError
-from biasvar._estimators.outside.base import Outside
-from biasvar._estimators.outside.building import describe, is_model
+from biasvar._estimators.outside.base import Outside, describe
+from biasvar._estimators.outside.model import is_model
 from biasvar._plain_config import kind_key, value_at, with_key, with_scenario, within, without_key
 from biasvar._schema import UnknownKeyError
 from biasvar._text.progress import announced

@@ -27,6 +27,10 @@ class Loss(Hashable, Protocol):
     def is_quadratic(self) -> bool:
         """Whether `expected` is (η − mean)², so that test points need only match the inputs' low moments."""
 
+    @property
+    def is_discrete(self) -> bool:
+        """Whether the responses are counts, of successes or of events."""
+
     def observed(self, y: Array, eta: Array) -> Array:
         """Return L(y, η) for responses that were drawn, as training error and tuning need it."""
 
@@ -40,6 +44,7 @@ class SquaredError:
 
     name = "squared_error"
     is_quadratic = True
+    is_discrete = False
 
     def observed(self, y: Array, eta: Array) -> Array:
         return (y - eta) ** 2
@@ -69,6 +74,7 @@ class LogLoss:
 
     name: ClassVar[str] = "log_loss"
     is_quadratic: ClassVar[bool] = False
+    is_discrete: ClassVar[bool] = True
     family: ClassVar[str]
 
     @property
@@ -219,6 +225,7 @@ class SquaredErrorOfMean:
     of: LogLoss
     name = "squared_error"
     is_quadratic = False
+    is_discrete = True
 
     def observed(self, y: Array, eta: Array) -> Array:
         return (y - self.of.mean(eta)) ** 2

@@ -63,6 +63,32 @@ def seed_global_generators(source: np.random.Generator) -> int:
     return int(for_numpy)
 
 
+def seed_of(base: int, replicate: int) -> int:
+    """Return a replicate's seed. An odd multiplier gives each its own, far from its neighbours'."""
+    return (base + replicate * 2654435761) % 2**32
+
+
+def seed_globally(seed: int) -> None:
+    """Seed NumPy's and Python's global generators. Call it within `global_generators_kept`."""
+    np.random.seed(seed)
+    random.seed(seed)
+
+
+def drew_globally_since(seed: int) -> bool:
+    """Return whether either global generator has moved since it was given this seed."""
+    following = np.random.random(), random.random()
+    seed_globally(seed)
+    return following != (np.random.random(), random.random())
+
+
+@contextlib.contextmanager
+def seeded_globally(seed: int) -> Iterator[None]:
+    """Start NumPy's and Python's global generators from this seed, and restore them afterwards."""
+    with global_generators_kept():
+        seed_globally(seed)
+        yield
+
+
 def fresh_copy(value: T, seed: int | None = None) -> T:
     """Return a deep copy of a user's model or parameters, for one call.
 

@@ -6,14 +6,14 @@ estimator and return another.
 """
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import IntEnum
 
 import numpy as np
 
 from biasvar._claims import Claim, Statement
 from biasvar._data.loss import SQUARED_ERROR, Loss
-from biasvar._estimators.batch import Batch, Designs
+from biasvar._estimators.batch import Batch, Designs, Scaling
 from biasvar._results.variables import POINT, MetricInfo
 from biasvar._schema import Array
 
@@ -47,6 +47,9 @@ class Context:
     trial: Batch | None = None
     keeps_predictors: bool = False  # a metric may want to predict with each fit
     allowed_modules: tuple[str, ...] = ()  # those that the user has agreed to import
+    # An estimator that cross-validates by itself passes its fit through this, so that whatever a wrapper
+    # does to the whole data set, such as scaling its columns, is done anew to each fold.
+    for_folds: Callable[["Fit"], "Fit"] = lambda fit: fit
 
     @property
     def least_sigma(self) -> float:
@@ -60,6 +63,18 @@ class Context:
         """Return the nonzero singular values of a typical design, which is centred if the intercept is free."""
         s = self.designs.spectrum(intercept).s[0][: self.n - intercept]
         return s[s > 0]
+
+    def rank(self, intercept: bool) -> int:
+        """Return the rank of a typical design, which does not count a free intercept."""
+        return len(self.singular_values(intercept))
+
+    def slope_count(self, intercept: bool) -> int:
+        """Return how many coefficients can be nonzero. A free intercept takes the place of a constant feature."""
+        return self.p - 1 if intercept and self.designs.constant else self.p
+
+    def interpolates(self, intercept: bool) -> bool:
+        """Return whether least squares fits every row exactly, and so leaves no residuals."""
+        return self.rank(intercept) + intercept >= self.n
 
 
 class Status(IntEnum):
@@ -113,7 +128,9 @@ class Fits:
     Each array leads with (designs, responses, path). Its entries mean nothing where a fit is not `ok`.
     """
 
-    rss: Array  # the sum of the study's loss over the training rows: the residual sum of squares, or −ℓ
+    train_loss: (
+        Array  # the sum of the study's loss over the training rows: the residual sum of squares, or −ℓ
+    )
     status: Array | Status = Status.OK  # one for each fit, or one for all
     theta: Array | None = None
     intercept: Array | None = None
@@ -139,12 +156,12 @@ class Fits:
     @property
     def ok(self) -> Array:
         """Which fits can be scored: their status is `OK`, and they did not overflow."""
-        return np.asarray(np.equal(self.status, Status.OK) & np.isfinite(self.rss))
+        return np.asarray(np.equal(self.status, Status.OK) & np.isfinite(self.train_loss))
 
     @property
     def separated(self) -> Array:
         """Which estimates do not exist. They are not `ok`, but neither have they failed."""
-        return np.broadcast_to(np.equal(self.status, Status.SEPARATED), self.rss.shape)
+        return np.broadcast_to(np.equal(self.status, Status.SEPARATED), self.train_loss.shape)
 
     def fitted_values(self, batch: Batch) -> Array:
         """Return the predictions at the training rows, as (designs, responses, path, n)."""
@@ -152,6 +169,22 @@ class Fits:
             return self.fitted
         assert self.theta is not None and self.intercept is not None
         return self.theta @ batch.designs.phi.mT[:, None] + self.intercept[..., None]
+
+    def times(self, factors: Array) -> "Fits":
+        """Return fits that were made on columns times these factors (designs, p), as fits on the columns themselves."""
+        assert self.theta is not None
+        factors, variance = factors[:, None, None], self.unit_variance
+        return replace(
+            self, theta=self.theta * factors, unit_variance=variance and (lambda: variance() * factors**2)
+        )
+
+
+Fit = Callable[[Batch], Fits]
+
+
+def fit_rescaled(fit: Fit, scaling: Scaling, batch: Batch) -> Fits:
+    """Fit on scaled columns, and return the fits in the original units."""
+    return fit(batch.scaled(scaling)).times(batch.designs.scaled(scaling)[0])
 
 
 # Gives the degrees of freedom of an estimator's fits to a batch, which broadcast against (designs, responses, path).
@@ -232,7 +265,7 @@ class PreparedEstimator:
     """An estimator made ready for one problem: a function that fits, and a description of what it gives."""
 
     # It must work on any designs with these columns, since tuning refits on some of the rows.
-    fit: Callable[[Batch], Fits]
+    fit: Fit
     intercept: bool  # whether it has a free one
     # The first entry is the path's dimension, and the others are coordinates along it. Empty for a single fit.
     path: Mapping[str, Array] = field(default_factory=dict)

@@ -12,6 +12,7 @@ import numpy as np
 
 from biasvar._claims import Constant, Points
 from biasvar._estimators.svd import (
+    NEGLIGIBLE,
     OFFSET_WEIGHT,
     RANK_TOLERANCE,
     Spectrum,
@@ -83,6 +84,15 @@ class Designs:
         """Return the designs with their columns multiplied by these factors (designs, p)."""
         return Designs(self.phi * factors[:, None], self.constant, self.inputs, self.rows)
 
+    def scaled(self, scaling: "Scaling") -> tuple[Array, "Designs"]:
+        """Return the factors that this scaling puts on the columns, and the scaled designs. Both are kept."""
+
+        def make() -> tuple[Array, Designs]:
+            factors = scaling(self)
+            return factors, self.times(factors)
+
+        return self.memo.get(scaling, make)
+
     def of_rows(self, designs: Array, rows: Array) -> "Designs":
         """Return a stack of these whole designs, each cut down to its own line of `rows`."""
         at = designs[:, None], rows
@@ -96,6 +106,10 @@ class Designs:
             for design, own in (zip(designs, rows, strict=True) if self._further else ())
         ]
         return Designs(phi, self.constant, phi if self.inputs is self.phi else self.inputs[at], rows, further)
+
+
+# A scaling gives the factors (designs, p) by which to multiply the columns.
+Scaling = Callable[[Designs], Array]
 
 
 def level_of(y: Array, intercept: bool) -> Array:
@@ -119,6 +133,11 @@ class Projection:
         self.rss = total - np.einsum("dbr,dbr->db", self.scores, self.scores)  # that of least squares
         if not (self.rss * MAX_CANCELLATION > total).all():
             self.rss = np.vecdot(self.residual, self.residual)
+
+    @property
+    def residual_variance(self) -> Array:
+        """Least squares' σ̂² = RSS/(residual degrees of freedom), or NaN if none are left."""
+        return self.rss / np.where(self.residual_dof > 0, self.residual_dof, np.nan)[:, None]
 
     @lazy
     def residual(self) -> Array:
@@ -153,6 +172,10 @@ class Batch:
         """Return a batch with the same designs and other responses, whose first replicate is `start`."""
         return replace(self, y=y, start=start, memo=Memo())
 
+    def scaled(self, scaling: Scaling) -> "Batch":
+        """Return the same data sets with their columns scaled. Estimators that scale alike share their work on them."""
+        return replace(self, designs=self.designs.scaled(scaling)[1], memo=self.memo.get(scaling, Memo))
+
     def only(self, number: int) -> "Batch":
         """Return a batch of just one of the data sets, counted from the batch's first."""
         design, response = divmod(number, self.y.shape[1])
@@ -177,3 +200,56 @@ class Batch:
 
 def _projection(batch: Batch, intercept: bool) -> Projection:
     return Projection(batch.designs.spectrum(intercept), batch.y, intercept)
+
+
+# A batch as the compiled loops take it: centred if the intercept is free, with each column contiguous.
+
+
+class Columns:
+    """The columns of a stack of designs, with their lengths. A column that is only rounding error is set to 0."""
+
+    def __init__(self, designs: Designs, intercept: bool) -> None:
+        count, n, p = designs.phi.shape
+        self.values = np.array(designs.phi.mT, dtype=float, order="C")  # (designs, p, n)
+        self.centre = np.zeros((count, p))
+        if intercept:
+            for _ in range(2):  # the rounding of a large mean would pass for a direction
+                mean = self.values @ np.ones(n) / n
+                self.values -= mean[..., None]
+                self.centre += mean
+        self.lengths = np.sqrt(np.vecdot(self.values, self.values))
+        # A column that comes this close to a span is in it, by the rule that decides the rank for `ols`.
+        offsets = OFFSET_WEIGHT * np.sqrt(n) * np.abs(self.centre)
+        self.floors = np.maximum(RANK_TOLERANCE * np.maximum(self.lengths, offsets), NEGLIGIBLE)
+        vanishing = self.lengths <= self.floors
+        self.values[vanishing] = self.lengths[vanishing] = 0
+        self.max_rank = min(p, n - 1 if intercept else n)
+
+    @classmethod
+    def of(cls, designs: Designs, intercept: bool) -> "Columns":
+        """Return the columns, which are worked out once for all estimators and batches that share the designs."""
+        return designs.memo.get(("contiguous columns", intercept), lambda: cls(designs, intercept))
+
+    @lazy
+    def gram(self) -> Array:
+        return self.values @ self.values.mT
+
+    @lazy
+    def factors(self) -> tuple[Array, Array]:
+        """Orthonormal axes (designs, n, p) for tall designs, and the columns (designs, p, p) in terms of them."""
+        axes, triangle = np.linalg.qr(self.values.mT)
+        return axes, np.ascontiguousarray(triangle.mT)
+
+
+class Centred:
+    """A batch's responses beside its columns. Get it by `batch.derived(Centred, intercept)`."""
+
+    def __init__(self, batch: Batch, intercept: bool) -> None:
+        self.columns = Columns.of(batch.designs, intercept)
+        self.level = level_of(batch.y, intercept)
+        self.y = np.array(batch.y - self.level[..., None], order="C")
+
+    @lazy
+    def products(self) -> Array:
+        """Φᵀy, as (designs, responses, p)."""
+        return self.y @ self.columns.values.mT

@@ -9,11 +9,10 @@ from functools import partial
 import numpy as np
 
 from biasvar._claims import Points
-from biasvar._data.loss import LogLoss, Loss
+from biasvar._data.loss import Loss
 from biasvar._errors import SettingError
 from biasvar._estimators.base import Context, DegreesOfFreedom, Fits, PreparedEstimator
 from biasvar._estimators.batch import Batch
-from biasvar._estimators.ridge_rules import residual_variance
 from biasvar._schema import Array
 
 # A fit that leaves fewer degrees of freedom than this interpolates, and its RSS is rounding error.
@@ -21,21 +20,21 @@ NONE_LEFT = 1e-6
 
 
 def criterion(name: str, loss: Loss, batch: Batch, fits: Fits, df: Array, intercept: bool) -> Array:
-    """Return each fit's criterion, or NaN where it has none. `Fits.rss` is −ℓ under a log loss.
+    """Return each fit's criterion, or NaN where it has none. `Fits.train_loss` is −ℓ under a log loss.
 
     aic is n·log(RSS/n) + 2·df, or −2ℓ + 2·df, and bic has log n for the 2.
     cp is RSS + 2σ̂²·df with least squares' σ̂², and gcv is n·RSS/(n − df)².
     """
     n = batch.y.shape[-1]
     if name == "cp":
-        return fits.rss + 2 * residual_variance(batch.project(intercept), intercept)[..., None] * df
+        return fits.train_loss + 2 * batch.project(intercept).residual_variance[..., None] * df
     price = np.log(n) if name == "bic" else 2
     if not loss.is_quadratic:
-        return 2 * fits.rss + price * df
+        return 2 * fits.train_loss + price * df
     df = np.where(n - df > NONE_LEFT, df, np.nan)
     if name == "gcv":
-        return n * fits.rss / (n - df) ** 2
-    return n * np.log(np.maximum(fits.rss / n, np.finfo(float).tiny)) + price * df
+        return n * fits.train_loss / (n - df) ** 2
+    return n * np.log(np.maximum(fits.train_loss / n, np.finfo(float).tiny)) + price * df
 
 
 def require_defined(name: str, path: PreparedEstimator, context: Context) -> None:
@@ -53,7 +52,7 @@ def require_defined(name: str, path: PreparedEstimator, context: Context) -> Non
         return
     if name == "cp" and not path.has_coefficients:
         raise SettingError("tune.by", "cp takes σ̂² from least squares, so it needs coefficients. Use gcv.")
-    fitted = len(context.singular_values(path.intercept)) + path.intercept
+    fitted = context.rank(path.intercept) + path.intercept
     if name != "gcv" and path.has_coefficients and fitted >= context.n:
         raise SettingError(
             "tune.by",
@@ -66,17 +65,9 @@ def degrees_of_freedom(path: PreparedEstimator) -> DegreesOfFreedom | None:
     """Return the function that gives the degrees of freedom of this estimator's fits, or None if nothing does."""
     if path.df:
         return path.df
-    if path.filter:
-        return partial(_sum_of_filter_factors, path)
     if path.traits.selects:
         return lambda batch, fits: path.intercept + np.count_nonzero(np.asarray(fits.theta), axis=-1)
     return partial(_hat_trace, path) if path.claim else None
-
-
-def _sum_of_filter_factors(path: PreparedEstimator, batch: Batch, fits: Fits) -> Array:
-    assert path.filter
-    s = batch.designs.spectrum(path.intercept).s
-    return path.intercept + np.vecdot(path.filter(s)[0], s[:, None] > 0)[:, None]
 
 
 def _hat_trace(path: PreparedEstimator, batch: Batch, fits: Fits) -> Array:
@@ -92,28 +83,3 @@ def _hat_trace(path: PreparedEstimator, batch: Batch, fits: Fits) -> Array:
     return batch.designs.memo.get(
         (_hat_trace, path.claim), lambda: np.array([trace(design) for design in range(len(batch.y))])[:, None]
     )
-
-
-def penalised_df(batch: Batch, fits: Fits, l2: Array, intercept: bool, loss: LogLoss | None) -> Array:
-    """Return tr (H + l2·I)⁻¹H, where H is ΦᵀWΦ on each fit's nonzero columns, and 1 more for a free intercept.
-
-    `l2` has a weight for each fit, and W is the identity without a log loss. Where `l2` is 0, it counts the nonzeros.
-    """
-    assert fits.theta is not None and fits.intercept is not None
-    nonzero, phi = np.nan_to_num(fits.theta) != 0, batch.designs.phi[:, None]
-    df, l2 = nonzero.sum(axis=-1, dtype=float), np.broadcast_to(l2, fits.rss.shape)
-    for point in np.flatnonzero(l2.any(axis=(0, 1))):
-        weights = np.ones((1, 1, phi.shape[-2], 1))
-        if loss:
-            eta = fits.theta[:, :, point] @ batch.designs.phi.mT + fits.intercept[:, :, point, None]
-            eta = np.nan_to_num(eta) + loss.offset(batch.designs.inputs)[:, None]
-            weights = loss.residual_and_variance(batch.y, eta)[1][..., None]
-        columns = phi - (weights.mT @ phi) / weights.sum(axis=-2, keepdims=True) if intercept else phi
-        used = nonzero[:, :, point]
-        curvatures = np.linalg.eigvalsh(
-            (columns * weights).mT @ columns * (used[..., None] & used[..., None, :])
-        )
-        penalty = l2[:, :, point, None]
-        shares = curvatures / (curvatures + np.where(penalty > 0, penalty, 1))
-        df[..., point] = np.where(penalty[..., 0] > 0, shares.sum(axis=-1), df[..., point])
-    return intercept + df

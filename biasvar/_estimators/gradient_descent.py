@@ -13,9 +13,9 @@ from biasvar._claims import DescentClaim, FlowClaim
 from biasvar._errors import SettingError
 from biasvar._estimators.base import Context, Execution, Fits, Outputs, PreparedEstimator
 from biasvar._estimators.batch import Batch
-from biasvar._estimators.filters import filtered_variance, intercepts, spectral_estimator
-from biasvar._estimators.penalties import ridge_fits
-from biasvar._estimators.spec import LinearEstimator, Penalised
+from biasvar._estimators.filters import filtered_variance, intercepts, ridge_fits, spectral_estimator
+from biasvar._estimators.spec import LinearEstimator
+from biasvar._estimators.standardize import Penalised
 from biasvar._results.variables import MetricInfo, Tails
 from biasvar._schema import Array, Grid, Number, Positive, WholeGrid, grid_values
 
@@ -148,7 +148,7 @@ class _Descent:
         return Fits(
             theta=theta,
             intercept=level,
-            rss=rss,
+            train_loss=rss,
             unit_variance=lambda: filtered_variance(spectrum, self._kept(spectrum.s, step)[:, None]),
             extras={RIDGE_DISTANCE.name: np.vecdot(gap, gap)},
         )
@@ -173,7 +173,7 @@ class GradientFlow(Penalised):
     time: Grid
     """The times at which the flow is stopped."""
 
-    def prepare(self, context: Context) -> PreparedEstimator:
+    def prepare_penalised(self, context: Context) -> PreparedEstimator:
         times = grid_values(self.time)
 
         def flow(s: Array) -> tuple[Array, Array]:

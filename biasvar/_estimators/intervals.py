@@ -16,7 +16,7 @@ from biasvar._claims.estimators import ONLY_FOR, ROBUST_KINDS, IntervalKind, Int
 from biasvar._errors import SettingError
 from biasvar._estimators.base import Context, Fits, Interval, PreparedEstimator
 from biasvar._estimators.batch import Batch, Designs
-from biasvar._estimators.penalties import as_alpha
+from biasvar._estimators.filters import as_alpha
 from biasvar._estimators.spec import Estimator, settings_of
 from biasvar._estimators.svd import RANK_TOLERANCE
 from biasvar._lazy import Memo, lazy
@@ -151,7 +151,7 @@ def require_suitable(
 
 def require_residuals(prepared: PreparedEstimator, context: Context) -> None:
     """Refuse a design that least squares fits exactly."""
-    fitted = len(context.singular_values(prepared.intercept)) + prepared.intercept
+    fitted = context.rank(prepared.intercept) + prepared.intercept
     if fitted >= context.n:
         raise SettingError(
             "interval",

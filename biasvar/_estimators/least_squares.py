@@ -1,16 +1,28 @@
 """Least squares on all singular directions of the design, and on only the leading ones."""
 
 from dataclasses import replace
-from typing import Literal
+from functools import partial
+from typing import Any, Literal
 
 import numpy as np
 
 from biasvar._claims import ComponentsClaim, RidgeClaim
+from biasvar._claims.estimators import SteinRule
 from biasvar._errors import SettingError
-from biasvar._estimators.base import Context, PreparedEstimator, Search
-from biasvar._estimators.filters import spectral_estimator
-from biasvar._estimators.penalties import shrinkage
-from biasvar._estimators.spec import LinearEstimator, Penalised
+from biasvar._estimators.base import (
+    Context,
+    Execution,
+    Fits,
+    PreparedEstimator,
+    Search,
+    Traits,
+)
+from biasvar._estimators.batch import Batch, Projection
+from biasvar._estimators.filters import filtered_fits, shrinkage, spectral_estimator
+from biasvar._estimators.spec import LinearEstimator
+from biasvar._estimators.standardize import Penalised
+from biasvar._estimators.tuning import ByFolds, best_of
+from biasvar._estimators.validation import Validating
 from biasvar._schema import Array, WholeGrid, grid_values
 
 
@@ -31,7 +43,7 @@ class PrincipalComponents(Penalised):
     components: WholeGrid
     """The numbers of components to keep."""
 
-    def prepare(self, context: Context) -> PreparedEstimator:
+    def prepare_penalised(self, context: Context) -> PreparedEstimator:
         counts = grid_values(self.components, whole=True)
         if counts.max() > context.p:
             raise SettingError("components", f"reaches {counts.max()}, but p is {context.p}. Stay within it.")
@@ -42,4 +54,120 @@ class PrincipalComponents(Penalised):
 
         claim = ComponentsClaim(intercept=self.frees_intercept(context), components=counts)
         prepared = spectral_estimator(leading, claim, {"components": counts})
-        return replace(prepared, search=Search(extent=(0, len(context.singular_values(claim.intercept)))))
+        return replace(prepared, search=Search(extent=(0, context.rank(claim.intercept))))
+
+
+# Least squares at the polynomial degree that validates best.
+#
+# The candidate degrees make a path of nested fits, from which the wrapper of tuning.py keeps one.
+
+
+class TunedDegree(Validating):
+    """A polynomial of the degree with the least validation error, refitted on all rows. Higher coefficients are 0."""
+
+    kind: Literal["tuned_degree"]
+    degree: WholeGrid
+    """The degrees to choose from. The polynomial features must reach the highest."""
+    by: Literal["holdout", "kfold"] = "kfold"
+    """How the validation error is measured."""
+
+    def prepare(self, context: Context) -> PreparedEstimator:
+        intercept, degrees = self.frees_intercept(context), np.sort(grid_values(self.degree, whole=True))
+        if context.degrees is None or max(context.degrees) < degrees[-1]:
+            raise SettingError(
+                "degree",
+                "picks from the columns of polynomial features, which must reach the highest candidate. "
+                f"Set features: {{kind: polynomial, degree: {degrees[-1]}}}.",
+            )
+        widths = np.searchsorted(context.degrees, degrees, side="right")
+        splits = self.cross_validation(context)
+        assert splits
+        every_degree = PreparedEstimator(
+            fit=partial(_fit_degrees, widths, intercept),
+            intercept=intercept,
+            path={"degree": degrees},
+            execution=Execution(operations=4.0 * context.n * context.p**2 * len(degrees)),
+        )
+        return best_of(every_degree, ByFolds(splits), context)
+
+
+def _fit_degrees(widths: Array, intercept: bool, batch: Batch) -> Fits:
+    """Return least squares on each of these numbers of leading columns, as a path."""
+    designs, each = batch.designs, []
+    for width in widths:
+        leading = designs.memo.get(("leading columns", width), partial(designs.leading, width))
+        data = Projection(leading.spectrum(intercept), batch.y, intercept)
+        each.append(filtered_fits(data, kept=np.ones(1), lost=np.zeros(1)))
+
+    def padded(parts: list[Any]) -> Array:
+        """Join one value for each coefficient of each fit, with 0 for the columns that it leaves out."""
+        joined = np.zeros((*batch.y.shape[:2], len(widths), designs.phi.shape[-1]))
+        for point, (values, width) in enumerate(zip(parts, widths, strict=True)):
+            joined[:, :, point, :width] = values[:, :, 0]
+        return joined
+
+    return Fits(
+        theta=padded([fits.theta for fits in each]),
+        intercept=np.dstack([fits.intercept for fits in each if fits.intercept is not None]),
+        train_loss=np.dstack([fits.train_loss for fits in each]),
+        unit_variance=lambda: padded([fits.unit_variance() for fits in each if fits.unit_variance]),
+    )
+
+
+# The James-Stein estimator, which shrinks least squares by one factor that it estimates from the data.
+
+
+LEAST_RANK = 3
+# An explained sum of squares below this share of the RSS is the rounding of 0, which discrete data can give.
+NOTHING = 1e-26
+
+
+class JamesStein(LinearEstimator):
+    """θ = (1 − (k − 2)·RSS/((m + 2)‖Φθ̂‖²))·θ̂, for least squares' θ̂ of rank k with m residual degrees of freedom.
+
+    A free intercept is not shrunk.
+    """
+
+    has_affine_coefficients = False
+
+    kind: Literal["james_stein"]
+    positive: bool = False
+    """Whether a negative factor becomes 0."""
+
+    def prepare(self, context: Context) -> PreparedEstimator:
+        intercept = self.frees_intercept(context)
+        rank, rows = context.rank(intercept), context.n - 1 if intercept else context.n
+        if rank < LEAST_RANK:
+            raise SettingError(
+                "kind",
+                f"james_stein needs at least {LEAST_RANK} independent columns to shrink, but the design has "
+                f"{rank}. Add features, or use ridge.",
+            )
+        if rank >= rows:
+            raise SettingError(
+                "kind",
+                "james_stein estimates the noise from the residuals of least squares, which fits these "
+                f"{context.n} rows exactly. Add rows, or use fewer features.",
+            )
+        return PreparedEstimator(
+            fit=partial(_fit, intercept=intercept, positive=self.positive),
+            intercept=intercept,
+            # The plain factor has no lower bound.
+            traits=Traits(selects=self.positive, light_tailed=self.positive),
+            statements=(SteinRule(intercept=intercept, positive=self.positive),),
+        )
+
+
+def _fit(batch: Batch, *, intercept: bool, positive: bool) -> Fits:
+    """Return least squares shrunk by each replicate's own factor."""
+    data = batch.project(intercept)
+    rank = data.spectrum.rank[:, None]
+    residual_df = (data.n - 1 if intercept else data.n) - rank
+    explained = np.vecdot(data.scores, data.scores)
+    explained = np.where(explained > NOTHING * data.rss, explained, 0)
+    lost = np.maximum(rank - 2, 0) * data.rss / ((residual_df + 2) * explained)
+    lost[data.rss == 0] = 0  # without noise there is nothing to shrink; a constant y would give 0/0
+    if positive:
+        lost = np.minimum(lost, 1)
+    lost = lost[..., None, None]  # the same in every direction
+    return filtered_fits(data, 1 - lost, lost)

@@ -27,8 +27,19 @@ def eta_of(loss: LogLoss, means: Array) -> tuple[Array, Array]:
     return loss.link(inside), (means <= 0) | (means >= loss.largest)
 
 
+def row_losses(loss: Loss, y: Array, eta: Array, inputs: Array) -> Array:
+    """Return each row's loss, for y as (designs, responses, rows) and η as (designs, responses, path, rows).
+
+    A fit's η lacks any offset, which is added here. The `inputs` lead with 1, or with (designs × responses).
+    """
+    if isinstance(loss, LogLoss):
+        offset = loss.offset(inputs)
+        eta = eta + offset.reshape(*(y.shape[:2] if len(offset) > 1 else (1, 1)), 1, -1)
+    return loss.observed(y[:, :, None], eta)
+
+
 def training_loss(loss: Loss, fitted: Array, batch: Batch) -> Array:
-    """Return `Fits.rss`, the loss summed over the training rows, from η there as (designs, responses, path, n)."""
+    """Return the loss summed over the training rows, from η there as (designs, responses, path, n)."""
     if isinstance(loss, LogLoss):
         fitted = fitted + loss.offset(batch.designs.inputs)[:, None, None]
     return loss.observed(batch.y[:, :, None], fitted).sum(axis=-1)
@@ -53,7 +64,7 @@ def _fit(smooth: Callable[[Batch], Fits], loss: LogLoss, batch: Batch) -> Fits:
     predictions -= offset if len(offset) == 1 else offset.reshape(*batch.y.shape[:2], 1, -1)
     return replace(
         fits,
-        rss=training_loss(loss, fitted, batch),
+        train_loss=training_loss(loss, fitted, batch),
         fitted=fitted,
         predictions=predictions,
         warning=AT_EDGE if at_edge.any() else "",

@@ -1,9 +1,8 @@
 """The built-in estimators, which a config's `kind` and outside code's `claim` may name. A new one needs a line here."""
 
-from biasvar._estimators.gls import GLS
+from biasvar._estimators.generalised import GLS, Tikhonov
 from biasvar._estimators.gradient_descent import GradientDescent, GradientFlow
-from biasvar._estimators.james_stein import JamesStein
-from biasvar._estimators.least_squares import OLS, PrincipalComponents
+from biasvar._estimators.least_squares import OLS, JamesStein, PrincipalComponents, TunedDegree
 from biasvar._estimators.likelihood.estimators import Firth, MaximumLikelihood
 from biasvar._estimators.ridge import Constrained, Liu, Ridge
 from biasvar._estimators.smoothers.kernel_ridge import KernelRidge
@@ -12,8 +11,6 @@ from biasvar._estimators.smoothers.spline import SmoothingSpline
 from biasvar._estimators.sparse.adaptive_lasso import AdaptiveLasso
 from biasvar._estimators.sparse.forward_stepwise import ForwardStepwise
 from biasvar._estimators.sparse.lasso import ElasticNet, Lasso
-from biasvar._estimators.tikhonov import Tikhonov
-from biasvar._estimators.tuned_degree import TunedDegree
 from biasvar._estimators.tuned_ridge import Hierarchical, TunedRidge
 
 BUILT_IN = (

@@ -13,9 +13,7 @@ from biasvar._claims import LiuClaim, PenaltyUnit, RidgeClaim
 from biasvar._errors import SettingError
 from biasvar._estimators.base import Context, Execution, Fits, PreparedEstimator, Search, Traits
 from biasvar._estimators.batch import Batch, Projection
-from biasvar._estimators.filters import spectral_estimator
-from biasvar._estimators.likelihood.estimators import prepare_ridge
-from biasvar._estimators.penalties import (
+from biasvar._estimators.filters import (
     NEWTON_STEPS,
     as_alpha,
     candidate_alphas,
@@ -23,8 +21,10 @@ from biasvar._estimators.penalties import (
     ridge_fits,
     shrinkage,
     spanning_alphas,
+    spectral_estimator,
 )
-from biasvar._estimators.spec import Penalised
+from biasvar._estimators.likelihood.estimators import prepare_ridge
+from biasvar._estimators.standardize import Penalised
 from biasvar._schema import Array, Grid, Span, grid_values
 
 
@@ -53,7 +53,7 @@ class Ridge(Penalised):
         """Whether the config gives a penalty in any unit, so that no default grid is needed."""
         return self.one_of("lambda", "alpha", "df", required=False) is not None
 
-    def prepare(self, context: Context) -> PreparedEstimator:
+    def prepare_penalised(self, context: Context) -> PreparedEstimator:
         if not context.loss.is_quadratic:
             return self._by_likelihood(context)
         intercept, sigma = self.frees_intercept(context), context.sigma
@@ -64,7 +64,7 @@ class Ridge(Penalised):
             lambda s: shrinkage(s[:, None], as_alpha(unit, values, s, sigma)), claim, path
         )
         if unit == "df":
-            return replace(prepared, search=Search(extent=(0, len(context.singular_values(intercept)))))
+            return replace(prepared, search=Search(extent=(0, context.rank(intercept))))
         if not self.has_penalty:
             prepared = replace(prepared, search=Search(extent=(values[0], values[-1])))
         return prepared
@@ -126,7 +126,7 @@ class Constrained(Penalised):
     t: Grid
     """The limits on θᵀθ."""
 
-    def prepare(self, context: Context) -> PreparedEstimator:
+    def prepare_penalised(self, context: Context) -> PreparedEstimator:
         intercept, limits = self.frees_intercept(context), grid_values(self.t)
 
         def fit(batch: Batch) -> Fits:
@@ -171,7 +171,7 @@ class Liu(Penalised):
     d: Grid | None = None
     """The values of d. By default there are 11, from 0 to 1."""
 
-    def prepare(self, context: Context) -> PreparedEstimator:
+    def prepare_penalised(self, context: Context) -> PreparedEstimator:
         values = grid_values(Span(linear=(0, 1), num=11) if self.d is None else self.d)
 
         def filter(s: Array) -> tuple[Array, Array]:

@@ -151,19 +151,3 @@ class LinearEstimator(Estimator):
 
     def essence(self, context: Context) -> dict[str, Any]:
         return super().essence(context) | {"intercept": self.frees_intercept(context)}
-
-
-class Penalised(LinearEstimator):
-    """A linear estimator that shrinks, so that its fit depends on the units of the columns."""
-
-    standardize: bool | None = None
-    """Whether to penalise columns that are scaled to unit variance, as glmnet does. The coefficients keep the
-    original units. It is false by default."""
-
-    @property
-    def standardizes(self) -> bool:
-        return bool(self.standardize)
-
-    def frees_intercept(self, context: Context) -> bool:
-        """Return whether it fits an unpenalised intercept. Standardising centres the columns, which takes one."""
-        return (self.standardizes and self.intercept is None) or super().frees_intercept(context)

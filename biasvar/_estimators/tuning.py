@@ -246,7 +246,7 @@ def _simplest_within_one_se(
     assert scores.standard_error
     limit = np.take_along_axis(criterion + scores.standard_error(), best[..., None], axis=-1)
     if flexibility is None:  # the fits that follow the data less closely then count as the simpler
-        flexibility = -scores.fits.rss
+        flexibility = -scores.fits.train_loss
     return np.where(criterion <= limit, flexibility, np.inf).argmin(axis=-1)
 
 
@@ -257,10 +257,19 @@ def _picked(fits: Fits, index: Array) -> Fits:
     def pick(values: Any) -> Any:
         if values is None:
             return None
-        whole = np.broadcast_to(values, (*fits.rss.shape, *np.shape(values)[3:]))
+        whole = np.broadcast_to(values, (*fits.train_loss.shape, *np.shape(values)[3:]))
         return whole[designs, responses, index][:, :, None]
 
-    arrays = ("rss", "status", "theta", "intercept", "predictions", "fitted", "predictors", "reportable")
+    arrays = (
+        "train_loss",
+        "status",
+        "theta",
+        "intercept",
+        "predictions",
+        "fitted",
+        "predictors",
+        "reportable",
+    )
     interval, variance = fits.interval, fits.unit_variance
     return replace(
         fits,

@@ -4,7 +4,7 @@ This is the only place where a study's rows are split. `tune`, `tuned_ridge` and
 function that fits their candidates, and it scores the held-out rows by the study's `Loss`.
 """
 
-from collections.abc import Callable
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Annotated
 
@@ -12,11 +12,12 @@ import numpy as np
 from pydantic import Field
 
 from biasvar._claims import Points
-from biasvar._data.loss import LogLoss, Loss
+from biasvar._data.loss import Loss
 from biasvar._data.streams import generator
 from biasvar._errors import SettingError
-from biasvar._estimators.base import Context, Fits
+from biasvar._estimators.base import Context, Fit, Fits
 from biasvar._estimators.batch import Batch
+from biasvar._estimators.means import row_losses
 from biasvar._estimators.spec import LinearEstimator
 from biasvar._schema import Array, Count, Number
 
@@ -26,22 +27,24 @@ DEFAULT_FRACTION = 0.25
 PIECE_NUMBERS = 2**20
 
 
-def mean_loss(loss: Loss, fits: Fits, points: Points, y: Array) -> Array:
-    """Return each fit's mean loss on the responses y (designs, responses, rows), or NaN where it failed.
+def predictions_at(fits: Fits, points: Points) -> Array:
+    """Return the fits' η at these points, as (designs, responses, path, rows), with NaN for a fit that is not `ok`.
 
     Fits that make their own predictions must have been asked for them at these points.
     """
-    predictions = fits.predictions
-    if predictions is None:
-        assert fits.theta is not None and fits.intercept is not None
-        slopes = fits.theta.reshape(len(points.phi), -1, fits.theta.shape[-1]) @ points.phi.mT
-        predictions = slopes.reshape(*fits.theta.shape[:-1], -1)
-        predictions += fits.intercept[..., None]
-    if isinstance(loss, LogLoss):
-        offset = loss.offset(points.inputs)
-        predictions = predictions + offset.reshape(*(y.shape[:2] if len(offset) > 1 else (1, 1)), 1, -1)
+    if fits.predictions is not None:
+        return np.where(fits.ok[..., None], fits.predictions, np.nan)
+    assert fits.theta is not None and fits.intercept is not None
+    slopes = fits.theta.reshape(len(points.phi), -1, fits.theta.shape[-1]) @ points.phi.mT
+    predictions = slopes.reshape(*fits.theta.shape[:-1], -1)
+    predictions += np.where(fits.ok, fits.intercept, np.nan)[..., None]
+    return predictions
+
+
+def mean_loss(loss: Loss, fits: Fits, points: Points, y: Array) -> Array:
+    """Return each fit's mean loss on the responses y (designs, responses, rows), or NaN where it failed."""
     rows = y.shape[-1]
-    return np.where(fits.ok, loss.observed(y[:, :, None], predictions) @ np.ones(rows) / rows, np.nan)
+    return row_losses(loss, y, predictions_at(fits, points), points.inputs) @ np.ones(rows) / rows
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -86,9 +89,9 @@ class CrossValidation:
         _require_rows(context, count, key)
         places = np.arange(context.n)
         held = (
-            np.array_split(places, count)
-            if context.loss.is_quadratic
-            else [places[at::count] for at in range(count)]
+            [places[at::count] for at in range(count)]
+            if context.loss.is_discrete
+            else np.array_split(places, count)
         )
         return cls(held=held, seed=context.seed, loss=context.loss)
 
@@ -99,24 +102,44 @@ class CrossValidation:
         count = np.clip(round(context.n * (fraction or DEFAULT_FRACTION)), 1, context.n - 1)
         return cls(held=[np.arange(count)], seed=context.seed, loss=context.loss)
 
-    def score(self, fit: Callable[[Batch], Fits], candidates: int, batch: Batch) -> HeldOutLoss:
+    def _orders(self, batch: Batch, replicates: Array) -> Array:
+        """Return these replicates' shuffles of the rows. Counts are then sorted, so that folds are stratified."""
+        n = batch.y.shape[-1]
+        orders = np.array(
+            [generator(self.seed, "folds", batch.start + at).permutation(n) for at in replicates]
+        )
+        if not self.loss.is_discrete:
+            return orders
+        shuffled = np.take_along_axis(batch.y.reshape(-1, n)[replicates], orders, axis=1)
+        return np.take_along_axis(orders, shuffled.argsort(kind="stable"), axis=1)
+
+    def _fit_splits(self, fit: Fit, batch: Batch, replicates: Array) -> Iterator[tuple[Fits, Points, Batch]]:
+        """Yield for each split these replicates' fits to its training rows, and its held-out points and data."""
+        orders = self._orders(batch, replicates)
+        for places in self.held:
+            training = _rows_of(batch, replicates, np.delete(orders, places, axis=1))
+            held = _rows_of(batch, replicates, orders[:, places])
+            points = Points(inputs=held.designs.inputs, phi=held.designs.phi)
+            yield fit(replace(training, queries=points)), points, held
+
+    def predict(self, fit: Fit, batch: Batch) -> tuple[Array, Array]:
+        """Return each row's fold, and the η (path, n) of the fits without that fold, for a batch of one data set."""
+        rows, predictions = [], []
+        for fits, points, held in self._fit_splits(fit, batch, np.zeros(1, dtype=int)):
+            rows.append(held.designs.rows[0])
+            predictions.append(predictions_at(fits, points)[0, 0])
+        fold = np.repeat(np.arange(len(rows)), [len(each) for each in rows])
+        in_order = np.argsort(np.concatenate(rows))
+        return fold[in_order], np.hstack(predictions)[:, in_order]
+
+    def score(self, fit: Fit, candidates: int, batch: Batch) -> HeldOutLoss:
         """Fit a path of this many candidates to each split's training rows, and score it on the other rows."""
         (designs, responses, n), p = batch.y.shape, batch.designs.phi.shape[-1]
         losses, error = np.empty((designs * responses, candidates, len(self.held))), ""
         sizes = np.tile([float(len(places)) for places in self.held], (len(losses), 1))
         step = max(PIECE_NUMBERS // (n * (p + candidates)), 1)
         for piece in np.split(np.arange(len(losses)), range(step, len(losses), step)):
-            orders = np.array(
-                [generator(self.seed, "folds", batch.start + at).permutation(n) for at in piece]
-            )
-            if not self.loss.is_quadratic:
-                shuffled = np.take_along_axis(batch.y.reshape(-1, n)[piece], orders, axis=1)
-                orders = np.take_along_axis(orders, shuffled.argsort(kind="stable"), axis=1)
-            for split, places in enumerate(self.held):
-                training = _rows_of(batch, piece, np.delete(orders, places, axis=1))
-                held = _rows_of(batch, piece, orders[:, places])
-                points = Points(inputs=held.designs.inputs, phi=held.designs.phi)
-                fits = fit(replace(training, queries=points))
+            for split, (fits, points, held) in enumerate(self._fit_splits(fit, batch, piece)):
                 losses[piece, :, split] = mean_loss(self.loss, fits, points, held.y)[:, 0]
                 left_out = piece[fits.separated.all(axis=(1, 2))]
                 losses[left_out, :, split] = sizes[left_out, split] = 0

@@ -14,8 +14,7 @@ import numpy as np
 
 from biasvar._claims import Points
 from biasvar._data.sampling import Draws, test_sampler_of
-from biasvar._data.streams import global_generators_kept
-from biasvar._estimators.outside.seeding import seed_globally, seed_of
+from biasvar._data.streams import global_generators_kept, seed_globally, seed_of
 from biasvar._metrics.accumulators import FirstText
 from biasvar._metrics.base import Gaps, Mean, Totals
 from biasvar._metrics.losses import PRED_ERROR, gaps_in

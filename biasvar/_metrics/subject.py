@@ -283,7 +283,7 @@ class ScoredFits:
     @lazy
     def train_error(self) -> Array:
         """Each fit's main loss, averaged over its own rows."""
-        return replicates_last(self.fits.rss) / self.batch.y.shape[-1]
+        return replicates_last(self.fits.train_loss) / self.batch.y.shape[-1]
 
     @lazy
     def valid(self) -> Array | None:

@@ -6,8 +6,8 @@ import numpy as np
 
 from biasvar._config import Settings
 from biasvar._data import Problem
+from biasvar._data.streams import seeded_globally
 from biasvar._errors import SettingError
-from biasvar._estimators.outside.seeding import seeded_globally
 from biasvar._metrics.own import arguments_of
 from biasvar._metrics.registry import METRICS, on_request
 from biasvar._metrics.subject import FurtherMetrics, Subject

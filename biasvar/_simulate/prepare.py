@@ -16,12 +16,11 @@ from biasvar._data import Problem, sampler_of
 from biasvar._data.own_features import seen_by, with_features, with_sampled_points
 from biasvar._errors import SettingError
 from biasvar._estimators import Batch, Context, Estimator, Fits, PreparedEstimator
+from biasvar._estimators.filters import CANDIDATE_DEPTH, MARGIN, spanning_alphas
 from biasvar._estimators.intervals import with_interval
 from biasvar._estimators.outside.base import Affine, Outside
 from biasvar._estimators.outside.probing import Places, probe
-from biasvar._estimators.penalties import CANDIDATE_DEPTH, MARGIN, spanning_alphas
 from biasvar._estimators.ridge import Ridge
-from biasvar._estimators.standardize import context_for, prepare_with_scaling
 from biasvar._estimators.tuning import ByOracle, tuned
 from biasvar._lazy import Memo
 from biasvar._metrics.scoring import Scoring
@@ -195,7 +194,7 @@ def _with_default_penalties(spec: Estimator, context: Context, problem: Problem)
         return spec.model_copy(update={"claim": _with_default_penalties(claimed, context, problem)})
     if not isinstance(spec, Ridge) or spec.has_penalty or not context.loss.is_quadratic or not context.sigma:
         return spec
-    intercept, context = spec.frees_intercept(context), context_for(spec, context)
+    intercept, context = spec.frees_intercept(context), spec.seen_by_penalty(context)
     if context.noise_share is None:  # there may be next to no noise, and λ = α/σ² has no value
         return spec.model_copy(
             update={"alpha": tuple(spanning_alphas(context, intercept, depth=CANDIDATE_DEPTH))}
@@ -219,7 +218,7 @@ def _with_default_penalties(spec: Estimator, context: Context, problem: Problem)
 def _prepared_and_probed(spec: Estimator, context: Context, problem: Problem) -> PreparedEstimator:
     """Return the prepared estimator, with its own weights as its claim if it claims only to be affine."""
     if not isinstance(claim := spec.claimed, Affine):
-        return prepare_with_scaling(spec, context)
+        return spec.prepare(context)
     if problem.facts.has_fixed_law:
         _require_weights_fit(problem, 1)  # first, since even a trial fit may be slow at such a size
         prepared, probed = _with_weights(spec.prepare(context), context, problem, claim.tolerance)

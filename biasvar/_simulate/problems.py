@@ -13,7 +13,6 @@ from biasvar._data.layout import Layout
 from biasvar._data.signal import FittedTruth, truth_columns
 from biasvar._errors import SettingError
 from biasvar._estimators import OLS, Batch, Context, Designs
-from biasvar._estimators.ridge_rules import residual_variance
 from biasvar._estimators.tuned_ridge import TunedRidge
 from biasvar._lazy import Memo
 from biasvar._schema import Span
@@ -61,7 +60,7 @@ def _fitted_truth(spec: ProblemSpec, layout: Layout) -> FittedTruth:
     batch, s = Batch(designs=designs, y=table.response[None, None]), context.singular_values(True)
     if len(s) == 0:
         raise SettingError("truth.fit", "no column of the table varies. Choose other columns.")
-    sigma = float(np.sqrt(residual_variance(batch.project(True), True)[0, 0])) if n > len(s) + 1 else None
+    sigma = float(np.sqrt(batch.project(True).residual_variance[0, 0])) if n > len(s) + 1 else None
     if sigma is None and spec.noise.sigma is None and not spec.noise.snr:
         raise SettingError(
             "noise",

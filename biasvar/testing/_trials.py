@@ -23,13 +23,13 @@ from biasvar._claims import (
 )
 from biasvar._claims.estimators import ROBUST_KINDS, Optimum
 from biasvar._data.loss import LogLoss
+from biasvar._data.streams import seed_globally, seeded_globally
 from biasvar._errors import InputError, SettingError
 from biasvar._estimators import Batch, Context, Designs, External, Fits, PreparedEstimator
-from biasvar._estimators.outside import building as models
+from biasvar._estimators.outside import model as models
 from biasvar._estimators.outside.answers import Answer, AnswerForm, read_answer
 from biasvar._estimators.outside.fitting import as_given, one_by_one
-from biasvar._estimators.outside.model import mean_response
-from biasvar._estimators.outside.seeding import Template, seed_globally, seeded_globally
+from biasvar._estimators.outside.model import Template, mean_response
 from biasvar._estimators.spec import IntervalSettings
 from biasvar._schema import Array
 from biasvar._user_code.functions import UserFunction

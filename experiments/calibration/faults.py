@@ -10,7 +10,7 @@ from biasvar._data import streams
 from biasvar._data.glm import GlmFamily
 from biasvar._data.noise import Noise
 from biasvar._estimators import Batch, Designs, Fits, ridge
-from biasvar._estimators.likelihood.paths import SmoothPath
+from biasvar._estimators.likelihood.estimators import SmoothPath
 
 
 def _penalty(wrong):
@@ -35,7 +35,7 @@ def _penalised_intercept():
             pull = batch.y @ design
             beta = (pull @ inverses).swapaxes(0, 1)[None]
             rss = np.vecdot(batch.y, batch.y)[..., None] + np.vecdot(beta, beta @ gram - 2 * pull[:, :, None])
-            return Fits(theta=beta[..., 1:], intercept=beta[..., 0], rss=rss)
+            return Fits(theta=beta[..., 1:], intercept=beta[..., 0], train_loss=rss)
 
         return replace(prepared, fit=fit, filter=None)
 

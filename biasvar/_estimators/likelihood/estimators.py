@@ -1,6 +1,6 @@
 """The entries `mle` and `firth`, and what `ridge` becomes for binomial and Poisson responses."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
@@ -8,11 +8,13 @@ import numpy as np
 from biasvar._claims.estimators import LikelihoodOptimum
 from biasvar._data.loss import LogLoss
 from biasvar._errors import SettingError
-from biasvar._estimators.base import Context, Execution, PreparedEstimator, Search
-from biasvar._estimators.criteria import penalised_df
+from biasvar._estimators.base import Context, Execution, Fits, PreparedEstimator, Search, Status
+from biasvar._estimators.batch import Batch
+from biasvar._estimators.filters import DEFAULT_POINTS, MARGIN, penalised_df
 from biasvar._estimators.least_squares import OLS
-from biasvar._estimators.likelihood.paths import SmoothPath, null_fit
-from biasvar._estimators.penalties import DEFAULT_POINTS, MARGIN
+from biasvar._estimators.likelihood.firth import FirthLikelihood
+from biasvar._estimators.likelihood.newton import Likelihood, Stack, follow_path, null_fit
+from biasvar._estimators.likelihood.separation import Unpenalised
 from biasvar._estimators.spec import CLAIM_TOLERANCE, LinearEstimator, settings_of
 from biasvar._schema import Array
 
@@ -111,3 +113,77 @@ def _prepared(
         df=lambda batch, fits: penalised_df(batch, fits, alphas, intercept, path.loss),
         execution=Execution(operations=STEPS_PER_FIT * len(alphas) * per_step),
     )
+
+
+def _ridge(likelihood: Likelihood, alpha: Array) -> Likelihood:
+    """Return ridge's objectives, which at α = 0 need not have a minimum."""
+    if alpha.any():
+        return replace(likelihood, l2=alpha[:, None] * likelihood.l2)
+    return Unpenalised(**vars(_without_penalty(likelihood)))
+
+
+def _firth(likelihood: Likelihood, alpha: Array) -> Likelihood:
+    return FirthLikelihood(**vars(_without_penalty(likelihood)))
+
+
+def _without_penalty(likelihood: Likelihood) -> Likelihood:
+    """Return the objectives with a penalty only on the zero columns past the design's rank, to hold them at 0."""
+    return replace(likelihood, l2=np.where(likelihood.columns.any(axis=-1), 0.0, 1.0))
+
+
+@dataclass(frozen=True, kw_only=True)
+class SmoothPath:
+    """Ridge at each α, which at 0 is maximum likelihood; or else Firth's estimator."""
+
+    loss: LogLoss
+    intercept: bool
+    alphas: Array
+    firth: bool = False
+    correct_intercept: bool = False
+    sandwich: bool = False  # whether the coefficients' variances use squared residuals, and not the model's
+
+    def fit(self, batch: Batch) -> Fits:
+        spectrum = batch.designs.spectrum(self.intercept)
+        weights = np.where(spectrum.s > 0, spectrum.inverse**2, 1)
+        stack = Stack(self.loss, batch, spectrum.u.mT, weights, self.intercept)
+        wanted = ~stack.one_class | (self.firth and not self.correct_intercept)
+        solved = stack.solve(_firth if self.firth else _ridge, self.alphas, wanted)
+        to_theta = spectrum.w * spectrum.inverse[:, None]
+        fits = stack.fits(
+            _with_refitted_intercept(stack, *solved) if self.correct_intercept else solved,
+            lambda slopes: slopes @ to_theta.mT[:, None],
+            spectrum.centre,
+        )
+        return replace(fits, unit_variance=lambda: self._variances(stack, solved[0], to_theta))
+
+    def _variances(self, stack: Stack, found: Array, to_theta: Array) -> Array:
+        """Return the estimated variance of each θ̂ⱼ, as (designs, responses, path, p).
+
+        It is the diagonal of H⁻¹ΦᵀVΦH⁻¹, for H = ΦᵀWΦ + αI. V is W, or has the squared residuals for the sandwich.
+        """
+        variances = np.empty((*found.shape[:2], to_theta.shape[1]))
+        to_theta = np.pad(to_theta, ((0, 0), (0, 0), (int(self.intercept), 0)))
+        for point, alpha in enumerate(self.alphas):
+            objective = _ridge(stack.likelihood, np.array([alpha]))
+            eta = objective.combined(found[:, point]) + objective.offset
+            residual, variance = self.loss.residual_and_variance(objective.y, eta)
+            influence = np.linalg.solve(objective.hessian(variance), to_theta.mT).mT @ objective.columns
+            variances[:, point] = np.vecdot(
+                influence**2, (residual**2 if self.sandwich else variance)[:, None]
+            )
+        return variances.reshape(*stack.shape, *variances.shape[1:])
+
+
+def _with_refitted_intercept(
+    stack: Stack, found: Array, losses: Array, status: Array
+) -> tuple[Array, Array, Array]:
+    """Return single fits with the intercept that maximises the plain likelihood, given their slopes."""
+    found, losses, status, ok = found.copy(), losses.copy(), status.copy(), status[:, 0] == Status.OK
+    if ok.any():
+        whole = stack.likelihood.only(ok)
+        eta = whole.combined(found[ok, 0]) + whole.offset
+        level = replace(whole, columns=whole.columns[:1, :1], offset=eta, l2=np.zeros((1, 1)))
+        zeros = np.zeros((len(eta), 1))
+        shift, losses[ok], status[ok] = follow_path(level, lambda same, _: same, zeros, zeros)
+        found[ok, :, 0] += shift[..., 0]
+    return found, losses, status

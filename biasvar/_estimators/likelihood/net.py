@@ -10,10 +10,9 @@ import numpy as np
 
 from biasvar._data.loss import LogLoss
 from biasvar._estimators.base import Fits
-from biasvar._estimators.batch import Batch
-from biasvar._estimators.likelihood.newton import Likelihood
-from biasvar._estimators.likelihood.paths import Stack
-from biasvar._estimators.sparse.columns import Columns, for_compiled
+from biasvar._estimators.batch import Batch, Columns
+from biasvar._estimators.likelihood.newton import Likelihood, Stack
+from biasvar._estimators.sparse.compiled import for_compiled
 from biasvar._schema import Array
 
 

@@ -12,7 +12,9 @@ import numpy as np
 from scipy import special
 
 from biasvar._data.loss import LogLoss
-from biasvar._estimators.base import Status, failed_where
+from biasvar._estimators.base import Fits, Status, failed_where
+from biasvar._estimators.batch import Batch
+from biasvar._estimators.filters import intercepts
 from biasvar._schema import Array
 
 MAX_STEPS = 300
@@ -154,3 +156,81 @@ def _extrapolated(earlier: list[Array]) -> Array:
     reach = 2 * np.abs(last - earlier[1])
     guess = np.clip(guess, last - reach, last + reach)
     return np.where(guess * last > 0, guess, 0)
+
+
+# From a batch to its fits: the columns that Newton's method works on, and the way back to θ.
+#
+# Maximum likelihood, Firth's estimator and ridge work on the design's left singular vectors. These are orthonormal
+# whatever the features' scales, there are at most n of them, and ridge's penalty stays diagonal in them.
+
+
+# Replicates are fitted a few at a time, so that their columns are about this many numbers.
+PIECE_NUMBERS = 2**18
+UNFINISHED = "Newton's method overflowed or did not converge"
+
+
+def null_level(loss: LogLoss, y: Array, offset: Array) -> Array:
+    """Return the intercept of the fit without slopes, which is not finite if y has one class."""
+    with np.errstate(divide="ignore"):
+        return loss.link(y.mean(axis=-1)) - np.log(np.exp(offset).mean(axis=-1))
+
+
+def null_fit(loss: LogLoss, batch: Batch, intercept: bool) -> tuple[Array, Array]:
+    """Return the residuals y − μ and the variances of the fit with θ = 0, each as (designs, responses, n)."""
+    offset = loss.offset(batch.designs.inputs)[:, None]
+    level = null_level(loss, batch.y, offset) if intercept else np.zeros(batch.y.shape[:2])
+    return loss.residual_and_variance(batch.y, offset + level[..., None])
+
+
+class Stack:
+    """A batch's data sets as one stack of likelihoods, in centred columns (designs, k, n) and any intercept's.
+
+    `weights` (designs, k) are the factors on a penalty for each column.
+    """
+
+    def __init__(self, loss: LogLoss, batch: Batch, columns: Array, weights: Array, intercept: bool) -> None:
+        self.shape, n = batch.y.shape[:2], batch.y.shape[-1]
+        self.intercept, self.unit = intercept, 1 / np.sqrt(n)  # the intercept's column has length 1
+        y, offset = batch.y.reshape(-1, n).astype(float), loss.offset(batch.designs.inputs)
+        first = int(intercept)
+        every_column = np.full((len(columns), first + columns.shape[1], n), self.unit)
+        every_column[:, first:] = columns
+        l2 = np.concatenate([np.zeros((len(weights), first)), weights], axis=1)
+        self.likelihood = Likelihood(loss=loss, columns=every_column, y=y, offset=offset, l2=l2)
+        self.start = np.zeros((len(y), l2.shape[1]))
+        # With every y at the same limit, a free intercept runs off, whatever the penalty on the slopes.
+        self.one_class = np.zeros(len(y), dtype=bool)
+        if intercept:
+            self.one_class = (y.max(axis=-1) == 0) | (y.min(axis=-1) == loss.largest)
+            level = np.where(self.one_class, -offset.max(axis=-1), null_level(loss, y, offset))
+            self.start[:, 0] = level / self.unit
+
+    def solve(self, penalise: Penalise, alphas: Array, wanted: Array) -> tuple[Array, Array, Array]:
+        """Return the coefficients, −ℓ and statuses, each led by (fits, path). Those not `wanted` have no estimate."""
+        alphas = np.broadcast_to(alphas, (*self.shape, alphas.shape[-1])).reshape(len(wanted), -1)
+        found = np.full((*alphas.shape, self.start.shape[-1]), np.nan)
+        losses, status = np.full(alphas.shape, np.nan), np.full(alphas.shape, Status.SEPARATED)
+        pieces = (np.cumsum(wanted) - 1) // max(PIECE_NUMBERS // self.likelihood.columns[0].size, 1)
+        with np.errstate(all="ignore"):  # a trial step may overflow, and is then shortened
+            for number in range(pieces[-1] + 1):
+                piece = wanted & (pieces == number)
+                found[piece], losses[piece], status[piece] = follow_path(
+                    self.likelihood.only(piece), penalise, alphas[piece], self.start[piece]
+                )
+        found[status != Status.OK] = losses[status != Status.OK] = np.nan
+        return found, losses, status
+
+    def fits(
+        self, solved: tuple[Array, Array, Array], to_theta: Callable[[Array], Array], centre: Array
+    ) -> Fits:
+        """Return solutions as fits. `to_theta` turns the columns' coefficients (designs, responses, path, k) into θ."""
+        found, losses, status = (each.reshape(*self.shape, *each.shape[1:]) for each in solved)
+        theta = to_theta(found[..., int(self.intercept) :])
+        intercept = intercepts(np.zeros(self.shape), centre, theta)
+        return Fits(
+            theta=theta,
+            intercept=intercept + found[..., 0] * self.unit if self.intercept else intercept,
+            train_loss=losses,
+            status=status,
+            error=UNFINISHED if (status == Status.FAILED).any() else "",
+        )

@@ -17,14 +17,13 @@ from pydantic import BeforeValidator, Field, PlainSerializer, ValidationError
 from biasvar._claims.estimators import WrittenClaim, stated_likelihood, stated_optimum, unwrapped
 from biasvar._errors import SettingError
 from biasvar._estimators.base import Context, PreparedEstimator
-from biasvar._estimators.outside import building as models
 from biasvar._estimators.outside.probing import MAX_ERROR
 from biasvar._estimators.registry import BUILT_IN
 from biasvar._estimators.smoothers.base import InputSmoother
 from biasvar._estimators.spec import Estimator
-from biasvar._estimators.standardize import prepare_with_scaling
 from biasvar._results.variables import POINT
 from biasvar._schema import MAX_GRID, Array, Positive, Span, by_kind, grid_values, plain_word
+from biasvar._tables import Frame
 from biasvar._text.numbers import numerals
 from biasvar._user_code import parameters as numbers
 
@@ -74,7 +73,7 @@ def prepare_claim(claim: Estimator | None, context: Context, size: int) -> Prepa
             "Give this estimator features: {kind: inputs}, or use claim: affine.",
         )
     try:
-        claimed = prepare_with_scaling(claim, replace(context, claimed=True))
+        claimed = claim.prepare(replace(context, claimed=True))
     except SettingError as error:
         raise SettingError(f"claim.{error.key}", error.problem) from None
     if not (
@@ -102,7 +101,26 @@ def _in_words(claim: Estimator) -> str:
     return f"{claim.kind} with {', '.join(settings)}" if settings else claim.kind
 
 
-Described = Annotated[Any, PlainSerializer(models.describe)]
+def describe(value: Any) -> Any:
+    """Return a JSON form of a parameter, in which Python objects appear by their class's name."""
+    if isinstance(value, Mapping):
+        return {str(key): describe(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [describe(item) for item in value]
+    if value is None or isinstance(value, str | int | float):
+        return value
+    if isinstance(value, Frame):
+        return value.name
+    if hasattr(value, "__qualname__"):
+        return f"<Python {value.__module__}.{value.__qualname__}>"
+    params = value.get_params(deep=False) if hasattr(value, "get_params") else getattr(value, "__dict__", {})
+    plain = {
+        k: v for k, v in params.items() if hasattr(value, "get_params") or isinstance(v, str | int | float)
+    }
+    return f"<Python {type(value).__module__}.{type(value).__qualname__} {describe(plain)}>"
+
+
+Described = Annotated[Any, PlainSerializer(describe)]
 
 
 class Outside(Estimator):
@@ -181,9 +199,7 @@ def _written(name: str, grid: Any) -> list[Any]:
 
 def _labels(name: str, levels: list[Any]) -> Array:
     """Return a parameter's values as a result stores them: as numbers, or else as words."""
-    labels = (
-        levels if all(map(numbers.is_number, levels)) else [str(models.describe(each)) for each in levels]
-    )
+    labels = levels if all(map(numbers.is_number, levels)) else [str(describe(each)) for each in levels]
     if np.array(labels).dtype == object:  # a result holds neither fractions nor integers beyond 64 bits
         labels = [float(label) for label in labels]
     if len(set(labels)) < len(labels):

@@ -14,7 +14,7 @@ import numpy as np
 
 from biasvar._claims import Constant
 from biasvar._data.loss import LogLoss, Loss
-from biasvar._data.streams import generator, global_generators_kept
+from biasvar._data.streams import generator, global_generators_kept, seed_of, seeded_globally
 from biasvar._estimators.base import (
     Context,
     Execution,
@@ -28,7 +28,6 @@ from biasvar._estimators.base import (
 from biasvar._estimators.batch import Batch
 from biasvar._estimators.means import AT_EDGE, eta_of, training_loss
 from biasvar._estimators.outside.answers import Answer, AnswerForm, contradiction, predictions_of
-from biasvar._estimators.outside.seeding import seed_of, seeded_globally
 from biasvar._results.variables import MetricInfo
 from biasvar._schema import Array
 from biasvar._user_code.functions import with_own_line
@@ -270,7 +269,7 @@ class _Gathered:
             counted = ~(np.isnan(losses) & gaps[:, None, None])
             rss = np.where(counted, losses, 0).sum(axis=-1) / counted.mean(axis=-1)
         return Fits(
-            rss=rss,
+            train_loss=rss,
             status=failed_where(np.isnan(rss)),
             theta=theta,
             intercept=intercept,

@@ -11,7 +11,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from biasvar._data.streams import fresh_copy
+from biasvar._data.streams import drew_globally_since, fresh_copy, seed_globally, seeded_globally
 from biasvar._errors import SettingError
 from biasvar._estimators.base import Context, PreparedEstimator
 from biasvar._estimators.batch import level_of
@@ -25,7 +25,6 @@ from biasvar._estimators.outside.answers import (
 from biasvar._estimators.outside.base import Outside, prepare_claim
 from biasvar._estimators.outside.fitting import as_given, one_by_one
 from biasvar._estimators.outside.model import made_up_data
-from biasvar._estimators.outside.seeding import drew_globally_since, seed_globally, seeded_globally
 from biasvar._schema import Array
 from biasvar._user_code import parameters as numbers
 from biasvar._user_code.functions import Function, UserFunction, WrongReturn, with_own_line
@@ -106,7 +105,7 @@ class FunctionEstimator(Outside):
         if not wanted or context.designs.constant or (claimed and not claimed.intercept):
             return False
         # Columns that sum to a constant, as B-splines do, would become collinear if they were centred.
-        return not len(context.singular_values(True)) < len(context.singular_values(False)) < context.n
+        return not context.rank(True) < context.rank(False) < context.n
 
     def _call(self, params: Mapping[str, Any]) -> "_Call":
         """Return the call of the function with these parameters, each number in the form that it is to get."""

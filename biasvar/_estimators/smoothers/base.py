@@ -114,7 +114,7 @@ def _fit(
     residuals = y[:, None] - fitted
     rss = np.einsum("dknb,dknb->dbk", residuals, residuals)
     return Fits(
-        rss=rss,
+        train_loss=rss,
         status=failed_where(np.isnan(rss)),
         predictions=np.moveaxis(predictions, -1, 1),
         fitted=np.moveaxis(fitted, -1, 1),

@@ -15,7 +15,7 @@ from scipy.linalg import lapack
 from biasvar._claims import Kernel, KernelClaim
 from biasvar._errors import SettingError
 from biasvar._estimators.base import UNBOUNDED, Context, PreparedEstimator
-from biasvar._estimators.penalties import MARGIN
+from biasvar._estimators.filters import MARGIN
 from biasvar._estimators.smoothers.base import InputSmoother, prepare_smoother
 from biasvar._schema import Array, Count, Grid, Positive, UnknownKeyError, grid_values
 

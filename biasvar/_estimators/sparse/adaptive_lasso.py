@@ -16,10 +16,9 @@ from biasvar._estimators.base import Context, Fits, PreparedEstimator, Status
 from biasvar._estimators.batch import Batch
 from biasvar._estimators.likelihood.estimators import MaximumLikelihood
 from biasvar._estimators.ridge import Ridge
-from biasvar._estimators.sparse.columns import slope_count
 from biasvar._estimators.sparse.lasso import Lasso
-from biasvar._estimators.spec import Penalised, Tune
-from biasvar._estimators.standardize import in_original_units
+from biasvar._estimators.spec import Tune
+from biasvar._estimators.standardize import Penalised
 from biasvar._estimators.tuning import tuned
 from biasvar._schema import Array, Grid, Number
 
@@ -39,7 +38,7 @@ class AdaptiveLasso(Penalised):
     fits_any_family = True
     has_affine_coefficients = False
 
-    def prepare(self, context: Context) -> PreparedEstimator:
+    def prepare_penalised(self, context: Context) -> PreparedEstimator:
         intercept = self.frees_intercept(context)
         first = self._first(context, intercept)
         weigh = _Weighing(first.fit, self.gamma)
@@ -79,7 +78,7 @@ class AdaptiveLasso(Penalised):
                 context,
                 None,
             )
-        if len(context.singular_values(intercept)) < slope_count(context, intercept):
+        if context.rank(intercept) < context.slope_count(intercept):
             raise SettingError("first", "is ols, which has many solutions on this design. Use first: ridge.")
         return MaximumLikelihood(kind="mle", intercept=intercept).prepare(context)
 
@@ -94,16 +93,19 @@ class _Weighted:
 
     def fit(self, fit: Callable[[Batch], Fits]) -> Fits:
         """Return these fits to the weighted columns as fits to the original batch."""
-        fits, first = in_original_units(fit(self.batch), self.weights), self.first
+        fits, first = fit(self.batch).times(self.weights), self.first
 
         def regrouped(values: Any) -> Array:
-            return np.reshape(values, (*first.rss.shape[:2], *np.shape(values)[2:]))
+            return np.reshape(values, (*first.train_loss.shape[:2], *np.shape(values)[2:]))
 
-        variance, own_status = fits.unit_variance, regrouped(np.broadcast_to(fits.status, fits.rss.shape))
+        variance, own_status = (
+            fits.unit_variance,
+            regrouped(np.broadcast_to(fits.status, fits.train_loss.shape)),
+        )
         return Fits(
             theta=regrouped(fits.theta),
             intercept=regrouped(fits.intercept),
-            rss=regrouped(fits.rss),
+            train_loss=regrouped(fits.train_loss),
             status=np.where(np.equal(first.status, Status.OK), own_status, first.status),
             unit_variance=variance and (lambda: regrouped(variance())),
             error=first.error or fits.error,

@@ -8,9 +8,9 @@ import numpy as np
 from biasvar._claims.estimators import EndsInLeastSquares
 from biasvar._errors import SettingError
 from biasvar._estimators.base import Context, Execution, Fits, PreparedEstimator, Search, Traits
-from biasvar._estimators.batch import Batch
+from biasvar._estimators.batch import Batch, Centred
 from biasvar._estimators.filters import intercepts
-from biasvar._estimators.sparse.columns import Centred, for_compiled, load_compiled, slope_count
+from biasvar._estimators.sparse.compiled import for_compiled, load_compiled
 from biasvar._estimators.spec import LinearEstimator
 from biasvar._schema import Array, WholeGrid, grid_values
 
@@ -27,7 +27,7 @@ class ForwardStepwise(LinearEstimator):
 
     def prepare(self, context: Context) -> PreparedEstimator:
         intercept, n, p = self.frees_intercept(context), context.n, context.p
-        most = min(slope_count(context, intercept), n - 1 if intercept else n)
+        most = min(context.slope_count(intercept), n - 1 if intercept else n)
         steps = np.arange(most + 1) if self.steps is None else grid_values(self.steps, whole=True)
         if steps.max() > most:
             raise SettingError(
@@ -42,7 +42,7 @@ class ForwardStepwise(LinearEstimator):
             traits=Traits(selects=True),
             path={"steps": steps},
             statements=(
-                EndsInLeastSquares(intercept=intercept, points=steps == slope_count(context, intercept)),
+                EndsInLeastSquares(intercept=intercept, points=steps == context.slope_count(intercept)),
             ),
             search=Search(flexibility=steps, extent=(0, most)),
             execution=Execution(operations=8.0 * min(n, 2 * p) * p * steps.max()),
@@ -55,7 +55,7 @@ def _fit(batch: Batch, *, steps: Array, intercept: bool) -> Fits:
     return Fits(
         theta=theta,
         intercept=intercepts(data.level, data.columns.centre, theta),
-        rss=rss,
+        train_loss=rss,
         unit_variance=lambda: _solve(data, steps, with_variance=True)[2],
     )
 

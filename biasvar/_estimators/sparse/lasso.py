@@ -24,14 +24,13 @@ from biasvar._estimators.base import (
     Traits,
     failed_where,
 )
-from biasvar._estimators.batch import Batch
-from biasvar._estimators.criteria import penalised_df
-from biasvar._estimators.filters import intercepts
+from biasvar._estimators.batch import Batch, Centred
+from biasvar._estimators.filters import DEFAULT_POINTS, intercepts, penalised_df
 from biasvar._estimators.likelihood.net import net_fits
-from biasvar._estimators.likelihood.paths import null_fit
-from biasvar._estimators.penalties import DEFAULT_POINTS
-from biasvar._estimators.sparse.columns import Centred, for_compiled, load_compiled, slope_count
-from biasvar._estimators.spec import CLAIM_TOLERANCE, Penalised
+from biasvar._estimators.likelihood.newton import null_fit
+from biasvar._estimators.sparse.compiled import for_compiled, load_compiled
+from biasvar._estimators.spec import CLAIM_TOLERANCE
+from biasvar._estimators.standardize import Penalised
 from biasvar._schema import MAX_GRID, Array, Grid, GridValue, Positive, grid_values
 
 # A default grid goes at least down to this share of its first α; the second is for too few rows for least squares.
@@ -123,7 +122,7 @@ class NetEstimator(Penalised):
         alphas, intercept = grid_values(self.alpha), self.frees_intercept(context)
         # The lasso's path ends at the least ‖θ‖₁. The net's ends elsewhere, which α = 0 alone does not tell.
         needs_full_rank = alphas.min() == 0 and ratios.min() < 1
-        if needs_full_rank and len(context.singular_values(intercept)) < slope_count(context, intercept):
+        if needs_full_rank and context.rank(intercept) < context.slope_count(intercept):
             raise SettingError(
                 "alpha", "has the value 0, where this design has many solutions. Use values above 0, or ols."
             )
@@ -159,7 +158,7 @@ def _default_weights(context: Context, intercept: bool, ratio: float) -> Array:
     Under `tune`, they are shares of each replicate's own largest useful one.
     """
     assert context.trial
-    depth = DEPTH if context.n - intercept > slope_count(context, intercept) else WIDE_DEPTH
+    depth = DEPTH if context.n - intercept > context.slope_count(intercept) else WIDE_DEPTH
     trial, sigma = context.trial, context.least_sigma
     if isinstance(context.loss, LogLoss):  # near θ = 0, the fit is least squares on these residuals
         residuals, variances = null_fit(context.loss, trial, intercept)
@@ -255,7 +254,7 @@ class NetPath:
         return Fits(
             theta=theta,
             intercept=intercepts(data.level, data.columns.centre, theta),
-            rss=rss,
+            train_loss=rss,
             status=failed_where(failed),
             error=UNFINISHED if failed.any() else "",
             unit_variance=lambda: np.where(failed[..., None], np.nan, solved(with_variance=True)[2]),
@@ -312,7 +311,7 @@ class Lasso(NetEstimator):
     relax: Shares | None = None
     """The weight γ of the lasso against least squares, from 0 to 1."""
 
-    def prepare(self, context: Context) -> PreparedEstimator:
+    def prepare_penalised(self, context: Context) -> PreparedEstimator:
         relax = np.ones(1) if self.relax is None else grid_values(self.relax)
         return self.prepare_net(context, ratios=np.ones(1), relax=relax)
 
@@ -324,5 +323,5 @@ class ElasticNet(NetEstimator):
     l1_ratio: Shares = 0.5
     """The share r of the penalty that is the lasso's, from 0 to 1."""
 
-    def prepare(self, context: Context) -> PreparedEstimator:
+    def prepare_penalised(self, context: Context) -> PreparedEstimator:
         return self.prepare_net(context, ratios=grid_values(self.l1_ratio), relax=np.ones(1))
