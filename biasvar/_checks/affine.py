@@ -6,7 +6,7 @@ import numpy as np
 
 from biasvar._checks.base import Check, Comparison, Evidence, EvidenceStatus
 from biasvar._claims import WeightsClaim
-from biasvar._claims.estimators import Affinity, Finding, probed_in
+from biasvar._claims.estimators import Affinity, Finding, Probed, stated
 from biasvar._metrics.accumulators import Accumulator, Maximum, Total
 from biasvar._metrics.subject import Observer, ScoredFits, Subject
 from biasvar._results.variables import CheckInfo
@@ -37,7 +37,7 @@ class _AffineObserver(Observer[_Held]):
         subject, fits, y = scored.subject, scored.fits, scored.batch.y[0]
         claim, probed, test = (
             subject.prepared.claim,
-            probed_in(subject.prepared.statements),
+            stated(subject.prepared.statements, Probed),
             subject.facts.test,
         )
         assert isinstance(claim, WeightsClaim) and probed and probed.leeway
@@ -64,13 +64,13 @@ class AffineCheck(Check):
     info = CheckInfo(name="affine", label="affine", identifies=False, remark=OWN_VALUES)
 
     def applies(self, subject: Subject) -> bool:
-        return probed_in(subject.prepared.statements) is not None
+        return stated(subject.prepared.statements, Probed) is not None
 
     def observers(self, subject: Subject, theory: Theory) -> list[Observer]:
         return [_AffineObserver()] if subject.prepared.claim else []
 
     def evidence(self, comparison: Comparison) -> list[Evidence]:
-        probed = probed_in(comparison.subject.prepared.statements)
+        probed = stated(comparison.subject.prepared.statements, Probed)
         assert probed
         held = _AffineObserver().total_if_any(comparison.totals.tally)
         return [self._row(point, finding, held) for point, finding in enumerate(probed.findings)]

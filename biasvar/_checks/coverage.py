@@ -11,7 +11,7 @@ from biasvar._checks.base import Check, Comparison, Evidence, EvidenceStatus
 from biasvar._checks.law import Checked, LawObserver
 from biasvar._checks.power import RATE_SHIFT
 from biasvar._checks.statistics import binomial_p_value
-from biasvar._claims.estimators import stated_interval
+from biasvar._claims.estimators import IntervalStatement, stated
 from biasvar._metrics.accumulators import Moments
 from biasvar._metrics.intervals import interval_totals
 from biasvar._metrics.losses import fits_used
@@ -101,7 +101,9 @@ def _obstacle(subject: Subject, theory: Theory) -> str:
     """Return why theory knows no rate for these intervals, or "" if it knows some."""
     if subject.facts.truth.varies:
         return "θ₀ is drawn anew in each replicate, and coverage is known only for a fixed one"
-    return why_no_rates(stated_interval(subject.prepared.statements), subject.prepared.claim, theory)
+    statement = stated(subject.prepared.statements, IntervalStatement)
+    assert statement
+    return why_no_rates(statement, subject.prepared.claim, theory)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -10,7 +10,7 @@ import numpy as np
 
 from biasvar._checks.base import Check, Comparison, Evidence, EvidenceStatus
 from biasvar._claims import Claim
-from biasvar._claims.estimators import probed_in
+from biasvar._claims.estimators import Probed, stated
 from biasvar._metrics.accumulators import Accumulator, Total
 from biasvar._metrics.scoring import replicates_last
 from biasvar._metrics.subject import Observer, ScoredFits, Subject
@@ -152,7 +152,7 @@ class LawCheck(Check):
             # A caveat that more replicates would remove is only a want of power.
             rows = [row._replace(implied=True, caveat="" if row.caveat_until else row.caveat) for row in rows]
         # Probing knows better why outside code has no law.
-        if probed := probed_in(comparison.subject.prepared.statements):
+        if probed := stated(comparison.subject.prepared.statements, Probed):
             for index, row in enumerate(rows):
                 if reason := probed.findings[row.point].reason:
                     rows[index] = self.without_test(row.point, reason, EvidenceStatus.NO_THEORY)

@@ -11,12 +11,13 @@ import numpy as np
 
 from biasvar._checks.base import Check, Comparison, Evidence
 from biasvar._checks.optimality import OptimalityCheck
-from biasvar._claims.estimators import stated_likelihood
+from biasvar._claims.estimators import LikelihoodOptimum, stated
 from biasvar._metrics.accumulators import Accumulator, Maximum, Total
 from biasvar._metrics.subject import Observer, ScoredFits, Subject
 from biasvar._schema import Array
-from biasvar.theory._glm_law import rows_of, units_of
+from biasvar.theory._glm_law import rows_of
 from biasvar.theory._glm_objective import MAX_CONDITION, DesignStack, Objective
+from biasvar.theory._svd import column_units
 from biasvar.theory._theory import Theory
 
 # A wrong objective shows in nearly every fit. Separation is checked in fewer, as each may take a linear programme.
@@ -48,7 +49,7 @@ class _ScoreObserver(Observer[_ScoreFindings]):
     name = "score equations"
 
     def __init__(self, subject: Subject) -> None:
-        statement = stated_likelihood(subject.prepared.statements)
+        statement = stated(subject.prepared.statements, LikelihoodOptimum)
         assert statement
         self.statement, self.limit = statement, min(HELD_FITS, subject.subsample)
         self.is_outside = subject.prepared.is_outside
@@ -62,7 +63,7 @@ class _ScoreObserver(Observer[_ScoreFindings]):
             return values.reshape(-1, *values.shape[2:])[:count]
 
         rows, y = rows_of(scored.subject.facts, scored.draws.conditions.first(count)), first(scored.draws.y)
-        units = units_of(scored.subject.prepared.statements, rows.phi)[:, None]
+        units = column_units(rows.phi, statement.standardized)[:, None]
         columns = DesignStack(rows.family, rows.phi / units, rows.size, statement.intercept)
         ok, separated = first(fits.ok), first(np.broadcast_to(fits.separated, fits.ok.shape))
         intercept, theta = (
@@ -118,7 +119,7 @@ class LikelihoodCheck(Check):
     info = OptimalityCheck.info
 
     def applies(self, subject: Subject) -> bool:
-        return stated_likelihood(subject.prepared.statements) is not None
+        return stated(subject.prepared.statements, LikelihoodOptimum) is not None
 
     def observers(self, subject: Subject, theory: Theory) -> list[Observer]:
         return [_ScoreObserver(subject)]

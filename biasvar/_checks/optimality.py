@@ -5,12 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from biasvar._checks.base import Check, Comparison, Evidence
-from biasvar._claims.estimators import Optimum, SteinRule, stated_optimum, unwrapped
+from biasvar._claims.estimators import Optimum, SteinRule, stated_optimum
 from biasvar._metrics.accumulators import Accumulator, Maximum, Total
 from biasvar._metrics.subject import Observer, ScoredFits, Subject
 from biasvar._results.variables import CheckInfo
 from biasvar.theory._sparse_conditions import breach_of
-from biasvar.theory._svd import column_spreads
+from biasvar.theory._svd import column_units
 from biasvar.theory._theory import Theory
 
 # A fit shows nothing of its penalty if rounding is more than this share of it.
@@ -37,10 +37,9 @@ class _OptimalityObserver(Observer[_Findings]):
     name = "optimality conditions"
 
     def __init__(self, subject: Subject) -> None:
-        statement = stated_optimum(unwrapped(subject.prepared.statements))
-        assert statement
+        statement = stated_optimum(subject.prepared.statements)
+        assert isinstance(statement, Optimum)
         self.statement, self.limit = statement, subject.subsample
-        self._standardized = statement not in subject.prepared.statements
 
     def observe(self, scored: ScoredFits) -> _Findings:
         count, fits = scored.before(self.limit), scored.fits
@@ -53,8 +52,8 @@ class _OptimalityObserver(Observer[_Findings]):
         if scored.valid is not None:
             valid = scored.valid.T[:count].reshape(valid.shape)
             theta, intercept = np.where(valid[..., None], theta, 0), np.where(valid, intercept, 0)
-        if self._standardized:
-            spreads = column_spreads(phi)[:, None]
+        if self.statement.standardized:
+            spreads = column_units(phi, standardized=True)[:, None]
             phi, theta = phi / spreads, theta * spreads[:, None]
         breach = breach_of(self.statement, phi, y, intercept, theta)
         has_penalty = breach.penalty > 0
@@ -77,7 +76,7 @@ class OptimalityCheck(Check):
     info = CheckInfo(name="optimality", label="optimality")
 
     def applies(self, subject: Subject) -> bool:
-        return stated_optimum(unwrapped(subject.prepared.statements)) is not None
+        return stated_optimum(subject.prepared.statements) is not None
 
     def observers(self, subject: Subject, theory: Theory) -> list[Observer]:
         return [_OptimalityObserver(subject)]

@@ -20,7 +20,7 @@ from biasvar._checks.responses import ResponsesCheck
 from biasvar._checks.ridge_bound import RidgeBound, problem_limits
 from biasvar._checks.same_fit import SameFitCheck
 from biasvar._claims import Facts
-from biasvar._claims.estimators import WrittenClaim
+from biasvar._claims.estimators import WrittenClaim, stated
 from biasvar._data import Problem
 from biasvar._data.data_function import UnknownResponses
 from biasvar._data.family import Family
@@ -117,10 +117,8 @@ def _with_failures(rows: list[Evidence], totals: Totals) -> list[Evidence]:
 
 def _with_claim(rows: list[Evidence], subject: Subject) -> list[Evidence]:
     """Return the evidence, with what outside code claims to be. The draws do not depend on that claim."""
-    for statement in subject.prepared.statements:
-        if isinstance(statement, WrittenClaim):
-            return [
-                row if row.check in ("noise", "responses") else row._replace(claimed=statement.text)
-                for row in rows
-            ]
-    return rows
+    if not (written := stated(subject.prepared.statements, WrittenClaim)):
+        return rows
+    return [
+        row if row.check in ("noise", "responses") else row._replace(claimed=written.text) for row in rows
+    ]

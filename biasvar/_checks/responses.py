@@ -9,7 +9,7 @@ import numpy as np
 from biasvar._checks.base import Check, Comparison, Evidence
 from biasvar._checks.power import BOUNDED_SHIFT, STATED_SCALE
 from biasvar._checks.statistics import bernstein_tail
-from biasvar._claims.estimators import stated_likelihood
+from biasvar._claims.estimators import LikelihoodOptimum, stated
 from biasvar._metrics.accumulators import Total
 from biasvar._metrics.subject import Observer, ScoredFits, Subject
 from biasvar._results.variables import CheckInfo
@@ -59,7 +59,7 @@ class ResponsesCheck(Check):
 
     def applies(self, subject: Subject) -> bool:
         # A pass must not vouch for a run in which no estimator has theory.
-        return stated_likelihood(subject.prepared.statements) is not None
+        return stated(subject.prepared.statements, LikelihoodOptimum) is not None
 
     def observers(self, subject: Subject, theory: Theory) -> list[Observer]:
         return [_ResponseObserver()]

@@ -12,7 +12,7 @@ import numpy as np
 from biasvar._checks.base import Check, Comparison, Evidence, EvidenceStatus
 from biasvar._checks.law import DOUBTFUL, UNRESOLVED, Checked
 from biasvar._checks.pivots import STRAY
-from biasvar._claims.estimators import probed_in
+from biasvar._claims.estimators import Probed, stated
 from biasvar._metrics.accumulators import Accumulator, Maximum, Total
 from biasvar._metrics.losses import PRED_ERROR
 from biasvar._metrics.subject import Observer, ScoredFits, Subject
@@ -113,7 +113,7 @@ class SameFitCheck(Check):
 
     def applies(self, subject: Subject) -> bool:
         # The `affine` check already holds a probed model to its own weights.
-        is_probed = probed_in(subject.prepared.statements) is not None
+        is_probed = stated(subject.prepared.statements, Probed) is not None
         return subject.prepared.claim is not None and not is_probed and not subject.facts.noise.unknown
 
     def observers(self, subject: Subject, theory: Theory) -> list[Observer]:

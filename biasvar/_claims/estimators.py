@@ -1,14 +1,16 @@
 """What an estimator says of itself, as plain data that theory can work from.
 
 An estimator that is affine in y makes one `Claim`, from which theory derives its whole law. Any estimator may also
-make `Statement`s, such as how its intervals are built or what it minimises. Neither holds numerical code, so a
-fault in an estimator cannot reach the theory that checks it.
+make `Statement`s, such as how its intervals are built or what it minimises. Neither computes a fit, so a fault in
+an estimator cannot reach the theory that checks it.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from enum import Enum, auto
-from typing import ClassVar, Literal
+from typing import ClassVar, Literal, TypeVar
+
+import numpy as np
 
 from biasvar._schema import Array
 
@@ -17,20 +19,34 @@ PenaltyUnit = Literal["lambda", "alpha", "df"]
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Claim:
-    """The mathematics that an estimator should obey along its path."""
+    """Says which affine map of y an estimator is, at each value of its path."""
 
-    intercept: bool
+    intercept: bool  # whether it fits an unpenalised intercept
     # Solving through ΦᵀΦ squares the condition number, so more rounding error is allowed.
     normal_equations: bool = False
     is_linear_model: ClassVar[bool] = True  # its predictions are intercept + Φθ
 
+    def is_least_squares(self, rank: int, p: int) -> Array:
+        """Return a mask of the path values at which the fit is least squares, on p columns of this rank."""
+        return np.array(False)
+
+    def is_unbounded(self, rank: int, p: int) -> Array:
+        """Return a mask of the path values at which the fit blows up as a design becomes singular.
+
+        On random designs, its losses then have the heavy tails of least squares.
+        """
+        return self.is_least_squares(rank, p)
+
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class RidgeClaim(Claim):
-    """Ridge at each value; a penalty of 0 is minimum-norm least squares."""
+    """θ minimises ‖y − Φθ‖² + α‖θ‖² at each penalty. At α = 0 it is least squares of minimum norm."""
 
     unit: PenaltyUnit
     values: Array
+
+    def is_least_squares(self, rank: int, p: int) -> Array:
+        return np.asarray(self.values == (rank if self.unit == "df" else 0))
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -39,6 +55,9 @@ class TikhonovClaim(Claim):
 
     alphas: Array
     matrix: Array
+
+    def is_least_squares(self, rank: int, p: int) -> Array:
+        return np.asarray(self.alphas == 0)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -69,12 +88,18 @@ class ComponentsClaim(Claim):
 
     components: Array
 
+    def is_least_squares(self, rank: int, p: int) -> Array:
+        return self.components >= rank
+
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class LiuClaim(Claim):
     """θ = (G + I)⁻¹(G + dI)θ_OLS for each d. It filters the singular directions, as ridge does."""
 
     d: Array
+
+    def is_unbounded(self, rank: int, p: int) -> Array:
+        return np.asarray(self.d != 0)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -85,6 +110,13 @@ class StandardizedClaim(Claim):
     """
 
     inner: Claim
+
+    def is_least_squares(self, rank: int, p: int) -> Array:
+        # Where there are many solutions, the one of minimum norm depends on the columns' units.
+        return self.inner.is_least_squares(rank, p) & (rank == p)
+
+    def is_unbounded(self, rank: int, p: int) -> Array:
+        return self.inner.is_unbounded(rank, p)
 
 
 # What a linear smoother says of itself: it predicts w(x)ᵀy, with weights that do not depend on y.
@@ -123,6 +155,9 @@ class GeneralisedClaim(SmootherClaim):
     def size(self) -> int:
         return len(self.alphas)
 
+    def is_unbounded(self, rank: int, p: int) -> Array:
+        return np.asarray(self.alphas == 0)
+
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class KernelClaim(SmootherClaim):
@@ -139,7 +174,7 @@ class KernelClaim(SmootherClaim):
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class NeighborsClaim(SmootherClaim):
-    """1/k on the k nearest rows. Of rows whose distances are tied, the earlier counts as the nearer."""
+    """The k nearest rows each have the weight 1/k. Of rows at tied distances, the earlier is the nearer."""
 
     counts: Array
 
@@ -192,24 +227,23 @@ class WeightsClaim(SmootherClaim):
 class Statement:
     """Plain data, from which theory may know further exact values, or which a check may hold the fits to."""
 
+    # If so, it holds of the coefficients θ·sd on the columns Φ/sd, with sd as in `StandardizedClaim`.
+    standardized: bool = False
+
+
+S = TypeVar("S", bound=Statement)
+
+
+def stated(statements: Iterable[Statement], kind: type[S]) -> S | None:
+    """Return an estimator's statement of this kind, or None if it makes none."""
+    return next((each for each in statements if isinstance(each, kind)), None)
+
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class WrittenClaim(Statement):
     """The claim of outside code as its user wrote it, for a failed check to repeat."""
 
     text: str
-
-
-@dataclass(frozen=True, kw_only=True, eq=False)
-class OnStandardized(Statement):
-    """The statement holds of the coefficients θ·sd on the columns Φ/sd, with sd as in `StandardizedClaim`."""
-
-    statement: Statement
-
-
-def unwrapped(statements: tuple[Statement, ...]) -> tuple[Statement, ...]:
-    """Return the statements, each of which is of whichever columns the estimator fits."""
-    return tuple(each.statement if isinstance(each, OnStandardized) else each for each in statements)
 
 
 # What an estimator says of its intervals.
@@ -231,11 +265,6 @@ class IntervalStatement(Statement):
     kind: IntervalKind | None  # None for outside code's own, of which only the nominal level is known
     level: float
     naive: bool = False  # it ignores that the fit was tuned or selected
-
-
-def stated_interval(statements: tuple[Statement, ...]) -> IntervalStatement:
-    """Return the statement on the intervals of an estimator that is known to have them."""
-    return next(each for each in statements if isinstance(each, IntervalStatement))
 
 
 # What probing found out about outside code that claims only to be affine.
@@ -275,11 +304,6 @@ class Probed(Statement):
 
     findings: tuple[Finding, ...]  # along the path
     leeway: Leeway | None = None  # if it is affine anywhere
-
-
-def probed_in(statements: tuple[Statement, ...]) -> Probed | None:
-    """Return what probing found, or None if the estimator was not probed."""
-    return next((each for each in statements if isinstance(each, Probed)), None)
 
 
 # What the lasso and its relatives say of themselves.
@@ -337,11 +361,6 @@ class LikelihoodOptimum(Statement):
 Optimum = NetOptimum | SteinRule
 
 
-def stated_optimum(statements: tuple[Statement, ...]) -> Optimum | None:
+def stated_optimum(statements: Iterable[Statement]) -> Optimum | LikelihoodOptimum | None:
     """Return the conditions that define the estimator's fit, or None if it states none."""
-    return next((each for each in statements if isinstance(each, Optimum)), None)
-
-
-def stated_likelihood(statements: tuple[Statement, ...]) -> LikelihoodOptimum | None:
-    """Return what a fit to binomial or Poisson responses minimises, or None if it does not say."""
-    return next((each for each in unwrapped(statements) if isinstance(each, LikelihoodOptimum)), None)
+    return next((each for each in statements if isinstance(each, Optimum | LikelihoodOptimum)), None)

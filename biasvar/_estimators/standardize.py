@@ -11,7 +11,7 @@ from typing import final
 
 import numpy as np
 
-from biasvar._claims.estimators import Claim, OnStandardized, StandardizedClaim
+from biasvar._claims.estimators import Claim, StandardizedClaim
 from biasvar._estimators.base import Context, Fit, Fits, PreparedEstimator, fit_rescaled
 from biasvar._estimators.batch import Batch, Columns, Designs
 from biasvar._estimators.spec import LinearEstimator
@@ -84,7 +84,7 @@ def _standardized(inner: PreparedEstimator) -> PreparedEstimator:
         filter=None,
         constants={**inner.constants, "standardized": 1},
         claim=_standardized_claim(inner.claim),
-        statements=tuple(OnStandardized(statement=each) for each in inner.statements),
+        statements=tuple(replace(each, standardized=True) for each in inner.statements),
         candidates=candidates and replace(candidates, claim=_standardized_claim(candidates.claim)),
     )
 

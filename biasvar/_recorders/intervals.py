@@ -3,7 +3,7 @@
 import numpy as np
 
 from biasvar._checks.base import Comparison
-from biasvar._claims.estimators import stated_interval
+from biasvar._claims.estimators import IntervalStatement, stated
 from biasvar._metrics.accumulators import Kept
 from biasvar._metrics.intervals import INTERVAL_METRICS, Limits, interval_totals
 from biasvar._metrics.losses import fits_used
@@ -27,12 +27,13 @@ class IntervalDetails(Recorder):
 
     def variables(self, comparison: Comparison) -> Variables:
         subject, totals = comparison.subject, comparison.totals
-        stated = stated_interval(subject.prepared.statements)
+        statement = stated(subject.prepared.statements, IntervalStatement)
+        assert statement
         found = scalars(
             {
-                "interval_kind": stated.kind or "own",
-                "interval_level": stated.level,
-                "interval_naive": int(stated.naive),
+                "interval_kind": statement.kind or "own",
+                "interval_level": statement.level,
+                "interval_naive": int(statement.naive),
             }
         )
         for metric in INTERVAL_METRICS:

@@ -24,7 +24,7 @@ from biasvar._claims import (
     TikhonovClaim,
     TrueCoefficients,
 )
-from biasvar._claims.estimators import ONLY_FOR, LikelihoodOptimum, Optimum, stated_likelihood, stated_optimum
+from biasvar._claims.estimators import ONLY_FOR, LikelihoodOptimum, Optimum, stated_optimum
 from biasvar._config.messages import first_fault
 from biasvar._data.loss import SQUARED_ERROR, BinomialLoss, Loss, PoissonLoss
 from biasvar._errors import InputError, SettingError
@@ -138,9 +138,7 @@ class Claimed:
             prepared = self._spec.prepare(replace(context_of(phi, self.sigma, self.family), claimed=True))
         except SettingError as error:
             raise InputError(f"{_in_claim(error)} (On the design {name}; designs= chooses others.)") from None
-        found = (
-            prepared.claim or stated_optimum(prepared.statements) or stated_likelihood(prepared.statements)
-        )
+        found = prepared.claim or stated_optimum(prepared.statements)
         if found is None:
             raise InputError(
                 f"claim.kind: {self.kind} is not affine in y and has no theory. "

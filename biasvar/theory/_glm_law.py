@@ -12,11 +12,11 @@ import numpy as np
 from scipy import special
 
 from biasvar._claims import Claim, Conditions, Facts, Known, Statement
-from biasvar._claims.estimators import LikelihoodOptimum, OnStandardized, stated_likelihood
+from biasvar._claims.estimators import LikelihoodOptimum, stated
 from biasvar._lazy import Memo, lazy
 from biasvar._schema import Array
 from biasvar.theory._glm_objective import MAX_CONDITION, DesignStack, Objective, cumulant, unit_mean
-from biasvar.theory._svd import column_spreads
+from biasvar.theory._svd import column_units
 from biasvar.theory._theory import Theory
 
 # The exact law of a likelihood fit on a small or grouped fixed design, by listing what the responses can be.
@@ -238,12 +238,6 @@ def rows_of(facts: Facts, given: Conditions) -> Rows:
     return Rows(family=facts.family.kind, phi=given.phi, eta=given.eta - given.offset, size=size)
 
 
-def units_of(statements: Sequence[Statement], phi: Array) -> Array:
-    """Return what the estimator divides each column by before its fit, as (designs, p)."""
-    standardizes = any(isinstance(each, OnStandardized) for each in statements)
-    return column_spreads(phi) if standardizes else np.ones_like(phi[:, 0])
-
-
 @dataclass(frozen=True, kw_only=True)
 class ListedLaw:
     """The law of a fit's metrics at one path value, given that it exists."""
@@ -282,11 +276,11 @@ class LikelihoodTheory(Theory):
 
     def listed(self, statements: Sequence[Statement]) -> list[ListedLaw] | str:
         """Return an estimator's law at each path value, or else the reason why it cannot be listed."""
-        if not (statement := stated_likelihood(tuple(statements))):
+        if not (statement := stated(statements, LikelihoodOptimum)):
             return "the estimator is tuned, or does not say which likelihood it maximises"
         if not self.facts.fixed:
             return "on a random design, a likelihood fit has no exact law"
-        units = units_of(statements, self.facts.fixed.phi)[0]
+        units = column_units(self.facts.fixed.phi, statement.standardized)[0]
         return self._listed.get(statement, partial(self._list, statement, units))
 
     def _list(self, statement: LikelihoodOptimum, units: Array) -> list[ListedLaw] | str:

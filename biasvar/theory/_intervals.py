@@ -19,7 +19,6 @@ from biasvar._claims import (
     Facts,
     GeneralisedClaim,
     RidgeClaim,
-    SmootherClaim,
     TrueCoefficients,
 )
 from biasvar._claims.estimators import ROBUST_KINDS, IntervalStatement
@@ -32,7 +31,7 @@ from biasvar.theory._modal_law import ModalLaw
 from biasvar.theory._modal_rounding import ModalRounding
 from biasvar.theory._modes import ridge_alphas
 from biasvar.theory._quadratic_forms import NEVER, SumOfSquares, chance_within
-from biasvar.theory._random_designs import known_on_random_designs, unpenalised
+from biasvar.theory._random_designs import known_on_random_designs
 from biasvar.theory._svd import ZERO, directions
 from biasvar.theory._weights import Whitener
 
@@ -434,7 +433,8 @@ def _exact_given_each_design(statement: IntervalStatement, claim: Claim, facts: 
     """Return a mask of where the interval is the textbook's: least squares, white noise and a true model."""
     true_model = facts.truth.theta is not None and (claim.intercept or not facts.truth.intercept)
     textbook = statement.kind in ("classical", "posterior") and facts.noise.white and true_model
-    return unpenalised(facts, claim) & (textbook and not isinstance(claim, SmootherClaim))
+    rank = min(facts.p, facts.free_rows(claim.intercept))
+    return claim.is_least_squares(rank, facts.p) & textbook
 
 
 def _on_random_designs(statement: IntervalStatement, claim: Claim, theory: AffineTheory) -> dict[str, Array]:

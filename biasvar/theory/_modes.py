@@ -22,7 +22,7 @@ from biasvar._claims import (
 )
 from biasvar._claims.estimators import StandardizedClaim
 from biasvar._schema import Array
-from biasvar.theory._svd import Directions, column_spreads, directions
+from biasvar.theory._svd import Directions, column_units, directions
 
 
 @dataclass(frozen=True)
@@ -194,7 +194,7 @@ def _tikhonov(claim: TikhonovClaim, design: Directions, sigma: float) -> Modes:
 @modes_of.register
 def _standardized(claim: StandardizedClaim, design: Directions, sigma: float) -> Modes:
     """On the columns Φ/sd the modes are those of the inner claim, and their coefficients are then divided by sd."""
-    spreads = column_spreads(design.phi)
+    spreads = column_units(design.phi, standardized=True)
     constant = None if design.slopes.all() else Constant(int(design.slopes.argmin()), 1.0)
     modes = modes_of(claim.inner, directions(design.phi / spreads[:, None], claim.intercept, constant), sigma)
     return replace(

@@ -11,16 +11,11 @@ import numpy as np
 
 from biasvar._claims import (
     Claim,
-    ComponentsClaim,
     Facts,
     GaussianRows,
-    GeneralisedClaim,
     Known,
-    LiuClaim,
     RidgeClaim,
-    TikhonovClaim,
 )
-from biasvar._claims.estimators import StandardizedClaim
 from biasvar._results.variables import Note
 from biasvar._schema import Array
 
@@ -56,27 +51,6 @@ def _tractable_rows(facts: Facts, intercept: bool) -> GaussianRows | None:
     return rows if rows and facts.noise.white and (intercept or not rows.intercept) else None
 
 
-def unpenalised(facts: Facts, claim: Claim) -> Array:
-    """Return a mask of where along its path a claim is plain least squares."""
-    rank = min(facts.p, facts.free_rows(claim.intercept))
-    if isinstance(claim, StandardizedClaim):  # only the choice among many solutions depends on the units
-        return unpenalised(facts, claim.inner) & (rank == facts.p)
-    if isinstance(claim, RidgeClaim):
-        return np.asarray(claim.values == (rank if claim.unit == "df" else 0))
-    if isinstance(claim, ComponentsClaim):
-        return claim.components >= rank
-    return np.asarray(isinstance(claim, TikhonovClaim) and claim.alphas == 0)
-
-
-def _keeps_weak_directions(facts: Facts, claim: Claim) -> Array:
-    """Return a mask of where a claim is not least squares, yet blows up as that does on a nearly singular draw."""
-    if isinstance(claim, StandardizedClaim):
-        return unpenalised(facts, claim.inner) | _keeps_weak_directions(facts, claim.inner)
-    if isinstance(claim, LiuClaim):
-        return np.asarray(claim.d != 0)
-    return np.asarray(isinstance(claim, GeneralisedClaim) and claim.alphas == 0)
-
-
 def least_squares_note(facts: Facts, intercept: bool) -> Note:
     """Return what is known of the tails of least squares' losses on a random design.
 
@@ -103,9 +77,9 @@ def _may_be_singular(facts: Facts, intercept: bool) -> bool:
 
 def known_on_random_designs(facts: Facts, claim: Claim, root: Array, note: Array) -> Known:
     """Return the closed forms, wherever along its path the claim is plain least squares."""
-    plain = unpenalised(facts, claim)
-    if (alike := _keeps_weak_directions(facts, claim)).any():
-        note = np.maximum(note, np.where(alike, least_squares_note(facts, claim.intercept), Note.NONE))
+    rank = min(facts.p, facts.free_rows(claim.intercept))
+    plain, unbounded = claim.is_least_squares(rank, facts.p), claim.is_unbounded(rank, facts.p)
+    note = np.maximum(note, np.where(unbounded, least_squares_note(facts, claim.intercept), Note.NONE))
     if not plain.any() or (found := _least_squares(facts, claim.intercept, root)) is None:
         return Known(note=note)
     values: dict[str, Array | float] = dict(found.metrics)
@@ -113,8 +87,6 @@ def known_on_random_designs(facts: Facts, claim: Claim, root: Array, note: Array
         values["bias"] = found.bias
     if found.covariance is not None:
         values |= {"covariance": found.covariance, "coef_variance": np.diag(found.covariance)}
-    if not found.finite_variance:
-        note = np.where(plain, Note.HEAVY_TAILS if found.finite_mean else Note.INFINITE_MEAN, note)
     along_path = {
         name: np.where(plain.reshape(-1, *[1] * np.ndim(each)), each, np.nan) for name, each in values.items()
     }

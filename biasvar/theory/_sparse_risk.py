@@ -98,7 +98,9 @@ def net_values(statement: NetOptimum, theory: AffineTheory) -> dict[str, Array]:
     Each coefficient is then θ̂ⱼ = soft(φⱼᵀy, nαr)/(‖φⱼ‖² + nα(1 − r)), where soft(b, t) = sign b·max(|b| − t, 0).
     """
     facts = theory.facts
-    if not (_has_normal_scores(facts) and _is_orthogonal(facts, statement.intercept)):
+    if statement.standardized or not (
+        _has_normal_scores(facts) and _is_orthogonal(facts, statement.intercept)
+    ):
         return {}
     data, sigma = _FixedData(facts, statement.intercept), facts.noise.sigma
     lengths = np.linalg.norm(data.phi, axis=0)

@@ -45,8 +45,13 @@ class Directions:
         return np.count_nonzero(self.s, axis=-1) == self.slopes.sum()
 
 
-def column_spreads(phi: Array) -> Array:
-    """Return each column's standard deviation (divisor n), as (designs, p), or 1 where it has only rounding."""
+def column_units(phi: Array, standardized: bool) -> Array:
+    """Return what an estimator divides each column by before its fit, as (designs, p).
+
+    If it standardises, that is the column's standard deviation (divisor n), or 1 where it has only rounding.
+    """
+    if not standardized:
+        return np.ones_like(phi[:, 0])
     spreads = (phi - phi[:, :1]).std(axis=1)
     return np.where(spreads > ZERO * UNCENTRED_SHARE * np.abs(phi[:, 0]) + TINY, spreads, 1)
 

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 import numpy as np
 from pydantic import BeforeValidator, Field, PlainSerializer, ValidationError
 
-from biasvar._claims.estimators import WrittenClaim, stated_likelihood, stated_optimum, unwrapped
+from biasvar._claims.estimators import WrittenClaim, stated_optimum
 from biasvar._errors import SettingError
 from biasvar._estimators.base import Context, PreparedEstimator
 from biasvar._estimators.outside.probing import MAX_ERROR
@@ -76,11 +76,7 @@ def prepare_claim(claim: Estimator | None, context: Context, size: int) -> Prepa
         claimed = claim.prepare(replace(context, claimed=True))
     except SettingError as error:
         raise SettingError(f"claim.{error.key}", error.problem) from None
-    if not (
-        claimed.claim
-        or stated_optimum(unwrapped(claimed.statements))
-        or stated_likelihood(claimed.statements)
-    ):
+    if not (claimed.claim or stated_optimum(claimed.statements)):
         raise SettingError("claim.kind", f"{claim.kind} is not affine in y and has no theory. Remove claim.")
     if claimed.size != size:
         raise SettingError("claim", f"has {claimed.size} path values, but the model has {size}. Match them.")
