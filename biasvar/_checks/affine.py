@@ -8,7 +8,8 @@ from biasvar._checks.base import Check, Comparison, Evidence, EvidenceStatus
 from biasvar._claims import WeightsClaim
 from biasvar._claims.estimators import Affinity, Finding, Probed, stated
 from biasvar._metrics.accumulators import Accumulator, Maximum, Total
-from biasvar._metrics.subject import Observer, ScoredFits, Subject
+from biasvar._metrics.observers import Observer, ScoredFits
+from biasvar._metrics.subject import Subject
 from biasvar._results.variables import CheckInfo
 from biasvar._schema import Array
 from biasvar.theory._theory import Theory
@@ -34,12 +35,8 @@ class _AffineObserver(Observer[_Held]):
     name = "own weights"
 
     def observe(self, scored: ScoredFits) -> _Held:
-        subject, fits, y = scored.subject, scored.fits, scored.batch.y[0]
-        claim, probed, test = (
-            subject.prepared.claim,
-            stated(subject.prepared.statements, Probed),
-            subject.facts.test,
-        )
+        fits, y, test = scored.fits, scored.batch.y[0], scored.problem.facts.test
+        claim, probed = scored.prepared.claim, stated(scored.prepared.statements, Probed)
         assert isinstance(claim, WeightsClaim) and probed and probed.leeway
         if fits.predictions is None:
             seen = scored.estimates[:, :1] + test.phi @ scored.estimates[:, 1:]

@@ -15,7 +15,8 @@ import numpy as np
 from biasvar._checks.power import LOSS_SHIFT, Sensitivity
 from biasvar._claims import Known
 from biasvar._metrics.base import Estimate, Totals
-from biasvar._metrics.subject import Observer, Subject
+from biasvar._metrics.observers import Observer
+from biasvar._metrics.subject import Subject
 from biasvar._results.variables import CheckInfo
 from biasvar.theory._theory import Theory
 

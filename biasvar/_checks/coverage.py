@@ -15,7 +15,8 @@ from biasvar._claims.estimators import IntervalStatement, stated
 from biasvar._metrics.accumulators import Moments
 from biasvar._metrics.intervals import interval_totals
 from biasvar._metrics.losses import fits_used
-from biasvar._metrics.subject import Has, Observer, Subject
+from biasvar._metrics.observers import Observer
+from biasvar._metrics.subject import Has, Subject
 from biasvar._results.variables import CheckInfo
 from biasvar._schema import Array
 from biasvar.theory._intervals import BLUR, coefficient_error, why_no_rates

@@ -12,8 +12,7 @@ from scipy import special
 from biasvar._checks.base import Check, Comparison, Evidence, EvidenceStatus
 from biasvar._checks.power import BOUNDED_SHIFT
 from biasvar._checks.statistics import bernstein_tail, binomial_p_value
-from biasvar._metrics.losses import fits_used
-from biasvar._metrics.separation import separated_fits
+from biasvar._metrics.losses import fits_used, separated_fits
 from biasvar._results.variables import CheckInfo
 from biasvar._schema import Array
 from biasvar.theory._glm_law import LikelihoodTheory, ListedLaw

@@ -9,11 +9,13 @@ from typing import TypeVar
 import numpy as np
 
 from biasvar._checks.base import Check, Comparison, Evidence, EvidenceStatus
+from biasvar._checks.subsample import has_few_designs_checked, subsample_of
 from biasvar._claims import Claim
 from biasvar._claims.estimators import Probed, stated
 from biasvar._metrics.accumulators import Accumulator, Total
+from biasvar._metrics.observers import Observer, ScoredFits
 from biasvar._metrics.scoring import replicates_last
-from biasvar._metrics.subject import Observer, ScoredFits, Subject
+from biasvar._metrics.subject import Subject
 from biasvar._schema import Array
 from biasvar.theory._law import Law, Rounding
 from biasvar.theory._theory import Theory
@@ -24,8 +26,8 @@ T = TypeVar("T", bound=Accumulator)
 class Checked:
     """The first `count` replicates of a batch, beside their laws. Arrays are (designs, responses, path)."""
 
-    def __init__(self, scored: ScoredFits, theory: Theory, count: int) -> None:
-        self.scored, self.subject, self.count = scored, scored.subject, count
+    def __init__(self, scored: ScoredFits, subject: Subject, theory: Theory, count: int) -> None:
+        self.scored, self.subject, self.count = scored, subject, count
         if theory.facts.one_law:
             self.laws = theory.fixed
         else:
@@ -83,10 +85,10 @@ class LawObserver(Observer[T]):
     """An observer of the replicates that are checked one by one."""
 
     def __init__(self, subject: Subject, theory: Theory) -> None:
-        self.limit, self._theory = checked_replicates(subject), theory
+        self.limit, self._subject, self._theory = checked_replicates(subject), subject, theory
 
     def observe(self, scored: ScoredFits) -> T | None:
-        return self.compare(Checked(scored, self._theory, scored.before(self.limit)))
+        return self.compare(Checked(scored, self._subject, self._theory, scored.before(self.limit)))
 
     def compare(self, checked: Checked) -> T | None:
         """Return the sums to keep from these replicates, or None if there are none."""
@@ -98,7 +100,7 @@ def checked_replicates(subject: Subject) -> float:
     if subject.prepared.claim is None:
         return 0
     if not subject.facts.one_law:
-        return subject.subsample
+        return subsample_of(subject)
     # Factored fits with one law are checked at the end, from the moments of their scores.
     return 0 if subject.factored else np.inf
 
@@ -148,7 +150,7 @@ class LawCheck(Check):
 
     def evidence(self, comparison: Comparison) -> list[Evidence]:
         rows = self._with_caveats(comparison)
-        if comparison.subject.has_few_designs_checked:
+        if has_few_designs_checked(comparison.subject):
             # A caveat that more replicates would remove is only a want of power.
             rows = [row._replace(implied=True, caveat="" if row.caveat_until else row.caveat) for row in rows]
         # Probing knows better why outside code has no law.

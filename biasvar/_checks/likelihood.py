@@ -11,9 +11,11 @@ import numpy as np
 
 from biasvar._checks.base import Check, Comparison, Evidence
 from biasvar._checks.optimality import OptimalityCheck
+from biasvar._checks.subsample import subsample_of
 from biasvar._claims.estimators import LikelihoodOptimum, stated
 from biasvar._metrics.accumulators import Accumulator, Maximum, Total
-from biasvar._metrics.subject import Observer, ScoredFits, Subject
+from biasvar._metrics.observers import Observer, ScoredFits
+from biasvar._metrics.subject import Subject
 from biasvar._schema import Array
 from biasvar.theory._glm_law import rows_of
 from biasvar.theory._glm_objective import MAX_CONDITION, DesignStack, Objective
@@ -51,7 +53,7 @@ class _ScoreObserver(Observer[_ScoreFindings]):
     def __init__(self, subject: Subject) -> None:
         statement = stated(subject.prepared.statements, LikelihoodOptimum)
         assert statement
-        self.statement, self.limit = statement, min(HELD_FITS, subject.subsample)
+        self.statement, self.limit = statement, min(HELD_FITS, subsample_of(subject))
         self.is_outside = subject.prepared.is_outside
         self.tolerance = OUTSIDE_TOLERANCE if self.is_outside else TOLERANCE
 
@@ -62,7 +64,7 @@ class _ScoreObserver(Observer[_ScoreFindings]):
         def first(values: Array) -> Array:
             return values.reshape(-1, *values.shape[2:])[:count]
 
-        rows, y = rows_of(scored.subject.facts, scored.draws.conditions.first(count)), first(scored.draws.y)
+        rows, y = rows_of(scored.problem.facts, scored.draws.conditions.first(count)), first(scored.draws.y)
         units = column_units(rows.phi, statement.standardized)[:, None]
         columns = DesignStack(rows.family, rows.phi / units, rows.size, statement.intercept)
         ok, separated = first(fits.ok), first(np.broadcast_to(fits.separated, fits.ok.shape))

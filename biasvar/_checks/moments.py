@@ -10,9 +10,9 @@ from biasvar._checks.law import Checked, LawCheck, LawObserver, checked_replicat
 from biasvar._checks.pivots import Pivots, covariance_evidence, mean_evidence
 from biasvar._checks.power import MEAN_SHIFT, VARIANCE_SHARE
 from biasvar._metrics.accumulators import Accumulator, Scatter
-from biasvar._metrics.factored import Factored
-from biasvar._metrics.shortcut import score_moments
-from biasvar._metrics.subject import Observer, ScoredFits, Subject
+from biasvar._metrics.factored import FactoredScoring
+from biasvar._metrics.observers import Observer, ScoredFits
+from biasvar._metrics.subject import Subject
 from biasvar._results.variables import CheckInfo
 from biasvar._schema import Array
 from biasvar.theory._law import path_slices
@@ -93,7 +93,10 @@ def _pivots(comparison: Comparison) -> Iterator[tuple[int, Pivots]]:
         yield 0, _PivotObserver(subject, comparison.theory).total(totals.tally)
         return
     assert subject.factored
-    scores, rounding = score_moments(totals), comparison.theory.fixed.modal_rounding(claim_of(subject))
+    scores, rounding = (
+        subject.factored.score_moments(totals.tally),
+        comparison.theory.fixed.modal_rounding(claim_of(subject)),
+    )
     values, vectors = np.linalg.eigh(scores.covariance)
     root = (vectors * np.sqrt(np.maximum(values, 0))).T
     for points in path_slices(subject.size, subject.factored.basis.size):
@@ -101,7 +104,7 @@ def _pivots(comparison: Comparison) -> Iterator[tuple[int, Pivots]]:
 
 
 def _from_scores(
-    factored: Factored, scores: Scatter, root: Array, rounding: ModalRounding, points: slice
+    factored: FactoredScoring, scores: Scatter, root: Array, rounding: ModalRounding, points: slice
 ) -> Pivots:
     """The sums for factored fits. Standardising is linear, so the scores' mean and the `root` of their covariance
     stand for all replicates.

@@ -10,7 +10,8 @@ from biasvar._checks.base import Check, Comparison, Evidence, EvidenceStatus
 from biasvar._checks.power import VARIANCE_SHARE
 from biasvar._checks.statistics import size_p_value, standardised_sum_tail
 from biasvar._metrics.accumulators import Total
-from biasvar._metrics.subject import Observer, ScoredFits, Subject
+from biasvar._metrics.observers import Observer, ScoredFits
+from biasvar._metrics.subject import Subject
 from biasvar._results.variables import CheckInfo
 from biasvar.theory._noise import whitened_noise
 from biasvar.theory._theory import Theory
@@ -28,7 +29,7 @@ class _NoiseObserver(Observer[Total]):
         return scored.shared.get(_NoiseObserver, lambda: self._sums(scored))
 
     def _sums(self, scored: ScoredFits) -> Total:
-        white, usable, error = whitened_noise(scored.subject.facts, scored.draws.conditions, scored.draws.y)
+        white, usable, error = whitened_noise(scored.problem.facts, scored.draws.conditions, scored.draws.y)
         # Replicates are independent too, so the whole batch is one series.
         z, repeats = white.ravel(), white.size // error.size
         count, error2 = repeats * np.count_nonzero(usable), repeats * np.vdot(error, error)

@@ -5,9 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from biasvar._checks.base import Check, Comparison, Evidence
+from biasvar._checks.subsample import subsample_of
 from biasvar._claims.estimators import Optimum, SteinRule, stated_optimum
 from biasvar._metrics.accumulators import Accumulator, Maximum, Total
-from biasvar._metrics.subject import Observer, ScoredFits, Subject
+from biasvar._metrics.observers import Observer, ScoredFits
+from biasvar._metrics.subject import Subject
 from biasvar._results.variables import CheckInfo
 from biasvar.theory._sparse_conditions import breach_of
 from biasvar.theory._svd import column_units
@@ -39,7 +41,7 @@ class _OptimalityObserver(Observer[_Findings]):
     def __init__(self, subject: Subject) -> None:
         statement = stated_optimum(subject.prepared.statements)
         assert isinstance(statement, Optimum)
-        self.statement, self.limit = statement, subject.subsample
+        self.statement, self.limit = statement, subsample_of(subject)
 
     def observe(self, scored: ScoredFits) -> _Findings:
         count, fits = scored.before(self.limit), scored.fits

@@ -14,7 +14,8 @@ from biasvar._checks.law import Checked, LawCheck, LawObserver, claim_of
 from biasvar._checks.statistics import quadratic_mean_score, standardised_sum_tail
 from biasvar._metrics.accumulators import Accumulator, Total
 from biasvar._metrics.losses import PRED_ERROR, fits_used
-from biasvar._metrics.subject import Observer, Subject
+from biasvar._metrics.observers import Observer
+from biasvar._metrics.subject import Subject
 from biasvar._results.variables import CheckInfo
 from biasvar._schema import Array
 from biasvar.theory._theory import Theory
@@ -149,7 +150,7 @@ def _findings(comparison: Comparison, test: LossTest) -> list[str]:
         return [f"the loss is {shift:+.2g} standard deviations from theory" for shift in test.shift]
     assert estimate.mcse is not None
     shown, exact = (
-        PRED_ERROR.rescaling(subject).value,
+        PRED_ERROR.rescaling(subject.problem).value,
         comparison.theory.fixed.law(claim_of(subject)).metrics[LOSS],
     )
     numbers = np.column_stack([shown(estimate.value), estimate.mcse, shown(exact[0, 0])]).tolist()

@@ -27,8 +27,7 @@ from biasvar._data.family import Family
 from biasvar._data.gaussian import GaussianFamily
 from biasvar._data.glm import GlmFamily
 from biasvar._metrics.base import Totals
-from biasvar._metrics.losses import fits_used
-from biasvar._metrics.separation import separated_fits
+from biasvar._metrics.losses import fits_used, separated_fits
 from biasvar._metrics.subject import Subject
 from biasvar._results.variables import Variables
 from biasvar.theory._glm_law import LikelihoodTheory

@@ -11,7 +11,8 @@ from biasvar._checks.power import BOUNDED_SHIFT, STATED_SCALE
 from biasvar._checks.statistics import bernstein_tail
 from biasvar._claims.estimators import LikelihoodOptimum, stated
 from biasvar._metrics.accumulators import Total
-from biasvar._metrics.subject import Observer, ScoredFits, Subject
+from biasvar._metrics.observers import Observer, ScoredFits
+from biasvar._metrics.subject import Subject
 from biasvar._results.variables import CheckInfo
 from biasvar.theory._glm_law import rows_of
 from biasvar.theory._theory import Theory
@@ -30,7 +31,7 @@ class _ResponseObserver(Observer[Total]):
         return scored.shared.get(_ResponseObserver, lambda: self._sums(scored))
 
     def _sums(self, scored: ScoredFits) -> Total:
-        rows, y = rows_of(scored.subject.facts, scored.draws.conditions), scored.draws.y
+        rows, y = rows_of(scored.problem.facts, scored.draws.conditions), scored.draws.y
         residual, variance = y - rows.mean[:, None], rows.variance
         # A wrong link leaves residuals that rise or fall with η.
         trend = np.tanh(rows.eta - rows.eta.mean(axis=-1, keepdims=True))

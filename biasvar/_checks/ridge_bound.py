@@ -17,7 +17,8 @@ from biasvar._estimators import OLS, Estimator, PreparedEstimator
 from biasvar._metrics.accumulators import Maximum
 from biasvar._metrics.comparisons import Difference
 from biasvar._metrics.losses import MSE, PRED_ERROR, fits_used
-from biasvar._metrics.subject import Observer, Subject
+from biasvar._metrics.observers import Observer
+from biasvar._metrics.subject import Subject
 from biasvar._results.variables import CheckInfo, Variables, along_path, scalars
 from biasvar._schema import Array
 from biasvar.theory._modal_law import ModalLaw

@@ -12,10 +12,12 @@ import numpy as np
 from biasvar._checks.base import Check, Comparison, Evidence, EvidenceStatus
 from biasvar._checks.law import DOUBTFUL, UNRESOLVED, Checked
 from biasvar._checks.pivots import STRAY
+from biasvar._checks.subsample import has_losses_compared, subsample_of
 from biasvar._claims.estimators import Probed, stated
 from biasvar._metrics.accumulators import Accumulator, Maximum, Total
 from biasvar._metrics.losses import PRED_ERROR
-from biasvar._metrics.subject import Observer, ScoredFits, Subject
+from biasvar._metrics.observers import Observer, ScoredFits
+from biasvar._metrics.subject import Subject
 from biasvar._results.variables import CheckInfo
 from biasvar._schema import Array
 from biasvar.theory._law import STRAY_MARGIN
@@ -54,13 +56,13 @@ class _Comparing(Observer[_Gaps]):
     name = "gaps from theory's fit"
 
     def __init__(self, subject: Subject, theory: Theory) -> None:
-        self.limit, self._theory = min(COMPARED_FITS, subject.subsample), theory
+        self.limit, self._subject, self._theory = min(COMPARED_FITS, subsample_of(subject)), subject, theory
 
     def observe(self, scored: ScoredFits) -> _Gaps:
         count = scored.before(self.limit)
-        if scored.subject.factored:  # nothing else needs the coefficients of the whole batch
+        if not scored.scoring.needs_fits:  # nothing else needs the coefficients of the whole batch
             scored = scored.part(0, count)
-        checked = Checked(scored, self._theory, count)
+        checked = Checked(scored, self._subject, self._theory, count)
         rounding, valid = checked.rounding, checked.valid
         gaps, stray = checked.standardised(less_noise=True)
         gaps = np.abs(gaps)
@@ -81,7 +83,7 @@ class _Comparing(Observer[_Gaps]):
 
 def _loss_gaps(checked: Checked) -> Array:
     """Return how far each prediction loss lies from that of theory's fit, as a multiple of the allowance."""
-    if not checked.subject.has_losses_compared:
+    if not has_losses_compared(checked.subject):
         return np.zeros(checked.shape)
     draws, count, law = checked.scored.draws, checked.count, checked.law
     expected = law.prediction_loss(draws.y[:count, 0] - draws.conditions.mean[:count])[:, None]

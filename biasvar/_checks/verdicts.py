@@ -17,6 +17,7 @@ from scipy import special
 from biasvar._checks.base import Evidence, EvidenceStatus
 from biasvar._checks.law import LawCheck
 from biasvar._checks.registry import CHECKS
+from biasvar._checks.subsample import subsample_of
 from biasvar._metrics.subject import Subject
 from biasvar._schema import Array
 
@@ -169,7 +170,7 @@ class Tested:
     @property
     def reach(self) -> float:
         """The most replicates that a check against its law would look at, however many were run."""
-        return np.inf if self.subject.facts.one_law else self.subject.subsample
+        return np.inf if self.subject.facts.one_law else subsample_of(self.subject)
 
 
 def settling(tested: Sequence[Tested], verdicts: Verdicts, resolution: float) -> Settling:

@@ -271,3 +271,13 @@ class FourMoments(Accumulator):
         return np.sqrt(
             np.maximum(self.fourths / self.low.count - variance**2 * (count - 3) / (count - 1), 0) / count
         )
+
+
+@dataclass(frozen=True, kw_only=True)
+class Average(Accumulator):
+    """What is gathered of a mean's values."""
+
+    moments: Moments
+    tail: Tail | None = None
+    constant: Earliest | None = None  # added to the mean last, since it may be 10¹⁶ standard errors
+    infinite: Total | None = None  # the sum of the infinite values, which `moments` counts as 0

@@ -9,10 +9,11 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from biasvar._claims import Known
-from biasvar._data.loss import Loss
+from biasvar._data import Problem
 from biasvar._lazy import Memo
-from biasvar._metrics.accumulators import Accumulator, Earliest, Moments, Pieces, Tail, Tally, Total
-from biasvar._metrics.subject import BASELINE, Has, Observer, ScoredFits, Subject
+from biasvar._metrics.accumulators import Accumulator, Average, Moments, Pieces, Tail, Tally, Total
+from biasvar._metrics.observers import Observer, ScoredFits
+from biasvar._metrics.subject import BASELINE, Has, Subject
 from biasvar._results.variables import MetricInfo, Tails
 from biasvar._schema import Array
 
@@ -78,7 +79,7 @@ class Metric:
 
     def applies(self, subject: Subject) -> bool:
         """Return whether the subject can have this metric."""
-        return self.needs in subject.has and (not self.loss or self.loss in losses_of(subject))
+        return self.needs in subject.has and (not self.loss or self.loss in subject.scoring.losses)
 
     def obstacle(self, subject: Subject) -> str:
         """Return why it does not apply, with the fix, or "" if there is no more to say."""
@@ -121,14 +122,9 @@ class Metric:
         """Return the observers that `point_errors` needs, for the subject and for its rivals."""
         return []
 
-    def rescaling(self, subject: Subject) -> Rescaling:
+    def rescaling(self, problem: Problem) -> Rescaling:
         """Return the map that applies alike to the estimate, to theory's values and to the stored replicates."""
         return Rescaling()
-
-
-def losses_of(subject: Subject) -> dict[str, Loss]:
-    """Return the losses of the subject's family, by name."""
-    return {loss.name: loss for loss in subject.problem.family.losses}
 
 
 class Mean(Metric):
@@ -179,16 +175,6 @@ class Mean(Metric):
             heavy_tails=looks_heavy(average.tail, moments, light_tailed) if average.tail else False,
             gaps=self.gaps(totals),
         )
-
-
-@dataclass(frozen=True, kw_only=True)
-class Average(Accumulator):
-    """What is gathered of a mean's values."""
-
-    moments: Moments
-    tail: Tail | None = None
-    constant: Earliest | None = None  # added to the mean last, since it may be 10¹⁶ standard errors
-    infinite: Total | None = None  # the sum of the infinite values, which `moments` counts as 0
 
 
 class Averaging(Observer[Average]):

@@ -5,8 +5,9 @@ import numpy as np
 from biasvar._claims import Known
 from biasvar._metrics.base import Estimate, Mean, Metric, Totals
 from biasvar._metrics.decomposition import Bias
+from biasvar._metrics.observers import Observer, ScoredFits
 from biasvar._metrics.quantiles import FirstValuesObserver
-from biasvar._metrics.subject import Has, Observer, ScoredFits, Subject
+from biasvar._metrics.subject import Has, Subject
 from biasvar._results.variables import QUANTILES, MetricInfo, Tails
 from biasvar._schema import Array
 

@@ -6,12 +6,14 @@ Most of the chance in the two means is common to both, so a paired MCSE is far s
 import numpy as np
 
 from biasvar._claims import Known
+from biasvar._data import Problem
 from biasvar._metrics.accumulators import Accumulator, Scatter
 from biasvar._metrics.base import Averaging, Estimate, Gaps, Mean, Metric, Rescaling, Totals
 from biasvar._metrics.clouds import Deviations
 from biasvar._metrics.losses import gaps_in, replicates_note
+from biasvar._metrics.observers import Observer, ScoredFits
 from biasvar._metrics.relative import INFINITE_NOISE
-from biasvar._metrics.subject import BASELINE, Has, Observer, ScoredFits, Subject
+from biasvar._metrics.subject import BASELINE, Has, Subject
 from biasvar._results.variables import MetricInfo
 from biasvar._schema import Array
 
@@ -73,8 +75,8 @@ class Difference(Mean):
         own, rival = self.of.exact(known), self.of.exact(known.rivals[self.rival])
         return None if own is None or rival is None else own - rival
 
-    def rescaling(self, subject: Subject) -> Rescaling:
-        return Rescaling(factor=self.of.rescaling(subject).factor)
+    def rescaling(self, problem: Problem) -> Rescaling:
+        return Rescaling(factor=self.of.rescaling(problem).factor)
 
     def _is_own_rival(self, subject: Subject) -> bool:
         return subject.rivals[self.rival].name == subject.name
@@ -84,7 +86,7 @@ def _paired_values(mean: Mean, scored: ScoredFits) -> Array:
     """Return a mean's values for pairing with another estimator's, without fitting if that can be avoided."""
 
     def find() -> Array:
-        values = scored.without_fitting(mean.name)
+        values = scored.scoring.without_fitting(mean.name, scored.batch, scored.memo)
         return mean.measure(scored) if values is None else values
 
     return scored.memo.get((Difference, mean.name), find)
@@ -110,7 +112,7 @@ class Ratio(Metric):
 
     def __init__(self, of: Mean, subject: Subject) -> None:
         self.of, self._difference, self.needs = of, Difference(of), of.needs
-        self._shown = of.rescaling(subject).value
+        self._shown = of.rescaling(subject.problem).value
         self.info = MetricInfo(
             name=f"{of.name}_ratio",
             label=f"{of.info.label} over the baseline's",

@@ -8,12 +8,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from biasvar._data import Problem
 from biasvar._metrics.accumulators import FourMoments, Scatter
 from biasvar._metrics.base import Estimate, Mean, Metric, Rescaling, Totals
 from biasvar._metrics.clouds import LONG, Cloud, Deviations, LongVectors
 from biasvar._metrics.losses import MSE, PRED_ERROR
-from biasvar._metrics.shortcut import score_moments
-from biasvar._metrics.subject import Has, Observer, ScoredFits, Subject
+from biasvar._metrics.observers import Observer, ScoredFits
+from biasvar._metrics.subject import Has, Subject
 from biasvar._results.variables import MetricInfo, Tails
 from biasvar._schema import Array
 
@@ -21,9 +22,10 @@ from biasvar._schema import Array
 KURTOSIS_REPLICATES = 2048
 
 
-class ErrorVectors(Observer[Scatter | LongVectors]):
+class ErrorVectors:
     """Gathers the vectors whose squared distance from their target is the metric `whole`."""
 
+    name: str
     whole: Mean
 
     def deviations(self, scored: ScoredFits) -> Deviations:
@@ -38,15 +40,9 @@ class ErrorVectors(Observer[Scatter | LongVectors]):
         """Return what the vectors should be."""
         return 0.0
 
-    def observe(self, scored: ScoredFits) -> Scatter | LongVectors | None:
-        deviations = self.deviations(scored)
-        if self.are_long(scored.subject):
-            return LongVectors.of(deviations, self.target(scored.subject))
-        return deviations.scatter()
-
     def observers(self, subject: Subject) -> list[Observer]:
         """Return the observers that `cloud` needs."""
-        return [self] if self.can_be_split(subject) and not subject.factored else []
+        return [_Gathering(self, subject)] if self.can_be_split(subject) and not subject.factored else []
 
     def can_be_split(self, subject: Subject) -> bool:
         """Return whether all replicates aim at one known target. Otherwise bias and variance cannot be told apart."""
@@ -60,8 +56,8 @@ class ErrorVectors(Observer[Scatter | LongVectors]):
 
         def find() -> Cloud:
             if subject.factored:
-                return subject.factored.cloud(self.whole.name, score_moments(totals))
-            return Cloud.of(self.total(totals.tally), self.target(subject))
+                return subject.factored.cloud(self.whole.name, subject.factored.score_moments(totals.tally))
+            return Cloud.of(_Gathering(self, subject).total(totals.tally), self.target(subject))
 
         return totals.memo.get(self.name, find)
 
@@ -84,8 +80,17 @@ class _Coefficients(ErrorVectors):
     def target(self, subject: Subject) -> Array:
         return subject.theta0
 
+
+class _Gathering(Observer[Scatter | LongVectors]):
+    def __init__(self, errors: ErrorVectors, subject: Subject) -> None:
+        self._errors, self.name = errors, errors.name
+        self._are_long, self._target = errors.are_long(subject), errors.target(subject)
+
     def observe(self, scored: ScoredFits) -> Scatter | LongVectors | None:
-        return super().observe(scored) if self.deviations(scored).count.any() else None
+        deviations = self._errors.deviations(scored)
+        if self._errors.whole.name == "mse" and not deviations.count.any():
+            return None
+        return LongVectors.of(deviations, self._target) if self._are_long else deviations.scatter()
 
 
 class _PredictionErrors(ErrorVectors):
@@ -141,8 +146,8 @@ class _Bias2(_Part):
     def from_cloud(self, totals: Totals) -> tuple[Array, Array]:
         return self.errors.cloud(totals).bias2()
 
-    def rescaling(self, subject: Subject) -> Rescaling:
-        return Rescaling(shift=-subject.facts.test.truth_blur if self.loss else 0.0)
+    def rescaling(self, problem: Problem) -> Rescaling:
+        return Rescaling(shift=-problem.facts.test.truth_blur if self.loss else 0.0)
 
 
 class _Variance(_Part):
@@ -189,13 +194,13 @@ class _CoefficientMoments:
     def _find(cls, totals: Totals) -> "_CoefficientMoments":
         subject = totals.subject
         if factored := subject.factored:
-            scores = score_moments(totals)
+            scores = factored.score_moments(totals.tally)
             return cls(
                 count=np.full((subject.size, 1), scores.count),
                 mean=factored.mean_estimate(scores)[:, 1:],
                 covariance=factored.coefficient_covariance(scores, whole=subject.detail.covariance),
             )
-        total = COEFFICIENT_ERRORS.total(totals.tally)
+        total = _Gathering(COEFFICIENT_ERRORS, subject).total(totals.tally)
         if isinstance(total, LongVectors):
             each = total.points
             return cls(count=each.count[:, :1], mean=each.average, covariance=each.variance)

@@ -7,8 +7,9 @@ import numpy as np
 from biasvar._estimators import Batch, Fits
 from biasvar._lazy import Memo
 from biasvar._metrics.base import Mean
+from biasvar._metrics.observers import ScoredFits
 from biasvar._metrics.scoring import replicates_last, training_noise_variance
-from biasvar._metrics.subject import Has, ScoredFits, Subject
+from biasvar._metrics.subject import Has, Subject
 from biasvar._results.variables import MetricInfo, Tails
 from biasvar._schema import Array
 
@@ -41,15 +42,15 @@ class EffectiveDegreesOfFreedom(Mean):
         noise = scored.batch.y - scored.draws.conditions.own_mean
         if (scale := scored.draws.conditions.scale) is not None:
             noise = noise / np.where(scale > 0, scale**2, 1)[:, None]
-        return self.covariation(scored, noise) / training_noise_variance(scored.subject.problem)
+        return self.covariation(scored, noise) / training_noise_variance(scored.problem)
 
     def covariation(self, scored: ScoredFits, noise: Array) -> Array:
         """Return Σᵢ(ŷᵢ − cᵢ)·noiseᵢ as (path, replicates). Under a log loss, ŷ is on the scale of η, and c is 0."""
-        subject, mean = scored.subject, scored.draws.conditions.own_mean
+        subject, mean = scored, scored.draws.conditions.own_mean
         if not subject.problem.loss.is_quadratic:
             offset = np.zeros(1)
         elif subject.prepared.claim and not subject.problem.random and subject.problem.has_one_truth:
-            offset = noise @ self._noiseless_fits.get(subject.name, lambda: _noiseless_fit(scored)).T
+            offset = noise @ self._noiseless_fits.get(scored.scoring, lambda: _noiseless_fit(scored)).T
         else:
             offset = np.vecdot(noise, mean)[..., None]
         return replicates_last(_inner_products(scored.fits, scored.batch, noise) - offset)
@@ -66,7 +67,7 @@ def _inner_products(fits: Fits, batch: Batch, noise: Array) -> Array:
 
 def _noiseless_fit(scored: ScoredFits) -> Array:
     """Return the fitted values (path, n) for the noiseless response, or that response where the fit fails."""
-    subject, mean = scored.subject, scored.draws.conditions.mean
+    subject, mean = scored, scored.draws.conditions.mean
     batch = Batch(designs=scored.batch.designs, y=mean[None], queries=subject.scoring.queries)
     values = subject.prepared.fit(batch).fitted_values(batch)[0, 0]
     return np.where(np.isfinite(values), values, mean)

@@ -5,10 +5,12 @@ directions, and only the gains differ along the path. With z the scores less tho
 squared error is a linear combination of a few *terms*: z, z², the RSS of least squares, and some sums of products
 zᵢzⱼ. So the moments of the terms serve every value on the path, which is up to nine times as fast as fitting.
 
-`Factored` holds all of this algebra, and `shortcut.py` gathers the moments. No metric needs to know of either: one
+`FactoredScoring` holds this algebra, and `FactoredMeans` gathers the moments. No metric needs to know of either: one
 that has no form here is measured from ordinary fits.
 """
 
+import functools
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -17,8 +19,18 @@ from scipy import linalg
 from biasvar._data import Problem
 from biasvar._estimators import Batch, Designs, PreparedEstimator
 from biasvar._lazy import Memo, lazy
-from biasvar._metrics.accumulators import Scatter
+from biasvar._metrics.accumulators import (
+    Accumulator,
+    Average,
+    Earliest,
+    Moments,
+    Pieces,
+    Scatter,
+    Tally,
+    merged,
+)
 from biasvar._metrics.clouds import Cloud
+from biasvar._metrics.observers import Observer, ScoredFits
 from biasvar._metrics.scoring import QuadraticScoring, training_noise_variance
 from biasvar._schema import Array
 
@@ -31,6 +43,9 @@ MAX_SPAN = 64
 FEW_SCORES = 16
 # Rows of the left factor that bring a matrix product up to speed.
 PRODUCT_ROWS = 128
+ANCHOR_REPLICATES = 16  # how many decide which path value is most like a rival
+
+RivalValues = Callable[[ScoredFits], Array]
 
 
 @dataclass(frozen=True)
@@ -54,14 +69,15 @@ class _Vectors:
         return self.directions.T @ self.directions
 
 
-class Factored:
-    """One subject's path in factored form. It holds the parts that are the same in every replicate."""
+class FactoredScoring(QuadraticScoring):
+    """Scores a spectral path on a fixed design from its scores. It holds what is the same in every replicate."""
 
-    def __init__(
-        self, problem: Problem, designs: Designs, prepared: PreparedEstimator, scoring: QuadraticScoring
-    ) -> None:
+    needs_fits = False
+
+    def __init__(self, problem: Problem, designs: Designs, prepared: PreparedEstimator) -> None:
+        super().__init__(problem)
         assert prepared.filter and problem.facts.fixed
-        self._problem, self._intercept, self._forms = problem, prepared.intercept, Memo()
+        self._intercept, self._forms = prepared.intercept, Memo()
         spectrum = designs.spectrum(prepared.intercept)
         kept, self._lost = (part[0] for part in prepared.filter(spectrum.s))
         w = spectrum.w[0]
@@ -76,8 +92,8 @@ class Factored:
         self.origin = self.scores_and_rss(Batch(designs=designs, y=problem.facts.fixed.mean[None]))[0][:, 0]
         self._noiseless_fit = (self.gains * self.origin) @ self.basis.T
         self._prediction_errors = _Vectors(
-            directions=scoring.root @ self.basis,
-            centre=self._noiseless_fit @ scoring.root.T - scoring.target,
+            directions=self.root @ self.basis,
+            centre=self._noiseless_fit @ self.root.T - self.target,
             orthogonal=False,
         )
         self._cross = _CrossTerms(self.gains, self._prediction_errors.inner)
@@ -101,6 +117,16 @@ class Factored:
     def form(self, name: str) -> Form | None:
         """Return the form of the mean that has this name, or None if it has to be measured from fits."""
         return self._forms.get(name, lambda: self._find_form(name))
+
+    def without_fitting(self, name: str, batch: Batch, memo: Memo) -> Array | None:
+        if (form := self.form(name)) is None:
+            return None
+        terms = memo.get(self, lambda: self.terms(*self.scores_and_rss(batch)))
+        return form.constant[:, None] + form.weights @ terms
+
+    def score_moments(self, tally: Tally) -> Scatter:
+        """Return the mean and the scatter of z over the replicates."""
+        return FactoredMeans(self).total(tally)
 
     def mean_estimate(self, scores: Scatter) -> Array:
         """Return the mean of [intercept, θ̂] as (path, p + 1), from the moments of z."""
@@ -136,7 +162,7 @@ class Factored:
         )
 
     def _find_form(self, name: str) -> Form | None:
-        n = self._problem.n
+        n = self.problem.n
         match name:
             case "mse" | "pred_error":
                 return self._squared_length(self._errors(name))
@@ -150,16 +176,16 @@ class Factored:
                 return self._weighted(
                     constant=lost2 @ origin**2 / n, z=2 * lost2 * origin / n, squares=lost2 / n, rss=1 / n
                 )
-            case "effective_df" if not self._problem.facts.noise.scaled:
+            case "effective_df" if not self.problem.facts.noise.scaled:
                 kept = 1 - self._lost
                 if self._intercept:  # its score is the mean of y, which stands for n rows
                     kept[:, -1] = n
-                return self._weighted(squares=kept / training_noise_variance(self._problem))
+                return self._weighted(squares=kept / training_noise_variance(self.problem))
         return None
 
     def _errors(self, loss: str) -> _Vectors:
         if loss == "mse":
-            return self._coefficients(less=self._problem.facts.truth.targets(self._intercept))
+            return self._coefficients(less=self.problem.facts.truth.targets(self._intercept))
         return self._prediction_errors
 
     def _coefficients(self, less: Array | float) -> _Vectors:
@@ -246,3 +272,106 @@ def _skeleton(rows: Array) -> tuple[Array, Array, Array]:
             mixing = triangle[:count, np.argsort(order)].T * (lengths[:, None] / scale) ** 2
             return chosen, inverse.T * (scale / divisors[chosen]) ** 2, mixing
     return np.arange(size), np.eye(size), np.eye(size)
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Batches(Accumulator):
+    """What is held of a block's batches until it closes."""
+
+    scores: Pieces
+    rss: Pieces
+    rivals: Pieces  # a row for each difference, with the rival's values
+
+
+class FactoredMeans(Observer[Scatter]):
+    """Gathers the moments of the terms, and leaves in the tally what the means' own observers would have left."""
+
+    name = "scores"
+
+    def __init__(self, factored: FactoredScoring) -> None:
+        self._factored = factored
+        # Both are keyed by the name of the observer that they replace.
+        self._forms: dict[str, Form] = {}
+        self._differences: dict[str, tuple[RivalValues, Form]] = {}
+
+    def take_over(self, observer: str, mean: str, less: RivalValues | None = None) -> bool:
+        """Stand in for the observer of this mean, or of it `less` a rival's. Return False if it has no form."""
+        if (form := self._factored.form(mean)) is None:
+            return False
+        if less:
+            self._differences[observer] = less, form
+        else:
+            self._forms[observer] = form
+        return True
+
+    def observe(self, scored: ScoredFits) -> Accumulator:
+        scores, rss = self._factored.scores_and_rss(scored.batch)
+        rivals = [of_rival(scored)[0] for of_rival, _ in self._differences.values()]
+        return _Batches(
+            scores=Pieces([scores]),
+            rss=Pieces([rss]),
+            rivals=Pieces([np.array(rivals).reshape(-1, scored.count)]),
+        )
+
+    def close(self, block: Accumulator) -> Tally:
+        assert isinstance(block, _Batches)
+        scores, rss, rivals = block.scores.joined(), block.rss.joined(), block.rivals.joined()
+        factored, own, r = self._factored, self._factored.term_count, self._factored.r
+        width, pieces = max(512, CACHED_NUMBERS // own), list[Accumulator]()
+        for start in range(0, len(rss), width):
+            part = slice(start, start + width)
+            terms = factored.terms(scores[:, part], rss[part], spare_rows=len(rivals))
+            if start == 0:
+                first = slice(ANCHOR_REPLICATES)
+                weights, anchors = self._weights(terms[:own, first], rivals[:, first])
+                # The terms' scatter gives every standard error, unless the losses themselves are fewer.
+                by_terms = len(terms) ** 2 < 3 * weights.size + r**2
+            terms[own:] = rivals[:, part] - anchors @ terms[:own]
+            pieces.append(_scatter(terms) if by_terms else Moments.of(weights @ terms))
+        total = functools.reduce(merged, pieces)
+        if isinstance(total, Scatter):
+            means, squares = weights @ total.mean, np.maximum(np.vecdot(weights @ total.products, weights), 0)
+            of_scores = Scatter(count=total.count, mean=total.mean[:r], products=total.products[:r, :r])
+        else:
+            assert isinstance(total, Moments)
+            means, squares = total.mean, total.squares
+            of_scores = _scatter(scores - factored.origin[:, None])
+        return {self.name: of_scores, **self._averages(len(rss), means, squares)}
+
+    def _weights(self, terms: Array, rivals: Array) -> tuple[Array, Array]:
+        """Return the weights of all forms, stacked, and those of each difference's anchor.
+
+        The anchor is the path value whose loss is most like the rival's. The rival enters as one more term: its loss
+        less the anchor's. Without that, the variance of a tiny difference would be lost among those of the two losses.
+        """
+        extra = np.zeros((self._factored.size, len(rivals)))
+        stacked = [np.hstack([form.weights, extra]) for form in self._forms.values()]
+        anchors = np.empty((len(rivals), len(terms)))
+        for row, (_, form) in enumerate(self._differences.values()):
+            anchors[row] = form.weights[np.argmin(np.var(form.weights @ terms - rivals[row], axis=1))]
+            stacked.append(np.hstack([form.weights - anchors[row], extra]))
+            stacked[-1][:, len(terms) + row] = -1
+        return np.concatenate(stacked), anchors
+
+    def _averages(self, replicates: int, means: Array, squares: Array) -> Tally:
+        """Return what the replaced observers would have gathered, from moments in the order of `_weights`."""
+        size = self._factored.size
+        count = np.full(size, float(replicates))
+        rows = zip(means.reshape(-1, size), squares.reshape(-1, size), strict=True)
+        tally: Tally = {}
+        for name, form in self._forms.items():
+            mean, square = next(rows)
+            moments = Moments(count=count, mean=mean, squares=square)
+            tally[name] = Average(moments=moments, constant=Earliest(form.constant))
+        for name, (_, form) in self._differences.items():
+            mean, square = next(rows)
+            # Each block has its own anchor, so only the whole difference can be merged.
+            tally[name] = Average(moments=Moments(count=count, mean=mean + form.constant, squares=square))
+        return tally
+
+
+def _scatter(values: Array) -> Scatter:
+    """Return the joint moments of the rows, which are centred in place."""
+    mean = values.mean(axis=1)
+    values -= mean[:, None]
+    return Scatter(count=np.array(float(values.shape[1])), mean=mean, products=values @ values.T)

@@ -11,8 +11,9 @@ from biasvar._claims import Known
 from biasvar._metrics.accumulators import Accumulator, FourMoments, Moments, Total, centre
 from biasvar._metrics.base import Estimate, Metric, Totals
 from biasvar._metrics.coverage_curve import CoverageCurve, is_constant
+from biasvar._metrics.observers import Observer, ScoredFits
 from biasvar._metrics.scoring import replicates_last
-from biasvar._metrics.subject import Has, Observer, ScoredFits, Subject
+from biasvar._metrics.subject import Has, Subject
 from biasvar._results.variables import MetricInfo, Tails
 from biasvar._schema import Array
 

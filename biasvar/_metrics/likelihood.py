@@ -8,13 +8,15 @@ no plain average has its value plus its influence function for terms.
 import numpy as np
 
 from biasvar._claims import Irreducible
+from biasvar._data import Problem
 from biasvar._data.loss import CERTAIN
 from biasvar._data.populations import GROUPS
 from biasvar._metrics.accumulators import Moments
-from biasvar._metrics.base import Gaps, Mean, Rescaling, Totals, losses_of
+from biasvar._metrics.base import Gaps, Mean, Rescaling, Totals
 from biasvar._metrics.likelihood_scoring import Curves, LikelihoodScoring
 from biasvar._metrics.losses import PRED_ERROR, gaps_in, with_infinities
-from biasvar._metrics.subject import Has, Observer, ScoredFits, Subject
+from biasvar._metrics.observers import Observer, ScoredFits
+from biasvar._metrics.subject import Has, Subject
 from biasvar._results.variables import MetricInfo, Tails
 from biasvar._schema import Array
 
@@ -32,13 +34,13 @@ class CurveMean(Mean):
         """Return the terms, as (fits, nodes)."""
         raise NotImplementedError
 
-    def scoring(self, subject: Subject) -> LikelihoodScoring:
+    def scoring(self, subject: Subject | ScoredFits) -> LikelihoodScoring:
         """Return what makes the curves."""
         assert isinstance(subject.scoring, LikelihoodScoring)
         return subject.scoring
 
     def values(self, scored: ScoredFits) -> Array:
-        return self.scoring(scored.subject).weighted(self.terms, scored.evaluated)
+        return self.scoring(scored).weighted(self.terms, scored.evaluated)
 
     def point_observers(self, subject: Subject) -> list[Observer]:
         everyone = {"": subject, **subject.rivals}.items()
@@ -61,7 +63,7 @@ class _Contrasts(Observer[Moments]):
 
     def observe(self, scored: ScoredFits) -> Moments:
         scored, count = scored.rivals[self._role] if self._role else scored, scored.before(self.limit)
-        scoring = self._metric.scoring(scored.subject)
+        scoring = self._metric.scoring(scored)
         contrasts = scoring.weighted(self._metric.terms, scored.evaluated[..., :count], scoring.contrasts)
         return Moments.of(contrasts, np.isfinite(self._metric.measure(scored)[:, :count]))
 
@@ -93,9 +95,9 @@ class SplitLoss(CurveMean):
         """Return the first two derivatives of the central prediction's cost in an average with this standard error."""
         raise NotImplementedError
 
-    def floor(self, subject: Subject) -> tuple[float, Array | None]:
+    def floor(self, problem: Problem) -> tuple[float, Array | None]:
         """Return the loss of the best prediction, and the terms of its error."""
-        floor = subject.facts.test.irreducible.get(self.name, Irreducible(0.0))  # another family has none
+        floor = problem.facts.test.irreducible.get(self.name, Irreducible(0.0))  # another family has none
         return floor.value, floor.errors
 
     def terms(self, curves: Curves) -> Array:
@@ -103,11 +105,11 @@ class SplitLoss(CurveMean):
 
     def values(self, scored: ScoredFits) -> Array:
         if self.loss:
-            return scored.excess(losses_of(scored.subject)[self.loss])
-        return self.scoring(scored.subject).beyond_best(self.terms, scored.evaluated)
+            return scored.excess(self.loss)
+        return self.scoring(scored).beyond_best(self.terms, scored.evaluated)
 
-    def rescaling(self, subject: Subject) -> Rescaling:
-        return Rescaling(shift=self.floor(subject)[0])
+    def rescaling(self, problem: Problem) -> Rescaling:
+        return Rescaling(shift=self.floor(problem)[0])
 
     def excess_errors(self, totals: Totals, role: str = "") -> Array:
         """Return the terms of the error that the test points leave in the excess."""
@@ -118,7 +120,7 @@ class SplitLoss(CurveMean):
         return found
 
     def point_errors(self, totals: Totals, role: str = "") -> Array:
-        of_floor = self.floor(totals.subject)[1]
+        of_floor = self.floor(totals.subject.problem)[1]
         return self.excess_errors(totals, role) + (0 if of_floor is None else of_floor)
 
 
@@ -166,8 +168,8 @@ class BrierScore(SplitLoss):
     def derivatives(self, curves: Curves, average: Array, error: Array) -> tuple[Array, float]:
         return 2 * (average - curves.mean), 2.0
 
-    def floor(self, subject: Subject) -> tuple[float, Array | None]:
-        return subject.facts.test.noise_variance, subject.facts.test.noise_errors
+    def floor(self, problem: Problem) -> tuple[float, Array | None]:
+        return problem.facts.test.noise_variance, problem.facts.test.noise_errors
 
 
 class ErrorRate(SplitLoss):
@@ -281,7 +283,7 @@ class MeanAbsoluteError(CurveMean):
     )
     watch_tails = True
 
-    def scoring(self, subject: Subject) -> LikelihoodScoring:
+    def scoring(self, subject: Subject | ScoredFits) -> LikelihoodScoring:
         return super().scoring(subject).at_points  # it needs each point's own true mean
 
     def terms(self, curves: Curves) -> Array:

@@ -6,11 +6,13 @@ of fits used, against which other metrics' gaps are counted.
 
 import numpy as np
 
+from biasvar._data import Problem
 from biasvar._data.loss import INFINITE_LOSS, SQUARED_ERROR
 from biasvar._metrics.accumulators import Accumulator, Named, Total
-from biasvar._metrics.base import Gaps, Mean, Metric, Rescaling, Totals, losses_of
+from biasvar._metrics.base import Estimate, Gaps, Mean, Metric, Rescaling, Totals
+from biasvar._metrics.observers import Observer, ScoredFits
 from biasvar._metrics.scoring import replicates_last, squared_length
-from biasvar._metrics.subject import Has, Observer, ScoredFits, Subject
+from biasvar._metrics.subject import Has, Subject
 from biasvar._results.variables import MetricInfo, Tails
 from biasvar._schema import Array
 
@@ -69,10 +71,10 @@ class PredictionError(Mean):
     sampled = watch_tails = True
 
     def values(self, scored: ScoredFits) -> Array:
-        return scored.excess(losses_of(scored.subject)[self.loss])
+        return scored.excess(self.loss)
 
-    def rescaling(self, subject: Subject) -> Rescaling:
-        return Rescaling(shift=subject.facts.test.noise_variance - subject.facts.test.truth_blur)
+    def rescaling(self, problem: Problem) -> Rescaling:
+        return Rescaling(shift=problem.facts.test.noise_variance - problem.facts.test.truth_blur)
 
 
 class TrainingError(Mean):
@@ -91,7 +93,7 @@ class TrainingError(Mean):
     def values(self, scored: ScoredFits) -> Array:
         return (
             with_infinities(scored.train_error)
-            if Has.LIKELIHOOD in scored.subject.has
+            if not scored.problem.loss.is_quadratic
             else scored.train_error
         )
 
@@ -139,12 +141,10 @@ class _Unreportable(Observer[Named[Total]]):
 
     def observe(self, scored: ScoredFits) -> Accumulator:
         counts = {}
-        for each in (scored, *scored.rivals.values()):
-            if each.subject.prepared.predicts and each.fits.reportable is not None:
+        for role, each in {"": scored, **scored.rivals}.items():
+            if each.prepared.predicts and each.fits.reportable is not None:
                 lacking = ~replicates_last(each.fits.reportable)
-                counts[each.subject.name] = Total(
-                    (lacking if each.valid is None else lacking & each.valid).sum(axis=-1)
-                )
+                counts[role] = Total((lacking if each.valid is None else lacking & each.valid).sum(axis=-1))
         return Named(counts)
 
 
@@ -163,7 +163,39 @@ def reportable(metric: Metric, totals: Totals) -> Array:
     if Has.COEFFICIENTS not in metric.needs:
         return np.ones(subject.size, dtype=bool)
     found, counts = fits_used(totals) > 0, _Unreportable().total_if_any(totals.tally)
-    for each in (subject, subject.rivals.get(metric.rival, subject)):
-        if counts and each.name in counts.by_name:
-            found = found & (counts.by_name[each.name].value == 0)
+    for role in ("", metric.rival):
+        if counts and role in counts.by_name:
+            found = found & (counts.by_name[role].value == 0)
     return found
+
+
+class Separation(Mean):
+    """The share of all replicates that have no estimate."""
+
+    info = MetricInfo(
+        name="separation",
+        label="share of data sets with no estimate",
+        tails=Tails.BOUNDED,
+        standard=True,
+        definition="how often the likelihood has no maximum, as when the classes are separated",
+    )
+    needs = Has.LIKELIHOOD
+
+    def measure(self, scored: ScoredFits) -> Array:
+        return replicates_last(scored.fits.separated).astype(float)
+
+    def estimate(self, totals: Totals) -> Estimate:
+        # A share that never varied is not certain: it gets the standard error that one exception would give it.
+        moments = self.average(totals).moments
+        return Estimate(moments.average, np.maximum(moments.mcse, 1 / moments.count))
+
+
+SEPARATION = Separation()
+
+
+def separated_fits(totals: Totals) -> Array:
+    """Return how many replicates have no estimate, at each path value."""
+    if not SEPARATION.applies(totals.subject):
+        return np.zeros(totals.subject.size, dtype=np.int64)
+    moments = SEPARATION.average(totals).moments
+    return np.rint(moments.mean * moments.count).astype(np.int64)

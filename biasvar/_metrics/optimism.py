@@ -8,8 +8,9 @@ from biasvar._claims import Known
 from biasvar._metrics.base import Gaps, Mean, Totals
 from biasvar._metrics.degrees_of_freedom import EffectiveDegreesOfFreedom
 from biasvar._metrics.losses import gaps_in, with_infinities
+from biasvar._metrics.observers import ScoredFits
 from biasvar._metrics.scoring import replicates_last
-from biasvar._metrics.subject import Has, ScoredFits, Subject
+from biasvar._metrics.subject import Has, Subject
 from biasvar._results.variables import MetricInfo, Tails
 from biasvar._schema import Array
 
@@ -37,7 +38,7 @@ class Optimism(Mean):
         noise = scored.batch.y - scored.draws.conditions.own_mean
         # The only term of a loss with both y and η̂ in it is −2yη̂ in squared error, and −yη̂ in a log loss.
         covariation = self._df.covariation(scored, noise) / noise.shape[-1]
-        if scored.subject.problem.loss.is_quadratic:
+        if scored.problem.loss.is_quadratic:
             return 2 * covariation
         # A prediction of certainty loses infinitely much on new responses, whichever way it happened to err.
         return np.where(np.isinf(with_infinities(np.abs(covariation))), np.inf, covariation)
@@ -81,10 +82,10 @@ class EstimatedErrorGap(EstimatedError):
     needs = Has.TEST_POINTS
 
     def values(self, scored: ScoredFits) -> Array:
-        true_error = scored.subject.scoring.true_error(scored.fits, scored.draws)
+        true_error = scored.scoring.true_error(scored.fits, scored.draws)
         return super().values(scored) - _as_loss(scored, true_error)
 
 
 def _as_loss(scored: ScoredFits, losses: Array) -> Array:
     """Return the fits' main losses as (path, replicates). A log loss is infinite where a certainty may be wrong."""
-    return replicates_last(losses if scored.subject.problem.loss.is_quadratic else with_infinities(losses))
+    return replicates_last(losses if scored.problem.loss.is_quadratic else with_infinities(losses))

@@ -18,8 +18,9 @@ from biasvar._data.streams import global_generators_kept, seed_globally, seed_of
 from biasvar._metrics.accumulators import FirstText
 from biasvar._metrics.base import Gaps, Mean, Totals
 from biasvar._metrics.losses import PRED_ERROR, gaps_in
+from biasvar._metrics.observers import Observer, ScoredFits
 from biasvar._metrics.scoring import replicates_last
-from biasvar._metrics.subject import Has, Observer, ScoredFits, Subject
+from biasvar._metrics.subject import Subject
 from biasvar._results.variables import MetricInfo
 from biasvar._schema import Array
 from biasvar._user_code.functions import UserFunction, numbers_from, with_own_line
@@ -71,10 +72,10 @@ class OwnMetric(UsersMean):
         return scored.memo.get((OwnMetric, self.name), lambda: self._call(scored))
 
     def _call(self, scored: ScoredFits) -> tuple[Array, str]:
-        subject, error = scored.subject, ""
+        subject, error = scored, ""
         shape = (subject.problem.p,) if self.info.dims else ()
         expected = f"{shape[0]} numbers, as in its first call" if shape else "a number, as in its first call"
-        values = np.full((subject.size, *shape, scored.count), np.nan)
+        values = np.full((scored.prepared.size, *shape, scored.count), np.nan)
         seed = zlib.crc32(f"{subject.problem.spec.seed} {self.name}".encode())
         # The fits are made here, outside the block in which warnings are ignored.
         pending = arguments_of(scored)
@@ -92,14 +93,16 @@ class OwnMetric(UsersMean):
 
 def arguments_of(scored: ScoredFits) -> Iterator[tuple[tuple[int, int], Any, Any]]:
     """Return, for each fit that succeeded, its path value and replicate, and its own `fit` and `data`."""
-    valid = np.ones((scored.subject.size, scored.count), dtype=bool) if scored.valid is None else scored.valid
+    valid = (
+        np.ones((scored.prepared.size, scored.count), dtype=bool) if scored.valid is None else scored.valid
+    )
     places = np.argwhere(valid.T).tolist()
     return (((point, number), _fit(scored, point, number), _data(scored, number)) for number, point in places)
 
 
 def _fit(scored: ScoredFits, point: int, number: int) -> SimpleNamespace:
     """Return the argument `fit`, for one path value and one replicate of the batch."""
-    fits, prepared = scored.fits, scored.subject.prepared
+    fits, prepared = scored.fits, scored.prepared
     design, response = divmod(number, scored.batch.y.shape[1])
     at = design, response, point
     outputs: dict[str, Any] = dict.fromkeys(("coef", "intercept", "se", "lower", "upper"))
@@ -108,9 +111,9 @@ def _fit(scored: ScoredFits, point: int, number: int) -> SimpleNamespace:
         outputs |= {"coef": estimate[1:].copy(), "intercept": float(estimate[0])}
     arrays = {**(vars(fits.interval) if fits.interval else {}), **fits.extras}
     outputs |= {name: _own_copy(values[at]) for name, values in arrays.items() if values is not None}
-    if scored.subject.problem.is_tested:
+    if scored.problem.is_tested:
         outputs["pred_error"] = float(
-            PRED_ERROR.rescaling(scored.subject).value(PRED_ERROR.measure(scored)[point, number])
+            PRED_ERROR.rescaling(scored.problem).value(PRED_ERROR.measure(scored)[point, number])
         )
     outputs |= {name: values[point] for name, values in prepared.path.items() if name not in outputs}
     if fits.choice and prepared.candidates:
@@ -137,7 +140,7 @@ def _predictor(scored: ScoredFits, at: tuple[int, int, int], number: int) -> Cal
             return estimate[0] + rows @ estimate[1:]
         # A built-in smoother keeps no model, but fitting it again gives the same one.
         alone = replace(scored.batch.only(number), queries=Points(inputs=rows[None], phi=rows[None]))
-        predictions = scored.subject.prepared.fit(alone).predictions
+        predictions = scored.prepared.fit(alone).predictions
         assert predictions is not None
         return predictions[0, 0, at[2]]
 
@@ -146,10 +149,10 @@ def _predictor(scored: ScoredFits, at: tuple[int, int, int], number: int) -> Cal
 
 def _data(scored: ScoredFits, number: int) -> SimpleNamespace:
     """Return the argument `data`, for one replicate of the batch."""
-    subject, given = scored.subject, scored.draws.conditions
+    subject, given = scored, scored.draws.conditions
     design, response = divmod(number, scored.batch.y.shape[1])
     theta0 = None
-    if Has.THETA0 in subject.has:
+    if scored.problem.facts.truth.theta is not None:
         theta0 = np.broadcast_to(scored.theta0, (subject.problem.p, scored.count))[:, number].copy()
     return _Data(
         scored,
@@ -158,7 +161,7 @@ def _data(scored: ScoredFits, number: int) -> SimpleNamespace:
         phi=given.phi[design].copy(),
         y=scored.batch.y[design, response].copy(),
         truth=_true_mean(scored.draws, number),
-        sigma=None if subject.problem.data_form else np.float64(subject.facts.noise.sigma),
+        sigma=None if subject.problem.data_form else np.float64(subject.problem.facts.noise.sigma),
         theta0=theta0,
         **{name: each.copy()[()] for name, each in scored.batch.designs.further(design).items()},
     )
@@ -186,7 +189,7 @@ class _Data(SimpleNamespace):
     def __getattr__(self, name: str) -> Any:
         if name not in self._TEST:
             raise AttributeError(f"data has no {name}, but has {', '.join([*vars(self), *self._TEST])}")
-        scored, problem = self._scored, self._scored.subject.problem
+        scored, problem = self._scored, self._scored.problem
         if not problem.is_tested:
             raise AttributeError(f"data has no {name}, since the data function returns no X_test and y_test")
         test = scored.draws.test or scored.shared.get(

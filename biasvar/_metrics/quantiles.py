@@ -8,9 +8,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from biasvar._data import Problem
 from biasvar._metrics.accumulators import Accumulator
 from biasvar._metrics.base import Estimate, Gaps, Mean, Metric, Rescaling, Totals
-from biasvar._metrics.subject import Has, Observer, ScoredFits, Subject
+from biasvar._metrics.observers import Observer, ScoredFits
+from biasvar._metrics.subject import Has, Subject
 from biasvar._results.derived import QUANTILE_REPLICATES, quantile_table
 from biasvar._results.variables import QUANTILES, MetricInfo, Tails
 from biasvar._schema import Array
@@ -80,5 +82,5 @@ class Quantile(Metric):
             mcse = np.where(mcse == 0, of_mean, mcse)
         return Estimate(value=values[self._row], mcse=mcse, gaps=gaps and Gaps(count=gaps.count))
 
-    def rescaling(self, subject: Subject) -> Rescaling:
-        return self.of.rescaling(subject)
+    def rescaling(self, problem: Problem) -> Rescaling:
+        return self.of.rescaling(problem)

@@ -1,17 +1,18 @@
 """The built-in metrics, in the order of the tables. A new one needs its line here."""
 
 from biasvar._metrics import decomposition, likelihood, losses
-from biasvar._metrics.base import Mean, Metric
+from biasvar._metrics.base import Averaging, Mean, Metric
 from biasvar._metrics.coefficient_errors import MedianBias, RelativeBias, RootMeanSquaredError
 from biasvar._metrics.comparisons import Difference, Ratio
 from biasvar._metrics.degrees_of_freedom import EffectiveDegreesOfFreedom
+from biasvar._metrics.factored import FactoredMeans
 from biasvar._metrics.intervals import INTERVAL_METRICS
+from biasvar._metrics.observers import Observer
 from biasvar._metrics.optimism import EstimatedError, EstimatedErrorGap, Optimism
 from biasvar._metrics.own import Extra, OwnMetric
 from biasvar._metrics.quantiles import Quantile
 from biasvar._metrics.relative import RELATIVE
 from biasvar._metrics.selection import SELECTION
-from biasvar._metrics.separation import SEPARATION
 from biasvar._metrics.splits import split_of
 from biasvar._metrics.subject import Has, Subject
 from biasvar._results.variables import QUANTILES
@@ -31,7 +32,7 @@ METRICS: tuple[Metric, ...] = (
     *split_of(likelihood.LOG_LOSS),
     losses.TRAIN_ERROR,
     losses.NORM2,
-    SEPARATION,
+    losses.SEPARATION,
     *(Difference(loss) for loss in _LOSSES),
     *(Quantile(loss, level, Has.UNKNOWN_TAILS) for loss in _LOSSES for level in QUANTILES),
     decomposition.Bias(),
@@ -88,3 +89,21 @@ def candidate_metrics(subject: Subject) -> list[Metric]:
 def _median(metric: Metric) -> list[Metric]:
     """Return the median that goes with a mean of single numbers, or nothing for any other metric."""
     return [Quantile(metric, "median")] if isinstance(metric, Mean) and metric.sampled else []
+
+
+def without_needless_fits(subject: Subject, observers: list[Observer]) -> list[Observer]:
+    """Return the observers, with one in place of all those whose means a factored scoring gives without fits."""
+    if subject.factored is None:
+        return observers
+    together = FactoredMeans(subject.factored)
+
+    def is_taken_over(observer: Observer) -> bool:
+        if not isinstance(observer, Averaging):
+            return False
+        if not isinstance(mean := observer.mean, Difference):
+            return together.take_over(observer.name, mean.name)
+        # The fits of a rival that is not factored may fail, which would leave replicates out.
+        is_safe = subject.rivals[mean.rival].factored is not None
+        return is_safe and together.take_over(observer.name, mean.of.name, less=mean.of_rival)
+
+    return [together, *(observer for observer in observers if not is_taken_over(observer))]

@@ -14,7 +14,8 @@ from biasvar._claims import Known
 from biasvar._data import Problem
 from biasvar._metrics.base import Averaging, Mean, Rescaling
 from biasvar._metrics.losses import PRED_ERROR
-from biasvar._metrics.subject import Has, ScoredFits, Subject
+from biasvar._metrics.observers import ScoredFits
+from biasvar._metrics.subject import Has, Subject
 from biasvar._results.variables import MetricInfo, Tails
 from biasvar._schema import Array
 
@@ -86,10 +87,10 @@ class Rescaled(Mean):
     def exact(self, known: Known) -> Array | None:
         return PRED_ERROR.exact(known)
 
-    def rescaling(self, subject: Subject) -> Rescaling:
-        rescaling = self.scale(sizes_of(subject.problem))
+    def rescaling(self, problem: Problem) -> Rescaling:
+        rescaling = self.scale(sizes_of(problem))
         assert rescaling
-        return replace(rescaling, shift=rescaling.shift - rescaling.factor * subject.facts.test.truth_blur)
+        return replace(rescaling, shift=rescaling.shift - rescaling.factor * problem.facts.test.truth_blur)
 
 
 def _over_signal(sizes: Sizes) -> Rescaling | None:

@@ -13,7 +13,8 @@ import numpy as np
 from biasvar._claims import Points
 from biasvar._data import Draws, Problem
 from biasvar._data.loss import Loss
-from biasvar._estimators import Fits
+from biasvar._estimators import Batch, Fits
+from biasvar._lazy import Memo
 from biasvar._schema import Array
 
 
@@ -23,9 +24,15 @@ class Scoring:
     # Where an estimator that makes its own predictions is asked for them: the test points, then the curve.
     queries: Points | None = None
     is_pointwise = False  # whether `errors` has one coordinate for each test point
+    needs_fits = True  # False if the standard metrics come from the responses, and few fits are ever made
 
     def __init__(self, problem: Problem) -> None:
-        self._test, self._loss = problem.facts.test, problem.loss
+        self.problem, self._test, self._loss = problem, problem.facts.test, problem.loss
+        self.losses = {loss.name: loss for loss in problem.family.losses}
+
+    def without_fitting(self, name: str, batch: Batch, memo: Memo) -> Array | None:
+        """Return each replicate's value of the named mean if that takes no fits, or else None."""
+        return None
 
     def queries_for(self, draws: Draws) -> Points | None:
         """Return the `queries` of one batch."""

@@ -7,7 +7,8 @@ import numpy as np
 from biasvar._claims import Known
 from biasvar._metrics.accumulators import Accumulator, Moments
 from biasvar._metrics.base import Average, Averaging, Estimate, Mean, Totals
-from biasvar._metrics.subject import Has, ScoredFits, Subject
+from biasvar._metrics.observers import ScoredFits
+from biasvar._metrics.subject import Has, Subject
 from biasvar._results.variables import MetricInfo, Tails
 from biasvar._schema import Array
 

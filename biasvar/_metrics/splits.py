@@ -17,7 +17,8 @@ from biasvar._metrics.accumulators import Accumulator, Kept, Total
 from biasvar._metrics.base import Estimate, Metric, Totals
 from biasvar._metrics.decomposition import PRED_BIAS2, PRED_VARIANCE
 from biasvar._metrics.likelihood import BRIER_SCORE, SplitLoss
-from biasvar._metrics.subject import Observer, ScoredFits, Subject
+from biasvar._metrics.observers import Observer, ScoredFits
+from biasvar._metrics.subject import Subject
 from biasvar._results.variables import MetricInfo
 from biasvar._schema import Array
 
@@ -41,8 +42,8 @@ class _Summing(Observer[_Sums]):
         self._loss, self.name = loss, f"sum of the predictions for {loss.name}"
 
     def observe(self, scored: ScoredFits) -> _Sums:
-        loss, is_linear = self._loss, not scored.subject.prepared.predicts
-        points = loss.scoring(scored.subject).at_points
+        loss, is_linear = self._loss, not scored.prepared.predicts
+        points = loss.scoring(scored).at_points
         fits = list(scored.evaluated.mT)
         if scored.valid is not None:
             fits = [each[valid] for each, valid in zip(fits, scored.valid, strict=True)]

@@ -11,9 +11,9 @@ from biasvar._checks.ridge_bound import MSE_GAP, PREDICTION_GAP
 from biasvar._errors import RunError
 from biasvar._metrics.base import Metric
 from biasvar._metrics.losses import reportable_observers
-from biasvar._metrics.registry import candidate_metrics
-from biasvar._metrics.shortcut import with_shortcut
-from biasvar._metrics.subject import Observer, Subject
+from biasvar._metrics.observers import Observer
+from biasvar._metrics.registry import candidate_metrics, without_needless_fits
+from biasvar._metrics.subject import Subject
 from biasvar._recorders.base import Recorder
 from biasvar._recorders.calibration import Calibration
 from biasvar._recorders.choices import Choices
@@ -69,7 +69,9 @@ def observers_of(subject: Subject, theory: Theory) -> tuple[Observer, ...]:
     for check in checks_of(subject):
         wanted += check.observers(subject, theory)
     wanted += point_observers(subject, metrics)
-    return tuple(with_shortcut(subject, list({observer.name: observer for observer in wanted}.values())))
+    return tuple(
+        without_needless_fits(subject, list({observer.name: observer for observer in wanted}.values()))
+    )
 
 
 def variables_of(metrics: list[Metric], comparison: Comparison) -> Variables:

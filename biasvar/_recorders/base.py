@@ -1,7 +1,8 @@
 """What a recorder is: anything besides a metric that adds variables to an estimator's group of the result."""
 
 from biasvar._checks.base import Comparison
-from biasvar._metrics.subject import Observer, Subject
+from biasvar._metrics.observers import Observer
+from biasvar._metrics.subject import Subject
 from biasvar._results.variables import Variables
 from biasvar.theory._theory import Theory
 

@@ -5,7 +5,8 @@ import numpy as np
 from biasvar._checks.base import Comparison
 from biasvar._metrics.accumulators import Kept
 from biasvar._metrics.likelihood_scoring import LikelihoodScoring
-from biasvar._metrics.subject import Observer, ScoredFits, Subject
+from biasvar._metrics.observers import Observer, ScoredFits
+from biasvar._metrics.subject import Subject
 from biasvar._recorders.base import Recorder
 from biasvar._results.variables import Variable, Variables
 from biasvar._schema import Array
@@ -41,9 +42,9 @@ class _FirstCurves(Observer[Kept]):
         self.limit = min(FITS, subject.detail.samples)
 
     def observe(self, scored: ScoredFits) -> Kept:
-        scoring, count = scored.subject.scoring, scored.before(self.limit)
+        scoring, count = scored.scoring, scored.before(self.limit)
         assert isinstance(scoring, LikelihoodScoring)
-        found = np.full((scored.subject.size, 2, GROUPS, count), np.nan)
+        found = np.full((scored.prepared.size, 2, GROUPS, count), np.nan)
         for point, replicate in np.ndindex(len(found), count):
             if scored.valid is None or scored.valid[point, replicate]:
                 curve = scoring.curves(scored.evaluated[None, point, :, replicate])

@@ -8,7 +8,8 @@ from biasvar._checks.base import Comparison
 from biasvar._estimators.base import Candidates
 from biasvar._metrics.accumulators import Accumulator, Kept, Total
 from biasvar._metrics.losses import LOSSES
-from biasvar._metrics.subject import Observer, ScoredFits, Subject
+from biasvar._metrics.observers import Observer, ScoredFits
+from biasvar._metrics.subject import Subject
 from biasvar._recorders.base import Recorder
 from biasvar._results.variables import POINT, Variable, Variables, parameter_of, scalars
 from biasvar._schema import Array
@@ -36,10 +37,13 @@ class Choices(Recorder):
         return subject.prepared.candidates is not None
 
     def observers(self, subject: Subject, theory: Theory) -> list[Observer]:
-        return [_ChoiceObserver()]
+        return [_ChoiceObserver(subject)]
 
     def variables(self, comparison: Comparison) -> Variables:
-        candidates, chosen = _candidates(comparison.subject), _ChoiceObserver().total(comparison.totals.tally)
+        candidates, chosen = (
+            _candidates(comparison.subject),
+            _ChoiceObserver(comparison.subject).total(comparison.totals.tally),
+        )
         count = chosen.counts.value.sum()
         shares = chosen.counts.value / count
         found = {f"candidate_{name}": values for name, values in candidates.coordinates.items()}
@@ -94,7 +98,7 @@ def _if_fixed_in_advance(comparison: Comparison) -> Variables:
     exact = comparison.theory.fixed.law(claim).metrics
     return {
         f"candidate_{loss.name}_exact": Variable(
-            ("candidate",), loss.rescaling(subject).value(exact[loss.name][0, 0])
+            ("candidate",), loss.rescaling(subject.problem).value(exact[loss.name][0, 0])
         )
         for loss in LOSSES
         if loss.applies(subject)
@@ -118,8 +122,11 @@ class _ChoiceObserver(Observer[_Chosen]):
     name = "choices"
     keeps_samples = True
 
+    def __init__(self, subject: Subject) -> None:
+        self._subject = subject
+
     def observe(self, scored: ScoredFits) -> _Chosen:
-        choice, subject = scored.fits.choice, scored.subject
+        choice, subject = scored.fits.choice, self._subject
         assert choice
         values = indices = criteria = None
         if (count := scored.before(subject.detail.estimates)) > 0:

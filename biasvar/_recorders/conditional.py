@@ -15,7 +15,8 @@ from biasvar._metrics.accumulators import Accumulator, Moments, Named, Scatter, 
 from biasvar._metrics.base import Estimate, Metric
 from biasvar._metrics.clouds import LONG, Cloud, Deviations, LongVectors
 from biasvar._metrics.losses import LOSSES
-from biasvar._metrics.subject import Observer, Subject
+from biasvar._metrics.observers import Observer
+from biasvar._metrics.subject import Subject
 from biasvar._recorders.base import Recorder
 from biasvar._recorders.metric_variables import estimate_variables, only_at, without_false_errors
 from biasvar._results.variables import Variables, along_path

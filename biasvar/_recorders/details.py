@@ -6,9 +6,9 @@ import numpy as np
 
 from biasvar._checks.base import Comparison
 from biasvar._metrics.accumulators import Accumulator, FirstText
-from biasvar._metrics.losses import fits_used
-from biasvar._metrics.separation import SEPARATION, separated_fits
-from biasvar._metrics.subject import Observer, ScoredFits, Subject
+from biasvar._metrics.losses import SEPARATION, fits_used, separated_fits
+from biasvar._metrics.observers import Observer, ScoredFits
+from biasvar._metrics.subject import Subject
 from biasvar._recorders.base import Recorder
 from biasvar._results.variables import Variable, Variables, along_path, scalars
 from biasvar.theory._theory import Theory

@@ -7,8 +7,9 @@ from biasvar._claims.estimators import IntervalStatement, stated
 from biasvar._metrics.accumulators import Kept
 from biasvar._metrics.intervals import INTERVAL_METRICS, Limits, interval_totals
 from biasvar._metrics.losses import fits_used
+from biasvar._metrics.observers import Observer, ScoredFits
 from biasvar._metrics.scoring import replicates_last
-from biasvar._metrics.subject import Has, Observer, ScoredFits, Subject
+from biasvar._metrics.subject import Has, Subject
 from biasvar._recorders.base import Recorder
 from biasvar._results.variables import Variable, Variables, scalars
 from biasvar.theory._theory import Theory
@@ -59,7 +60,7 @@ class _FirstLimits(Observer[Kept]):
     def observe(self, scored: ScoredFits) -> Kept:
         limits, count = Limits.of(scored), scored.before(self.limit)
         kept, interval = [limits.lower, limits.upper], scored.fits.interval
-        if scored.subject.prepared.outputs.se:
+        if scored.prepared.outputs.se:
             se = np.nan if interval is None or interval.se is None else replicates_last(interval.se)
             kept.append(np.where(np.isnan(limits.lower), np.nan, se))
         return Kept(np.array([each[..., :count] for each in kept]))

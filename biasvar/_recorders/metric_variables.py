@@ -85,7 +85,11 @@ def _theory_note(metric: Metric, known: Known) -> Array:
 
 def estimate_variables(metric: Metric, estimate: Estimate, subject: Subject, suffix: str = "") -> Variables:
     """Return an estimate and its standard error, as the result shows them."""
-    dims, name, rescaling = ("path", *metric.info.dims), metric.name + suffix, metric.rescaling(subject)
+    dims, name, rescaling = (
+        ("path", *metric.info.dims),
+        metric.name + suffix,
+        metric.rescaling(subject.problem),
+    )
     found = {name: Variable(dims, rescaling.value(estimate.value))}
     if estimate.mcse is not None:
         found[f"{name}_mcse"] = Variable(
@@ -102,7 +106,7 @@ def metric_variables(metrics: list[Metric], comparison: Comparison) -> Variables
         if (estimate := comparison.estimates.get(metric.name)) is None:
             continue
         found |= estimate_variables(metric, estimate, subject)
-        dims, shown = ("path", *metric.info.dims), metric.rescaling(subject).value
+        dims, shown = ("path", *metric.info.dims), metric.rescaling(subject.problem).value
         if estimate.gaps:
             found[f"{metric.name}_failed"] = Variable(dims, estimate.gaps.count)
         if metric.has_exact:

@@ -19,10 +19,11 @@ from biasvar._metrics.decomposition import PRED_BIAS2, PRED_VARIANCE, PREDICTION
 from biasvar._metrics.degrees_of_freedom import EffectiveDegreesOfFreedom
 from biasvar._metrics.likelihood import LOG_LOSS
 from biasvar._metrics.losses import PRED_ERROR, PREDICTION_NOTE
+from biasvar._metrics.observers import Observer, ScoredFits
 from biasvar._metrics.optimism import EstimatedErrorGap
 from biasvar._metrics.quantiles import Quantile
 from biasvar._metrics.relative import Rescaled, Sizes, sizes_of, truth_squares
-from biasvar._metrics.subject import Observer, ScoredFits, Subject
+from biasvar._metrics.subject import Subject
 from biasvar._results.variables import HEAVY_TAILS, Variable, Variables
 from biasvar._schema import Array
 
@@ -248,7 +249,7 @@ class _ErrorsAtPoints(Observer[Accumulator]):
 
 def _errors_under_prior(scored: ScoredFits, columns: Array) -> Moments:
     """Return the moments of a batch's first linear fits' errors, as pointwise scoring would give them."""
-    test, steps = scored.subject.facts.test, scored.draws.conditions.steps
+    test, steps = scored.problem.facts.test, scored.draws.conditions.steps
     assert steps is not None
     first = slice(min(scored.before(LINEAR_REPLICATES), PRIOR_REPLICATES))
     truth = test.truth[:, None] + columns @ steps.reshape(scored.count, -1)[first].T

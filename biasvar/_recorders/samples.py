@@ -11,8 +11,9 @@ from biasvar._metrics.base import Mean, Metric
 from biasvar._metrics.clouds import Deviations
 from biasvar._metrics.decomposition import COEFFICIENT_ERRORS, PREDICTION_ERRORS
 from biasvar._metrics.losses import NORM2, TrainingError, reportable
+from biasvar._metrics.observers import Observer, ScoredFits
 from biasvar._metrics.scoring import replicates_last, squared_length
-from biasvar._metrics.subject import Observer, ScoredFits, Subject
+from biasvar._metrics.subject import Subject
 from biasvar._recorders.base import Recorder
 from biasvar._results.variables import Variable, Variables
 from biasvar._schema import Array
@@ -58,7 +59,7 @@ class Samples(Recorder):
             if mean.name in comparison.estimates:
                 add(
                     mean.name,
-                    mean.rescaling(subject).value(kept.values.by_name[mean.name].values),
+                    mean.rescaling(subject.problem).value(kept.values.by_name[mean.name].values),
                     *mean.info.dims,
                 )
         for name, errors in _SPREADS.items():
@@ -93,13 +94,13 @@ class _FirstReplicates(Observer[_Sampled]):
     keeps_samples = True
 
     def __init__(self, subject: Subject, means: list[Mean]) -> None:
-        self.limit, self._means = subject.detail.samples, means
+        self.limit, self._means, self._subject = subject.detail.samples, means, subject
 
     def observe(self, scored: ScoredFits) -> _Sampled:
         return functools.reduce(merged, map(self._kept, scored.parts_before(self.limit)))
 
     def _kept(self, scored: ScoredFits) -> _Sampled:
-        subject, count = scored.subject, scored.before(self.limit)
+        subject, count = self._subject, scored.before(self.limit)
         estimates = intercepts = curves = truths = None
         if subject.prepared.has_coefficients and (whole := scored.before(subject.detail.estimates)) > 0:
             both = scored.masked(scored.estimates)
@@ -124,7 +125,7 @@ class _FirstReplicates(Observer[_Sampled]):
 
 def _mean_curves(scored: ScoredFits) -> Array:
     """Return each fit's mean response along the one input, as (path, points, replicates)."""
-    problem, curve = scored.subject.problem, scored.subject.problem.curve
+    problem, curve = scored.problem, scored.problem.curve
     assert curve
     if scored.fits.predictions is None:
         eta = scored.masked(scored.estimates[:, :1] + curve.phi @ scored.estimates[:, 1:])

@@ -13,7 +13,8 @@ from biasvar._data.streams import power_of_two_below
 from biasvar._estimators import Batch, Designs, PreparedEstimator
 from biasvar._estimators.batch import FurtherRows
 from biasvar._lazy import Memo
-from biasvar._metrics.subject import ScoredFits, Subject
+from biasvar._metrics.observers import ScoredFits
+from biasvar._metrics.subject import Subject
 
 VALIDATION_STREAM = "validation rows"
 
@@ -107,7 +108,7 @@ class BatchFitter:
             batch = replace(
                 batch, validation=FurtherRows(points=points, y=further.y.reshape(*batch.y.shape[:2], rows))
             )
-        return ScoredFits(subject, draws, batch, shared)
+        return ScoredFits(subject.prepared, subject.scoring, draws, batch, shared)
 
 
 def batch_of(draws: Draws, problem: Problem, fixed: Designs, start: int) -> Batch:

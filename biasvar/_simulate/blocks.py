@@ -13,7 +13,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from biasvar._metrics.accumulators import Accumulator, Tally, merged, merged_by_name
-from biasvar._metrics.subject import Observer
+from biasvar._metrics.observers import Observer
 from biasvar._simulate.batches import BatchFitter
 from biasvar._simulate.plan import CellPlan, EstimatorPlan
 

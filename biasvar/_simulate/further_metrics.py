@@ -53,7 +53,7 @@ def _tried(name: str, function: UserFunction, problem: Problem, subjects: list[S
     with seeded_globally(0), warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
         for replicate in range(TRIAL_START, TRIAL_START + TRIAL_REPLICATES):
             for fitted in source.fitted(subjects, replicate, replicate + 1).values():
-                p = fitted.subject.problem.p
+                p = fitted.problem.p
                 for _, fit, data in arguments_of(fitted):
                     try:
                         returned = function.function(fit, data)

@@ -14,7 +14,8 @@ from biasvar._config.swept_parameters import with_model_numbers
 from biasvar._data import Problem
 from biasvar._errors import BiasvarWarning, SettingError
 from biasvar._estimators import Designs
-from biasvar._metrics.subject import Observer, Subject
+from biasvar._metrics.observers import Observer
+from biasvar._metrics.subject import Subject
 from biasvar._recorders import observers_of
 from biasvar._simulate import memory
 from biasvar._simulate.batches import BatchSizes

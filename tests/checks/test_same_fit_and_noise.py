@@ -8,7 +8,7 @@ from sklearn.linear_model import Ridge
 
 import biasvar
 from biasvar._data.noise import Noise
-from biasvar._metrics.subject import ScoredFits
+from biasvar._metrics.observers import ScoredFits
 
 STUDY = {
     "replicates": 64,

@@ -18,7 +18,7 @@ def test_scoring_point_by_point_agrees_with_the_triangle(sampling, monkeypatch):
         "replicates": 100,
     }
     quadratic = biasvar.summary(run(**study))
-    monkeypatch.setattr(subject, "scoring_for", lambda problem, _: PointwiseScoring(problem, False))
+    monkeypatch.setattr(subject, "scoring_for", lambda problem, *_: PointwiseScoring(problem, False))
     pointwise = biasvar.summary(run(**study))
     assert pointwise["metric"].tolist() == quadratic["metric"].tolist()
     np.testing.assert_allclose(pointwise["estimate"], quadratic["estimate"], rtol=1e-9, atol=1e-13)
