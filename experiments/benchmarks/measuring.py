@@ -1,9 +1,11 @@
 """Timing and memory for the benchmark. A machine's speed drifts, so rivals take turns and ratios are medians."""
 
+import multiprocessing
 import os
 import subprocess
 import sys
 import time
+from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -25,6 +27,17 @@ def in_turn(rivals, rounds):
     return np.array([[seconds(work, count) / count for work, count in rivals] for _ in range(rounds)]).T
 
 
+def in_fresh_process(work, *arguments):
+    """Return the result of a call in a new process, whose peak memory owes nothing to earlier work."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
+        return process.submit(work, *arguments).result()
+
+
+def peak_megabytes(usage):
+    """Return the peak memory in a process's resource usage."""
+    return usage.ru_maxrss / (1e6 if sys.platform == "darwin" else 976.5)
+
+
 @dataclass(frozen=True)
 class Usage:
     seconds: float
@@ -41,7 +54,7 @@ def command(line):
     process.returncode = os.waitstatus_to_exitcode(status)
     if process.returncode:
         raise subprocess.CalledProcessError(process.returncode, process.args)
-    return Usage(time.perf_counter() - start, usage.ru_maxrss / (1e6 if sys.platform == "darwin" else 976.5))
+    return Usage(time.perf_counter() - start, peak_megabytes(usage))
 
 
 @dataclass(frozen=True)

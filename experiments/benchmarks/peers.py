@@ -29,14 +29,6 @@ def _losses(errors):
     return np.vecdot(errors, errors).sum(), np.vecdot(errors @ np.eye(errors.shape[-1]), errors).sum()
 
 
-def normals(settings, count):
-    """Only draw the normals, with NumPy's default generator, into a buffer that stays in the cache."""
-    design, source, buffer = settings["design"], np.random.default_rng(0), np.empty(2**16)
-    each = design["n"] * (1 + design["dim"] * (design["sampling"] == "random"))
-    for _ in range(count * each // len(buffer)):
-        source.standard_normal(out=buffer)
-
-
 def _data_sets(settings, count):
     """Φ, θ₀ and y, one replicate at a time."""
     (phi, theta, sigma), source = _problem(settings), np.random.default_rng(0)

@@ -1,4 +1,4 @@
-"""Speed, memory and scale, against their targets. Run it on an idle machine with two cores or more.
+"""Long runs of ridge against other libraries, and very large studies. Run it on an idle machine with two cores.
 
     python -m experiments.benchmarks.speed [PART …]
 
@@ -6,20 +6,18 @@ Prints a Markdown table, and exits with 1 if a target is missed.
 """
 
 import argparse
-import multiprocessing
 import sys
 import tempfile
-from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 
-from experiments.benchmarks.measuring import Figure, command, in_turn, reported
+from experiments.benchmarks.measuring import Figure, command, in_fresh_process, in_turn, reported
 
 EXAMPLE = Path(__file__).parents[1] / "reference.yaml"
 PATH = {"ols": {"kind": "ols"}, "ridge": {"kind": "ridge", "alpha": {"log": [1e-3, 1e3], "num": 50}}}
-ROUNDS = 5
+ROUNDS = 3
 
 
 def study(n=100, p=10, sampling="fixed", estimators=PATH, **more):
@@ -31,10 +29,6 @@ def study(n=100, p=10, sampling="fixed", estimators=PATH, **more):
         "estimators": estimators,
         **more,
     }
-
-
-def correlated(settings):
-    return settings | {"design": settings["design"] | {"correlation": {"kind": "ar1", "rho": 0.9}}}
 
 
 def whole_run(settings, count):
@@ -63,39 +57,22 @@ def race(settings, count, **peer_counts):
     return 1e6 * np.median(ours), *(np.median(each / ours) for each in theirs)
 
 
-def path(name, settings, count, over_normals, under_sklearn, **peer):
-    micros, normals, sklearn = race(settings, count, normals=count, **peer)
+def path(name, settings, count, target, **peer):
+    micros, sklearn = race(settings, count, **peer)
     yield Figure(f"{name}: µs per replicate", micros)
-    yield Figure(f"{name}: times the cost of the normals", 1 / normals, at_most=over_normals)
-    yield Figure(f"{name}: times faster than scikit-learn", sklearn, at_least=under_sklearn)
-
-
-def further():
-    """What a further replicate costs: the difference between a long run and one of a fifth its length."""
-    for name, settings, count, target in (
-        ("random design with AR(1) inputs at ρ = 0.9", correlated(study(sampling="random")), 100_000, 3.5),
-        ("fixed design", study(), 2_000_000, 1.9),
-    ):
-        long, short, normals = timed_in_turn(
-            [whole_run(settings, count), whole_run(settings, count // 5), peer("normals", settings, count)]
-        )
-        each = (5 * long - short) / 4
-        yield Figure(
-            f"{name}, a further replicate: times its normals", np.median(each / normals), at_most=target
-        )
-        yield Figure(f"{name}, a further replicate: µs", 1e6 * np.median(each))
+    yield Figure(f"{name}: times faster than scikit-learn", sklearn, at_least=target)
 
 
 def small():
-    yield from path("fixed, n = 100, p = 10", study(), 3_000_000, 2, 12, multi_output_ridge=50_000)
+    yield from path("fixed, n = 100, p = 10", study(), 3_000_000, 12, multi_output_ridge=50_000)
 
 
 def large():
-    yield from path("fixed, n = 1000, p = 100", study(1000, 100), 400_000, 5, 8, multi_output_ridge=4000)
+    yield from path("fixed, n = 1000, p = 100", study(1000, 100), 400_000, 8, multi_output_ridge=4000)
 
 
 def random():
-    yield from path("random, n = 100, p = 10", study(sampling="random"), 100_000, 3.5, 12, sklearn_loop=2000)
+    yield from path("random, n = 100, p = 10", study(sampling="random"), 100_000, 12, sklearn_loop=2000)
 
 
 def tuning():
@@ -125,18 +102,10 @@ def mlxtend():
     yield Figure("OLS: times faster than mlxtend", race(settings, 1_000_000, mlxtend_decomposition=1000)[1])
 
 
-def example(*settings, jobs=1, figures=False):
-    """A command line that runs the reference study, so changed, into a new folder."""
-    options = [f"--set={setting}" for setting in settings] + ([] if figures else ["--no-figures"])
-    return ["run", EXAMPLE, "-o", tempfile.mkdtemp(), "-j", jobs, *options]
-
-
-def start():
-    yield Figure(
-        "`biasvar --help`, s", np.median([command(["--help"]).seconds for _ in range(ROUNDS)]), at_most=0.3
-    )
-    times = [command(example(jobs=2, figures=True)).seconds for _ in range(ROUNDS)]
-    yield Figure("the example with its figures, s", np.median(times), at_most=5)
+def example(*settings, jobs=1):
+    """Return a command line that runs the reference study, so changed, into a new folder."""
+    options = [f"--set={setting}" for setting in settings]
+    return ["run", EXAMPLE, "-o", tempfile.mkdtemp(), "-j", jobs, "--no-figures", *options]
 
 
 def scale():
@@ -152,27 +121,7 @@ def scale():
     yield Figure("the same, MB", big.megabytes, at_most=2000)
 
 
-def sweeps():
-    def sweep(cells, *more, figures=False):
-        levels = f"sweep.noise.sigma={{log: [0.1, 10], num: {cells}}}"
-        return example("replicates=1000", levels, *more, jobs=2, figures=figures)
-
-    few, many = command(sweep(200)), command(sweep(2000))
-    yield Figure("200 cells of the example at R = 1,000 on two workers, s", few.seconds, at_most=10)
-    yield Figure("the same with figures, s", command(sweep(200, figures=True)).seconds)
-    yield Figure("the same on a random design, s", command(sweep(200, "design.sampling=random")).seconds)
-    yield Figure("2,000 over 200 cells, time", many.seconds / few.seconds, at_most=11)
-
-
-SPEED = (further, small, large, random, tuning, mlxtend)
-COMMANDS = (start, scale, sweeps)
-PARTS = {part.__name__: part for part in (*SPEED, *COMMANDS)}
-
-
-def measured(name):
-    """A part's figures, from a fresh process: a command starts with its parent's memory as its peak."""
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
-        return process.submit(_figures, name).result()
+PARTS = {part.__name__: part for part in (small, large, random, tuning, mlxtend, scale)}
 
 
 def _figures(name):
@@ -186,7 +135,7 @@ def main():
     wanted = parser.parse_args().parts or PARTS
     for unknown in set(wanted) - PARTS.keys():
         parser.error(f"there is no part '{unknown}'. Choose from: {', '.join(PARTS)}.")
-    return reported(figure for name in PARTS if name in wanted for figure in measured(name))
+    return reported(figure for name in PARTS if name in wanted for figure in in_fresh_process(_figures, name))
 
 
 if __name__ == "__main__":

@@ -27,14 +27,15 @@ def _penalised_intercept():
 
     def prepare(spec, context):
         prepared = right(spec, context)
-        design = np.column_stack([np.ones(context.n), context.designs.phi[0]])
-        gram = design.T @ design
-        inverses = np.linalg.inv(gram + np.multiply.outer(prepared.path["alpha"], np.eye(len(gram))))
 
         def fit(batch):
+            design = np.insert(batch.designs.phi, 0, 1, axis=-1)
+            gram = design.mT @ design
+            penalties = np.multiply.outer(prepared.path["alpha"], np.eye(gram.shape[-1]))
             pull = batch.y @ design
-            beta = (pull @ inverses).swapaxes(0, 1)[None]
-            rss = np.vecdot(batch.y, batch.y)[..., None] + np.vecdot(beta, beta @ gram - 2 * pull[:, :, None])
+            beta = (pull[:, None] @ np.linalg.inv(gram[:, None] + penalties)).swapaxes(1, 2)
+            moved = np.vecdot(beta, beta @ gram[:, None] - 2 * pull[:, :, None])
+            rss = np.vecdot(batch.y, batch.y)[..., None] + moved
             return Fits(theta=beta[..., 1:], intercept=beta[..., 0], train_loss=rss)
 
         return replace(prepared, fit=fit, filter=None)

@@ -6,7 +6,6 @@ Prints Markdown tables, and exits with 1 if a target is missed. Each seed is one
 of its own in which the coverage check has the whole budget.
 """
 
-import argparse
 import sys
 import warnings
 from unittest import mock
@@ -17,7 +16,7 @@ from scipy import special, stats
 
 import biasvar
 from biasvar._estimators import intervals
-from experiments.calibration.verdicts import BUDGETS, MCSE_TOLERANCE, POWER, TEST_LEVEL
+from experiments.calibration import rates
 
 METRICS = ("coverage", "coverage_debiased", "rejection", "width", "model_se", "empirical_se", "se_error")
 RATES = METRICS[:3]
@@ -122,43 +121,36 @@ def _ratios(metric, found, replicates):
         estimates, errors = estimates[:, usable], errors[:, usable]
     ratios = np.sqrt(np.mean(errors**2, axis=0)) / estimates.std(axis=0, ddof=1)
     uncertainty = np.sqrt((stats.kurtosis(estimates) + 2) / (4 * len(estimates)))
-    return ratios, np.abs(np.log(ratios)) <= MCSE_TOLERANCE + 2 * uncertainty
+    return ratios, np.abs(np.log(ratios)) <= rates.MCSE_TOLERANCE + 2 * uncertainty
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
-    parser.add_argument("--seeds", type=int, default=400)
-    parser.add_argument("--fault-seeds", type=int, default=100)
-    parser.add_argument("--only", nargs="+", choices=[*STUDIES, "faults"], default=[*STUDIES, "faults"])
-    parser.add_argument("-j", "--jobs", type=int, default=-1)
-    arguments, met = parser.parse_args(), []
-
+    arguments, met = rates.parse_arguments(__doc__, STUDIES, seeds=400, fault_seeds=100), []
     columns = ("study", "R", "alarms at 0.05", "at 0.001", *METRICS, "coef_variance")
-    print(f"In {arguments.seeds:,} runs: false alarms, and each metric's MCSE over its real spread.\n")
-    print("|", " | ".join(columns), "|\n" + "| --- " * len(columns) + "|")
+    print(f"In {arguments.seeds:,} runs: false alarms, and each metric's MCSE over its real spread.")
+    rates.print_header(*columns)
     for name in (name for name in STUDIES if name in arguments.only):
         for replicates in REPLICATES:
             pieces = _in_pieces(_observe, arguments.seeds, arguments.jobs, STUDIES[name], replicates)
             found = {key: np.concatenate([piece[key] for piece in pieces]) for key in pieces[0]}
             row, runs = [name, f"{replicates:,}"], len(found["budgets"])
-            for budget in BUDGETS:
+            for budget in rates.BUDGETS:
                 alarms = int(np.sum(found["budgets"] < budget))
-                met.append(stats.binom.sf(alarms - 1, runs, budget) > TEST_LEVEL)
+                met.append(rates.within_budget(alarms, runs, budget))
                 row.append(str(alarms) if runs else "no theory")
             for metric in columns[4:]:
                 ratios, within = _ratios(metric, found, replicates)
                 met.append(within.all())
-                row.append(f"{ratios.min():.2f} to {ratios.max():.2f}" + ("" if met[-1] else " MISSED"))
-            print("|", " | ".join(row), "|", flush=True)
+                row.append(rates.span(ratios) + ("" if met[-1] else " MISSED"))
+            rates.print_row(*row)
 
     if "faults" in arguments.only:
-        print(f"\n| fault | caught in {arguments.fault_seeds} runs of {FAULT_REPLICATES:,} |\n| --- | --- |")
+        rates.print_header("fault", f"caught in {arguments.fault_seeds} runs of {FAULT_REPLICATES:,}")
         for fault in FAULTS:
             count = sum(_in_pieces(_caught, arguments.fault_seeds, arguments.jobs, fault))
-            met.append(count >= POWER * arguments.fault_seeds)
-            print(f"| {fault} | {count} |", flush=True)
-    print("\nEvery target is met." if all(met) else "\nA TARGET IS MISSED.")
-    return int(not all(met))
+            met.append(count >= rates.POWER * arguments.fault_seeds)
+            rates.print_row(fault, count)
+    return rates.exit_status(all(met))
 
 
 if __name__ == "__main__":

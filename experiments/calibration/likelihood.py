@@ -1,24 +1,18 @@
 """How often the checks of binomial and Poisson responses cry wolf, and whether they catch planted faults.
 
-    python -m experiments.calibration.likelihood [--seeds 100] [--fault-seeds 20]
+    python -m experiments.calibration.likelihood [--seeds 100] [--fault-seeds 20] [--only NAME …]
 
 Prints Markdown tables, and exits with 1 if a target is missed.
 """
 
-import argparse
 import sys
 
-import joblib
-from scipy import stats
-
 import biasvar
+from experiments.calibration import rates
 from experiments.calibration.faults import LIKELIHOOD_FAULTS
 
 # Bounds are cautious, so a budget of 0.5 is tried too, at which they do raise alarms.
-BUDGETS = (0.5, 0.05, 0.001)
-# A rate counts as over its budget when a one-sided binomial test says so at this level.
-TEST_LEVEL = 0.001
-POWER = 0.95
+BUDGETS = (0.5, *rates.BUDGETS)
 
 _FITS = {"mle": {"kind": "mle"}, "firth": {"kind": "firth"}, "ridge": {"kind": "ridge", "alpha": 1}}
 _COMMON = {
@@ -59,37 +53,16 @@ def failed_checks(fault, study, seed):
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
-    parser.add_argument("--seeds", type=int, default=100)
-    parser.add_argument("--fault-seeds", type=int, default=20)
-    parser.add_argument("-j", "--jobs", type=int, default=-1)
-    arguments, met = parser.parse_args(), []
-    parallel = joblib.Parallel(arguments.jobs)
-
-    print(f"| study | alarms in {arguments.seeds} runs at 0.5 | at 0.05 | at 0.001 |")
-    print("| --- " * 4 + "|")
-    for study in STUDIES:
-        found = parallel(joblib.delayed(least_failing_budget)(study, seed) for seed in range(arguments.seeds))
-        alarms = [sum(each < budget for each in found) for budget in BUDGETS]
-        met += list(stats.binom.sf([count - 1 for count in alarms], len(found), BUDGETS) > TEST_LEVEL)
-        print(f"| {study} |", " | ".join(map(str, alarms)), "|", flush=True)
-
-    print(f"\n| fault | caught in {arguments.fault_seeds} runs: {' | '.join(WITH_FAULTS)} | by |")
-    print("| --- " * 4 + "|")
-    for fault in LIKELIHOOD_FAULTS:
-        caught, checks = [], set()
-        for study in WITH_FAULTS:
-            found = parallel(
-                joblib.delayed(failed_checks)(fault, study, s) for s in range(arguments.fault_seeds)
-            )
-            caught.append(sum(map(bool, found)))
-            checks.update(*found)
-        # The scaled probit is there to show where the power ends.
-        met.append("scaled" in fault or min(caught) >= POWER * arguments.fault_seeds)
-        names = ", ".join(f"`{name}`" for name in sorted(checks))
-        print(f"| {fault} | {' | '.join(map(str, caught))} | {names} |", flush=True)
-    print("\nEvery target is met." if all(met) else "\nA TARGET IS MISSED.")
-    return int(not all(met))
+    arguments, met = rates.parse_arguments(__doc__, STUDIES, seeds=100, fault_seeds=20), True
+    rates.print_header("study", f"alarms in {arguments.seeds} runs at 0.5", "at 0.05", "at 0.001")
+    for study in (name for name in STUDIES if name in arguments.only):
+        found = rates.over_seeds(least_failing_budget, study, seeds=arguments.seeds, jobs=arguments.jobs)
+        alarms = {budget: sum(each < budget for each in found) for budget in BUDGETS}
+        met &= all(rates.within_budget(count, len(found), budget) for budget, count in alarms.items())
+        rates.print_row(study, *alarms.values())
+    may_miss = [(fault, study) for fault in LIKELIHOOD_FAULTS for study in WITH_FAULTS if "scaled" in fault]
+    met &= rates.print_power(failed_checks, LIKELIHOOD_FAULTS, WITH_FAULTS, arguments, may_miss)
+    return rates.exit_status(met)
 
 
 if __name__ == "__main__":

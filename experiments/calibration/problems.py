@@ -1,18 +1,16 @@
 """Calibration under contaminated and skewed noise, on scaled and on users' designs, and of refused variances.
 
-    python -m experiments.calibration.problems [--seeds 100] [--audits 50] [--only NAME …]
+    python -m experiments.calibration.problems [--seeds 100] [--fault-seeds 50] [--only NAME …]
 
 Prints Markdown tables, and exits with 1 if a target is missed.
 """
 
-import argparse
 import sys
 
-import joblib
 import numpy as np
 
 import biasvar
-from experiments.calibration.verdicts import BUDGETS, calibrate
+from experiments.calibration import rates
 
 
 def clustered(rng, n):
@@ -82,43 +80,24 @@ def is_refused(function, variance, seed):
     return False
 
 
-def _span(ratios):
-    return f"{ratios.min():.2f} to {ratios.max():.2f}"
+def print_refusals(runs, jobs):
+    """Print how often each noise function's stated variance is refused, and return whether only wrong ones are."""
+    met = True
+    rates.print_header("noise function", "right", f"refusals in {runs} runs")
+    for name, (function, variance, right) in NOISES.items():
+        count = sum(rates.over_seeds(is_refused, function, variance, seeds=runs, jobs=jobs))
+        met &= count == 0 if right else count >= 0.9 * runs
+        rates.print_row(name, "yes" if right else "no", count)
+    return met
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
-    parser.add_argument("--seeds", type=int, default=100)
-    parser.add_argument("--audits", type=int, default=50, help="runs for each noise function")
-    parser.add_argument(
-        "--only", nargs="+", choices=[*SCENARIOS, "variance"], default=[*SCENARIOS, "variance"]
-    )
-    parser.add_argument("-j", "--jobs", type=int, default=-1)
-    arguments, met = parser.parse_args(), []
-
-    print("| study | R | runs | alarms at 0.05 | at 0.001 | MCSE over real spread | for bias² |")
-    print("| --- " * 7 + "|")
-    for name in (name for name in SCENARIOS if name in arguments.only):
-        changes, counts = SCENARIOS[name]
-        for count in counts:
-            found = calibrate(changes | {"replicates": count}, range(arguments.seeds), arguments.jobs)
-            met += [found.within_budget(budget) for budget in BUDGETS]
-            # The real spread is itself measured, to about 1/√(2·runs), or worse under these tails.
-            met.append(found.errors_within(0.1 + 3 / np.sqrt(found.runs)))
-            alarms, spans = found.alarms.values(), map(_span, (found.ratios, found.bias_ratios))
-            print(
-                "|", " | ".join(map(str, (name, f"{count:,}", found.runs, *alarms, *spans))), "|", flush=True
-            )
-
-    if "variance" in arguments.only:
-        print(f"\n| noise function | right | refusals in {arguments.audits} runs |\n| --- | --- | --- |")
-        for name, (function, variance, right) in NOISES.items():
-            runs = (joblib.delayed(is_refused)(function, variance, s) for s in range(arguments.audits))
-            count = sum(joblib.Parallel(arguments.jobs)(runs))
-            met.append(count == 0 if right else count >= 0.9 * arguments.audits)
-            print(f"| {name} | {'yes' if right else 'no'} | {count} |", flush=True)
-    print("\nEvery target is met." if all(met) else "\nA TARGET IS MISSED.")
-    return int(not all(met))
+    arguments = rates.parse_arguments(__doc__, SCENARIOS, seeds=100, fault_seeds=50)
+    # The real spread is itself measured, to about 1/√(2·runs), or worse under these tails.
+    met = rates.print_false_alarms(SCENARIOS, arguments, lambda _: 0.1 + 3 / np.sqrt(arguments.seeds))
+    if "faults" in arguments.only:
+        met &= print_refusals(arguments.fault_seeds, arguments.jobs)
+    return rates.exit_status(met)
 
 
 if __name__ == "__main__":

@@ -9,7 +9,8 @@ import biasvar
 from biasvar._checks.pivots import Pivots, covariance_evidence, mean_evidence
 from biasvar._checks.statistics import quadratic_mean_score, sphericity_tail, standardised_sum_tail
 from experiments.calibration.faults import FAULTS
-from experiments.calibration.verdicts import EXAMPLE, SCENARIOS, caught
+from experiments.calibration.rates import REFERENCE, fails, run_reference
+from experiments.calibration.verdicts import CASES, SCENARIOS
 
 
 @pytest.mark.parametrize("count", [2, 100, 10**6])
@@ -89,7 +90,7 @@ def repeated(scenario, seed):
         "sweep": {"seed": list(range(1000 * seed, 1000 * seed + RUNS))},
     }
     changes = {key: value for key, value in changes.items() if not key.startswith("estimators.")}
-    return biasvar.run(EXAMPLE, overrides=changes, jobs=1)
+    return biasvar.run(REFERENCE, overrides=changes, jobs=1)
 
 
 @pytest.mark.parametrize("scenario", SCENARIOS)
@@ -118,9 +119,9 @@ def test_p_values_keep_their_level_and_standard_errors_match_the_spread(scenario
 @pytest.mark.parametrize("fault", FAULTS)
 def test_planted_faults_are_caught(fault, seed):
     """At these sizes each is missed with probability below 1e-6."""
-    assert caught(
-        fault, seed, {"all blocks on one seed": 20_000, "intercept penalised": 300}.get(fault, 200_000)
-    )
+    replicates = {"all blocks on one seed": 20_000, "intercept penalised": 300}.get(fault, 200_000)
+    with FAULTS[fault]():
+        assert fails(run_reference(CASES[fault][1] | {"replicates": replicates}, seed))
 
 
 class Skewed:

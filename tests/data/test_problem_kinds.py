@@ -8,7 +8,7 @@ from sklearn.preprocessing import SplineTransformer
 
 import biasvar
 from experiments.calibration.problems import SCENARIOS
-from experiments.calibration.verdicts import EXAMPLE
+from experiments.calibration.rates import REFERENCE
 
 OLS = {"ols": {"kind": "ols"}}
 CHI2 = {"kind": "chi2", "df": 3, "sigma": 0.5}
@@ -70,7 +70,7 @@ def test_what_cannot_be_built_is_refused(changes, message):
 @pytest.mark.parametrize("name", ["contaminated", "random, scaled", "user's random design"])
 def test_correct_code_passes(name, seed):
     changes = SCENARIOS[name][0] | {"replicates": 2500, "seed": seed, "checks.false_alarm": FALSE_ALARM}
-    assert outcomes(biasvar.run(EXAMPLE, overrides=changes, jobs=1)) == {"pass"}
+    assert outcomes(biasvar.run(REFERENCE, overrides=changes, jobs=1)) == {"pass"}
 
 
 def test_skewed_noise_keeps_the_exact_values_and_only_the_fit_is_checked(seed):
