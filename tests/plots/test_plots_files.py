@@ -57,7 +57,7 @@ def awkward(name):
 
 
 def test_the_public_names_are_the_figures_and_the_manual_lists_each():
-    listed = re.findall(r"^\| \[?`(\w+)`", (ROOT / "docs/figures.md").read_text(encoding="utf-8"), re.M)
+    listed = re.findall(r"`(\w+)`(?=, `| \|$)", (ROOT / "docs/figures.md").read_text(encoding="utf-8"), re.M)
     assert sorted({*plots.__all__} - {"style", "caption"}) == sorted(FIGURES) == sorted(listed)
 
 
