@@ -23,5 +23,7 @@ html_title = f"biasvar {release}"
 html_show_copyright = False
 html_copy_source = False
 html_use_index = False
+html_static_path = ["_static"]
+html_css_files = ["site.css"]
 templates_path = ["_templates"]
 html_additional_pages = {"index": "redirect.html"}

@@ -44,5 +44,6 @@ def save_small(source: Path, target: Path) -> None:
 
 
 if __name__ == "__main__":
-    for page in [Path(name) for name in sys.argv[1:]] or sorted(EXAMPLES.glob("*.md")):
+    examples = sorted(page for page in EXAMPLES.glob("*.md") if page.name != "index.md")
+    for page in [Path(name) for name in sys.argv[1:]] or examples:
         redraw(page)
