@@ -21,9 +21,8 @@ from biasvar._checks.ridge_bound import RidgeBound, problem_limits
 from biasvar._checks.same_fit import SameFitCheck
 from biasvar._claims import Facts
 from biasvar._claims.estimators import WrittenClaim, stated
-from biasvar._data import Problem
+from biasvar._data import Family, Problem
 from biasvar._data.data_function import UnknownResponses
-from biasvar._data.family import Family
 from biasvar._data.gaussian import GaussianFamily
 from biasvar._data.glm import GlmFamily
 from biasvar._metrics.base import Totals

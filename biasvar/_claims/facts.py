@@ -202,6 +202,8 @@ class TestPoints(TruePoints):
     # How far off an average over the points may be, as `_data/populations.py` explains. None if not at all.
     contrasts: Array | None = None
     exact_if_linear: bool = False  # whether the loss of a linear fit is averaged without error
+    # The triangle T with TᵀT = E[(1, φ)ᵀ(1, φ)], if the population gives it and the truth is inside the model.
+    root: Array | None = None
     # The errors of what was measured by drawing, as terms whose squares sum to its variance.
     noise_errors: Array | None = None  # of `noise_variance`: from these points, then from other draws
     truth_errors: Array | None = None  # (groups, points), where `truth` includes the mean of a user's noise

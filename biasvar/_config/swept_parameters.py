@@ -13,10 +13,9 @@ import numpy as np
 
 from biasvar._config.study import Cell, Study
 from biasvar._config.sweeps import Factor
-from biasvar._data.data_function import DataCalls, DataDesign
-from biasvar._data.designs import FunctionDesign
+from biasvar._data.designs import DataDesign, FunctionDesign
 from biasvar._data.streams import generator, global_generators_kept
-from biasvar._data.user_functions import DesignDraws, NoiseDraws, UserDraws
+from biasvar._data.user_functions import DataCalls, DesignCalls, NoiseCalls
 from biasvar._errors import SettingError
 from biasvar._estimators.outside.base import Outside
 from biasvar._estimators.outside.model import made_up_data
@@ -137,22 +136,20 @@ def _try_problem(study: Study, key: str, value: Any) -> AttemptResult:
     # Numbers inside a list or a mapping reach the function as they are anyway.
     is_nested = key.count(".") > 2
     params = _trial_params(study, cell, section.params, key, value if is_nested else Verbatim(value))
+    source = generator(0, "trial")
     try:
-        if isinstance(section, DataDesign):
-            with global_generators_kept():
-                data = DataCalls(section.function, params).returned(generator(0, "trial"))
-            return AttemptResult(output=np.column_stack([data["X"], data["y"]]).astype(float))
-        if isinstance(section, FunctionDesign):
-            return _outcome(DesignDraws(section.function, params), section.n)
-        n, dim = cell.settings.design.shape
-        inputs = generator(0, "trial").uniform(0.1, 0.9, (min(n, MAX_TRIAL_NUMBERS // dim), dim))
-        return _outcome(NoiseDraws(section.function, params), np.sort(inputs, axis=0))
+        with global_generators_kept():
+            if isinstance(section, DataDesign):
+                data = DataCalls(section.function, params).returned(source)
+                output = np.column_stack([data["X"], data["y"]])
+            elif isinstance(section, FunctionDesign):
+                output = DesignCalls(section.function, params).returned(source, section.n)
+            else:
+                n, dim = cell.settings.design.shape
+                inputs = generator(0, "trial").uniform(0.1, 0.9, (min(n, MAX_TRIAL_NUMBERS // dim), dim))
+                output = NoiseCalls(section.function, params).returned(source, np.sort(inputs, axis=0))
+        return AttemptResult(output=np.array(output, dtype=float))
     except TypeError as error:  # as Python's error for range(2.5) is
         return AttemptResult(refusal=str(error) or "TypeError")
     except Exception:  # planning shows it, if the function is to blame
         return AttemptResult()
-
-
-def _outcome(draws: UserDraws, argument: Any) -> AttemptResult:
-    with global_generators_kept():
-        return AttemptResult(output=np.array(draws.returned(generator(0, "trial"), argument), dtype=float))

@@ -21,7 +21,7 @@ from pydantic import (
 )
 
 from biasvar._data.populations import Box, Normal, Population
-from biasvar._data.user_functions import DesignDraws, Params, UserPopulation
+from biasvar._data.user_functions import DataCalls, DesignCalls, Params, TrialRows, UserPopulation
 from biasvar._errors import InputError, SettingError
 from biasvar._schema import Array, Correlation, Count, Number, Rows, Size, Spec, Text, by_kind
 from biasvar._tables import Frame, Options, Source, Table, as_source, cached_table, names_a_frame
@@ -247,13 +247,33 @@ class FunctionDesign(Design):
 
     @property
     def shape(self) -> tuple[int, int]:
-        return self.n, DesignDraws(self.function, self.params).trial(self.n).shape[1]
+        return self.n, DesignCalls(self.function, self.params).trial(self.n).shape[1]
 
     def population(self, seed: int) -> Population:
-        draws = DesignDraws(self.function, self.params)
+        draws = DesignCalls(self.function, self.params)
         draws.dim = dim = self.shape[1]
-        draws.require_repeatable(self.n)
+        draws.require_same(draws.trial(self.n), draws.trial(self.n))
         return UserPopulation(dim=dim, n=self.n, draws=draws, seed=seed)
+
+
+class DataDesign(Design):
+    """The rows of a data function's X. A config cannot name this kind: `ProblemSpec` makes it of `data`."""
+
+    kind: Literal["function"] = "function"
+    sampling: Literal["random"] = "random"
+    function: Function
+    params: Params | None = None
+
+    can_be_redrawn = True
+    has_density = False
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        n, dim = DataCalls(self.function, self.params).trial()["X"].shape
+        return n, dim
+
+    def population(self, seed: int) -> Population:
+        return TrialRows.of(DataCalls(self.function, self.params))
 
 
 class Matrix(Design):

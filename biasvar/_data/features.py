@@ -17,7 +17,7 @@ from pydantic import Field, model_validator
 
 from biasvar._data.streams import generator
 from biasvar._errors import SettingError
-from biasvar._schema import Array, Positive, Size, Spec, Whole, by_kind
+from biasvar._schema import MAX_MAGNITUDE, Array, Positive, Size, Spec, Whole, by_kind
 
 
 @dataclass(frozen=True)
@@ -27,6 +27,16 @@ class FeatureMap:
     apply: Callable[[Array], Array]  # (…, dim) to (…, p)
     names: tuple[str, ...]
     degrees: tuple[int, ...] | None = None  # of each column, for polynomials
+
+    def checked(self, inputs: Array) -> Array:
+        """Return φ(inputs), and refuse features so large that sums of their powers would overflow."""
+        with np.errstate(over="ignore", invalid="ignore"):
+            phi = self.apply(inputs)
+        if not max(phi.max(), -phi.min()) <= MAX_MAGNITUDE:
+            raise SettingError(
+                "features", f"exceed {MAX_MAGNITUDE:g}. Lower the degree, or scale the inputs."
+            )
+        return phi
 
 
 class Features(Spec):
@@ -87,7 +97,11 @@ def _monomials(recipe: list[tuple[int, int]], x: Array) -> Array:
 
 
 class RadialBasis(Features):
-    """Radial basis functions: 1, then exp(−(x − c)²/(2·width²)) for centres c evenly spaced over the input's range."""
+    """Radial basis functions: 1, then exp(−(x − c)²/(2·width²)) for centres c evenly spaced over the input's range.
+
+    That range is from the design's `low` to `high`, or else that of its rows, or ±3 standard deviations on a random
+    `gaussian` design.
+    """
 
     kind: Literal["rbf"]
     count: Size
@@ -134,7 +148,10 @@ def _waves(frequencies: Array, phases: Array, x: Array) -> Array:
 
 
 class Spline(Features):
-    """`count` B-splines on evenly spaced knots. They sum to 1, and are constant beyond the inputs' range."""
+    """`count` B-splines on evenly spaced knots. They sum to 1, and are constant beyond the input's range.
+
+    That range is the same as for `rbf`.
+    """
 
     kind: Literal["spline"]
     count: Size

@@ -10,23 +10,23 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from biasvar._claims import Conditions, FamilyFacts, NoiseFacts, TestPoints
-from biasvar._data.family import Responses
+from biasvar._claims import Conditions, NoiseFacts, TestPoints
 from biasvar._data.layout import Layout
-from biasvar._data.loss import Loss
 from biasvar._data.noise import Noise
 from biasvar._data.populations import GROUPS
-from biasvar._data.signal import Signal
+from biasvar._data.sampling import Family, Responses, ResponseStream, fresh_inputs
 from biasvar._data.spec import ProblemSpec
 from biasvar._data.streams import Stream, generator, global_generators_kept, stream_name
-from biasvar._data.user_functions import NoiseDraws, UserPopulation
-from biasvar._data.user_noise import MeasuredNoise, ignores_generator, measure_noise, trial_inputs
+from biasvar._data.truth import Signal
+from biasvar._data.user_functions import NoiseCalls, UserPopulation
+from biasvar._data.user_noise import MeasuredNoise, measure_noise
 from biasvar._errors import SettingError
-from biasvar._lazy import lazy
 from biasvar._schema import MAX_MAGNITUDE, Array
 
 # The size of the designs from which a user's random design gets its σ, whatever its own n.
 REFERENCE_ROWS = 1024
+# A noise function is taken to ignore its generator if so many trial calls give the same errors.
+EQUAL_TRIALS = 200
 
 # Under these kinds of noise, no estimate can be checked against its law.
 _NO_VERDICT = {
@@ -36,16 +36,15 @@ _NO_VERDICT = {
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class GaussianFamily:
+class GaussianFamily(Family):
     """Responses y = η + σ·ε, where the `noise` section describes ε."""
 
     spec: ProblemSpec
     layout: Layout
     sigma: float
     # If the errors come from a user's function: that function, and what it drew at the layout's test points.
-    function: NoiseDraws | None
+    function: NoiseCalls | None
     measured: MeasuredNoise | None
-    facts = FamilyFacts()
 
     @classmethod
     def of(
@@ -54,17 +53,14 @@ class GaussianFamily:
         """Return the family of a problem. `residual_sd` is that of a table's own fit, under `truth.fit`."""
         function, measured = None, None
         if spec.noise.function:
-            function = NoiseDraws(spec.noise.function, spec.noise.params)
-            function.require_repeatable(trial_inputs(spec, layout))
+            function = NoiseCalls(spec.noise.function, spec.noise.params)
+            inputs = _one_design(spec, layout)
+            function.require_same(function.trial(inputs), function.trial(inputs))
             measured = measure_noise(spec, layout, function)
         signal_variance, mean_square_scale = _signal_and_scale(spec, layout, signal)
         error_variance = measured.variance if measured else mean_square_scale
         sigma = _sigma(spec.noise, signal_variance, residual_sd, error_variance)
         return cls(spec=spec, layout=layout, sigma=sigma, function=function, measured=measured)
-
-    @property
-    def losses(self) -> tuple[Loss, ...]:
-        return self.spec.noise.losses
 
     @property
     def noise(self) -> NoiseFacts:
@@ -79,23 +75,53 @@ class GaussianFamily:
             no_verdict=_NO_VERDICT.get(noise.kind, ""),
         )
 
-    @lazy
-    def warnings(self) -> tuple[str, ...]:
-        if self.function and ignores_generator(self.function, trial_inputs(self.spec, self.layout)):
-            name = self.function.function.name
-            return (
-                f"{name} gave the same errors in every trial call; draw them from the rng that it is given",
-            )
-        return ()
+    def noise_share(self, test: TestPoints) -> float:
+        # `scale` or a user's function may shrink the noise. Default grids have the margin for a factor of 3.
+        sd = math.sqrt(test.noise_variance)
+        return sd / self.sigma if 0 < sd < self.sigma / 3 else 1.0
 
-    def mean(self, inputs: Array, eta: Array) -> Array:
-        return eta
+    def warnings(self) -> dict[str, str]:
+        if (calls := self.function) is None:
+            return {}
+        inputs = _one_design(self.spec, self.layout)
+        first = calls.trial(inputs)
+        if not all(np.array_equal(first, calls.trial(inputs, number=k)) for k in range(1, EQUAL_TRIALS)):
+            return {}
+        name = calls.function.name
+        return {
+            "noise": f"{name} gave the same errors in every trial call; draw them from the rng that it is given"
+        }
 
     def conditions(self, inputs: Array, phi: Array, eta: Array) -> Conditions:
         return Conditions(inputs=inputs, phi=phi, mean=eta, scale=self.spec.noise.scale_at(inputs))
 
-    def responses(self, seed: int, stream: str, rows: int) -> "_NoisyResponses":
-        return _NoisyResponses(self, seed, stream, rows)
+    def responses(self, seed: int, stream: str, rows: int) -> ResponseStream:
+        """Return the stream of y = mean + σ·scale(x)·AR(mixing·errors), where the errors are built in or a user's."""
+        noise, name = self.spec.noise, stream_name(stream, "noise")
+        errors = Stream(seed, name, (rows,), noise.draw_errors)
+        mixing = Stream(seed, stream_name(stream, "mixing"), (rows,), noise.draw_mixing)
+
+        def draw(given: Conditions, start: int, stop: int) -> Responses:
+            if calls := self.function:
+                designs = enumerate(
+                    np.broadcast_to(given.inputs, (stop - start, *given.inputs.shape[1:])), start
+                )
+                with global_generators_kept():
+                    y = np.array([calls.draw_replicate(seed, name, number, x) for number, x in designs])
+            else:
+                y = errors.read(start, stop)
+            # Errors without a verdict may be discrete, or round to their least value, and so repeat by chance.
+            mark = (generator(seed, name, start).random(2) if noise.kind in _NO_VERDICT else y[0, :2]).sum()
+            y = y.reshape(len(given.inputs), -1, rows)
+            if noise.is_mixture:
+                given = replace(given, mixing=mixing.read(start, stop).reshape(y.shape))
+                y *= given.mixing
+            y = noise.correlate(y)
+            y *= self.sigma if given.scale is None else self.sigma * given.scale[:, None]
+            y += given.own_mean
+            return Responses(y, given, mark)
+
+        return draw
 
     def test_points(self, layout: Layout, eta: Array) -> TestPoints:
         sigma, test = self.sigma, layout.test
@@ -125,40 +151,11 @@ class GaussianFamily:
         return self.measured
 
 
-class _NoisyResponses:
-    """Draws y = mean + σ·scale(x)·AR(mixing·errors), where the errors are built in or a user's."""
-
-    def __init__(self, family: GaussianFamily, seed: int, stream: str, rows: int) -> None:
-        self._family, self._noise = family, family.spec.noise
-        self._seed, self._name, self._rows = seed, stream_name(stream, "noise"), rows
-        self._errors = Stream(seed, self._name, (rows,), self._noise.draw_errors)
-        self._mixing = Stream(seed, stream_name(stream, "mixing"), (rows,), self._noise.draw_mixing)
-
-    def draw(self, given: Conditions, start: int, stop: int) -> Responses:
-        noise, sigma = self._noise, self._family.sigma
-        y = self._raw_errors(given.inputs, start, stop)
-        mark = y[0, :2].sum()
-        if noise.kind in _NO_VERDICT:
-            # Such errors may be discrete, or round to their least value, and so repeat by chance.
-            mark = generator(self._seed, self._name, start).random(2).sum()
-        y = y.reshape(len(given.inputs), -1, self._rows)
-        if noise.is_mixture:
-            given = replace(given, mixing=self._mixing.read(start, stop).reshape(y.shape))
-            y *= given.mixing
-        y = noise.correlate(y)
-        y *= sigma if given.scale is None else sigma * given.scale[:, None]
-        y += given.own_mean
-        return Responses(y, given, mark)
-
-    def _raw_errors(self, inputs: Array, start: int, stop: int) -> Array:
-        """Return a new array of shape (replicates, rows)."""
-        if (function := self._family.function) is None:
-            return self._errors.read(start, stop)
-        designs = np.broadcast_to(inputs, (stop - start, *inputs.shape[1:]))
-        with global_generators_kept():
-            return np.array(
-                [function.draw_replicate(self._seed, self._name, r, x) for r, x in enumerate(designs, start)]
-            )
+def _one_design(spec: ProblemSpec, layout: Layout) -> Array:
+    """Return the inputs of the first replicate, to try a noise function on."""
+    if not spec.design.is_random:
+        return layout.train.inputs
+    return np.asarray(fresh_inputs(spec, layout, spec.design.shape[0])(0, 1)[0])
 
 
 def _sigma(noise: Noise, signal_variance: float, residual_sd: float | None, error_variance: float) -> float:

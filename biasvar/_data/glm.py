@@ -11,13 +11,13 @@ import numpy as np
 from scipy import special
 
 from biasvar._claims import Conditions, FamilyFacts, Irreducible, NoiseFacts, NormalPoints, TestPoints
-from biasvar._data.family import Responses
-from biasvar._data.layout import Layout, Sites
+from biasvar._data.layout import Layout
 from biasvar._data.loss import BinomialLoss, LogLoss, Loss, SquaredErrorOfMean
 from biasvar._data.populations import GROUPS, Normal
-from biasvar._data.signal import Signal
+from biasvar._data.sampling import Family, Responses, ResponseStream
 from biasvar._data.spec import MAX_COUNT, ProblemSpec
 from biasvar._data.streams import Stream, stream_name
+from biasvar._data.truth import Signal
 from biasvar._errors import SettingError
 from biasvar._schema import Array
 
@@ -28,24 +28,12 @@ ENUMERABLE_ROWS = 32
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class GlmFamily:
+class GlmFamily(Family):
     """Independent binomial or Poisson responses, under the canonical link."""
 
     spec: ProblemSpec
     signal: Signal
     loss: LogLoss
-    warnings: tuple[str, ...] = ()
-
-    @classmethod
-    def of(cls, spec: ProblemSpec, layout: Layout, signal: Signal) -> "GlmFamily":
-        """Return the family of a problem. With `family.mean`, its signal has the intercept that gives that mean."""
-        assert spec.glm
-        loss = spec.glm.loss
-        if spec.glm.mean is not None:
-            intercept = _intercept_for(spec.glm.mean, loss, spec, layout, signal)
-            truth = spec.truth.model_copy(update={"intercept": intercept})
-            signal = Signal.of(spec.model_copy(update={"truth": truth}), layout, None)
-        return cls(spec=spec, signal=signal, loss=loss)
 
     @property
     def losses(self) -> tuple[Loss, ...]:
@@ -76,9 +64,21 @@ class GlmFamily:
             )
         return Conditions(inputs=inputs, phi=phi, mean=mean, eta=eta + offset, offset=offset)
 
-    def responses(self, seed: int, stream: str, rows: int) -> "_InvertedResponses":
+    def responses(self, seed: int, stream: str, rows: int) -> ResponseStream:
+        """Return the stream in which y is the least count whose distribution function passes a uniform number."""
+        loss = self.loss
         uniforms = Stream(seed, stream_name(stream, "quantiles"), (rows,), np.random.Generator.random)
-        return _InvertedResponses(self.loss, uniforms)
+
+        def draw(given: Conditions, start: int, stop: int) -> Responses:
+            uniform = uniforms.read(start, stop).reshape(len(given.mean), -1, rows)
+            mark = uniform[0, 0, :2].sum()
+            if loss.largest == 1:
+                return Responses((uniform >= 1 - given.mean[:, None]).astype(float), given, mark)
+            mean = np.broadcast_to(given.mean[:, None], uniform.shape).ravel()
+            y = _quantiles(uniform.ravel(), mean, loss.largest, loss.distribution)
+            return Responses(y.reshape(uniform.shape), given, mark)
+
+        return draw
 
     def test_points(self, layout: Layout, eta: Array) -> TestPoints:
         test, loss, spec = layout.test, self.loss, self.spec
@@ -138,11 +138,13 @@ def _normal_rule(normal: NormalPoints) -> tuple[Array, Array]:
     return normal.eta[0] + normal.spread * z, weights / weights.sum()
 
 
-def _intercept_for(mean: float, loss: LogLoss, spec: ProblemSpec, layout: Layout, signal: Signal) -> float:
+def intercept_for_mean(
+    mean: float, loss: LogLoss, spec: ProblemSpec, layout: Layout, signal: Signal
+) -> float:
     """Return the intercept at which the training rows' expected total, over their trials or exposure, is `mean`."""
     from scipy.optimize import brentq  # costs a fifth of a second, and few studies need it
 
-    train: Sites = layout.train
+    train = layout.train
     offset = loss.offset(train.inputs)
     eta, weights = signal.at(train.inputs, train.phi), train.weights * np.exp(offset)
     if spec.design.is_random and (normal := _normal_points(spec, layout, signal, offset)):
@@ -152,24 +154,6 @@ def _intercept_for(mean: float, loss: LogLoss, spec: ProblemSpec, layout: Layout
         return float(np.log(mean) - special.logsumexp(eta, b=weights / weights.sum()))
     low, high = special.logit(mean) - eta.max() - 1, special.logit(mean) - eta.min() + 1
     return float(brentq(lambda shift: weights @ special.expit(eta + shift) - mean, low, high, maxiter=1000))
-
-
-@dataclass(frozen=True)
-class _InvertedResponses:
-    """Draws each response as the least count at which its distribution function passes a uniform number."""
-
-    loss: LogLoss
-    uniforms: Stream
-
-    def draw(self, given: Conditions, start: int, stop: int) -> Responses:
-        uniform = self.uniforms.read(start, stop)
-        mark = uniform[0, :2].sum()
-        uniform, loss = uniform.reshape(len(given.mean), -1, uniform.shape[-1]), self.loss
-        if loss.largest == 1:
-            return Responses((uniform >= 1 - given.mean[:, None]).astype(float), given, mark)
-        mean = np.broadcast_to(given.mean[:, None], uniform.shape).ravel()
-        y = _quantiles(uniform.ravel(), mean, loss.largest, loss.distribution)
-        return Responses(y.reshape(uniform.shape), given, mark)
 
 
 def _quantiles(

@@ -9,11 +9,11 @@ import numpy as np
 
 from biasvar._claims import Constant
 from biasvar._data.features import FeatureMap, Features
-from biasvar._data.populations import Population, Rule
+from biasvar._data.populations import Affine, Population, Rule
 from biasvar._data.spec import ProblemSpec, TestInputs
-from biasvar._data.streams import stream_name
 from biasvar._errors import SettingError
-from biasvar._schema import MAX_MAGNITUDE, Array
+from biasvar._lazy import lazy
+from biasvar._schema import Array
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -70,14 +70,7 @@ class Sites(Rule):
     @classmethod
     def of(cls, rule: Rule, features: FeatureMap) -> "Sites":
         """Return a rule's points with their features."""
-        phi = checked_features(features, rule.inputs)
-        return cls(
-            inputs=rule.inputs,
-            weights=rule.weights,
-            contrasts=rule.contrasts,
-            exact_if_linear=rule.exact_if_linear,
-            phi=phi,
-        )
+        return cls(**vars(rule), phi=features.checked(rule.inputs))
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -115,6 +108,30 @@ class Layout:
         """Return the same design in an estimator's own features."""
         fixed = None if spec.design.is_random else self.train.inputs
         return _layout(spec, own, self.population, self.scaling, self.span, fixed)
+
+    def with_sampled_points(self, spec: ProblemSpec) -> "Layout":
+        """Return the layout with test points that suit any function of the inputs, and not only polynomials."""
+        return replace(self, test=Sites.of(self.for_any_function(spec, self.test), self.features))
+
+    def truth_columns(self, spec: ProblemSpec) -> tuple[Array, Constant | None]:
+        """Return the training columns that the truth's coefficients multiply, and the constant among them."""
+        return (self.train.inputs, None) if spec.truth_on_inputs else (self.train.phi, self.constant)
+
+    @lazy
+    def test_root(self) -> Array | None:
+        """The triangle T with TᵀT = E[(1, φ)ᵀ(1, φ)] at the test points, if the population tells it.
+
+        That is so where the features are the inputs. Its first row is (1, E x), and below it is the Cholesky
+        factor of Cov x. To find it from the points would take p³ operations.
+        """
+        dim, population = self.test.inputs.shape[1], self.population
+        are_inputs = self.feature_spec.are_inputs and self.test.phi.shape[1] == dim
+        if not (are_inputs and self.test.exact_if_linear and isinstance(population, Affine)):
+            return None
+        mean, spread = population.mean_and_spread()
+        root = np.eye(dim + 1)
+        root[0, 1:], root[1:, 1:] = self.scaling.apply(mean), spread / self.scaling.divisor
+        return root
 
     def for_any_function(self, spec: ProblemSpec, rule: Rule) -> Rule:
         """Return the rule, or points for the same population if it was made for polynomials in several inputs."""
@@ -193,38 +210,10 @@ def _test_rule(spec: ProblemSpec, population: Population | None, features: Featu
     return None if design.is_random else _population_rule(spec, population, features)
 
 
-def checked_features(features: FeatureMap, inputs: Array) -> Array:
-    """Return φ(inputs), and refuse features so large that sums of their powers would overflow."""
-    with np.errstate(over="ignore", invalid="ignore"):
-        phi = features.apply(inputs)
-    if not max(phi.max(), -phi.min()) <= MAX_MAGNITUDE:
-        raise SettingError("features", f"exceed {MAX_MAGNITUDE:g}. Lower the degree, or scale the inputs.")
-    return phi
-
-
 def _constant_feature(phi: Array, test_phi: Array) -> Constant | None:
     """Return the first feature that has one value, other than 0, at every training and test input."""
-    first = phi[0]
-    (columns,) = np.nonzero((first != 0) & (phi == first).all(axis=0) & (test_phi == first).all(axis=0))
-    return Constant(column=int(columns[0]), value=float(first[columns[0]])) if len(columns) else None
-
-
-class FreshInputs:
-    """Inputs that are drawn anew in each replicate.
-
-    A random design is scaled by its own rows. The further rows of a named `stream` are scaled as test inputs are.
-    """
-
-    def __init__(self, spec: ProblemSpec, layout: Layout, rows: int, stream: str = "") -> None:
-        assert layout.population
-        self._read = layout.population.reader(rows, spec.seed, stream_name(stream, "random inputs"))
-        self._scale, self._scaling = spec.design.scale, layout.scaling
-        self._scales_itself = self._scale != "none" and not stream
-
-    def read(self, start: int, stop: int) -> Array:
-        """Return the scaled inputs of replicates `start` to `stop` − 1, in shape (replicates, rows, dim)."""
-        inputs = self._read(start, stop)
-        scaling = (
-            Scaling.of_each(inputs, self._scale, self._scaling) if self._scales_itself else self._scaling
-        )
-        return scaling.apply(inputs)
+    for column in np.flatnonzero((phi[0] != 0) & (phi[0] == phi[-1])):
+        value = phi[0, column]
+        if (phi[:, column] == value).all() and (test_phi[:, column] == value).all():
+            return Constant(column=int(column), value=float(value))
+    return None

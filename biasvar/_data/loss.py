@@ -2,6 +2,8 @@
 
 A loss holds no truth and no noise level, so an estimator may be given one for its training error and its tuning.
 A prediction is always given as η, on the scale of the linear predictor. Every method works element by element.
+
+Gaussian responses have squared error. Binomial and Poisson ones have log losses, and the squared error of their mean.
 """
 
 from collections.abc import Hashable

@@ -5,13 +5,12 @@ Built-in errors have mean 0 and variance 1, and are drawn here. `gaussian.py` fi
 
 import math
 from collections.abc import Callable
-from typing import Annotated, Any, ClassVar, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 import numpy as np
 from pydantic import ConfigDict, Field, WrapValidator, model_validator
 
 from biasvar._data.expression import Expression, evaluate
-from biasvar._data.loss import SQUARED_ERROR, Loss
 from biasvar._data.user_functions import Params
 from biasvar._errors import SettingError
 from biasvar._schema import Array, Correlation, Number, Positive, Spec, UnknownKeyError
@@ -76,7 +75,6 @@ class Noise(Spec):
     """The correlation of neighbouring rows' errors, as a stationary AR(1) process."""
     scale: Expression | None = None
     """An expression in the inputs that multiplies σ, at test inputs too."""
-    losses: ClassVar[tuple[Loss, ...]] = (SQUARED_ERROR,)
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:

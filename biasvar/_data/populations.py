@@ -117,7 +117,7 @@ class Population:
 
 
 @dataclass(frozen=True)
-class _Affine(Population):
+class Affine(Population):
     """A population whose inputs are an affine map of independent raw draws, such as standard normals."""
 
     draw: ClassVar[Draw]
@@ -126,6 +126,10 @@ class _Affine(Population):
 
     def inputs(self, raw: Array) -> Array:
         """Return the inputs that these raw draws map to."""
+        raise NotImplementedError
+
+    def mean_and_spread(self) -> tuple[Array, Array]:
+        """Return E x, and the upper triangle U with UᵀU = Cov x."""
         raise NotImplementedError
 
     @staticmethod
@@ -148,7 +152,7 @@ class _Affine(Population):
         return lambda start, stop: self.inputs(stream.read(start, stop))
 
     @staticmethod
-    def spread(uniform: Array, degree: int) -> tuple[Array, Array]:
+    def from_unit_cube(uniform: Array, degree: int) -> tuple[Array, Array]:
         """Return raw draws and weights for points of the unit cube, to suit features of about this degree."""
         return uniform, np.ones(len(uniform))
 
@@ -165,7 +169,7 @@ class _Affine(Population):
 
 
 @functools.lru_cache(maxsize=4)
-def _raw_points(kind: type[_Affine], dim: int, degree: int, polynomial: bool, seed: int) -> Rule:
+def _raw_points(kind: type[Affine], dim: int, degree: int, polynomial: bool, seed: int) -> Rule:
     """Return the best rule that applies: a fine one for one input, matched moments, a product rule, or Sobol's."""
     source = generator(seed, "population")
     if dim == 1:
@@ -186,11 +190,11 @@ def _raw_points(kind: type[_Affine], dim: int, degree: int, polynomial: bool, se
 
     length, seeds = SOBOL_POINTS // SOBOL_SEQUENCES, source.integers(2**32, size=SOBOL_SEQUENCES)
     uniform = np.concatenate([qmc.Sobol(dim, seed=int(each)).random(length) for each in seeds])
-    points, weights = kind.spread(uniform + 2.0**-31, degree)
+    points, weights = kind.from_unit_cube(uniform + 2.0**-31, degree)
     return Rule.sampled(points, np.arange(SOBOL_POINTS) // length, weights)
 
 
-def _matched_points(kind: type[_Affine], dim: int, source: np.random.Generator) -> Rule:
+def _matched_points(kind: type[Affine], dim: int, source: np.random.Generator) -> Rule:
     """Return mirrored and whitened draws, which have the population's first two moments."""
     count = max(MATCHED_POINTS // 2, 2 * dim)
     half = kind.draw(source, (count, dim)) - kind.raw_mean
@@ -211,7 +215,7 @@ def _matched_points(kind: type[_Affine], dim: int, source: np.random.Generator) 
 
 
 @dataclass(frozen=True)
-class Normal(_Affine):
+class Normal(Affine):
     """The distribution N(0, LLᵀ), where L is `cholesky`."""
 
     cholesky: Array | None  # None for independent inputs
@@ -222,6 +226,9 @@ class Normal(_Affine):
     def inputs(self, raw: Array) -> Array:
         return raw if self.cholesky is None else raw @ self.cholesky.T
 
+    def mean_and_spread(self) -> tuple[Array, Array]:
+        return np.zeros(self.dim), np.eye(self.dim) if self.cholesky is None else self.cholesky.T
+
     def extent(self, drawn: Array | None) -> Array:
         return self.inputs(np.outer([-3.0, 3.0], np.eye(self.dim)[0])) if drawn is None else drawn
 
@@ -230,7 +237,7 @@ class Normal(_Affine):
         return hermite_e.hermegauss(nodes)
 
     @staticmethod
-    def spread(uniform: Array, degree: int) -> tuple[Array, Array]:
+    def from_unit_cube(uniform: Array, degree: int) -> tuple[Array, Array]:
         # Drawn too wide and weighted down, since a polynomial's square has its mass in the tails.
         z, widening = special.ndtri(uniform), 2 * degree / uniform.shape[1]
         radii = np.vecdot(z, z)
@@ -245,7 +252,7 @@ class Normal(_Affine):
 
 
 @dataclass(frozen=True)
-class Box(_Affine):
+class Box(Affine):
     """Independent inputs, each uniform between low and high."""
 
     low: float
@@ -256,6 +263,10 @@ class Box(_Affine):
 
     def inputs(self, raw: Array) -> Array:
         return self.low + (self.high - self.low) * raw
+
+    def mean_and_spread(self) -> tuple[Array, Array]:
+        mean = self.inputs(np.full(self.dim, self.raw_mean))
+        return mean, (self.high - self.low) * self.raw_sd * np.eye(self.dim)
 
     def extent(self, drawn: Array | None) -> Array:
         return np.array([[self.low], [self.high]])

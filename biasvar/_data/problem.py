@@ -1,26 +1,47 @@
 """A problem: one cell's design, truth, responses and test inputs, resolved to numbers.
 
-The simulation draws from a `Problem` (see `sampling.py`). Theory gets only its `facts`, which are put together here.
+A `Problem` is the source of a cell's data sets, and all that the rest of biasvar knows of how they arise. The one
+here draws them from a design, a signal and a family. `data_function.py` has the other, which calls a user's function.
+Theory gets only a problem's `facts`, which are put together at the end of this module.
 """
 
 from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
-from biasvar._claims import Constant, Facts, GaussianRows, RandomRows, TrueCoefficients, TruePoints
-from biasvar._data.data_function import DataDesign, DataForm, UnknownResponses
-from biasvar._data.family import Family
+from biasvar._claims import (
+    Conditions,
+    Constant,
+    Facts,
+    GaussianRows,
+    RandomRows,
+    TrueCoefficients,
+    TruePoints,
+)
+from biasvar._data.features import Features
 from biasvar._data.gaussian import GaussianFamily
-from biasvar._data.glm import GlmFamily
+from biasvar._data.glm import GlmFamily, intercept_for_mean
 from biasvar._data.layout import Layout
 from biasvar._data.loss import Loss
-from biasvar._data.signal import FittedTruth, Signal
-from biasvar._data.spec import ProblemSpec
+from biasvar._data.sampling import (
+    DesignSampler,
+    Draws,
+    Family,
+    Sampler,
+    conditions_at,
+    fresh_inputs,
+    truth_given,
+)
+from biasvar._data.spec import ProblemSpec, TestInputs
+from biasvar._data.streams import Stream
+from biasvar._data.truth import FittedTruth, Signal
 from biasvar._errors import SettingError
 from biasvar._lazy import lazy
 from biasvar._schema import Array
 
 CURVE_POINTS = 101
+TEST_STREAM, TEST_ROWS = "test rows", 200
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -32,28 +53,27 @@ class Problem:
     signal: Signal
     family: Family
     facts: Facts
+    # In these a source of data may differ from one that a config describes in full.
+    knows_truth: bool = True  # whether E y and the noise's size are known at every input
+    is_tested: bool = True  # whether there are test points
+    has_gaps: bool = False  # whether the inputs may hold NaN
+    drawn_test_rows: int = 0  # how many rows are scored in each data set, if they come with it
+    largest_block: int | None = None  # the most replicates in a unit of work, if they are slow to draw
 
-    @classmethod
-    def of(cls, spec: ProblemSpec, layout: Layout, fitted: FittedTruth | None = None) -> "Problem":
-        """Return the problem that a spec describes. `truth.fit` needs the table's own fit to be given."""
+    @staticmethod
+    def of(spec: ProblemSpec, layout: Layout, fitted: FittedTruth | None) -> "Problem":
+        """Return the problem that `design`, `truth` and `noise` or `family` describe."""
+        signal = _signal(spec, layout, fitted)
         family: Family
-        if isinstance(spec.design, DataDesign):
-            form = DataForm.of(spec.design.calls)
-            signal, family = Signal.of_data(spec, layout, form), UnknownResponses(form)
-        elif spec.glm:
-            family = glm = GlmFamily.of(spec, layout, Signal.of(spec, layout, fitted))
-            signal = glm.signal
+        if glm := spec.glm:
+            if glm.mean is not None:
+                intercept = intercept_for_mean(glm.mean, glm.loss, spec, layout, signal)
+                signal = signal.with_intercept(intercept, layout.constant)
+            family = GlmFamily(spec=spec, signal=signal, loss=glm.loss)
         else:
-            signal = Signal.of(spec, layout, fitted)
             family = GaussianFamily.of(spec, layout, signal, fitted.sigma if fitted else None)
-        return cls(
-            spec=spec, layout=layout, signal=signal, family=family, facts=_facts(spec, layout, signal, family)
-        )
-
-    def in_layout(self, layout: Layout) -> "Problem":
-        """Return the problem with the same responses, but with other features or other test points."""
-        facts = _facts(self.spec, layout, self.signal, self.family)
-        return Problem(spec=self.spec, layout=layout, signal=self.signal, family=self.family, facts=facts)
+        facts = facts_of(spec, layout, signal, family)
+        return Problem(spec=spec, layout=layout, signal=signal, family=family, facts=facts)
 
     @property
     def n(self) -> int:
@@ -86,24 +106,14 @@ class Problem:
         return self.family.losses[0]
 
     @property
-    def data_form(self) -> DataForm | None:
-        """What its data function returns, if it has one."""
-        return self.family.form if isinstance(self.family, UnknownResponses) else None
+    def sigma(self) -> float | None:
+        """The noise's σ, if it is known."""
+        return self.facts.noise.sigma if self.knows_truth else None
 
     @property
     def has_one_truth(self) -> bool:
         """Whether E y is a known function of the inputs, and the same in every replicate."""
-        return self.data_form is None and not self.signal.varies
-
-    @property
-    def is_tested(self) -> bool:
-        """Whether it has test points, as all do but for a data function that gives no test rows."""
-        return self.data_form is None or "y_test" in self.data_form.first
-
-    @property
-    def warnings(self) -> tuple[str, ...]:
-        """What looks wrong with the problem's settings, without being an error."""
-        return self.family.warnings
+        return self.knows_truth and not self.signal.varies
 
     @property
     def has_own_features(self) -> bool:
@@ -125,8 +135,103 @@ class Problem:
             truth = np.full(CURVE_POINTS, np.nan)
         return TruePoints(inputs=inputs, phi=self.layout.features.apply(inputs), truth=truth)
 
+    def sampler(self, rows: int | None = None, stream: str = "") -> Sampler:
+        """Return the sampler of the training sets.
 
-def _facts(spec: ProblemSpec, layout: Layout, signal: Signal, family: Family) -> Facts:
+        With the name of a `stream`, return one of further data sets with so many `rows`, such as validation sets.
+        They are independent of the training sets, and their inputs are fresh even if the design is fixed. A design
+        that has no population gives its own rows again, with fresh responses.
+        """
+        rows, population = rows or self.n, self.layout.population
+        if population is None and rows != self.n:
+            raise SettingError(
+                "size",
+                f"is {rows}, but a {self.spec.design.kind} has no population to draw rows from, so its own "
+                f"{self.n} rows serve again with fresh noise. Remove it, or use {self.n}.",
+            )
+        return self._sampler(rows, stream, None if stream and population else self.facts.fixed)
+
+    def test_sampler(self) -> Sampler:
+        """Return the sampler of new observations at the test inputs, all of equal weight, for users' metrics.
+
+        A population's test points may be a few weighted ones that suit squared error alone. So each replicate gets a
+        sample of its own instead, whose luck is then part of a metric's standard error.
+        """
+        test, points = self.spec.test, self.facts.test
+        size = test.size if isinstance(test, TestInputs) else None
+        if size or (self.layout.population and test in (None, "population")):
+            return self._sampler(size or TEST_ROWS, TEST_STREAM, None)
+        fixed = conditions_at(self.signal, self.family, self.layout, points.inputs[None], points.phi[None])
+        return self._sampler(points.count, TEST_STREAM, fixed)
+
+    def _sampler(self, rows: int, stream: str, fixed: Conditions | None) -> Sampler:
+        seed, prior = self.spec.seed, None
+        if (sd := self.signal.prior_sd) is not None:
+            # The stream has one name, so that further rows share their replicate's θ₀.
+            prior = Stream(seed, "theta of each replicate", sd.shape, np.random.Generator.standard_normal)
+        return DesignSampler(
+            layout=self.layout,
+            signal=self.signal,
+            family=self.family,
+            truth=self.facts.truth,
+            inputs=fixed or fresh_inputs(self.spec, self.layout, rows, stream),
+            responses=self.family.responses(seed, stream, rows),
+            prior=prior,
+        )
+
+    # An estimator may see the same data sets in its own features, or be scored at its own test points.
+
+    def with_features(self, own: Features | None) -> Self:
+        """Return the problem in an estimator's own features, or the problem itself if they are the study's."""
+        studys = self.spec.feature_spec
+        if own is None or own == studys:
+            return self
+        if own.are_inputs and studys.are_inputs and own.size(self.dim) == self.dim == self.p:
+            return self
+        return self._in_layout(self.layout.in_features(self.spec, own))
+
+    def with_sampled_points(self) -> Self:
+        """Return the problem for a fit that is not linear in the features, which a product rule would misjudge."""
+        test = self.layout.test
+        is_product_rule = test.exact_if_linear and test.contrasts is None
+        return self._in_layout(self.layout.with_sampled_points(self.spec)) if is_product_rule else self
+
+    def _in_layout(self, layout: Layout) -> Self:
+        return replace(self, layout=layout, facts=facts_of(self.spec, layout, self.signal, self.family))
+
+    def in_own_features(self, draws: Draws) -> Draws:
+        """Return the study's draws in this problem's features."""
+        if not self.has_own_features:
+            return draws
+        conditions = replace(draws.conditions, phi=self.layout.features.apply(draws.inputs))
+        truth, test = (
+            truth_given(self.facts.truth, conditions),
+            draws.test and self.in_own_features(draws.test),
+        )
+        return replace(draws, conditions=conditions, truth=truth, test=test)
+
+
+def _signal(spec: ProblemSpec, layout: Layout, fitted: FittedTruth | None) -> Signal:
+    """Return the signal that the `truth` section describes."""
+    truth, intercept = spec.truth, spec.truth.intercept or 0.0
+    if truth.function is not None:
+        return Signal(features=layout.features, intercept=intercept, function=truth.function)
+    if fitted:
+        intercept, theta = fitted.intercept, fitted.theta
+    else:
+        theta = truth.coefficients(layout.truth_columns(spec)[0], layout.train.weights, spec.fixed_seed)
+    prior_sd = truth.prior_sd(len(theta))
+    signal = Signal(
+        features=layout.features,
+        coefficients=theta if prior_sd is None else np.zeros(len(theta)),
+        on_inputs=spec.truth_on_inputs,
+        varies=prior_sd is not None,
+        prior_sd=prior_sd,
+    )
+    return signal.with_intercept(intercept, layout.constant)
+
+
+def facts_of(spec: ProblemSpec, layout: Layout, signal: Signal, family: Family) -> Facts:
     """Return what theory may know of the problem, in the layout's features."""
     train, test = layout.train, layout.test
     is_studys = layout.feature_spec == spec.feature_spec
@@ -140,13 +245,15 @@ def _facts(spec: ProblemSpec, layout: Layout, signal: Signal, family: Family) ->
     linear_in_inputs = signal.on_inputs or spec.feature_spec.are_inputs
     if signal.coefficients is not None and linear_in_inputs and layout.feature_spec.are_inputs:
         slopes = np.pad(signal.coefficients, (0, train.inputs.shape[1] - len(signal.coefficients)))
-    test_points = family.test_points(layout, signal.at(test.inputs, test.phi if is_studys else None))
+    truth = _true_coefficients(layout, signal, slopes, is_studys)
+    points = family.test_points(layout, signal.at(test.inputs, test.phi if is_studys else None))
+    root = layout.test_root if points.exact_if_linear and truth.theta is not None else None
     return Facts(
         n=spec.design.shape[0],
-        truth=_true_coefficients(layout, signal, slopes, is_studys),
+        truth=truth,
         family=family.facts,
         noise=family.noise,
-        test=replace(test_points, columns=signal.prior_columns(test.inputs)),
+        test=replace(points, columns=signal.prior_columns(test.inputs), root=root),
         fixed=fixed,
         rows=_random_rows(spec, layout, slopes, signal.intercept) if fixed is None else RandomRows(),
     )

@@ -5,22 +5,18 @@ A cell's `Settings` extend `ProblemSpec` with the estimators and the size of the
 
 from typing import Annotated, Any, Literal, Self, cast, get_args
 
-from pydantic import BeforeValidator, Discriminator, Field, Tag, model_validator
+from pydantic import BeforeValidator, ConfigDict, Discriminator, Field, Tag, model_validator
 
-from biasvar._data.data_function import DataDesign, DataSection
-from biasvar._data.designs import DesignSpec
+from biasvar._data.designs import DataDesign, DesignSpec
 from biasvar._data.expression import Expression
 from biasvar._data.features import FeatureSpec, Inputs
-from biasvar._data.loss import BinomialLoss, Loss, PoissonLoss
+from biasvar._data.loss import SQUARED_ERROR, BinomialLoss, Loss, PoissonLoss
 from biasvar._data.noise import Noise
 from biasvar._data.truth import Truth
+from biasvar._data.user_functions import Params
 from biasvar._errors import SettingError
 from biasvar._schema import Count, Number, Positive, Rows, Size, Spec, Whole, by_kind, form_of
-
-# The `family` section, which says how a response is distributed about its linear predictor η.
-#
-# These are settings. `gaussian.py` and `glm.py` turn them into numbers.
-
+from biasvar._user_code.functions import Function
 
 # The largest number of trials, or mean count. Far beyond it, a loss has too few digits left for a fit's error.
 MAX_COUNT = 10**9
@@ -74,6 +70,18 @@ FamilySpec = Annotated[_Section, _BY_NAME]  # type: ignore[valid-type]
 
 
 REPLACED_BY_DATA = ("design", "truth", "noise", "family", "test")
+
+
+class DataSection(Spec):
+    """The data set that a user's f(rng, **params) returns, in place of design, truth and noise."""
+
+    model_config = ConfigDict(ser_json_inf_nan="constants")
+
+    function: Function
+    """A function that returns a mapping with `X` and `y`, and optionally `theta0`, `X_test`, `y_test` and further
+    arrays. In YAML, give its dotted name."""
+    params: Params | None = None
+    """Further keyword arguments for the function."""
 
 
 class TestInputs(Spec):
@@ -181,9 +189,16 @@ class ProblemSpec(Spec):
         return self.features or Inputs(kind="inputs")
 
     @property
+    def truth_on_inputs(self) -> bool:
+        """Whether θ₀ multiplies the inputs, where those are not the features. A data function's always does."""
+        return (self.data is not None or self.truth.space == "inputs") and not isinstance(
+            self.feature_spec, Inputs
+        )
+
+    @property
     def loss(self) -> Loss:
         """The main loss. It is needed before the family is, because it chooses the test points."""
-        return self.glm.loss if self.glm else self.noise.losses[0]
+        return self.glm.loss if self.glm else SQUARED_ERROR
 
     @property
     def polynomial_loss(self) -> bool:

@@ -1,14 +1,18 @@
 """The `truth` section: θ₀, a function of the inputs, or a fit to a table.
 
-These are settings. `signal.py` joins them with a layout, to give the linear predictor η.
+`Truth` has the settings. Once a design is known they give a `Signal`: the true linear predictor η as a function of
+the inputs, about which the family draws y.
 """
 
-from typing import Annotated, Literal, Self
+from dataclasses import dataclass, replace
+from typing import Annotated, Any, Literal, Self
 
 import numpy as np
 from pydantic import Discriminator, Field, Tag, model_validator
 
-from biasvar._data.expression import Expression
+from biasvar._claims import Constant
+from biasvar._data.expression import Expression, evaluate
+from biasvar._data.features import FeatureMap
 from biasvar._data.streams import generator
 from biasvar._errors import SettingError
 from biasvar._schema import Array, Number, Size, Spec, form_of
@@ -64,8 +68,8 @@ class Truth(Spec):
         count = self.nonzero or size
         return (np.arange(size) < count) * (self.norm or 1.0) / np.sqrt(count)
 
-    def coefficients(self, columns: Array, seed: int) -> Array:
-        """Return θ₀ for these columns, whose rows are weighted so that `top_eigenvector` is their Gram matrix's."""
+    def coefficients(self, columns: Array, weights: Array, seed: int) -> Array:
+        """Return θ₀ for these columns, whose rows have these weights in the Gram matrix."""
         size = columns.shape[1]
         if self.nonzero and self.nonzero > size:
             raise SettingError("truth.nonzero", f"is {self.nonzero}, but θ₀ has {size} entries. Lower it.")
@@ -78,24 +82,83 @@ class Truth(Spec):
                 )
             theta, norm = np.array(self.theta), self.norm
         else:
-            theta, norm = _direction(self.theta, columns, seed), 1.0 if self.norm is None else self.norm
+            theta, norm = (
+                _direction(self.theta, columns, weights, seed),
+                1.0 if self.norm is None else self.norm,
+            )
         theta[self.nonzero or size :] = 0
         if norm and not theta.any():
             raise SettingError("truth.norm", "cannot be reached, because θ₀ is 0. Remove it, or change θ₀.")
         return theta if norm is None else theta * (norm / (np.linalg.norm(theta) or 1))
 
 
-def _direction(name: Direction | None, columns: Array, seed: int) -> Array:
+def _direction(name: Direction | None, columns: Array, weights: Array, seed: int) -> Array:
     """Return a vector in the direction that has this name, of any length."""
     size = columns.shape[1]
     if name == "equal":
         return np.ones(size)
     if name == "random":
         return generator(seed, "theta").standard_normal((size,))
-    _, values, vectors = np.linalg.svd(np.linalg.qr(columns, mode="r"))
+    _, values, vectors = np.linalg.svd(np.linalg.qr(columns * np.sqrt(weights)[:, None], mode="r"))
     values = np.pad(values, (0, size - len(values)))
     wanted = values[0 if name == "top_eigenvector" else -1]
     tied = vectors[np.abs(values - wanted) <= 1e-9 * wanted + 1e-15 * values[0]]
     # One rule for signs and ties: project the first axis that lies closest to the eigenspace.
     closeness = (tied**2).sum(axis=0)
     return tied.T @ tied[:, np.argmax(closeness >= closeness.max() * (1 - 1e-6))]
+
+
+@dataclass(frozen=True, kw_only=True)
+class FittedTruth:
+    """A table's own fit, for `truth.fit`. The caller makes it, since problems know no estimators."""
+
+    intercept: float
+    theta: Array
+    sigma: float | None  # the residuals' standard deviation; None where least squares leaves no residual
+
+
+@dataclass(frozen=True, kw_only=True)
+class Signal:
+    """η(x) = intercept + f(x), where f is φ(x)ᵀθ₀, xᵀθ₀ or a user's function. Without any, η is unknown."""
+
+    features: FeatureMap  # φ: the study's, and never an estimator's own
+    intercept: float = 0.0
+    coefficients: Array | None = None
+    on_inputs: bool = False  # whether the coefficients multiply the inputs, not the features
+    function: Any = None
+    # If each replicate has its own θ₀, it is `coefficients` plus a step, which has these standard deviations or
+    # comes from a data function.
+    varies: bool = False
+    prior_sd: Array | None = None
+
+    def with_intercept(self, intercept: float, constant: Constant | None) -> "Signal":
+        """Return the signal with an intercept. If θ₀ has a coefficient for a constant feature, that takes it in."""
+        if constant is None or self.coefficients is None or self.on_inputs:
+            return replace(self, intercept=intercept)
+        theta = self.coefficients.copy()
+        theta[constant.column] += intercept / constant.value
+        return replace(self, coefficients=theta)
+
+    def at(self, inputs: Array, phi: Array | None = None) -> Array:
+        """Return η at inputs of shape (…, dim). A caller that has the study's features there may give them."""
+        if self.coefficients is not None:
+            return self.intercept + self._columns(inputs, phi) @ self.coefficients
+        if self.function is not None:
+            return self.intercept + evaluate(self.function, inputs, "truth.function")
+        return np.full(inputs.shape[:-1], np.nan)
+
+    def prior_columns(self, inputs: Array, phi: Array | None = None) -> Array | None:
+        """Return the columns that θ₀ multiplies at these inputs, if it is drawn from a prior."""
+        return None if self.prior_sd is None else self._columns(inputs, phi)
+
+    def prior_variation(self, inputs: Array, weights: Array, centred: bool = True) -> Array | float:
+        """Return what a prior adds at each input to the mean of η², or of its square about the weighted mean."""
+        if self.prior_sd is None:
+            return 0.0
+        columns = self._columns(inputs, None)
+        return (columns - weights @ columns * centred) ** 2 @ self.prior_sd**2
+
+    def _columns(self, inputs: Array, phi: Array | None) -> Array:
+        if self.on_inputs:
+            return inputs
+        return self.features.checked(inputs) if phi is None else phi

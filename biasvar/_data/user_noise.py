@@ -7,16 +7,15 @@ their errors. The errors of one call may depend on each other.
 
 import math
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 from scipy import special
 
-from biasvar._data.layout import FreshInputs, Layout, Sites
+from biasvar._data.layout import Layout, Sites
 from biasvar._data.populations import GROUPS
 from biasvar._data.spec import ProblemSpec
 from biasvar._data.streams import generator, global_generators_kept
-from biasvar._data.user_functions import NoiseDraws
+from biasvar._data.user_functions import NoiseCalls
 from biasvar._errors import SettingError
 from biasvar._schema import Array
 
@@ -41,16 +40,7 @@ class MeasuredNoise:
     mean_errors: Array | None = None  # (GROUPS, points)
 
 
-class _Totals(NamedTuple):
-    """Sums over the errors that were drawn, each of shape (GROUPS, test points)."""
-
-    counts: Array
-    sums: Array
-    squares: Array
-    largest_square: float  # of any one error
-
-
-def measure_noise(spec: ProblemSpec, layout: Layout, draws: NoiseDraws) -> MeasuredNoise:
+def measure_noise(spec: ProblemSpec, layout: Layout, draws: NoiseCalls) -> MeasuredNoise:
     """Return what calls at the test points show of the errors, and refuse a stated variance that they contradict."""
     stated, test = spec.noise.variance, layout.test
     if stated == math.inf:
@@ -102,9 +92,10 @@ def measure_noise(spec: ProblemSpec, layout: Layout, draws: NoiseDraws) -> Measu
     )
 
 
-def _totals(spec: ProblemSpec, layout: Layout, draws: NoiseDraws) -> _Totals:
+def _totals(spec: ProblemSpec, layout: Layout, draws: NoiseCalls) -> tuple[Array, Array, Array, float]:
     """Call the function many times, in independent groups, and return the totals of its errors.
 
+    Those are their counts, sums and sums of squares, each as (GROUPS, test points), and the largest square of all.
     Each call gets n test points, picked by their weights, so that it sees what could have been a design.
     """
     test, n = layout.test, spec.design.shape[0]
@@ -123,7 +114,7 @@ def _totals(spec: ProblemSpec, layout: Layout, draws: NoiseDraws) -> _Totals:
             for totals, power in ((counts, 0), (sums, 1), (squares, 2)):
                 totals[group] = np.bincount(picked, errors**power, size)
             largest = max(largest, float(np.max(errors**2)))
-    return _Totals(counts, sums, squares, largest)
+    return counts, sums, squares, largest
 
 
 def _has_mean(test: Sites, sums: Array) -> bool:
@@ -152,18 +143,3 @@ def _error_of_points(test: Sites, counts: Array, squares: Array) -> Array:
     )
     both = first + second
     return both * math.sqrt(max(first @ second, 0) / (both @ both or 1))
-
-
-def trial_inputs(spec: ProblemSpec, layout: Layout) -> Array:
-    """Return one design, as a noise function gets it."""
-    if not spec.design.is_random:
-        return layout.train.inputs
-    rows = spec.design.shape[0]
-    return np.asarray(FreshInputs(spec, layout, rows).read(0, 1)[0])
-
-
-def ignores_generator(draws: NoiseDraws, inputs: Array) -> bool:
-    """Return whether 200 calls with different generators all give the same errors."""
-    first = draws.trial(inputs)
-    with global_generators_kept():
-        return all(np.array_equal(first, draws.draw(generator(0, "trial", k), inputs)) for k in range(200))

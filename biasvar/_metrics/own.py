@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from biasvar._claims import Points
-from biasvar._data.sampling import Draws, test_sampler_of
+from biasvar._data.sampling import Draws
 from biasvar._data.streams import global_generators_kept, seed_globally, seed_of
 from biasvar._metrics.accumulators import FirstText
 from biasvar._metrics.base import Gaps, Mean, Totals
@@ -161,7 +161,7 @@ def _data(scored: ScoredFits, number: int) -> SimpleNamespace:
         phi=given.phi[design].copy(),
         y=scored.batch.y[design, response].copy(),
         truth=_true_mean(scored.draws, number),
-        sigma=None if subject.problem.data_form else np.float64(subject.problem.facts.noise.sigma),
+        sigma=None if subject.problem.sigma is None else np.float64(subject.problem.sigma),
         theta0=theta0,
         **{name: each.copy()[()] for name, each in scored.batch.designs.further(design).items()},
     )
@@ -194,7 +194,7 @@ class _Data(SimpleNamespace):
             raise AttributeError(f"data has no {name}, since the data function returns no X_test and y_test")
         test = scored.draws.test or scored.shared.get(
             (_Data, problem, scored.start, scored.count),
-            lambda: test_sampler_of(problem).draw(scored.start, scored.start + scored.count),
+            lambda: problem.test_sampler().draw(scored.start, scored.start + scored.count),
         )
         design, response = divmod(self._number, test.y.shape[1])
         rows = test.inputs[design].copy(), test.conditions.phi[design].copy(), test.y[design, response].copy()

@@ -66,13 +66,13 @@ class Rescaled(Mean):
         self.scale = scale  # it gives None where the metric has no meaning
 
     def applies(self, subject: Subject) -> bool:
-        is_known = subject.problem.data_form is None
+        is_known = subject.problem.knows_truth
         return is_known and super().applies(subject) and self.scale(sizes_of(subject.problem)) is not None
 
     def obstacle(self, subject: Subject) -> str:
         if Has.ADDITIVE_NOISE not in subject.has:
             return super().obstacle(subject)
-        if subject.problem.data_form:
+        if not subject.problem.knows_truth:
             return "needs the true mean response, which a data function does not give. Use pred_error."
         if math.isinf(subject.facts.test.noise_variance):
             return INFINITE_NOISE

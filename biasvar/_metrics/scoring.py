@@ -169,8 +169,11 @@ _TRIANGLES: WeakKeyDictionary[Problem, Array] = WeakKeyDictionary()  # a cell's 
 
 
 def _test_triangle(problem: Problem) -> Array:
+    test = problem.facts.test
+    if test.root is not None:  # the truth and a prior's columns are then combinations of the features
+        prior = [] if test.columns is None else [test.root[:, 1:]]
+        return np.column_stack([test.root, test.root @ problem.facts.truth.reference(False), *prior])
     if problem not in _TRIANGLES:
-        test = problem.facts.test
         columns = np.column_stack([np.ones(test.count), test.phi, test.truth])
         if test.columns is not None:
             columns = np.column_stack([columns, test.columns])

@@ -48,7 +48,7 @@ _OF_FAMILY = {
 
 def scoring_for(problem: Problem, prepared: PreparedEstimator, designs: Designs | None = None) -> Scoring:
     """Return the cheapest scoring that is exact for this estimator. Given its `designs`, that may need no fits."""
-    if problem.data_form:
+    if problem.drawn_test_rows:
         return ObservedScoring(problem, prepared.predicts)
     if not problem.loss.is_quadratic:
         is_normal = problem.facts.test.normal and not prepared.predicts

@@ -7,8 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from biasvar._claims import Points
-from biasvar._data import Draws, Problem, Sampler, sampler_of
-from biasvar._data.own_features import seen_by
+from biasvar._data import Draws, Problem, Sampler
 from biasvar._data.streams import power_of_two_below
 from biasvar._estimators import Batch, Designs, PreparedEstimator
 from biasvar._estimators.batch import FurtherRows
@@ -41,7 +40,7 @@ class BatchSizes:
         size = max(prepared.size, execution.fits_per_replicate)
         n, p = problem.n, problem.p
         if problem.random or execution.own_designs:
-            width = (n + problem.facts.test.count * bool(problem.data_form)) * max(p, problem.dim)
+            width = (n + problem.drawn_test_rows) * max(p, problem.dim)
             batch = max(2**19 // width, 32 if width <= 2**19 else 8)
         else:
             # A batch should stay in the cache, but a matrix product needs some rows to get up to speed.
@@ -49,7 +48,7 @@ class BatchSizes:
         outputs = size * (
             p
             + 1
-            + (problem.facts.test.count if prepared.predicts or problem.data_form else 0)
+            + (problem.facts.test.count if prepared.predicts else problem.drawn_test_rows)
             + prepared.validation_rows
         )
         # Predictions pass through several arrays of their size, which should stay small enough to be reused.
@@ -58,8 +57,8 @@ class BatchSizes:
         if execution.one_by_one:
             batch = min(batch, execution.single_fits if size == 1 else 16)
             return cls(batch=batch, block=batch)
-        if problem.data_form:  # each data set takes a call of the user's function
-            return cls(batch=min(batch, 256), block=min(batch, 256))
+        if largest := problem.largest_block:
+            return cls(batch=min(batch, largest), block=min(batch, largest))
         operations = 4 * n * p * (p if problem.random else 1) + execution.operations
         batches = min(16, 4e9 / (operations * batch), 2**20 / (size * batch))
         return cls(batch=batch, block=batch * power_of_two_below(batches))
@@ -76,8 +75,8 @@ class BatchFitter:
 
         def sampler() -> Sampler:
             if validation_rows:
-                return sampler_of(self._problem, rows=validation_rows, stream=VALIDATION_STREAM)
-            return sampler_of(self._problem)
+                return self._problem.sampler(rows=validation_rows, stream=VALIDATION_STREAM)
+            return self._problem.sampler()
 
         return self._samplers.get(validation_rows, sampler).draw(start, stop)
 
@@ -98,7 +97,7 @@ class BatchFitter:
 
         def seen(rows: int) -> Draws:
             draws = shared.get((Draws, rows), lambda: self.draws(start, stop, rows))
-            return shared.get((Draws, rows, problem), lambda: seen_by(problem, draws))
+            return shared.get((Draws, rows, problem), lambda: problem.in_own_features(draws))
 
         draws = seen(0)
         batch = shared.get((Batch, problem), lambda: batch_of(draws, problem, subject.designs, start))

@@ -11,7 +11,7 @@ import numpy as np
 
 from biasvar._checks.base import Comparison, Evidence
 from biasvar._checks.registry import evidence_on, ridge_limits
-from biasvar._data import Problem, sampler_of
+from biasvar._data import Problem
 from biasvar._metrics.accumulators import Tally
 from biasvar._metrics.base import Totals
 from biasvar._metrics.subject import Subject
@@ -111,7 +111,7 @@ def problem_variables(cell: CellPlan, results: Iterable[EstimatorResult]) -> Var
         {"n": problem.n, "p": problem.p, "sigma": problem.facts.noise.sigma, "intercept": signal.intercept}
     )
     found |= scalars({"noise_variance": problem.facts.test.noise_variance})
-    if problem.data_form:
+    if not problem.knows_truth:
         found |= scalars(dict.fromkeys(("sigma", "noise_variance"), np.nan))
     if (errors := problem.facts.test.noise_errors) is not None:
         found |= scalars({"noise_variance_mcse": np.linalg.norm(errors)})
@@ -146,7 +146,7 @@ def _first_data_set(problem: Problem) -> Variables:
     """Return the first replicate's data for figures, if it has few enough dimensions to be drawn."""
     if problem.dim > 1 and problem.p > 2:
         return {}
-    first = sampler_of(problem).draw(0, 1)
+    first = problem.sampler().draw(0, 1)
     found = {"sample_y": Variable(("row",), first.y[0, 0])}
     if problem.p <= 2 and problem.loss.is_quadratic:  # for figures that draw the contours of the RSS
         found["sample_phi"] = Variable(("row", "coef"), first.conditions.phi[0])

@@ -9,7 +9,7 @@ import xarray as xr
 
 from biasvar._config import Config, Settings, study_of
 from biasvar._config.swept_parameters import is_model_parameter, with_problem_numbers
-from biasvar._data import Problem, sampler_of
+from biasvar._data import Problem
 from biasvar._errors import InputError, SettingError
 from biasvar._results.variables import Variable, Variables
 from biasvar._simulate.batches import BatchFitter
@@ -71,7 +71,7 @@ def draw(
             validation = validation_variables(found.settings, problem, replicate)
         except SettingError as error:
             raise study.located(error, found.levels) from None
-        draws = sampler_of(problem).draw(replicate, replicate + 1)
+        draws = problem.sampler().draw(replicate, replicate + 1)
     data = xr.Dataset(
         {
             "x": (("row", "input"), draws.inputs[0].copy()),
@@ -85,7 +85,7 @@ def draw(
     )
     if problem.spec.glm:
         data = data.drop_vars("sigma")
-    if problem.data_form:
+    if not problem.knows_truth:
         data = data.drop_vars(["truth", "sigma"])
         for name, values in draws.further[0].items():
             dims = [

@@ -17,7 +17,7 @@ import scipy
 from pydantic import BaseModel
 
 from biasvar._checks.law import checked_replicates
-from biasvar._data import Problem, ProblemSpec, sampler_of
+from biasvar._data import Problem, ProblemSpec
 from biasvar._errors import BiasvarWarning
 from biasvar._metrics.accumulators import Tally, to_record
 from biasvar._metrics.subject import BASELINE, Subject
@@ -91,7 +91,7 @@ def _runs_user_code(subject: Subject) -> bool:
 def _stated_values(problem: Problem) -> list[Any]:
     """Return the truth at the test points and the noise variance, without what is measured of a user's noise."""
     test = problem.facts.test
-    if problem.data_form or not problem.facts.noise.unknown:
+    if not problem.facts.noise.unknown:
         return [test.truth, test.noise_variance]
     return [
         problem.signal.at(test.inputs, test.phi),
@@ -125,7 +125,7 @@ class Identity:
         if drawn_by := [each for each in (settings.design, settings.noise) if each.kind == "function"]:
             functions += [dict(section)["params"] for section in drawn_by]
             # The config spells all closures alike, and all arrays, so their numbers tell the cells apart.
-            first = sampler_of(cell.problem).draw(0, 1)
+            first = cell.problem.sampler().draw(0, 1)
             values += [first.inputs, first.y]
         specs = {
             name: {k: v for k, v in spec.items() if k != "label"}

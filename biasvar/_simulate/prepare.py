@@ -12,8 +12,7 @@ import numpy as np
 from biasvar._checks.ridge_bound import bound_of, rivals_for_bound
 from biasvar._claims.estimators import Affinity, Finding, Probed
 from biasvar._config import Settings
-from biasvar._data import Problem, sampler_of
-from biasvar._data.own_features import seen_by, with_features, with_sampled_points
+from biasvar._data import Problem
 from biasvar._errors import SettingError
 from biasvar._estimators import Batch, Context, Estimator, Fits, PreparedEstimator
 from biasvar._estimators.filters import CANDIDATE_DEPTH, MARGIN, spanning_alphas
@@ -79,9 +78,7 @@ class Preparer:
             context = replace(self._context(problem), name=name, tuned=spec.chooses)
             prepared = self._prepared(spec, context, problem)
             if prepared.predicts and not prepared.has_coefficients:
-                sampled = self._views.get(
-                    (with_sampled_points, problem), lambda: with_sampled_points(problem)
-                )
+                sampled = self._views.get(problem, problem.with_sampled_points)
                 if sampled is not problem:
                     problem, prepared = sampled, self._prepared(spec, context, sampled)
             memory.require_memory(
@@ -106,18 +103,18 @@ class Preparer:
             memory.require_design_fits(
                 self._settings.model_copy(update={"features": spec.features}), "features"
             )
-        return self._views.get(spec.features, lambda: with_features(self.problem, spec.features))
+        return self._views.get(spec.features, lambda: self.problem.with_features(spec.features))
 
     def _prepared(self, spec: Estimator, context: Context, problem: Problem) -> PreparedEstimator:
         """Return the estimator prepared for this problem, with any tuning and intervals round it."""
         spec.require_family(context)
         # Under a log loss, default grids depend on how common the events are.
-        if (form := problem.data_form) and form.has_gaps and not isinstance(spec, Outside):
+        if problem.has_gaps and not isinstance(spec, Outside):
             raise SettingError(
                 "kind", f"{spec.kind} cannot fit an X that holds NaN. Use a function or a model that can."
             )
         if spec.needs_trial or (spec.claimed and spec.claimed.needs_trial) or not context.loss.is_quadratic:
-            draws = seen_by(problem, trial_draws(self.problem))
+            draws = problem.in_own_features(trial_draws(self.problem))
             context = replace(context, trial=batch_of(draws, problem, context.designs, 0))
         # The default penalties depend on θ₀, which a tuned estimator's candidates must not.
         if not spec.chooses:
@@ -127,7 +124,7 @@ class Preparer:
         prepared, oracle = _prepared_and_probed(spec, context, problem), None
         if spec.tune.by == "oracle":
             # A choice made on a data set's own test rows would fit their noise, and then be scored on it.
-            if problem.data_form:
+            if not problem.knows_truth:
                 raise SettingError(
                     "tune.by", "oracle needs the true error, which a data function does not give. Use kfold."
                 )
@@ -140,7 +137,7 @@ class Preparer:
     def _require_further_rows(self, rows: int) -> None:
         """Refuse a validation sample that the design or the noise cannot give."""
         try:
-            sampler_of(self.problem, rows=rows, stream=VALIDATION_STREAM)
+            self.problem.sampler(rows=rows, stream=VALIDATION_STREAM)
         except SettingError as error:
             raise SettingError(f"tune.{error.key}", error.problem) from None
 
@@ -154,7 +151,7 @@ class Preparer:
                 n=problem.n,
                 p=problem.p,
                 sigma=problem.facts.noise.sigma,
-                noise_share=_noise_share(problem),
+                noise_share=problem.family.noise_share(problem.facts.test),
                 designs=self._layouts.designs(layout),
                 random=problem.random,
                 loss=problem.loss,
@@ -168,20 +165,12 @@ class Preparer:
         )
 
 
-def _noise_share(problem: Problem) -> float | None:
-    """Return by how much `scale` or a user's function shrinks the noise, where default grids lack the margin for it."""
-    if problem.data_form:
-        return None
-    sd, sigma = np.sqrt(problem.facts.test.noise_variance), problem.facts.noise.sigma
-    return float(sd / sigma) if problem.loss.is_quadratic and 0 < sd < sigma / 3 else 1.0
-
-
 def _true_error(study: Problem, seen: Problem, scoring: Scoring, fits: Fits, batch: Batch) -> Array:
     """Return the fits' true errors. A batch holds no truth, so one that differs by replicate is drawn again."""
     if study.has_one_truth:
         return scoring.true_error(fits)
-    draws = sampler_of(study).draw(batch.start, batch.start + batch.y[..., 0].size)
-    return scoring.true_error(fits, seen_by(seen, draws))
+    draws = study.sampler().draw(batch.start, batch.start + batch.y[..., 0].size)
+    return scoring.true_error(fits, seen.in_own_features(draws))
 
 
 def _with_default_penalties(spec: Estimator, context: Context, problem: Problem) -> Estimator:

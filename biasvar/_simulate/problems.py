@@ -8,9 +8,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from biasvar._data import Draws, Problem, ProblemSpec, sampler_of
+from biasvar._data import Draws, Problem, ProblemSpec, problem_of
 from biasvar._data.layout import Layout
-from biasvar._data.signal import FittedTruth, truth_columns
+from biasvar._data.truth import FittedTruth
 from biasvar._errors import SettingError
 from biasvar._estimators import OLS, Batch, Context, Designs
 from biasvar._estimators.tuned_ridge import TunedRidge
@@ -46,7 +46,7 @@ class Layouts:
 def make_problem(spec: ProblemSpec, layout: Layout | None = None) -> Problem:
     """Return the problem that these settings describe."""
     layout = layout or Layout.of(spec)
-    return Problem.of(spec, layout, _fitted_truth(spec, layout) if spec.truth.fit else None)
+    return problem_of(spec, layout, _fitted_truth(spec, layout) if spec.truth.fit else None)
 
 
 def _fitted_truth(spec: ProblemSpec, layout: Layout) -> FittedTruth:
@@ -54,7 +54,7 @@ def _fitted_truth(spec: ProblemSpec, layout: Layout) -> FittedTruth:
     table = spec.design.table()
     if table is None or table.response is None:
         raise SettingError("truth.fit", "needs data. Use design: {kind: table, path: …, response: …}.")
-    columns, constant = truth_columns(spec, layout)
+    columns, constant = layout.truth_columns(spec)
     (n, p), designs = columns.shape, Designs(columns[None], constant)
     context = Context(name="truth", n=n, p=p, sigma=1.0, designs=designs, free_intercept=True)
     batch, s = Batch(designs=designs, y=table.response[None, None]), context.singular_values(True)
@@ -79,4 +79,4 @@ def _fitted_truth(spec: ProblemSpec, layout: Layout) -> FittedTruth:
 def trial_draws(problem: Problem) -> Draws:
     """Return a few data sets that no run fits, and that are the same for every `seed`."""
     reseeded = replace(problem, spec=problem.spec.model_copy(update={"seed": problem.spec.fixed_seed}))
-    return sampler_of(reseeded).draw(TRIAL_START, TRIAL_START + TRIAL_REPLICATES)
+    return reseeded.sampler().draw(TRIAL_START, TRIAL_START + TRIAL_REPLICATES)

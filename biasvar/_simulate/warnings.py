@@ -75,10 +75,7 @@ def warnings_from_fits(
 
 def warnings_before_run(problem: Problem, subjects: list[Subject]) -> CellWarnings:
     """Return the warnings that a cell's problem and estimators call for, whatever the draws."""
-    found = {
-        ("data" if problem.data_form else "noise", f"draws {index}"): text
-        for index, text in enumerate(problem.warnings)
-    }
+    found = {(section, "draws 0"): text for section, text in problem.family.warnings().items()}
     for subject in subjects:
         name = subject.name
         found |= {(name, str(index)): text for index, text in enumerate(subject.prepared.warnings)}

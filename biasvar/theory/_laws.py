@@ -69,6 +69,8 @@ class AffineTheory:
         column, and by that of a truth outside the model.
         """
         test = self.facts.test
+        if test.root is not None:
+            return np.pad(test.root, (0, 1))
         missed = np.zeros(len(test.truth)) if self.facts.truth.theta is not None else -test.truth
         # A large offset would drown a column's spread in the factorisation, so it is put back afterwards.
         offsets = test.weights @ test.phi

@@ -19,7 +19,6 @@ from threadpoolctl import threadpool_limits
 
 import biasvar
 from biasvar._config import study_of
-from biasvar._data import sampler_of
 from biasvar._estimators import Designs
 from biasvar._simulate.batches import batch_of
 from biasvar._simulate.plan import make_plan
@@ -60,7 +59,7 @@ def whole_run(study):
 def fits_alone(study):
     """Draws and fits as a run does, but scores nothing: the same work as the others'."""
     cell = make_plan(study_of(study)).cells[0]
-    lasso, sampler = cell.estimators["lasso"], sampler_of(cell.problem)
+    lasso, sampler = cell.estimators["lasso"], cell.problem.sampler()
     designs = Designs(sampler.draw(0, 1).conditions.phi)
 
     def work(count):

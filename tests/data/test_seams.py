@@ -4,11 +4,10 @@ import numpy as np
 import pytest
 
 from biasvar._config import study_of
-from biasvar._data import Problem, sampler_of
+from biasvar._data import problem_of
 from biasvar._data.features import Polynomial
 from biasvar._data.layout import Layout
 from biasvar._data.loss import SQUARED_ERROR, SquaredError
-from biasvar._data.own_features import seen_by, with_features
 
 STUDY = {
     "design": {"kind": "gaussian", "n": 8, "dim": 2, "sampling": "random"},
@@ -18,9 +17,9 @@ STUDY = {
 }
 
 
-def problem_of(**changes):
+def problem_with(**changes):
     settings = study_of(STUDY | changes).cells[0].settings
-    return Problem.of(settings, Layout.of(settings))
+    return problem_of(settings, Layout.of(settings))
 
 
 def test_the_expected_loss_is_the_irreducible_one_plus_the_excess():
@@ -30,26 +29,45 @@ def test_the_expected_loss_is_the_irreducible_one_plus_the_excess():
 
 
 def test_only_a_quadratic_loss_gets_test_points_that_merely_match_two_moments(monkeypatch):
-    assert problem_of().facts.test.exact_if_linear
+    assert problem_with().facts.test.exact_if_linear
     monkeypatch.setattr(SquaredError, "is_quadratic", False)
-    test = problem_of().facts.test
+    test = problem_with().facts.test
     assert not test.exact_if_linear
     assert test.weights @ test.inputs[:, 0] ** 4 == pytest.approx(3, rel=0.01)
 
 
 @pytest.mark.parametrize("noise", [{}, {"kind": "student", "df": 5, "rho": 0.5, "scale": "1 + x1^2"}])
 def test_a_replicate_does_not_depend_on_its_batch(noise):
-    problem = problem_of(noise={"sigma": 0.5} | noise)
-    whole, part = sampler_of(problem).draw(0, 9), sampler_of(problem).draw(4, 6)
+    problem = problem_with(noise={"sigma": 0.5} | noise)
+    whole, part = problem.sampler().draw(0, 9), problem.sampler().draw(4, 6)
     np.testing.assert_array_equal(part.y, whole.y[4:6])
     np.testing.assert_array_equal(part.inputs, whole.inputs[4:6])
 
 
 def test_draws_carry_the_truth_in_the_features_that_they_are_seen_in():
-    problem = problem_of()
-    draws = sampler_of(problem).draw(0, 3)
+    problem = problem_with()
+    draws = problem.sampler().draw(0, 3)
     np.testing.assert_allclose(draws.conditions.mean, draws.inputs @ [1, -2])
     np.testing.assert_array_equal(draws.truth.theta, [1, -2])
-    seen = seen_by(with_features(problem, Polynomial(kind="polynomial", degree=2)), draws)
+    seen = problem.with_features(Polynomial(kind="polynomial", degree=2)).in_own_features(draws)
     assert seen.truth.theta is None
     assert seen.truth.p == seen.conditions.phi.shape[-1] == 6
+
+
+@pytest.mark.parametrize(
+    "design",
+    [
+        {"kind": "gaussian", "dim": 2, "correlation": {"kind": "matrix", "rows": [[4, 1], [1, 1]]}},
+        {"kind": "uniform", "dim": 2, "low": 3, "high": 7},
+        {"kind": "uniform", "dim": 1, "low": -1, "high": 7},
+    ],
+)
+@pytest.mark.parametrize("sampling", ["fixed", "random"])
+@pytest.mark.parametrize("scale", ["none", "unit_length"])
+def test_the_populations_triangle_has_the_second_moments_of_the_test_points(design, sampling, scale):
+    """Scoring and theory both start from this triangle, so no check of a run could notice a wrong one."""
+    design = design | {"n": 8, "sampling": sampling, "scale": scale}
+    test = problem_with(design=design, truth={"theta": "equal"}).facts.test
+    rows = np.column_stack([np.ones(test.count), test.phi])
+    np.testing.assert_allclose(test.root.T @ test.root, rows.T * test.weights @ rows, atol=1e-11)
+    np.testing.assert_array_equal(test.root, np.triu(test.root))

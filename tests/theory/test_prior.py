@@ -54,9 +54,9 @@ def test_every_affine_estimator_is_checked(changes):
 
 
 def test_a_prior_that_is_drawn_too_wide_fails(monkeypatch):
-    read = biasvar._data.sampling.Stream.read
+    read = biasvar._data.streams.Stream.read
     monkeypatch.setattr(
-        biasvar._data.sampling.Stream,
+        biasvar._data.streams.Stream,
         "read",
         lambda self, *span: read(self, *span) * (1.3 if "theta" in self._name else 1),
     )
