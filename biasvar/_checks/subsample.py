@@ -9,7 +9,8 @@ from biasvar._metrics.subject import Subject
 
 SUBSAMPLE = 2500  # by default
 # Where few designs will do, they hold about this many numbers in all: large ones cost more, and differ less.
-CHECKED_NUMBERS, FEWEST_DESIGNS = 2**18, 64
+CHECKED_NUMBERS = 2**17
+FEWEST_DESIGNS = 32  # as many as `same_fit` compares, so that one law serves every check
 
 
 def has_losses_compared(subject: Subject) -> bool:

@@ -175,7 +175,7 @@ class Settings(ProblemSpec):
     """The error rates of the verdicts."""
     subsample: Annotated[Count, Field(ge=2)] | None = None
     """How many replicates are checked one by one, where theory differs from each to the next. By default it is
-    2,500, or as few as 64 for a built-in affine estimator on a random design."""
+    2,500, or as few as 32 for a built-in affine estimator on a random design."""
     precision: Precision | None = None
     """Stops each cell as soon as a metric is precise enough."""
     store: Store = Field(default_factory=Store)

@@ -2,7 +2,8 @@
 
 These readings are its predictions at some test points, and then any coefficients. Standardising all predictions
 would take a decomposition for each design and path value, and would spread the tests' power over hundreds of
-directions.
+directions. Each reading is standardised by its law given the earlier ones, so that together they are N(0, I). One
+that the earlier ones determine is held to a tolerance for rounding.
 """
 
 from dataclasses import dataclass

@@ -106,7 +106,7 @@ FEW_DESIGNS = {
 }
 
 
-@pytest.mark.parametrize(("dim", "designs"), [(20, 256), (150, 64)])
+@pytest.mark.parametrize(("dim", "designs"), [(20, 128), (150, 32)])
 def test_a_random_design_passes_on_few_designs_unless_subsample_is_set(dim, designs, seed):
     changes = FEW_DESIGNS | {"design.dim": dim, "truth.theta": "equal"}
     by_default = biasvar.verdicts(biasvar.run(STUDY, overrides=changes | {"seed": seed}, jobs=1))

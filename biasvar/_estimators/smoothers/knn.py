@@ -59,20 +59,25 @@ class _Neighborhoods:
 
         Distances that differ only by rounding are tied, and tied rows keep their own order.
         """
-        distances = np.array(
-            [scipy.spatial.distance.cdist(*each) for each in zip(places, self.inputs, strict=True)]
-        )
-        order, wanted = np.argsort(distances, axis=-1), self.counts.max()
-        distances.sort(axis=-1)
+        distances = np.empty((*places.shape[:2], self.inputs.shape[1]))
+        for design, rows in enumerate(self.inputs):
+            scipy.spatial.distance.cdist(places[design], rows, out=distances[design])
+        # Each row's number goes into the last bits of its distance, far below a tie, since sorting is four
+        # times as fast as `argsort`.
+        n, wanted, bits = self.inputs.shape[1], self.counts.max(), distances.view(np.int64)
+        number_mask = 2 ** n.bit_length() - 1
+        bits &= ~number_mask
+        bits |= np.arange(n)
+        bits.sort(axis=-1)
+        nearest = bits[..., :wanted] & number_mask
+
         longest = np.linalg.norm(self.inputs, axis=-1).max(axis=-1, keepdims=True)
         blur = TIED_LENGTH_SHARE * (np.linalg.norm(places, axis=-1) + longest)[..., None]
         if (has_ties := ~_is_farther(distances[..., : wanted + 1], blur).all(axis=-1)).any():
-            farther = _is_farther(distances[has_ties], blur[has_ties])
+            farther, order = _is_farther(distances[has_ties], blur[has_ties]), bits[has_ties] & number_mask
             shells = np.pad(np.cumsum(farther, axis=-1), ((0, 0), (1, 0)))
-            order[has_ties] = np.take_along_axis(
-                order[has_ties], np.lexsort((order[has_ties], shells)), axis=-1
-            )
-        return order[..., :wanted].copy()
+            nearest[has_ties] = np.take_along_axis(order, np.lexsort((order, shells)), axis=-1)[:, :wanted]
+        return nearest
 
     def fit(self, y: Array) -> "_Means":
         return _Means(self, y)
