@@ -1,8 +1,10 @@
 """Say whether ridge would help on a user's table, by a study that needs no config.
 
-`least_squares` fits the real response, and `likelihood` does so for a binary one or counts. `study` writes the
-simulation that tries ridge on stand-ins for the truth. `advice` turns losses of any kind into gains, and gains into
-advice. `answer`, `likelihood_answer` and `tables` put it all into words, as a document that the result stores.
+1. `sample` checks the table's rows, and `models` says how each family of responses is fitted.
+2. `fit` fits ridge and its baseline to the real response, and cross-validates both.
+3. `study` writes the simulation that tries ridge on stand-ins for the truth, which is run like any other.
+4. `advice` turns errors into gains, and gains into advice.
+5. `answer` puts it all into words, with `tables` and `remarks`, as a document that the result stores.
 """
 
 import functools
@@ -18,12 +20,12 @@ import pandas as pd
 import xarray as xr
 
 from biasvar._assess.advice import Advice
-from biasvar._assess.answer import AIMS, Findings, least_squares_findings, write_answer
-from biasvar._assess.least_squares import TableFit, cross_validation, estimates, fit_table
-from biasvar._assess.likelihood import family_of, fit_likelihood
-from biasvar._assess.likelihood_answer import likelihood_findings
-from biasvar._assess.study import ConfigFile, likelihood_config, study_config
-from biasvar._assess.tables import baseline_name
+from biasvar._assess.answer import judge_aims, write_answer
+from biasvar._assess.fit import TableFit, cross_validation, estimates, fit_table
+from biasvar._assess.models import family_for
+from biasvar._assess.sample import sample_of
+from biasvar._assess.study import ConfigFile, study_config
+from biasvar._assess.tables import BASELINE_NAMES
 from biasvar._errors import BiasvarWarning, GridEdgeWarning, InputError, warning_settings_kept
 from biasvar._report.page import report
 from biasvar._report.terminal import as_text
@@ -69,7 +71,7 @@ class Assessment:
     def estimates(self) -> pd.DataFrame:
         """Return, by input: `ols` with its standard error `ols_se`, `ridge` at `alpha`, and `vif`.
 
-        For a logistic or Poisson model they are `mle`, `mle_se`, `firth`, `firth_se` and `ridge`.
+        A logistic or Poisson model has `mle`, `mle_se`, `firth` and `firth_se` in place of the first two.
         """
         return estimates(group(self.result, GROUP))
 
@@ -112,7 +114,7 @@ def assess(
 
     Args:
         table: a pandas DataFrame, or the path of a text file or a workbook.
-        response: the column to predict.
+        response: the column to predict. It holds numbers, or two words such as no and yes.
         family: by default "binomial" for a response with two values, and otherwise "gaussian". Counts take "poisson".
         columns: the inputs; by default every other column of numbers or categories, but no row labels or dates.
         sheet: a workbook's sheet, by name or by position from 1.
@@ -150,26 +152,20 @@ def assess(
     if options.response is None:
         raise InputError("`response` is needed. Name the column to predict.")
     data, options = without_constants(source, options)
-    name, model = str(data.response_name), family_of(data, family)
+    name = str(data.response_name)
     with single_threaded:
-        fit = fit_table(data, str(source))
-        study = functools.partial(study_config, fit)
-        findings = functools.partial(least_squares_findings, fit, name)
-        if model != "gaussian":
-            likelihood = fit_likelihood(fit, model, f"{source}: {name!r}")
-            study = functools.partial(likelihood_config, likelihood)
-            findings = functools.partial(likelihood_findings, likelihood, name)
-    config = study({"path": source} | options.as_keys(), name)
+        sample, described = sample_of(data, str(source)), f"{source}: {name!r}"
+        fit = fit_table(sample, family_for(sample.response, family, described), described)
+        config = study_config(fit, {"path": source} | options.as_keys(), name)
     config_file, data_files = None, {}
     if output is not None:
         saved = config
         if isinstance(source, Frame):  # config.yaml can only name a file
             data_files[FRAME_FILE], file_options = as_csv(data)
-            design = {"path": Path(output).resolve() / FRAME_FILE} | file_options.as_keys()
-            saved = study(design, name)
-        config_file = ConfigFile(Path(output), saved)
-    if config_file:
-        outputs = OutputFiles(config_file.path.parent)
+            saved = study_config(
+                fit, {"path": Path(output).resolve() / FRAME_FILE} | file_options.as_keys(), name
+            )
+        config_file, outputs = ConfigFile(Path(output), saved), OutputFiles(Path(output))
         outputs.require_room([config_file.path.name])
         if not overwrite:
             config_file.refuse_to_replace()
@@ -186,7 +182,7 @@ def assess(
             figures=False,
             overwrite=overwrite,
             progress=progress,
-            amend=functools.partial(_amend, data, fit, findings, caught),
+            amend=functools.partial(_amend, data, fit, caught),
         )
     for each in caught:
         if each.category is not GridEdgeWarning:
@@ -197,28 +193,21 @@ def assess(
             config_file.write()
             report(result, folder.path, overwrite=overwrite)
     found = group(result, GROUP)
-    coefficients = dict(zip(fit.names, found["ridge"].values.tolist(), strict=True))
+    coefficients = dict(zip(data.names, found["ridge"].values.tolist(), strict=True))
     return Assessment(result, float(found["chosen_alpha"]), coefficients, float(found["ridge_intercept"]))
 
 
-def _amend(
-    table: Table,
-    fit: TableFit,
-    findings_of: Callable[[xr.DataTree], Findings],
-    caught: list[warnings.WarningMessage],
-    result: xr.DataTree,
-) -> None:
+def _amend(table: Table, fit: TableFit, caught: list[warnings.WarningMessage], result: xr.DataTree) -> None:
     """Add the answer, so that reports and figures that are made later from the result alone have it."""
     # The grid's ends are as good as least squares and the mean, so a wider one would change nothing.
     harmless = {str(each.message) for each in caught if each.category is GridEdgeWarning}
     result.attrs["warnings"] = json.dumps(
         [text for text in json.loads(result.attrs["warnings"]) if text not in harmless]
     )
-    findings = findings_of(result)
-    found, passages = findings.found, write_answer(result, table, fit, findings)
-    advice = [
-        baseline_name(found) if aim.advice is Advice.BASELINE else str(aim.advice) for aim in findings.aims
-    ]
-    found["advice"] = xr.DataArray(advice, coords={"aim": list(AIMS)})
-    result[GROUP] = xr.DataTree(found.assign_attrs(answer=to_json(passages)))
+    found, aims = fit.to_dataset(), judge_aims(fit, result)
+    passages = write_answer(table, fit, found, result, aims)
+    baseline = BASELINE_NAMES[fit.baseline]
+    advice = [baseline if aim.advice is Advice.BASELINE else str(aim.advice) for aim in aims.values()]
+    found["advice"] = xr.DataArray(advice, coords={"aim": list(aims)})
+    result[GROUP] = xr.DataTree(found.assign_attrs(response=table.response_name, answer=to_json(passages)))
     result.attrs["assessment"] = as_text(result.attrs["title"], passages)

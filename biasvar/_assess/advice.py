@@ -6,13 +6,14 @@ A gain is the share of the baseline's error that ridge saves. The arithmetic her
 import math
 from dataclasses import dataclass
 from enum import StrEnum
-from statistics import NormalDist
 
+import numpy as np
 import xarray as xr
+from scipy import special
 
-from biasvar._assess.wording import span, two_digits
+from biasvar._data.streams import generator
 from biasvar._schema import Array
-from biasvar._text.numbers import joined
+from biasvar._text.numbers import joined, number
 
 LEVEL = 0.95
 # With enough replicates any difference is significant. One below this share is of no use to anyone.
@@ -21,6 +22,9 @@ NEGLIGIBLE = 0.01
 SMALL = 0.05
 # A fit that does well on average is not advised if it has more than this chance of losing on the table at hand.
 RISKY = 0.2
+WORSE = 1.1  # a fit loses if its error is more than this many times the other's
+DRAWS = 2000  # from a posterior, or of a bootstrap
+FEWEST_ROWS = 6  # with fewer, all rows favour the same fit by chance more than one time in twenty
 
 
 @dataclass(frozen=True)
@@ -30,74 +34,86 @@ class Gain:
     estimate: float
     low: float  # NaN, like `high`, where heavy tails leave no reliable interval
     high: float
-    tested: int | None = (
-        None  # 1, −1 or 0, where a test and not the interval decides whether there is a change
-    )
 
     @property
     def is_negligible(self) -> bool:
-        return two_digits(self.estimate) < NEGLIGIBLE
+        return _two_digits(self.estimate) < NEGLIGIBLE
 
     @property
     def is_unclear(self) -> bool:
-        """Return whether there is no clear change although a sizeable one is possible."""
+        """Whether there is no clear change although a sizeable one is possible."""
         if math.isnan(self.low):
             return not self.is_negligible
         return not self.sign and max(-self.low, self.high) >= SMALL
 
     @property
     def sign(self) -> int:
-        """Return 1 for a clear gain, −1 for a clear loss, and otherwise 0."""
+        """1 for a clear gain, −1 for a clear loss, and otherwise 0."""
         if self.is_negligible:
             return 0
-        if self.tested is not None:
-            return self.tested if self.tested * self.estimate > 0 else 0
         if self.low > 0:
             return 1
         return -1 if self.high < 0 else 0
 
 
-def promised(path: xr.Dataset, ols: xr.Dataset, loss: str) -> tuple[float, float]:
-    """Return the best α and its gain, both by exact theory."""
-    errors = path[f"{loss}_exact"]
-    return float(errors.idxmin()), 1 - float(errors.min() / ols[f"{loss}_exact"])
-
-
-def gain(own: xr.Dataset, ols: xr.Dataset, loss: str) -> Gain:
-    """Return a simulated gain, which is a ratio of means over the same data sets, with the delta method's
-    interval.
-    """
-    baseline = float(ols[loss])
-    ratio = 1 + float(own[f"{loss}_diff"]) / baseline  # on the data sets where the baseline exists
+def gain(own: xr.Dataset, baseline: xr.Dataset, loss: str) -> Gain:
+    """Return a simulated gain. It is a ratio of means over the same data sets, with the delta method's interval."""
+    error = float(baseline[loss])
+    ratio = 1 + float(own[f"{loss}_diff"]) / error  # on the data sets where the baseline exists
     if own["note_diff"].item():
         return Gain(1 - ratio, math.nan, math.nan)
     mine, theirs, paired = (
-        float(error) ** 2 for error in (own[f"{loss}_mcse"], ols[f"{loss}_mcse"], own[f"{loss}_diff_mcse"])
+        float(each) ** 2 for each in (own[f"{loss}_mcse"], baseline[f"{loss}_mcse"], own[f"{loss}_diff_mcse"])
     )
     # Var(a − ratio·b), written with the variances of a, b and a − b.
     variance = (1 - ratio) * mine + ratio * paired - ratio * (1 - ratio) * theirs
     if own["note"].item():  # its own variance may be too low, but that of the difference holds
         variance = max(variance, paired)
-    reach = NormalDist().inv_cdf((1 + LEVEL) / 2) * math.sqrt(max(variance, 0)) / baseline
+    reach = special.ndtri((1 + LEVEL) / 2) * math.sqrt(max(variance, 0)) / error
     return Gain(1 - ratio, 1 - ratio - reach, min(1 - ratio + reach, 1))
 
 
-def validated_gain(baseline: Array, ridge: Array, by_ranks: bool = True) -> Gain:
+def validated_gain(baseline: Array, ridge: Array) -> Gain:
     """Return ridge's gain in cross-validation, from the two fits' losses on each held-out row.
 
-    The interval is the paired t interval. One wild row widens it until it holds 0, even where that row favours the
-    same fit as the rest. With `by_ranks`, Wilcoxon's signed-rank test therefore decides whether there is a change.
+    The interval is the percentile bootstrap's over the rows, because the savings can be very skewed. One huge saving
+    widens a t interval on both sides until it holds 0, and a test of ranks ignores how large it is. The percentiles
+    are those that give normal savings their t interval (Hesterberg's expanded interval), or small tables' would be
+    too narrow.
     """
-    from scipy import stats  # slow to load
+    saved, rng = (baseline - ridge) / baseline.mean(), generator(0, "bootstrap")
+    estimate, rows = float(saved.mean()), len(saved)
+    if rows < FEWEST_ROWS:
+        return Gain(estimate, -math.inf, 1)
+    means = [saved[rng.integers(rows, size=rows)].mean() for _ in range(DRAWS)]
+    tail = special.ndtr(math.sqrt(rows / (rows - 1)) * special.stdtrit(rows - 1, (1 - LEVEL) / 2))
+    return Gain(estimate, *np.quantile(means, [tail, 1 - tail]).tolist())
 
-    saved = (baseline - ridge) / baseline.mean()
-    estimate = float(saved.mean())
-    reach = float(stats.t.ppf((1 + LEVEL) / 2, len(saved) - 1) * stats.sem(saved))
-    tested = 0
-    for sign, side in ((1, "greater"), (-1, "less")):
-        if saved.any() and stats.wilcoxon(saved, alternative=side).pvalue < (1 - LEVEL) / 2:
-            tested = sign
-    return Gain(estimate, estimate - reach, estimate + reach, tested if by_ranks else None)
+
+def chances_of_losing(
+    s: Array, baseline: Array, ridge: Array, alphas: Array, residuals: tuple[float, int] | None
+) -> tuple[float, float]:
+    """Return the posterior chances that ridge's coefficients lose on this very table, and that the baseline's do.
+
+    The coefficients' error lies mostly along one or two weak directions, so it does not average out within a table:
+    ridge can halve it on average, and still lose one time in three.
+
+    Both fits are given along the singular directions, where baseline = θ + σ·noise/s. The prior is θ ~ N(0, σ²/α),
+    with all `alphas` equally likely. σ is 1, unless `residuals` gives the baseline's residual sum of squares and its
+    degrees of freedom. Then its prior is 1/σ.
+    """
+    rng, scores, precision = generator(0, "posterior"), s * baseline, s**2 + alphas[:, None]
+    lost = alphas[:, None] / precision
+    misfit = lost @ scores**2
+    if residuals:
+        misfit, df = misfit + residuals[0], len(s) + residuals[1]
+    evidence = np.log(lost).sum(axis=1) / 2 - (df * np.log(misfit) if residuals else misfit) / 2
+    drawn = rng.choice(len(alphas), DRAWS, p=special.softmax(evidence))
+    sigma = np.sqrt(misfit[drawn] / rng.chisquare(df, DRAWS))[:, None] if residuals else 1
+    noise = sigma * rng.standard_normal((DRAWS, len(s)))
+    truths = (s * scores + noise * np.sqrt(precision[drawn])) / precision[drawn]
+    ratio = np.sum((ridge - truths) ** 2, axis=1) / np.sum((baseline - truths) ** 2, axis=1)
+    return float(np.mean(ratio > WORSE)), float(np.mean(ratio < 1 / WORSE))
 
 
 class Advice(StrEnum):
@@ -150,14 +166,14 @@ class Aim:
 
     @property
     def is_risky(self) -> bool:
-        """Return whether the advice that the gains call for could well be wrong on this very table."""
+        """Whether the advice that the gains call for could well be wrong on this very table."""
         ridge, baseline = self.chances_of_losing
         risks = {Advice.RIDGE: ridge, Advice.BASELINE: baseline, Advice.EITHER: ridge + baseline}
         return risks.get(_ADVICE.get(self.outcome, Advice.UNDECIDED), 0) > RISKY
 
     @property
     def advice(self) -> Advice:
-        """Return the fit that some truth clearly favours, provided that no other truth speaks against it."""
+        """The fit that some truth clearly favours, provided that no other truth speaks against it."""
         if not self.is_trusted or self.is_risky:
             return Advice.UNDECIDED
         return _ADVICE.get(self.outcome, Advice.UNDECIDED)
@@ -172,12 +188,9 @@ class Aim:
         return _BY_SIGNS[signs]
 
     @property
-    def figures(self) -> str:
-        return span([gain.estimate for gain in self.gains])
-
-    @property
     def verdict(self) -> str:
-        text = f"{self.outcome}, with {self.figures}"
+        """The outcome in words, with its figures."""
+        text = f"{self.outcome}, with {_span([gain.estimate for gain in self.gains])}"
         if self.is_trusted and self.is_risky:
             worse, better = self.chances_of_losing
             text += (
@@ -200,3 +213,30 @@ def recommendation(aims: list[Aim], ridge: str, baseline: str = "least squares")
         if names := [aim.name for aim in aims if aim.advice is advice]:
             sentences.append(f"{opening} {joined(names)}.")
     return " ".join(sentences)
+
+
+def percent(share: float) -> str:
+    """Return the size of a share in percent, without its sign. One that is not zero is never written as zero."""
+    size = _two_digits(share)
+    return "under 0.001%" if size < 1e-5 else f"{number(100 * size, 2)}%"
+
+
+def _two_digits(share: float) -> float:
+    """Return the size of a share as the prose writes it. Verdicts judge this, so that they agree with the print."""
+    return float(f"{abs(share):.2g}")
+
+
+def _span(gains: list[float]) -> str:
+    """Return the range of some gains in words, such as "10% to 30% less error"."""
+
+    def size(gain: float) -> str:
+        return (
+            "over 99%" if gain > 0 and _two_digits(gain) == 1 else percent(gain)
+        )  # some error is always left
+
+    if max(map(abs, gains)) < 1e-5:
+        return "a change of under 0.001% in the error"
+    if min(gains) < 0 < max(gains):
+        return f"{size(min(gains))} more to {size(max(gains))} less error"
+    sizes = dict.fromkeys(size(pick(gains, key=abs)) for pick in (min, max))
+    return f"{' to '.join(sizes)} {'less' if max(gains) > 0 else 'more'} error"

@@ -1,6 +1,10 @@
-"""Write the study that `assess` simulates, and the `config.yaml` that hands it over for editing."""
+"""Write the study that `assess` simulates, and the `config.yaml` that hands it over for editing.
+
+The truth is unknown, so the study has a cell for each of two stand-ins, which are fits to the real response.
+"""
 
 import itertools
+import math
 import os
 import warnings
 from pathlib import Path
@@ -8,68 +12,70 @@ from typing import Any
 
 import numpy as np
 
-from biasvar._assess.least_squares import TableFit
-from biasvar._assess.likelihood import TUNING_FOLDS, LikelihoodFit
+from biasvar._assess.fit import TableFit, rounded
 from biasvar._errors import BiasvarWarning, InputError
 from biasvar._plain_config import to_text
 from biasvar._results.files import replacing
 
-# Replicates times the table's size, which keeps a large table to a reasonable time.
-WORK = 2e8
-FEWEST_REPLICATES, MOST_REPLICATES = 2000, 10_000  # with fewer, the checks against theory are inconclusive
-# Each replicate of a logistic or Poisson model takes hundreds of Newton steps, so there are fewer.
-LIKELIHOOD_WORK, LIKELIHOOD_REPLICATES = 4e6, (50, 1000)
+# The replicates times the table's size stay near this work, within these bounds on the replicates.
+LINEAR_WORK, LINEAR_REPLICATES = 2e8, (2000, 10_000)  # with fewer, the checks against theory are inconclusive
+LIKELIHOOD_WORK, LIKELIHOOD_REPLICATES = 2e6, (50, 250)  # each replicate takes hundreds of Newton steps
+
+TUNED = "validation"  # the estimator that the advice is about
+FIXED = "ridge"  # the path of fixed α
+RULE_LABELS = {"loo": "α by leave-one-out", "gcv": "α by GCV", "kfold": "α by 5 folds"}
+_LABELS = {"ols": "least squares", "mle": "maximum likelihood", "firth": "Firth"}
 
 _HEADER = "# The study that `biasvar assess` ran. Edit it, then: biasvar run config.yaml -o another-folder\n"
 
 
 def study_config(fit: TableFit, design: dict[str, Any], response: str) -> dict[str, Any]:
-    """Return the config that compares least squares with tuned ridge, under each stand-in for the truth."""
-    size, count = fit.rows * (len(fit.names) + 10), len(fit.candidates)
-    grid = {"log": [float(fit.candidates[0]), float(fit.candidates[-1])], "num": count}
-    validation = "leave-one-out" if fit.rule == "loo" else "GCV"
-    estimators = {
-        "ols": {"kind": "ols", "label": "least squares"},
-        "ridge": {"kind": "ridge", "label": "fixed α", "alpha": grid | {"num": len(fit.finer_candidates)}},
-        "validation": {"kind": "tuned_ridge", "label": f"α by {validation}", "by": fit.rule, "alpha": grid},
-        "evidence": {"kind": "tuned_ridge", "label": "α by evidence", "by": "evidence", "alpha": grid},
-    }
-    if fit.spare_rows:
-        estimators["plug_in"] = {"kind": "tuned_ridge", "label": "α by plug-in (HKB)", "by": "hkb"}
-    sweep: dict[str, Any] = {"truth.fit": ["ols", "evidence"]}
-    if fit.has_few_spare_rows:
-        sweep = {"truth.fit": ["evidence"], "noise.sigma": list(fit.stand_in_sigmas)}
+    """Return the config that compares tuned ridge with the baseline. `design` says how to read the table."""
+    model, size = fit.model, fit.sample.rows * (len(fit.sample.names) + 10)
+    unpenalised = model.unpenalised[model.unpenalised.index(fit.baseline) :]
+    estimators: dict[str, Any] = {kind: {"kind": kind, "label": _LABELS[kind]} for kind in unpenalised}
+    estimators[FIXED] = {"kind": "ridge", "label": "fixed α", "alpha": model.grid}
+    estimators[TUNED] = model.tuned_ridge(model.rule) | {"label": RULE_LABELS[model.rule]}
+    if fit.is_linear:
+        # Here a finer path and further rules cost next to nothing.
+        estimators[FIXED]["alpha"]["num"] = len(model.finer_candidates)
+        estimators["evidence"] = model.tuned_ridge("evidence") | {"label": "α by evidence"}
+        if fit.sample.spare_rows:
+            estimators["plug_in"] = model.tuned_ridge("hkb") | {"label": "α by plug-in (HKB)"}
+        replicates, truths = np.clip(round(LINEAR_WORK / size, -3), *LINEAR_REPLICATES), _linear_truths(fit)
+    else:
+        replicates = np.clip(round(LIKELIHOOD_WORK / size, -1), *LIKELIHOOD_REPLICATES)
+        truths = _likelihood_truths(fit)
     return {
         "title": f"Would ridge help to model {response}?",
         "seed": 0,
-        "replicates": int(np.clip(round(WORK / size, -3), FEWEST_REPLICATES, MOST_REPLICATES)),
+        "replicates": int(replicates),
         "design": {"kind": "table"} | design | {"scale": "unit_variance"},
         "estimators": estimators,
-        "sweep": sweep,
-    }
+    } | truths
 
 
-def likelihood_config(fit: LikelihoodFit, design: dict[str, Any], response: str) -> dict[str, Any]:
-    """Return the config that compares tuned ridge with the baseline, if Firth's fit or ridge's is the truth."""
-    grid = {"log": [float(fit.candidates[0]), float(fit.candidates[-1])], "num": len(fit.candidates)}
-    tune = {"by": "kfold", "folds": TUNING_FOLDS}
-    size = fit.table.rows * (len(fit.table.names) + 10)
+def _linear_truths(fit: TableFit) -> dict[str, Any]:
+    """Return the keys that make the least-squares fit and the evidence fit stand in for the truth.
+
+    With few rows to spare, least squares is too noisy for that, and so is its σ̂. The evidence fit is then tried at its
+    own σ̂, which can miss the noise, and at the root of the tuning rule's error, which overstates it.
+    """
+    model, sample = fit.model, fit.sample
+    if not sample.has_few_spare_rows:
+        return {"sweep": {"truth.fit": ["ols", "evidence"]}}
+    alpha, tuning_error = model.chosen_alpha("evidence"), model.fit(model.tuned_ridge(model.rule)).cv_error
+    assert tuning_error is not None
+    penalised_rss = sample.rss + sample.scores**2 @ (alpha / (sample.singular_values**2 + alpha))
+    sigmas = {rounded(math.sqrt(each)) for each in (penalised_rss / (sample.rows - 1), tuning_error.item())}
+    return {"sweep": {"truth.fit": ["evidence"], "noise.sigma": sorted(sigmas)}}
+
+
+def _likelihood_truths(fit: TableFit) -> dict[str, Any]:
+    """Return the keys that draw responses of the model's family, from Firth's fit and from ridge's."""
     truths = {name: fit.coefficients[name].tolist() for name in ("firth", "ridge")}
-    estimators = {
-        "mle": {"kind": "mle", "label": "maximum likelihood"},
-        "firth": {"kind": "firth", "label": "Firth"},
-        "ridge": {"kind": "ridge", "label": "fixed α", "alpha": grid},
-        "validation": {"kind": "ridge", "label": f"α by {TUNING_FOLDS} folds", "alpha": grid, "tune": tune},
-    }
-    if fit.is_separated:
-        del estimators["mle"]
     return {
-        "title": f"Would ridge help to model {response}?",
-        "seed": 0,
-        "replicates": int(np.clip(round(LIKELIHOOD_WORK / size, -1), *LIKELIHOOD_REPLICATES)),
-        "family": fit.loss.family,
-        "design": {"kind": "table"} | design | {"scale": "unit_variance"},
-        "estimators": estimators,
+        "family": fit.model.family,
         "baseline": fit.baseline,
         "scenarios": {
             name: {"truth": {"intercept": each[0], "theta": each[1:]}} for name, each in truths.items()
@@ -87,6 +93,7 @@ class ConfigFile:
         self._bytes = (_HEADER + to_text(config | {"design": design})).encode()
 
     def refuse_to_replace(self) -> None:
+        """Raise an InputError if the folder has a `config.yaml` that differs from this one."""
         if self._differs():
             raise InputError(
                 f"{self.path} was edited, or is for another table or other options. Run it with `biasvar run`, "
@@ -94,6 +101,7 @@ class ConfigFile:
             )
 
     def write(self) -> None:
+        """Write the file. One that differs is kept under another name."""
         contents = {self.path: self._bytes}
         if self._differs():
             names = (self.path.with_name(f"config.{number}.yaml") for number in itertools.count(1))

@@ -48,20 +48,20 @@ class Penalised(LinearEstimator):
             return context
         return replace(
             context,
-            designs=context.designs.scaled(_to_unit_spread)[1],
-            trial=context.trial and context.trial.scaled(_to_unit_spread),
+            designs=context.designs.scaled(to_unit_spread)[1],
+            trial=context.trial and context.trial.scaled(to_unit_spread),
             for_folds=_on_unit_spread,
         )
 
 
-def _to_unit_spread(designs: Designs) -> Array:
+def to_unit_spread(designs: Designs) -> Array:
     """Return 1 over each column's standard deviation (divisor n), or 1 if it has none."""
     spreads = Columns(designs, intercept=True).lengths / np.sqrt(designs.phi.shape[1])
     return 1 / np.where(spreads > 0, spreads, 1)
 
 
 def _on_unit_spread(fit: Fit) -> Fit:
-    return partial(fit_rescaled, fit, _to_unit_spread)
+    return partial(fit_rescaled, fit, to_unit_spread)
 
 
 def _standardized(inner: PreparedEstimator) -> PreparedEstimator:
@@ -70,15 +70,15 @@ def _standardized(inner: PreparedEstimator) -> PreparedEstimator:
 
     def standardized_df(batch: Batch, fits: Fits) -> Array:
         assert df
-        factors = batch.designs.scaled(_to_unit_spread)[0]
-        return df(batch.scaled(_to_unit_spread), fits.times(1 / factors))
+        factors = batch.designs.scaled(to_unit_spread)[0]
+        return df(batch.scaled(to_unit_spread), fits.times(1 / factors))
 
     return replace(
         inner,
         fit=_on_unit_spread(inner.fit),
         search=replace(
             inner.search,
-            own_values=own_values and (lambda batch: own_values(batch.scaled(_to_unit_spread))),
+            own_values=own_values and (lambda batch: own_values(batch.scaled(to_unit_spread))),
         ),
         df=standardized_df if df else None,
         filter=None,

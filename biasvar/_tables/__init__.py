@@ -28,7 +28,6 @@ from biasvar._tables.table import (
     Coding,
     Gap,
     MissingCode,
-    Omission,
     Options,
     Table,
     as_csv,
@@ -43,7 +42,6 @@ __all__ = [
     "Frame",
     "Gap",
     "MissingCode",
-    "Omission",
     "Options",
     "Source",
     "Table",
@@ -100,11 +98,10 @@ def without_constants(source: Source, options: Options) -> tuple[Table, Options]
     if not constant or len(constant) == len(table.names):
         return table, options
     options = replace(options, columns=tuple(name for name in table.columns if name not in constant))
-    omissions = [
-        Omission(name, f"0 in every row. {UNCALCULATED}" if name in table.all_zero else "constant")
-        for name in constant
-    ]
-    return replace(cached_table(source, options), omissions=(*omissions, *table.omissions)), options
+    reasons = {
+        name: f"0 in every row. {UNCALCULATED}" if name in table.all_zero else "constant" for name in constant
+    }
+    return replace(cached_table(source, options), left_out=reasons | table.left_out), options
 
 
 def varies(values: np.ndarray) -> np.ndarray:

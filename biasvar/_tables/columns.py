@@ -91,19 +91,19 @@ def read_columns(layout: TableLayout, decimal: str | None, na_values: Sequence[s
     marks, bracketed = {}, {}
     for position in untyped:
         lines = _lines(cells(position))
-        marks[position] = survey(lines)
+        marks[position] = _survey(lines)
         if "(" in lines:
-            bracketed[position] = negatives_in(cells(position))
-    if shows_accounting(bracketed):
+            bracketed[position] = _negatives_in(cells(position))
+    if _shows_accounting(bracketed):
         negatives |= bracketed
-        marks |= {position: survey(_lines(cells(position))) for position in negatives}
+        marks |= {position: _survey(_lines(cells(position))) for position in negatives}
     in_file = {own.decimal for own in marks.values() if own.decimal}
     codes = to_numbers(list(markers), ".")  # -999 also stands for -999.0
     columns = []
     for position in positions:
         name = layout.names[position] if position < len(layout.names) else ""
         if own := marks.get(position):
-            mark = decimal or settle(own, in_file, body.separator)
+            mark = decimal or _settle(own, in_file, body.separator)
             columns.append(_read_column(position, name, cells(position), own, mark, codes))
         else:
             columns.append(_text_column(position, name, cells(position)))
@@ -158,7 +158,7 @@ def _read_column(
     numbers = values[~absent]
     absent[word_rows] = False
     # A column written with the other decimal mark is a fault to report, not text to leave out.
-    is_numeric = (own.decimal is not None and mark == other(own.decimal)) or (
+    is_numeric = (own.decimal is not None and mark == _other_mark(own.decimal)) or (
         len(numbers) > 0
         and (len(numbers) >= len(word_rows) or len(set(numbers)) > len({cells[row] for row in word_rows}))
     )
@@ -189,12 +189,12 @@ def _stray_word(cells: list[Content], rows: list[int], mark: str) -> tuple[int, 
     cell = cells[rows[0]]
     if isinstance(cell, str) and is_number(cell):  # a DataFrame's inf is no text
         return rows[0], (
-            f"{quote(cell)} has a decimal {_MARK_NAMES[other(mark)]}, but the column is read with decimal "
+            f"{quote(cell)} has a decimal {_MARK_NAMES[_other_mark(mark)]}, but the column is read with decimal "
             f"{_MARK_NAMES[mark]}s. Use one mark throughout, and check {option('decimal')} if it is set."
         )
     more = f" ({len(rows):,} cells in the column are not)" if len(rows) > 1 else ""
     text = str(cell).strip()
-    if negative := signed(text) or (text.endswith("-") and is_number(text[:-1]) and f"-{text[:-1]}"):
+    if negative := _signed(text) or (text.endswith("-") and is_number(text[:-1]) and f"-{text[:-1]}"):
         return rows[0], f"{quote(cell)} is not a number{more}. If it is negative, write {negative}."
     return rows[0], (
         f"{quote(cell)} is not a number{more}. Correct it or, if it marks a missing value, list it in "
@@ -221,7 +221,7 @@ def _mixed_units(cells: list[Content], values: np.ndarray) -> tuple[int, str] | 
     )
 
 
-def survey(lines: str) -> Marks:
+def _survey(lines: str) -> Marks:
     """Return what a column, given as one cell to a line, shows about its decimal mark."""
     present = [mark for mark in ".," if mark in lines]
     if not present:
@@ -230,7 +230,9 @@ def survey(lines: str) -> Marks:
     votes = Counter(map(possible_marks, witnesses))
     decimal = max(".,", key=lambda mark: votes[mark])
     shown = votes[decimal] > votes[""]
-    grouped = shown and any(other(decimal) in cell and possible_marks(cell) == decimal for cell in witnesses)
+    grouped = shown and any(
+        _other_mark(decimal) in cell and possible_marks(cell) == decimal for cell in witnesses
+    )
     ambiguous = {}
     for mark in present:
         if shown and mark == decimal:
@@ -242,7 +244,7 @@ def survey(lines: str) -> Marks:
     return Marks(decimal if shown else None, grouped, ambiguous)
 
 
-def settle(own: Marks, in_file: set[str], separator: str | None) -> str | None:
+def _settle(own: Marks, in_file: set[str], separator: str | None) -> str | None:
     """Return a column's decimal mark, given those that all columns show, or None if it would be a guess."""
     if not own.ambiguous or own.grouped:
         return own.decimal or "."
@@ -259,29 +261,29 @@ def settle(own: Marks, in_file: set[str], separator: str | None) -> str | None:
     return None
 
 
-def other(mark: str) -> str:
+def _other_mark(mark: str) -> str:
     """Return the other decimal mark."""
     return "," if mark == "." else "."
 
 
-def signed(cell: Content) -> str | None:
+def _signed(cell: Content) -> str | None:
     """Rewrite an amount in brackets, such as $(2,074.00), with a minus sign. Return None for any other cell."""
     found = _NEGATIVE.fullmatch(cell) if isinstance(cell, str) else None
     text = "-" + "".join(part.strip() for part in found.groups()) if found else ""
     return text if is_number(text) else None
 
 
-def negatives_in(cells: list[Content]) -> dict[int, str]:
+def _negatives_in(cells: list[Content]) -> dict[int, str]:
     """Return a column's amounts in brackets, by row.
 
     A column with no currency and no plain number gives none, because its brackets may hold standard errors.
     """
-    found = {row: text for row, cell in enumerate(cells) if (text := signed(cell))}
+    found = {row: text for row, cell in enumerate(cells) if (text := _signed(cell))}
     has_currency = any(symbol in text for text in found.values() for symbol in CURRENCIES)
     return found if has_currency or (found and any(map(is_number, cells))) else {}
 
 
-def shows_accounting(negatives: Mapping[int, dict[int, str]]) -> bool:
+def _shows_accounting(negatives: Mapping[int, dict[int, str]]) -> bool:
     """Return whether any column has an amount in brackets, such as (2.50). A mere (1) may mark a footnote."""
     return any(not text[1:].isdecimal() for column in negatives.values() for text in column.values())
 

@@ -15,7 +15,8 @@ from biasvar._errors import InputError
 from biasvar._tables.cells import Header, check_shape, is_number, listing, option, quote, simplify, spelling
 from biasvar._tables.columns import NO_NUMBERS, ParsedColumn, read_columns, refuse_stray_cells, refuse_totals
 from biasvar._tables.layout import TableLayout
-from biasvar._tables.table import Coding, Gap, MissingCode, Omission, Options, Table, costly_inputs
+from biasvar._tables.table import Coding, Gap, MissingCode, Options, Table, costly_inputs
+from biasvar._text.numbers import counted
 
 # What pandas and R's readr call a column that had no name.
 _PLACEHOLDER = re.compile(r"Unnamed: \d+(\.\d+)?|\.\.\.\d+")
@@ -28,16 +29,21 @@ _SHORTEST_COUNT = 5  # fewer rows count 1, 2, 3 by chance
 _TO_USE = "list it in `columns` to use it"
 _MONTHS = "january february march april may june july august september october november december"
 _MONTH = "(" + "|".join(f"{name}|{name[:3]}" for name in _MONTHS.split()) + r")\.?"
+_YEAR = r"(19|20)\d\d"
 # The start of a date or a time. A month's name alone is a category, and so is an age band such as 10-19.
 _DATE = re.compile(
     rf"""\d{{1,4}}([-/.])\ ?\d\d?\1\ ?\d+        # 2020-04-01, 1.4.2020
-    | (19|20)\d\d([-/](0?[1-9]|1[012])$|[-\ ]?q[1-4])  # 2020-04, 2020Q1
-    | \d\d?/(19|20)\d\d$                         # 4/2020
+    | {_YEAR}([-/](0?[1-9]|1[012])$|[-\ ]?[qw]\d|\ ?[年년])  # 2020-04, 2020Q1, 2020-W14, 2020年4月
+    | (\d\d?/|q[1-4][-/\ ]?){_YEAR}$             # 4/2020, Q1 2020
+    | (\w+,?\ )?\d\d?\.?[-\ ](de\ )?[^\W\d]{{3,}}\.?[-\ ](de\ )?{_YEAR}  # 1. März 2020, 1 de abril de 2020
     | \d\d:\d\d | \d:\d\d(:|\ ?[ap]m)            # 09:30, 9:30 am
     | ([a-z]+,?\ )?(\d\d?\.?[-\ ]?{_MONTH}(\b|\d) | {_MONTH}[-\ ]\d)  # 1-Apr, Wed 1 April 2020, Apr 1
     """,
     re.VERBOSE | re.IGNORECASE,
 )
+_COMPACT_DATE = re.compile(rf"{_YEAR}(0[1-9]|1[012])(0[1-9]|[12]\d|3[01])")  # 20200401
+_DATE_NAME = re.compile(r"\b(date|datetime|timestamp|datum|fecha)\b|\B(?-i:Date)\b", re.IGNORECASE)
+_LEAST_SERIAL = 10_000  # a spreadsheet's number for a day in 1927. Years and days of the year lie below it.
 
 _UNSEEN = re.compile(r"\x1b\[[\d;]*m|[\x00\u200b\u200e\u200f]")  # colour codes, padding, marks of no width
 
@@ -93,39 +99,39 @@ class Category:
         return codes[:, None] == np.unique(codes)[1:]
 
 
-@dataclass(frozen=True)
-class ColumnRoles:
-    """A selection says which column is the response, which are inputs, and why the others are not."""
-
-    target: ParsedColumn | None
-    inputs: list[ParsedColumn]
-    categories: dict[int, Category]  # by position, for every column of text
-    left_out: list[tuple[ParsedColumn, str]]  # each with the reason
-
-
 def assemble(layout: TableLayout, options: Options, source: str, digest: str) -> Table:
     """Return the table of numbers that the options make of these named cells."""
     body = layout.body
     found = read_columns(layout, options.decimal, options.na_values or ())
     refuse_totals(layout, found)
-    chosen = select(layout, found, options)
-    target, inputs = chosen.target, chosen.inputs
+    _refuse_shifted_header(layout, found)
+    header = Header(layout.names, layout.header_place)
+    categories = {each.position: Category.of(layout, each) for each in found if not each.is_numeric}
+    target = None if options.response is None else found[header.find(options.response)]
+    outcome = target and categories.get(target.position)  # of a response in words
+    if target and outcome and len(outcome.levels) != 2:
+        contents = _contents(layout, target)
+        if outcome.levels:
+            contents += f", with {counted(len(outcome.levels), 'level')} ({listing(outcome.levels)})"
+        raise _unusable(
+            layout, target, contents, "A response needs numbers, or two words such as no and yes."
+        )
+    inputs, left_out = _choose_inputs(layout, header, found, target, categories, options)
     if not inputs:
-        raise _no_input(layout, _omissions(chosen))
+        raise _no_input(layout, left_out)
     numeric = [column for column in [*inputs, target] if column is not None and column.is_numeric]
     refuse_stray_cells(layout, numeric)
     keep, gaps = complete_rows(layout, target, inputs, drop=options.missing == "drop")
 
-    coded = {each.name: chosen.categories[each.position] for each in inputs if not each.is_numeric}
+    coded = {each.name: categories[each.position] for each in inputs if not each.is_numeric}
     codings = {name: category.coding(keep) for name, category in coded.items()}
     # Dropping rows may have left a category with its baseline alone.
-    constant = [name for name, coding in codings.items() if not coding.levels]
-    omissions = _omissions(chosen) + [Omission(name, "constant") for name in constant]
+    left_out |= {name: "constant" for name, coding in codings.items() if not coding.levels}
     names = [
         name for each in inputs for name in ((each.name,) if each.is_numeric else codings[each.name].names)
     ]
     if not names:
-        raise _no_input(layout, omissions)
+        raise _no_input(layout, left_out)
     check_shape(f"{body.source}, with its categories coded,", int(keep.sum()), len(names))
     for name, count in Counter([*names, target and target.name]).items():
         if count > 1:
@@ -133,15 +139,21 @@ def assemble(layout: TableLayout, options: Options, source: str, digest: str) ->
                 f"{body.source}: {name!r} names both a column and a coded level. Rename the column."
             )
     blocks = [each.values[keep] if each.is_numeric else coded[each.name].indicators(keep) for each in inputs]
+    response = None if target is None else target.values[keep]
+    if outcome:
+        response, codings[outcome.name] = (
+            outcome.codes[keep].astype(float),
+            outcome.coding(outcome.codes >= 0),
+        )
     return Table(
         source=source,
         digest=digest,
         inputs=np.ascontiguousarray(np.column_stack(blocks), dtype=float),
         names=tuple(names),
-        columns=tuple(column.name for column in inputs if column.name not in constant),
-        response=None if target is None else target.values[keep],
+        columns=tuple(each.name for each in inputs if each.is_numeric or codings[each.name].levels),
+        response=response,
         response_name=None if target is None else target.name,
-        omissions=tuple(omissions),
+        left_out=left_out,
         codings=tuple(coding for coding in codings.values() if coding.levels),
         rows_read=len(body),
         gaps=gaps,
@@ -152,35 +164,24 @@ def assemble(layout: TableLayout, options: Options, source: str, digest: str) ->
     )
 
 
-def _omissions(chosen: ColumnRoles) -> list[Omission]:
-    """Return the columns that are left out, each under a label of its own."""
-    omissions: dict[str, Omission] = {}
-    for column, detail in chosen.left_out:
-        place = f"column {column.position + 1}"
-        label = f"{column.name} ({place})" if column.name in omissions else column.name or place
-        omissions[label] = Omission(label, detail)
-    return list(omissions.values())
-
-
-def _no_input(layout: TableLayout, omissions: list[Omission]) -> InputError:
-    why = "".join(f" {each.column!r} is left out: {each.detail}." for each in omissions[:10])
+def _no_input(layout: TableLayout, left_out: dict[str, str]) -> InputError:
+    why = "".join(f" {name!r} is left out: {reason}." for name, reason in list(left_out.items())[:_NAMED])
     return InputError(f"{layout.body.source} has no column of numbers to use as an input.{why}")
 
 
-def select(layout: TableLayout, found: list[ParsedColumn], options: Options) -> ColumnRoles:
-    """Choose the response and the inputs: those in `columns`, or else every column that can be one."""
-    header = Header(layout.names, layout.header_place)
-    _refuse_shifted_header(layout, found)
-    target = None if options.response is None else found[header.find(options.response)]
-    if target is not None and not target.is_numeric:
-        raise _unusable(
-            layout,
-            target,
-            _contents(layout, target),
-            "Choose a column of numbers, or code this one as numbers.",
-        )
+def _choose_inputs(
+    layout: TableLayout,
+    header: Header,
+    found: list[ParsedColumn],
+    target: ParsedColumn | None,
+    categories: dict[int, Category],
+    options: Options,
+) -> tuple[list[ParsedColumn], dict[str, str]]:
+    """Return the inputs, and why each other column is left out.
+
+    The inputs are those in `columns`, or else every column that can be one. `categories` are by position.
+    """
     others = [column for column in found if column is not target]
-    categories = {column.position: Category.of(layout, column) for column in others if not column.is_numeric}
     reasons = {
         column.position: why
         for column in others
@@ -203,12 +204,13 @@ def select(layout: TableLayout, found: list[ParsedColumn], options: Options) -> 
         header.find(column.name)  # refuses a repeated name
         if not column.is_numeric and (why := _why_not_coded(layout, column, categories[column.position])):
             raise _unusable(layout, column, why, f"Remove it from {option('columns')}.")
-    left_out = [
-        (column, reasons[column.position])
-        for column in others
-        if column.position in reasons and (column.name or not column.absent.all())
-    ]
-    return ColumnRoles(target, inputs, categories, left_out)
+    left_out: dict[str, str] = {}
+    for column in others:
+        if column.position in reasons and (column.name or not column.absent.all()):
+            place = f"column {column.position + 1}"
+            label = f"{column.name} ({place})" if column.name in left_out else column.name or place
+            left_out[label] = reasons[column.position]
+    return inputs, left_out
 
 
 def _unusable(layout: TableLayout, column: ParsedColumn, contents: str, fix: str) -> InputError:
@@ -255,12 +257,22 @@ def _why_not_an_input(
             else None
         )
     numbers = column.values[~np.isnan(column.values)]
+    if _are_dates(column.name, numbers):
+        return f"dates, written as numbers; {_TO_USE}"
     if np.array_equal(numbers, np.round(numbers)):
         if _IDENTIFIER.fullmatch(column.name):
             return f"identifiers; {_TO_USE}"
         if _ROW_LABEL.fullmatch(simplify(column.name)) and len(np.unique(numbers)) == len(column.values):
             return f"row numbers; {_TO_USE}"
     return None
+
+
+def _are_dates(name: str, numbers: np.ndarray) -> bool:
+    """Return whether the numbers read like 20200401, or are serial days or seconds under a name such as `date`."""
+    if not len(numbers) or numbers.min() < _LEAST_SERIAL:
+        return False
+    is_named = bool(_DATE_NAME.search(name.replace("_", " ")))
+    return is_named or all(_COMPACT_DATE.fullmatch(f"{value:.15g}") for value in numbers)
 
 
 def _why_not_coded(layout: TableLayout, column: ParsedColumn, category: Category) -> str | None:
@@ -313,9 +325,7 @@ def _refuse_shifted_header(layout: TableLayout, found: list[ParsedColumn]) -> No
 
 
 def _word(text: str) -> str:
-    """Return what `Male`, `male` and `Male.` share. Short codes keep their case, as the genotypes AA and Aa
-    must.
-    """
+    """Return what `Male`, `male` and `Male.` share. Short codes, such as the genotypes AA and Aa, keep their case."""
     word = unicodedata.normalize("NFKC", _UNSEEN.sub("", text)).removesuffix(".")
     return word.casefold() if len(word) > 2 or word.casefold() == "no" else word
 

@@ -99,14 +99,6 @@ def _marker(value: Any) -> str:
 
 
 @dataclass(frozen=True)
-class Omission:
-    """This column is neither the response nor an input."""
-
-    column: str
-    detail: str  # the reason in plain words, with the remedy if there is one
-
-
-@dataclass(frozen=True)
 class Coding:
     """A category is coded as one input for each level but the baseline: 1 in the rows of that level, else 0."""
 
@@ -150,8 +142,8 @@ class Table:
     columns: tuple[str, ...]  # the source's columns that the inputs come from
     response: np.ndarray | None  # (rows kept,), None if no response was asked for
     response_name: str | None
-    omissions: tuple[Omission, ...]
-    codings: tuple[Coding, ...]
+    left_out: dict[str, str]  # each column that is not used, with the reason and any remedy in plain words
+    codings: tuple[Coding, ...]  # of the inputs that are categories, and of a response of two words
     rows_read: int
     gaps: tuple[Gap, ...]  # the response first, then the inputs from the one that costs the most rows
     missing_codes: tuple[MissingCode, ...]
@@ -166,9 +158,9 @@ class Table:
         return self.rows_read - self.rows_kept
 
     @property
-    def left_out(self) -> dict[str, str]:
-        """Return each column that is left out, with the reason in plain words."""
-        return {omission.column: omission.detail for omission in self.omissions}
+    def response_coding(self) -> Coding | None:
+        """How a response of two words became 0 and 1."""
+        return next((coding for coding in self.codings if coding.column == self.response_name), None)
 
     @property
     def costly_inputs(self) -> tuple[Gap, ...]:

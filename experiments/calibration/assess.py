@@ -91,7 +91,7 @@ def main():
     )
     parser.add_argument("--shapes", nargs="+", choices=SHAPES, default=list(SHAPES))
     arguments, rng = parser.parse_args(), np.random.default_rng(0)
-    study.MOST_REPLICATES, study.LIKELIHOOD_REPLICATES = arguments.replicates, (arguments.replicates,) * 2
+    study.LINEAR_REPLICATES = study.LIKELIHOOD_REPLICATES = (arguments.replicates,) * 2
     warnings.simplefilter("ignore", biasvar.BiasvarWarning)
 
     heads = ["tables", "aim", *ADVICE, "wrong", "always least squares: wrong", "ridge's error where advised"]

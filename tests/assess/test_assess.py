@@ -25,7 +25,7 @@ NAN = float("nan")
 @pytest.fixture
 def quick(monkeypatch):
     """Few replicates and no figures, for tests of words and files."""
-    monkeypatch.setattr("biasvar._assess.study.MOST_REPLICATES", 50)
+    monkeypatch.setattr("biasvar._assess.study.LINEAR_REPLICATES", (50, 50))
     monkeypatch.setattr("biasvar._report.page.suitable", lambda result: [])
 
 
@@ -178,7 +178,9 @@ def test_pasting_into_scikit_learn_gives_the_same_fit(tmp_path, quick, seed, row
     assessment = assess(tmp_path, table)
     pasted = {}
     exec(
-        textwrap.dedent("\n".join(re.findall(r"^    (?:from sklearn|model =).*", str(assessment), re.M))),
+        textwrap.dedent(
+            "\n".join(re.findall(r"^    (?:from sklearn|ridge =|model =).*", str(assessment), re.M))
+        ),
         pasted,
     )
     x = table.drop(columns="y")

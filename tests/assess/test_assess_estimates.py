@@ -101,9 +101,11 @@ def test_cross_validation_is_a_plain_scikit_learn_loop(seed, rows, inputs, folds
     assert float(line[2]) == pytest.approx(abs(change), rel=0.05)
     assert line[3] == ("more" if change > 0 else "less")
     assert float(line[4]) == pytest.approx(100 * (ridge - ols).sem() / ols.mean(), rel=0.05)
-    side = "greater" if change > 0 else "less"
-    is_clear = stats.wilcoxon(ridge, ols, alternative=side).pvalue < 0.025 and float(line[2]) >= 1
-    assert (line[1] in ("ridge helps", "ridge hurts")) == is_clear
+    # Resampling is random, so only a change well to one side of the limit must be judged alike.
+    means = stats.bootstrap([(ridge - ols).values], np.mean, method="percentile").bootstrap_distribution
+    contrary = np.mean(means * change <= 0)
+    if not 0.002 < contrary < 0.05:
+        assert (line[1] in ("ridge helps", "ridge hurts")) == (contrary < 0.025 and float(line[2]) >= 1)
 
 
 def test_each_rule_s_alpha_is_its_literal_formula(seed):
@@ -145,6 +147,7 @@ def test_a_table_too_small_for_some_rules_is_answered_in_full(seed, rows, inputs
     assert np.isnan(assessment.alphas["kfold"]) == (rows < 5)
     assert np.isnan(assessment.alphas["hkb"]) == (inputs >= rows - 1)
     assert np.isfinite(assessment.cross_validation).all(axis=None)
+    assert rows > 5 or assessment.advice["new_rows"] == "undecided"
     assert list(assessment.estimates.index) == [f"c{column}" for column in range(inputs)]
     assert not re.search(r"\b(nan|inf)\b", str(assessment))
 
@@ -193,11 +196,21 @@ def test_one_wild_row_does_not_hide_that_ridge_predicts_better():
     assert assessment.advice["new_rows"] == "ridge"
 
 
+def test_a_few_large_savings_count_although_ridge_wins_on_only_12_of_20_rows():
+    """Neither a t test nor one of ranks sees a change. The table is a fixed example, whose truth favours ridge."""
+    rng, theta = np.random.default_rng(0), np.full(18, 2 / np.sqrt(18))
+    x = rng.normal(size=(20, 18))
+    assessment = assess(pd.DataFrame(x).add_prefix("c").assign(y=x @ theta + rng.normal(size=20)))
+    ols, ridge = (np.sum((assessment.estimates[fit] - theta) ** 2) for fit in ("ols", "ridge"))
+    assert ols > 10 * ridge and "better on 12 of 20 rows" in words(assessment)
+    assert assessment.advice["new_rows"] == "ridge"
+
+
 def test_a_gain_on_average_is_no_advice_for_the_coefficients_where_this_table_could_go_either_way(
     monkeypatch,
 ):
     """Two inputs are nearly the same, so the error is one normal draw along their difference. It is a fixed example."""
-    monkeypatch.setattr("biasvar._assess.study.MOST_REPLICATES", 2000)
+    monkeypatch.setattr("biasvar._assess.study.LINEAR_REPLICATES", (2000, 2000))
     rng = np.random.default_rng(0)
     x = rng.standard_normal((60, 1)) + 0.1 * rng.standard_normal((60, 2))
     noise = sm.OLS(rng.standard_normal(60), sm.add_constant(x)).fit().resid
@@ -212,7 +225,9 @@ def test_copies_of_a_row_count_once_in_cross_validation_and_are_pointed_out(seed
     table = frame(seed, 15)
     once, copied = assess(table), assess(pd.concat([table] * 5))
     pd.testing.assert_frame_equal(copied.cross_validation, once.cross_validation)
-    assert (copied.result["assessment/fold"].values.reshape(5, 15) == np.arange(15)).all()
+    assert (
+        copied.result["assessment/fold"].values.reshape(5, 15) == once.result["assessment/fold"].values
+    ).all()
     assert copied.alpha == pytest.approx(5 * once.alpha, rel=0.01)
     error = smf.ols("y ~ c0 + c1 + c2", table).fit().bse["c0"]
     assert opening(copied).startswith("The 75 rows are only 15 distinct ones")

@@ -37,7 +37,7 @@ def test_the_fits_are_those_of_statsmodels_and_of_the_printed_recipe(seed, famil
     assessment, x = assess(table, family=family), table[["a", "b"]]
     expected = sm.GLM(table["y"], sm.add_constant(x), FAMILIES[family]).fit(tol=1e-13)
     found = assessment.result["assessment"]
-    assert list(assessment.estimates) == ["mle", "mle_se", "firth", "firth_se", "ridge"]
+    assert list(assessment.estimates) == ["mle", "mle_se", "firth", "firth_se", "ridge", "vif"]
     np.testing.assert_allclose([found["mle_intercept"], *found["mle"]], expected.params, rtol=1e-8)
     np.testing.assert_allclose([found["mle_intercept_se"], *found["mle_se"]], expected.bse, rtol=1e-6)
 
@@ -64,6 +64,26 @@ def test_two_values_are_a_binary_response_whose_held_out_loss_is_that_of_statsmo
         chances[held] = sm.Logit(table["y"][~held], x[~held]).fit(disp=0).predict(x[held])
     assert assessment.cross_validation.loc["mle", "log_loss"] == pytest.approx(log_loss(table["y"], chances))
     assert np.ptp(np.bincount(fold, table["y"])) <= 1
+
+
+def test_two_words_are_a_binary_response_whose_event_is_the_later_in_the_alphabet(seed, tmp_path):
+    table = drawn(seed, "binomial")
+    expected = sm.Logit(table["y"], sm.add_constant(table[["a", "b"]])).fit(disp=0).params[1:]
+    table.assign(y=table["y"].map({0: "No", 1: "Yes"})).to_csv(tmp_path / "words.csv", index=False)
+    assessment = assess(tmp_path / "words.csv")
+    np.testing.assert_allclose(assessment.estimates["mle"], expected, rtol=1e-6)
+    assert f"the chance that y is Yes, as it is in {table['y'].sum()} rows" in words(assessment)
+
+
+@pytest.mark.slow
+def test_copies_of_rows_count_once_unless_too_few_rows_are_left(seed):
+    table = drawn(seed, "binomial", rows=60)
+    once, twice = assess(table), assess(pd.concat([table] * 2))
+    pd.testing.assert_frame_equal(twice.cross_validation, once.cross_validation)
+    assert "The 120 rows are only 60 distinct ones" in words(twice)
+    dose = np.arange(40) % 4
+    few = assess(pd.DataFrame({"dose": dose, "y": dose > 1}))
+    assert "mislead cross-validation" in words(few) and set(few.advice.values()) == {"undecided"}
 
 
 def test_under_separation_there_is_no_mle_and_firth_is_the_baseline(tmp_path):
@@ -101,6 +121,11 @@ def test_least_squares_points_to_the_family_that_suits():
         (np.arange(12) % 3, "binomial", "has 3 different values"),
         (np.arange(12) % 3 - 0.5, "poisson", "no count"),
         (1 * (np.arange(12) == 4), None, "at least 3 of each value, or use --family gaussian"),
+        (
+            ["no", "yes", "yse"] * 4,
+            None,
+            "3 levels .'no', 'yes', 'yse'.. A response needs numbers, or two words",
+        ),
         (np.arange(12) % 2, "logit", "Use gaussian, binomial or poisson"),
     ],
 )

@@ -74,7 +74,22 @@ def with_column(*cells):
 
 @pytest.mark.parametrize(
     "form",
-    ["2020-04-0{}", "{}.4.2020", "4/{}/20 0:00", "{}-Apr", "April {}, 2020", "2020-0{}", "2020Q{}", "0{}:30"],
+    [
+        "2020-04-0{}",
+        "{}.4.2020",
+        "4/{}/20 0:00",
+        "{}-Apr",
+        "April {}, 2020",
+        "2020-0{}",
+        "2020Q{}",
+        "0{}:30",
+        "Q{} 2020",
+        "2020-W1{}",
+        "{}. März 2020",
+        "{} de abril de 2020",
+        "2020年4月{}日",
+        "2020040{}",
+    ],
 )
 def test_dates_that_recur_are_no_category(save, form):
     table = read_table(save(with_column(*map(form.format, (1, 2, 3)))), response="y")
@@ -86,6 +101,23 @@ def test_dates_that_recur_are_no_category(save, form):
 )
 def test_levels_that_only_resemble_dates_are_coded(save, levels):
     assert len(read_table(save(with_column(*levels)), response="y").names) == 2
+
+
+@pytest.mark.parametrize(
+    ("name", "first", "is_input"),
+    [
+        ("Date", 43922, False),
+        ("OrderDate", 43922, False),
+        ("timestamp", 1600000000.0, False),
+        ("income", 43922, True),
+        ("candidate", 43922, True),
+        ("flowering date", 120, True),
+    ],
+)
+def test_a_spreadsheet_s_serial_dates_are_known_by_their_name(save, name, first, is_input):
+    path = save(with_column(first, first + 7, first + 30).replace("x,c,y", f"x,{name},y"))
+    assert (name in read_table(path, response="y").names) == is_input
+    assert read_table(path, response="y", columns=name).names == (name,)
 
 
 def test_occasional_remarks_are_no_category(save):
