@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from biasvar._checks.power import LOSS_SHIFT, Sensitivity
+from biasvar._checks.statistics import LOSS_SHIFT, Sensitivity
 from biasvar._claims import Known
 from biasvar._metrics.base import Estimate, Totals
 from biasvar._metrics.observers import Observer
@@ -105,3 +105,21 @@ class Check:
     def without_test(self, point: int, reason: str, status: EvidenceStatus) -> Evidence:
         """Return a row that says why nothing was tested at this path value."""
         return Evidence(point=point, check=self.name, finding=reason, status=status)
+
+    def without_theory(self, subject: Subject, reason: str) -> list[Evidence]:
+        """Return a row for each path value that says why theory has nothing to test there."""
+        return [self.without_test(point, reason, EvidenceStatus.NO_THEORY) for point in range(subject.size)]
+
+    def without_chance(
+        self, point: int, finding: str, *, failed: bool, replicates: float = 0, caveat: str = ""
+    ) -> Evidence:
+        """Return the row of a test that correct code never fails, and which so takes no share of the budget."""
+        return Evidence(
+            point=point,
+            check=self.name,
+            finding=finding,
+            p_value=0.0 if failed else 1.0,
+            replicates=float(replicates),
+            caveat=caveat,
+            shares=0,
+        )

@@ -9,8 +9,7 @@ import numpy as np
 
 from biasvar._checks.base import Check, Comparison, Evidence, EvidenceStatus
 from biasvar._checks.law import Checked, LawObserver
-from biasvar._checks.power import RATE_SHIFT
-from biasvar._checks.statistics import binomial_p_value
+from biasvar._checks.statistics import RATE_SHIFT, binomial_p_value
 from biasvar._claims.estimators import IntervalStatement, stated
 from biasvar._metrics.accumulators import Moments
 from biasvar._metrics.intervals import interval_totals
@@ -19,7 +18,7 @@ from biasvar._metrics.observers import Observer
 from biasvar._metrics.subject import Has, Subject
 from biasvar._results.variables import CheckInfo
 from biasvar._schema import Array
-from biasvar.theory._intervals import BLUR, coefficient_error, why_no_rates
+from biasvar.theory._intervals import BLUR, TOO_LARGE, why_no_rates
 from biasvar.theory._law import RESOLVED
 from biasvar.theory._theory import Theory
 
@@ -36,19 +35,17 @@ class CoverageCheck(Check):
         return Has.INTERVAL in subject.has
 
     def observers(self, subject: Subject, theory: Theory) -> list[Observer]:
-        return (
-            [_IntervalBlur(subject, theory)]
-            if subject.problem.random and not _obstacle(subject, theory)
-            else []
-        )
+        return [_IntervalBlur(subject, theory)] if subject.problem.random and not _obstacle(subject) else []
 
     def evidence(self, comparison: Comparison) -> list[Evidence]:
         subject = comparison.subject
-        reason = _obstacle(subject, comparison.theory)
+        reason = _obstacle(subject)
+        if not reason and "coverage" not in comparison.known.values:
+            reason = TOO_LARGE
         if not reason and "coverage" not in comparison.estimates:
             reason = "the fits have no coefficients to report"
         if reason:
-            return [self.without_test(k, reason, EvidenceStatus.NO_THEORY) for k in range(subject.size)]
+            return self.without_theory(subject, reason)
         counts, used = _Counts.of(comparison), fits_used(comparison.totals)
         return [self._at(point, counts, used[point], subject) for point in range(subject.size)]
 
@@ -98,13 +95,11 @@ class CoverageCheck(Check):
 _SOME_BLURRED = "double precision cannot tell for some coefficients, which were left out"
 
 
-def _obstacle(subject: Subject, theory: Theory) -> str:
-    """Return why theory knows no rate for these intervals, or "" if it knows some."""
-    if subject.facts.truth.varies:
-        return "θ₀ is drawn anew in each replicate, and coverage is known only for a fixed one"
+def _obstacle(subject: Subject) -> str:
+    """Return why theory can know no rate for these intervals, or "" if it may know some."""
     statement = stated(subject.prepared.statements, IntervalStatement)
     assert statement
-    return why_no_rates(statement, subject.prepared.claim, theory)
+    return why_no_rates(statement, subject.prepared.claim, subject.facts)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -142,6 +137,6 @@ class _IntervalBlur(LawObserver[Moments]):
 
     def compare(self, checked: Checked) -> Moments:
         law = checked.laws.modal_law(checked.claim)
-        sd = law.facts.noise.sigma * np.sqrt(law.gains**2 @ (law.basis[:, 1:] ** 2).mT)
-        blur = np.fmin(coefficient_error(checked.laws.modal_rounding(checked.claim)) / sd, 1)
+        sd = law.facts.noise.sigma * np.sqrt(law.gains**2 @ (law.space.basis[:, 1:] ** 2).mT)
+        blur = np.fmin(checked.laws.modal_rounding(checked.claim).of_coefficients() / sd, 1)
         return Moments.of(np.moveaxis(blur, 0, -1))

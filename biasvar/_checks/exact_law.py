@@ -9,9 +9,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
-from biasvar._checks.base import Check, Comparison, Evidence, EvidenceStatus
-from biasvar._checks.power import BOUNDED_SHIFT
-from biasvar._checks.statistics import bernstein_tail, binomial_p_value
+from biasvar._checks.base import Check, Comparison, Evidence
+from biasvar._checks.statistics import BOUNDED_SHIFT, bernstein_tail, binomial_p_value
 from biasvar._metrics.losses import fits_used, separated_fits
 from biasvar._results.variables import CheckInfo
 from biasvar._schema import Array
@@ -40,7 +39,7 @@ class ExactLawCheck(Check):
         subject, theory = comparison.subject, comparison.theory
         assert isinstance(theory, LikelihoodTheory)
         if isinstance(laws := theory.listed(subject.prepared.statements), str):
-            return [self.without_test(k, laws, EvidenceStatus.NO_THEORY) for k in range(subject.size)]
+            return self.without_theory(subject, laws)
         return [self._row(point, law, comparison) for point, law in enumerate(laws)]
 
     def _row(self, point: int, law: ListedLaw, comparison: Comparison) -> Evidence:

@@ -164,7 +164,7 @@ class LawCheck(Check):
         """Return the test's rows, withheld or qualified where there is no law or rounding blurs it."""
         subject = comparison.subject
         if reason := NO_CLAIM if subject.prepared.claim is None else subject.facts.noise.no_verdict:
-            return [self.without_test(k, reason, EvidenceStatus.NO_THEORY) for k in range(subject.size)]
+            return self.without_theory(subject, reason)
         doubtful, unresolved = comparison.totals.memo.get(_BlurCounts, lambda: _blurred_shares(comparison))
         scope = ""
         if not subject.facts.one_law:

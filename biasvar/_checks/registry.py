@@ -7,18 +7,15 @@ family cannot inherit Gaussian laws by accident, and no check needs to ask what 
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from biasvar._checks.affine import AffineCheck
 from biasvar._checks.base import Check, Comparison, Evidence, EvidenceStatus
 from biasvar._checks.coverage import CoverageCheck
 from biasvar._checks.exact_law import ExactLawCheck
-from biasvar._checks.likelihood import LikelihoodCheck
 from biasvar._checks.moments import BiasCheck, CovarianceCheck
-from biasvar._checks.noise import NoiseCheck
 from biasvar._checks.optimality import OptimalityCheck
 from biasvar._checks.prediction import PredictionCheck
-from biasvar._checks.responses import ResponsesCheck
+from biasvar._checks.responses import NoiseCheck, ResponsesCheck
 from biasvar._checks.ridge_bound import RidgeBound, problem_limits
-from biasvar._checks.same_fit import SameFitCheck
+from biasvar._checks.same_fit import AffineCheck, SameFitCheck
 from biasvar._claims import Facts
 from biasvar._claims.estimators import WrittenClaim, stated
 from biasvar._data import Family, Problem
@@ -61,7 +58,7 @@ def _with_additive_noise(facts: Facts) -> Theory:
 
 BY_FAMILY: dict[type[Family], Checking] = {
     GaussianFamily: Checking(_with_additive_noise, ADDITIVE_NOISE_CHECKS),
-    GlmFamily: Checking(LikelihoodTheory, (ExactLawCheck(), LikelihoodCheck(), ResponsesCheck())),
+    GlmFamily: Checking(LikelihoodTheory, (ExactLawCheck(), OptimalityCheck(), ResponsesCheck())),
     UnknownResponses: Checking(Theory, ADDITIVE_NOISE_CHECKS),  # each says that there is no theory
 }
 

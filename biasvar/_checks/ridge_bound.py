@@ -65,7 +65,7 @@ class RidgeBound(LawCheck):
         scope = _scope(subject.facts, claim, law)
         if scope.obstacle:
             reason = f"the bound does not apply: {scope.obstacle}"
-            return [self.without_test(k, reason, EvidenceStatus.NO_THEORY) for k in range(subject.size)]
+            return self.without_theory(subject, reason)
         if not scope.covered.any():
             weakest = np.argmax(claim.values) if claim.unit == "df" else np.argmin(claim.values)
             reason = f"every penalty is above the bound, λ = {scope.bound:.6g}, where it promises nothing"
@@ -188,7 +188,7 @@ def _fixed_law(comparison: Comparison) -> ModalLaw | None:
 
 def _in_singular_basis(law: ModalLaw) -> tuple[Array, Array, Array, float]:
     """Return s, wᵀθ₀, 1 − f and σ, which are the arguments of the matrix inequality, as (designs, path, r)."""
-    inside = law.inside[:, 1:] if law.claim.intercept else law.inside
+    inside = law.space.inside[:, int(law.claim.intercept) :]
     return law.design.s[:, None], inside[:, None], law.modes.lost, law.facts.noise.sigma
 
 

@@ -1,8 +1,9 @@
-"""The `same_fit` check: each of the first fits must be theory's own map applied to the same responses.
+"""The checks that each fit is the claimed affine map of its own responses. No chance is involved in them.
 
-An affine estimate θ̂ = Ay + c has the law that theory says if the fit is that map, and y has its law. This check
-tests the first half, in which no chance is involved, and `noise` tests the second. On a random design it also
-compares the fits' prediction losses, for which `pred_error` would need many designs.
+An affine estimate θ̂ = Ay + c has the law that theory says if the fit is that map, and y has its law, which
+`responses.py` tests. `same_fit` holds the first fits to theory's map. On a random design it also compares their
+prediction losses, for which `pred_error` would need many designs. Outside code that claims only to be affine has
+no map from theory, so `affine` holds every fit to the weights that probing found.
 """
 
 from dataclasses import dataclass
@@ -11,9 +12,10 @@ import numpy as np
 
 from biasvar._checks.base import Check, Comparison, Evidence, EvidenceStatus
 from biasvar._checks.law import DOUBTFUL, UNRESOLVED, Checked
-from biasvar._checks.pivots import STRAY
+from biasvar._checks.moments import STRAY
 from biasvar._checks.subsample import has_losses_compared, subsample_of
-from biasvar._claims.estimators import Probed, stated
+from biasvar._claims import WeightsClaim
+from biasvar._claims.estimators import Affinity, Finding, Probed, stated
 from biasvar._metrics.accumulators import Accumulator, Maximum, Total
 from biasvar._metrics.losses import PRED_ERROR
 from biasvar._metrics.observers import Observer, ScoredFits
@@ -50,7 +52,7 @@ class _Gaps(Accumulator):
     loss: Maximum  # of the prediction loss, as a multiple of its allowance
 
 
-class _Comparing(Observer[_Gaps]):
+class _GapObserver(Observer[_Gaps]):
     """Measures the gaps between the first fits and theory's."""
 
     name = "gaps from theory's fit"
@@ -119,11 +121,11 @@ class SameFitCheck(Check):
         return subject.prepared.claim is not None and not is_probed and not subject.facts.noise.unknown
 
     def observers(self, subject: Subject, theory: Theory) -> list[Observer]:
-        return [_Comparing(subject, theory)]
+        return [_GapObserver(subject, theory)]
 
     def evidence(self, comparison: Comparison) -> list[Evidence]:
         subject = comparison.subject
-        gaps = _Comparing(subject, comparison.theory).total(comparison.totals.tally)
+        gaps = _GapObserver(subject, comparison.theory).total(comparison.totals.tally)
         return [self._row(point, gaps) for point in range(subject.size)]
 
     def _row(self, point: int, gaps: _Gaps) -> Evidence:
@@ -133,28 +135,104 @@ class SameFitCheck(Check):
         size = f"{gaps.largest.value[point]:.2g} standard deviations"
         gap, tolerance = gaps.beyond_rounding.value[point], float(gaps.tolerance.value)
         caveat = UNRESOLVED if 2 * gaps.blurred.value[point] > compared else ""
+        failed = True
         if not gap <= tolerance:
             finding = (
                 f"the first {compared} fits differ from theory's on the same data by up to {size}, "
                 f"where the tolerance is {tolerance:.2g}"
             )
-            p_value = 0.0
         elif not stray <= 1:
-            finding, p_value = STRAY.format(stray), 0.0
+            finding = STRAY.format(stray)
         elif not (loss := gaps.loss.value[point]) <= 1:
             finding = (
                 f"the prediction loss differs from that of theory's fit by {loss:.3g} times the tolerance"
             )
-            p_value = 0.0
         else:
-            finding, p_value = f"the first {compared} fits equal theory's on the same data to {size}", 1.0
+            finding, failed = f"the first {compared} fits equal theory's on the same data to {size}", False
             caveat = STOPS_EARLY if gap > LARGE_GAP else caveat
-        return Evidence(
-            point=point,
-            check=self.name,
-            finding=finding,
-            p_value=p_value,
-            replicates=float(compared),
-            caveat=caveat,
-            shares=0,
+        return self.without_chance(point, finding, failed=failed, replicates=compared, caveat=caveat)
+
+
+OWN_VALUES = (
+    "the exact values come from probing the model itself, "
+    "so a pass shows only that it is affine in y, not that it is the model intended"
+)
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Departures(Accumulator):
+    """How far the fits depart from the probed weights, along the path."""
+
+    checked: Total
+    departed: Total
+    largest: Maximum  # in standard deviations
+
+
+class _AffineObserver(Observer[_Departures]):
+    """Compares each fit's predictions with the probed weights applied to the same responses."""
+
+    name = "own weights"
+
+    def observe(self, scored: ScoredFits) -> _Departures:
+        fits, y, test = scored.fits, scored.batch.y[0], scored.problem.facts.test
+        claim, probed = scored.prepared.claim, stated(scored.prepared.statements, Probed)
+        assert isinstance(claim, WeightsClaim) and probed and probed.leeway
+        if fits.predictions is None:
+            seen = scored.estimates[:, :1] + test.phi @ scored.estimates[:, 1:]
+        else:
+            seen = np.moveaxis(fits.predictions[0, ..., : test.count], 0, -1)
+        gaps = claim.test.weights @ y.T
+        gaps += claim.test.offsets[..., None]
+        gaps -= seen
+        leeway = probed.leeway
+        sizes = scored.masked((np.abs(gaps, out=gaps) / leeway.sd[..., None]).max(axis=1))
+        growth = np.maximum(np.linalg.norm(y - leeway.centre, axis=-1) / leeway.radius, 1)
+        return _Departures(
+            checked=Total(np.isfinite(sizes).sum(axis=-1)),
+            departed=Total((sizes > np.outer(leeway.allowed, growth)).sum(axis=-1)),
+            largest=Maximum(np.nan_to_num(sizes).max(axis=-1)),
         )
+
+
+class AffineCheck(Check):
+    """Fails if one fit departs from the model's own weights. No chance is involved."""
+
+    info = CheckInfo(name="affine", label="affine", identifies=False, remark=OWN_VALUES)
+
+    def applies(self, subject: Subject) -> bool:
+        return stated(subject.prepared.statements, Probed) is not None
+
+    def observers(self, subject: Subject, theory: Theory) -> list[Observer]:
+        return [_AffineObserver()] if subject.prepared.claim else []
+
+    def evidence(self, comparison: Comparison) -> list[Evidence]:
+        probed = stated(comparison.subject.prepared.statements, Probed)
+        assert probed
+        found = _AffineObserver().total_if_any(comparison.totals.tally)
+        return [self._row(point, finding, found) for point, finding in enumerate(probed.findings)]
+
+    def _row(self, point: int, finding: Finding, found: _Departures | None) -> Evidence:
+        match finding.outcome:
+            case Affinity.NOT_PROBED:
+                return self.without_test(point, finding.reason, EvidenceStatus.NO_THEORY)
+            case Affinity.UNCLEAR:
+                return self.without_test(point, finding.reason, EvidenceStatus.DOUBTFUL)
+            case Affinity.NOT_AFFINE:
+                return Evidence(point=point, check=self.name, finding=finding.reason, p_value=0.0)
+        assert found
+        checked, departed = found.checked.value[point], found.departed.value[point]
+        size = f"{max(found.largest.value[point], finding.departure):.2g} standard deviations"
+        if departed:
+            words = (
+                f"the model is not affine in y: it was on the probes, but {departed:,} of {checked:,} fits "
+                f"depart from its own weights, by up to {size}"
+            )
+        else:
+            words = f"{checked:,} fits meet the model's own weights to {size}; {OWN_VALUES}"
+        return self.without_chance(point, words, failed=departed > 0, replicates=checked)
+
+
+def refuted_points(comparison: Comparison) -> Array:
+    """Return a mask of the path values at which some fit departed from the probed weights."""
+    found = _AffineObserver().total_if_any(comparison.totals.tally)
+    return np.zeros(comparison.subject.size, dtype=bool) if found is None else found.departed.value > 0

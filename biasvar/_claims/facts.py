@@ -253,8 +253,12 @@ class Facts:
         return self.fixed is not None and not self.noise.unknown
 
     def free_rows(self, intercept: bool) -> int:
-        """Return the greatest rank that the design can have, once a free intercept is taken out."""
+        """Return the dimension that is left for the columns, once centring or a free intercept takes one."""
         return self.n - 1 if intercept or (self.rows.centred and self.rows.linear) else self.n
+
+    def greatest_rank(self, intercept: bool) -> int:
+        """Return the greatest rank that the columns can have, which a random design has almost surely."""
+        return min(self.p, self.free_rows(intercept))
 
 
 @dataclass(frozen=True, kw_only=True)

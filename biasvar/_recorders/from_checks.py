@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from biasvar._checks.affine import refuted_points
 from biasvar._checks.base import Comparison
 from biasvar._checks.moments import variance_ratios
 from biasvar._checks.ridge_bound import RidgeBound, bound_variables
+from biasvar._checks.same_fit import refuted_points
 from biasvar._metrics.losses import fits_used
 from biasvar._metrics.subject import Subject
 from biasvar._recorders.base import Recorder

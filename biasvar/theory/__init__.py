@@ -9,6 +9,14 @@ least squares, of minimum norm where the rank is short. Each function takes the 
 # code against itself cannot fail. Do not merge the two.
 #
 # The private modules serve whole studies. Start at `_theory`, which turns an estimator's claims into exact values.
+#
+#   _law, _svd, _noise                      what every affine estimator's law is made of
+#   _modes, _modal_law, _modal_rounding     estimators that shrink independent directions, such as ridge
+#   _weights, _smoother_*                   estimators that are given by their weights, such as neighbours
+#   _intervals, _quadratic_forms            the coverage and width of intervals
+#   _random_designs, _prior                 averages over designs, and over θ₀
+#   _sparse_risk, _sparse_conditions        the lasso and James-Stein: exact risks, and what each fit must meet
+#   _glm_law, _glm_objective                the same two for binomial and Poisson responses
 
 from biasvar.theory._ridge import (
     bias,

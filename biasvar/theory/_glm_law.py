@@ -1,7 +1,9 @@
-"""The way into theory for binomial and Poisson responses. No law of additive noise holds for them.
+"""The exact laws of binomial and Poisson responses, and of likelihood fits to them.
 
-Exact values exist only where `_enumeration` can list a fit's law. Like the simulation's means, they are taken over
-the data sets on which the estimate exists, and `separation` is the probability of the others.
+A likelihood fit sees y only through the sufficient statistic Xᵀy. So on a small or grouped fixed design its law is a
+list: for each value of that statistic, its probability and the minimum that theory's own solver finds. Elsewhere it
+has no exact values. Like the simulation's means, they are taken over the data sets on which the estimate exists, and
+`separation` is the probability of the others.
 """
 
 from collections.abc import Sequence
@@ -11,19 +13,13 @@ from functools import partial
 import numpy as np
 from scipy import special
 
-from biasvar._claims import Claim, Conditions, Facts, Known, Statement
+from biasvar._claims import Claim, Conditions, Facts, FamilyFacts, Known, Statement, TestPoints
 from biasvar._claims.estimators import LikelihoodOptimum, stated
 from biasvar._lazy import Memo, lazy
 from biasvar._schema import Array
 from biasvar.theory._glm_objective import MAX_CONDITION, DesignStack, Objective, cumulant, unit_mean
 from biasvar.theory._svd import column_units
 from biasvar.theory._theory import Theory
-
-# The exact law of a likelihood fit on a small or grouped fixed design, by listing what the responses can be.
-#
-# The fit sees y only through the sufficient statistic Xᵀy. So its law is a list: for each value of that statistic,
-# its probability and the minimum that theory's own solver finds.
-
 
 # The most fits that theory makes of one estimator: one for each value of the statistic and of the path.
 MAX_FITS = 20_000
@@ -43,13 +39,58 @@ UNSEEN = 1e-12
 FURTHER_OUT = 3.0
 # Newton's steps after which most likelihoods that have a maximum are near it.
 FIRST_STEPS = 10
+# The most predictions that theory makes of one estimator. Beyond that, only its coefficients have exact values.
+MAX_PREDICTIONS = 5 * 10**7
+# A smaller chance that the estimate does not exist changes no exact value.
+NEVER = 1e-12
+
+TOO_MANY = "the responses of this design have too many outcomes to list"
+
+
+class ResponseLaw:
+    """The law of the response at each row of some designs (designs, n), or at each test point, from η alone."""
+
+    def __init__(self, family: FamilyFacts, given: Conditions | TestPoints) -> None:
+        assert given.eta is not None and given.offset is not None
+        self.family = family.kind
+        self.eta = given.eta - given.offset  # without the log of the exposure
+        self.size = family.trials * np.exp(given.offset)  # the trials or the exposure
+
+    @property
+    def is_binary(self) -> bool:
+        return self.family == "binomial" and self.size.flat[0] == 1
+
+    @lazy
+    def mean(self) -> Array:
+        return self.size * unit_mean(self.family, self.eta)
+
+    @lazy
+    def variance(self) -> Array:
+        return self.mean * (1 - self.mean / self.size) if self.family == "binomial" else self.mean
+
+    def bounded_spread(self, y: Array) -> tuple[Array, Array]:
+        """Return a term within ±1 for each of y (designs, responses, n), which has mean 0, and its variance.
+
+        It is (E cos z − cos z)/2 for z = (y − μ)/√(1 + Var y), which grows like z² at first, and whose moments
+        the characteristic function gives.
+        """
+        frequency = 1 / np.sqrt(1 + self.variance)
+        first, second = self._mean_cosine(frequency), self._mean_cosine(2 * frequency)
+        terms = (first[:, None] - np.cos(frequency[:, None] * (y - self.mean[:, None]))) / 2
+        return terms, np.maximum((1 + second) / 2 - first**2, 0) / 4
+
+    def _mean_cosine(self, frequency: Array) -> Array:
+        """Return E cos(frequency·(y − μ))."""
+        real, imaginary = -2 * np.sin(frequency / 2) ** 2, np.sin(frequency)  # of e^(i·frequency) − 1
+        if self.family == "poisson":
+            return np.exp(self.mean * real) * np.cos(self.mean * (imaginary - frequency))
+        p = self.mean / self.size
+        log_length, angle = np.log1p(2 * p * (1 - p) * real) / 2, np.arctan2(p * imaginary, 1 + p * real)
+        return np.exp(self.size * log_length) * np.cos(self.size * (angle - p * frequency))
 
 
 class NotEnumerable(Exception):
     """The law cannot be listed. The message says why, for the user."""
-
-
-TOO_MANY = "the responses of this design have too many outcomes to list"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -63,7 +104,7 @@ class Outcomes:
     omitted: float  # a bound on the probability of the values that are left out
 
 
-def outcomes_of(family: str, phi: Array, eta: Array, size: Array, intercept: bool) -> Outcomes:
+def _outcomes_of(family: str, phi: Array, eta: Array, size: Array, intercept: bool) -> Outcomes:
     """Return the law of Φᵀy, and of Σy if the intercept is free, by adding one group after another."""
     rows, group = np.unique(np.column_stack([phi, eta]), axis=0, return_inverse=True)
     phi, eta, size = rows[:, :-1], rows[:, -1], np.bincount(group.ravel(), size)
@@ -104,7 +145,7 @@ def _law_of_a_group(family: str, eta: float, size: float) -> tuple[Array, Array]
 
 
 @dataclass(frozen=True, kw_only=True)
-class ListedFits:
+class _ListedFits:
     """An estimator's law at one path value, given that its estimate exists."""
 
     missing: float  # the probability that it does not
@@ -116,9 +157,9 @@ class ListedFits:
     borderline: Array  # (p,)
 
 
-def listed_fits(
+def _listed_fits(
     statement: LikelihoodOptimum, family: str, outcomes: Outcomes, n: int, constant: int | None, units: Array
-) -> list[ListedFits]:
+) -> list[_ListedFits]:
     """Return the law at each path value, of a fit to the columns over their `units`.
 
     A free intercept takes the place of the `constant` column.
@@ -155,7 +196,7 @@ def listed_fits(
             np.abs(fit) * np.abs(columns.x[0]).max(axis=0) < 1e-7
         )
         borderline[used] = (chances @ is_tied)[columns.is_slope] > UNSEEN
-        found[point] = ListedFits(
+        found[point] = _ListedFits(
             missing=float(outcomes.probability[~exists].sum()),
             probability=chances / chances.sum(),
             intercept=fit[:, 0] * statement.intercept - theta[:, used] @ columns.centre[0],
@@ -183,61 +224,6 @@ def _minimum(objective: Objective, start: Array, chances: Array) -> Array:
     return beta
 
 
-# The most predictions that theory makes of one estimator. Beyond that, only its coefficients have exact values.
-MAX_PREDICTIONS = 5 * 10**7
-# A smaller chance that the estimate does not exist changes no exact value.
-NEVER = 1e-12
-
-
-@dataclass(frozen=True, kw_only=True)
-class Rows:
-    """The laws of the responses of some designs, worked out from η alone. Arrays are (designs, n)."""
-
-    family: str
-    phi: Array
-    eta: Array  # without the log of the exposure
-    size: Array  # the trials or the exposure
-
-    @property
-    def is_binary(self) -> bool:
-        return self.family == "binomial" and self.size.flat[0] == 1
-
-    @lazy
-    def mean(self) -> Array:
-        return self.size * unit_mean(self.family, self.eta)
-
-    @lazy
-    def variance(self) -> Array:
-        return self.mean * (1 - self.mean / self.size) if self.family == "binomial" else self.mean
-
-    def bounded_spread(self, y: Array) -> tuple[Array, Array]:
-        """Return a term within ±1 for each of y (designs, responses, n), which has mean 0, and its variance.
-
-        It is (E cos z − cos z)/2 for z = (y − μ)/√(1 + Var y), which grows like z² at first, and whose moments
-        the characteristic function gives.
-        """
-        frequency = 1 / np.sqrt(1 + self.variance)
-        first, second = self._mean_cosine(frequency), self._mean_cosine(2 * frequency)
-        terms = (first[:, None] - np.cos(frequency[:, None] * (y - self.mean[:, None]))) / 2
-        return terms, np.maximum((1 + second) / 2 - first**2, 0) / 4
-
-    def _mean_cosine(self, frequency: Array) -> Array:
-        """Return E cos(frequency·(y − μ))."""
-        real, imaginary = -2 * np.sin(frequency / 2) ** 2, np.sin(frequency)  # of e^(i·frequency) − 1
-        if self.family == "poisson":
-            return np.exp(self.mean * real) * np.cos(self.mean * (imaginary - frequency))
-        p = self.mean / self.size
-        log_length, angle = np.log1p(2 * p * (1 - p) * real) / 2, np.arctan2(p * imaginary, 1 + p * real)
-        return np.exp(self.size * log_length) * np.cos(self.size * (angle - p * frequency))
-
-
-def rows_of(facts: Facts, given: Conditions) -> Rows:
-    """Return the laws of the responses under these conditions."""
-    assert given.eta is not None and given.offset is not None
-    size = facts.family.trials * np.exp(given.offset)
-    return Rows(family=facts.family.kind, phi=given.phi, eta=given.eta - given.offset, size=size)
-
-
 @dataclass(frozen=True, kw_only=True)
 class ListedLaw:
     """The law of a fit's metrics at one path value, given that it exists."""
@@ -256,8 +242,8 @@ class LikelihoodTheory(Theory):
         super().__init__(facts)
         self._outcomes, self._listed = Memo(), Memo()
 
-    def known(
-        self, claim: Claim | None, statements: Sequence[Statement], size: int, with_covariance: bool = False
+    def _work_out(
+        self, claim: Claim | None, statements: Sequence[Statement], size: int, with_covariance: bool
     ) -> Known:
         note = np.zeros(size, dtype=int)
         if isinstance(laws := self.listed(statements), str):
@@ -286,14 +272,14 @@ class LikelihoodTheory(Theory):
     def _list(self, statement: LikelihoodOptimum, units: Array) -> list[ListedLaw] | str:
         facts, intercept = self.facts, statement.intercept
         assert facts.fixed
-        rows = rows_of(facts, facts.fixed)
+        rows, phi = ResponseLaw(facts.family, facts.fixed), facts.fixed.phi[0]
         try:
             outcomes = self._outcomes.get(
-                intercept, lambda: outcomes_of(rows.family, rows.phi[0], rows.eta[0], rows.size[0], intercept)
+                intercept, lambda: _outcomes_of(rows.family, phi, rows.eta[0], rows.size[0], intercept)
             )
             constant = facts.constant.column if facts.constant else None
             with np.errstate(all="ignore"):  # a trial step may overflow, and is then halved
-                path = listed_fits(statement, rows.family, outcomes, facts.n, constant, units)
+                path = _listed_fits(statement, rows.family, outcomes, facts.n, constant, units)
         except NotEnumerable as reason:
             return str(reason)
         # With `normal`, the simulation scores on the whole population, and a mean over the points is not that.
@@ -317,7 +303,7 @@ class LikelihoodTheory(Theory):
 
 
 def _of_coefficients(
-    fits: ListedFits, statement: LikelihoodOptimum, facts: Facts
+    fits: _ListedFits, statement: LikelihoodOptimum, facts: Facts
 ) -> tuple[dict[str, Array], dict[str, Array]]:
     """Return each outcome's value of the metrics that are means, and the exact values of the others."""
     theta, chances = fits.theta, fits.probability
@@ -338,12 +324,11 @@ def _of_coefficients(
     return values, others
 
 
-def _of_predictions(fits: ListedFits, facts: Facts) -> tuple[dict[str, Array], dict[str, Array]]:
+def _of_predictions(fits: _ListedFits, facts: Facts) -> tuple[dict[str, Array], dict[str, Array]]:
     """Return each outcome's losses at the test points, beyond those of the truth, and the parts of their means."""
     test, family, chances = facts.test, facts.family.kind, fits.probability
-    assert test.eta is not None and test.offset is not None
-    size, true_eta = facts.family.trials * np.exp(test.offset), test.eta - test.offset
-    true_mean = unit_mean(family, true_eta)
+    truth = ResponseLaw(facts.family, test)
+    size, true_eta, true_mean = truth.size, truth.eta, unit_mean(family, truth.eta)
 
     def log_loss(eta: Array) -> Array:
         excess = cumulant(family, eta) - cumulant(family, true_eta) - true_mean * (eta - true_eta)

@@ -2,7 +2,10 @@
 
 An interval θ̂ⱼ ± q·se holds a value v when (θ̂ⱼ − v)² ≤ q²·se². On a fixed design under Gaussian noise, the left
 side is a squared normal and the right a sum of them, and `_quadratic_forms` gives that chance. On a random design
-only the textbook case is known. Arrays are (path, p).
+only the textbook case is known.
+
+Every standard error is a weighted sum of least squares' squared residuals, so `Regression` has their law beside
+that of the estimate. For `gls` both are those of the whitened data. Arrays are (path, p).
 """
 
 from collections.abc import Callable, Iterator
@@ -23,23 +26,15 @@ from biasvar._claims import (
 )
 from biasvar._claims.estimators import ROBUST_KINDS, IntervalStatement
 from biasvar._lazy import lazy
-from biasvar._results.variables import Note
 from biasvar._schema import Array
-from biasvar.theory._law import UNIT, path_slices
-from biasvar.theory._laws import AffineTheory
-from biasvar.theory._modal_law import ModalLaw
+from biasvar.theory._law import UNIT, Rounding, path_slices
+from biasvar.theory._modal_law import ModalLaw, ModeSpace
 from biasvar.theory._modal_rounding import ModalRounding
-from biasvar.theory._modes import ridge_alphas
+from biasvar.theory._modes import modes_of, ridge_alphas
 from biasvar.theory._quadratic_forms import NEVER, SumOfSquares, chance_within
-from biasvar.theory._random_designs import known_on_random_designs
+from biasvar.theory._random_designs import least_squares_values
 from biasvar.theory._svd import ZERO, directions
 from biasvar.theory._weights import Whitener
-
-# The regression that an estimator's intervals are made from, on a fixed design.
-#
-# Every standard error is a weighted sum of least squares' squared residuals, so `_intervals` needs their law beside
-# that of the estimate. For `gls` both are those of the whitened data.
-
 
 # An eigenvalue below this share of the largest is rounding.
 FLAT = 1e-14
@@ -56,15 +51,15 @@ class Residuals:
     noise_times: Callable[[Array], Array]  # Ω·columns
 
     @classmethod
-    def of(cls, law: ModalLaw) -> "Residuals":
-        facts, u = law.facts, law.u[0]
-        sd = facts.noise.sigma * (np.ones(facts.n) if law.given.scale is None else law.given.scale[0])
+    def of(cls, space: ModeSpace) -> "Residuals":
+        """Return the law of what these modes leave of y."""
+        facts, sd = space.facts, _noise_sd(space.facts)
         return cls(
-            u=u,
-            mean=law.outside[0] - u @ law.outside_scores[0],
+            u=space.u[0],
+            mean=space.unexplained[0],
             white_variance=facts.noise.sigma**2 if facts.noise.white else None,
             noise_variances=sd**2,
-            noise_times=partial(covariance_times, sd, facts.noise.rho),
+            noise_times=partial(_covariance_times, sd, facts.noise.rho),
         )
 
     @property
@@ -107,7 +102,13 @@ class Residuals:
         return squares, (with_modes * root) @ axes / np.where(varies, sd, np.inf)
 
 
-def covariance_times(sd: Array, rho: float, columns: Array) -> Array:
+def _noise_sd(facts: Facts) -> Array:
+    """Return the noise's standard deviation at each row of the fixed design."""
+    assert facts.fixed
+    return facts.noise.sigma * (np.ones(facts.n) if facts.fixed.scale is None else facts.fixed.scale[0])
+
+
+def _covariance_times(sd: Array, rho: float, columns: Array) -> Array:
     """Return Ω·columns for AR(1) noise with these standard deviations, by its tridiagonal inverse."""
     found = sd[:, None] * columns
     if rho:
@@ -115,14 +116,6 @@ def covariance_times(sd: Array, rho: float, columns: Array) -> Array:
         bands[1, [0, -1]] = 1
         found = (1 - rho**2) * solve_banded((1, 1), bands, found, check_finite=False)
     return sd[:, None] * found
-
-
-def coefficient_error(rounding: ModalRounding) -> Array:
-    """Return how far rounding may move each coefficient, as (designs, path, p), or ∞ if the law is in doubt."""
-    law = rounding.law
-    error = rounding.tolerance @ np.abs(law.basis[:, 1:]).mT
-    error += 2 * np.abs(law.mean - law.reference - law.bias)[..., 1:]  # theory's own
-    return np.where(rounding.doubtful[..., None], np.inf, error)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -138,30 +131,31 @@ class Regression:
     residual_error: float
 
     @classmethod
-    def of(cls, claim: Claim, theory: AffineTheory) -> "Regression":
-        if isinstance(claim, GeneralisedClaim):
-            return _whitened(claim, theory)
-        rounding = theory.fixed.modal_rounding(claim)
-        law, truth = rounding.law, theory.facts.truth.targets(claim.intercept)
+    def of(cls, rounding: Rounding) -> "Regression":
+        """Return the regression behind the estimator whose law on the fixed design has this rounding."""
+        if not isinstance(rounding, ModalRounding):
+            return _whitened(rounding)
+        law = rounding.law
+        truth, reference = law.facts.truth.targets(law.claim.intercept), law.space.reference[1:]
         return cls(
             law=law,
-            residuals=Residuals.of(law),
+            residuals=Residuals.of(law.space),
             truth=truth,
-            bias=law.bias[0, :, 1:] + (law.reference[1:] - truth),
-            error=coefficient_error(rounding)[0],
-            residual_error=_residual_error(law, law.reference[1:]),
+            bias=law.bias[0, :, 1:] + (reference - truth),
+            error=rounding.of_coefficients()[0],
+            residual_error=_residual_error(law, reference),
         )
 
 
 def _residual_error(law: ModalLaw, truth: Array) -> float:
     """Return the rounding in ‖e‖. The residuals are what is left when terms of the signal's size cancel."""
-    return float(10 * UNIT * (np.linalg.norm(law.given.mean) + law.design.norms[0] @ np.abs(truth)))
+    return float(10 * UNIT * (np.linalg.norm(law.space.given.mean) + law.design.norms[0] @ np.abs(truth)))
 
 
-def _whitened(claim: GeneralisedClaim, theory: AffineTheory) -> Regression:
+def _whitened(rounding: Rounding) -> Regression:
     """Return `gls` as ridge on the whitened columns, less their part along a free intercept's."""
-    facts, given = theory.facts, theory.facts.fixed
-    assert given
+    facts, claim, given = rounding.law.facts, rounding.law.claim, rounding.law.facts.fixed
+    assert given and isinstance(claim, GeneralisedClaim)
     assumed = claim.scale(given.inputs)
     whitener, raw = Whitener(assumed, claim.rho), np.dstack([given.phi, given.mean])
     if claim.intercept and facts.constant:
@@ -175,23 +169,21 @@ def _whitened(claim: GeneralisedClaim, theory: AffineTheory) -> Regression:
     white -= level @ (level.T @ white)
 
     plain = Conditions(inputs=given.inputs, phi=white[..., :-1], mean=white[..., -1])
-    law = ModalLaw(
-        facts=replace(
-            facts, truth=TrueCoefficients(p=facts.p), noise=replace(facts.noise, rho=0.0, scaled=False)
-        ),
-        given=plain,
-        root=theory.root,
-        design=directions(plain.phi),
-        claim=RidgeClaim(
-            intercept=False, normal_equations=claim.normal_equations, unit="alpha", values=claim.alphas
-        ),
+    plain_facts = replace(
+        facts, truth=TrueCoefficients(p=facts.p), noise=replace(facts.noise, rho=0.0, scaled=False)
     )
-    sd = facts.noise.sigma * (np.ones(facts.n) if given.scale is None else given.scale[0])
-    truth, true_noise = facts.truth.targets(claim.intercept), partial(covariance_times, sd, facts.noise.rho)
+    ridge = RidgeClaim(
+        intercept=False, normal_equations=claim.normal_equations, unit="alpha", values=claim.alphas
+    )
+    design = directions(plain.phi)
+    modes = modes_of(ridge, design, facts.noise.sigma)
+    space = ModeSpace(plain_facts, plain, rounding.law.root, design, modes, intercept=False)
+    law, sd = ModalLaw(ridge, modes, space), _noise_sd(facts)
+    truth, true_noise = facts.truth.targets(claim.intercept), partial(_covariance_times, sd, facts.noise.rho)
     relative = sd / assumed[0]
     residuals = Residuals(
-        u=np.hstack([law.u[0], level]),
-        mean=law.outside[0] - law.u[0] @ law.outside_scores[0],
+        u=np.hstack([space.u[0], level]),
+        mean=space.unexplained[0],
         white_variance=_white_variance(relative) if claim.rho == facts.noise.rho else None,
         noise_variances=_whitened_variances(relative, facts.noise.rho, claim.rho),
         noise_times=lambda columns: whitener.times(
@@ -201,13 +193,13 @@ def _whitened(claim: GeneralisedClaim, theory: AffineTheory) -> Regression:
     # Whitening loses digits, and so does an offset that centring takes out.
     spreads = np.linalg.norm(centred[0], axis=0) + np.r_[np.zeros(facts.p), np.linalg.norm(sd)]
     loss = whitener.condition * np.nanmax(np.linalg.norm(raw[0], axis=0) / spreads, initial=1)
-    error = loss * coefficient_error(ModalRounding(law))[0]
+    error = loss * ModalRounding(law).of_coefficients()[0]
     return Regression(
         law=law,
         residuals=residuals,
         truth=truth,
         bias=law.mean[0, :, 1:] - truth,
-        error=np.where(theory.fixed.rounding(claim).doubtful[0, :, None], np.inf, error),
+        error=np.where(rounding.doubtful[0, :, None], np.inf, error),
         residual_error=loss.item() * _residual_error(law, truth),
     )
 
@@ -248,7 +240,7 @@ class IntervalLaw:
     def __init__(self, statement: IntervalStatement, regression: Regression) -> None:
         self._kind, self._regression = statement.kind, regression
         self._law, self._residuals = regression.law, regression.residuals
-        self._basis, self._gains = self._law.basis[0, 1:], self._law.gains[0]
+        self._basis, self._gains = self._law.space.basis[0, 1:], self._law.gains[0]
         self._mean, self._bias = self._law.mean[0, :, 1:], regression.bias
         # t² is F(1, m), so q²/(m + q²) is a beta variable's quantile.
         m, miss = self._residuals.dof, 1 - statement.level
@@ -368,9 +360,16 @@ class IntervalLaw:
 BLUR = "{} blur"
 
 
-def why_no_rates(statement: IntervalStatement, claim: Claim | None, theory: AffineTheory) -> str:
-    """Return what keeps theory from knowing any coverage or rejection rate, or "" if nothing does."""
-    facts = theory.facts
+TOO_LARGE = (
+    f"the exact rates would take too long: they are given up to n = {MAX_ROWS:,}, "
+    f"and for robust kinds up to p·n³ = {MAX_WORK:.0e}"
+)
+
+
+def why_no_rates(statement: IntervalStatement, claim: Claim | None, facts: Facts) -> str:
+    """Return what keeps theory from knowing any coverage or rejection rate, or "" if only the design's size can."""
+    if facts.truth.varies:
+        return "θ₀ is drawn anew in each replicate, and coverage is known only for a fixed one"
     if not facts.truth.has_targets:
         return "the truth has no θ₀ in these features, so the intervals have nothing to cover"
     if statement.naive:
@@ -381,42 +380,19 @@ def why_no_rates(statement: IntervalStatement, claim: Claim | None, theory: Affi
         return "a claim to be affine does not say how the standard errors are made"
     if not facts.noise.gaussian:
         return "coverage is known exactly only under Gaussian noise"
-    if facts.fixed is None:
-        if _exact_given_each_design(statement, claim, facts).any():
-            return ""
+    if facts.fixed is None and not _is_textbook(statement, claim, facts).any():
         return (
             "on a random design, only least squares' classical interval in a true model has a known coverage"
-        )
-    if IntervalLaw(statement, Regression.of(claim, theory)).too_large:
-        return (
-            f"the exact rates would take too long: they are given up to n = {MAX_ROWS:,}, "
-            f"and for robust kinds up to p·n³ = {MAX_WORK:.0e}"
         )
     return ""
 
 
-def interval_values(
-    statement: IntervalStatement, claim: Claim | None, theory: AffineTheory
-) -> dict[str, Array]:
-    """Return the exact values of an estimator's interval metrics, as far as they are known."""
-    if (
-        claim is None
-        or statement.kind is None
-        or not theory.facts.truth.has_targets
-        or not claim.is_linear_model
-    ):
-        return {}
-    with np.errstate(all="ignore"):
-        if theory.facts.fixed:
-            return _on_a_fixed_design(statement, claim, theory)
-        return _on_random_designs(statement, claim, theory)
-
-
-def _on_a_fixed_design(statement: IntervalStatement, claim: Claim, theory: AffineTheory) -> dict[str, Array]:
-    law = IntervalLaw(statement, Regression.of(claim, theory))
-    sd = np.sqrt(theory.fixed.law(claim).exact_values(with_covariance=False)["coef_variance"])
+def intervals_on_fixed_design(statement: IntervalStatement, rounding: Rounding) -> dict[str, Array]:
+    """Return the exact values of the interval metrics, for the estimator whose law has this rounding."""
+    estimate, law = rounding.law, IntervalLaw(statement, Regression.of(rounding))
+    sd = np.sqrt(estimate.exact_values(with_covariance=False)["coef_variance"])
     values = {"model_se": law.model_se, "se_error": np.where(law.model_se == sd, 0, law.model_se / sd - 1)}
-    if why_no_rates(statement, claim, theory):
+    if why_no_rates(statement, estimate.claim, estimate.facts) or law.too_large:
         return values
     width, holds = law.under_gaussian_noise(sd)
     return values | {
@@ -429,32 +405,29 @@ def _on_a_fixed_design(statement: IntervalStatement, claim: Claim, theory: Affin
     }
 
 
-def _exact_given_each_design(statement: IntervalStatement, claim: Claim, facts: Facts) -> Array:
-    """Return a mask of where the interval is the textbook's: least squares, white noise and a true model."""
-    true_model = facts.truth.theta is not None and (claim.intercept or not facts.truth.intercept)
-    textbook = statement.kind in ("classical", "posterior") and facts.noise.white and true_model
-    rank = min(facts.p, facts.free_rows(claim.intercept))
-    return claim.is_least_squares(rank, facts.p) & textbook
-
-
-def _on_random_designs(statement: IntervalStatement, claim: Claim, theory: AffineTheory) -> dict[str, Array]:
+def intervals_on_random_designs(
+    statement: IntervalStatement, claim: Claim, facts: Facts, root: Array
+) -> dict[str, Array]:
     """Return the textbook interval's values. It has its level given each design, and so over all of them."""
-    facts = theory.facts
-    plain = _exact_given_each_design(statement, claim, facts)
-    if not plain.any():
+    if not (is_textbook := _is_textbook(statement, claim, facts)).any():
         return {}
-    one = np.where(plain[:, None], np.ones(facts.p), np.nan)
-    values = {}
+    one, values = np.where(is_textbook[:, None], np.ones(facts.p), np.nan), {}
     # Given each design, se² is unbiased for the variance of an unbiased estimate.
-    known = known_on_random_designs(facts, claim, theory.root, np.full(len(plain), Note.NONE))
-    if (variance := known.values.get("coef_variance")) is not None:
+    variance = least_squares_values(facts, claim, root, with_covariance=False).get("coef_variance")
+    if variance is not None:
         values = {"model_se": one * np.sqrt(variance), "se_error": one * 0 * variance}
     if not facts.noise.gaussian:
         return values
-    null = np.where(facts.truth.reference(claim.intercept)[1:] == 0, one, np.nan)
-    level = statement.level
+    level, null = statement.level, np.where(facts.truth.reference(claim.intercept)[1:] == 0, one, np.nan)
     return values | {
         "coverage": level * one,
         "coverage_debiased": level * one,
         "rejection": (1 - level) * null,
     }
+
+
+def _is_textbook(statement: IntervalStatement, claim: Claim, facts: Facts) -> Array:
+    """Return a mask of where the interval is the classical one of least squares, in a true model with white noise."""
+    true_model = facts.truth.theta is not None and (claim.intercept or not facts.truth.intercept)
+    textbook = statement.kind in ("classical", "posterior") and facts.noise.white and true_model
+    return claim.is_least_squares(facts.greatest_rank(claim.intercept), facts.p) & textbook

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from biasvar._claims import Conditions, Facts, TruePoints
+from biasvar._claims import Claim, Conditions, Facts, TruePoints
 from biasvar._schema import Array
 
 # How many numbers a piece of work may hold at once.
@@ -58,6 +58,10 @@ class ByDirection:
 class Law:
     """The law of one claim on some designs. A loss is named by its metric: `pred_error`, or `mse`."""
 
+    facts: Facts
+    claim: Claim
+    root: Array  # see `Theory.root`
+
     @property
     def metrics(self) -> dict[str, Array]:
         """The exact value of each metric that is one number, given each design and any mixing of the noise."""
@@ -97,10 +101,6 @@ class Law:
 
     def pointwise(self, curve: TruePoints) -> tuple[Array, Array]:
         """Return the bias and the variance of predictions along the problem's curve, each as (path, points)."""
-        raise NotImplementedError
-
-    def coefficient_weights(self, point: int) -> Array | None:
-        """Return the matrix A (p, n) in θ̂ = Ay + c at one path value, or None without coefficients."""
         raise NotImplementedError
 
     def by_direction(self) -> ByDirection | None:

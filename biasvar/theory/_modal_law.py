@@ -7,133 +7,82 @@ the noise's scores ξ = uᵀε and the filter factors f, the estimate β̂ = [in
 
 So its bias is −basis·((1 − f)∘a) for the truth's coordinates a, and under white noise its covariance is
 σ²·basis·diag(gains²)·basisᵀ. For ridge these are T4 and T5 of docs/theory.md. A free intercept is one more mode.
+
+`ModeSpace` holds all that does not depend on f, and `ModalLaw` the rest.
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 import numpy as np
 
 from biasvar._claims import Claim, Conditions, Facts, TruePoints
-from biasvar._lazy import lazy
+from biasvar._lazy import Memo, lazy
 from biasvar._schema import Array
 from biasvar.theory._law import ByDirection, Law, dot, effective_df, path_slices
-from biasvar.theory._modes import modes_of
+from biasvar.theory._modes import Modes
 from biasvar.theory._noise import projected_covariance, total_variance
 from biasvar.theory._svd import Directions
 
 
-@dataclass(frozen=True)
-class QuadraticForm:
-    """A loss as its mean + (zᵀ·quadratic·z − tr quadratic) + linear·z, for standard normal z."""
+class ModeSpace:
+    """The truth, the noise and the losses of a problem, in the coordinates of some modes.
 
-    quadratic: Array
-    linear: Array
-
-    def __sub__(self, other: "QuadraticForm") -> "QuadraticForm":
-        return QuadraticForm(self.quadratic - other.quadratic, self.linear - other.linear)
-
-    def variance(self) -> Array:
-        """Return 2‖quadratic‖² + ‖linear‖², the variance of the loss."""
-        flat = self.quadratic.reshape(*self.quadratic.shape[:-2], -1)
-        return 2 * np.vecdot(flat, flat) + np.vecdot(self.linear, self.linear)
-
-
-class ModalLaw(Law):
-    """The law of one claim, from its modes.
-
-    `u`, `s`, `basis`, `dual`, `kept` and `lost` are those of `Modes`, with the intercept put first. `mean` and `bias`
-    are those of β̂, as (designs, path, p + 1). `noise` is Cov ξ, or None where that is σ²I.
+    Least squares, ridge and every other filter of the singular directions share one. `u`, `s`, `basis` and `dual`
+    are those of `Modes`, but for β = [intercept, θ]. A free intercept is the first mode, with u = 1/√n and s = √n.
     """
 
     def __init__(
-        self, *, facts: Facts, given: Conditions, root: Array, design: Directions, claim: Claim
+        self, facts: Facts, given: Conditions, root: Array, design: Directions, modes: Modes, intercept: bool
     ) -> None:
-        self.facts, self.given, self.root, self.design, self.claim = facts, given, root, design, claim
-        self.modes = modes = modes_of(claim, self.design, self.facts.noise.sigma)
-        self.reference = self.facts.truth.reference(claim.intercept)
-        self._add_intercept()
-        self.gains = self.kept / np.where(self.s > 0, self.s, 1)[:, None]
-        self.noise = projected_covariance(self.facts, self.given, self.u)
+        self.facts, self.given, self.root, self.design, self.intercept = facts, given, root, design, intercept
+        self._products = Memo()
 
-        # The truth splits into what the modes can express, what they cannot see, and what is outside the model.
+        (designs, p, r), first = modes.basis.shape, int(intercept)
+        self.u, self.s = modes.u, modes.s
+        self.basis, self.dual = np.zeros((designs, 1 + p, first + r)), np.zeros((designs, first + r, 1 + p))
+        self.basis[:, 1:, first:], self.dual[:, first:, 1:] = modes.basis, modes.dual
+        if intercept:
+            self.u, self.s = _led_by(facts.n**-0.5, modes.u), _led_by(facts.n**0.5, modes.s)
+            self.basis[:, 0] = _led_by(1, -_apply(modes.basis.mT, design.centre))
+            self.dual[:, 0] = _led_by(1, design.centre)
+        self.noise = projected_covariance(facts, given, self.u)  # Cov ξ, or None where that is σ²I
+
+        # The truth has three parts. `inside` are its coordinates a along the modes.
+        self.reference = facts.truth.reference(intercept)
         self.inside = self.dual @ self.reference
-        unseen = (
-            self.reference[1:] - _apply(modes.basis, modes.dual @ self.reference[1:])
-        ) * ~self.design.full_rank[:, None]
-        unseen = self._with_intercept(unseen[:, None])
-        self.outside = np.broadcast_to(0.0, given.mean.shape) if facts.truth.theta is not None else given.mean
-        if not claim.intercept:
-            unseen[..., 0] = self.reference[0]
-            if self.reference[0]:
-                self.outside = self.outside + self.reference[0]
-        self._all_inside = facts.truth.theta is not None and (claim.intercept or not self.reference[0])
-        self.outside_scores = np.zeros_like(self.s) if self._all_inside else self._scores(self.outside)
+        # `unseen` is the part of β that no mode can express, as (designs, 1, p + 1).
+        beyond_modes = self.reference[1:] - _apply(modes.basis, self.inside[:, first:])
+        self.unseen = self.with_intercept((beyond_modes * ~design.full_rank[:, None])[:, None])
+        missed_intercept = 0.0 if intercept else self.reference[0]
+        self.unseen[..., 0] += missed_intercept
+        # `outside` is the part of E y that the model leaves out.
+        is_in_model = facts.truth.theta is not None
+        self.has_outside = bool(missed_intercept) or not is_in_model
+        self.outside = np.broadcast_to(missed_intercept, given.mean.shape) if is_in_model else given.mean
+        self.outside_scores = self.scores(self.outside) if self.has_outside else np.zeros_like(self.s)
         self.signal = self.s * self.inside + self.outside_scores  # the scores of E y
-        # Each is computed directly: one from the other would cancel, at a small or at a large penalty.
-        self.mean = self._from_modes(self.kept, self.inside)
-        self.bias = self._from_modes(self.lost, -self.inside)
-        if unseen.any():
-            self.bias -= unseen
 
-    def _from_modes(self, factors: Array, truth: Array) -> Array:
-        """Return basis·(factors∘truth), plus what the fit draws from outside the model and from its start."""
-        found = (factors * truth[:, None]) @ self.basis.mT
-        if not self._all_inside:
-            found += (self.gains * self.outside_scores[:, None]) @ self.basis.mT
-        if self.modes.offset is not None:
-            found += self._offset
-        return found
-
-    @lazy
-    def _offset(self) -> Array:
-        """What an iteration's starting point still adds to β̂."""
-        offset = self.modes.offset
-        return np.zeros((1, 1, self.facts.p + 1)) if offset is None else self._with_intercept(offset)
-
-    def _scores(self, response: Array) -> Array:
+    def scores(self, response: Array) -> Array:
         """Return uᵀ·response. Centred modes are orthogonal to a constant only up to rounding, so it is taken out."""
-        if not self.claim.intercept:
+        if not self.intercept:
             return _apply(self.u.mT, response)
         level = response.mean(axis=-1)
         scores = _apply(self.u.mT, response - level[:, None])
         scores[:, 0] += level * self.facts.n**0.5
         return scores
 
-    def deviations(self, estimates: Array, noise: Array | None) -> Array:
-        """Return estimates (designs, responses, path, p + 1) less their mean, and less basis·(gains∘uᵀ·noise)."""
-        deviations = estimates - self.mean[:, None]
-        if noise is not None:
-            deviations -= (self.gains[:, None] * (noise @ self.u)[:, :, None]) @ self.basis.mT[:, None]
-        return deviations
-
-    def prediction_loss(self, noise: Array) -> Array:
-        seen, bias = self.spaces["pred_error"]
-        errors = bias + (self.gains * (noise[:, None] @ self.u)) @ seen.mT
-        return dot(errors, errors)
-
-    def signal_error(self) -> Array:
-        """Return |s∘a − uᵀE y| for the truth's coordinates a, as (designs, r). It is 0 but for rounding."""
-        return np.abs(self.signal - self._scores(self.given.mean))
-
-    def _with_intercept(self, slopes: Array) -> Array:
+    def with_intercept(self, slopes: Array) -> Array:
         """Return vectors of slopes (designs, any, p), led by the intercept −φ̄ᵀθ that keeps the fit's mean."""
         return np.concatenate([-(slopes @ self.design.centre[..., None]), slopes], axis=-1)
 
-    def _add_intercept(self) -> None:
-        """Put the intercept first. If it is free, its mode is u = 1/√n with s = √n, and is kept whole."""
-        modes, n = self.modes, self.facts.n
-        self.u, self.s, self.kept, self.lost = modes.u, modes.s, modes.kept, modes.lost
-        self.basis, self.dual = self._with_intercept(modes.basis.mT).mT, _lead(modes.dual, 0)
-        if self.claim.intercept:
-            self.u, self.s = _lead(self.u, n**-0.5), _lead(self.s, n**0.5)
-            self.kept, self.lost, self.basis = _lead(self.kept, 1), _lead(self.lost, 0), _lead(self.basis, 0)
-            self.basis[:, 0, 0] = 1
-            self.dual = np.concatenate([_lead(self.design.centre, 1)[:, None], self.dual], axis=1)
+    @lazy
+    def unexplained(self) -> Array:
+        """The part of E y that is orthogonal to every mode, as (designs, n)."""
+        return self.outside - _apply(self.u, self.outside_scores)
 
     @lazy
-    def mode_variances(self) -> Array:
-        """Var ξ, of shape (designs, responses, 1, r)."""
+    def variances(self) -> Array:
+        """Var ξ, as (designs, responses, 1, r)."""
         if self.noise is None:
             return np.where(self.s > 0, self.facts.noise.sigma**2, 0)[:, None, None]
         return np.diagonal(self.noise, axis1=-2, axis2=-1)[:, :, None]
@@ -142,94 +91,98 @@ class ModalLaw(Law):
     def noise_root(self) -> Array:
         """A Cholesky factor of Cov ξ. The jitter lets it exist where some noise is exactly zero."""
         assert self.noise is not None
-        jitter = 1e-14 * self.mode_variances.max(axis=-1, keepdims=True) + 1e-300
+        jitter = 1e-14 * self.variances.max(axis=-1, keepdims=True) + 1e-300
         return np.linalg.cholesky(self.noise + jitter * np.eye(self.s.shape[-1]))
 
     @lazy
-    def spaces(self) -> dict[str, tuple[Array, Array]]:
-        """For each loss ‖bias + seen·(gains∘ξ)‖², the matrix `seen` and that bias."""
-        root = self.root[:, :-1]
-        predicted = (self.bias.reshape(-1, root.shape[1]) @ root.T).reshape(*self.bias.shape[:2], -1)
-        if self.facts.truth.theta is None:
-            predicted += self.root[:, -1]
-        return {
-            "mse": (self.basis[:, 1:], self.bias[..., 1:]),
-            "pred_error": (root @ self.basis, predicted),
-        }
+    def seen(self) -> dict[str, Array]:
+        """For each loss, the matrix that makes it ‖bias + seen·(gains∘ξ)‖²."""
+        return {"mse": self.basis[:, 1:], "pred_error": self.root[:, :-1] @ self.basis}
 
-    def loss_scales(self, loss: str) -> tuple[Array, float]:
-        """Return how far each of [intercept, θ, 1] moves a loss's vector, and the rounding units of their sum."""
-        if loss == "mse":
-            return np.r_[0, np.ones(self.facts.p), 0], 4
-        # A prediction loss is a sum over the test points, whose rounding grows with their number.
-        return np.linalg.norm(self.root, axis=0), 4 + np.sqrt(len(self.facts.test.weights)) / 2
+    @lazy
+    def squared_lengths(self) -> dict[str, Array]:
+        """For each loss, the squared length of each mode's column of `seen`, as (designs, r)."""
+        return {loss: dot(seen.mT, seen.mT) for loss, seen in self.seen.items()}
+
+    def products(self, loss: str) -> Array:
+        """Return seenᵀ·seen, the modes' products with each other as this loss sees them."""
+        return self._products.get(loss, lambda: self.seen[loss].mT @ self.seen[loss])
 
     @lazy
     def signs(self) -> Array:
         """The signs that point each mode along the truth, so that a wrong shrinkage adds up over designs."""
         return np.where(self.signal < 0, -1.0, 1.0)
 
-    @property
-    def axes(self) -> Array:
-        """Each mode's direction among the coefficients, so pointed, as (designs, r, p + 1)."""
-        axes = self.basis.mT * self.signs[..., None]
-        axes[:, int(self.claim.intercept) :, 0] = 0
-        return axes / np.maximum(np.sqrt(dot(axes, axes)), 1e-300)[..., None]
-
     @lazy
-    def _gains2(self) -> Array:
-        return self.gains**2
+    def axes(self) -> Array:
+        """Each mode's direction among the coefficients, so pointed and of length 1, as (designs, r, p + 1)."""
+        lengths = np.maximum(np.sqrt(self.squared_lengths["mse"]), 1e-300)
+        axes = np.multiply(self.basis.mT, (self.signs / lengths)[..., None], order="C")
+        axes[..., 0] = 0
+        if self.intercept:
+            axes[:, 0, 0] = self.signs[:, 0]
+        return axes
 
-    def spread(self, seen: Array, gains: Array | None = None) -> Array:
-        """Return tr Cov[seen·(gains∘ξ)], which under white noise is σ²·Σ gainᵢ²‖seenᵢ‖²."""
-        if self.noise is None:
-            squares = self._gains2 if gains is None else gains**2
-            return self.facts.noise.sigma**2 * _apply(squares, dot(seen.mT, seen.mT))[:, None]
-        gains = self.gains if gains is None else gains
-        return np.vecdot(gains[:, None] @ ((seen.mT @ seen)[:, None] * self.noise), gains[:, None])
+
+class ModalLaw(Law):
+    """The law of one claim, from its modes.
+
+    `kept`, `lost` and `gains` are f, 1 − f and f/s, as (designs, path, r). `mean` and `bias` are those of β̂, as
+    (designs, path, p + 1).
+    """
+
+    def __init__(self, claim: Claim, modes: Modes, space: ModeSpace) -> None:
+        self.claim, self.modes, self.space = claim, modes, space
+        self.facts, self.root, self.design = space.facts, space.root, space.design
+        self.kept, self.lost = modes.kept, modes.lost
+        if claim.intercept:
+            self.kept, self.lost = _led_by(1, modes.kept), _led_by(0, modes.lost)
+        self.gains = self.kept / np.where(space.s > 0, space.s, 1)[:, None]
+        # What an iteration's starting point still adds to β̂.
+        self._offset = None if modes.offset is None else space.with_intercept(modes.offset)
+        # Each is computed directly: one from the other would cancel, at a small or at a large penalty.
+        self.mean = self._from_modes(self.kept * space.inside[:, None])
+        self.bias = self._from_modes(self.lost * -space.inside[:, None])
+        if space.unseen.any():
+            self.bias -= space.unseen
+
+    def _from_modes(self, coordinates: Array) -> Array:
+        """Return basis·coordinates, plus what the fit draws from outside the model and from its start."""
+        space = self.space
+        if space.has_outside:
+            coordinates = coordinates + self.gains * space.outside_scores[:, None]
+        found = coordinates @ space.basis.mT
+        return found if self._offset is None else found + self._offset
+
+    def deviations(self, estimates: Array, noise: Array | None) -> Array:
+        """Return estimates (designs, responses, path, p + 1) less their mean, and less basis·(gains∘uᵀ·noise)."""
+        deviations = estimates - self.mean[:, None]
+        if noise is not None:
+            scores = noise @ self.space.u
+            deviations -= (self.gains[:, None] * scores[:, :, None]) @ self.space.basis.mT[:, None]
+        return deviations
+
+    def prediction_loss(self, noise: Array) -> Array:
+        scores, seen = noise[:, None] @ self.space.u, self.space.seen["pred_error"]
+        errors = self._predicted_bias + (self.gains * scores) @ seen.mT
+        return dot(errors, errors)
 
     def bias_vectors(self, loss: str) -> Array:
-        return self.spaces[loss][1]
+        return self.bias[..., 1:] if loss == "mse" else self._predicted_bias
+
+    @lazy
+    def _predicted_bias(self) -> Array:
+        """The bias of the predictions, in the coordinates of `root`."""
+        flat = self.bias.reshape(-1, self.facts.p + 1) @ self.root[:, :-1].T
+        if self.facts.truth.theta is None:
+            flat += self.root[:, -1]
+        return flat.reshape(*self.bias.shape[:2], -1)
+
+    # The means of the metrics.
 
     @property
     def hat_trace(self) -> Array:
         return self.kept @ np.ones(self.kept.shape[-1])
-
-    def pointwise(self, curve: TruePoints) -> tuple[Array, Array]:
-        rows = np.column_stack([np.ones(curve.count), curve.phi])
-        bias = self.bias[0] @ rows.T - (curve.truth if self.facts.truth.theta is None else 0)
-        return bias, self._variance_of(rows)
-
-    def coefficient_weights(self, point: int) -> Array:
-        return (self.basis[0, 1:] * self.gains[0, point]) @ self.u[0].T
-
-    def by_direction(self) -> ByDirection | None:
-        if self.modes.basis is not self.design.w:
-            return None
-        return ByDirection(
-            singular_values=self.design.s[0],
-            filter_factors=self.modes.kept[0],
-            variances=(self.gains**2 * self.mode_variances[:, 0])[0, :, -self.design.s.shape[-1] :],
-        )
-
-    def exact_values(self, with_covariance: bool) -> dict[str, Array]:
-        values = {name: each[0, 0] for name, each in self.metrics.items()}
-        values |= {"bias": self.bias[0, :, 1:], "coef_variance": self._variance_of(None)}
-        if with_covariance:
-            parts = path_slices(self.gains.shape[1], self.facts.p**2)
-            roots = (self._times_noise_root(self.basis[:, 1:], part)[0, 0] for part in parts)
-            values["covariance"] = np.concatenate([root @ root.mT for root in roots])
-        return values
-
-    def _variance_of(self, rows: Array | None) -> Array:
-        """Return Var(row·β̂) on a fixed design, as (path, rows), or without rows that of each coefficient."""
-        seen = self.basis[:, 1:] if rows is None else rows @ self.basis
-        if self.noise is None:
-            return self.facts.noise.sigma**2 * self.gains[0] ** 2 @ seen[0].T ** 2
-        roots = (
-            self._times_noise_root(seen, slice(point, point + 1)) for point in range(self.gains.shape[1])
-        )
-        return np.array([np.vecdot(root, root).ravel() for root in roots])
 
     @property
     def metrics(self) -> dict[str, Array]:
@@ -240,14 +193,14 @@ class ModalLaw(Law):
         """Each loss is its bias² plus its variance (T2), and E‖θ̂‖² is ‖E θ̂‖² + tr V."""
         values = {}
         for loss, prefix in (("mse", ""), ("pred_error", "pred_")):
-            seen, bias = self.spaces[loss]
-            values[f"{prefix}variance"] = self.spread(seen)
+            bias = self.bias_vectors(loss)
+            values[f"{prefix}variance"] = self._total_variance(loss, self.gains)
             values[f"{prefix}bias2"] = dot(bias, bias)[:, None]
             values[loss] = values[f"{prefix}variance"] + values[f"{prefix}bias2"]
         values["norm2"] = dot(self.mean[..., 1:], self.mean[..., 1:])[:, None] + values["variance"]
         values["train_error"] = self._rss() / self.facts.n
-        covariance = dot(self.kept[:, None], self.mode_variances)
-        values["effective_df"] = effective_df(self.facts, self.given, covariance, self.hat_trace)
+        covariance = dot(self.kept[:, None], self.space.variances)
+        values["effective_df"] = effective_df(self.facts, self.space.given, covariance, self.hat_trace)
         if self.modes.limit is not None:
             values["ridge_distance2"] = self._distance_from_limit(self.modes.limit)
         shape = values["mse"].shape
@@ -256,105 +209,128 @@ class ModalLaw(Law):
             for name, each in values.items()
         }
 
+    def _total_variance(self, loss: str, gains: Array) -> Array:
+        """Return tr Cov[seen·(gains∘ξ)], which under white noise is σ²·Σ gainᵢ²‖seenᵢ‖²."""
+        space = self.space
+        if space.noise is None:
+            return self.facts.noise.sigma**2 * _apply(gains**2, space.squared_lengths[loss])[:, None]
+        return _quadratic(gains[:, None], space.products(loss)[:, None] * space.noise)
+
     def _rss(self) -> Array:
         """Return E‖y − ŷ‖² = Σ (1 − fᵢ)²·E(uᵢᵀy)², plus all of y that lies outside the modes."""
-        lost2 = self.lost**2
-        if self.modes.offset is None:
-            missed2 = _apply(lost2, self.signal**2)
-        else:
-            missed = self.lost * self.signal[:, None] - self.s[:, None] * (self._offset @ self.dual.mT)
-            missed2 = dot(missed, missed)
-        left = total_variance(self.facts, self.given)[:, None, None] - self.mode_variances.sum(axis=-1)
-        if not self._all_inside:
-            beyond = self.outside - _apply(self.u, self.outside_scores)
-            left += np.vecdot(beyond, beyond)[:, None, None]
-        saturated = np.count_nonzero(self.s, axis=-1) == self.facts.n
-        left = np.where(saturated[:, None, None], 0, left)
-        return left + missed2[:, None] + dot(lost2[:, None], self.mode_variances)
+        space = self.space
+        missed = self.lost * space.signal[:, None]
+        if self._offset is not None:
+            missed -= space.s[:, None] * (self._offset @ space.dual.mT)
+        left = total_variance(self.facts, space.given)[:, None, None] - space.variances.sum(axis=-1)
+        if space.has_outside:
+            left += np.vecdot(space.unexplained, space.unexplained)[:, None, None]
+        is_saturated = np.count_nonzero(space.s, axis=-1) == self.facts.n
+        left = np.where(is_saturated[:, None, None], 0, left)
+        return left + dot(missed, missed)[:, None] + dot(self.lost[:, None] ** 2, space.variances)
 
     def _distance_from_limit(self, limit: Array) -> Array:
-        """Return E‖θ̂ − θ̂∞‖², where θ̂∞ is the fit with the filter factors `limit`."""
-        first = int(self.claim.intercept)
-        s = np.where(self.s > 0, self.s, 1)[:, None]
-        gains = np.zeros_like(self.gains)
-        gains[..., first:] = (self.modes.kept - limit) / s[..., first:]
-        gap = ((gains * self.signal[:, None]) @ self.basis.mT + self._offset)[..., 1:]
-        return np.vecdot(gap, gap)[:, None] + self.spread(self.basis[:, 1:], gains)
+        """Return E‖θ̂ − θ̂∞‖² for an iteration, where θ̂∞ is the fit with the filter factors `limit`."""
+        assert self.modes.offset is not None
+        gains = (self.modes.kept - limit) / np.where(self.modes.s > 0, self.modes.s, 1)[:, None]
+        if self.claim.intercept:
+            gains = _led_by(0, gains)
+        gap = (gains * self.space.signal[:, None]) @ self.space.seen["mse"].mT + self.modes.offset
+        return np.vecdot(gap, gap)[:, None] + self._total_variance("mse", gains)
 
-    def _times_noise_root(self, seen: Array, points: slice = slice(None)) -> Array:
-        """Return A with seen·(gains∘ξ) = A·z for z ~ N(0, I), as (designs, responses, path, rows, r)."""
-        scaled = (seen[:, None] * self.gains[:, points, None])[:, None]
-        return self.facts.noise.sigma * scaled if self.noise is None else scaled @ self.noise_root[:, :, None]
+    # The values that are given on a fixed design only.
 
-    @lazy
-    def _inner(self) -> dict[str, Array]:
-        """The modes' products with each other, as each loss sees them."""
-        return {loss: seen.mT @ seen for loss, (seen, _) in self.spaces.items()}
+    def exact_values(self, with_covariance: bool) -> dict[str, Array]:
+        slopes = self.space.basis[0, 1:]
+        values = {name: each[0, 0] for name, each in self.metrics.items()}
+        values |= {"bias": self.bias[0, :, 1:], "coef_variance": self._variances(slopes)}
+        if with_covariance:
+            values["covariance"] = np.concatenate([root @ root.mT for root in self._roots(slopes)])
+        return values
 
-    def _pull(self, loss: str, points: slice) -> Array:
-        """Return gains∘(seenᵀ·bias), which is half the weight of ξ in the loss's linear term."""
-        seen, bias = self.spaces[loss]
-        pull = bias[:, points] @ seen
-        pull *= self.gains[:, points]
-        return pull
+    def pointwise(self, curve: TruePoints) -> tuple[Array, Array]:
+        rows = np.column_stack([np.ones(curve.count), curve.phi])
+        bias = self.bias[0] @ rows.T - (curve.truth if self.facts.truth.theta is None else 0)
+        return bias, self._variances(rows @ self.space.basis[0])
+
+    def by_direction(self) -> ByDirection | None:
+        if self.modes.basis is not self.design.w:
+            return None
+        return ByDirection(
+            singular_values=self.design.s[0],
+            filter_factors=self.modes.kept[0],
+            variances=(self.gains**2 * self.space.variances[:, 0])[0, :, int(self.claim.intercept) :],
+        )
+
+    def _variances(self, rows: Array) -> Array:
+        """Return the variance of each entry of rows·(gains∘ξ), as (path, rows)."""
+        if self.space.noise is None:
+            return self.facts.noise.sigma**2 * self.gains[0] ** 2 @ rows.T**2
+        return np.concatenate([np.vecdot(root, root) for root in self._roots(rows)])
+
+    def _roots(self, rows: Array) -> Iterator[Array]:
+        """Yield, for each piece of the path, the matrices A with rows·(gains∘ξ) = A·z for z ~ N(0, I)."""
+        for points in path_slices(self.gains.shape[1], rows.size):
+            scaled = rows * self.gains[0, points, None]
+            is_white = self.space.noise is None
+            yield self.facts.noise.sigma * scaled if is_white else scaled @ self.space.noise_root[0, 0]
+
+    # The law of a loss, or of its difference from that of a rival. A rival has the same modes and one path value.
+    # Path values that are not `wanted` may be left 0.
 
     def loss_sd(self, loss: str, rival: "ModalLaw | None" = None, wanted: Array | None = None) -> Array:
-        """Return the standard deviation of a loss, or of its difference from that of a rival.
-
-        The rival has the same modes and one path value. Path values that are not `wanted` may be left 0.
-        """
-        designs, size, r = self.gains.shape
-        responses = 1 if self.noise is None else self.noise.shape[1]
-        sd = np.zeros((designs, responses, size))
-        for part in _wanted_slices(size, designs * responses * (r if self.noise is None else r * r), wanted):
-            sd[..., part] = np.sqrt(self._loss_variance(loss, part, rival))
-        return sd
+        (designs, size, r), noise = self.gains.shape, self.space.noise
+        responses = 1 if noise is None else noise.shape[1]
+        variance = np.zeros((designs, responses, size))
+        for points in _wanted_slices(size, designs * responses * (r if noise is None else r * r), wanted):
+            if noise is None:
+                variance[:, 0, points] = self._loss_variance_under_white_noise(loss, points, rival)
+            else:
+                quadratic, linear = self._form(loss, points, rival)
+                flat = quadratic.reshape(*linear.shape[:-1], -1)
+                variance[..., points] = 2 * np.vecdot(flat, flat) + np.vecdot(linear, linear)
+        return np.sqrt(variance)
 
     def loss_spectrum(
         self, loss: str, rival: "ModalLaw | None" = None, wanted: Array | None = None
     ) -> tuple[Array, Array]:
-        """Return the weights of zᵢ² and of zᵢ in that same loss or difference, on a fixed design."""
-        weights, linear = np.zeros((2, *self.gains.shape[1:]))
-        for part in _wanted_slices(len(weights), weights.shape[1] ** 2, wanted):
-            form = self._form_less(loss, part, rival)
-            quadratic = np.where(np.isfinite(form.quadratic), form.quadratic, 0)[0, 0]
-            weights[part], axes = np.linalg.eigh(quadratic)
-            linear[part] = (form.linear[0, 0, :, None] @ axes)[:, 0]
-        return weights, linear
+        weights, rotated = np.zeros((2, *self.gains.shape[1:]))
+        for points in _wanted_slices(len(weights), weights.shape[1] ** 2, wanted):
+            quadratic, linear = (each[0, 0] for each in self._form(loss, points, rival))
+            weights[points], axes = np.linalg.eigh(np.where(np.isfinite(quadratic), quadratic, 0))
+            rotated[points] = (linear[:, None] @ axes)[:, 0]
+        return weights, rotated
 
-    def _form_less(self, loss: str, points: slice, rival: "ModalLaw | None") -> QuadraticForm:
-        """Return the loss as a quadratic form, less the rival's if there is one."""
-        form = self._form(loss, points)
-        return form - rival._form(loss, slice(None)) if rival else form
-
-    def _loss_variance(self, loss: str, points: slice, rival: "ModalLaw | None") -> Array:
-        """Return the loss's variance. Under white noise it is 2σ⁴·Σ (innerᵢⱼ·gainᵢ·gainⱼ)² + 4σ²‖pull‖²."""
-        if self.noise is not None:
-            return self._form_less(loss, points, rival).variance()
-        inner2, linear = self._inner[loss] ** 2, self._pull(loss, points)
-        if rival is None:
-            squares = _quadratic(self._gains2[:, points], inner2)
-        else:
-            # Σ inner²ᵢⱼ(gᵢgⱼ − hᵢhⱼ)², written in d = g − h so that a small difference keeps its digits.
-            g, h = self.gains[:, points], rival.gains
-            d, crossed = g - h, np.eye(h.shape[-1]) * (h**2 @ inner2) - h * inner2 * h.mT
-            squares = _quadratic(d * (g + h), inner2) + 2 * _quadratic(d, crossed)
-            if rival.spaces[loss][1].any():
-                linear -= rival._pull(loss, slice(None))
-        sigma2 = self.facts.noise.sigma**2
-        return sigma2 * (2 * sigma2 * squares + 4 * dot(linear, linear))[:, None]
-
-    def _form(self, loss: str, points: slice) -> QuadraticForm:
-        """Return ‖bias + seen·(gains∘ξ)‖² as a quadratic form in standard normals."""
-        inner, gains = self._inner[loss], self.gains[:, points]
-        quadratic = gains[..., None] * gains[..., None, :]
-        quadratic *= inner[:, None]
-        quadratic, linear = quadratic[:, None], 2 * self._pull(loss, points)[:, None]
-        if self.noise is None:
+    def _form(self, loss: str, points: slice, rival: "ModalLaw | None") -> tuple[Array, Array]:
+        """Return Q and b, for which the loss is a constant + zᵀQz + bᵀz with z ~ N(0, I)."""
+        gains = self.gains[:, points]
+        quadratic, linear = gains[..., None] * gains[..., None, :], self._linear_term(loss, points, rival)
+        if rival:
+            quadratic -= rival.gains[..., None] * rival.gains[..., None, :]
+        quadratic *= self.space.products(loss)[:, None]
+        if self.space.noise is None:
             sigma = self.facts.noise.sigma
-            return QuadraticForm(sigma**2 * quadratic, sigma * linear)
-        root = self.noise_root[:, :, None]
-        return QuadraticForm(root.mT @ quadratic @ root, linear @ self.noise_root)
+            return sigma**2 * quadratic[:, None], sigma * linear[:, None]
+        root = self.space.noise_root
+        return root.mT[:, :, None] @ quadratic[:, None] @ root[:, :, None], linear[:, None] @ root
+
+    def _linear_term(self, loss: str, points: slice, rival: "ModalLaw | None") -> Array:
+        """Return 2·gains∘(seenᵀ·bias), the weights of ξ in the loss."""
+        linear = 2 * self.gains[:, points] * (self.bias_vectors(loss)[:, points] @ self.space.seen[loss])
+        return linear - rival._linear_term(loss, slice(None), None) if rival else linear
+
+    def _loss_variance_under_white_noise(self, loss: str, points: slice, rival: "ModalLaw | None") -> Array:
+        """Return 2‖Q‖² + ‖b‖² without forming Q, as 2σ⁴·Σ (productᵢⱼ·gainᵢ·gainⱼ)² + σ²‖linear term‖²."""
+        squared, g = self.space.products(loss) ** 2, self.gains[:, points]
+        if rival is None:
+            squares = _quadratic(g**2, squared)
+        else:
+            # Σ product²ᵢⱼ(gᵢgⱼ − hᵢhⱼ)², written in d = g − h so that a small difference keeps its digits.
+            h = rival.gains
+            d, crossed = g - h, np.eye(h.shape[-1]) * (h**2 @ squared) - h * squared * h.mT
+            squares = _quadratic(d * (g + h), squared) + 2 * _quadratic(d, crossed)
+        sigma2, linear = self.facts.noise.sigma**2, self._linear_term(loss, points, rival)
+        return sigma2 * (2 * sigma2 * squares + dot(linear, linear))
 
 
 def _wanted_slices(size: int, numbers_per_point: int, wanted: Array | None) -> Iterator[slice]:
@@ -374,6 +350,6 @@ def _quadratic(vectors: Array, matrices: Array) -> Array:
     return dot(vectors @ matrices, vectors)
 
 
-def _lead(values: Array, first: float) -> Array:
+def _led_by(first: float, values: Array) -> Array:
     """Return the values with `first` put before them on the last axis."""
     return np.concatenate([np.full((*values.shape[:-1], 1), float(first)), values], axis=-1)

@@ -11,11 +11,10 @@ from dataclasses import replace
 import numpy as np
 
 from biasvar._claims import Claim, Conditions, Facts, Known, Statement
-from biasvar._lazy import lazy
+from biasvar._lazy import Memo, lazy
 from biasvar._schema import Array
 from biasvar.theory._law import ByDirection, Law, Rounding
-from biasvar.theory._laws import Laws
-from biasvar.theory._theory import Theory, stated_note
+from biasvar.theory._theory import Laws, Theory, stated_note
 
 
 class PriorTheory(Theory):
@@ -28,14 +27,14 @@ class PriorTheory(Theory):
         axes = np.diag(self.sd)[self.sd > 0]
         self.steps = np.sqrt(len(axes)) * axes  # the points lie at ± each of these from the prior's mean
 
-    def known(
-        self, claim: Claim | None, statements: Sequence[Statement], size: int, with_covariance: bool = False
+    def _work_out(
+        self, claim: Claim | None, statements: Sequence[Statement], size: int, with_covariance: bool
     ) -> Known:
         if claim is None or self.facts.fixed or self.facts.noise.unknown:
-            known = super().known(claim, (), size)
+            known = super()._work_out(claim, (), size, with_covariance)
         else:
             at_points = [
-                Theory(_moved(self.facts, step)).known(claim, (), size)
+                Theory(_moved(self.facts, step)).known(claim, (), size, with_covariance)
                 for step in (*self.steps, *-self.steps)
             ]
             known = replace(at_points[0], values=_averaged([each.values for each in at_points]))
@@ -51,22 +50,18 @@ class PriorTheory(Theory):
             return self.fixed
         return _PriorLaws(self, conditions)
 
-    def laws_at(self, step: Array, conditions: Conditions) -> Laws:
+    def laws_at(self, step: Array, conditions: Conditions, svds: Memo | None = None) -> Laws:
         """Return the laws given that θ₀ lies this far from the prior's mean."""
         assert conditions.columns is not None
-        moved = Conditions(
-            inputs=conditions.inputs,
-            phi=conditions.phi,
-            mean=conditions.mean + conditions.columns @ step,
-            scale=conditions.scale,
-            mixing=conditions.mixing,
+        moved = replace(
+            conditions, mean=conditions.mean + conditions.columns @ step, steps=None, columns=None
         )
         root = self.root
         if self.facts.truth.theta is None:
             kept = self.facts.p + 2
             root = self._wide_root[:, :kept].copy()
             root[:, -1] -= self._wide_root[:, kept:] @ step
-        return Laws(_moved(self.facts, step), moved, root)
+        return Laws(_moved(self.facts, step), moved, root, svds)
 
     @lazy
     def _wide_root(self) -> Array:
@@ -115,9 +110,7 @@ class _PriorLaws(Laws):
 
     def _new_law(self, claim: Claim) -> Law:
         def at(step: Array) -> Law:
-            laws = self._theory.laws_at(step, self._drawn)
-            laws.designs = self._typical.designs  # so that each design is decomposed once
-            return laws.law(claim)
+            return self._theory.laws_at(step, self._drawn, self._typical.svds).law(claim)
 
         pairs = ((at(step), at(-step)) for step in self._theory.steps)
         return _PriorLaw(self._typical.law(claim), pairs, self._facts, self._drawn is self._facts.fixed)

@@ -172,10 +172,6 @@ class SmootherLaw(Law):
         variance = predictions.variances(NoiseRoot(self.facts, self.given))[0]
         return self._where_known(bias), self._where_known(variance)
 
-    def coefficient_weights(self, point: int) -> Array | None:
-        coefficients = self._weights.coefficients
-        return coefficients.matrix(point)[0, 1:] if coefficients else None
-
     def _where_known(self, values: Array) -> Array:
         """Return values along the path, with NaN where rounding leaves no digit of them."""
         return np.where(self.unknown[0], np.nan, values.T).T

@@ -13,7 +13,6 @@ from biasvar._claims import Facts
 from biasvar._claims.estimators import NetOptimum, SteinRule
 from biasvar._results.variables import Note
 from biasvar._schema import Array
-from biasvar.theory._laws import AffineTheory
 from biasvar.theory._random_designs import least_squares_note
 from biasvar.theory._svd import directions
 
@@ -25,7 +24,6 @@ INSIDE = 1e-5
 POISSON_POINTS = 2000
 # Past this mean, the mixture differs from its middle term by less than one part in as many.
 POISSON_SHARP = 1e11
-COVARIANCE_NUMBERS = 2**23
 # Up to this rank, E 1/‖z‖⁴ is infinite, and so plain James-Stein's loss has no variance.
 WILD_RANK = 4
 # Past this ‖η‖², scores near 0 are under e⁻¹⁰ times as common as without a signal, and runs rarely meet them.
@@ -44,10 +42,11 @@ class _CoefficientLaw:
 
 
 class _FixedData:
-    """The design and E y, centred if the intercept is free."""
+    """A fixed design and E y, both centred if the intercept is free."""
 
     def __init__(self, facts: Facts, intercept: bool) -> None:
         assert facts.fixed
+        self.facts, self.intercept = facts, intercept
         self.design = directions(facts.fixed.phi, intercept, facts.constant)
         self.centre, self.level = self.design.centre[0], facts.fixed.mean[0].mean() if intercept else 0.0
         self.phi = (facts.fixed.phi[0] - self.centre) * self.design.slopes
@@ -61,14 +60,14 @@ def _has_normal_scores(facts: Facts) -> bool:
 
 
 def _metrics(
-    moments: _CoefficientLaw, data: _FixedData, theory: AffineTheory, intercept: bool
+    moments: _CoefficientLaw, data: _FixedData, root: Array, with_covariance: bool
 ) -> dict[str, Array]:
     """Return the exact metrics that follow from the first two moments of θ̂."""
-    facts, mean, variances = theory.facts, moments.mean, moments.variances
+    facts, intercept, mean, variances = data.facts, data.intercept, moments.mean, moments.variances
     axes = np.eye(facts.p) if moments.axes is None else moments.axes
     # The intercept is ȳ − φ̄ᵀθ̂, and ȳ is independent of θ̂.
     errors = np.column_stack([data.level - mean @ data.centre, mean]) - facts.truth.reference(intercept)
-    root, outside = theory.root[:, :-1], theory.root[:, -1]
+    root, outside = root[:, :-1], root[:, -1]
     seen = root @ np.vstack([-data.centre @ axes, axes])
     of_level = facts.noise.sigma**2 / facts.n * np.sum(root[:, 0] ** 2) if intercept else 0.0
     values = {
@@ -84,7 +83,7 @@ def _metrics(
     values["mse"] = values["bias2"] + values["variance"]
     values["pred_error"] = values["pred_bias2"] + values["pred_variance"]
     values["norm2"] = np.sum(mean**2, axis=-1) + values["variance"]
-    if len(mean) * facts.p**2 <= COVARIANCE_NUMBERS:
+    if with_covariance:
         values["covariance"] = (axes * variances[:, None]) @ axes.T
     return values
 
@@ -92,12 +91,11 @@ def _metrics(
 # The lasso and the elastic net.
 
 
-def net_values(statement: NetOptimum, theory: AffineTheory) -> dict[str, Array]:
+def net_values(statement: NetOptimum, facts: Facts, root: Array, with_covariance: bool) -> dict[str, Array]:
     """Return the exact metrics of the lasso or the elastic net, if the columns φⱼ are orthogonal.
 
     Each coefficient is then θ̂ⱼ = soft(φⱼᵀy, nαr)/(‖φⱼ‖² + nα(1 − r)), where soft(b, t) = sign b·max(|b| − t, 0).
     """
-    facts = theory.facts
     if statement.standardized or not (
         _has_normal_scores(facts) and _is_orthogonal(facts, statement.intercept)
     ):
@@ -124,7 +122,7 @@ def net_values(statement: NetOptimum, theory: AffineTheory) -> dict[str, Array]:
         df=np.sum(kept * rule.slope, axis=-1),
     )
     rates = rule.rate * varies
-    values = _metrics(moments, data, theory, statement.intercept) | {"selection_rate": rates}
+    values = _metrics(moments, data, root, with_covariance) | {"selection_rate": rates}
     true = facts.truth.reference(statement.intercept)[1:] != 0
     if true.any():
         values["f1"] = _mean_f1(rates[:, true], rates[:, ~true])
@@ -137,6 +135,7 @@ def _varies(lengths: Array, uncentred: Array) -> Array:
 
 
 def _is_orthogonal(facts: Facts, intercept: bool) -> bool:
+    """Return whether the columns are orthogonal. Most are not, so this does without a decomposition."""
     assert facts.fixed
     phi = facts.fixed.phi[0]
     centred = phi - phi.mean(axis=0) if intercept else phi
@@ -185,6 +184,7 @@ def _thresholded(centres: Array, threshold: Array, relax: float) -> _Rule:
 
 
 def _density(z: Array) -> Array:
+    """Return the standard normal density."""
     return np.asarray(np.exp(-(z**2) / 2) / np.sqrt(2 * np.pi))
 
 
@@ -207,7 +207,7 @@ def _count_law(rates: Array) -> Array:
 # James-Stein.
 
 
-def stein_values(statement: SteinRule, theory: AffineTheory) -> dict[str, Array]:
+def stein_values(statement: SteinRule, facts: Facts, root: Array, with_covariance: bool) -> dict[str, Array]:
     """Return the exact metrics of James-Stein, if the truth lies in the span of the columns.
 
     The scores z = Uᵀy/σ are N(η, I), and the estimate's are (1 − L)z, where the loss L depends on ‖z‖².
@@ -215,7 +215,6 @@ def stein_values(statement: SteinRule, theory: AffineTheory) -> dict[str, Array]
     For any h, E[h(‖z‖²)z] = η·E h(χ²ₖ₊₂) and E[h(‖z‖²)zzᵀ] = I·E h(χ²ₖ₊₂) + ηηᵀ·E h(χ²ₖ₊₄), where each χ² has
     the noncentrality ‖η‖².
     """
-    facts = theory.facts
     if not _has_normal_scores(facts):
         return {}
     data, sigma = _FixedData(facts, statement.intercept), facts.noise.sigma
@@ -240,7 +239,7 @@ def stein_values(statement: SteinRule, theory: AffineTheory) -> dict[str, Array]
     )
     # Its coefficients are zero all together or not at all.
     chance, varies = lost.chance_of_a_fit(), _varies(np.linalg.norm(data.phi, axis=0), data.design.norms[0])
-    values = _metrics(moments, data, theory, statement.intercept)
+    values = _metrics(moments, data, root, with_covariance)
     values["selection_rate"] = chance * varies[None]
     true = facts.truth.reference(statement.intercept)[1:] != 0
     if true.any():

@@ -6,7 +6,7 @@ from oracles import outcomes, run
 from scipy import special, stats
 
 import biasvar
-from biasvar._checks.pivots import Pivots, covariance_evidence, mean_evidence
+from biasvar._checks.moments import Pivots, covariance_evidence, mean_evidence
 from biasvar._checks.statistics import quadratic_mean_score, sphericity_tail, standardised_sum_tail
 from experiments.calibration.faults import FAULTS
 from experiments.calibration.rates import REFERENCE, fails, run_reference
@@ -41,6 +41,7 @@ def p_values(draws):
     pivots = Pivots(
         count=np.full((runs, k), count),
         sums=draws.sum(1),
+        squares=(draws**2).sum(1),
         products=draws.mT @ draws,
         slack=np.zeros((runs, k)),
         stray=np.zeros(runs),
