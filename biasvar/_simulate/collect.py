@@ -19,7 +19,7 @@ from biasvar._recorders import metrics_of, variables_of
 from biasvar._recorders.metric_variables import estimate_all, estimate_variables, known_of
 from biasvar._results.variables import Variable, Variables, scalars
 from biasvar._schema import Array
-from biasvar._simulate.plan import CellPlan, theories_of
+from biasvar._simulate.plan import CellPlan
 from biasvar.theory._theory import Theory
 
 
@@ -68,8 +68,7 @@ def estimator_results(
 ) -> dict[str, EstimatorResult]:
     """Estimate every metric of these estimators, set theory beside it, and gather the checks' evidence."""
     subjects = [cell.estimators[name].subject for name in tallies]
-    # Fresh ones, so that the cell's laws are freed when it is done.
-    theories = theories_of(subjects)
+    theories = {problem: theory.hand_over() for problem, theory in cell.theories.items()}
     with np.errstate(all="ignore"):
         return {each.name: _result(cell, each, tallies[each.name], replicates, theories) for each in subjects}
 

@@ -52,6 +52,7 @@ class CellPlan:
     problem: Problem
     designs: Designs | None  # the design with its decomposition, if it is fixed
     estimators: dict[str, EstimatorPlan]
+    theories: dict[Problem, Theory]  # for each set of features that they see
     goal: PrecisionGoal | None  # the precision at which it may stop early
 
     @property
@@ -191,6 +192,7 @@ def _cell_plan(
         problem=problem,
         designs=None if problem.random else designs,
         estimators=estimators,
+        theories=theories,
         goal=PrecisionGoal.of(settings.precision, subjects) if settings.precision else None,
     )
 

@@ -111,6 +111,17 @@ class Theory:
         assert not self.facts.noise.unknown, "a law needs the noise's covariance"
         return Laws(self.facts, conditions, self.root)
 
+    def hand_over(self) -> "Theory":
+        """Return a new theory of the same problem, which takes the laws that this one has worked out so far.
+
+        They are then freed with the new one, while this one lives on in a study's plan.
+        """
+        heir = type(self)(self.facts)
+        for name in ("root", "fixed"):
+            if (value := vars(self).pop(name, None)) is not None:
+                vars(heir)[name] = value
+        return heir
+
     def known(
         self, claim: Claim | None, statements: Sequence[Statement], size: int, with_covariance: bool = False
     ) -> Known:
