@@ -17,8 +17,7 @@ from biasvar._data.designs import DataDesign, FunctionDesign
 from biasvar._data.streams import generator, global_generators_kept
 from biasvar._data.user_functions import DataCalls, DesignCalls, NoiseCalls
 from biasvar._errors import SettingError
-from biasvar._estimators.outside.base import Outside
-from biasvar._estimators.outside.model import made_up_data
+from biasvar._estimators.outside.base import Outside, made_up_data
 from biasvar._plain_config import with_key
 from biasvar._user_code import parameters
 from biasvar._user_code.functions import import_functions

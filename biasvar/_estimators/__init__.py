@@ -2,6 +2,8 @@
 
 An estimator takes three forms. Its entry in a config is an `Estimator` (spec.py). For one problem, that makes a
 `PreparedEstimator` (base.py), which turns each `Batch` of data sets (batch.py) into `Fits` along its whole path.
+The wrappers in standardize.py, tuning.py and intervals.py each make one prepared estimator from another. Nearly every
+other module holds a few related estimators, and registry.py lists them.
 
 This package shares no solver, factorisation or unit conversion with `biasvar.theory`, on purpose: a check of
 code against itself cannot fail. Do not merge the two.

@@ -8,6 +8,7 @@ estimator and return another.
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from enum import IntEnum
+from typing import Any
 
 import numpy as np
 
@@ -21,7 +22,13 @@ from biasvar._schema import Array
 # Both are computed directly, because either may be too small to get from the other.
 Filter = Callable[[Array], tuple[Array, Array]]
 
+Fit = Callable[[Batch], "Fits"]
+
 UNBOUNDED = (0.0, np.inf)
+
+
+def _unchanged(fit: Fit) -> Fit:
+    return fit
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -49,7 +56,7 @@ class Context:
     allowed_modules: tuple[str, ...] = ()  # those that the user has agreed to import
     # An estimator that cross-validates by itself passes its fit through this, so that whatever a wrapper
     # does to the whole data set, such as scaling its columns, is done anew to each fold.
-    for_folds: Callable[["Fit"], "Fit"] = lambda fit: fit
+    for_folds: Callable[[Fit], Fit] = _unchanged
 
     @property
     def least_sigma(self) -> float:
@@ -70,7 +77,7 @@ class Context:
 
     def slope_count(self, intercept: bool) -> int:
         """Return how many coefficients can be nonzero. A free intercept takes the place of a constant feature."""
-        return self.p - 1 if intercept and self.designs.constant else self.p
+        return int(self.designs.slopes(intercept).sum())
 
     def interpolates(self, intercept: bool) -> bool:
         """Return whether least squares fits every row exactly, and so leaves no residuals."""
@@ -99,12 +106,6 @@ class Choice:
     criterion: Array | None = None  # (designs, responses, candidates); the smallest wins
 
     @classmethod
-    def least(cls, criterion: Array, values: Array) -> "Choice":
-        """Choose the candidate with the least criterion. One whose criterion is NaN cannot win."""
-        criterion[np.isnan(criterion)] = np.inf
-        return cls.at(criterion.argmin(axis=-1), criterion, values)
-
-    @classmethod
     def at(cls, index: Array, criterion: Array, values: Array) -> "Choice":
         """Choose the candidates with these indices. `values` must broadcast against the criterion."""
         designs, responses = np.arange(index.shape[0])[:, None], np.arange(index.shape[1])
@@ -119,6 +120,13 @@ class Interval:
     lower: Array
     upper: Array
     se: Array | None = None
+
+
+# The fields of `Fits` that are plain arrays with an entry for each fit.
+_ALONG_PATH = (
+    *("train_loss", "status", "theta", "intercept", "predictions", "fitted"),
+    *("predictors", "reportable", "cv_error"),
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -170,6 +178,25 @@ class Fits:
         assert self.theta is not None and self.intercept is not None
         return self.theta @ batch.designs.phi.mT[:, None] + self.intercept[..., None]
 
+    def at(self, index: Array) -> "Fits":
+        """Return each replicate's fit at its own point (designs, responses) of the path, as a path of length 1."""
+        designs, responses = np.arange(index.shape[0])[:, None], np.arange(index.shape[1])
+
+        def pick(values: Any) -> Any:
+            if values is None:
+                return None
+            whole = np.broadcast_to(values, (*self.train_loss.shape, *np.shape(values)[3:]))
+            return whole[designs, responses, index][:, :, None]
+
+        interval, variance = self.interval, self.unit_variance
+        return replace(
+            self,
+            **{name: pick(getattr(self, name)) for name in _ALONG_PATH},
+            interval=interval and Interval(**{name: pick(values) for name, values in vars(interval).items()}),
+            unit_variance=variance and (lambda: pick(np.array(variance(), copy=None, ndmin=4))),
+            extras={name: pick(values) for name, values in self.extras.items()},
+        )
+
     def times(self, factors: Array) -> "Fits":
         """Return fits that were made on columns times these factors (designs, p), as fits on the columns themselves."""
         assert self.theta is not None
@@ -177,9 +204,6 @@ class Fits:
         return replace(
             self, theta=self.theta * factors, unit_variance=variance and (lambda: variance() * factors**2)
         )
-
-
-Fit = Callable[[Batch], Fits]
 
 
 def fit_rescaled(fit: Fit, scaling: Scaling, batch: Batch) -> Fits:
@@ -216,7 +240,8 @@ class Traits:
 class Search:
     """What `tune` needs to know of a path, besides its values."""
 
-    # Along the path, a number that rises as the fit follows the data more closely. By default it is −RSS.
+    # Along the path, a number that rises as the fit follows the data more closely. Without it, as for a user's
+    # function, the fit with the largest training error counts as the simplest.
     flexibility: Array | None = None
     # The least and the greatest value beyond which there is no other fit, so that a wider grid would not help.
     extent: tuple[float, float] = UNBOUNDED
@@ -276,7 +301,7 @@ class PreparedEstimator:
     claim: Claim | None = None  # what theory is told of an estimator that is affine in y
     statements: tuple[Statement, ...] = ()  # whatever else theory and the checks may hold it to
     filter: Filter | None = None  # lets the engine keep a fixed design's fits factored
-    df: DegreesOfFreedom | None = None  # if those that criteria.py would work out are not its own
+    df: DegreesOfFreedom | None = None  # if those that tuning.py would work out are not its own
     candidates: Candidates | None = None  # of a tuned estimator
     constants: Mapping[str, float] = field(default_factory=dict)  # stored with the result
     warnings: tuple[str, ...] = ()

@@ -1,7 +1,8 @@
 """The data that an estimator is given, with the work that several estimators can share.
 
 A `Batch` holds the data sets of many replicates. All estimators of a cell get the same one, so each design is
-factorised once, in `Designs`, and each response is projected on it once, in `Projection`.
+factorised once, in `Designs`, and each response is projected on it once, in `Projection`. Estimators that work column
+by column, as the lasso does, share `Columns` and `Centred` in the same way.
 """
 
 from collections.abc import Callable, Mapping, Sequence
@@ -45,6 +46,15 @@ class Designs:
         self._further = further  # each whole data set's further arrays, if a data function gave any
         self.memo = Memo()  # for what an estimator works out once for these designs
         self._spectra: dict[bool, Spectrum] = {}
+
+    @property
+    def points(self) -> Points:
+        """The designs' own rows, as places to predict at."""
+        return Points(inputs=self.inputs, phi=self.phi)
+
+    def slopes(self, intercept: bool) -> Array:
+        """Return which columns have a coefficient. A constant feature has none if a free intercept replaces it."""
+        return np.arange(self.phi.shape[-1]) != (self.constant.column if intercept and self.constant else -1)
 
     def spectrum(self, intercept: bool) -> Spectrum:
         """Return the designs' SVD, which is worked out on the first call."""
@@ -124,7 +134,7 @@ class Projection:
     """Responses in their design's singular basis: y = level + u·scores + residual."""
 
     def __init__(self, spectrum: Spectrum, y: Array, intercept: bool) -> None:
-        self.spectrum, self.n = spectrum, y.shape[-1]
+        self.spectrum, self.n, self.intercept = spectrum, y.shape[-1], intercept
         self.level = level_of(y, intercept)
         self._centred = y - self.level[..., None] if intercept else y
         self.residual_dof = spectrum.residual_dof(intercept)  # (designs,)
@@ -176,6 +186,16 @@ class Batch:
         """Return the same data sets with their columns scaled. Estimators that scale alike share their work on them."""
         return replace(self, designs=self.designs.scaled(scaling)[1], memo=self.memo.get(scaling, Memo))
 
+    def of_rows(self, replicates: Array, rows: Array) -> "Batch":
+        """Return these data sets, each with a design of its own that is cut down to its line of `rows`."""
+        design, response = np.divmod(replicates, self.y.shape[1])
+        return Batch(
+            designs=self.designs.of_rows(design, rows),
+            y=self.y[design[:, None], response[:, None], rows][:, None],
+            start=self.start + int(replicates[0]),
+            path=None if self.path is None else self.path[design, response][:, None],
+        )
+
     def only(self, number: int) -> "Batch":
         """Return a batch of just one of the data sets, counted from the batch's first."""
         design, response = divmod(number, self.y.shape[1])
@@ -200,9 +220,6 @@ class Batch:
 
 def _projection(batch: Batch, intercept: bool) -> Projection:
     return Projection(batch.designs.spectrum(intercept), batch.y, intercept)
-
-
-# A batch as the compiled loops take it: centred if the intercept is free, with each column contiguous.
 
 
 class Columns:
@@ -232,6 +249,7 @@ class Columns:
 
     @lazy
     def gram(self) -> Array:
+        """ΦᵀΦ, as (designs, p, p)."""
         return self.values @ self.values.mT
 
     @lazy
@@ -242,7 +260,7 @@ class Columns:
 
 
 class Centred:
-    """A batch's responses beside its columns. Get it by `batch.derived(Centred, intercept)`."""
+    """A batch's responses beside its columns. Estimators share it by `batch.derived(Centred, intercept)`."""
 
     def __init__(self, batch: Batch, intercept: bool) -> None:
         self.columns = Columns.of(batch.designs, intercept)

@@ -1,7 +1,10 @@
-"""Fits that filter the singular directions of the design.
+"""Fits that filter the singular directions of the design, and ridge's filter in particular.
 
 With Φ = u·diag(s)·wᵀ, least squares, ridge, principal components and several others all have the form
 θ = w·diag(f/s)·uᵀy, and differ only in their filter factors f. Here f is called `kept`, and 1 − f `lost`.
+
+Ridge has f = s²/(s² + α), where α is the penalty in ‖y − Φθ‖² + α‖θ‖². A config may also give λ = α/σ², or the
+effective degrees of freedom df = Σ f, for which each design has its own α. The default grids of α are here too.
 """
 
 from collections.abc import Mapping
@@ -15,6 +18,13 @@ from biasvar._estimators.base import Context, Filter, Fits, PreparedEstimator
 from biasvar._estimators.batch import Batch, Projection
 from biasvar._estimators.svd import Spectrum
 from biasvar._schema import Array
+
+DEFAULT_POINTS = 50
+# The default grid runs from a 1% shrinkage of the weakest direction to 99% of the strongest.
+MARGIN = 100.0
+# Candidates reach further down: with little noise, even 1% would be too much to force on a rule.
+CANDIDATE_DEPTH = 1e5
+NEWTON_STEPS = 1000
 
 
 def filtered_fits(data: Projection, kept: Array, lost: Array) -> Fits:
@@ -77,20 +87,6 @@ def spectral_estimator(
     )
 
 
-# Ridge penalties: the filter that they make, their three units, and their default grids.
-#
-# Fits use α, the penalty in ‖y − Φθ‖² + α‖θ‖². A config may also give λ = α/σ², or the effective degrees of freedom
-# df = Σ s²/(s² + α), for which each design has its own α.
-
-
-DEFAULT_POINTS = 50
-# The default grid runs from a 1% shrinkage of the weakest direction to 99% of the strongest.
-MARGIN = 100.0
-# Candidates reach further down: with little noise, even 1% would be too much to force on a rule.
-CANDIDATE_DEPTH = 1e5
-NEWTON_STEPS = 1000
-
-
 def shrinkage(s: Array, alpha: Array) -> tuple[Array, Array]:
     """Return ridge's filter factors f = s²/(s² + α), and 1 − f.
 
@@ -141,6 +137,11 @@ def check_df(values: Array, context: Context, intercept: bool) -> None:
         raise SettingError("df", f"reaches {values.max():g}, but the design has rank {rank}. Stay within it.")
 
 
+def log_grid(first: float, last: float, points: int = DEFAULT_POINTS) -> Array:
+    """Return a logarithmic grid. Its ends are rounded, so that it is the same on machines whose last bits differ."""
+    return np.geomspace(float(f"{first:.1e}"), float(f"{last:.1e}"), points)
+
+
 def spanning_alphas(
     context: Context, intercept: bool, through: float = np.nan, depth: float = MARGIN
 ) -> Array:
@@ -148,15 +149,13 @@ def spanning_alphas(
     s = context.singular_values(intercept)
     strongest, weakest = (s[0] ** 2, s[-1] ** 2) if len(s) else (1.0, 1.0)
     low, high = np.fmin(weakest / depth, through / 3), np.fmax(strongest * MARGIN, through * 3)
-    # Rounded ends keep the grid the same on machines whose singular values differ in the last bits.
-    return np.geomspace(float(f"{low:.1e}"), float(f"{high:.1e}"), DEFAULT_POINTS)
+    return log_grid(low, high)
 
 
 def candidate_alphas(context: Context, intercept: bool) -> Array:
     """Return the default values of α to tune over. They start at least squares, unless that interpolates."""
     alphas = spanning_alphas(context, intercept, depth=CANDIDATE_DEPTH)
-    interpolates = context.rank(intercept) + intercept >= context.n
-    return alphas if interpolates else np.r_[0, alphas]
+    return alphas if context.interpolates(intercept) else np.r_[0, alphas]
 
 
 def penalised_df(batch: Batch, fits: Fits, l2: Array, intercept: bool, loss: LogLoss | None) -> Array:

@@ -1,6 +1,11 @@
-"""Generalised least squares: least squares, or ridge, on data that are whitened by the noise that it assumes.
+"""Generalised least squares and generalised ridge, which each put a matrix into one of ridge's two sums of squares.
 
-That noise has a scale that may depend on the inputs, and AR(1) correlation between neighbouring rows.
+`GLS` weighs the residuals by the covariance that it assumes of the noise: a scale that may depend on the inputs, and
+AR(1) correlation between neighbouring rows. It is fitted as ridge on whitened data. In a fold, it assumes the
+covariance of just that fold's rows.
+
+`Tikhonov` penalises any positive semidefinite quadratic form of θ. That is no filter of the design's singular
+directions, so each α is solved by a QR of the augmented system.
 """
 
 from dataclasses import replace
@@ -44,7 +49,7 @@ class GLS(LinearEstimator):
             scale=partial(_scale, self.scale, f"estimators.{context.name}.scale"),
         )
         return PreparedEstimator(
-            fit=partial(_fit, claim),
+            fit=partial(_fit_whitened, claim),
             intercept=claim.intercept,
             path={} if self.alpha is None else {"alpha": alphas},
             claim=claim,
@@ -102,7 +107,7 @@ class _Whitening:
         return white
 
 
-def _fit(claim: GeneralisedClaim, batch: Batch) -> Fits:
+def _fit_whitened(claim: GeneralisedClaim, batch: Batch) -> Fits:
     """Fit on whitened data. The RSS that is returned is that of the original rows, as for every estimator."""
     whitening = batch.designs.memo.get(claim, lambda: _Whitening(claim, batch.designs))
     data = Batch(designs=whitening.designs, y=whitening.apply(batch.y)).project(claim.intercept)
@@ -114,18 +119,12 @@ def _fit(claim: GeneralisedClaim, batch: Batch) -> Fits:
     for point in range(claim.size):
         residual = batch.y - intercept[..., point, None] - fits.theta[:, :, point] @ batch.designs.phi.mT
         rss[..., point] = np.vecdot(residual, residual)
-    spare = data.residual_dof[:, None]
     return replace(
         fits,
         intercept=intercept,
         train_loss=rss,
-        residual_variance=lambda: data.rss / np.where(spare > 0, spare, np.nan),
+        residual_variance=lambda: data.residual_variance,
     )
-
-
-# Generalised ridge regression, whose penalty is any positive semidefinite quadratic form.
-#
-# It is no filter of the design's singular directions, so each α is solved by a QR of the augmented system.
 
 
 class Tikhonov(Penalised):
@@ -138,13 +137,8 @@ class Tikhonov(Penalised):
     """The rows of P."""
 
     def prepare_penalised(self, context: Context) -> PreparedEstimator:
-        intercept, alphas, matrix = (
-            self.frees_intercept(context),
-            grid_values(self.alpha),
-            np.array(self.matrix),
-        )
-        constant = context.designs.constant if intercept else None
-        slopes = np.arange(context.p) != (constant.column if constant else -1)
+        intercept, alphas = self.frees_intercept(context), grid_values(self.alpha)
+        matrix, slopes = np.array(self.matrix), context.designs.slopes(intercept)
         root = _root(matrix, slopes)
         # Without a penalty, or where it is blind too, the design's null space leaves θ undetermined.
         seen = context.designs.spectrum(intercept).w[0, slopes, : context.rank(intercept)].T
@@ -156,47 +150,46 @@ class Tikhonov(Penalised):
                 "Use α > 0, and add a small multiple of the identity to the matrix.",
             )
 
-        def operators(designs: Designs) -> Array:
-            """Return the maps (designs, path, p, r) from the scores uᵀy to θ, by least squares on [s·wᵀ; √α·L]."""
-            spectrum = designs.spectrum(intercept)
-            data = (spectrum.w[:, slopes] * spectrum.s[:, None]).mT
-            found = np.zeros((len(data), len(alphas), context.p, data.shape[1]))
-            for point, alpha in enumerate(alphas):
-                rows = np.concatenate(
-                    [data, np.broadcast_to(np.sqrt(alpha) * root, (len(data), *root.shape))], axis=1
-                )
-                # Householder QR stays accurate for rows of very different weight if the heaviest come first.
-                order = np.argsort(-np.abs(rows).max(axis=-1), axis=-1)
-                q, triangle = np.linalg.qr(np.take_along_axis(rows, order[..., None], axis=1))
-                q = np.take_along_axis(q, np.argsort(order)[:, : data.shape[1], None], axis=1)
-                found[:, point, slopes] = np.linalg.solve(triangle, q.mT)
-            return found
-
-        token = alphas.tobytes(), matrix.tobytes(), intercept
-
-        def fit(batch: Batch) -> Fits:
-            data = batch.project(intercept)
-            spectrum = data.spectrum
-            operator = batch.designs.memo.get(token, lambda: operators(batch.designs))
-            theta = (data.scores[:, None] @ operator.mT).swapaxes(1, 2)
-            missed = data.scores[:, :, None] - theta @ (spectrum.w * spectrum.s[:, None])[:, None]
-            rss = data.rss[..., None] + np.vecdot(missed, missed)
-            return Fits(
-                theta=theta,
-                intercept=intercepts(data.level, spectrum.centre, theta),
-                train_loss=rss,
-                unit_variance=lambda: np.vecdot(operator, operator)[:, None],
-            )
-
         claim = TikhonovClaim(intercept=intercept, normal_equations=True, alphas=alphas, matrix=matrix)
         operations = len(alphas) * context.p**2 * (10.0 * context.p if context.random else 4.0)
         return PreparedEstimator(
-            fit=fit,
+            fit=partial(_fit_tikhonov, claim, root),
             intercept=intercept,
             path={"alpha": alphas},
             claim=claim,
             execution=Execution(operations=operations),
         )
+
+
+def _fit_tikhonov(claim: TikhonovClaim, root: Array, batch: Batch) -> Fits:
+    data = batch.project(claim.intercept)
+    spectrum = data.spectrum
+    operators = batch.designs.memo.get(claim, lambda: _operators(claim, root, batch.designs))
+    theta = (data.scores[:, None] @ operators.mT).swapaxes(1, 2)
+    missed = data.scores[:, :, None] - theta @ (spectrum.w * spectrum.s[:, None])[:, None]
+    return Fits(
+        theta=theta,
+        intercept=intercepts(data.level, spectrum.centre, theta),
+        train_loss=data.rss[..., None] + np.vecdot(missed, missed),
+        unit_variance=lambda: np.vecdot(operators, operators)[:, None],
+    )
+
+
+def _operators(claim: TikhonovClaim, root: Array, designs: Designs) -> Array:
+    """Return the maps (designs, path, p, r) from the scores uᵀy to θ, by least squares on [s·wᵀ; √α·root]."""
+    spectrum, slopes = designs.spectrum(claim.intercept), designs.slopes(claim.intercept)
+    data = (spectrum.w[:, slopes] * spectrum.s[:, None]).mT
+    found = np.zeros((len(data), len(claim.alphas), len(slopes), data.shape[1]))
+    for point, alpha in enumerate(claim.alphas):
+        rows = np.concatenate(
+            [data, np.broadcast_to(np.sqrt(alpha) * root, (len(data), *root.shape))], axis=1
+        )
+        # Householder QR stays accurate for rows of very different weight if the heaviest come first.
+        order = np.argsort(-np.abs(rows).max(axis=-1), axis=-1)
+        q, triangle = np.linalg.qr(np.take_along_axis(rows, order[..., None], axis=1))
+        q = np.take_along_axis(q, np.argsort(order)[:, : data.shape[1], None], axis=1)
+        found[:, point, slopes] = np.linalg.solve(triangle, q.mT)
+    return found
 
 
 def _root(matrix: Array, slopes: Array) -> Array:

@@ -64,8 +64,7 @@ class GradientDescent(LinearEstimator):
         start = np.zeros(context.p) if self.start is None else np.array(self.start)
         if len(start) != context.p:
             raise SettingError("start", f"has {len(start)} entries, but p is {context.p}. Give {context.p}.")
-        if intercept and context.designs.constant:
-            start[context.designs.constant.column] = 0
+        start = np.where(context.designs.slopes(intercept), start, 0)
         lam = self.lam or (self.alpha or 0.0) / context.sigma**2
         descent = _Descent(
             steps, self.step_size, self.step_fraction or 0.5, lam, context.sigma, start, intercept
@@ -123,9 +122,7 @@ class _Descent:
         """Iterate on all the batch's data sets at once, and keep θ after each of the numbers of steps."""
         data = batch.project(self.intercept)
         spectrum, p = data.spectrum, len(self.start)
-        phi = batch.designs.phi - spectrum.centre[:, None]
-        if self.intercept and batch.designs.constant:
-            phi[..., batch.designs.constant.column] = 0
+        phi = (batch.designs.phi - spectrum.centre[:, None]) * batch.designs.slopes(self.intercept)
         y = batch.y - data.level[..., None]
         step = np.reshape(self.size or self.fraction * self.safe_step(spectrum.s), (-1, 1, 1))
         # One step is θ ← θ·update + push.

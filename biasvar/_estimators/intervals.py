@@ -5,6 +5,7 @@
 outside code's own. Fits to binomial and Poisson responses work out Wald's, or the sandwich, themselves.
 """
 
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
@@ -27,6 +28,210 @@ from biasvar._text.numbers import first_few
 NEAR_ONE = 1e-10
 # A row with a smaller share of a coefficient's aᵀa has no part in it.
 NO_PART = 1e-16
+NAMED = 5  # coefficients in one message
+
+# Gives each coefficient's se², in a shape that broadcasts against (designs, responses, path, p). It is NaN where the
+# design gives a coefficient no standard error.
+Variance = Callable[[Batch, Fits], Array]
+
+
+def with_interval(prepared: PreparedEstimator, spec: Estimator, context: Context) -> PreparedEstimator:
+    """Return the estimator with intervals and a statement of their kind, if the config asks or it brings any."""
+    if spec.interval is None and not prepared.has_interval:
+        return prepared
+    settings, brings_own = settings_of(spec.interval), prepared.has_interval
+    kind = settings.kind
+    _require_coefficients(prepared, spec, context)
+    if context.loss.is_quadratic:
+        variance = _variance_under_noise(kind, prepared, spec, context)
+        is_selected, is_student = prepared.claim is None, kind is not None
+    else:
+        variance = _variance_by_likelihood(kind, prepared)
+        is_selected, is_student = context.tuned, False
+    if kind not in (None, "wald"):
+        _require_residuals(prepared, context)
+    statement = IntervalStatement(kind=kind, level=settings.level, naive=is_selected and not brings_own)
+    stated = replace(prepared, statements=(*prepared.statements, statement))
+    if prepared.outputs.limits:
+        return stated
+
+    def fit(batch: Batch) -> Fits:
+        fits, tail = prepared.fit(batch), (1 - settings.level) / 2
+        assert fits.theta is not None
+        se = fits.interval.se if fits.interval else np.sqrt(variance(batch, fits))
+        se = np.broadcast_to(np.asarray(se), fits.theta.shape)
+        reach = se * (
+            _quantile(tail, batch.designs, prepared.intercept) if is_student else -special.ndtri(tail)
+        )
+        return replace(fits, interval=Interval(lower=fits.theta - reach, upper=fits.theta + reach, se=se))
+
+    warnings = _design_warnings(kind, prepared, context) if kind and not brings_own else ()
+    return replace(
+        stated,
+        fit=fit,
+        outputs=replace(prepared.outputs, limits=True, se=True),
+        warnings=(*prepared.warnings, *warnings),
+    )
+
+
+def _quantile(tail: float, designs: Designs, intercept: bool) -> Array:
+    """Return the point beyond which Student's t has this tail, on each design's residual degrees of freedom."""
+    dofs, which = np.unique(Geometry.of(designs, intercept).residual_dof, return_inverse=True)
+    return -special.stdtrit(np.where(dofs > 0, dofs, np.nan), tail)[which, None, None, None]
+
+
+def _variance_under_noise(
+    kind: IntervalKind | None, prepared: PreparedEstimator, spec: Estimator, context: Context
+) -> Variance:
+    """Return this kind's se² for responses with additive noise, or refuse a kind that the estimator does not have."""
+    _require_one_of(("classical", *ROBUST_KINDS, "posterior"), kind, prepared)
+    # Outside code that brings standard errors may name any kind, unless it also claims to be a built-in estimator.
+    if prepared.claim or not prepared.has_interval:
+        method = (spec.claimed or spec).kind.replace("mle", "ols")
+        if (suitable := ONLY_FOR.get(kind or "", method)) != method:
+            raise SettingError("interval", f"{kind} is only for {suitable}, not for {method}. Use classical.")
+        if kind == "posterior":
+            if not isinstance(prepared.claim, RidgeClaim):
+                raise SettingError(
+                    "interval",
+                    "posterior is only for ridge at given penalties, without standardize. Use classical.",
+                )
+            return partial(_posterior, prepared.claim, context.sigma)
+    if kind and kind in ROBUST_KINDS:
+        return partial(_robust, kind, prepared.intercept)
+    return partial(_classical, prepared.intercept)
+
+
+def _variance_by_likelihood(kind: IntervalKind | None, prepared: PreparedEstimator) -> Variance:
+    """Return this kind's se² for binomial and Poisson responses. Their dispersion is 1, so the fits bring it whole."""
+    _require_one_of(("wald", "hc0"), kind, prepared)
+    if prepared.traits.selects:
+        raise SettingError("interval", f"{kind} is only for mle, firth and ridge. Remove interval.")
+
+    def variance(batch: Batch, fits: Fits) -> Array:
+        assert fits.unit_variance is not None
+        geometry = Geometry.of(batch.designs, prepared.intercept)
+        exists = (
+            geometry.identified & ~geometry.spoilt_by_leverage(kind) if kind == "hc0" else geometry.identified
+        )
+        return np.where(exists[:, None, None], fits.unit_variance(), np.nan)
+
+    return variance
+
+
+def _classical(intercept: bool, batch: Batch, fits: Fits) -> Array:
+    """Return σ̂²aᵀa for each θ̂ⱼ = aᵀy. A coefficient that a selection has dropped has a = 0."""
+    assert fits.unit_variance is not None
+    unit = fits.unit_variance()
+    if np.isnan(unit).any():
+        unit = np.where(np.isnan(unit) & (fits.theta == 0), 0, unit)
+    identified = Geometry.of(batch.designs, intercept).identified
+    return _residual_variance(batch, fits, intercept) * np.where(identified[:, None, None], unit, np.nan)
+
+
+def _robust(kind: IntervalKind, intercept: bool, batch: Batch, fits: Fits) -> Array:
+    """Return least squares' sandwich Σᵢ aᵢ²eᵢ²wᵢ, for the residuals e and this kind's inflation factors w."""
+    geometry = Geometry.of(batch.designs, intercept)
+    squares, inflation = batch.derived(_squared_residuals, intercept), geometry.inflation(kind)
+    if len(squares) == 1:  # one design has fewer weights than residuals
+        variance = squares @ (geometry.squared_weights * inflation[..., None])
+    else:
+        variance = (squares * inflation[:, None]) @ geometry.squared_weights
+    exists = geometry.identified & ~geometry.spoilt_by_leverage(kind)
+    return np.where(exists[:, None], variance, np.nan)[:, :, None]
+
+
+def _posterior(claim: RidgeClaim, sigma: float, batch: Batch, fits: Fits) -> Array:
+    """Return σ̂²[(ΦᵀΦ + αI)⁻¹]ⱼⱼ. Where the design does not identify a coefficient, a penalty does."""
+    geometry = Geometry.of(batch.designs, claim.intercept)
+    s, shares = geometry.spectrum.s, geometry.spectrum.w**2
+    alpha = as_alpha(claim.unit, claim.values, s, sigma)[..., None]
+    unit = 1 / (np.where(s > 0, s**2, np.inf)[:, None] + alpha) @ shares.mT
+    unseen = np.where(geometry.slopes, np.maximum(1 - shares.sum(axis=-1), 0), np.nan)[:, None]
+    unit += np.where(geometry.identified[:, None], 0, unseen / np.where(alpha > 0, alpha, np.nan))
+    return _residual_variance(batch, fits, claim.intercept) * unit[:, None]
+
+
+def _residual_variance(batch: Batch, fits: Fits, intercept: bool) -> Array:
+    """Return σ̂², which is that of least squares unless the fits bring their own."""
+    if fits.residual_variance is not None:
+        return fits.residual_variance()[..., None, None]
+    return batch.project(intercept).residual_variance[..., None, None]
+
+
+def _squared_residuals(batch: Batch, intercept: bool) -> Array:
+    return batch.project(intercept).residual ** 2
+
+
+def _require_coefficients(prepared: PreparedEstimator, spec: Estimator, context: Context) -> None:
+    """Refuse an interval where there is no noise, no coefficient, or no way to a standard error."""
+    if not context.sigma:
+        raise SettingError(
+            "interval", "needs noise to measure, and σ is 0. Remove it, or give a larger sigma."
+        )
+    if not prepared.has_coefficients:
+        raise SettingError("interval", "is for coefficients, and this estimator has none. Remove interval.")
+    if spec.interval and context.slope_count(prepared.intercept) == 0:
+        raise SettingError(
+            "interval",
+            "is for coefficients, and the free intercept replaces the only feature. Set intercept: false.",
+        )
+    if prepared.is_outside and not prepared.has_interval:
+        raise SettingError(
+            "interval",
+            "outside code must bring its own. Use a function that returns se, or lower and upper, beside coef.",
+        )
+
+
+def _require_one_of(kinds: tuple[str, ...], kind: IntervalKind | None, prepared: PreparedEstimator) -> None:
+    """Refuse a kind that the family does not have. Only outside code that brings its own interval may name none."""
+    if kind not in kinds and (kind or not prepared.has_interval):
+        problem = f"{kind} is not for this family. Use" if kind else "needs a kind. Add"
+        raise SettingError("interval", f"{problem} one of: {', '.join(kinds)}.")
+
+
+def _require_residuals(prepared: PreparedEstimator, context: Context) -> None:
+    if context.interpolates(prepared.intercept):
+        fitted = context.rank(prepared.intercept) + prepared.intercept
+        raise SettingError(
+            "interval",
+            f"needs residuals to estimate the noise, but {context.n} rows leave no residual degrees of freedom "
+            f"after {fitted} coefficients. Use more rows or fewer features, or remove interval.",
+        )
+
+
+def _design_warnings(kind: IntervalKind, prepared: PreparedEstimator, context: Context) -> tuple[str, ...]:
+    """Return warnings of the coefficients that will have no interval.
+
+    Where that depends on a drawn design, the run only counts them.
+    """
+    geometry, found = Geometry.of(context.designs, prepared.intercept), []
+    unidentified = geometry.slopes & ~geometry.identified[0]
+    if kind == "posterior":
+        assert isinstance(prepared.claim, RidgeClaim)
+        unpenalised = geometry.spectrum.rank[0] if prepared.claim.unit == "df" else 0
+        unidentified &= unpenalised in prepared.claim.values
+    if unidentified.any():
+        where = " at α = 0" if kind == "posterior" else ""
+        found.append(
+            f"no interval{where} for {_listed(unidentified)}, which the design does not identify; "
+            "remove a redundant feature"
+        )
+    if kind in ROBUST_KINDS and not context.random:
+        spoilt = geometry.spoilt_by_leverage(kind)[0] & geometry.identified[0]
+        if spoilt.any():
+            row = np.flatnonzero(geometry.residual_share[0] == 0)[0] + 1
+            found.append(
+                f"no {kind} interval for {_listed(spoilt)}, because row {row} has leverage 1 and so no residual"
+            )
+    return tuple(found)
+
+
+def _listed(features: Array) -> str:
+    numbers = [str(column + 1) for column in np.flatnonzero(features)]
+    if len(numbers) == 1:
+        return f"the coefficient of feature {numbers[0]}"
+    return f"the coefficients of features {first_few(numbers, NAMED)}"
 
 
 class Geometry:
@@ -38,10 +243,8 @@ class Geometry:
     def __init__(self, designs: Designs, intercept: bool) -> None:
         self._phi, self._intercept, self._memo = designs.phi, intercept, Memo()
         self.spectrum = designs.spectrum(intercept)
-        _, self.n, p = designs.phi.shape
+        self.n, self.slopes = designs.phi.shape[1], designs.slopes(intercept)
         self.residual_dof = self.spectrum.residual_dof(intercept)
-        # A constant feature that the free intercept replaces is no coefficient.
-        self.slopes = np.arange(p) != (designs.constant.column if intercept and designs.constant else -1)
 
     @classmethod
     def of(cls, designs: Designs, intercept: bool) -> "Geometry":
@@ -107,206 +310,3 @@ class Geometry:
         if kind in ("hc2", "hc3"):
             return on_pinned > NO_PART * on_others
         return on_others < NO_PART * on_pinned
-
-
-GAUSSIAN_KINDS = ("classical", *ROBUST_KINDS, "posterior")
-LIKELIHOOD_KINDS = ("wald", "hc0")
-NAMED = 5  # coefficients in one message
-
-
-def require_suitable(
-    kind: IntervalKind | None, prepared: PreparedEstimator, spec: Estimator, context: Context
-) -> None:
-    """Refuse a kind of interval that this estimator does not have."""
-    if not prepared.has_coefficients:
-        raise SettingError("interval", "is for coefficients, and this estimator has none. Remove interval.")
-    if context.p == 1 and prepared.intercept and context.designs.constant and spec.interval:
-        raise SettingError(
-            "interval",
-            "is for coefficients, and the free intercept replaces the only feature. Set intercept: false.",
-        )
-    if prepared.is_outside and not prepared.has_interval:
-        raise SettingError(
-            "interval",
-            "outside code must bring its own. Use a function that returns se, or lower and upper, beside coef.",
-        )
-    kinds = GAUSSIAN_KINDS if context.loss.is_quadratic else LIKELIHOOD_KINDS
-    if kind not in kinds and (kind or not prepared.has_interval):
-        problem = f"{kind} is not for this family. Use" if kind else "needs a kind. Add"
-        raise SettingError("interval", f"{problem} one of: {', '.join(kinds)}.")
-    if prepared.has_interval and prepared.claim is None:
-        return  # the kind only says which quantile to take
-    if not context.loss.is_quadratic:
-        if prepared.traits.selects:
-            raise SettingError("interval", f"{kind} is only for mle, firth and ridge. Remove interval.")
-        return
-    family = (spec.claimed or spec).kind.replace("mle", "ols")
-    if (suitable := ONLY_FOR.get(kind or "", family)) != family:
-        raise SettingError("interval", f"{kind} is only for {suitable}, not for {family}. Use classical.")
-    if kind == "posterior" and not isinstance(prepared.claim, RidgeClaim):
-        raise SettingError(
-            "interval", "posterior is only for ridge at given penalties, without standardize. Use classical."
-        )
-
-
-def require_residuals(prepared: PreparedEstimator, context: Context) -> None:
-    """Refuse a design that least squares fits exactly."""
-    fitted = context.rank(prepared.intercept) + prepared.intercept
-    if fitted >= context.n:
-        raise SettingError(
-            "interval",
-            f"needs residuals to estimate the noise, but {context.n} rows leave no residual degrees of freedom "
-            f"after {fitted} coefficients. Use more rows or fewer features, or remove interval.",
-        )
-
-
-def design_warnings(kind: IntervalKind, prepared: PreparedEstimator, context: Context) -> tuple[str, ...]:
-    """Return warnings of the coefficients that will have no interval.
-
-    Where that depends on a drawn design, the run only counts them.
-    """
-    geometry, found = Geometry.of(context.designs, prepared.intercept), []
-    unidentified = geometry.slopes & ~geometry.identified[0]
-    if kind == "posterior":
-        assert isinstance(prepared.claim, RidgeClaim)
-        unpenalised = geometry.spectrum.rank[0] if prepared.claim.unit == "df" else 0
-        unidentified &= unpenalised in prepared.claim.values
-    if unidentified.any():
-        where = " at α = 0" if kind == "posterior" else ""
-        found.append(
-            f"no interval{where} for {_listed(unidentified)}, which the design does not identify; "
-            "remove a redundant feature"
-        )
-    if kind in ROBUST_KINDS and not context.random:
-        spoilt = geometry.spoilt_by_leverage(kind)[0] & geometry.identified[0]
-        if spoilt.any():
-            row = np.flatnonzero(geometry.residual_share[0] == 0)[0] + 1
-            found.append(
-                f"no {kind} interval for {_listed(spoilt)}, because row {row} has leverage 1 and so no residual"
-            )
-    return tuple(found)
-
-
-def _listed(features: Array) -> str:
-    numbers = [str(column + 1) for column in np.flatnonzero(features)]
-    if len(numbers) == 1:
-        return f"the coefficient of feature {numbers[0]}"
-    return f"the coefficients of features {first_few(numbers, NAMED)}"
-
-
-# The next four functions each return se², in a shape that broadcasts against (designs, responses, path, p).
-# It is NaN where the design gives a coefficient no standard error.
-
-
-def classical(batch: Batch, fits: Fits, intercept: bool) -> Array:
-    """Return σ̂²aᵀa for each θ̂ⱼ = aᵀy. A coefficient that a selection has dropped has a = 0."""
-    assert fits.unit_variance is not None
-    unit = fits.unit_variance()
-    if np.isnan(unit).any():
-        unit = np.where(np.isnan(unit) & (fits.theta == 0), 0, unit)
-    identified = Geometry.of(batch.designs, intercept).identified
-    return _residual_variance(batch, fits, intercept) * np.where(identified[:, None, None], unit, np.nan)
-
-
-def robust(batch: Batch, kind: IntervalKind, intercept: bool) -> Array:
-    """Return least squares' sandwich Σᵢ aᵢ²eᵢ²wᵢ, for the residuals e and this kind's inflation factors w."""
-    geometry = Geometry.of(batch.designs, intercept)
-    squares, inflation = batch.derived(_squared_residuals, intercept), geometry.inflation(kind)
-    if len(squares) == 1:  # one design has fewer weights than residuals
-        variance = squares @ (geometry.squared_weights * inflation[..., None])
-    else:
-        variance = (squares * inflation[:, None]) @ geometry.squared_weights
-    exists = geometry.identified & ~geometry.spoilt_by_leverage(kind)
-    return np.where(exists[:, None], variance, np.nan)[:, :, None]
-
-
-def posterior(batch: Batch, fits: Fits, claim: RidgeClaim, sigma: float) -> Array:
-    """Return σ̂²[(ΦᵀΦ + αI)⁻¹]ⱼⱼ. Where the design does not identify a coefficient, a penalty does."""
-    geometry = Geometry.of(batch.designs, claim.intercept)
-    s, shares = geometry.spectrum.s, geometry.spectrum.w**2
-    alpha = as_alpha(claim.unit, claim.values, s, sigma)[..., None]
-    unit = 1 / (np.where(s > 0, s**2, np.inf)[:, None] + alpha) @ shares.mT
-    unseen = np.where(geometry.slopes, np.maximum(1 - shares.sum(axis=-1), 0), np.nan)[:, None]
-    unit += np.where(geometry.identified[:, None], 0, unseen / np.where(alpha > 0, alpha, np.nan))
-    return _residual_variance(batch, fits, claim.intercept) * unit[:, None]
-
-
-def by_likelihood(batch: Batch, fits: Fits, kind: IntervalKind | None, intercept: bool) -> Array:
-    """Return the variances that fits to binomial or Poisson responses bring, whose dispersion is known to be 1."""
-    assert fits.unit_variance is not None
-    geometry = Geometry.of(batch.designs, intercept)
-    exists = (
-        geometry.identified & ~geometry.spoilt_by_leverage(kind) if kind == "hc0" else geometry.identified
-    )
-    return np.where(exists[:, None, None], fits.unit_variance(), np.nan)
-
-
-def _residual_variance(batch: Batch, fits: Fits, intercept: bool) -> Array:
-    """Return σ̂², which is that of least squares unless the fits bring their own."""
-    if fits.residual_variance is not None:
-        return fits.residual_variance()[..., None, None]
-    dof = Geometry.of(batch.designs, intercept).residual_dof
-    return (batch.project(intercept).rss / np.where(dof > 0, dof, np.nan)[:, None])[..., None, None]
-
-
-def _squared_residuals(batch: Batch, intercept: bool) -> Array:
-    return batch.project(intercept).residual ** 2
-
-
-def with_interval(prepared: PreparedEstimator, spec: Estimator, context: Context) -> PreparedEstimator:
-    """Return the estimator with intervals and a statement of their kind, if the config asks or it brings any."""
-    if spec.interval is None and not prepared.has_interval:
-        return prepared
-    if not context.sigma:
-        raise SettingError(
-            "interval", "needs noise to measure, and σ is 0. Remove it, or give a larger sigma."
-        )
-    settings, own = settings_of(spec.interval), prepared.has_interval
-    require_suitable(settings.kind, prepared, spec, context)
-    if settings.kind not in (None, "wald"):
-        require_residuals(prepared, context)
-    selected = prepared.claim is None if context.loss.is_quadratic else context.tuned
-    statement = IntervalStatement(kind=settings.kind, level=settings.level, naive=not own and selected)
-    stated = replace(prepared, statements=(*prepared.statements, statement))
-    if prepared.outputs.limits:
-        return stated
-    warnings = design_warnings(settings.kind, prepared, context) if settings.kind and not own else ()
-    return replace(
-        stated,
-        outputs=replace(prepared.outputs, limits=True, se=True),
-        fit=partial(_fit_with_limits, prepared, statement, context.sigma, context.loss.is_quadratic),
-        warnings=(*prepared.warnings, *warnings),
-    )
-
-
-def _fit_with_limits(
-    inner: PreparedEstimator, statement: IntervalStatement, sigma: float, is_gaussian: bool, batch: Batch
-) -> Fits:
-    """Return the inner estimator's fits, with the intervals θ̂ ± quantile·se."""
-    fits = inner.fit(batch)
-    assert fits.theta is not None
-    if fits.interval is not None:  # outside code gave standard errors
-        assert fits.interval.se is not None
-        se = fits.interval.se
-    elif not is_gaussian:
-        se = np.sqrt(by_likelihood(batch, fits, statement.kind, inner.intercept))
-    elif statement.kind == "classical":
-        se = np.sqrt(classical(batch, fits, inner.intercept))
-    elif statement.kind == "posterior":
-        assert isinstance(inner.claim, RidgeClaim)
-        se = np.sqrt(posterior(batch, fits, inner.claim, sigma))
-    else:
-        assert statement.kind
-        se = np.sqrt(robust(batch, statement.kind, inner.intercept))
-    se = np.broadcast_to(se, fits.theta.shape)
-    reach = _quantile(statement, batch.designs, inner.intercept, is_gaussian) * se
-    return replace(fits, interval=Interval(lower=fits.theta - reach, upper=fits.theta + reach, se=se))
-
-
-def _quantile(statement: IntervalStatement, designs: Designs, intercept: bool, is_gaussian: bool) -> Array:
-    """Return Student's quantile for a named kind of interval under Gaussian noise, and otherwise the normal one."""
-    tail = (1 - statement.level) / 2
-    if statement.kind is None or not is_gaussian:
-        return -special.ndtri(tail)
-    dofs, which = np.unique(Geometry.of(designs, intercept).residual_dof, return_inverse=True)
-    return -special.stdtrit(np.where(dofs > 0, dofs, np.nan), tail)[which, None, None, None]

@@ -1,4 +1,8 @@
-"""Least squares on all singular directions of the design, and on only the leading ones."""
+"""Least squares, and three simple ways to rein it in.
+
+`PrincipalComponents` keeps only the leading singular directions, `TunedDegree` only the leading columns of a
+polynomial, and `JamesStein` shrinks the whole fit by one factor.
+"""
 
 from dataclasses import replace
 from functools import partial
@@ -17,13 +21,16 @@ from biasvar._estimators.base import (
     Search,
     Traits,
 )
-from biasvar._estimators.batch import Batch, Projection
+from biasvar._estimators.batch import Batch
 from biasvar._estimators.filters import filtered_fits, shrinkage, spectral_estimator
 from biasvar._estimators.spec import LinearEstimator
 from biasvar._estimators.standardize import Penalised
-from biasvar._estimators.tuning import ByFolds, best_of
+from biasvar._estimators.tuning import best_of, by_folds
 from biasvar._estimators.validation import Validating
 from biasvar._schema import Array, WholeGrid, grid_values
+
+# An explained sum of squares below this share of the RSS is the rounding of 0, which discrete data can give.
+NOTHING = 1e-26
 
 
 class OLS(LinearEstimator):
@@ -57,11 +64,6 @@ class PrincipalComponents(Penalised):
         return replace(prepared, search=Search(extent=(0, context.rank(claim.intercept))))
 
 
-# Least squares at the polynomial degree that validates best.
-#
-# The candidate degrees make a path of nested fits, from which the wrapper of tuning.py keeps one.
-
-
 class TunedDegree(Validating):
     """A polynomial of the degree with the least validation error, refitted on all rows. Higher coefficients are 0."""
 
@@ -88,7 +90,7 @@ class TunedDegree(Validating):
             path={"degree": degrees},
             execution=Execution(operations=4.0 * context.n * context.p**2 * len(degrees)),
         )
-        return best_of(every_degree, ByFolds(splits), context)
+        return best_of(every_degree, by_folds(every_degree, context, splits))
 
 
 def _fit_degrees(widths: Array, intercept: bool, batch: Batch) -> Fits:
@@ -96,7 +98,7 @@ def _fit_degrees(widths: Array, intercept: bool, batch: Batch) -> Fits:
     designs, each = batch.designs, []
     for width in widths:
         leading = designs.memo.get(("leading columns", width), partial(designs.leading, width))
-        data = Projection(leading.spectrum(intercept), batch.y, intercept)
+        data = Batch(designs=leading, y=batch.y).project(intercept)
         each.append(filtered_fits(data, kept=np.ones(1), lost=np.zeros(1)))
 
     def padded(parts: list[Any]) -> Array:
@@ -114,14 +116,6 @@ def _fit_degrees(widths: Array, intercept: bool, batch: Batch) -> Fits:
     )
 
 
-# The James-Stein estimator, which shrinks least squares by one factor that it estimates from the data.
-
-
-LEAST_RANK = 3
-# An explained sum of squares below this share of the RSS is the rounding of 0, which discrete data can give.
-NOTHING = 1e-26
-
-
 class JamesStein(LinearEstimator):
     """θ = (1 − (k − 2)·RSS/((m + 2)‖Φθ̂‖²))·θ̂, for least squares' θ̂ of rank k with m residual degrees of freedom.
 
@@ -136,21 +130,20 @@ class JamesStein(LinearEstimator):
 
     def prepare(self, context: Context) -> PreparedEstimator:
         intercept = self.frees_intercept(context)
-        rank, rows = context.rank(intercept), context.n - 1 if intercept else context.n
-        if rank < LEAST_RANK:
+        if (rank := context.rank(intercept)) < 3:
             raise SettingError(
                 "kind",
-                f"james_stein needs at least {LEAST_RANK} independent columns to shrink, but the design has "
+                "james_stein needs at least 3 independent columns to shrink, but the design has "
                 f"{rank}. Add features, or use ridge.",
             )
-        if rank >= rows:
+        if context.interpolates(intercept):
             raise SettingError(
                 "kind",
                 "james_stein estimates the noise from the residuals of least squares, which fits these "
                 f"{context.n} rows exactly. Add rows, or use fewer features.",
             )
         return PreparedEstimator(
-            fit=partial(_fit, intercept=intercept, positive=self.positive),
+            fit=partial(_fit_stein, intercept, self.positive),
             intercept=intercept,
             # The plain factor has no lower bound.
             traits=Traits(selects=self.positive, light_tailed=self.positive),
@@ -158,11 +151,10 @@ class JamesStein(LinearEstimator):
         )
 
 
-def _fit(batch: Batch, *, intercept: bool, positive: bool) -> Fits:
+def _fit_stein(intercept: bool, positive: bool, batch: Batch) -> Fits:
     """Return least squares shrunk by each replicate's own factor."""
     data = batch.project(intercept)
-    rank = data.spectrum.rank[:, None]
-    residual_df = (data.n - 1 if intercept else data.n) - rank
+    rank, residual_df = data.spectrum.rank[:, None], data.residual_dof[:, None]
     explained = np.vecdot(data.scores, data.scores)
     explained = np.where(explained > NOTHING * data.rss, explained, 0)
     lost = np.maximum(rank - 2, 0) * data.rss / ((residual_df + 2) * explained)

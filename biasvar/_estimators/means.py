@@ -1,17 +1,17 @@
-"""Scoring estimators that predict the mean of a binomial or Poisson response, where others predict η.
+"""From predicted means to the linear predictor η, for binomial and Poisson responses.
 
-Neighbours, trees and hard classifiers can predict a mean at the edge of its range. Their log loss is then infinite,
-and is reported so: any finite number would depend on where the probabilities were cut off. The other losses hold.
+Fits are scored by their η, without the offset of any exposure. Neighbours and outside models predict a mean instead,
+and this module converts it. A mean may lie at the edge of its range. Its log loss is then infinite, and is reported
+so: any finite number would depend on where the probabilities were cut off. The other losses hold.
 """
 
-from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
 from biasvar._data.loss import LogLoss, Loss
-from biasvar._estimators.base import Fits, PreparedEstimator
+from biasvar._estimators.base import Fit, Fits, PreparedEstimator
 from biasvar._estimators.batch import Batch
 from biasvar._schema import Array
 
@@ -27,22 +27,20 @@ def eta_of(loss: LogLoss, means: Array) -> tuple[Array, Array]:
     return loss.link(inside), (means <= 0) | (means >= loss.largest)
 
 
-def row_losses(loss: Loss, y: Array, eta: Array, inputs: Array) -> Array:
-    """Return each row's loss, for y as (designs, responses, rows) and η as (designs, responses, path, rows).
-
-    A fit's η lacks any offset, which is added here. The `inputs` lead with 1, or with (designs × responses).
-    """
-    if isinstance(loss, LogLoss):
-        offset = loss.offset(inputs)
-        eta = eta + offset.reshape(*(y.shape[:2] if len(offset) > 1 else (1, 1)), 1, -1)
-    return loss.observed(y[:, :, None], eta)
+def _offset(loss: LogLoss, inputs: Array, eta: Array) -> Array:
+    """Return the offsets, shaped to be added to η. The `inputs` lead with 1, or with (designs × responses)."""
+    offset = loss.offset(inputs)
+    return offset.reshape(*(eta.shape[:2] if len(offset) > 1 else (1, 1)), 1, -1)
 
 
-def training_loss(loss: Loss, fitted: Array, batch: Batch) -> Array:
-    """Return the loss summed over the training rows, from η there as (designs, responses, path, n)."""
-    if isinstance(loss, LogLoss):
-        fitted = fitted + loss.offset(batch.designs.inputs)[:, None, None]
-    return loss.observed(batch.y[:, :, None], fitted).sum(axis=-1)
+def with_offset(loss: Loss, eta: Array, inputs: Array) -> Array:
+    """Return the fits' η (designs, responses, path, rows) at these inputs as a loss takes it, with any offset."""
+    return eta + _offset(loss, inputs, eta) if isinstance(loss, LogLoss) else eta
+
+
+def training_losses(loss: Loss, fitted: Array, batch: Batch) -> Array:
+    """Return each training row's loss, from the fits' η there. Both are (designs, responses, path, n)."""
+    return loss.observed(batch.y[:, :, None], with_offset(loss, fitted, batch.designs.inputs))
 
 
 def predicting_eta(smoother: PreparedEstimator, loss: LogLoss) -> PreparedEstimator:
@@ -55,16 +53,15 @@ def predicting_eta(smoother: PreparedEstimator, loss: LogLoss) -> PreparedEstima
     )
 
 
-def _fit(smooth: Callable[[Batch], Fits], loss: LogLoss, batch: Batch) -> Fits:
+def _fit(smooth: Fit, loss: LogLoss, batch: Batch) -> Fits:
     fits = smooth(batch)
     assert batch.queries and fits.fitted is not None and fits.predictions is not None
-    fitted = eta_of(loss, fits.fitted)[0] - loss.offset(batch.designs.inputs)[:, None, None]
-    predictions, at_edge = eta_of(loss, fits.predictions)
-    offset = loss.offset(batch.queries.inputs)  # of queries that all share, or of each replicate's own
-    predictions -= offset if len(offset) == 1 else offset.reshape(*batch.y.shape[:2], 1, -1)
+    fitted, (predictions, at_edge) = eta_of(loss, fits.fitted)[0], eta_of(loss, fits.predictions)
+    fitted -= _offset(loss, batch.designs.inputs, fitted)
+    predictions -= _offset(loss, batch.queries.inputs, predictions)
     return replace(
         fits,
-        train_loss=training_loss(loss, fitted, batch),
+        train_loss=training_losses(loss, fitted, batch).sum(axis=-1),
         fitted=fitted,
         predictions=predictions,
         warning=AT_EDGE if at_edge.any() else "",

@@ -8,9 +8,8 @@ from biasvar._estimators.ridge import Constrained, Liu, Ridge
 from biasvar._estimators.smoothers.kernel_ridge import KernelRidge
 from biasvar._estimators.smoothers.knn import NearestNeighbors
 from biasvar._estimators.smoothers.spline import SmoothingSpline
-from biasvar._estimators.sparse.adaptive_lasso import AdaptiveLasso
 from biasvar._estimators.sparse.forward_stepwise import ForwardStepwise
-from biasvar._estimators.sparse.lasso import ElasticNet, Lasso
+from biasvar._estimators.sparse.lasso import AdaptiveLasso, ElasticNet, Lasso
 from biasvar._estimators.tuned_ridge import Hierarchical, TunedRidge
 
 BUILT_IN = (

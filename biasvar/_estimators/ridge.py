@@ -104,8 +104,7 @@ def _coordinates(unit: PenaltyUnit, values: Array, context: Context, intercept: 
         s = context.designs.spectrum(intercept).s
         alpha = as_alpha(unit, values, s, context.sigma)[0]
         df = shrinkage(s, alpha)[0].sum(axis=-1)
-        slopes = context.p - 1 if intercept and context.designs.constant else context.p
-        weakest = s[0, -1] if s.shape[-1] == slopes else 0.0
+        weakest = s[0, -1] if s.shape[-1] == context.slope_count(intercept) else 0.0
         with np.errstate(divide="ignore", invalid="ignore"):
             condition = np.where(np.isinf(alpha), 1, (s[0, 0] ** 2 + alpha) / (weakest**2 + alpha))
     dimension = "lam" if unit == "lambda" else unit

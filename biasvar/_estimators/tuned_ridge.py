@@ -1,7 +1,8 @@
-"""Ridge with its penalty taken from each replicate's own data.
+"""Ridge with its penalty taken from each replicate's own data, with no use of the true σ.
 
-`TunedRidge` picks one α, by a rule of ridge_rules.py or by cross-validation. `Hierarchical` averages over α by its
-posterior. Neither uses the true σ.
+`TunedRidge` picks one α, and `Hierarchical` averages over α by its posterior. The first has three kinds of rule.
+A formula gives α directly from the least-squares fit. A criterion scores a grid of α from one SVD, without forming any
+fit, as (designs, responses, candidates). Cross-validation scores the grid on held-out rows. The least score wins.
 """
 
 from collections.abc import Callable
@@ -13,6 +14,7 @@ import numpy as np
 from pydantic import model_validator
 
 from biasvar._claims import PenaltyUnit, RidgeClaim
+from biasvar._data.loss import SQUARED_ERROR
 from biasvar._errors import SettingError
 from biasvar._estimators.base import (
     UNBOUNDED,
@@ -20,6 +22,7 @@ from biasvar._estimators.base import (
     Choice,
     Context,
     Execution,
+    Fit,
     Fits,
     Outputs,
     PreparedEstimator,
@@ -40,97 +43,10 @@ from biasvar._estimators.standardize import Penalised
 from biasvar._estimators.validation import CrossValidation, Validating
 from biasvar._schema import Array, Grid, grid_values
 
-# Rules that choose ridge's α from one SVD of the data, without holding rows back.
-#
-# A criterion scores a grid of α, as (designs, responses, candidates), and the smallest score wins. A formula gives α
-# directly from the least-squares fit. `tuned_ridge` and `assess` use both kinds.
-
-
 # Drawn designs are left out row by row in groups, whose errors at all candidates are about this many numbers.
 GROUP_NUMBERS = 2**19
-
-
-def leave_one_out(data: Projection, alphas: Array, intercept: bool) -> Array:
-    """Return the leave-one-out error, which is the mean of (residualᵢ/(1 − leverageᵢ))²."""
-    u, n = data.spectrum.u, data.n
-    lost = shrinkage(data.spectrum.s[:, None], alphas)[1]
-    # Built up from least squares' own slack, 1 − leverage stays accurate for a fit that nearly interpolates.
-    slack = 1 - intercept / n - np.vecdot(u, u)
-    slack[slack < 1e-12] = 0
-    residual = np.where(slack[:, None] > 0, data.residual, 0)
-    if len(u) > 1:
-        criterion, step = np.empty(lost.shape[:2]), max(GROUP_NUMBERS // (lost.shape[1] * n), 1)
-        for first in range(0, len(u), step):
-            group = slice(first, first + step)
-            errors = (lost[group] * data.scores[group]) @ u[group].mT
-            errors += residual[group]
-            weights = _row_weights(u[group], lost[group], slack[group])
-            criterion[group] = np.vecdot(np.square(errors, out=errors), weights)
-        return criterion[:, None] / n
-    # One design with many responses takes a candidate at a time, which keeps the errors small enough to reuse.
-    weights = _row_weights(u, lost, slack)
-    totals, errors = np.empty((lost.shape[1], data.scores.shape[1])), np.empty(residual.shape[1:])
-    for total, missed, weight in zip(totals, lost[0], weights[0], strict=True):
-        np.matmul(data.scores[0], (u[0] * missed).T, out=errors)
-        errors += residual[0]
-        np.matmul(np.square(errors, out=errors), weight, out=total)
-    return totals.T[None] / n
-
-
-def _row_weights(u: Array, lost: Array, slack: Array) -> Array:
-    """Return 1/(1 − leverage)² as (designs, candidates, n). It is built in place, because it can be large."""
-    weights = lost @ (u**2).mT
-    weights += slack[:, None]
-    return np.reciprocal(np.square(weights, out=weights), out=weights)
-
-
-def generalised(data: Projection, alphas: Array, intercept: bool) -> Array:
-    """Return the generalised cross-validation score n·RSS/(n − df)², where df counts the intercept."""
-    spectrum, n = data.spectrum, data.n
-    lost = shrinkage(spectrum.s[:, None], alphas)[1] * (spectrum.s[:, None] > 0)
-    left = spectrum.residual_dof(intercept)[:, None] + lost.sum(axis=-1)
-    rss = data.scores**2 @ (lost**2).mT
-    rss += data.rss[..., None]
-    rss *= (n / left**2)[:, None]
-    return rss
-
-
-def evidence(data: Projection, alphas: Array, intercept: bool) -> Array:
-    """Return −2·log marginal likelihood up to a constant, for θ ~ N(0, σ²I/α) with σ² profiled out.
-
-    That is m·log(RSS₀ + Σ (1 − fᵢ)zᵢ²) + Σ log(1 + sᵢ²/α), for the scores z, least squares' RSS₀, and m = n, or n
-    − 1 with an intercept.
-    """
-    s, n = data.spectrum.s[:, None], data.n
-    spread = data.rss[..., None] + data.scores**2 @ shrinkage(s, alphas)[1].mT
-    return (n - intercept) * np.log(np.maximum(spread, np.finfo(float).tiny)) + np.log1p(
-        s**2 / alphas[..., None]
-    ).sum(axis=-1)[:, None]
-
-
-# Each formula gives α/σ̂² from a² and s², where a = wᵀθ̂ for least squares' θ̂. Both are NaN past the rank.
-# They are those of Hoerl and Kennard; Hoerl, Kennard and Baldwin; Lawless and Wang; and Kibria.
-RULES: dict[str, Callable[[Array, Array], Array]] = {
-    "hk": lambda a2, s2: 1 / np.nanmax(a2, axis=-1),
-    "hkb": lambda a2, s2: 1 / np.nanmean(a2, axis=-1),
-    "lw": lambda a2, s2: 1 / np.nanmean(s2 * a2, axis=-1),
-    "kibria_am": lambda a2, s2: np.nanmean(1 / a2, axis=-1),
-    "kibria_gm": lambda a2, s2: np.exp(-np.nanmean(np.log(a2), axis=-1)),
-    "kibria_median": lambda a2, s2: np.nanmedian(1 / a2, axis=-1),
-}
-
-
-def plug_in_alpha(rule: str, data: Projection, intercept: bool) -> Array:
-    """Return the α of one of the formulas in `RULES`, as (designs, responses)."""
-    s2 = np.where(data.spectrum.s > 0, data.spectrum.s**2, np.nan)[:, None]
-    variance = data.residual_variance
-    if rule == "lw":  # 1/F is a penalty for columns of unit length, and these all have another
-        variance = variance * (data.spectrum.w**2 @ data.spectrum.s[..., None] ** 2).max(axis=1)
-    # Without noise there is nothing to shrink. A constant y would otherwise give 0/0.
-    return np.where(variance > 0, variance * RULES[rule](data.scores**2 / s2, s2), 0)
-
-
-CRITERIA = {"loo": leave_one_out, "gcv": generalised, "evidence": evidence}
+# The hierarchical prior falls as exp(−|log α|/2), so this far past the spectrum e⁻²⁰ of it is left.
+REACH = 40.0
 
 
 class TunedRidge(Validating, Penalised):
@@ -165,20 +81,27 @@ class TunedRidge(Validating, Penalised):
         return self
 
     def prepare_penalised(self, context: Context) -> PreparedEstimator:
-        intercept = self.frees_intercept(context)
-        n = context.n
+        intercept, n = self.frees_intercept(context), context.n
         unit, values = self._candidates(context, intercept)
         self._require_defined(context, intercept, unit, values)
         splits = self.cross_validation(context)
-        fit_fold = context.for_folds(partial(_fit_own_path, intercept))
-        fit = partial(_fit_tuned, self.by, unit, values, intercept, splits, fit_fold)
+        fit: Fit
+        if self.by in RULES:
+            fit = partial(_fit_by_formula, self.by, values, intercept)
+            if self.by == "lw":
+                fit = partial(fit_rescaled, fit, partial(_of_equal_length, intercept))
+        elif splits:
+            on_folds = partial(_held_out_error, splits, context.for_folds(partial(_fit_own_path, intercept)))
+            fit = partial(_fit_by_search, on_folds, unit, values, intercept)
+        else:
+            fit = partial(_fit_by_search, partial(_criterion, self.by, intercept), unit, values, intercept)
         # A grid in df stands for other α on each drawn design, so its choices are counted by position.
         alphas = as_alpha(unit, values, context.designs.spectrum(intercept).s, context.sigma)[0]
         passes = len(values) if self.by == "loo" else 1  # over the design, for each replicate
         if splits:  # each split needs a factorisation
             passes = len(values) + 4 * min(n, context.p) * len(splits.held)
         return PreparedEstimator(
-            fit=partial(fit_rescaled, fit, partial(_of_equal_length, intercept)) if self.by == "lw" else fit,
+            fit=fit,
             intercept=intercept,
             outputs=Outputs(cv_error=self.by not in (*RULES, "evidence")),
             candidates=Candidates(
@@ -207,7 +130,7 @@ class TunedRidge(Validating, Penalised):
         rank, n = context.rank(intercept), context.n
         if rank == 0:
             raise SettingError("by", "there is no coefficient to penalise. Add inputs that vary.")
-        saturated = rank + intercept >= n
+        saturated = context.interpolates(intercept)
         if saturated and self.by in RULES:
             raise SettingError(
                 "by",
@@ -219,32 +142,36 @@ class TunedRidge(Validating, Penalised):
             raise SettingError(unit, f"{self.by} is undefined for a fit that interpolates. Leave out α = 0.")
 
 
-def _fit_tuned(
-    rule: str,
-    unit: PenaltyUnit,
-    values: Array,
-    intercept: bool,
-    splits: CrossValidation | None,
-    fit_fold: Callable[[Batch], Fits],
-    batch: Batch,
-) -> Fits:
-    """Choose each replicate's α by the rule, and fit ridge there. `values` are in order of rising α."""
+def _fit_by_formula(rule: str, bins: Array, intercept: bool, batch: Batch) -> Fits:
+    """Fit ridge at the α that a formula gives, and count that in the nearest of the rising `bins`."""
     data = batch.project(intercept)
-    if rule in RULES:
-        alpha = plug_in_alpha(rule, data, intercept)
-        choice = Choice(value=alpha, index=np.searchsorted(np.sqrt(values[1:] * values[:-1]), alpha))
-    else:
-        alphas = as_alpha(unit, values, data.spectrum.s, sigma=np.nan)
-        if splits:
-            # The folds use the α of the whole design, even where the grid is in df.
-            path = np.broadcast_to(alphas[:, None], (*batch.y.shape[:2], len(values)))
-            criterion = splits.score(fit_fold, len(values), replace(batch, path=path)).mean
-        else:
-            criterion = CRITERIA[rule](data, alphas, intercept)
-        # Without a penalty, a row with leverage 1 has no leave-one-out error, so that candidate cannot win.
-        choice = Choice.least(criterion, alphas[:, None])
-    least = None if choice.criterion is None else choice.criterion.min(axis=-1, keepdims=True)
+    alpha = _plug_in_alpha(rule, data)
+    choice = Choice(value=alpha, index=np.searchsorted(np.sqrt(bins[1:] * bins[:-1]), alpha))
+    return replace(ridge_fits(data, alpha[..., None]), choice=choice)
+
+
+def _fit_by_search(
+    score: Callable[[Batch, Array], Array], unit: PenaltyUnit, values: Array, intercept: bool, batch: Batch
+) -> Fits:
+    """Fit ridge at the candidate with the least score. `score` is given the candidates as α (designs, path)."""
+    data = batch.project(intercept)
+    alphas = as_alpha(unit, values, data.spectrum.s, sigma=np.nan)
+    criterion = score(batch, alphas)
+    # Without a penalty, a row with leverage 1 has no leave-one-out error, so that candidate cannot win.
+    criterion[np.isnan(criterion)] = np.inf
+    choice = Choice.at(criterion.argmin(axis=-1), criterion, alphas[:, None])
+    least = criterion.min(axis=-1, keepdims=True)
     return replace(ridge_fits(data, choice.value[..., None]), choice=choice, cv_error=least)
+
+
+def _criterion(name: str, intercept: bool, batch: Batch, alphas: Array) -> Array:
+    return CRITERIA[name](batch.project(intercept), alphas)
+
+
+def _held_out_error(splits: CrossValidation, fit: Fit, batch: Batch, alphas: Array) -> Array:
+    """Return each candidate's cross-validation error. The folds use the whole design's α, even for a grid in df."""
+    path = np.broadcast_to(alphas[:, None], (*batch.y.shape[:2], alphas.shape[-1]))
+    return splits.score(fit, alphas.shape[-1], replace(batch, path=path), [SQUARED_ERROR]).mean[0]
 
 
 def _fit_own_path(intercept: bool, batch: Batch) -> Fits:
@@ -258,10 +185,6 @@ def _of_equal_length(intercept: bool, designs: Designs) -> Array:
     lengths = Columns(designs, intercept).lengths
     lengths = np.where(lengths > 0, lengths, np.nan)
     return np.nan_to_num(np.sqrt(np.nanmean(lengths**2, axis=-1, keepdims=True)) / lengths, nan=1.0)
-
-
-# The prior falls as exp(−|log α|/2), so this far past the spectrum e⁻²⁰ of it is left.
-REACH = 40.0
 
 
 class Hierarchical(Penalised):
@@ -288,7 +211,7 @@ class Hierarchical(Penalised):
             spectrum = data.spectrum
             alphas = np.outer(np.vecdot(spectrum.s, spectrum.s) / spectrum.rank, np.exp(nodes))
             # Integrating σ² out under its prior gives the same function of α as profiling it.
-            log_posterior = log_prior - evidence(data, alphas, intercept) / 2
+            log_posterior = log_prior - evidence(data, alphas) / 2
             weights = np.exp(log_posterior - log_posterior.max(axis=-1, keepdims=True))
             weights /= weights.sum(axis=-1, keepdims=True)
             kept, lost = shrinkage(spectrum.s[:, None], alphas)
@@ -297,3 +220,86 @@ class Hierarchical(Penalised):
         return PreparedEstimator(
             fit=fit, intercept=intercept, execution=Execution(operations=len(nodes) * (3 * len(s) + 200))
         )
+
+
+def leave_one_out(data: Projection, alphas: Array) -> Array:
+    """Return the leave-one-out error, which is the mean of (residualᵢ/(1 − leverageᵢ))²."""
+    u, n = data.spectrum.u, data.n
+    lost = shrinkage(data.spectrum.s[:, None], alphas)[1]
+    # Built up from least squares' own slack, 1 − leverage stays accurate for a fit that nearly interpolates.
+    slack = 1 - data.intercept / n - np.vecdot(u, u)
+    slack[slack < 1e-12] = 0
+    residual = np.where(slack[:, None] > 0, data.residual, 0)
+    if len(u) > 1:
+        criterion, step = np.empty(lost.shape[:2]), max(GROUP_NUMBERS // (lost.shape[1] * n), 1)
+        for first in range(0, len(u), step):
+            group = slice(first, first + step)
+            errors = (lost[group] * data.scores[group]) @ u[group].mT
+            errors += residual[group]
+            weights = _row_weights(u[group], lost[group], slack[group])
+            criterion[group] = np.vecdot(np.square(errors, out=errors), weights)
+        return criterion[:, None] / n
+    # One design with many responses takes a candidate at a time, which keeps the errors small enough to reuse.
+    weights = _row_weights(u, lost, slack)
+    totals, errors = np.empty((lost.shape[1], data.scores.shape[1])), np.empty(residual.shape[1:])
+    for total, missed, weight in zip(totals, lost[0], weights[0], strict=True):
+        np.matmul(data.scores[0], (u[0] * missed).T, out=errors)
+        errors += residual[0]
+        np.matmul(np.square(errors, out=errors), weight, out=total)
+    return totals.T[None] / n
+
+
+def _row_weights(u: Array, lost: Array, slack: Array) -> Array:
+    """Return 1/(1 − leverage)² as (designs, candidates, n). It is built in place, because it can be large."""
+    weights = lost @ (u**2).mT
+    weights += slack[:, None]
+    return np.reciprocal(np.square(weights, out=weights), out=weights)
+
+
+def generalised_cv(data: Projection, alphas: Array) -> Array:
+    """Return the generalised cross-validation score n·RSS/(n − df)², where df counts the intercept."""
+    spectrum, n = data.spectrum, data.n
+    lost = shrinkage(spectrum.s[:, None], alphas)[1] * (spectrum.s[:, None] > 0)
+    left = data.residual_dof[:, None] + lost.sum(axis=-1)
+    rss = data.scores**2 @ (lost**2).mT
+    rss += data.rss[..., None]
+    rss *= (n / left**2)[:, None]
+    return rss
+
+
+def evidence(data: Projection, alphas: Array) -> Array:
+    """Return −2·log marginal likelihood up to a constant, for θ ~ N(0, σ²I/α) with σ² profiled out.
+
+    That is m·log(RSS₀ + Σ (1 − fᵢ)zᵢ²) + Σ log(1 + sᵢ²/α), for the scores z and least squares' RSS₀.
+    Here m is n, less 1 for a free intercept.
+    """
+    s, n = data.spectrum.s[:, None], data.n
+    spread = data.rss[..., None] + data.scores**2 @ shrinkage(s, alphas)[1].mT
+    return (n - data.intercept) * np.log(np.maximum(spread, np.finfo(float).tiny)) + np.log1p(
+        s**2 / alphas[..., None]
+    ).sum(axis=-1)[:, None]
+
+
+# Each formula gives α/σ̂² from a² and s², where a = wᵀθ̂ for least squares' θ̂. Both are NaN past the rank.
+# They are those of Hoerl and Kennard; Hoerl, Kennard and Baldwin; Lawless and Wang; and Kibria.
+RULES: dict[str, Callable[[Array, Array], Array]] = {
+    "hk": lambda a2, s2: 1 / np.nanmax(a2, axis=-1),
+    "hkb": lambda a2, s2: 1 / np.nanmean(a2, axis=-1),
+    "lw": lambda a2, s2: 1 / np.nanmean(s2 * a2, axis=-1),
+    "kibria_am": lambda a2, s2: np.nanmean(1 / a2, axis=-1),
+    "kibria_gm": lambda a2, s2: np.exp(-np.nanmean(np.log(a2), axis=-1)),
+    "kibria_median": lambda a2, s2: np.nanmedian(1 / a2, axis=-1),
+}
+
+
+def _plug_in_alpha(rule: str, data: Projection) -> Array:
+    """Return the α of one of the formulas in `RULES`, as (designs, responses)."""
+    s2 = np.where(data.spectrum.s > 0, data.spectrum.s**2, np.nan)[:, None]
+    variance = data.residual_variance
+    if rule == "lw":  # 1/F is a penalty for columns of unit length, and these all have another
+        variance = variance * (data.spectrum.w**2 @ data.spectrum.s[..., None] ** 2).max(axis=1)
+    # Without noise there is nothing to shrink. A constant y would otherwise give 0/0.
+    return np.where(variance > 0, variance * RULES[rule](data.scores**2 / s2, s2), 0)
+
+
+CRITERIA = {"loo": leave_one_out, "gcv": generalised_cv, "evidence": evidence}

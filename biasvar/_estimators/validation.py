@@ -1,10 +1,10 @@
-"""Cross-validation and holdout: the loss of a path of fits on rows that they have not seen.
+"""Cross-validation and holdout: how fits do on rows that they have not seen.
 
-This is the only place where a study's rows are split. `tune`, `tuned_ridge` and `tuned_degree` each hand it a
-function that fits their candidates, and it scores the held-out rows by the study's `Loss`.
+This is the only place where rows are split. `tune`, `tuned_ridge`, `tuned_degree` and `assess` each hand it a function
+that fits, and get back the losses or the predictions on the held-out rows.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Annotated
 
@@ -17,7 +17,7 @@ from biasvar._data.streams import generator
 from biasvar._errors import SettingError
 from biasvar._estimators.base import Context, Fit, Fits
 from biasvar._estimators.batch import Batch
-from biasvar._estimators.means import row_losses
+from biasvar._estimators.means import with_offset
 from biasvar._estimators.spec import LinearEstimator
 from biasvar._schema import Array, Count, Number
 
@@ -41,24 +41,32 @@ def predictions_at(fits: Fits, points: Points) -> Array:
     return predictions
 
 
-def mean_loss(loss: Loss, fits: Fits, points: Points, y: Array) -> Array:
-    """Return each fit's mean loss on the responses y (designs, responses, rows), or NaN where it failed."""
-    rows = y.shape[-1]
-    return row_losses(loss, y, predictions_at(fits, points), points.inputs) @ np.ones(rows) / rows
+def mean_losses(losses: Sequence[Loss], fits: Fits, points: Points, y: Array) -> Array:
+    """Return each fit's mean losses on y (designs, responses, rows), as (losses, designs, responses, path).
+
+    The first of the losses is the study's own. A fit that failed has NaN.
+    """
+    eta, rows = with_offset(losses[0], predictions_at(fits, points), points.inputs), y.shape[-1]
+    return np.array([loss.observed(y[:, :, None], eta) @ np.ones(rows) / rows for loss in losses])
 
 
 @dataclass(frozen=True, kw_only=True)
 class HeldOutLoss:
-    """The loss of each candidate on the held-out rows of each split."""
+    """The losses of each candidate on the held-out rows of each split."""
 
-    by_split: Array  # (designs, responses, candidates, splits)
+    by_split: Array  # (losses, designs, responses, candidates, splits)
     weights: Array  # (designs, responses, 1, splits): each split's share of the held-out rows that count
     error: str  # why the first fit that failed did so
 
     @property
     def mean(self) -> Array:
-        """The mean over all held-out rows, as (designs, responses, candidates)."""
+        """The mean over all held-out rows, as (losses, designs, responses, candidates)."""
         return np.vecdot(self.by_split, self.weights)
+
+    @property
+    def all_left_out(self) -> Array:
+        """Which replicates (designs, responses) have no score, because no split gave an estimate."""
+        return np.isnan(self.weights[:, :, 0, 0])
 
     def standard_error(self) -> Array:
         """Return √(Σ wₖ(lossₖ − mean)²/(K − 1)), which treats the K splits as independent."""
@@ -73,54 +81,29 @@ class CrossValidation:
     Each replicate has its own shuffle, which is the same for all estimators. Were a shuffle shared between
     replicates, its luck would be missing from every standard error.
 
-    Under a log loss, folds are stratified: the shuffle is sorted by y and dealt out in turn, so that every fold gets
-    its share of the events. A split whose training rows give no candidate an estimate, as when they have one class,
-    says nothing about which is best, and is left out.
+    Counts are stratified: the shuffle is sorted by y and dealt out in turn, so that every fold gets its share of the
+    events.
     """
 
     held: list[Array]  # the places that each split holds out
     seed: int
-    loss: Loss
+    stratified: bool = False
 
     @classmethod
     def folds(cls, context: Context, count: int | None, key: str) -> "CrossValidation":
         """Return splits that hold out each row once. `key` is the setting to blame if the rows are too few."""
-        count = count or DEFAULT_FOLDS
+        count, places = count or DEFAULT_FOLDS, np.arange(context.n)
         _require_rows(context, count, key)
-        places = np.arange(context.n)
-        held = (
-            [places[at::count] for at in range(count)]
-            if context.loss.is_discrete
-            else np.array_split(places, count)
-        )
-        return cls(held=held, seed=context.seed, loss=context.loss)
+        if context.loss.is_discrete:
+            return cls(held=[places[at::count] for at in range(count)], seed=context.seed, stratified=True)
+        return cls(held=np.array_split(places, count), seed=context.seed)
 
     @classmethod
     def holdout(cls, context: Context, fraction: float | None, key: str) -> "CrossValidation":
         """Return one split that holds out this share of the rows, and leaves at least one on each side."""
         _require_rows(context, 2, key)
         count = np.clip(round(context.n * (fraction or DEFAULT_FRACTION)), 1, context.n - 1)
-        return cls(held=[np.arange(count)], seed=context.seed, loss=context.loss)
-
-    def _orders(self, batch: Batch, replicates: Array) -> Array:
-        """Return these replicates' shuffles of the rows. Counts are then sorted, so that folds are stratified."""
-        n = batch.y.shape[-1]
-        orders = np.array(
-            [generator(self.seed, "folds", batch.start + at).permutation(n) for at in replicates]
-        )
-        if not self.loss.is_discrete:
-            return orders
-        shuffled = np.take_along_axis(batch.y.reshape(-1, n)[replicates], orders, axis=1)
-        return np.take_along_axis(orders, shuffled.argsort(kind="stable"), axis=1)
-
-    def _fit_splits(self, fit: Fit, batch: Batch, replicates: Array) -> Iterator[tuple[Fits, Points, Batch]]:
-        """Yield for each split these replicates' fits to its training rows, and its held-out points and data."""
-        orders = self._orders(batch, replicates)
-        for places in self.held:
-            training = _rows_of(batch, replicates, np.delete(orders, places, axis=1))
-            held = _rows_of(batch, replicates, orders[:, places])
-            points = Points(inputs=held.designs.inputs, phi=held.designs.phi)
-            yield fit(replace(training, queries=points)), points, held
+        return cls(held=[np.arange(count)], seed=context.seed)
 
     def predict(self, fit: Fit, batch: Batch) -> tuple[Array, Array]:
         """Return each row's fold, and the η (path, n) of the fits without that fold, for a batch of one data set."""
@@ -132,38 +115,50 @@ class CrossValidation:
         in_order = np.argsort(np.concatenate(rows))
         return fold[in_order], np.hstack(predictions)[:, in_order]
 
-    def score(self, fit: Fit, candidates: int, batch: Batch) -> HeldOutLoss:
-        """Fit a path of this many candidates to each split's training rows, and score it on the other rows."""
+    def score(self, fit: Fit, candidates: int, batch: Batch, losses: Sequence[Loss]) -> HeldOutLoss:
+        """Fit a path of this many candidates to each split's training rows, and score it on the other rows.
+
+        A split whose training rows give no candidate an estimate, as when they have one class, says nothing about
+        which is best, and is left out.
+        """
         (designs, responses, n), p = batch.y.shape, batch.designs.phi.shape[-1]
-        losses, error = np.empty((designs * responses, candidates, len(self.held))), ""
-        sizes = np.tile([float(len(places)) for places in self.held], (len(losses), 1))
+        count, error = designs * responses, ""
+        by_split = np.empty((len(losses), count, candidates, len(self.held)))
+        sizes = np.tile([float(len(places)) for places in self.held], (count, 1))
         step = max(PIECE_NUMBERS // (n * (p + candidates)), 1)
-        for piece in np.split(np.arange(len(losses)), range(step, len(losses), step)):
+        for piece in np.split(np.arange(count), range(step, count, step)):
             for split, (fits, points, held) in enumerate(self._fit_splits(fit, batch, piece)):
-                losses[piece, :, split] = mean_loss(self.loss, fits, points, held.y)[:, 0]
+                of_split = by_split[..., split]
+                of_split[:, piece] = mean_losses(losses, fits, points, held.y)[:, :, 0]
                 left_out = piece[fits.separated.all(axis=(1, 2))]
-                losses[left_out, :, split] = sizes[left_out, split] = 0
+                of_split[:, left_out] = sizes[left_out, split] = 0
                 error = error or fits.error
         total = sizes.sum(axis=1, keepdims=True)
-        weights = (sizes / np.where(total > 0, total, np.nan)).reshape(designs, responses, 1, -1)
-        by_split = losses.reshape(designs, responses, candidates, -1)
-        return HeldOutLoss(by_split=by_split, weights=weights, error=error)
+        return HeldOutLoss(
+            by_split=by_split.reshape(len(losses), designs, responses, candidates, -1),
+            weights=(sizes / np.where(total > 0, total, np.nan)).reshape(designs, responses, 1, -1),
+            error=error,
+        )
+
+    def _fit_splits(self, fit: Fit, batch: Batch, replicates: Array) -> Iterator[tuple[Fits, Points, Batch]]:
+        """Yield for each split these replicates' fits to its training rows, and its held-out points and data."""
+        n = batch.y.shape[-1]
+        orders = np.array(
+            [generator(self.seed, "folds", batch.start + at).permutation(n) for at in replicates]
+        )
+        if self.stratified:
+            shuffled = np.take_along_axis(batch.y.reshape(-1, n)[replicates], orders, axis=1)
+            orders = np.take_along_axis(orders, shuffled.argsort(kind="stable"), axis=1)
+        for places in self.held:
+            training = batch.of_rows(replicates, np.sort(np.delete(orders, places, axis=1)))
+            held = batch.of_rows(replicates, np.sort(orders[:, places]))
+            points = held.designs.points
+            yield fit(replace(training, queries=points)), points, held
 
 
 def _require_rows(context: Context, needed: int, key: str) -> None:
     if context.n < needed:
         raise SettingError(key, f"needs {needed} rows, but n is {context.n}. Use more rows or fewer folds.")
-
-
-def _rows_of(batch: Batch, replicates: Array, rows: Array) -> Batch:
-    """Return these replicates of the batch, each as a design of its own that is cut down to its line of `rows`."""
-    rows, (design, response) = np.sort(rows), np.divmod(replicates, batch.y.shape[1])
-    return Batch(
-        designs=batch.designs.of_rows(design, rows),
-        y=batch.y[design[:, None], response[:, None], rows][:, None],
-        start=batch.start + int(replicates[0]),
-        path=None if batch.path is None else batch.path[design, response][:, None],
-    )
 
 
 class Validating(LinearEstimator):

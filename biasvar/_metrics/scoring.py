@@ -12,7 +12,7 @@ import numpy as np
 
 from biasvar._claims import Points
 from biasvar._data import Draws, Problem
-from biasvar._data.loss import Loss
+from biasvar._data.loss import LogLoss, Loss
 from biasvar._estimators import Batch, Fits
 from biasvar._lazy import Memo
 from biasvar._schema import Array
@@ -53,16 +53,21 @@ class Scoring:
         """Return each fit's expected loss at the test points, less that of the best prediction."""
         raise NotImplementedError
 
-    def true_error(self, fits: Fits, draws: Draws | None = None) -> Array:
-        """Return each fit's expected main loss, as (designs, responses, path). Infinite noise is left out."""
-        test, loss = self._test, self._loss
+    def true_error(self, fits: Fits, draws: Draws | None = None, loss: Loss | None = None) -> Array:
+        """Return each fit's expected loss, by default the main one, as (designs, responses, path).
+
+        Infinite noise is left out.
+        """
+        test, loss = self._test, loss or self._loss
         outputs = fits.theta if fits.predictions is None else fits.predictions
         assert outputs is not None
         evaluated = self.evaluate(
             estimates_of(fits) if fits.predictions is None else replicates_last(outputs), draws
         )
         floor = (
-            test.noise_variance - test.truth_blur if loss.is_quadratic else test.irreducible[loss.name].value
+            test.irreducible[loss.name].value
+            if isinstance(loss, LogLoss)
+            else test.noise_variance - test.truth_blur
         )
         return self.excess(loss, evaluated).T.reshape(outputs.shape[:3]) + (
             floor if np.isfinite(floor) else 0

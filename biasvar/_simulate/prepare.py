@@ -13,6 +13,7 @@ from biasvar._checks.ridge_bound import bound_of, rivals_for_bound
 from biasvar._claims.estimators import Affinity, Finding, Probed
 from biasvar._config import Settings
 from biasvar._data import Problem
+from biasvar._data.loss import Loss
 from biasvar._errors import SettingError
 from biasvar._estimators import Batch, Context, Estimator, Fits, PreparedEstimator
 from biasvar._estimators.filters import CANDIDATE_DEPTH, MARGIN, spanning_alphas
@@ -20,7 +21,7 @@ from biasvar._estimators.intervals import with_interval
 from biasvar._estimators.outside.base import Affine, Outside
 from biasvar._estimators.outside.probing import Places, probe
 from biasvar._estimators.ridge import Ridge
-from biasvar._estimators.tuning import ByOracle, tuned
+from biasvar._estimators.tuning import tuned
 from biasvar._lazy import Memo
 from biasvar._metrics.scoring import Scoring
 from biasvar._metrics.subject import BASELINE, Detail, Subject, scoring_for
@@ -128,7 +129,7 @@ class Preparer:
                 raise SettingError(
                     "tune.by", "oracle needs the true error, which a data function does not give. Use kfold."
                 )
-            oracle = ByOracle(partial(_true_error, self.problem, problem, scoring_for(problem, prepared)))
+            oracle = partial(_true_error, self.problem, problem, scoring_for(problem, prepared))
         prepared = tuned(prepared, spec.tune, context, oracle)
         if prepared.validation_rows:
             self._require_further_rows(prepared.validation_rows)
@@ -165,12 +166,14 @@ class Preparer:
         )
 
 
-def _true_error(study: Problem, seen: Problem, scoring: Scoring, fits: Fits, batch: Batch) -> Array:
+def _true_error(
+    study: Problem, seen: Problem, scoring: Scoring, fits: Fits, batch: Batch, loss: Loss
+) -> Array:
     """Return the fits' true errors. A batch holds no truth, so one that differs by replicate is drawn again."""
     if study.has_one_truth:
-        return scoring.true_error(fits)
+        return scoring.true_error(fits, loss=loss)
     draws = study.sampler().draw(batch.start, batch.start + batch.y[..., 0].size)
-    return scoring.true_error(fits, seen.in_own_features(draws))
+    return scoring.true_error(fits, seen.in_own_features(draws), loss)
 
 
 def _with_default_penalties(spec: Estimator, context: Context, problem: Problem) -> Estimator:

@@ -111,3 +111,25 @@ def test_a_classifier_that_saw_only_successes_predicts_them():
 def test_a_function_without_the_studys_intercept_is_refused():
     with pytest.raises(biasvar.InputError, match="returns no intercept"):
         run({"zero": {"kind": "function", "function": lambda X, y: np.zeros(2)}})
+
+
+@pytest.mark.parametrize("by", ["kfold", "validation", "oracle"])
+def test_fits_that_can_be_certain_are_not_tuned_by_the_log_loss(by):
+    """The class flips several times along x. Three neighbours follow that, but are certain where they are wrong.
+
+    Sixty are never certain, so the log loss would favour them. The two have Brier scores of about 0.05 and 0.27,
+    and the mean of eight replicates has a standard deviation near 0.01.
+    """
+    model = {"kind": "sklearn", "class": KNeighborsClassifier, "vary": {"n_neighbors": [3, 60]}}
+    result = run(
+        {
+            "ours": {"kind": "knn", "neighbors": [3, 60], "tune": {"by": by}},
+            "theirs": model | {"tune": {"by": by}},
+        },
+        design={"kind": "gaussian", "n": 80, "dim": 1, "sampling": "random"},
+        truth={"function": "12*sin(3*x)"},
+        test={"size": 200},
+        replicates=8,
+    )
+    assert result["estimators/ours/pred_error"].item() < 0.13
+    assert_alike(result, ["pred_error"], rtol=1e-9)

@@ -1,4 +1,8 @@
-"""The entries `mle` and `firth`, and what `ridge` becomes for binomial and Poisson responses."""
+"""The entries `mle` and `firth`, and what `ridge` becomes for binomial and Poisson responses.
+
+All three are fitted on the design's left singular vectors. These are orthonormal whatever the features' scales, there
+are at most n of them, and ridge's penalty stays diagonal in them.
+"""
 
 from dataclasses import dataclass, replace
 from typing import Literal
@@ -10,7 +14,7 @@ from biasvar._data.loss import LogLoss
 from biasvar._errors import SettingError
 from biasvar._estimators.base import Context, Execution, Fits, PreparedEstimator, Search, Status
 from biasvar._estimators.batch import Batch
-from biasvar._estimators.filters import DEFAULT_POINTS, MARGIN, penalised_df
+from biasvar._estimators.filters import MARGIN, log_grid, penalised_df
 from biasvar._estimators.least_squares import OLS
 from biasvar._estimators.likelihood.firth import FirthLikelihood
 from biasvar._estimators.likelihood.newton import Likelihood, Stack, follow_path, null_fit
@@ -76,8 +80,7 @@ def _default_alphas(context: Context, intercept: bool) -> Array:
     strongest, weakest = (s[0] ** 2, s[-1] ** 2) if len(s) else (1.0, 1.0)
     # A strong signal lowers the weights, and large counts leave so little noise that even 1% is much shrinkage.
     low, high = min(weight, 1) * weakest / (10 * MARGIN), weight * strongest * MARGIN
-    # Rounded ends keep the grid the same on machines whose singular values differ in the last bits.
-    return np.geomspace(float(f"{low:.1e}"), float(f"{high:.1e}"), DEFAULT_POINTS)
+    return log_grid(low, high)
 
 
 def _prepared(

@@ -1,7 +1,8 @@
 """Newton's method on a stack of penalised log-likelihoods, which are all minimised at once.
 
-An objective gives its value and a step. `minimise` repeats steps until they are lost in rounding, and `follow_path`
-does so for one penalty after another, starting each from the fits before it.
+An objective, which is a `Likelihood` or a subclass, gives its value and a step. `minimise` repeats steps until they are
+lost in rounding, and `follow_path` does so for one penalty after another, starting each from the fits before it.
+`Stack` turns a batch into such objectives, and their solutions into fits.
 """
 
 from collections.abc import Callable
@@ -25,6 +26,9 @@ STALLED = 1e3
 DAMPING = 1e-14
 # The start at each penalty is extrapolated from up to this many fits before it.
 EXTRAPOLATED_FITS = 5
+# Replicates are fitted a few at a time, so that their columns are about this many numbers.
+PIECE_NUMBERS = 2**18
+UNFINISHED = "Newton's method overflowed or did not converge"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -65,6 +69,7 @@ class Likelihood:
         return hessian
 
     def value(self, coefficients: Array, eta: Array) -> Array:
+        """Return each objective at these coefficients, whose η is as given."""
         return self.loss.observed(self.y, eta).sum(axis=-1) + np.vecdot(self.l2, coefficients**2) / 2
 
     def step(self, coefficients: Array, eta: Array) -> Array:
@@ -134,10 +139,8 @@ def follow_path(
         objective = penalise(likelihood, alphas[:, point])
         coefficients, status[:, point] = objective.fit(_extrapolated(earlier) if earlier else start)
         eta = objective.combined(coefficients) + objective.offset
-        found[:, point], losses[:, point] = (
-            coefficients,
-            objective.loss.observed(objective.y, eta).sum(axis=-1),
-        )
+        found[:, point] = coefficients
+        losses[:, point] = objective.loss.observed(objective.y, eta).sum(axis=-1)
         is_ok = status[:, point, None] == Status.OK
         earlier = [np.where(is_ok, coefficients, start), *earlier[: EXTRAPOLATED_FITS - 1]]
     return found, losses, status
@@ -156,17 +159,6 @@ def _extrapolated(earlier: list[Array]) -> Array:
     reach = 2 * np.abs(last - earlier[1])
     guess = np.clip(guess, last - reach, last + reach)
     return np.where(guess * last > 0, guess, 0)
-
-
-# From a batch to its fits: the columns that Newton's method works on, and the way back to θ.
-#
-# Maximum likelihood, Firth's estimator and ridge work on the design's left singular vectors. These are orthonormal
-# whatever the features' scales, there are at most n of them, and ridge's penalty stays diagonal in them.
-
-
-# Replicates are fitted a few at a time, so that their columns are about this many numbers.
-PIECE_NUMBERS = 2**18
-UNFINISHED = "Newton's method overflowed or did not converge"
 
 
 def null_level(loss: LogLoss, y: Array, offset: Array) -> Array:

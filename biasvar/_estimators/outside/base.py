@@ -2,6 +2,7 @@
 
 `vary` makes a path of one parameter, or of every combination of several. A `claim` names the built-in estimator
 whose theory the code must meet, or is just `affine`, and then probing.py finds the code's own weights.
+Before the run, the code is rehearsed on `made_up_data`, to see in which form it takes its parameters.
 """
 
 import itertools
@@ -14,7 +15,9 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 import numpy as np
 from pydantic import BeforeValidator, Field, PlainSerializer, ValidationError
 
+from biasvar._claims import Constant
 from biasvar._claims.estimators import WrittenClaim, stated_optimum
+from biasvar._data.loss import SQUARED_ERROR, Loss
 from biasvar._errors import SettingError
 from biasvar._estimators.base import Context, PreparedEstimator
 from biasvar._estimators.outside.probing import MAX_ERROR
@@ -52,6 +55,21 @@ else:
     ClaimSpec = Annotated[
         _Kinds, BeforeValidator(spelled_out, json_schema_input_type=_Kinds | Literal["affine"])
     ]
+
+
+def made_up_data(
+    n: int, p: int, constant: Constant | None = None, loss: Loss = SQUARED_ERROR
+) -> tuple[Array, Array]:
+    """Return Φ and y that nearly any regressor fits: positive, well conditioned, and with a large intercept.
+
+    If the responses are to be counts, y is 1 in its upper half and otherwise 0.
+    """
+    source = np.random.default_rng(0)
+    phi = source.uniform(0.1, 0.9, (n, p))
+    y = 3 + phi @ source.uniform(1, 2, p) / np.sqrt(p) + source.uniform(-0.5, 0.5, n)
+    if constant:
+        phi[:, constant.column] = constant.value
+    return phi, (y > np.median(y)).astype(np.int64) if loss.is_discrete else y
 
 
 def prepare_claim(claim: Estimator | None, context: Context, size: int) -> PreparedEstimator | None:

@@ -26,7 +26,7 @@ from biasvar._estimators.base import (
     failed_where,
 )
 from biasvar._estimators.batch import Batch
-from biasvar._estimators.means import AT_EDGE, eta_of, training_loss
+from biasvar._estimators.means import AT_EDGE, eta_of, training_losses
 from biasvar._estimators.outside.answers import Answer, AnswerForm, contradiction, predictions_of
 from biasvar._results.variables import MetricInfo
 from biasvar._schema import Array
@@ -129,7 +129,7 @@ class _Loop:
 
 def as_given(y: Array, loss: Loss) -> Array:
     """Return a response as outside code gets it: as integers, if it is binomial or Poisson."""
-    return y.astype(np.int64) if isinstance(loss, LogLoss) else y
+    return y.astype(np.int64) if loss.is_discrete else y
 
 
 def given_arrays(call: Call, further: Mapping[str, Array]) -> Call:
@@ -262,15 +262,15 @@ class _Gathered:
         if loop.freed:
             intercept = intercept + loop.freed.value * theta[..., loop.freed.column]
             theta[..., loop.freed.column] = 0
-        rss = training_loss(loop.loss, fitted, self._batch)
-        if np.isnan(rss).any() and (gaps := np.isnan(self._batch.designs.phi.sum(axis=-1))).any():
+        losses = training_losses(loop.loss, fitted, self._batch)
+        train_loss = losses.sum(axis=-1)
+        if np.isnan(train_loss).any() and (gaps := np.isnan(self._batch.designs.phi.sum(axis=-1))).any():
             # A fit need not predict a row with a gap. Its training error is then that of the other rows.
-            losses = loop.loss.observed(self._batch.y[:, :, None], fitted)
             counted = ~(np.isnan(losses) & gaps[:, None, None])
-            rss = np.where(counted, losses, 0).sum(axis=-1) / counted.mean(axis=-1)
+            train_loss = np.where(counted, losses, 0).sum(axis=-1) / counted.mean(axis=-1)
         return Fits(
-            train_loss=rss,
-            status=failed_where(np.isnan(rss)),
+            train_loss=train_loss,
+            status=failed_where(np.isnan(train_loss)),
             theta=theta,
             intercept=intercept,
             predictions=predictions,

@@ -22,9 +22,8 @@ from biasvar._estimators.outside.answers import (
     predictions_of,
     read_answer,
 )
-from biasvar._estimators.outside.base import Outside, prepare_claim
+from biasvar._estimators.outside.base import Outside, made_up_data, prepare_claim
 from biasvar._estimators.outside.fitting import as_given, one_by_one
-from biasvar._estimators.outside.model import made_up_data
 from biasvar._schema import Array
 from biasvar._user_code import parameters as numbers
 from biasvar._user_code.functions import Function, UserFunction, WrongReturn, with_own_line
@@ -57,7 +56,7 @@ class FunctionEstimator(Outside):
             draws_globally = drew_globally_since(0)
         claimed = prepare_claim(self.claim, context, len(calls))
         centres = through_origin and self._frees_intercept(context, claimed)
-        if centres and not context.loss.is_quadratic:
+        if centres and context.loss.is_discrete:
             raise SettingError(
                 "function",
                 f"{self.function.name} returns no intercept, though the study has one, and under this family "
