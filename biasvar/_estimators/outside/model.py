@@ -167,7 +167,9 @@ def _has_intercept(model: Any, at_origin: float, loss: Loss) -> bool:
     """Return whether the model's η is not 0 at the origin. If it predicted nothing there, its own word is taken."""
     eta = loss.link(np.array(at_origin)) if isinstance(loss, LogLoss) else at_origin
     return (
-        bool(abs(eta) > NO_INTERCEPT) if np.isfinite(eta) else getattr(model, "fit_intercept", False) is True
+        bool(np.abs(eta) > NO_INTERCEPT)
+        if np.isfinite(eta)
+        else getattr(model, "fit_intercept", False) is True
     )
 
 
