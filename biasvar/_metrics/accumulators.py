@@ -75,6 +75,9 @@ class Named(Accumulator, Generic[T]):
 
     by_name: dict[str, T]
 
+    def __getitem__(self, name: str) -> T:
+        return self.by_name[name]
+
     def merge(self, later: "Named[T]") -> "Named[T]":
         return Named(merged_by_name(self.by_name, later.by_name))
 

@@ -114,7 +114,7 @@ class Metric:
     def point_errors(self, totals: Totals, role: str = "") -> Array | None:
         """Return the error that the test points leave in it, as terms (path, terms) whose squares add up.
 
-        With a `role`, return that of this rival. None leaves it to the rules in `_recorders/point_errors.py`.
+        With a `role`, return that of this rival. None leaves it to the rules in `_variables/point_errors.py`.
         """
         return None
 

@@ -9,11 +9,11 @@ from biasvar._claims import Known
 from biasvar._data import Problem
 from biasvar._metrics.accumulators import Accumulator, Scatter
 from biasvar._metrics.base import Averaging, Estimate, Gaps, Mean, Metric, Rescaling, Totals
-from biasvar._metrics.clouds import Deviations
 from biasvar._metrics.losses import gaps_in, replicates_note
 from biasvar._metrics.observers import Observer, ScoredFits
 from biasvar._metrics.relative import INFINITE_NOISE
 from biasvar._metrics.subject import BASELINE, Has, Subject
+from biasvar._metrics.vectors import Deviations
 from biasvar._results.variables import MetricInfo
 from biasvar._schema import Array
 

@@ -29,9 +29,9 @@ from biasvar._metrics.accumulators import (
     Tally,
     merged,
 )
-from biasvar._metrics.clouds import Cloud
 from biasvar._metrics.observers import Observer, ScoredFits
 from biasvar._metrics.scoring import QuadraticScoring, training_noise_variance
+from biasvar._metrics.vectors import ErrorSummary
 from biasvar._schema import Array
 
 CACHED_NUMBERS = 2**16  # the size of an array that stays in the processor's cache
@@ -140,8 +140,9 @@ class FactoredScoring(QuadraticScoring):
         roots = (slopes * gains for gains in self.gains)
         return np.array([np.vecdot(root @ covariance, root) for root in roots])
 
-    def cloud(self, loss: str, scores: Scatter) -> Cloud:
-        """Return the cloud of the errors whose squared length is this loss, from the moments of z."""
+    def error_summary(self, loss: str, tally: Tally) -> ErrorSummary:
+        """Return the summary of the errors whose squared length is this loss, from the moments of z."""
+        scores = self.score_moments(tally)
         errors, gains, covariance = self._errors(loss), self.gains, scores.covariance
         count, inner = np.full(self.size, scores.count), errors.inner
         mean = errors.centre + (gains * scores.mean) @ errors.directions.T
@@ -153,7 +154,7 @@ class FactoredScoring(QuadraticScoring):
             pieces = np.array_split(gains, min(self.size, 1 + self.size * inner.size // CACHED_NUMBERS))
             products = ((inner * rows[:, None] * rows[:, :, None]) @ covariance for rows in pieces)
             square = np.concatenate([np.einsum("kij,kji->k", each, each) for each in products])
-        return Cloud(
+        return ErrorSummary(
             count=count,
             error2=np.vecdot(mean, mean),
             trace=np.vecdot(gains @ (inner * covariance), gains),

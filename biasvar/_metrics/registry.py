@@ -1,9 +1,9 @@
 """The built-in metrics, in the order of the tables. A new one needs its line here."""
 
-from biasvar._metrics import decomposition, likelihood, losses
+from biasvar._metrics import coefficients, decomposition, likelihood, losses
 from biasvar._metrics.base import Averaging, Mean, Metric
-from biasvar._metrics.coefficient_errors import MedianBias, RelativeBias, RootMeanSquaredError
 from biasvar._metrics.comparisons import Difference, Ratio
+from biasvar._metrics.decomposition import ErrorVectors
 from biasvar._metrics.degrees_of_freedom import EffectiveDegreesOfFreedom
 from biasvar._metrics.factored import FactoredMeans
 from biasvar._metrics.intervals import INTERVAL_METRICS
@@ -35,9 +35,9 @@ METRICS: tuple[Metric, ...] = (
     losses.SEPARATION,
     *(Difference(loss) for loss in _LOSSES),
     *(Quantile(loss, level, Has.UNKNOWN_TAILS) for loss in _LOSSES for level in QUANTILES),
-    decomposition.Bias(),
-    decomposition.CoefficientVariance(),
-    decomposition.Covariance(),
+    coefficients.BIAS,
+    coefficients.CoefficientVariance(),
+    coefficients.Covariance(),
     *INTERVAL_METRICS,
 )
 
@@ -54,9 +54,9 @@ def on_request(subject: Subject) -> list[Metric]:
         EstimatedErrorGap(),
         *_ERROR_RATE,
         *likelihood.ON_REQUEST,
-        RootMeanSquaredError(),
-        RelativeBias(subject),
-        MedianBias(subject),
+        coefficients.RootMeanSquaredError(),
+        coefficients.RelativeBias(subject.theta0),
+        coefficients.MedianBias(is_normal=Has.UNKNOWN_TAILS not in subject.has),
     ]
 
 
@@ -99,7 +99,7 @@ def without_needless_fits(subject: Subject, observers: list[Observer]) -> list[O
 
     def is_taken_over(observer: Observer) -> bool:
         if not isinstance(observer, Averaging):
-            return False
+            return isinstance(observer, ErrorVectors)  # their moments follow from those of the scores
         if not isinstance(mean := observer.mean, Difference):
             return together.take_over(observer.name, mean.name)
         # The fits of a rival that is not factored may fail, which would leave replicates out.

@@ -31,7 +31,9 @@ class Has(Flag):
     THETA0 = auto()  # the truth is inside the model
     TARGETS = auto()  # each coefficient has a true value, even if the model omits some inputs
     ONE_THETA0 = auto()  # θ₀, if there is one, is the same in every replicate
+    TRUE_MEAN = auto()  # E y is known at the test points, as it is not for a data function
     TEST_POINTS = auto()
+    COVARIANCE = auto()  # the config asks for the coefficients' whole covariance matrix
     INTERVAL = auto()
     UNKNOWN_TAILS = auto()  # its losses are not quadratic forms in Gaussian noise
     ADDITIVE_NOISE = auto()  # the family is the Gaussian
@@ -135,6 +137,10 @@ class Subject:
             found |= Has.TARGETS
         if not self.facts.truth.varies:
             found |= Has.ONE_THETA0
+        if self.problem.knows_truth:
+            found |= Has.TRUE_MEAN
+        if self.detail.covariance:
+            found |= Has.COVARIANCE
         if self.problem.is_tested:
             found |= Has.TEST_POINTS
         if not (self.facts.one_law and self.prepared.claim):

@@ -15,11 +15,11 @@ from biasvar._data import Problem
 from biasvar._metrics.accumulators import Tally
 from biasvar._metrics.base import Totals
 from biasvar._metrics.subject import Subject
-from biasvar._recorders import metrics_of, variables_of
-from biasvar._recorders.metric_variables import estimate_all, estimate_variables, known_of
 from biasvar._results.variables import Variable, Variables, scalars
 from biasvar._schema import Array
 from biasvar._simulate.plan import CellPlan
+from biasvar._variables import metrics_of, variables_of
+from biasvar._variables.metrics import estimate_all, estimate_variables, known_of
 from biasvar.theory._theory import Theory
 
 

@@ -21,11 +21,11 @@ from biasvar._data import Problem, ProblemSpec
 from biasvar._errors import BiasvarWarning
 from biasvar._metrics.accumulators import Tally, to_record
 from biasvar._metrics.subject import BASELINE, Subject
-from biasvar._recorders import checks_of, metrics_of
 from biasvar._simulate.plan import CellPlan, EstimatorPlan, Plan
 from biasvar._tables import names_a_frame
 from biasvar._user_code.functions import UserFunction, edited_since_import
 from biasvar._user_code.pickling import digest_of
+from biasvar._variables import checks_of, metrics_of
 from biasvar._version import NUMBERS_VERSION, __version__
 
 # Raise it with any change to what a checkpoint holds.

@@ -17,11 +17,9 @@ from biasvar._metrics.quantiles import Quantile
 from biasvar._metrics.registry import on_request
 from biasvar._metrics.subject import Subject
 from biasvar._plain_config import value_at
-from biasvar._recorders import every_recorder, possible_metrics, recorders_of
-from biasvar._recorders.from_checks import BoundDetails
-from biasvar._recorders.intervals import IntervalDetails
 from biasvar._results.variables import POINT, MetricInfo
 from biasvar._schema import suggestion
+from biasvar._variables import RESERVED_NAMES, names_reserved_in, possible_metrics
 
 _DIMENSIONS = (
     "path",
@@ -44,7 +42,7 @@ _SUFFIXES = ("", "_mcse", "_exact", "_conditional", "_conditional_mcse", "_limit
 def require_distinct_names(subjects: list[Subject], swept: Collection[str]) -> None:
     """Refuse a path, a user's metric or an estimator's further output whose name the result uses otherwise."""
     of_others = {"value", *(name for subject in subjects for name in _added_by(subject.prepared))}
-    of_others |= {name for recorder in every_recorder(subjects[0], []) for name in recorder.names}
+    of_others |= RESERVED_NAMES
     for subject in subjects:
         if subject.prepared.is_outside or subject.detail.further.own:
             _require_distinct(subject, swept, of_others)
@@ -79,9 +77,7 @@ def _require_distinct(subject: Subject, swept: Collection[str], of_others: set[s
     users = [metric for metric in possible if isinstance(metric, UsersMean) and not metric.info.standard]
     ours = [metric for metric in possible if _source(metric) not in users]
     taken = {*_DIMENSIONS, *swept, *(name for metric in ours for name in _variables(metric))}
-    # Readers look for the variables of the bound and of intervals in every estimator.
-    taken |= {*BoundDetails.names, *IntervalDetails.names}
-    taken |= {name for recorder in recorders_of(subject, []) for name in recorder.names}
+    taken |= names_reserved_in(subject)
     chosen = prepared.candidates.parameters if prepared.candidates else {}
     for name in chosen:
         if f"sample_{name}" in taken:

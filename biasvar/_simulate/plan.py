@@ -16,7 +16,6 @@ from biasvar._errors import BiasvarWarning, SettingError
 from biasvar._estimators import Designs
 from biasvar._metrics.observers import Observer
 from biasvar._metrics.subject import Subject
-from biasvar._recorders import observers_of
 from biasvar._simulate import memory
 from biasvar._simulate.batches import BatchSizes
 from biasvar._simulate.further_metrics import further_metrics, require_available
@@ -28,6 +27,7 @@ from biasvar._simulate.warnings import once_for_all_cells, warnings_before_run
 from biasvar._tables import cautions
 from biasvar._text.progress import announced
 from biasvar._user_code.functions import import_functions
+from biasvar._variables import observers_of
 from biasvar.theory._theory import Theory
 
 # A user's metric is called once for each fit, so long blocks would be slow to checkpoint and to stop.

@@ -11,13 +11,13 @@ import numpy as np
 
 from biasvar._config.settings import Precision
 from biasvar._errors import SettingError
-from biasvar._metrics.coefficient_errors import MedianBias
+from biasvar._metrics.coefficients import MedianBias
 from biasvar._metrics.quantiles import Quantile
 from biasvar._metrics.registry import on_request
 from biasvar._metrics.subject import Subject
-from biasvar._recorders import possible_metrics
 from biasvar._results.variables import MetricInfo, Variables, own_notes
 from biasvar._schema import Array, suggestion
+from biasvar._variables import possible_metrics
 
 FIRST_STOP = 256
 # Once the replicates' error is this share of a standard error, no number of further ones would lower it by over 3%.

@@ -23,7 +23,6 @@ from biasvar._config import Study
 from biasvar._config.settings import Checks
 from biasvar._errors import BiasvarWarning
 from biasvar._estimators import Estimator
-from biasvar._recorders import possible_metrics
 from biasvar._results.parts import layout
 from biasvar._results.variables import (
     POINT,
@@ -39,6 +38,7 @@ from biasvar._simulate.collect import problem_variables
 from biasvar._simulate.precision import Precise
 from biasvar._simulate.schedule import CellState
 from biasvar._text.formula import Tex, formula
+from biasvar._variables import possible_metrics
 from biasvar._version import FORMAT_VERSION, __version__
 
 _LIBRARIES = ("numpy", "scipy", "xarray", "loky", "matplotlib")

@@ -13,65 +13,50 @@ from biasvar._checks.law import Checked, LawObserver
 from biasvar._claims import Claim, Known
 from biasvar._metrics.accumulators import Accumulator, Moments, Named, Scatter, Total
 from biasvar._metrics.base import Estimate, Metric
-from biasvar._metrics.clouds import LONG, Cloud, Deviations, LongVectors
 from biasvar._metrics.losses import LOSSES
-from biasvar._metrics.observers import Observer
 from biasvar._metrics.subject import Subject
-from biasvar._recorders.base import Recorder
-from biasvar._recorders.metric_variables import estimate_variables, only_at, without_false_errors
+from biasvar._metrics.vectors import LONG, Deviations, ErrorSummary, LongVectors
 from biasvar._results.variables import Variables, along_path
+from biasvar._variables.metrics import estimate_variables, only_at, without_false_errors
 from biasvar.theory._theory import Theory
 
 
-class Conditional(Recorder):
-    """Adds `<metric>_conditional`, and `hat_trace`, the mean trace of the hat matrix over the same designs."""
+def has_law_given_design(subject: Subject) -> bool:
+    """Return whether the design is random, and theory knows the estimator's law on each one that is drawn."""
+    return subject.problem.random and subject.prepared.claim is not None and not subject.facts.noise.unknown
 
-    names = ("hat_trace",)
 
-    def __init__(self, subject: Subject, metrics: list[Metric]) -> None:
-        # Theory given a design is worked out in the subject's features, which a rival need not share.
-        roles = {"", *(role for role, rival in subject.rivals.items() if rival.problem is subject.problem)}
-        self._metrics = [each for each in metrics if each.averages_over_designs and each.rival in roles]
-        if subject.facts.truth.varies:  # the law of total variance would need the bias for each θ₀
-            parts = {part for loss in LOSSES for part in loss.info.parts}
-            self._metrics = [each for each in self._metrics if each.name not in parts]
-
-    def applies(self, subject: Subject) -> bool:
-        return (
-            subject.problem.random and subject.prepared.claim is not None and not subject.facts.noise.unknown
-        )
-
-    def observers(self, subject: Subject, theory: Theory) -> list[Observer]:
-        return [_GivenEachDesign(subject, theory, self._metrics)]
-
-    def variables(self, comparison: Comparison) -> Variables:
-        subject = comparison.subject
-        given = _GivenEachDesign(subject, comparison.theory, self._metrics).total(comparison.totals.tally)
-        estimates = {
-            name: Estimate(value=each.average, mcse=each.mcse) for name, each in given.means.by_name.items()
-        }
-        for loss in LOSSES:
-            bias2, variance = loss.info.parts
-            if variance in estimates:
-                cloud = Cloud.of(given.biases.by_name[loss.name])
-                between_designs, mcse = cloud.variance(given.spreads.by_name[loss.name])
-                estimates[variance] = Estimate(estimates[variance].value + between_designs, mcse)
-                estimates[bias2] = Estimate(*cloud.bias2())
-        # A mean over just the designs whose values are known would be no answer.
-        unknown = given.unknown.value > 0
-        found = along_path({"hat_trace": np.where(unknown, np.nan, given.hat_trace.average)})
-        for metric in self._metrics:
-            simulated = comparison.estimates.get(metric.name)
-            if metric.name in estimates and simulated and not simulated.certain:
-                # Theory is given each replicate's mixing of the noise, so its averages have that mixing's tails.
-                estimate = without_false_errors(
-                    only_at(~unknown, estimates[metric.name]),
-                    metric,
-                    comparison.known,
-                    subject.facts.noise.finite_kurtosis,
-                )
-                found |= estimate_variables(metric, estimate, subject, "_conditional")
-        return found
+def conditional_variables(metrics: list[Metric], comparison: Comparison) -> Variables:
+    """Return `<metric>_conditional`, and `hat_trace`, the mean trace of the hat matrix over the same designs."""
+    subject = comparison.subject
+    if not has_law_given_design(subject):
+        return {}
+    given = GivenEachDesign(subject, comparison.theory, metrics).total(comparison.totals.tally)
+    estimates = {
+        name: Estimate(value=each.average, mcse=each.mcse) for name, each in given.means.by_name.items()
+    }
+    for loss in LOSSES:
+        bias2, variance = loss.info.parts
+        if variance in estimates:
+            summary = ErrorSummary.of(given.biases[loss.name])
+            between_designs, mcse = summary.variance(given.spreads[loss.name])
+            estimates[variance] = Estimate(estimates[variance].value + between_designs, mcse)
+            estimates[bias2] = Estimate(*summary.bias2())
+    # A mean over just the designs whose values are known would be no answer.
+    unknown = given.unknown.value > 0
+    found = along_path({"hat_trace": np.where(unknown, np.nan, given.hat_trace.average)})
+    for metric in metrics:
+        simulated = comparison.estimates.get(metric.name)
+        if metric.name in estimates and simulated and not simulated.certain:
+            # Theory is given each replicate's mixing of the noise, so its averages have that mixing's tails.
+            estimate = without_false_errors(
+                only_at(~unknown, estimates[metric.name]),
+                metric,
+                comparison.known,
+                subject.facts.noise.finite_kurtosis,
+            )
+            found |= estimate_variables(metric, estimate, subject, "_conditional")
+    return found
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -86,14 +71,19 @@ class _Given(Accumulator):
     unknown: Total  # the designs whose values are lost to rounding
 
 
-class _GivenEachDesign(LawObserver[_Given]):
+class GivenEachDesign(LawObserver[_Given]):
     """Asks theory for the metrics' values given each drawn design."""
 
     name = "theory given each design"
 
     def __init__(self, subject: Subject, theory: Theory, metrics: list[Metric]) -> None:
         super().__init__(subject, theory)
-        self._metrics = metrics
+        # Theory given a design is worked out in the subject's features, which a rival need not share.
+        roles = {"", *(role for role, rival in subject.rivals.items() if rival.problem is subject.problem)}
+        self._metrics = [each for each in metrics if each.averages_over_designs and each.rival in roles]
+        if subject.facts.truth.varies:  # the law of total variance would need the bias for each θ₀
+            parts = {part for loss in LOSSES for part in loss.info.parts}
+            self._metrics = [each for each in self._metrics if each.name not in parts]
 
     def compare(self, checked: Checked) -> _Given:
         def known(claim: Claim) -> Known:

@@ -1,8 +1,9 @@
-"""The bias² and the variance of a cloud of error vectors, with their standard errors.
+"""The bias² and the variance of random error vectors, with their standard errors.
 
 Each replicate gives one error vector, of coefficients or of predictions. With b their true mean and V their true
-covariance, the bias² is ‖b‖² and the variance is tr V. Short vectors are gathered as a `Scatter`, and long ones as
-`LongVectors`. Either gives a `Cloud`, which holds the few numbers that the estimates and their errors need.
+covariance, the bias² is ‖b‖² and the variance is tr V. A batch of them is held as `Deviations` from its mean. Short
+vectors are gathered as a `Scatter`, and long ones as `LongVectors`. Either gives an `ErrorSummary`, which holds the
+few numbers that the two estimates and their standard errors need.
 """
 
 from dataclasses import dataclass
@@ -13,13 +14,13 @@ from biasvar._lazy import lazy
 from biasvar._metrics.accumulators import Accumulator, Moments, Scatter, centre
 from biasvar._schema import Array
 
-LONG = 100  # the dimensions beyond which a cloud's scatter costs more than the fits do
+LONG = 100  # the dimensions beyond which the vectors' scatter costs more than the fits do
 # The pairs of a batch whose products estimate a standard error. Their cost grows with the square of their number.
 MAX_PAIRS = 64
 
 
 @dataclass(frozen=True, kw_only=True)
-class Cloud:
+class ErrorSummary:
     """A summary, at each path value, of R error vectors with the sample mean ē and the sample covariance C."""
 
     count: Array
@@ -29,10 +30,10 @@ class Cloud:
     along: Array  # bᵀVb, estimated without bias
 
     @classmethod
-    def of(cls, total: "Scatter | LongVectors", target: Array | float = 0.0) -> "Cloud":
-        """Return the cloud of the gathered vectors less `target`."""
+    def of(cls, total: "Scatter | LongVectors", target: Array | float = 0.0) -> "ErrorSummary":
+        """Return the summary of the gathered vectors less `target`."""
         if isinstance(total, LongVectors):
-            return total.cloud(target)
+            return total.summary(target)
         count, covariance, error = total.count, total.covariance, total.mean - target
         square = np.einsum("kij,kij->k", covariance, covariance)
         return cls(
@@ -82,6 +83,18 @@ class Deviations:
         """Return the joint moments of the coordinates."""
         return Scatter(count=self.count, mean=self.mean, products=self.values @ self.values.mT)
 
+    def from_previous(self) -> Array:
+        """Return ‖vᵢ − vᵢ₋₁‖²/2, whose mean is tr V. It is NaN for the first vector, and beside one that is not valid.
+
+        Unlike distances from a batch's mean, these can be paired between estimators whose batches differ in size.
+        """
+        found = np.full(self.squares.shape, np.nan)
+        products = np.einsum("kdb,kdb->kb", self.values[..., 1:], self.values[..., :-1])
+        found[:, 1:] = np.maximum((self.squares[:, 1:] + self.squares[:, :-1]) / 2 - products, 0)
+        if self.valid is not None:
+            found[:, 1:][~(self.valid[:, 1:] & self.valid[:, :-1])] = np.nan
+        return found
+
     def spread(self) -> Array:
         """Return each vector's squared distance from the batch's mean, scaled up to one from the true mean."""
         spread = self.squares * (self.count / np.where(self.count > 1, self.count - 1, np.nan))[:, None]
@@ -90,7 +103,7 @@ class Deviations:
 
 @dataclass(frozen=True, kw_only=True)
 class LongVectors(Accumulator):
-    """What a cloud needs of vectors too long for a d × d matrix, such as errors at every test point."""
+    """What an `ErrorSummary` needs of vectors too long for a d × d matrix, such as errors at every test point."""
 
     points: Moments  # (path, d)
     inner: Moments  # (2, path): the batches' estimates of tr V² and bᵀVb
@@ -113,13 +126,15 @@ class LongVectors(Accumulator):
             ),
         )
 
-    def cloud(self, target: Array | float = 0.0) -> Cloud:
-        """Return the cloud of these vectors less `target`."""
+    def summary(self, target: Array | float = 0.0) -> ErrorSummary:
+        """Return the summary of these vectors less `target`."""
         error = self.points.average - target
         error2, trace = np.vecdot(error, error), self.points.variance.sum(axis=-1)
         # With too few replicates for pairs, fall back on upper bounds.
         square, along = np.where(self.inner.count > 0, self.inner.mean, [trace**2, trace * error2])
-        return Cloud(count=self.points.count[:, 0], error2=error2, trace=trace, square=square, along=along)
+        return ErrorSummary(
+            count=self.points.count[:, 0], error2=error2, trace=trace, square=square, along=along
+        )
 
 
 def _from_pairs(mean: Array, deviations: Array, squares: Array) -> Array:

@@ -15,7 +15,7 @@ from biasvar._data.populations import GROUPS
 from biasvar._metrics.accumulators import Accumulator, Kept, Moments, Tail
 from biasvar._metrics.base import Metric, Rescaling, Totals, looks_heavy
 from biasvar._metrics.comparisons import Difference, Ratio
-from biasvar._metrics.decomposition import PRED_BIAS2, PRED_VARIANCE, PREDICTION_ERRORS
+from biasvar._metrics.decomposition import PRED_BIAS2, PRED_VARIANCE, deviations_of
 from biasvar._metrics.degrees_of_freedom import EffectiveDegreesOfFreedom
 from biasvar._metrics.likelihood import LOG_LOSS
 from biasvar._metrics.losses import PRED_ERROR, PREDICTION_NOTE
@@ -124,7 +124,7 @@ class _Terms:
         if (own := metric.point_errors(self._totals)) is not None:
             return own
         if isinstance(metric, EstimatedErrorGap):  # only the true error in it is an average over the points
-            terms = self.of(PRED_ERROR if subject.problem.loss.is_quadratic else LOG_LOSS)
+            terms = self.of(LOG_LOSS if LOG_LOSS.applies(subject) else PRED_ERROR)
             return None if terms is None else -terms
         if isinstance(metric, Quantile):
             return self.of(metric.of)  # its error is taken to be that of the mean
@@ -203,7 +203,7 @@ class _ErrorsAtPoints(Observer[Accumulator]):
     def observe(self, scored: ScoredFits) -> Accumulator:
         scored = scored.rivals[self._role] if self._role else scored
         if self._of.scoring.is_pointwise:
-            return PREDICTION_ERRORS.deviations(scored).moments()
+            return deviations_of(PRED_ERROR.name, scored).moments()
         if (columns := self._of.facts.test.columns) is not None:  # each fit has a truth of its own
             return _errors_under_prior(scored, columns)
         parts = scored.parts_before(self.limit)
