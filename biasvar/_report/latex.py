@@ -10,7 +10,8 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from biasvar._results.document import Head, ReportTable, TableEntry, packed, spans
+from biasvar._report.paging import packed, spans
+from biasvar._results.document import Head, TableEntry, TextTable
 from biasvar._text.label import Label, Maths, Words
 from biasvar._text.numbers import Rounded
 
@@ -34,7 +35,7 @@ Lines = list[TypesetLine]
 _EMPTY = TypesetLine("", 0)
 
 
-def to_latex(tables: list[ReportTable]) -> str:
+def to_latex(tables: list[TextTable]) -> str:
     """Return the tables as floats, after a comment that names the packages that they need."""
     floats = [text for table in tables for text in _floats(table)]
     # LaTeX holds only so many floats that wait for a page.
@@ -44,7 +45,7 @@ def to_latex(tables: list[ReportTable]) -> str:
     return "\n\n".join([rf"% Needs \usepackage{{{packages}}}.", *floats]) + "\n"
 
 
-def _needs_ams(table: ReportTable) -> bool:
+def _needs_ams(table: TextTable) -> bool:
     """Return whether any formula in the table needs the packages amsmath and amssymb."""
     words = [table.title, table.note]
     for head, entries in (*table.stubs, *table.columns):
@@ -147,7 +148,7 @@ class _Column(NamedTuple):
         return COLUMN_GAP + max(line.width for cell in (self.top, *self.cells) for line in cell)
 
 
-def _floats(table: ReportTable) -> list[str]:
+def _floats(table: TextTable) -> list[str]:
     """Return a table in the roomiest of three forms that fits, or else in the one that takes the fewest floats."""
     stubs = [
         _Column.of(head, [_lines(entry.label, STUB_WIDTH) for entry in entries])
@@ -180,15 +181,15 @@ def _with_asides_beside(head: Head, entries: Sequence[TableEntry]) -> list[_Colu
     return [values, _Column(head, [_EMPTY], asides, align="l")]
 
 
-def _pages(table: ReportTable, stubs: list[_Column], columns: list[_Column]) -> list[list[int]]:
+def _pages(table: TextTable, stubs: list[_Column], columns: list[_Column]) -> list[list[int]]:
     """Return the rows of each float, since one cannot break across pages."""
     everything = [*stubs, *columns]
     header = max(len(column.top) for column in everything) + 2 * len(
         spans([column.head for column in columns])
     )
-    words = math.ceil(len(table.note.plain) / NOTE_WIDTH) + len(str(table.title)) // NOTE_WIDTH
+    words = math.ceil(len(str(table.note)) / NOTE_WIDTH) + len(str(table.title)) // NOTE_WIDTH
     return packed(
-        list(range(table.row_count)),
+        list(range(len(table.rows))),
         max(MAX_LINES - header - words, 10),
         size=lambda row: (
             max(len(column.cells[row]) for column in everything) + 0.5 * _opens_group(stubs, row)
@@ -250,7 +251,7 @@ def _tabular(stubs: list[_Column], columns: list[_Column], rows: list[int]) -> l
     return [*lines, r"\bottomrule", r"\end{tabular}}"]
 
 
-def _float(table: ReportTable, tabular: list[str], is_first: bool) -> str:
+def _float(table: TextTable, tabular: list[str], is_first: bool) -> str:
     """Return a float. The first has the notes, and the later ones continue it under the same number."""
     title = Label.of(table.title).latex
     lines = [
@@ -264,5 +265,5 @@ def _float(table: ReportTable, tabular: list[str], is_first: bool) -> str:
         *tabular,
     ]
     if is_first and table.note:
-        lines.append(rf"\par\smallskip\parbox{{\linewidth}}{{\raggedright {table.note.latex}}}")
+        lines.append(rf"\par\smallskip\parbox{{\linewidth}}{{\raggedright {Label.of(table.note).latex}}}")
     return "\n".join([*lines, r"\end{table}"])

@@ -1,5 +1,6 @@
-"""Makes `report.html`: gathers the summary, the slider, the figures, the tables and the methods for its template.
+"""`biasvar.report`: one HTML page, and its tables as LaTeX and Markdown.
 
+The page has the summary, the slider, the figures, the tables and the methods, which are gathered here for its template.
 A result of `assess` holds an answer of its own, which leads the page.
 """
 
@@ -7,13 +8,14 @@ import base64
 import json
 import os
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import xarray as xr
 
 from biasvar._errors import InputError
 from biasvar._plain_config import to_text
-from biasvar._report.html import table_to_html
+from biasvar._report.html import render
 from biasvar._report.latex import to_latex
 from biasvar._report.methods import methods
 from biasvar._report.plain import to_markdown
@@ -22,14 +24,11 @@ from biasvar._report.slider.pictures import SIDE
 from biasvar._report.summary import size_of, summarise
 from biasvar._report.summary.verdict import Verdict
 from biasvar._report.tables.standard import tables
-from biasvar._report.terminal import templates
-from biasvar._results.document import Cell, Column, Head, ReportTable, TableEntry, TextTable, stored_answer
+from biasvar._results.document import Passage, TextTable, stored_answer
 from biasvar._results.files import OutputFiles
 from biasvar._results.labels import Labels
 from biasvar._results.parts import config, whole
-from biasvar._text.label import Label
 from biasvar._text.names import REPORT_FILES
-from biasvar._text.numbers import Rounded
 from biasvar.plots._saving import captioned, suitable
 
 MAX_UNFOLDED_ROWS = 60  # of a table in the answer of `assess`
@@ -83,25 +82,26 @@ def report(
     title = result.attrs["title"] or "A study of bias and variance"
     found = tables(result)
     names = None if figures is None or figures is True else list(figures or ())
-    lead = leading_tables(result)  # the page has these among its prose
+    lead = [
+        table for passage in stored_answer(result) for table in passage.tables
+    ]  # the page has these among its prose
     for_paper = [table for table in found if not table.supplement]
-    texts = to_html(result, title, found, names), to_latex(lead + for_paper), to_markdown(title, lead + found)
+    texts = _page(result, title, found, names), to_latex(lead + for_paper), to_markdown(title, lead + found)
     contents = {name: text.encode() for name, text in zip(REPORT_FILES, texts, strict=True)}
     return OutputFiles(folder).write(contents, overwrite)
 
 
-def to_html(result: xr.DataTree, title: str, tables: list[ReportTable], figures: Sequence[str] | None) -> str:
+def _page(result: xr.DataTree, title: str, tables: list[TextTable], figures: Sequence[str] | None) -> str:
     """Return the page with these figures, or for None with those that suit the study."""
     drawn, views_left_out = views(result)
-    lead = stored_answer(result)
+    lead = _answer(result)
     pictures = {}
     for name in suitable(result) if figures is None else figures:
         content, notes = captioned(result, name, "svg")
         pictures[name] = name, base64.b64encode(content).decode(), f"{_CAPTIONS[name]} {notes}".rstrip()
     lead_figures = {each.figure: pictures.pop(each.figure) for each in lead if each.figure in pictures}
-    environment = templates()
-    environment.filters |= {"as_html": table_to_html, "as_report_table": as_report_table}
-    return environment.get_template("report.html").render(
+    return render(
+        "report.html",
         title=title,
         lead=lead,
         lead_figures=lead_figures,
@@ -121,34 +121,12 @@ def to_html(result: xr.DataTree, title: str, tables: list[ReportTable], figures:
     )
 
 
-def leading_tables(result: xr.DataTree) -> list[ReportTable]:
-    """Return the tables in the answer of `assess`. Any other result has none."""
-    return [as_report_table(table) for passage in stored_answer(result) for table in passage.tables]
-
-
-def as_report_table(table: TextTable) -> ReportTable:
-    """Return a table of the stored answer in the form that the writers of tables take."""
-    count = table.label_columns
-    columns = [
-        Column(
-            Head(Label.of(name)),
-            [TableEntry(str(row[index])) if index < count else _entry(row[index]) for row in table.rows],
+def _answer(result: xr.DataTree) -> list[Passage]:
+    """Return the answer of `assess`, with its long tables folded. Any other result has none."""
+    return [
+        replace(
+            passage,
+            tables=[replace(each, folded=len(each.rows) > MAX_UNFOLDED_ROWS) for each in passage.tables],
         )
-        for index, name in enumerate(table.header)
+        for passage in stored_answer(result)
     ]
-    return ReportTable(
-        title=table.title,
-        stubs=columns[:count],
-        columns=columns[count:],
-        notes=[table.note],
-        folded=len(table.rows) > MAX_UNFOLDED_ROWS,
-    )
-
-
-def _entry(cell: Cell) -> TableEntry:
-    """Return a cell in a column of figures, where a hyphen among words is a minus sign."""
-    return (
-        TableEntry(number=cell)
-        if isinstance(cell, Rounded)
-        else TableEntry(words=str(cell).replace("-", "−"))
-    )

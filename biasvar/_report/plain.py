@@ -4,25 +4,26 @@ import math
 from decimal import Decimal
 
 import pandas as pd
-from rich.cells import cell_len
 
+from biasvar._report.terminal import padded
 from biasvar._results import frames
-from biasvar._results.document import ABSENT, SIGNS, ReportTable, TableEntry
-from biasvar._text.label import Label
+from biasvar._results.document import NO_ENTRY, SIGNS, TableEntry, TextTable
+from biasvar._text.label import Label, with_aside
 
 
-def to_markdown(title: str, tables: list[ReportTable]) -> str:
+def to_markdown(title: str, tables: list[TextTable]) -> str:
     """Return a document with a section for each table."""
     blocks = [f"# {Label.of(title).markdown.strip()}"]
     for table in tables:
-        blocks += [f"## {Label.of(table.title).markdown}", _grid(table), table.note.markdown]
+        blocks += [f"## {Label.of(table.title).markdown}", _grid(table), Label.of(table.note).markdown]
     return "\n\n".join(filter(None, blocks)) + "\n"
 
 
-def one_to_markdown(table: ReportTable) -> str:
+def one_to_markdown(table: TextTable) -> str:
     """Return the table, with its title and its notes as a paragraph below it."""
     return (
-        f"{_grid(table)}\n\n*{Label.of(table.title).markdown.strip()}.* {table.note.markdown}".rstrip() + "\n"
+        f"{_grid(table)}\n\n*{Label.of(table.title).markdown.strip()}.* {Label.of(table.note).markdown}".rstrip()
+        + "\n"
     )
 
 
@@ -33,27 +34,20 @@ def _entry(entry: TableEntry) -> str:
     return "; ".join([text, *map(_entry, entry.asides)])
 
 
-def _grid(table: ReportTable) -> str:
-    columns = [*table.stubs, *table.columns]
-    header = [
-        (Label.of(head.whole, " (", head.detail, ")") if head.detail else head.whole).markdown
-        for head, _ in columns
-    ]
-    body = list(zip(*(map(_entry, column.entries) for column in columns), strict=True))
-    widths = [max(3, *map(cell_len, column)) for column in zip(header, *body, strict=True)]
-    to_left = [index < len(table.stubs) for index in range(len(header))]
-    rule = ["-" * (width - 1) + ("-" if left else ":") for width, left in zip(widths, to_left, strict=True)]
-
-    def padded(text: str, width: int, left: bool) -> str:
-        spaces = " " * (width - cell_len(text))
-        return text + spaces if left else spaces + text
-
-    return "\n".join(
-        f"| {' | '.join(map(padded, line, widths, to_left))} |" for line in (header, rule, *body)
-    )
+def _grid(table: TextTable) -> str:
+    """Return the table in Markdown's pipes, with its labels flush left and its numbers flush right."""
+    columns = []
+    for index in range(len(table.header)):
+        head, entries = table.column(index)
+        is_label = index < table.label_columns
+        # The dashes see to it that the rule under the head is long enough for Markdown.
+        texts = [with_aside(head.whole, head.detail).markdown, "---", *map(_entry, entries)]
+        name, dashes, *body = padded(texts, flush_left=is_label)
+        columns.append([name, "-" * (len(dashes) - 1) + ("-" if is_label else ":"), *body])
+    return "\n".join(f"| {' | '.join(line)} |" for line in zip(*columns, strict=True))
 
 
-def to_csv(table: ReportTable, digits: int | None, mcse: bool) -> str:
+def to_csv(table: TextTable, digits: int | None, mcse: bool) -> str:
     """Return a table in which each column of estimates is followed by its standard errors and any notes."""
 
     def number(value: float) -> float | Decimal:
@@ -78,7 +72,7 @@ def _level(entry: TableEntry) -> object:
 
 def _note(entry: TableEntry, of_column: Label) -> str:
     """Return all that an entry says besides its number."""
-    if entry == ABSENT:
+    if entry == NO_ENTRY:
         return ""
     asides = (Label.join([aside.mark, aside.label], " ") for aside in entry.asides)
     return Label.join([entry.mark, entry.words, of_column, *asides], "; ").plain

@@ -1,91 +1,27 @@
-"""Documents: lists of passages, which hold paragraphs and tables and say nothing of layout.
+"""Documents: passages of prose and tables, which say what to show and nothing of how.
 
-The summary of a run and the answer of `assess` are both documents. `_report/terminal.py` lays one out for a
-terminal, a notebook or the page. A summary is worked out whenever it is shown. An assessment also needs the user's
-table, so its result stores the answer.
+The summary of a run, the answer of `assess` and every table are made of these classes. The modules `terminal`, `html`,
+`latex` and `plain` of `_report` only typeset them, so every format holds the same numbers, marks and notes.
+
+A summary is worked out whenever it is shown. An assessment needs the user's table, so its result stores the answer.
 """
 
-import itertools
 import json
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
-from typing import Any, Literal, NamedTuple, TypeVar
+from typing import Any, Literal, NamedTuple
 
 import xarray as xr
 
+from biasvar._results.migration import printed_answer
 from biasvar._text.label import Label, Words
-from biasvar._text.numbers import Rounded
+from biasvar._text.numbers import ABSENT, Rounded
 
 GROUP = "assessment"  # has the numbers from the real response, and the answer as an attribute
 
-Cell = Words | Rounded
-
-
-@dataclass(frozen=True, kw_only=True)
-class TextTable:
-    """A table whose cells are words or rounded numbers. A row of a single cell heads the rows below it."""
-
-    title: str = ""
-    note: Words = ""
-    header: Sequence[Words]
-    rows: Sequence[Sequence[Cell]]
-    label_columns: int = 1  # the columns of words, which those of numbers follow
-    spare_columns: Sequence[int] = ()  # those that a terminal leaves out if the table is too wide for it
-    spare_note: str = ""  # what it then says
-
-    def holds_words(self, column: int) -> bool:
-        """Return whether a column is set flush left: one of labels, or one of remarks, which has no head."""
-        return column < self.label_columns or not self.header[column]
-
-
-@dataclass(frozen=True, kw_only=True)
-class Passage:
-    """A passage is a heading and what stands under it, in this order. Each part may be missing."""
-
-    heading: str = ""
-    paragraphs: Sequence[Words] = ()
-    items: Sequence[Words] = ()
-    tables: Sequence[TextTable] = ()
-    figure: str = ""  # by its name. Only the page shows it.
-    code: str = ""
-    role: str = ""  # the CSS classes by which HTML makes it stand out, such as "caution"
-
-
-def to_json(passages: list[Passage]) -> str:
-    """Return a document as a result stores it. Its words must be strings."""
-    return json.dumps([asdict(passage) for passage in passages], ensure_ascii=False)
-
-
-def stored_answer(result: xr.DataTree) -> list[Passage]:
-    """Return the answer that `assess` stored. An ordinary run has none."""
-    if GROUP not in result.children:
-        # Release 1.0 stored only what it printed.
-        printed = result.attrs.get("assessment", "").removeprefix(result.attrs["title"]).lstrip()
-        return [Passage(code=printed)] if printed else []
-    return [
-        Passage(**passage | {"tables": [_stored_table(table) for table in passage["tables"]]})
-        for passage in json.loads(result[GROUP].attrs["answer"])
-    ]
-
-
-def _stored_table(stored: dict[str, Any]) -> TextTable:
-    rows = [[cell if isinstance(cell, str) else Rounded(**cell) for cell in row] for row in stored["rows"]]
-    return replace(TextTable(**stored), rows=rows)
-
-
-# What a table is made of, whatever its format, and how it is cut into parts that fit a page.
-
-
 Mark = Literal["", "best", "tied", "under-covers"]
 SIGNS = {"tied": "†", "under-covers": "↓"}  # these follow a number, and the best is bold
-
-
-def numeral(number: Rounded | None) -> str:
-    """Return an estimate as a table prints it, such as 2.4598 (0.0012)."""
-    if number is None:
-        return ""
-    return (f"{number.value} ({number.error})" if number.error else number.value).replace("-", "−")
 
 
 @dataclass(frozen=True)
@@ -97,6 +33,7 @@ class TableEntry:
     mark: Mark = ""
     # What it says in small print, such as the point of a path or a count of failed fits.
     asides: tuple["TableEntry", ...] = ()
+    error_form: str = "({})"  # how the standard error is written
     failed: bool = False  # whether the estimator failed a check here, or some of its fits failed
     unreliable: bool = False  # whether the words say why no average is shown
     # These two are not rounded, for those who compute with the table.
@@ -104,9 +41,20 @@ class TableEntry:
     mcse: float = math.nan
 
     @property
+    def estimate_text(self) -> Label:
+        """The words and the estimate, without its standard error."""
+        return Label.join([self.words, _with_minus(self.number.value) if self.number else ""], " ")
+
+    @property
+    def error_text(self) -> str:
+        """The standard error as it is written, or nothing."""
+        error = self.number.error if self.number else ""
+        return error and self.error_form.format(_with_minus(error))
+
+    @property
     def label(self) -> Label:
-        """Return the words and the number, without the mark and the asides."""
-        return Label.join([self.words, numeral(self.number)], " ")
+        """All but the mark and the asides, such as 2.4598 (0.0012)."""
+        return Label.join([self.estimate_text, self.error_text], " ")
 
     def saying(self, words: Words, number: Rounded | None = None, mark: Mark = "") -> "TableEntry":
         """Return the entry with one more aside."""
@@ -118,7 +66,13 @@ class TableEntry:
         return replace(self, number=self.number and Rounded(self.number.value), asides=asides)
 
 
-ABSENT = TableEntry("—")
+NO_ENTRY = TableEntry(ABSENT)
+
+Content = Words | Rounded | TableEntry  # of one place of a table. The first two are short for a plain entry.
+
+
+def _with_minus(numeral: str) -> str:
+    return numeral.replace("-", "−")
 
 
 class Head(NamedTuple):
@@ -130,7 +84,7 @@ class Head(NamedTuple):
 
     @property
     def whole(self) -> Label:
-        """Return the name after its groups, for a format that has only one row of headings."""
+        """The name after its groups, for a format that has only one row of headings."""
         return Label.join([*self.groups, self.name])
 
 
@@ -142,57 +96,79 @@ class Column(NamedTuple):
 
 
 @dataclass(frozen=True, kw_only=True)
-class ReportTable:
-    """A finished table, with all that the writers of Markdown, LaTeX, HTML and CSV need."""
+class TextTable:
+    """A finished table, in any format. A column without a head holds remarks on its rows."""
 
-    title: Words
-    stubs: list[Column]  # the columns on the left, which say what each row is
-    columns: list[Column]
-    notes: Sequence[Words] = ()  # sentences
+    title: Words = ""
+    note: Words = ""
+    header: Sequence[Words | Head]
+    rows: Sequence[Sequence[Content]]
+    label_columns: int = 1  # the columns on the left, which say what each row is
+    headings: Sequence[Words] = ()  # if any, then for each row what stands on a line above it
+    spare_columns: Sequence[int] = ()  # those that a terminal leaves out if it lacks the room
+    spare_note: str = ""  # what it then says
     folded: bool = False  # whether the page hides it at first
     supplement: bool = False  # whether it is more than a paper would print
 
-    @property
-    def note(self) -> Label:
-        """Return the notes as one paragraph."""
-        return Label.join(self.notes, " ")
+    def holds_words(self, column: int) -> bool:
+        """Return whether a column is one of labels or remarks, which is set flush left."""
+        return column < self.label_columns or not self.header[column]
+
+    def column(self, index: int) -> Column:
+        """Return a column, with a `Head` and entries in place of any that were given in short."""
+
+        def entry(content: Content) -> TableEntry:
+            if isinstance(content, TableEntry):
+                return content
+            if isinstance(content, Rounded):
+                return TableEntry(number=content, error_form="± {}")
+            is_numeral = isinstance(content, str) and not self.holds_words(index)
+            return TableEntry(_with_minus(str(content)) if is_numeral else content)
+
+        head = self.header[index]
+        return Column(
+            head if isinstance(head, Head) else Head(Label.of(head)), [entry(row[index]) for row in self.rows]
+        )
 
     @property
-    def row_count(self) -> int:
-        return max((len(column.entries) for column in (*self.stubs, *self.columns)), default=0)
+    def stubs(self) -> list[Column]:
+        """The columns of the rows' labels."""
+        return [self.column(index) for index in range(self.label_columns)]
+
+    @property
+    def columns(self) -> list[Column]:
+        """The columns after the stubs."""
+        return [self.column(index) for index in range(self.label_columns, len(self.header))]
 
 
-def spans(heads: Sequence[Head]) -> list[list[tuple[Label, int]]]:
-    """Return each row of headings above the columns' own, as labels with the number of columns under each."""
-    depths = range(1, len(heads[0].groups) + 1) if heads else ()
-    runs = (itertools.groupby(head.groups[:depth] for head in heads) for depth in depths)
-    return [[(groups[-1], len(list(run))) for groups, run in row] for row in runs]
+@dataclass(frozen=True, kw_only=True)
+class Passage:
+    """A heading and what stands under it, in this order. Each part may be missing."""
+
+    heading: str = ""
+    paragraphs: Sequence[Words] = ()
+    items: Sequence[Words] = ()
+    tables: Sequence[TextTable] = ()
+    figure: str = ""  # by its name. Only the page shows it.
+    code: str = ""
+    role: str = ""  # the CSS classes by which HTML makes it stand out, such as "caution"
 
 
-Item = TypeVar("Item")
+def to_json(passages: list[Passage]) -> str:
+    """Return a document as a result stores it. It may hold only strings and `Rounded` numbers."""
+    return json.dumps([asdict(passage) for passage in passages], ensure_ascii=False)
 
 
-def packed(
-    items: list[Item], room: float, size: Callable[[Item], float], group: Callable[[Item], object]
-) -> list[list[Item]]:
-    """Cut columns or rows into as few parts as fit the room, of about one size. A group that fits is kept whole."""
-    blocks: list[list[Item]] = []
-    for _, run in itertools.groupby(items, group):
-        block = list(run)
-        blocks += [block] if sum(map(size, block)) <= room else [[item] for item in block]
-    sizes = [sum(map(size, block)) for block in blocks]
+def stored_answer(result: xr.DataTree) -> list[Passage]:
+    """Return the answer that `assess` stored. An ordinary run has none."""
+    if GROUP not in result.children:
+        return [Passage(code=printed)] if (printed := printed_answer(result)) else []
+    return [
+        Passage(**passage | {"tables": [_stored_table(table) for table in passage["tables"]]})
+        for passage in json.loads(result[GROUP].attrs["answer"])
+    ]
 
-    def filled(limit: float) -> list[list[Item]]:
-        parts: list[list[Item]] = [[]]
-        used = 0.0
-        for block, more in zip(blocks, sizes, strict=True):
-            if parts[-1] and used + more > limit:
-                parts, used = [*parts, []], 0
-            parts[-1] += block
-            used += more
-        return parts
 
-    # The least limit that needs no more parts than the whole room does makes them the most even.
-    fewest = len(filled(room))
-    candidates = (filled(min(limit, room)) for limit in range(math.ceil(room) + 1))
-    return next(parts for parts in candidates if len(parts) <= fewest)
+def _stored_table(stored: dict[str, Any]) -> TextTable:
+    rows = [[each if isinstance(each, str) else Rounded(**each) for each in row] for row in stored["rows"]]
+    return replace(TextTable(**stored), rows=rows)

@@ -34,6 +34,11 @@ def migrated(result: xr.DataTree) -> xr.DataTree:
     return result
 
 
+def printed_answer(result: xr.DataTree) -> str:
+    """Return the answer of `assess` as it was printed, without its title. That is all that release 1.0 stored of it."""
+    return str(result.attrs.get("assessment", "")).removeprefix(result.attrs["title"]).lstrip()
+
+
 def _described(result: xr.DataTree) -> xr.DataTree:
     """Return a copy of a result of release 1.0 that says what later ones do. Nothing that it held is changed."""
     result = result.copy()
@@ -46,6 +51,7 @@ def _described(result: xr.DataTree) -> xr.DataTree:
     }
     details = result.children["checks"].to_dataset()["detail"]
     short = [bool(_MERELY_SHORT.fullmatch(detail)) for detail in details.values]
+    result["checks"].attrs |= {"settling_replicates": 0, "settling_subsample": 0}  # 0 is for unknown
     result["checks/wants_replicates"] = xr.Variable(details.dims, np.array(short, np.int8))
     for name, group in groups.items():
         if "lambda_bound" in group:

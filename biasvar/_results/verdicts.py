@@ -1,4 +1,7 @@
-"""The verdict of a run as a whole, for the summary, the exit status and test failures."""
+"""What a result's checks found: the verdict of the run as a whole, and single checks in words.
+
+The summary, the page, the exit status, `assess` and the failures of `biasvar.testing` all ask here.
+"""
 
 from collections import Counter
 from collections.abc import Mapping
@@ -15,74 +18,8 @@ from biasvar._results.parts import by_cell_and_point, cell_name, cells, estimato
 from biasvar._schema import Array
 from biasvar._text.label import Label
 
-# Single checks in words: whose, where, which, and by how much.
-
-
+VERDICTS = ("fail", "inconclusive", "pass", "no theory")  # from the worst
 FAILED_CHECK = "failed a check"
-
-
-def failed_checks(result: xr.DataTree) -> set[tuple[str, int]]:
-    """Return each estimator that failed a check, with the cell in which it did."""
-    checks = group(result, "checks")
-    failed = checks["verdict"].values == "fail"
-    return set(zip(checks["estimator"].values[failed], checks["cell"].values[failed], strict=True))
-
-
-class ConfigNames(Labels):
-    """Estimators and swept keys as the config spells them, for someone who has to find them there."""
-
-    def estimator(self, name: str) -> Label:
-        return Label.of(str(name))
-
-    def cell(self, coords: Mapping[str, Any]) -> Label:
-        return Label.of(cell_name(coords))
-
-
-class CheckRows:
-    """Some of a result's checks, chosen by a mask over its rows."""
-
-    def __init__(self, result: xr.DataTree, chosen: Array, labels: Labels) -> None:
-        checks, columns = (
-            group(result, "checks"),
-            ("estimator", "cell", "point", "check", "p_value", "detail"),
-        )
-        self._rows = pd.DataFrame({name: checks[name].values[chosen] for name in columns})
-        self._labels, self._cells = labels, list(cells(result))
-        self._paths = {name: path_columns(data) for name, data in estimators(result).items()}
-
-    def __len__(self) -> int:
-        return len(self._rows)
-
-    def most_striking(self, limit: int) -> list[Label]:
-        """Return the most striking one of each estimator and check first, and then a count of those left out."""
-        rows = self._rows.sort_values("p_value", kind="stable")
-        rows = rows.iloc[
-            np.argsort(rows.groupby(["estimator", "check"]).cumcount().to_numpy(), kind="stable")
-        ]
-        lines = [
-            Label.join([Label.join([self._labels.estimator(name), place], " at "), finding])
-            for name, place, finding in self._described(rows.head(limit))
-        ]
-        return lines + ([Label.of(f"… and {len(rows) - limit:,} more")] if len(rows) > limit else [])
-
-    def by_estimator(self, limit: int) -> list[tuple[Label, int, list[Label]]]:
-        """Return each estimator's label, its number of checks, and the first `limit` of them in the run's order."""
-        return [
-            (
-                self._labels.estimator(str(name)),
-                len(rows),
-                [Label.join([place, finding]) for _, place, finding in self._described(rows.head(limit))],
-            )
-            for name, rows in self._rows.groupby("estimator", sort=False)
-        ]
-
-    def _described(self, rows: pd.DataFrame) -> list[tuple[str, Label, str]]:
-        described = []
-        for name, cell, point, check, _, detail in rows.itertuples(index=False):
-            on_path = self._labels.place(*(column[cell, point] for column in self._paths[name]))
-            place = Label.join([self._labels.cell(self._cells[cell]), on_path])
-            described.append((name, place, f"{check}: {detail}"))
-        return described
 
 
 @dataclass(frozen=True)
@@ -96,6 +33,7 @@ class RunVerdict:
 
     @classmethod
     def of(cls, result: xr.DataTree) -> "RunVerdict":
+        """Count the checks of a result."""
         checks = group(result, "checks")
         names, resolution = checks["check"].values, checks["resolution"].values
         visible = tuple(
@@ -107,17 +45,13 @@ class RunVerdict:
             counts=Counter(checks["verdict"].values.tolist()),
             false_alarm=float(checks.attrs["false_alarm"]),
             visible=visible,
-            unfitted=tuple(
-                name
-                for name, data in estimators(result).items()
-                if ((data["used"] == 0) & (data["failed"] > 0)).any()
-            ),
+            unfitted=tuple(name for name, data in estimators(result).items() if unfitted_points(data).any()),
         )
 
     @property
     def verdict(self) -> str:
         """The worst verdict of any check. A run with missing results is never a pass."""
-        worst = next((word for word in ("fail", "inconclusive", "pass") if self.counts[word]), "no theory")
+        worst = next((word for word in VERDICTS if self.counts[word]), "no theory")
         return "inconclusive" if worst == "pass" and self.unfitted else worst
 
     @property
@@ -126,12 +60,7 @@ class RunVerdict:
         lacking = f", with results missing for {', '.join(self.unfitted)}" if self.unfitted else ""
         if self.verdict == "no theory":
             return f"nothing could be checked against theory{lacking}"
-        counts = ", ".join(
-            f"{self.counts[word]:,} {word}"
-            for word in ("fail", "inconclusive", "pass", "no theory")
-            if self.counts[word]
-        )
-        return counts + lacking
+        return ", ".join(f"{self.counts[word]:,} {word}" for word in VERDICTS if self.counts[word]) + lacking
 
     @property
     def headline(self) -> str:
@@ -140,26 +69,68 @@ class RunVerdict:
             return self.tally
         return f"{self.tally}; correct code fails a whole run with probability at most {self.false_alarm:g}"
 
-    @property
-    def sensitivity(self) -> str:
-        """A sentence on what the checks could have seen, which is empty if none says."""
-        return (
-            f"With 95% power, each check could have seen {', or '.join(self.visible)}."
-            if self.visible
-            else ""
-        )
+
+def unfitted_points(data: xr.Dataset) -> Array:
+    """Return where every fit of an estimator failed, as (cells, path values)."""
+    return (by_cell_and_point(data, "used") == 0) & (by_cell_and_point(data, "failed") > 0)
 
 
 def lacks_an_estimator(result: xr.DataTree) -> bool:
     """Return whether every fit of some estimator failed in some cell, at every point of its path."""
-    totals = (
-        [np.nansum(by_cell_and_point(data, name), axis=1) for name in ("used", "failed")]
+    return any(
+        (unfitted_points(data).any(axis=1) & ~(by_cell_and_point(data, "used") > 0).any(axis=1)).any()
         for data in estimators(result).values()
     )
-    return any(((used == 0) & (failed > 0)).any() for used, failed in totals)
+
+
+def failed_checks(result: xr.DataTree) -> set[tuple[str, int]]:
+    """Return each estimator that failed a check, with the cell in which it did."""
+    checks = group(result, "checks")
+    failed = checks["verdict"].values == "fail"
+    return set(zip(checks["estimator"].values[failed], checks["cell"].values[failed], strict=True))
+
+
+def check_rows(result: xr.DataTree, chosen: Array) -> pd.DataFrame:
+    """Return the checks that a mask chooses, in the run's order."""
+    checks, columns = group(result, "checks"), ("estimator", "cell", "point", "check", "p_value", "detail")
+    return pd.DataFrame({name: checks[name].values[chosen] for name in columns})
+
+
+def described(result: xr.DataTree, rows: pd.DataFrame, labels: Labels, *, named: bool) -> list[Label]:
+    """Return a line for each check: its estimator if `named`, its cell and point, and what it found."""
+    levels = list(cells(result))
+    paths = {name: path_columns(group(result, f"estimators/{name}")) for name in set(rows["estimator"])}
+    lines = []
+    for name, cell, point, check, _, detail in rows.itertuples(index=False):
+        on_path = labels.place(*(column[cell, point] for column in paths[name]))
+        place = Label.join([labels.cell(levels[cell]), on_path])
+        subject = Label.join([labels.estimator(name) if named else "", place], " at ")
+        lines.append(Label.join([subject, f"{check}: {detail}"]))
+    return lines
+
+
+def most_striking(result: xr.DataTree, rows: pd.DataFrame, labels: Labels, limit: int) -> list[Label]:
+    """Return lines for the checks with the least p-values, and then a count of those left out.
+
+    Each estimator's worst result in each kind of check comes before any second worst.
+    """
+    rows = rows.sort_values("p_value", kind="stable")
+    rows = rows.iloc[np.argsort(rows.groupby(["estimator", "check"]).cumcount().to_numpy(), kind="stable")]
+    lines = described(result, rows.head(limit), labels, named=True)
+    return lines + ([Label.of(f"… and {len(rows) - limit:,} more")] if len(rows) > limit else [])
 
 
 def check_lines(result: xr.DataTree, verdict: str, limit: int) -> list[str]:
     """Return the most striking checks with this verdict, under the config's own names."""
-    rows = CheckRows(result, group(result, "checks")["verdict"].values == verdict, ConfigNames(result))
-    return list(map(str, rows.most_striking(limit)))
+    rows = check_rows(result, group(result, "checks")["verdict"].values == verdict)
+    return list(map(str, most_striking(result, rows, _ConfigNames(result), limit)))
+
+
+class _ConfigNames(Labels):
+    """Estimators and swept keys as the config spells them, for someone who has to find them there."""
+
+    def estimator(self, name: str) -> Label:
+        return Label.of(str(name))
+
+    def cell(self, coords: Mapping[str, Any]) -> Label:
+        return Label.of(cell_name(coords))

@@ -12,6 +12,7 @@ from oracles import THETA, config, outcomes, run
 import biasvar
 
 OLS = {"kind": "ols"}
+BOTH = "prediction error and coefficient error"
 CRUSHED = {"kind": "ridge", "alpha": 1e6}  # its error is hundreds of standard errors above that of OLS
 CLASSIFIER = {"kind": "sklearn", "class": "sklearn.linear_model.LogisticRegression"}
 pytestmark = pytest.mark.filterwarnings("ignore::biasvar.BiasvarWarning")
@@ -112,7 +113,7 @@ def test_the_winner_and_its_saving_are_those_of_the_formulas(seed):
 @pytest.mark.parametrize(
     ("changes", "sentence"),
     [
-        ({"estimators": {"a": OLS, "b": OLS}}, "The prediction error does not tell the estimators apart."),
+        ({"estimators": {"a": OLS, "b": OLS}}, f"In {BOTH}, the estimators cannot be told apart."),
         ({"estimators": {"c": CRUSHED, "a": OLS, "b": OLS}}, "error, a leads, but b cannot be told from it."),
         (
             {"estimators": {"a": OLS, "b": OLS}, "sweep": {"noise.sigma": [1, 2]}},
@@ -120,7 +121,11 @@ def test_the_winner_and_its_saving_are_those_of_the_formulas(seed):
         ),
         (
             {"estimators": {"a": OLS, "c": CRUSHED}, "sweep": {"noise.sigma": [0.01, 0.1, 100]}},
-            "In coefficient error, a is best in 2 of the 3 cells and c in 1.",
+            "coefficient error, a is best in 2 of the 3 cells and c in 1.",
+        ),
+        (
+            {"estimators": {"a": OLS, "b": OLS, "c": CRUSHED}, "sweep": {"noise.sigma": [0.1, 0.2]}},
+            "none of the 2 cells has a clear winner, but a and b are never measurably beaten.",
         ),
         ({"estimators": {"a": OLS}, "sweep": {"noise.sigma": [10, 1]}}, "at σ = 1 to "),
         (
@@ -132,7 +137,7 @@ def test_the_winner_and_its_saving_are_those_of_the_formulas(seed):
         ),
         (
             {"estimators": {"a": OLS, "c": CRUSHED}, "noise": {"kind": "student", "df": 3, "sigma": 0.1}},
-            "In coefficient error, a leads, but its average is unreliable (heavy tails).",
+            f"In {BOTH}, a leads, but its average is unreliable (heavy tails).",
         ),
     ],
 )
@@ -151,7 +156,7 @@ def test_all_three_forms_give_one_answer_under_the_studys_labels(tmp_path):
     )
     for text in three_forms(result, tmp_path):
         assert "Verdict: Nothing disagreed with exact theory" in text
-        assert "In test risk, Plain is best in both cells." in text
+        assert "In test risk and coefficient error, Plain is best in both cells." in text
         assert re.search(r"γ: the step size 5 .* cannot converge \(in 2 cells, first at Noise = 0.5\)", text)
         assert "<b>$1 & $2: 100% of the choices fell on the edge of the grid" in text
         assert not re.search(r"noise\.sigma|ols_|gd_|gcv_", text)
@@ -190,8 +195,8 @@ def test_a_winner_that_failed_a_check_is_marked_in_each_form(tmp_path, seed):
     wrong = {"kind": "function", "function": cheat, "claim": {"kind": "ols"}}
     result = run(replicates=100, seed=seed, estimators={"ols": OLS, "cheat": wrong})
     for text in three_forms(result, tmp_path):
-        assert "In coefficient error, cheat leads, but its average is unreliable (failed a check)." in text
-        assert text.count("failed a check") == 4  # in the sentence and the row of each loss
+        assert f"In {BOTH}, cheat leads, but its average is unreliable (failed a check)." in text
+        assert text.count("failed a check") == 3  # in the sentence, and in the row of each loss
 
 
 def test_numbers_that_print_alike_are_ranked_apart_only_with_their_difference(tmp_path, seed):
@@ -230,6 +235,28 @@ def test_a_large_sweep_fits_one_screen_in_its_own_order():
     assert shown == [sigma for sigma in sigmas if sigma in shown] and {1, 20, 30} <= set(shown)
     assert len(text.splitlines()) <= 30
     assert f"`biasvar table` has the other {30 - len(shown)} cells" in unwrapped(result)
+
+
+@pytest.mark.parametrize("label", ["ridge", "ridge with the penalty that a colleague recommended last year"])
+def test_a_crowded_study_fits_one_screen_and_its_page_has_what_is_left_out(label, tmp_path):
+    estimators = {
+        f"r{alpha}": {"kind": "ridge", "alpha": alpha, "label": f"{label} {alpha}"} for alpha in range(4)
+    }
+    metrics = ["excess_risk", "relative_risk", "relative_test_error", "nonzero", "effective_df", "rmse"]
+    result = run(
+        replicates=20, estimators=estimators, metrics=metrics, sweep={"noise.sigma": list(range(1, 13))}
+    )
+    lines = str(biasvar.overview(result)).splitlines()
+    assert len(lines) <= 32 and max(map(len, lines)) <= 110
+    assert sum("*" in line and "±" in line for line in lines) >= 4
+    assert "effective degrees of freedom" in three_forms(result, tmp_path)[2]
+
+
+def test_a_sweep_that_changes_one_estimator_reads_as_its_path():
+    estimators = {"ols": OLS, "ridge": CRUSHED}
+    result = run(replicates=50, estimators=estimators, sweep={"estimators.ridge.alpha": [1e5, 1e6]})
+    text = unwrapped(result)
+    assert "(α of ridge = 100000)" in text and "every cell" not in text
 
 
 def test_estimators_that_differ_only_in_their_intervals_are_not_ranked():

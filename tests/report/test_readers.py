@@ -1,6 +1,7 @@
 """Tables, the summary, figures and the report show whatever metrics and checks a result describes."""
 
 import json
+import re
 from dataclasses import asdict
 
 import numpy as np
@@ -139,11 +140,11 @@ def test_the_greatest_of_a_negated_loss_is_the_least_of_that_loss(result):
 
 def test_the_summary_has_a_line_for_each_added_metric(result):
     further = str(biasvar.overview(result)).partition("Further metrics")[2].partition("\n\n")[0]
-    gain, bare, share = further.replace("\n    ", " ").splitlines()[-3:]
-    assert gain.startswith(f"  {LABEL}, greatest first: ") and "; worse" in gain
-    assert "tied" not in gain
-    assert f"ols {result['estimators/ols/norm2'].item():.4g};" in bare
-    assert share.startswith("  share, by coefficient: ols ")
+    head, gain, bare, share = (re.split(r" {3,}", line.strip()) for line in further.splitlines()[1:])
+    assert [name.split()[0] for name in head] == ["ols", "ridge", "worse"]
+    assert gain[0] == f"{LABEL} (* greatest)" and "*" in gain[1] + gain[2] and "*" not in gain[3]
+    assert bare[1] == f"{result['estimators/ols/norm2'].item():.4g}"
+    assert share[0] == "share, by coefficient"
 
 
 def test_the_figure_draws_each_metric_where_it_belongs(result):

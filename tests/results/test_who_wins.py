@@ -1,5 +1,7 @@
 """The conclusions that the summary, the tables and the figures draw, through the public interface."""
 
+import re
+
 import numpy as np
 import pytest
 import yaml
@@ -159,8 +161,8 @@ def test_metrics_that_are_shown_together_stand_at_one_point(seed):
     point = lasso.isel(lasso["pred_error"].argmin(...))
     assert biasvar.table(result, metrics)["lasso"].tolist() == [point[name].item() for name in metrics]
     further = summary(result).partition("Further metrics")[2]
-    assert further.count("lasso (") == further.count(f"lasso (α = {point['alpha'].item():g})") >= 3
-    assert "ols 0.5455" in further  # 2·3/(3 + 8)
+    assert f"ols lasso (α = {point['alpha'].item():g})" in further
+    assert re.search(r"F1[^0-9]* 0.5455 ", further)  # for OLS it is 2·3/(3 + 8)
 
 
 @pytest.mark.parametrize(

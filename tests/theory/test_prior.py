@@ -83,4 +83,4 @@ def test_the_same_fit_does_not_win_by_calling_the_constant_an_intercept():
         "replicates": 300,
     }
     summary = str(biasvar.overview(biasvar.run(CONFIG | line, jobs=1)))
-    assert "The coefficient error does not tell the estimators apart" in summary
+    assert "coefficient error, the estimators cannot be told apart" in summary

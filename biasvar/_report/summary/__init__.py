@@ -1,25 +1,24 @@
 """The summary of a run: what it found, on one screen.
 
-`contents` puts the document together from `findings`, `table`, `intervals`, `remarks` and `verdict`. `layout` lays it
-out for a terminal, a notebook and the report's page.
+It gives the finding and the table of bias², variance and error (`losses`), what else applies (`intervals`, `remarks`),
+and the verdict in a line (`verdict`). Whatever undermines the finding comes before it, and a study of intervals starts
+with those. The summary is a document, which a terminal, a notebook and the report's page each lay out.
 """
 
+import functools
 import itertools
+import math
+from collections.abc import Iterator
 
 import numpy as np
 import xarray as xr
 
-from biasvar._report.summary import remarks
+from biasvar._report.html import render
 from biasvar._report.summary.intervals import on_intervals
-from biasvar._report.summary.losses import (
-    MOST_ROWS,
-    RankedEstimators,
-    decomposition,
-    on_comparisons,
-    on_paths,
-)
+from biasvar._report.summary.losses import MOST_ROWS, comparisons_of, decomposition, findings
+from biasvar._report.summary.remarks import Remarks
 from biasvar._report.summary.verdict import Verdict
-from biasvar._report.terminal import as_text, templates
+from biasvar._report.terminal import as_text
 from biasvar._results import catalogue
 from biasvar._results.document import Passage
 from biasvar._results.labels import Labels
@@ -35,25 +34,27 @@ from biasvar._results.parts import (
 from biasvar._results.ranking import ALIKE
 from biasvar._text.escaping import encodable
 
-# What the summary says of a result, and in which order.
-#
-# It gives the finding, the table of bias², variance and error, what else applies, and the verdict. Whatever undermines
-# the finding comes before it. A study of intervals starts with those.
+SCREEN = 32  # lines
+FEWEST_ROWS = 4  # of a sweep or a path: its ends, its best and its worst
 
 
-SCREEN = 32  # lines. The table gives up rows to fit, but keeps half of them and one for each estimator.
+class Overview:
+    """A result's findings, bias², variance and verdict. It prints as text, and a notebook shows it with tables."""
+
+    def __init__(self, result: xr.DataTree) -> None:
+        self._title = f"{result.attrs['title'] or 'biasvar'}: {size_of(result)}"
+        self._passages = summarise(result, SCREEN)
+
+    def __repr__(self) -> str:
+        return encodable(as_text(self._title, self._passages))
+
+    def _repr_html_(self) -> str:
+        return render("notebook.html", title=self._title, passages=self._passages)
 
 
-def summarise(result: xr.DataTree) -> list[Passage]:
-    """Return the summary of a result that has been through `whole`."""
-    labels = Labels(result)
-    verdict = Verdict(result, labels)
-    below = remarks.passages(result, labels)
-    body = [*_found(result, labels, MOST_ROWS), *below]
-    if (excess := len(as_text("title", [*body, *verdict.passages()]).splitlines()) - SCREEN) > 0:
-        rows = max((len(table.rows) for passage in body for table in passage.tables), default=0)
-        body = [*_found(result, labels, min(rows - excess, MOST_ROWS)), *below]
-    return [*verdict.passages(), *body] if verdict.is_alarming else [*body, *verdict.passages()]
+def overview(result: xr.DataTree) -> Overview:
+    """Return the summary that `biasvar run` prints, as an object that prints and shows itself in a notebook."""
+    return Overview(whole(result))
 
 
 def size_of(result: xr.DataTree) -> str:
@@ -73,20 +74,45 @@ def size_of(result: xr.DataTree) -> str:
     return f"{size}{which} on one drawn design"
 
 
-def _found(result: xr.DataTree, labels: Labels, most_rows: int) -> list[Passage]:
-    """Return the passages on the losses and on the intervals, with the study's subject first."""
-    names, intervals = list(estimators(result)), on_intervals(result, labels)
-    same = _same_fits(result)
+def summarise(result: xr.DataTree, lines: float = math.inf) -> list[Passage]:
+    """Return the fullest summary that takes at most so many lines of a terminal, or else the shortest.
+
+    No finding, caution, warning or failed check is ever left out. The result must have been through `whole`.
+    """
+    labels, names, same = Labels(result), list(estimators(result)), _same_fits(result)
+    verdict, remarks, intervals = (
+        Verdict(result, labels),
+        Remarks.of(result, labels),
+        on_intervals(result, labels),
+    )
     # A study is about its intervals if there is nothing else to compare, or if some estimators differ only in them.
-    if not any(passage.tables for passage in intervals) or (len(names) > 1 and not any(same)):
-        return [
-            *_on_losses(result, labels, names, min(most_rows, MOST_ROWS - len(names) * bool(intervals))),
-            *intervals,
-        ]
-    if len(names) > 1 and all(same):
-        tables = decomposition(_comparisons(result, labels, names[:1]), MOST_ROWS // 2)
-        return [*intervals, Passage(paragraphs=["The estimators all make the same fit."], tables=tables)]
-    return [*intervals, *_on_losses(result, labels, names, MOST_ROWS // 2)]
+    about_intervals = any(passage.tables for passage in intervals) and (len(names) == 1 or any(same))
+    if about_intervals and len(names) > 1 and all(same):
+        comparisons = comparisons_of(result, labels, names[:1])
+        finding = Passage(paragraphs=["The estimators all make the same fit."])
+    else:
+        comparisons = comparisons_of(result, labels, names)
+        finding = Passage(paragraphs=findings(comparisons, labels), role="findings")
+    conclusion = verdict.passages()
+
+    def document(rows: int, extras: int) -> list[Passage]:
+        """Return the summary with these limits on the table's rows, and on the further metrics and the details."""
+        losses = [finding, Passage(tables=[tables(rows)])] if comparisons else []
+        body = [*(intervals + losses if about_intervals else losses + intervals), *remarks.passages(extras)]
+        return conclusion + body if verdict.is_alarming else body + conclusion
+
+    def shortfall(limits: tuple[int, int]) -> tuple[float, int]:
+        """Return the lines by which it is too long, and then minus the rows and items that it shows."""
+        passages = document(*limits)
+        shown = sum(len(each.items) + sum(len(table.rows) for table in each.tables) for each in passages)
+        return max(len(as_text("title", passages).splitlines()) - lines, 0), -shown
+
+    tables = functools.cache(lambda rows: decomposition(comparisons, rows))
+    limits = MOST_ROWS, max(remarks.extras, 1)
+    if shortfall(limits)[0]:
+        rows, extras = range(MOST_ROWS, FEWEST_ROWS - 1, -1), range(min(limits[1], MOST_ROWS), 0, -1)
+        limits = min(itertools.product(rows, extras), key=shortfall)
+    return document(*limits)
 
 
 def _same_fits(result: xr.DataTree) -> list[bool]:
@@ -96,43 +122,3 @@ def _same_fits(result: xr.DataTree) -> list[bool]:
         one.shape == other.shape and np.allclose(one, other, rtol=ALIKE, atol=0, equal_nan=True)
         for one, other in itertools.combinations(losses, 2)
     ]
-
-
-def _comparisons(result: xr.DataTree, labels: Labels, names: list[str]) -> list[RankedEstimators]:
-    """Return a comparison for each loss that has a value, the main loss first."""
-    losses = catalogue.leading_losses(result)
-    return [each for loss in losses if (each := RankedEstimators(result, labels, loss, names)).placings]
-
-
-def _on_losses(result: xr.DataTree, labels: Labels, names: list[str], most_rows: int) -> list[Passage]:
-    if not (comparisons := _comparisons(result, labels, names)):
-        return []
-    findings = [
-        *(each.finding() for each in comparisons),
-        *on_comparisons(comparisons, labels),
-        *on_paths(comparisons, labels),
-    ]
-    tables = decomposition(comparisons, max(most_rows, MOST_ROWS // 2, min(len(names), MOST_ROWS)))
-    return [Passage(paragraphs=findings, role="findings"), Passage(tables=tables)]
-
-
-__all__ = ["Overview", "overview"]
-
-
-class Overview:
-    """A result's findings, bias², variance and verdict. It prints as text, and a notebook shows it with tables."""
-
-    def __init__(self, result: xr.DataTree) -> None:
-        self._title = f"{result.attrs['title'] or 'biasvar'}: {size_of(result)}"
-        self._passages = summarise(result)
-
-    def __repr__(self) -> str:
-        return encodable(as_text(self._title, self._passages))
-
-    def _repr_html_(self) -> str:
-        return templates().get_template("notebook.html").render(title=self._title, passages=self._passages)
-
-
-def overview(result: xr.DataTree) -> Overview:
-    """Return the summary that `biasvar run` prints, as an object that prints and shows itself in a notebook."""
-    return Overview(whole(result))

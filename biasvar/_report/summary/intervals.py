@@ -6,7 +6,7 @@ import numpy as np
 import xarray as xr
 
 from biasvar._results import catalogue
-from biasvar._results.document import Cell, Passage, TextTable
+from biasvar._results.document import Content, Passage, TextTable
 from biasvar._results.estimates import Estimates
 from biasvar._results.intervals import (
     COVERAGE,
@@ -77,11 +77,11 @@ class _Coverage:
         self._coverage = np.where(self._is_exact, found.exact, found.estimate)
         self.short = under_covers(found)
 
-    def row(self, with_size: bool) -> list[Cell]:
+    def row(self, with_size: bool) -> list[Content]:
         """Return its row of the table, which ends with the place of its lowest coverage if that falls short."""
         used_in = np.flatnonzero(~np.isnan(self.intervals.level)).tolist()
         kinds = " or ".join(dict.fromkeys(self.intervals.name(cell) for cell in used_in))
-        row: list[Cell] = [self.label, kinds, f"{self.short.sum():,} of {self.scored.sum():,} cases"]
+        row: list[Content] = [self.label, kinds, f"{self.short.sum():,} of {self.scored.sum():,} cases"]
         if with_size:
             row.append(self._percent(self._worst(self.sizes), misses=True) if self.sizes.any() else "")
         at = self._worst(self.short if self.short.any() else self.scored)

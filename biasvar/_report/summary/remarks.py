@@ -1,62 +1,161 @@
 """What the summary says below its table: the metrics that the study asks for, remarks on estimators, and warnings."""
 
 import json
+from dataclasses import dataclass, replace
 
 import numpy as np
 import xarray as xr
 
+from biasvar._report.summary.losses import BEST
 from biasvar._results import catalogue, intervals
-from biasvar._results.document import Passage
+from biasvar._results.document import Content, Passage, TextTable
 from biasvar._results.estimates import Estimates
 from biasvar._results.labels import Labels
 from biasvar._results.parts import cells, config, estimators, group, other_ols, setting, swept
-from biasvar._results.ranking import NOT_COMPARABLE, best_points, is_ranked, rankings
+from biasvar._results.ranking import NOT_COMPARABLE, Ranking, best_points, is_ranked, rankings
 from biasvar._results.rounding import MEANING as ROUNDING_MEANING
 from biasvar._results.rounding import NOTE as ROUNDING
 from biasvar._results.rounding import RoundingGaps
 from biasvar._results.variables import HEAVY_TAILS, INFINITE_MEAN, MetricInfo
 from biasvar._results.verdicts import FAILED_CHECK
 from biasvar._text.label import Label, Words, all_listed, listed, with_aside
-from biasvar._text.numbers import Rounded, counted
+from biasvar._text.numbers import ABSENT, Rounded, counted
 
-SHOWN = 6  # estimators or cells in one line
+SHOWN = 6  # cells in one line
 # Some kinds of estimator record these whether or not the study asks for them.
 AUTOMATIC = ("effective_df", "nonzero", "selection_rate", "rmse")
 
+_MORE = "… and {:,} more, which `biasvar report` gives."
 _UNRELIABLE = {
     INFINITE_MEAN: "the average never converges",
     HEAVY_TAILS: "the average and its standard error are unreliable",
 }
 
 
-def passages(result: xr.DataTree, labels: Labels) -> list[Passage]:
-    """Return a passage for each kind of remark that the result gives cause for."""
-    has_paths = any(data.attrs["path_dimension"] for data in estimators(result).values())
-    where = Label.of(", with each path at the metric's best, or else over its whole length")
-    if loss := _judging_loss(result):
-        where = ", with each path at its least " + labels.metric(loss.name)
-    remarks = [
-        *_unsplit(result),
-        *_failures(result, labels),
-        *_unreliable(result, labels),
-        *_precision(result, labels),
-    ]
-    if not swept(result):
-        remarks = [
-            *_bounds(result, labels),
-            *_step_sizes(result, labels),
-            *_choices(result, labels),
-            *remarks,
+@dataclass(frozen=True, kw_only=True)
+class Remarks:
+    """All that the summary could say below its table. Only the metrics and the details give way to a short screen."""
+
+    metrics: TextTable
+    details: list[Label]  # on single estimators, such as what they chose
+    cautions: list[Words]  # on how far the numbers can be relied on
+    warnings: list[Label]
+
+    @classmethod
+    def of(cls, result: xr.DataTree, labels: Labels) -> "Remarks":
+        """Gather the remarks that a result gives cause for. A sweep would have too many details, and gets none."""
+        topics = () if swept(result) else (_bounds, _step_sizes, _choices)
+        return cls(
+            metrics=_further_metrics(result, labels),
+            details=[line for topic in topics for line in topic(result, labels)],
+            cautions=[
+                *_unsplit(result),
+                *_failures(result, labels),
+                *_unreliable(result, labels),
+                *_precision(result, labels),
+            ],
+            warnings=_warnings(result, labels),
+        )
+
+    @property
+    def extras(self) -> int:
+        """The number of further metrics or of details, whichever is greater."""
+        return max(len(self.metrics.rows), len(self.details))
+
+    def passages(self, most: int) -> list[Passage]:
+        """Return a passage for each kind of remark, with at most so many further metrics and so many details."""
+        metrics, notes = self.metrics, [*self.details[:most], *self.cautions]
+        if (hidden := len(metrics.rows) - most) > 0:
+            metrics = replace(metrics, rows=metrics.rows[:most], note=_MORE.format(hidden))
+        if (hidden := len(self.details) - most) > 0:
+            notes.append(_MORE.format(hidden))
+        found = [
+            Passage(tables=[metrics] if metrics.rows else []),
+            Passage(paragraphs=["Notes:"], items=notes),
+            Passage(paragraphs=["Warnings:"], items=self.warnings, role="warnings"),
         ]
-    found = [
-        Passage(
-            paragraphs=[Label.of("Further metrics", where if has_paths else "", ":")],
-            items=_further(result, labels),
-        ),
-        Passage(paragraphs=["Notes:"], items=remarks),
-        Passage(paragraphs=["Warnings:"], items=_warnings(result, labels), role="warnings"),
+        return [passage for passage in found if passage.items or passage.tables]
+
+
+# The further metrics
+
+
+def _further_metrics(result: xr.DataTree, labels: Labels) -> TextTable:
+    """Return each estimator's value of each metric that the study adds, apart from those of intervals."""
+    asked, everyone = config(result).get("metrics") or (), estimators(result)
+    infos = [
+        info
+        for info in catalogue.added(result)
+        if info.name not in intervals.METRICS and (info.name in asked or info.name not in AUTOMATIC)
     ]
-    return [passage for passage in found if passage.items]
+    names = [name for name, data in everyone.items() if any(info.name in data.data_vars for info in infos)]
+    # Paths stand at their least main loss, unless that is the training error, which would only pick the closest fit.
+    main = catalogue.main_loss(result)
+    loss = None if main == "train_error" else catalogue.metrics(result)[main]
+    title = Label.of("Further metrics", ", as ranges over the cells" if swept(result) else "")
+    if any(everyone[name].attrs["path_dimension"] for name in names):
+        own_best = "the metric's best, or else over its whole length"
+        title += ", with each path at " + ("its least " + labels.metric(main) if loss else Label.of(own_best))
+    places = {name: _best_place(labels, everyone[name], loss) for name in names}
+    return TextTable(
+        title=title,
+        header=["", *(with_aside(labels.estimator(name), place) for name, place in places.items())],
+        rows=[_metric_row(result, labels, info, names, loss) for info in infos],
+    )
+
+
+def _best_place(labels: Labels, data: xr.Dataset, judge: MetricInfo | None) -> Label:
+    """Return the point of a path at which `judge` is best. It is empty in a sweep, whose cells each have their own."""
+    if not judge:
+        return Label()
+    found = Estimates.of(data, judge)
+    first, *others = best_points(found)
+    return Label() if others else labels.place(*found.path_value(0, first))
+
+
+def _metric_row(
+    result: xr.DataTree, labels: Labels, info: MetricInfo, names: list[str], loss: MetricInfo | None
+) -> list[Content]:
+    """Return a metric's label and each estimator's value. In a single cell the best is marked, if there can be one."""
+    judge, everyone = loss or (info if is_ranked(info) else None), estimators(result)
+    ranking = (
+        rankings(result, info.name, judge=judge)[0] if is_ranked(info) and not swept(result) else Ranking([])
+    )
+    leaders = [each.name for each in ranking.compared if each.leads and len(ranking.compared) > 1]
+    sense = f" ({BEST} {info.best})" if leaders else ", by coefficient" if info.dims else ""
+    row: list[Content] = [labels.metric(info.name) + sense]
+    for name in names:
+        if info.name not in (data := everyone[name]).data_vars:
+            row.append(ABSENT)
+            continue
+        asides: list[Words] = [] if loss else [_best_place(labels, data, judge)]
+        if (placing := ranking.of(name)) and len(ranking.placings) > 1:
+            asides += [FAILED_CHECK * placing.failed_check, NOT_COMPARABLE * (not placing.comparable)]
+        value = Label.of(f"{BEST} " if name in leaders else "", _values(Estimates.of(data, info), judge))
+        row.append(with_aside(value, Label.join(asides)))
+    return row
+
+
+def _values(found: Estimates, judge: MetricInfo | None) -> str:
+    """Return a metric's value, or its range over cells, over coefficients and along a path that nothing judges."""
+    if judge:
+        points = best_points(Estimates.of(found.data, judge))
+        found = found.at(np.arange(len(points)), points)
+    sound = (found.note == "") & ~np.isnan(found.estimate)
+    words, estimates = sorted(set(found.note[found.present]) - {""}), found.estimate[sound]
+    if estimates.size == 1:
+        words.insert(0, str(Rounded.of(estimates.item(), found.mcse[sound].item())))
+    elif estimates.size:
+        words.insert(
+            0, " to ".join(dict.fromkeys(f"{end:.3g}" for end in (estimates.min(), estimates.max())))
+        )
+    if not words:
+        return "no value"
+    failures = " (where it exists)" if "separation" in found.data else " (some failed)"
+    return ", or ".join(words) + (failures if (found.failed[found.present] > 0).any() else "")
+
+
+# The notes and the warnings
 
 
 def _unsplit(result: xr.DataTree) -> list[Label]:
@@ -74,69 +173,6 @@ def _unsplit(result: xr.DataTree) -> list[Label]:
     if "data" in stored and any("sample_theta0" in data for data in estimators(result).values()):
         found.append("Each data set has its own theta0, so the coefficient error has no bias² or variance.")
     return [Label.of(text) for text in found]
-
-
-def _judging_loss(result: xr.DataTree) -> MetricInfo | None:
-    """Return the loss at whose least value the paths stand. The training error would only pick the closest fit."""
-    loss = catalogue.main_loss(result)
-    return None if loss == "train_error" else catalogue.metrics(result)[loss]
-
-
-def _further(result: xr.DataTree, labels: Labels) -> list[Label]:
-    """Return a line for each metric that the study adds, apart from those of intervals."""
-    asked = config(result).get("metrics") or ()
-    return [
-        _metric_line(result, labels, info)
-        for info in catalogue.added(result)
-        if info.name not in intervals.METRICS and (info.name in asked or info.name not in AUTOMATIC)
-    ]
-
-
-def _metric_line(result: xr.DataTree, labels: Labels, info: MetricInfo) -> Label:
-    """Return each estimator's value, in the order of the ranking if there is one."""
-    judge = _judging_loss(result) or (info if is_ranked(info) else None)
-    having = {name: data for name, data in estimators(result).items() if info.name in data.data_vars}
-    lead, names, marks = labels.metric(info.name), list(having), {}
-    if is_ranked(info) and not swept(result) and len(having) > 1:
-        (ranking,) = rankings(result, info.name, judge=judge)
-        lead += f", {info.best} first"
-        names = list(dict.fromkeys([*(each.name for each in ranking.placings), *names]))
-        for each in ranking.placings:
-            flags = {
-                "tied with the first": each.tied and each is not ranking.placings[0],
-                FAILED_CHECK: each.failed_check,
-                NOT_COMPARABLE: not each.comparable,
-            }
-            marks[each.name] = ", ".join(words for words, holds in flags.items() if holds)
-    elif info.dims:
-        lead += ", by coefficient"
-    entries = [
-        with_aside(_values(labels, name, having[name], info, judge), Label.of(marks.get(name, "")))
-        for name in names[:SHOWN]
-    ]
-    if len(names) > SHOWN:
-        entries.append(Label.of(f"and {len(names) - SHOWN:,} more"))
-    return lead + ": " + Label.join(entries, "; ")
-
-
-def _values(labels: Labels, name: str, data: xr.Dataset, info: MetricInfo, judge: MetricInfo | None) -> Label:
-    """Return an estimator's label with its value, or with its range over cells, coefficients and an unjudged path."""
-    found, points = Estimates.of(data, info), best_points(Estimates.of(data, judge)) if judge else []
-    at, label = (np.arange(len(points)), points) if judge else ..., labels.estimator(name)
-    present, notes, estimates = found.present[at], found.note[at], found.estimate[at]
-    if len(points) == 1:
-        label = with_aside(label, labels.place(*found.path_value(0, points[0])))
-    sound = (notes == "") & ~np.isnan(estimates)
-    words = sorted(set(notes[present]) - {""})
-    if sound.sum() == 1:
-        words.insert(0, str(Rounded.of(estimates[sound].item(), found.mcse[at][sound].item())))
-    elif sound.any():
-        ends = (f"{end:.3g}" for end in (estimates[sound].min(), estimates[sound].max()))
-        words.insert(0, " to ".join(dict.fromkeys(ends)))
-    failures = ""
-    if (found.failed[at][present] > 0).any():
-        failures = " (where it exists)" if "separation" in found.data else " (some failed)"
-    return label + (f" {', or '.join(words)}{failures}" if words else " has no value")
 
 
 def _bounds(result: xr.DataTree, labels: Labels) -> list[Label]:
@@ -220,7 +256,7 @@ def _failures(result: xr.DataTree, labels: Labels) -> list[Label]:
 
 def _unreliable(result: xr.DataTree, labels: Labels) -> list[Label]:
     """Return a line for each reason for which some averages of a loss cannot be relied on."""
-    losses = catalogue.losses(result).values()
+    losses = [catalogue.metrics(result)[name] for name in catalogue.leading_losses(result)]
     found = {
         name: [Estimates.of(data, info) for info in losses if info.name in data]
         for name, data in estimators(result).items()

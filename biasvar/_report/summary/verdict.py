@@ -12,7 +12,7 @@ from biasvar._results import catalogue
 from biasvar._results.document import Passage
 from biasvar._results.labels import Labels
 from biasvar._results.parts import by_cell_and_point, config, estimators, group, replicate_counts
-from biasvar._results.verdicts import CheckRows, RunVerdict
+from biasvar._results.verdicts import RunVerdict, check_rows, described, most_striking, unfitted_points
 from biasvar._schema import Array
 from biasvar._text.label import Label, Words, listed
 from biasvar._text.numbers import counted, share_of
@@ -31,9 +31,7 @@ class Verdict:
             "Inconclusive checks": (self._words == "inconclusive") & ~self._short,
         }
         # By heading: the checks that failed, and those that more replicates would not settle.
-        self.troubles = {
-            head: CheckRows(result, rows, labels) for head, rows in troubles.items() if rows.any()
-        }
+        self.troubles = {head: check_rows(result, rows) for head, rows in troubles.items() if rows.any()}
         self.is_alarming = self.word == "fail" or bool(self._outcome.unfitted)
         self._only_short = bool(self._short.any() and not self.is_alarming and not self.troubles)
 
@@ -49,21 +47,34 @@ class Verdict:
         return [
             Passage(paragraphs=[*self._unfitted(), line, *self._provisos()], role=f"verdict {colour}"),
             *(
-                Passage(paragraphs=[f"{heading}:"], items=rows.most_striking(shown_checks))
+                Passage(
+                    paragraphs=[f"{heading}:"],
+                    items=most_striking(self._result, rows, self._labels, shown_checks),
+                )
                 for heading, rows in self.troubles.items()
             ),
         ]
 
     def details(self) -> Passage:
         """Return the count of the checks, their false-alarm rate and their power."""
-        sentences: list[Words] = []
-        if self.word != "no theory":
-            # Those without a fit have sentences of their own, under their labels.
-            sentences += [
-                f"Checks: {replace(self._outcome, unfitted=()).headline}.",
-                self._outcome.sensitivity,
-            ]
-        return Passage(paragraphs=list(filter(None, sentences)), role="note")
+        if self.word == "no theory":
+            return Passage(role="note")
+        # Those without a fit have sentences of their own, under their labels.
+        sentences = [f"Checks: {replace(self._outcome, unfitted=()).headline}."]
+        if visible := self._outcome.visible:
+            sentences.append(f"With 95% power, each check could have seen {', or '.join(visible)}.")
+        return Passage(paragraphs=sentences, role="note")
+
+    def by_estimator(self, heading: str, limit: int) -> list[tuple[Label, int, list[Label]]]:
+        """Return each estimator's label, its number of checks under a heading, and the first `limit` of them."""
+        return [
+            (
+                self._labels.estimator(str(name)),
+                len(rows),
+                described(self._result, rows.head(limit), self._labels, named=False),
+            )
+            for name, rows in self.troubles[heading].groupby("estimator", sort=False)
+        ]
 
     def _provisos(self) -> list[Label]:
         """Return a sentence for each check that shows less than its agreement would suggest."""
@@ -81,9 +92,11 @@ class Verdict:
         )
 
     def _share(self, word: str) -> str:
+        """Return how many of the checks that could be made had this verdict."""
         return share_of(self._outcome.counts[word], int(np.sum(self._words != "no theory")), "check")
 
     def _meaning(self) -> Words:
+        """Return what the verdict means for the reader."""
         if self.word == "no theory":
             return "Nothing could be checked against exact theory."
         if self.word == "pass":
@@ -109,9 +122,9 @@ class Verdict:
             else counted(self._short.sum(), "inconclusive check")
         )
         attrs = self._checks.attrs
-        if "settling_replicates" not in attrs:  # release 1.0 did not store it
-            return f"More replicates would settle {which}; a new run will say how many."
         needed, subsample = int(attrs["settling_replicates"]), int(attrs["settling_subsample"])
+        if not needed:
+            return f"More replicates would settle {which}; a new run will say how many."
         if subsample and replicate_counts(self._result).min() >= needed:
             return f"To settle {which}, set subsample to {subsample}."
         keys = "replicates and subsample" if subsample else "replicates"
@@ -119,6 +132,7 @@ class Verdict:
         return f"To settle {which}, set {keys} to {needed}{no_early_stop}."
 
     def _unchecked(self) -> Words:
+        """Return a sentence on the estimators that had no check, if others had."""
         names, made = self._checks["estimator"].values, self._words != "no theory"
         unchecked = ~np.isin(names, [*set(names[made]), *self._outcome.unfitted])
         return (
@@ -129,10 +143,9 @@ class Verdict:
         """Return a sentence for each estimator that is left without a fit somewhere."""
         sentences = []
         for name, data in estimators(self._result).items():
-            used = by_cell_and_point(data, "used")
-            unfitted = (used == 0) & (by_cell_and_point(data, "failed") > 0)
+            unfitted = unfitted_points(data)
             if count := np.count_nonzero(unfitted):
-                total = np.count_nonzero(np.isfinite(used))
+                total = np.count_nonzero(np.isfinite(data["used"].values))
                 where = f" at {count:,} of {total:,} points" if count < total else ""
                 error = by_cell_and_point(data, "first_error")[unfitted][0]
                 label = self._labels.estimator(name)

@@ -17,7 +17,7 @@ import xarray as xr
 from biasvar._report.tables.entries import Position, TableMetric, marked, notes
 from biasvar._results import intervals, parts
 from biasvar._results.at import COEF, Selection, crossed_parameters, path_coordinates
-from biasvar._results.document import ABSENT, Column, Head, ReportTable, TableEntry
+from biasvar._results.document import NO_ENTRY, Head, TableEntry, TextTable
 from biasvar._results.labels import Labels
 from biasvar._results.ranking import Ranking, best_points, path_judge, rank
 from biasvar._results.verdicts import FAILED_CHECK, failed_checks
@@ -123,7 +123,7 @@ class Crosstab:
         self.rows = self._sorted(rows, {row for row, _ in self._places})
         self.columns = self._sorted(columns, {column for _, column in self._places})
 
-    def table(self, title: Words, *, max_rows: int | None = None, mcse: bool = True) -> ReportTable:
+    def table(self, title: Words, *, max_rows: int | None = None, mcse: bool = True) -> TextTable:
         """Return the finished table, with its marks and notes."""
         rows = self.rows[:max_rows]
         spots = [(row, column) for row in rows for column in self.columns if (row, column) in self._places]
@@ -131,32 +131,34 @@ class Crosstab:
         if not mcse:
             entries = {spot: entry.without_errors() for spot, entry in entries.items()}
         details = _Details(
-            {spot: self._details(self._places[spot]) for spot in spots if entries[spot] != ABSENT}
+            {spot: self._details(self._places[spot]) for spot in spots if entries[spot] != NO_ENTRY}
         )
-        stubs = [
-            Column(Head(self._key_label(key)), [self._stub(key, row[index]) for row in rows])
-            for index, key in enumerate(self._row_keys)
-        ]
-        for kind, said in details.by_row.items():
-            stubs.append(Column(Head(Label.of(kind)), [TableEntry(said.get(row, "")) for row in rows]))
-        columns = [
-            Column(
-                self._head(column, details.of_column(column)),
-                [details.added_to(entries.get((row, column), ABSENT), (row, column)) for row in rows],
-            )
-            for column in self.columns
+        labels = [*map(self._key_label, self._row_keys), *details.by_row]
+        heads = [self._head(column, details.of_column(column)) for column in self.columns]
+        body = [
+            [
+                *map(self._stub, self._row_keys, row),
+                *(said.get(row, "") for said in details.by_row.values()),
+                *(
+                    details.added_to(entries.get((row, column), NO_ENTRY), (row, column))
+                    for column in self.columns
+                ),
+            ]
+            for row in rows
         ]
         metrics, names = list(self._metrics.values()), self._selection.names
         at_their_best = [
             name for name in names if self._stands_at_best(name) and any(m.has(name) for m in metrics)
         ]
-        sentences = notes(self._labels, metrics, names, entries.values(), self._judge, at_their_best)
-        return ReportTable(title=title, stubs=stubs, columns=columns, notes=sentences)
+        note = notes(self._labels, metrics, names, entries.values(), self._judge, at_their_best)
+        return TextTable(
+            title=title, note=note, header=[*labels, *heads], rows=body, label_columns=len(labels)
+        )
 
     def entries(self) -> list[list[TableEntry]]:
         """Return the entries by row and column."""
         places = ([self._places.get((row, column)) for column in self.columns] for row in self.rows)
-        return [[self._entry(place) if place else ABSENT for place in row] for row in places]
+        return [[self._entry(place) if place else NO_ENTRY for place in row] for row in places]
 
     def indexes(self) -> tuple[pd.Index, pd.Index]:
         """Return a DataFrame's index and columns, in which everything goes by its name and not its label."""

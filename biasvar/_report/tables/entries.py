@@ -13,7 +13,7 @@ import xarray as xr
 
 from biasvar._results import catalogue, intervals, parts, ranking, rounding
 from biasvar._results.derived import has_medians, medians
-from biasvar._results.document import ABSENT, SIGNS, Mark, TableEntry
+from biasvar._results.document import NO_ENTRY, SIGNS, Mark, TableEntry
 from biasvar._results.estimates import Estimates
 from biasvar._results.intervals import under_covers
 from biasvar._results.labels import Labels
@@ -93,7 +93,7 @@ class TableMetric:
             entry = entry.saying(rounding.NOTE)
         if self.explains:
             # A loss says itself why its parts have no value. A difference may have a reason of its own.
-            return ABSENT if entry.unreliable and not self.info.compares else entry
+            return NO_ENTRY if entry.unreliable and not self.info.compares else entry
         if entry.unreliable and self._medians and self._medians.has(estimator):
             median = _estimate(self._medians.found[estimator], at, digits).number
             entry = entry.saying("median", median) if median else entry
@@ -130,7 +130,7 @@ def _estimate(found: Estimates, at: Position, digits: int | None) -> TableEntry:
     if found.note[at]:
         return TableEntry(found.note[at], unreliable=True)
     if not np.isfinite(value):
-        return ABSENT if np.isnan(value) else TableEntry("overflow")
+        return NO_ENTRY if np.isnan(value) else TableEntry("overflow")
     return TableEntry(number=Rounded.of(value, mcse, digits), value=value, mcse=mcse)
 
 
@@ -138,7 +138,7 @@ def _exact(found: Estimates, at: Position, digits: int | None) -> TableEntry:
     """Return the exact value, to the digits of its estimate."""
     value, note = float(found.exact[at]), found.note[at]
     if np.isnan(value):
-        return ABSENT
+        return NO_ENTRY
     if np.isinf(value):
         return (
             TableEntry("∞" if value > 0 else "−∞", value=value)
@@ -238,7 +238,7 @@ def notes(
     entries: Collection[TableEntry],
     judge: TableMetric,
     at_their_best: Sequence[str],
-) -> list[Words]:
+) -> Label:
     """Return the notes for a table of these metrics and estimators, of which some stand at their best `judge`."""
     has_errors = any(entry.number and entry.number.error for entry in entries)
     sentences = [
@@ -249,7 +249,7 @@ def notes(
         *_marks(metrics, entries),
         *_estimators(labels, metrics, names),
     ]
-    return list(dict.fromkeys(sentences))
+    return Label.join(dict.fromkeys(sentences), " ")
 
 
 def _meanings(labels: Labels, metric: TableMetric, names: Sequence[str]) -> Iterator[Words]:

@@ -1,5 +1,6 @@
 """Decides which tables a report has, which of them the page folds, and which a paper would print."""
 
+from collections import Counter
 from dataclasses import replace
 
 import numpy as np
@@ -10,17 +11,17 @@ from biasvar._report.tables.crosstab import ESTIMATOR, METRIC, PATH, Crosstab, j
 from biasvar._report.tables.entries import TableMetric
 from biasvar._results import catalogue, intervals, parts
 from biasvar._results.at import COEF, Selection
-from biasvar._results.document import Column, Head, ReportTable, TableEntry
+from biasvar._results.document import TableEntry, TextTable
 from biasvar._results.labels import Labels
+from biasvar._results.verdicts import VERDICTS
 from biasvar._text.label import Label
 
 MAX_ROWS = 200  # of a table along a path, over the coefficients or in detail
 MAX_UNFOLDED_ROWS = 40
 _MINOR_OF_INTERVALS = set(intervals.METRICS) - {intervals.COVERAGE, intervals.REJECTION}
-_VERDICTS = ("fail", "inconclusive", "pass", "no theory")
 
 
-def tables(result: xr.DataTree) -> list[ReportTable]:
+def tables(result: xr.DataTree) -> list[TextTable]:
     """Return a table for each loss and each further metric, then their details, each short path, and the verdicts."""
     infos = sorted(
         catalogue.losses(result).values(), key=lambda info: info.name != catalogue.main_loss(result)
@@ -37,11 +38,11 @@ def tables(result: xr.DataTree) -> list[ReportTable]:
     found += [table for metric in further for table in _of_metric(metric, shared_judge)]
     along_paths = [*losses, *(metric for metric in added if not metric.info.dims)]
     found += [table for name in parts.estimators(result) if (table := _of_path(name, along_paths))]
-    found = [table for table in found if table.row_count]
+    found = [table for table in found if table.rows]
     return [*sorted(found, key=lambda table: table.supplement), _verdicts(result)]
 
 
-def _of_metric(metric: TableMetric, judge: TableMetric) -> list[ReportTable]:
+def _of_metric(metric: TableMetric, judge: TableMetric) -> list[TextTable]:
     """Return a metric's tables. If it takes several rows, what explains it goes into a second one."""
     info, everything = metric.info, Selection(metric.result)
     title = metric.label + (", by coefficient" if info.dims else "")
@@ -52,19 +53,19 @@ def _of_metric(metric: TableMetric, judge: TableMetric) -> list[ReportTable]:
     if not keys:
         return [detailed.table(title)]
 
-    def cut_short(crosstab: Crosstab, title: Label) -> ReportTable:
+    def cut_short(crosstab: Crosstab, title: Label) -> TextTable:
         table = crosstab.table(title, max_rows=MAX_ROWS)
         if len(crosstab.rows) <= MAX_ROWS:
             return table
         file = "coefficients.csv" if info.dims else "summary.csv"
         note = f"These are the first {MAX_ROWS} of {len(crosstab.rows):,} rows; {file} has them all."
-        return replace(table, notes=[*table.notes, note])
+        return replace(table, note=Label.join([table.note, note], " "))
 
     rows, columns = layout([metric])
     alone = Crosstab([metric], rows=rows, columns=columns, selection=everything, judge=judge)
     table = cut_short(alone, title) if info.dims else alone.table(title)
     is_minor = bool(info.dims) and (info.standard or info.name in _MINOR_OF_INTERVALS)
-    found = [replace(table, folded=is_minor or table.row_count > MAX_UNFOLDED_ROWS, supplement=is_minor)]
+    found = [replace(table, folded=is_minor or len(table.rows) > MAX_UNFOLDED_ROWS, supplement=is_minor)]
     if len(explained) > 1:
         found.append(replace(cut_short(detailed, title + ", in detail"), folded=True, supplement=True))
     return found
@@ -93,7 +94,7 @@ def _explained(metric: TableMetric) -> list[TableMetric]:
     return found
 
 
-def _of_path(name: str, metrics: list[TableMetric]) -> ReportTable | None:
+def _of_path(name: str, metrics: list[TableMetric]) -> TextTable | None:
     """Return the metrics along an estimator's path, if it has one that is short enough to print."""
     result, points = metrics[0].result, np.isfinite(metrics[0].found[name].used)
     if not len(points) < points.sum() <= MAX_ROWS:
@@ -112,20 +113,18 @@ def _of_path(name: str, metrics: list[TableMetric]) -> ReportTable | None:
     return replace(table, folded=True, supplement=bool(keys))
 
 
-def _verdicts(result: xr.DataTree) -> ReportTable:
+def _verdicts(result: xr.DataTree) -> TextTable:
     """Return each estimator's count of checks with each verdict."""
     checks, names, labels = parts.group(result, "checks"), parts.estimators(result), Labels(result)
-    columns = []
-    for verdict in _VERDICTS:
-        owners = checks["estimator"].values[checks["verdict"].values == verdict]
-        entries = [
-            TableEntry(f"{np.sum(owners == name):,}", failed=verdict == "fail" and name in owners)
-            for name in names
-        ]
-        columns.append(Column(Head(Label.of(verdict.capitalize())), entries))
-    return ReportTable(
+    counts = Counter(zip(checks["estimator"].values, checks["verdict"].values, strict=True))
+
+    def entry(name: str, verdict: str) -> TableEntry:
+        count = counts[name, verdict]
+        return TableEntry(f"{count:,}", failed=verdict == "fail" and count > 0)
+
+    return TextTable(
         title="Checks against theory",
-        stubs=[Column(Head(Label.of("Estimator")), [TableEntry(labels.estimator(name)) for name in names])],
-        columns=columns,
-        notes=["The number of checks with each verdict."],
+        note="The number of checks with each verdict.",
+        header=["Estimator", *map(str.capitalize, VERDICTS)],
+        rows=[[labels.estimator(name), *(entry(name, verdict) for verdict in VERDICTS)] for name in names],
     )
