@@ -19,7 +19,7 @@ FALSE_FINDING = 0.01
 COVERAGE, DEBIASED, REJECTION = "coverage", "coverage_debiased", "rejection"
 METRICS = (COVERAGE, DEBIASED, REJECTION, "width", "model_se", "empirical_se", "se_error")
 NAIVE, NO_INTERVAL = "naive", "no interval"
-NAIVE_MEANING = "treats a fit that was tuned or selected as if it had been fixed in advance"
+NAIVE_MEANING = "treats a tuned or selected fit as if it had been fixed in advance"
 
 
 @dataclass(frozen=True, kw_only=True)

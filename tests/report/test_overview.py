@@ -125,7 +125,7 @@ def test_the_winner_and_its_saving_are_those_of_the_formulas(seed):
         ),
         (
             {"estimators": {"a": OLS, "b": OLS, "c": CRUSHED}, "sweep": {"noise.sigma": [0.1, 0.2]}},
-            "none of the 2 cells has a clear winner, but a and b are never measurably beaten.",
+            "no cell has a clear winner, but a and b are never measurably beaten.",
         ),
         ({"estimators": {"a": OLS}, "sweep": {"noise.sigma": [10, 1]}}, "at σ = 1 to "),
         (
@@ -242,7 +242,7 @@ def test_a_crowded_study_fits_one_screen_and_its_page_has_what_is_left_out(label
     estimators = {
         f"r{alpha}": {"kind": "ridge", "alpha": alpha, "label": f"{label} {alpha}"} for alpha in range(4)
     }
-    metrics = ["excess_risk", "relative_risk", "relative_test_error", "nonzero", "effective_df", "rmse"]
+    metrics = ["excess_risk", "relative_risk", "relative_error", "nonzero", "effective_df", "rmse"]
     result = run(
         replicates=20, estimators=estimators, metrics=metrics, sweep={"noise.sigma": list(range(1, 13))}
     )

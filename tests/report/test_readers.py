@@ -138,13 +138,18 @@ def test_the_greatest_of_a_negated_loss_is_the_least_of_that_loss(result):
     assert by_gain[-1] == ("worse", 0, False)
 
 
-def test_the_summary_has_a_line_for_each_added_metric(result):
+def test_the_summary_has_a_row_for_each_added_metric(result):
     further = str(biasvar.overview(result)).partition("Further metrics")[2].partition("\n\n")[0]
-    head, gain, bare, share = (re.split(r" {3,}", line.strip()) for line in further.splitlines()[1:])
-    assert [name.split()[0] for name in head] == ["ols", "ridge", "worse"]
-    assert gain[0] == f"{LABEL} (* greatest)" and "*" in gain[1] + gain[2] and "*" not in gain[3]
-    assert bare[1] == f"{result['estimators/ols/norm2'].item():.4g}"
-    assert share[0] == "share, by coefficient"
+    head, ols, ridge, worse, bare = re.search(
+        rf"(ols.*)\s+{re.escape(LABEL)} \(\* greatest\)"
+        + r"\s+(\*? ?\S+ ± \S+)" * 3
+        + r"\s+bare number\s+(\S+)",
+        further,
+    ).groups()
+    assert head.index("ridge") < head.index("worse")
+    assert "*" in ols + ridge and "*" not in worse
+    assert bare == f"{result['estimators/ols/norm2'].item():.4g}"
+    assert "share, by coefficient" in further
 
 
 def test_the_figure_draws_each_metric_where_it_belongs(result):

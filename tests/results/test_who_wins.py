@@ -162,7 +162,7 @@ def test_metrics_that_are_shown_together_stand_at_one_point(seed):
     assert biasvar.table(result, metrics)["lasso"].tolist() == [point[name].item() for name in metrics]
     further = summary(result).partition("Further metrics")[2]
     assert f"ols lasso (α = {point['alpha'].item():g})" in further
-    assert re.search(r"F1[^0-9]* 0.5455 ", further)  # for OLS it is 2·3/(3 + 8)
+    assert re.search(r"\(\* greatest\) 0.5455 ", further)  # for OLS it is 2·3/(3 + 8)
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,6 @@ with those. The summary is a document, which a terminal, a notebook and the repo
 import functools
 import itertools
 import math
-from collections.abc import Iterator
 
 import numpy as np
 import xarray as xr
@@ -36,6 +35,7 @@ from biasvar._text.escaping import encodable
 
 SCREEN = 32  # lines
 FEWEST_ROWS = 4  # of a sweep or a path: its ends, its best and its worst
+EXTRA_WORTH = 3  # the rows of the table that are worth as much as one further metric, or one detail
 
 
 class Overview:
@@ -102,15 +102,16 @@ def summarise(result: xr.DataTree, lines: float = math.inf) -> list[Passage]:
         return conclusion + body if verdict.is_alarming else body + conclusion
 
     def shortfall(limits: tuple[int, int]) -> tuple[float, int]:
-        """Return the lines by which it is too long, and then minus the rows and items that it shows."""
-        passages = document(*limits)
-        shown = sum(len(each.items) + sum(len(table.rows) for table in each.tables) for each in passages)
-        return max(len(as_text("title", passages).splitlines()) - lines, 0), -shown
+        """Return the lines by which it is too long, and then minus the worth of what it shows."""
+        rows, extras = limits
+        shown = min(extras, len(remarks.metrics.rows)) + min(extras, len(remarks.details))
+        worth = EXTRA_WORTH * shown + (len(tables(rows).rows) if comparisons else 0)
+        return max(len(as_text("title", document(rows, extras)).splitlines()) - lines, 0), -worth
 
     tables = functools.cache(lambda rows: decomposition(comparisons, rows))
-    limits = MOST_ROWS, max(remarks.extras, 1)
+    limits = MOST_ROWS, remarks.extras
     if shortfall(limits)[0]:
-        rows, extras = range(MOST_ROWS, FEWEST_ROWS - 1, -1), range(min(limits[1], MOST_ROWS), 0, -1)
+        rows, extras = range(MOST_ROWS, FEWEST_ROWS - 1, -1), range(min(limits[1], MOST_ROWS), -1, -1)
         limits = min(itertools.product(rows, extras), key=shortfall)
     return document(*limits)
 

@@ -54,7 +54,8 @@ class Comparison:
         self.cells = [labels.cell(cell) for cell in cells(result)]
         self.placings = [each for ranking in self.rankings for each in ranking.placings]
         self.has_rivals = any(len(ranking.placings) > 1 for ranking in self.rankings)
-        self.found = {each.name: each.found for each in self.placings}
+        found = {each.name: each.found for each in self.placings}
+        self.found = {name: found[name] for name in names if name in found}
         # Each estimator's bias² and variance.
         self.parts = {
             name: [Estimates.of(each.data, known[part]) for part in self.info.parts]
@@ -217,7 +218,6 @@ def _wins(comparison: Comparison) -> Label:
 
     counts = Counter(each.winner.name for each in ranked if each.winner and not _close_behind(each))
     if not counts:
-        none = f"none of the {len(ranked):,} cells has a clear winner"
         always = [
             label(name)
             for name in comparison.found
@@ -225,12 +225,11 @@ def _wins(comparison: Comparison) -> Label:
         ]
         if 0 < len(always) < len(comparison.found):
             return (
-                none
-                + ", but "
+                "no cell has a clear winner, but "
                 + listed(always)
                 + f" {'is' if len(always) == 1 else 'are'} never measurably beaten."
             )
-        return Label.of(f"{none}.")
+        return Label.of(f"none of the {len(ranked):,} cells has a clear winner.")
     (first, most), *others = counts.most_common()
     clauses = [label(first) + f" is best in {share_of(most, len(ranked), 'cell')}"]
     clauses += [label(name) + f" in {count:,}" for name, count in others[: NAMED - 2]]

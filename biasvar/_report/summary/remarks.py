@@ -25,7 +25,6 @@ SHOWN = 6  # cells in one line
 # Some kinds of estimator record these whether or not the study asks for them.
 AUTOMATIC = ("effective_df", "nonzero", "selection_rate", "rmse")
 
-_MORE = "… and {:,} more, which `biasvar report` gives."
 _UNRELIABLE = {
     INFINITE_MEAN: "the average never converges",
     HEAVY_TAILS: "the average and its standard error are unreliable",
@@ -64,17 +63,18 @@ class Remarks:
 
     def passages(self, most: int) -> list[Passage]:
         """Return a passage for each kind of remark, with at most so many further metrics and so many details."""
-        metrics, notes = self.metrics, [*self.details[:most], *self.cautions]
-        if (hidden := len(metrics.rows) - most) > 0:
-            metrics = replace(metrics, rows=metrics.rows[:most], note=_MORE.format(hidden))
+        metrics = replace(self.metrics, rows=self.metrics.rows[:most])
+        notes = [*self.details[:most], *self.cautions]
+        if (hidden := len(self.metrics.rows) - most) > 0:
+            metrics = replace(metrics, note=f"`biasvar table` has {counted(hidden, 'more metric')}.")
         if (hidden := len(self.details) - most) > 0:
-            notes.append(_MORE.format(hidden))
+            notes.append(f"`biasvar report` has {counted(hidden, 'more note')}.")
         found = [
-            Passage(tables=[metrics] if metrics.rows else []),
             Passage(paragraphs=["Notes:"], items=notes),
             Passage(paragraphs=["Warnings:"], items=self.warnings, role="warnings"),
         ]
-        return [passage for passage in found if passage.items or passage.tables]
+        further = Passage(tables=[metrics]) if metrics.rows else Passage(paragraphs=[metrics.note])
+        return ([further] if self.metrics.rows else []) + [passage for passage in found if passage.items]
 
 
 # The further metrics
