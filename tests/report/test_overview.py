@@ -248,7 +248,7 @@ def test_a_crowded_study_fits_one_screen_and_its_page_has_what_is_left_out(label
     )
     lines = str(biasvar.overview(result)).splitlines()
     assert len(lines) <= 32 and max(map(len, lines)) <= 110
-    assert sum("*" in line and "±" in line for line in lines) >= 4
+    assert sum(line.count("±") == 3 for line in lines) >= 4
     assert "effective degrees of freedom" in three_forms(result, tmp_path)[2]
 
 
