@@ -1,7 +1,7 @@
 """What a claim says a model must compute.
 
 `Claimed` reads the claim as the user wrote it. For an affine claim, theory then gives the exact map from responses to
-predictions on each design, and the room that a correct solver needs for rounding.
+predictions on each design, and the room that a correct solver needs for rounding. A `ClaimTrial` holds a model to both.
 """
 
 import math
@@ -26,9 +26,8 @@ from biasvar._claims import (
 )
 from biasvar._claims.estimators import ONLY_FOR, LikelihoodOptimum, Optimum, stated_optimum
 from biasvar._config.messages import first_fault
-from biasvar._data.loss import SQUARED_ERROR, BinomialLoss, Loss, PoissonLoss
 from biasvar._errors import InputError, SettingError
-from biasvar._estimators import Context, Designs, Estimator, PreparedEstimator
+from biasvar._estimators import Estimator
 from biasvar._estimators.outside.base import ClaimSpec, spelled_out
 from biasvar._estimators.spec import IntervalSettings, settings_of
 from biasvar._schema import Array
@@ -37,25 +36,19 @@ from biasvar.testing._designs import (
     ONE_INPUT_DESIGNS,
     USUAL_COLUMNS,
     Makers,
+    query_rows,
+    responses,
+    slopes,
     telling_scale,
 )
+from biasvar.testing._model import Model, context_of
+from biasvar.testing._trials import MAX_ROUNDING, ROUNDING_UNIT, PredictionTrial
 from biasvar.theory._modes import modes_of, ridge_alphas
 from biasvar.theory._svd import directions
 from biasvar.theory._weights import Weights, weights_of
 
 MAX_COLUMNS = 200
-ROUNDING_UNIT = 16 * np.finfo(float).eps
-# With more room for rounding than this, a pass would say little.
-MAX_ROUNDING = 1e-3
 LIKELIHOOD_KINDS = ("mle", "firth", "ridge", "lasso", "elastic_net")
-LOSSES: dict[str, Loss] = {"gaussian": SQUARED_ERROR, "binomial": BinomialLoss(), "poisson": PoissonLoss()}
-
-
-def context_of(phi: Array, sigma: float = 1.0, family: str = "gaussian") -> Context:
-    """Return what an estimator is told about this design before it is fitted."""
-    return Context(
-        name="model", n=len(phi), p=phi.shape[1], sigma=sigma, designs=Designs(phi[None]), loss=LOSSES[family]
-    )
 
 
 class Claimed:
@@ -96,7 +89,7 @@ class Claimed:
             raise InputError(
                 f"claim.{keys[0]}: its meaning depends on σ. Pass sigma=, the one that the model assumes."
             )
-        self.sigma = sigma or 1.0
+        self.given_sigma, self.sigma = sigma, sigma or 1.0
         self.text = str(
             {key: "…" if isinstance(value, list | tuple) else value for key, value in written.items()}
         )
@@ -145,22 +138,53 @@ class Claimed:
                 "Claim one that is, such as ridge, or pass another implementation as reference=."
             )
         if prepared.size != 1:
+            key = next(iter(prepared.path))
             raise InputError(
                 f"claim: has {prepared.size} path values, but the model is one fit. Give one value of "
-                f"{_key_of_path(prepared)}."
+                f"{'lambda' if key == 'lam' else key}."
             )
         return found
-
-
-def _key_of_path(prepared: PreparedEstimator) -> str:
-    """Return the config key that sets this estimator's path."""
-    name = next(iter(prepared.path))
-    return "lambda" if name == "lam" else name
 
 
 def _in_claim(error: SettingError) -> SettingError:
     """Return the same error, with its key under `claim`."""
     return SettingError(f"claim.{error.key}".rstrip("."), error.problem)
+
+
+class ClaimTrial(PredictionTrial):
+    """A trial of a model against the exact predictions of an affine claim."""
+
+    def __init__(
+        self, model: Model, claim: Claim, sigma: float, name: str, phi: Array, tolerance: float
+    ) -> None:
+        rounding = room_for_rounding(claim, sigma, phi)
+        if not rounding <= MAX_ROUNDING:
+            raise InputError(
+                f"on the design {name}, rounding could move a correct fit by {rounding:.1g} of its size, so a pass "
+                "would mean nothing. Use a better conditioned design, or a claim that converges."
+            )
+        self.claim, self.sigma, self.y = claim, sigma, responses(phi)
+        self.has_full_rank = bool(directions(phi[None], claim.intercept).full_rank[0])
+        rows = query_rows(phi, between=not claim.is_linear_model)
+        exact = affine_map(claim, sigma, phi, rows)
+        self.coefficient_weights = slopes(
+            exact.operator[0], phi
+        )  # (n, p): θ̂ is y times these, plus a constant
+        # An error is measured against the largest that the predictions could be for a y of that length.
+        gain = np.linalg.norm(exact.operator[0], 2) or 1
+        units = gain * np.linalg.norm(self.y, axis=-1) + np.linalg.norm(exact.offset)
+        units[units == 0] = 1
+        fits, expected = model.fits(phi, self.y, rows), exact(self.y)[0]
+        super().__init__(
+            name,
+            phi,
+            rows,
+            fits,
+            expected=expected,
+            theta=slopes(expected, phi),
+            units=units,
+            allowed=tolerance + rounding,
+        )
 
 
 @dataclass(frozen=True)

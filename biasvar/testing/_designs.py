@@ -36,8 +36,8 @@ SHARE_OF_CUBE = 1e-3
 
 
 def _normals(*shape: int) -> Array:
-    # The legacy generator's stream is frozen across NumPy's versions.
     """Return standard normals that depend on their shape alone."""
+    # The legacy generator's stream is frozen across NumPy's versions.
     return np.random.RandomState(shape).standard_normal(shape)
 
 
@@ -120,6 +120,12 @@ def query_rows(phi: Array, between: bool = False) -> Array:
 def on_axes(phi: Array) -> slice:
     """Return where the steps along the axes are among the query rows."""
     return slice(-phi.shape[1] - 1, -1)
+
+
+def slopes(predictions: Array, phi: Array) -> Array:
+    """Return the coefficients (responses, p) that a linear model's predictions at the query rows reveal."""
+    axes = on_axes(phi)
+    return (predictions[:, axes] - predictions[:, -1:]) / query_rows(phi)[axes].diagonal()
 
 
 def telling_scale(claim: Claim | Optimum | LikelihoodOptimum, sigma: float, phi: Array) -> float:

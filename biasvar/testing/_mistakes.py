@@ -1,14 +1,14 @@
-"""Common mistakes in an estimator, and the one search that finds which of them a model made.
+"""Say why a model's fits miss an affine claim.
 
-A mistake is named only if, once made on purpose, it reproduces the model's fits. Each kind of claim has a list of
-mistakes below, from the simplest to the most involved. To add one, give its words and its misfit in such a list.
+The cause is a common mistake if one reproduces the fits, and otherwise whatever pattern the errors show. To add a
+mistake, give its words and its misfit in `_linear_mistakes` or `_smoother_mistakes`.
 """
 
 import itertools
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from functools import cache, partial
-from typing import Generic, Protocol, TypeVar, get_args
+from typing import Any, get_args
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -20,52 +20,32 @@ from biasvar._claims import (
     KernelClaim,
     NeighborsClaim,
     RidgeClaim,
+    SmootherClaim,
     SplineClaim,
     TikhonovClaim,
 )
-from biasvar._claims.estimators import ROBUST_KINDS, NetOptimum, Optimum, SteinRule
 from biasvar._schema import Array
-from biasvar.testing._claim import (
-    ROUNDING_UNIT,
-    affine_map,
-)
+from biasvar.testing._claim import ClaimTrial, affine_map
+from biasvar.testing._designs import slopes
 from biasvar.testing._trials import (
-    ClaimTrial,
-    IntervalTrial,
-    OptimumTrial,
+    DOES_NOT_WORK,
+    INTERCEPTS,
+    NEARLY_RIGHT,
+    PENALTY_SLIPS,
+    SCALINGS,
+    Mistake,
+    column_scales,
+    early_stop_hint,
+    factor_words,
+    likeliest,
+    scaling_words,
 )
+from biasvar.theory._modes import modes_of
+from biasvar.theory._svd import directions
 
-# A mistake accounts for a mismatch if it leaves no more than this share of it, as an iterative solver may.
-LEFT_OVER = 0.02
+# A symptom counts once it is this share of the whole mismatch.
+NOTICEABLE = 0.01
 SEARCH_POINTS, SEARCH_ROUNDS = 41, 9
-SCALINGS: dict[str, Callable[[Array], Array]] = {
-    "standard deviation": lambda phi: phi.std(axis=0),
-    "root mean square": lambda phi: np.sqrt((phi**2).mean(axis=0)),
-    "range": lambda phi: np.ptp(phi, axis=0),
-    "largest magnitude": lambda phi: np.abs(phi).max(axis=0),
-}
-INTERCEPTS = {
-    "free": "the model fits a free intercept, and the claim has none (add 'intercept': True to the claim)",
-    "none": "the model fits no intercept, and the claim has a free one",
-    "penalised": "a penalised intercept: it is shrunk like the coefficient of a column of ones",
-    "uncentred": "the intercept is the mean of y, but the columns are not centred",
-    "unshifted": "the intercept is the mean of y, without subtracting the columns' means times the coefficients",
-}
-# Factors on a penalty, which may depend on the number of rows.
-COUNTS: dict[str, Callable[[int], float]] = {
-    "": lambda n: 1,
-    "multiplied by n, as when the loss is a mean over rows and not a sum": lambda n: n,
-    "divided by n": lambda n: 1 / n,
-    "multiplied by n − 1": lambda n: n - 1,
-    "divided by n − 1": lambda n: 1 / (n - 1),
-}
-LASSO_FACTORS: dict[str, Callable[[int], float]] = {
-    "doubled": lambda n: 2,
-    "halved, as when the squared error has no ½": lambda n: 0.5,
-    "divided by n, as when the loss is a sum over rows and not a mean": lambda n: 1 / n,
-    "divided by 2n, as when the loss is the plain sum of squares": lambda n: 0.5 / n,
-    "multiplied by n": lambda n: n,
-}
 # A mistake that makes the rows' standard deviations this power of the claimed ones.
 SCALE_POWERS = {
     0.0: "the model weighs all rows alike",
@@ -75,59 +55,92 @@ SCALE_POWERS = {
 }
 
 
-class Measured(Protocol):
-    """What the search needs of a trial: its design's name, its error, and the error that it is allowed."""
-
-    @property
-    def name(self) -> str: ...
-    @property
-    def mismatch(self) -> float: ...
-    @property
-    def allowed(self) -> float: ...
-
-
-T = TypeVar("T", bound=Measured)
-
-
-@dataclass(frozen=True)
-class Mistake(Generic[T]):
-    """A mistake in words, and the error that is left in a trial once the mistake is made on purpose."""
-
-    words: str | Callable[[Sequence[T]], str]  # a function gets the trials that the mistake reproduces
-    misfit: Callable[[T], float]
-
-
-def likeliest(mistakes: Iterable[Mistake[T]], trials: Sequence[T]) -> str:
-    """Return the simplest mistake that reproduces the most failed trials, or "" if none reproduces over half."""
-    wrong = [trial for trial in trials if trial.mismatch > trial.allowed]
-    best: Mistake[T] | None = None
-    explained: list[T] = []
-    least = np.inf
-    for mistake in mistakes if wrong else ():
-        found, excess = _reproduced(mistake, wrong, needed=max(len(explained), len(wrong) // 2 + 1))
-        # A later mistake is more involved, so it must do clearly better.
-        if found and (len(found) > len(explained) or excess < least / 2):
-            best, explained, least = mistake, found, excess
-        if len(explained) == len(wrong) and least <= 1:
-            break
-    if best is None:
-        return ""
-    words = best.words if isinstance(best.words, str) else best.words(explained)
-    rest = ", ".join(trial.name for trial in wrong if trial not in explained)
-    return f"{words}. That does not account for: {rest}" if rest else words
+def likely_cause(trials: Sequence[ClaimTrial], sigma: float | None) -> str:
+    """Return why a model misses an affine claim. `sigma` is the σ that the user gave, if any."""
+    claim, wrong = trials[0].claim, [trial for trial in trials if trial.predicts_wrongly]
+    if wrong:
+        is_smoother = isinstance(claim, SmootherClaim)
+        if mistake := likeliest(
+            _smoother_mistakes(wrong[0]) if is_smoother else _linear_mistakes(claim, sigma), wrong
+        ):
+            return mistake
+    errors, full_rank = [trial.error for trial in wrong], [trial for trial in trials if trial.has_full_rank]
+    is_slight = bool(wrong) and max(errors) <= NEARLY_RIGHT
+    if claim.is_linear_model and full_rank and all(trial.passed for trial in full_rank) and not is_slight:
+        return _short_rank_cause(trials)
+    if not wrong:
+        only_breaks = all(trial.passed or trial.remark for trial in trials)
+        return DOES_NOT_WORK if only_breaks else "predict matches the claim, but coef_ does not"
+    # At short rank a wrong matrix may be singular, and its rounding error looks like anything.
+    cause = _symptom([trial for trial in wrong if trial.has_full_rank] or wrong)
+    return f"{cause}. {early_stop_hint(max(errors))}" if np.median(errors) < NEARLY_RIGHT else cause
 
 
-def _reproduced(mistake: Mistake[T], trials: Sequence[T], needed: int) -> tuple[list[T], float]:
-    """Return the trials that the mistake reproduces, if enough, and its worst misfit over what is allowed."""
-    found, excess = [], 0.0
-    for done, trial in enumerate(trials, start=1):
-        misfit = mistake.misfit(trial)
-        if misfit <= max(trial.allowed, LEFT_OVER * trial.mismatch) < np.inf:
-            found.append(trial)
-            excess = max(excess, misfit / max(trial.allowed, ROUNDING_UNIT))
-        if len(found) + len(trials) - done < needed:
-            return [], np.inf
-    return found, excess
+def _symptom(wrong: Sequence[ClaimTrial]) -> str:
+    """Return the first property of an affine, linear model that these fits noticeably lack."""
+
+    def shows(size: Callable[[ClaimTrial], float | Array]) -> bool:
+        return any(size(trial) > max(trial.allowed, NOTICEABLE * trial.mismatch) for trial in wrong)
+
+    def bend_in_y(trial: ClaimTrial) -> Array:
+        """Return what the affine map through the first n + 1 fits leaves unexplained of the others."""
+        n, y, seen = len(trial.phi), trial.y - trial.y[0], trial.predictions - trial.predictions[0]
+        return trial.size_of(seen - y @ np.linalg.solve(y[1 : n + 1], seen[1 : n + 1]))
+
+    def bend_in_features(trial: ClaimTrial) -> Array:
+        """Return what the plane through the predictions at the origin and on the axes leaves of the others."""
+        seen = trial.predictions
+        return trial.size_of(seen - seen[:, -1:] - slopes(seen, trial.phi) @ trial.rows.T)
+
+    if shows(lambda trial: trial.gap_between_repeats(trial.predictions)):
+        return "the model is random, so not affine in y: two fits to the same data differ"
+    if shows(bend_in_y):
+        return "the model is not affine in y, as when it tunes, selects, thresholds or stops by the data"
+    if wrong[0].claim.is_linear_model and shows(bend_in_features):
+        return "the model is affine in y, but its predictions are not linear in the features"
+    return "the model is affine in y, but not the claimed estimator, and no common mistake reproduces it"
+
+
+def _short_rank_cause(trials: Sequence[ClaimTrial]) -> str:
+    """Return why a model fails only on the designs without full column rank."""
+    failed = [trial for trial in trials if not trial.passed]
+    determined = [trial for trial in failed if _determined(trial)]
+    if not determined:
+        others = [trial.name for trial in trials if trial.passed]
+        return (
+            "the model needs full column rank, or does not pick the solution of least norm without it. "
+            f"If it promises no more, pass designs={others}"
+        )
+    cause = (
+        "the model is wrong where Φ has a null space, as a wide design does. "
+        "The claim has exactly one solution there too, so this is an error in the model"
+    )
+    if all(_stays_in_row_space(trial) for trial in determined):
+        cause += (
+            ". Its coefficients stay in the row space of Φ, as after a thin SVD or in the dual form, "
+            "and the claim's do not"
+        )
+    return cause
+
+
+def _determined(trial: ClaimTrial) -> bool:
+    """Return whether a penalty, a start or a cut fixes θ along the null space, so that it is no convention."""
+    if isinstance(trial.claim, GeneralisedClaim):
+        return bool(trial.claim.alphas[0] > 0)
+    design = directions(trial.phi[None], trial.claim.intercept)
+    return bool(np.isfinite(modes_of(trial.claim, design, trial.sigma).leak).all())
+
+
+def _stays_in_row_space(trial: ClaimTrial) -> bool:
+    """Return whether the model's coefficients have no part in the null space of Φ, although the claim's do."""
+    design = directions(trial.phi[None], trial.claim.intercept)
+    basis = design.w[0][:, design.s[0] > 0]
+
+    def outside(predictions: Array) -> float:
+        theta = slopes(predictions, trial.phi)
+        return float(trial.size_of((theta - theta @ basis @ basis.T) * trial.steps))
+
+    return not trial.remark and outside(trial.predictions) <= trial.allowed < outside(trial.expected)
 
 
 def _minimiser(misfits: Callable[[Array], ArrayLike], reach: float) -> float:
@@ -165,23 +178,7 @@ def _misfits(trial: ClaimTrial, claim: Claim, scaling: str = "", intercept: str 
         return np.nan_to_num(trial.size_of(predictions - trial.predictions), nan=np.inf)
 
 
-def column_scales(scaling: str, phi: Array) -> Array:
-    scales = SCALINGS[scaling](phi)
-    return np.where(scales > 0, scales, 1)
-
-
-def scaling_words(scaling: str) -> str:
-    return f"hidden scaling: each column is divided by its {scaling} before the fit"
-
-
-def _factor_words(factor: float) -> str:
-    return f"off by a relative {factor - 1:+.2g}" if abs(factor - 1) < 0.01 else f"multiplied by {factor:.4g}"
-
-
-# Ridge, and the other estimators that filter the design's directions
-
-
-def linear_mistakes(claim: Claim, sigma: float | None) -> Iterator[Mistake[ClaimTrial]]:
+def _linear_mistakes(claim: Claim, sigma: float | None) -> Iterator[Mistake[ClaimTrial]]:
     """Yield every combination of a wrong intercept, a hidden scaling and a wrong penalty, fewest changes first."""
     intercepts = [name for name in INTERCEPTS if name != ("free" if claim.intercept else "none")]
     if not isinstance(claim, RidgeClaim):  # other claims may fix the number of columns
@@ -224,6 +221,7 @@ def _combined_mistake(intercept: str, scaling: str, penalty: str, sigma: float |
 
 
 def _has_penalty(claim: Claim) -> bool:
+    """Return whether the claim has a penalty that a factor could scale."""
     return isinstance(claim, TikhonovClaim) or (
         isinstance(claim, RidgeClaim) and claim.unit != "df" and bool(claim.values[0])
     )
@@ -239,12 +237,12 @@ def _with_penalty(claim: Claim, factors: Array) -> Claim:
 
 
 def _penalty_words(trials: Sequence[ClaimTrial], factors: Array, sigma: float | None) -> str:
-    # Factors count as equal when they differ by little beside their distance from 1.
     """Describe the factors by which the penalty is off in these trials, by a familiar slip if one explains them."""
+    # Factors count as equal when they differ by little beside their distance from 1.
     slack = 1e-3 * min(np.abs(np.log(factors)).max(), 1)
     steady = {
         words: float(np.median(ratios))
-        for words, count in COUNTS.items()
+        for words, count in ({"": lambda n: 1} | PENALTY_SLIPS).items()
         if np.ptp(np.log(ratios := factors / [count(max(len(trial.phi), 2)) for trial in trials])) <= slack
     }
     low, high = factors.min(), factors.max()
@@ -266,26 +264,37 @@ def _penalty_words(trials: Sequence[ClaimTrial], factors: Array, sigma: float | 
         if (counted or named) and abs(np.log(rest / value)) <= slack:
             return "the penalty is " + ", and ".join(filter(None, [counted, named]))
     counted, rest = next(iter(steady.items()))
-    words = "the penalty is " + ", and ".join(filter(None, [counted, _factor_words(rest)]))
+    words = "the penalty is " + ", and ".join(filter(None, [counted, factor_words(rest)]))
     is_plain = sigma or (abs(rest - 1) < 0.01 and not counted)
     return words + ("" if is_plain else "; if that is σ² or 1/σ², then λ and α = σ²λ are confused")
 
 
-# Smoothers, and generalised least squares
-
-Change = Callable[[ClaimTrial], Claim]  # gives the claim that the model meets instead
-
-
-def smoother_mistakes(trial: ClaimTrial) -> Iterator[Mistake[ClaimTrial]]:
-    """Yield a smoother's mistakes. Any number that one needs is found on this one failed trial."""
-    if isinstance(trial.claim, GeneralisedClaim) and trial.claim.intercept:
-        words = "the columns and y are centred by their plain means, not by their weighted ones"
-        yield _meets(words, _with(), intercept="centred")
-    for words, change in _changed_settings(trial):
-        yield _meets(words, change)
-    if isinstance(trial.claim, KernelClaim):
-        words = "the model subtracts the mean of y before the fit, and the claim does not"
-        yield _meets(words, _with(), intercept="uncentred")
+def _smoother_mistakes(trial: ClaimTrial) -> Iterator[Mistake[ClaimTrial]]:
+    """Yield the mistakes of a smoother, or of `gls`. Any number that one needs is found on this one failed trial."""
+    match claim := trial.claim:
+        case KernelClaim():
+            yield from _wrong_penalties(trial, "alphas")
+            if claim.kernel == "polynomial":
+                for degree in range(max(int(claim.parameter) - 1, 1), int(claim.parameter) + 2):
+                    yield _meets(f"the kernel's degree is {degree}", parameter=degree)
+            else:
+                gamma = " (the rbf kernel's gamma is 1/(2·width²))" if claim.kernel == "rbf" else ""
+                yield _wrong_size(trial, "parameter", "the width is {}" + gamma)
+                for kernel in sorted(set(get_args(Kernel)) - {"polynomial", claim.kernel}):
+                    yield _meets(f"the kernel is {kernel}", kernel=kernel)
+            yield _meets(
+                "the model subtracts the mean of y before the fit, and the claim does not", "uncentred"
+            )
+        case SplineClaim(unit="alpha"):
+            yield from _wrong_penalties(trial, "values")
+        case SplineClaim():
+            for df in claim.values[0] + np.array([1, -1, 2]):
+                yield _meets(f"the spline has {df:g} degrees of freedom", values=np.array([df]))
+        case NeighborsClaim():
+            for count in range(1, len(trial.phi) + 1):
+                yield Mistake(f"the model averages {count} neighbours", partial(_misfit_of_neighbors, count))
+        case GeneralisedClaim():
+            yield from _generalised_mistakes(trial, claim)
     yield Mistake(
         "the model matches the claim at its own rows, but not elsewhere. "
         "A smoothing spline, for one, must go on as a straight line beyond the data",
@@ -293,184 +302,63 @@ def smoother_mistakes(trial: ClaimTrial) -> Iterator[Mistake[ClaimTrial]]:
     )
 
 
-def _meets(words: str, change: Change, intercept: str = "") -> Mistake[ClaimTrial]:
-    """Return the mistake of a model that meets the changed claim."""
-    return Mistake(words, lambda trial: float(_misfits(trial, change(trial), intercept=intercept)[0]))
+def _generalised_mistakes(trial: ClaimTrial, claim: GeneralisedClaim) -> Iterator[Mistake[ClaimTrial]]:
+    """Yield the mistakes of generalised least squares, which are mostly in the noise that it assumes."""
 
+    def scale_to(power: float) -> Callable[[Array], Array]:
+        return lambda inputs: claim.scale(inputs) ** power
 
-def _with(**settings: object) -> Change:
-    """Return the change that gives a claim these settings."""
-    return lambda trial: replace(trial.claim, **settings)  # type: ignore[arg-type]
+    def assumes(rho: float) -> Mistake[ClaimTrial]:
+        return _meets(f"the model assumes rho = {round(rho, 5) + 0.0:g}", rho=rho)
 
-
-def _times(setting: str, factor: Callable[[int], float]) -> Change:
-    """Return the change that multiplies a setting by a factor, which may depend on n."""
-    return lambda trial: _with(**{setting: getattr(trial.claim, setting) * factor(len(trial.phi))})(trial)
-
-
-def _nearest(trial: ClaimTrial, change: Callable[[float], Change]) -> float:
-    """Return the number whose change leaves the least misfit."""
-    return _minimiser(lambda grid: [_misfits(trial, change(value)(trial))[0] for value in grid], reach=10)
-
-
-def _wrong_size(trial: ClaimTrial, setting: str, words: str) -> tuple[str, Change]:
-    """Find the factor on a setting that best reproduces the trial."""
-
-    def change(log: float) -> Change:
-        return _times(setting, lambda n: np.exp(log))
-
-    log = _nearest(trial, change)
-    return f"{words} is {_factor_words(np.exp(log))}", change(log)
-
-
-def _wrong_penalties(trial: ClaimTrial, setting: str) -> Iterator[tuple[str, Change]]:
-    yield from (
-        (f"the penalty is {words}", _times(setting, count)) for words, count in COUNTS.items() if words
-    )
-    yield _wrong_size(trial, setting, "the penalty")
-
-
-def _changed_settings(trial: ClaimTrial) -> Iterator[tuple[str, Change]]:
-    """Yield each setting that the claimed kind of smoother may have wrong, in words and as a change."""
-    match claim := trial.claim:
-        case KernelClaim(kernel="polynomial"):
-            yield from _wrong_penalties(trial, "alphas")
-            for degree in range(max(int(claim.parameter) - 1, 1), int(claim.parameter) + 2):
-                yield f"the kernel's degree is {degree}", _with(parameter=degree)
-        case KernelClaim():
-            yield from _wrong_penalties(trial, "alphas")
-            words, change = _wrong_size(trial, "parameter", "the width")
-            yield (
-                f"{words} (the rbf kernel's gamma is 1/(2·width²))" if claim.kernel == "rbf" else words,
-                change,
-            )
-            for kernel in set(get_args(Kernel)) - {"polynomial", claim.kernel}:
-                yield f"the kernel is {kernel}", _with(kernel=kernel)
-        case SplineClaim(unit="alpha"):
-            yield from _wrong_penalties(trial, "values")
-        case SplineClaim():
-            for more in (1, -1, 2):
-                yield (
-                    f"the spline has {claim.values[0] + more:g} degrees of freedom",
-                    _with(values=claim.values + more),
-                )
-        case NeighborsClaim():
-            for count in range(1, len(trial.phi) + 1):
-                yield f"the model averages {count} neighbours", partial(_with_neighbors, count)
-        case GeneralisedClaim():
-            yield from _generalised_mistakes(trial, claim)
-
-
-def _with_neighbors(count: int, trial: ClaimTrial) -> Claim:
-    return NeighborsClaim(counts=np.array([min(count, len(trial.phi))]))
-
-
-def _generalised_mistakes(trial: ClaimTrial, claim: GeneralisedClaim) -> Iterator[tuple[str, Change]]:
-    yield INTERCEPTS["none" if claim.intercept else "free"], _with(intercept=not claim.intercept)
+    if claim.intercept:
+        yield _meets(
+            "the columns and y are centred by their plain means, not by their weighted ones", "centred"
+        )
+    yield _meets(INTERCEPTS["none" if claim.intercept else "free"], intercept=not claim.intercept)
     for power, words in SCALE_POWERS.items():
-        yield words, partial(_with_scale_power, power, claim.rho)
-    yield "the model assumes independent noise of one size", partial(_with_scale_power, 0.0, 0.0)
+        yield _meets(words, scale=scale_to(power))
+    yield _meets("the model assumes independent noise of one size", scale=scale_to(0), rho=0.0)
     if claim.alphas[0]:
         yield from _wrong_penalties(trial, "alphas")
-    angle = _nearest(trial, lambda angle: _with(rho=np.tanh(angle / 2)))
-    yield f"the model assumes rho = {round(np.tanh(angle / 2), 5) + 0.0:g}", _with(rho=np.tanh(angle / 2))
+    yield _nearest(trial, lambda value: assumes(np.tanh(value / 2)))
 
 
-def _with_scale_power(power: float, rho: float, trial: ClaimTrial) -> Claim:
-    claim = trial.claim
-    assert isinstance(claim, GeneralisedClaim)
-    return replace(claim, rho=rho, scale=lambda inputs: claim.scale(inputs) ** power)
-
-
-# The lasso and its relatives
-
-
-def optimum_mistakes(optimum: Optimum, trial: OptimumTrial) -> Iterator[Mistake[OptimumTrial]]:
-    """Yield the mistakes of a fit that its optimum defines. An unfamiliar penalty is found on this one trial."""
-
-    def meets(words: str, other: Optimum) -> Mistake[OptimumTrial]:
-        return Mistake(words, lambda each: each.miss(other))
-
-    yield meets(
-        INTERCEPTS["none" if optimum.intercept else "free"], replace(optimum, intercept=not optimum.intercept)
+def _meets(words: str, centring: str = "", **settings: Any) -> Mistake[ClaimTrial]:
+    """Return the mistake of a model that meets the claim with these settings, and with an intercept made so."""
+    return Mistake(
+        words, lambda trial: _misfits(trial, replace(trial.claim, **settings), intercept=centring)[0]
     )
-    if isinstance(optimum, SteinRule):
-        yield meets(
-            f"the model has 'positive': {not optimum.positive}",
-            replace(optimum, positive=not optimum.positive),
-        )
-        return
-    for words, factor in LASSO_FACTORS.items():
-        yield Mistake(f"the penalty is {words}", partial(_miss_with_penalty, optimum, factor))
-    for scaling in SCALINGS:
-        yield Mistake(scaling_words(scaling), partial(_miss_with_scaling, optimum, scaling))
-    yield meets(
-        f"the model has l1_ratio = {1 - optimum.l1_ratio:g}", replace(optimum, l1_ratio=1 - optimum.l1_ratio)
+
+
+def _scaled(words: str, setting: str, factor: Callable[[int], float]) -> Mistake[ClaimTrial]:
+    """Return the mistake of multiplying one of the claim's settings by a factor, which may depend on n."""
+
+    def misfit(trial: ClaimTrial) -> float:
+        settings = {setting: getattr(trial.claim, setting) * factor(len(trial.phi))}
+        return _meets(words, **settings).misfit(trial)
+
+    return Mistake(words, misfit)
+
+
+def _wrong_penalties(trial: ClaimTrial, setting: str) -> Iterator[Mistake[ClaimTrial]]:
+    """Yield the familiar slips in a penalty, and then the constant factor that best reproduces this trial."""
+    for words, factor in PENALTY_SLIPS.items():
+        yield _scaled(f"the penalty is {words}", setting, factor)
+    yield _wrong_size(trial, setting, "the penalty is {}")
+
+
+def _wrong_size(trial: ClaimTrial, setting: str, words: str) -> Mistake[ClaimTrial]:
+    """Return the factor on a setting that best reproduces the trial. `words` have a {} for it."""
+    return _nearest(
+        trial, lambda log: _scaled(words.format(factor_words(np.exp(log))), setting, lambda n: np.exp(log))
     )
-    if (implied := _implied_factor(optimum, trial)) > 0:
-        yield meets(
-            f"the penalty is {_factor_words(implied)}", replace(optimum, alphas=optimum.alphas * implied)
-        )
 
 
-def _miss_with_penalty(optimum: NetOptimum, factor: Callable[[int], float], trial: OptimumTrial) -> float:
-    return trial.miss(replace(optimum, alphas=optimum.alphas * factor(len(trial.phi))))
+def _nearest(trial: ClaimTrial, mistake_at: Callable[[float], Mistake[ClaimTrial]]) -> Mistake[ClaimTrial]:
+    """Return, of the mistakes that one number tells apart, that with the least misfit in this trial."""
+    return mistake_at(_minimiser(lambda grid: [mistake_at(value).misfit(trial) for value in grid], reach=10))
 
 
-def _miss_with_scaling(optimum: NetOptimum, scaling: str, trial: OptimumTrial) -> float:
-    return trial.miss(optimum, column_scales(scaling, trial.phi))
-
-
-def _implied_factor(optimum: NetOptimum, trial: OptimumTrial) -> float:
-    """Return the factor on the penalty that the fits imply, or 0 if every coefficient is 0.
-
-    At a nonzero coefficient, the loss's gradient equals the penalty's, and so shows its size.
-    """
-    gradient = (trial.y - trial.intercept[:, None] - trial.theta @ trial.phi.T) @ trial.phi / len(trial.phi)
-    pull = optimum.alphas[0] * (
-        optimum.l1_ratio * np.sign(trial.theta) + (1 - optimum.l1_ratio) * trial.theta
-    )
-    return float(np.median(gradient[pull != 0] / pull[pull != 0])) if pull.any() else 0.0
-
-
-# Standard errors and limits
-
-
-def interval_mistakes(kind: str) -> Iterator[Mistake[IntervalTrial]]:
-    """Yield the mistakes in standard errors that are claimed to be of this kind."""
-
-    def gives(words: str, se: Callable[[IntervalTrial], Array]) -> Mistake[IntervalTrial]:
-        return Mistake(words, lambda each: each.miss(se(each)))
-
-    def miss_as(other: str, each: IntervalTrial) -> float:
-        return each.miss(each.se(other)) if each.defines(other) else np.inf
-
-    def miss_with(divisor: Callable[[IntervalTrial], int], each: IntervalTrial) -> float:
-        return each.miss(each.se(kind) * np.sqrt(each.dof / divisor(each))) if divisor(each) > 0 else np.inf
-
-    def from_own_residuals(each: IntervalTrial) -> Array:
-        own = each.whitened((each.trial.y - each.trial.expected[:, : each.n]).T)
-        return each.se(kind) * np.sqrt(np.sum(own**2, axis=0) / each.squares.sum(axis=-1))[:, None]
-
-    yield Mistake(
-        "the limits use the normal quantile, not Student's",
-        lambda each: each.miss(each.se(kind), normal=True),
-    )
-    for other in ("classical", *ROBUST_KINDS, "posterior"):
-        words = f"they are {other} standard errors. If that is meant, add 'interval': '{other}' to the claim"
-        yield Mistake(words, partial(miss_as, other))
-    divisors: dict[str, Callable[[IntervalTrial], int]] = {
-        "n": lambda each: each.n,
-        "n − 1": lambda each: each.n - 1,
-        "one more": lambda each: each.dof + 1,
-        "one less": lambda each: each.dof - 1,
-    }
-    for name, divisor in divisors.items():
-        words = f"RSS should be divided by its degrees of freedom, but is divided by {name}"
-        yield Mistake(words, partial(miss_with, divisor))
-    yield gives("they are variances, without the square root", lambda each: each.se(kind) ** 2)
-    yield gives("σ̂ comes from the model's own residuals, not from those of least squares", from_own_residuals)
-    yield gives(
-        "they take σ as known, and do not estimate it",
-        lambda each: each.trial.sigma * np.sqrt(each.weights.sum(axis=0)),
-    )
+def _misfit_of_neighbors(count: int, trial: ClaimTrial) -> float:
+    return float(_misfits(trial, NeighborsClaim(counts=np.array([min(count, len(trial.phi))])))[0])

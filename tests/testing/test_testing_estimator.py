@@ -125,7 +125,7 @@ def on_unit_length(x, y):
 
 MISTAKES = {
     "penalty is multiplied by n,": (Linear(lambda x, y: ridge(x, y, 3 * len(x))), RIDGE),
-    "penalty is divided by n.": (Linear(lambda x, y: ridge(x, y, 3 / len(x))), RIDGE),
+    "penalty is divided by n,": (Linear(lambda x, y: ridge(x, y, 3 / len(x))), RIDGE),
     "penalty is multiplied by n − 1.": (Linear(lambda x, y: ridge(x, y, 3 * (len(x) - 1))), RIDGE),
     "penalty is divided by σ²": (Linear(ridge), {"kind": "ridge", "lambda": 3}),
     "penalty is multiplied by σ²": (Linear(lambda x, y: ridge(x, y, 0.75)), RIDGE),
