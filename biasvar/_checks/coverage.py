@@ -136,7 +136,7 @@ class _IntervalBlur(LawObserver[Moments]):
     name = "blur of the intervals"
 
     def compare(self, checked: Checked) -> Moments:
-        law = checked.laws.modal_law(checked.claim)
+        law = checked.modal_law
         sd = law.facts.noise.sigma * np.sqrt(law.gains**2 @ (law.space.basis[:, 1:] ** 2).mT)
         blur = np.fmin(checked.laws.modal_rounding(checked.claim).of_coefficients() / sd, 1)
         return Moments.of(np.moveaxis(blur, 0, -1))

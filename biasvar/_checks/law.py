@@ -18,6 +18,7 @@ from biasvar._metrics.scoring import replicates_last
 from biasvar._metrics.subject import Subject
 from biasvar._schema import Array
 from biasvar.theory._law import Law, Rounding
+from biasvar.theory._modal_law import ModalLaw
 from biasvar.theory._theory import Theory
 
 T = TypeVar("T", bound=Accumulator)
@@ -40,10 +41,17 @@ class Checked:
 
     @property
     def law(self) -> Law:
+        """The estimator's law on each of these designs."""
         return self.laws.law(self.claim)
 
     @property
+    def modal_law(self) -> ModalLaw:
+        """The same, for an estimator that is known to have modes."""
+        return self.laws.modal_law(self.claim)
+
+    @property
     def rounding(self) -> Rounding:
+        """How far double precision lets a correct fit stray from that law."""
         return self.laws.rounding(self.claim)
 
     def arranged(self, values: Array) -> Array:

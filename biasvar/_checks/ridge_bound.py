@@ -10,7 +10,7 @@ import numpy as np
 
 from biasvar._checks.base import Comparison, Evidence, EvidenceStatus
 from biasvar._checks.law import DOUBTFUL, Checked, LawCheck, LawObserver, claim_of
-from biasvar._checks.prediction import LossTest, StandardisedLosses, prediction_test, under_one_law
+from biasvar._checks.prediction import StandardisedLosses, prediction_test, under_one_law
 from biasvar._claims import Facts, RidgeClaim
 from biasvar._data import Problem
 from biasvar._estimators import OLS, Estimator, PreparedEstimator
@@ -64,8 +64,7 @@ class RidgeBound(LawCheck):
         claim, law = _ridge_claim(subject), _fixed_law(comparison)
         scope = _scope(subject.facts, claim, law)
         if scope.obstacle:
-            reason = f"the bound does not apply: {scope.obstacle}"
-            return self.without_theory(subject, reason)
+            return self.without_theory(subject, f"the bound does not apply: {scope.obstacle}")
         if not scope.covered.any():
             weakest = np.argmax(claim.values) if claim.unit == "df" else np.argmin(claim.values)
             reason = f"every penalty is above the bound, λ = {scope.bound:.6g}, where it promises nothing"
@@ -80,8 +79,9 @@ class RidgeBound(LawCheck):
         return self._rows(comparison, scope, holds=margin >= -MARGIN_ROUNDING)
 
     def _rows(self, comparison: Comparison, scope: "_Scope", holds: Array) -> list[Evidence]:
+        """Return a row for each covered penalty. `holds` says where the matrix inequality does."""
         gaps = [gap for gap in (MSE_GAP, PREDICTION_GAP) if gap.name in comparison.estimates]
-        too_high = [_gap_test(comparison, gap, scope).too_high for gap in gaps]
+        too_high = [_gap_test(comparison, gap, scope).p_value for gap in gaps]
         p_values = np.minimum(len(gaps) * np.min(too_high, axis=0), 1)
         test, gap = _gap_test(comparison, PREDICTION_GAP, scope), comparison.estimates[PREDICTION_GAP.name]
         better = _measurably_better(comparison, scope)
@@ -133,7 +133,7 @@ def problem_limits(problem: Problem, estimators: list[Variables]) -> Variables:
 class _Scope:
     """Where the bound promises that ridge is no worse than least squares, or why it promises nothing."""
 
-    bound: float
+    bound: float  # on λ
     covered: Array  # over the path
     obstacle: str = ""
 
@@ -177,11 +177,13 @@ def _limits(scope: _Scope, law: ModalLaw | None) -> Variables:
 
 
 def _ridge_claim(subject: Subject) -> RidgeClaim:
+    """Return the claim of an estimator that is known to be ridge."""
     assert isinstance(subject.prepared.claim, RidgeClaim)
     return subject.prepared.claim
 
 
 def _fixed_law(comparison: Comparison) -> ModalLaw | None:
+    """Return ridge's law on a fixed design, or None if there is no such law."""
     subject = comparison.subject
     return comparison.theory.fixed.modal_law(claim_of(subject)) if subject.facts.has_fixed_law else None
 
@@ -192,42 +194,55 @@ def _in_singular_basis(law: ModalLaw) -> tuple[Array, Array, Array, float]:
     return law.design.s[:, None], inside[:, None], law.modes.lost, law.facts.noise.sigma
 
 
+@dataclass(frozen=True, kw_only=True)
+class _GapTest:
+    """The test of ridge's loss less that of least squares against 0, as arrays over the path."""
+
+    p_value: Array  # one-sided, against ridge being worse
+    count: Array
+    random: Array  # False where the difference is the same in every replicate
+    gains: Array  # whether ridge is better by more than rounding
+
+
 def _measurably_better(comparison: Comparison, scope: _Scope) -> Array:
     """Return a mask of the covered penalties at which ridge's gain is clear of both chance and rounding."""
     if not scope.covered.any():
         return scope.covered
     gap, test = comparison.estimates[PREDICTION_GAP.name], _gap_test(comparison, PREDICTION_GAP, scope)
     assert gap.mcse is not None
-    return scope.covered & (-gap.value > MEASURABLE * gap.mcse) & (test.too_low < 0.5) & test.random
+    return scope.covered & (-gap.value > MEASURABLE * gap.mcse) & test.gains & test.random
 
 
-def _gap_test(comparison: Comparison, gap: Difference, scope: _Scope) -> LossTest:
-    """Test ridge's loss less that of least squares against 0."""
-    subject, theory, loss = comparison.subject, comparison.theory, gap.of.name
-
-    def test() -> LossTest:
-        if not subject.facts.one_law:
-            return _LossGapObserver(subject, theory, gap).total(comparison.totals.tally).test()
-        own, rival = (theory.fixed.modal_rounding(claim_of(each)) for each in (subject, subject.rivals[ROLE]))
-        weights, linear = own.law.loss_spectrum(loss, rival.law, scope.covered)
-        return under_one_law(
-            excess=comparison.estimates[gap.name].value,
-            rounding=(own.of_loss(loss) + rival.of_loss(loss))[0, 0],
-            weights=weights,
-            linear=linear,
-            count=fits_used(comparison.totals),
-        )
-
-    return comparison.totals.memo.get((RidgeBound, loss), test)
+def _gap_test(comparison: Comparison, gap: Difference, scope: _Scope) -> _GapTest:
+    """Return the test of one loss's difference, which is worked out once."""
+    subject, theory, totals = comparison.subject, comparison.theory, comparison.totals
+    if subject.facts.one_law:
+        return totals.memo.get((RidgeBound, gap.name), lambda: _gap_under_one_law(comparison, gap, scope))
+    test = _LossGapObserver(subject, theory, gap).total(totals.tally).test()
+    return _GapTest(p_value=test.too_high, count=test.count, random=test.random, gains=test.too_low < 0.5)
 
 
-def _law(checked: Checked) -> ModalLaw:
-    return checked.laws.modal_law(checked.claim)
+def _gap_under_one_law(comparison: Comparison, gap: Difference, scope: _Scope) -> _GapTest:
+    """Test a difference by its exact law wherever ridge looks worse. Elsewhere nothing speaks against the bound."""
+    subject, loss, count = comparison.subject, gap.of.name, fits_used(comparison.totals)
+    own, rival = (
+        comparison.theory.fixed.modal_rounding(claim_of(each)) for each in (subject, subject.rivals[ROLE])
+    )
+    excess, rounding = comparison.estimates[gap.name].value, (own.of_loss(loss) + rival.of_loss(loss))[0, 0]
+    p_value = np.ones(subject.size)
+    if (looks_worse := scope.covered & ~(excess <= rounding)).any():
+        weights, linear = own.law.loss_spectrum(loss, rival.law, looks_worse)
+        test = under_one_law(excess=excess, rounding=rounding, weights=weights, linear=linear, count=count)
+        p_value[looks_worse] = test.too_high[looks_worse]
+    # The two losses differ by chance wherever ridge shrinks at all.
+    random = scope.covered & (own.law.gains != rival.law.gains)[0].any(axis=-1)
+    return _GapTest(p_value=p_value, count=count, random=random, gains=excess < -rounding)
 
 
 def _covered(checked: Checked) -> Array:
+    """Return a mask of the penalties that the bound covers."""
     facts = checked.subject.facts
-    return _scope(facts, _ridge_claim(checked.subject), _law(checked) if facts.fixed else None).covered
+    return _scope(facts, _ridge_claim(checked.subject), checked.modal_law if facts.fixed else None).covered
 
 
 class _Violations(LawObserver[Maximum]):
@@ -238,8 +253,8 @@ class _Violations(LawObserver[Maximum]):
     def compare(self, checked: Checked) -> Maximum | None:
         if not _covered(checked).any():
             return None
-        margin = dominance_margin(*_in_singular_basis(_law(checked)))
-        return Maximum(np.where(_law(checked).design.full_rank[:, None], -margin, -1).max(axis=0))
+        margin = dominance_margin(*_in_singular_basis(checked.modal_law))
+        return Maximum(np.where(checked.modal_law.design.full_rank[:, None], -margin, -1).max(axis=0))
 
 
 class _LossGapObserver(LawObserver[StandardisedLosses]):
@@ -254,10 +269,10 @@ class _LossGapObserver(LawObserver[StandardisedLosses]):
             return None
         loss, claim = self._gap.of.name, claim_of(checked.subject.rivals[ROLE])
         rival = checked.laws.rounding(claim)
-        comparable = _law(checked).design.full_rank[:, None] & ~rival.doubtful
+        comparable = checked.modal_law.design.full_rank[:, None] & ~rival.doubtful
         return StandardisedLosses.of(
             excess=checked.arranged(self._gap.measure(checked.scored)),
             rounding=checked.rounding.of_loss(loss) + rival.of_loss(loss),
-            sd=_law(checked).loss_sd(loss, checked.laws.modal_law(claim), covered),
+            sd=checked.modal_law.loss_sd(loss, checked.laws.modal_law(claim), covered),
             valid=checked.valid & comparable[:, None] & covered,
         )

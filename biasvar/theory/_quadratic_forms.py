@@ -42,7 +42,7 @@ class SumOfSquares:
         return -logs / 2 - r * (1 / (1 + growth) @ self.shift**2)
 
     def mean_root(self) -> float:
-        """Return E√S = ∫ (1 − E exp(−rS))·r^(−3/2) dr/(2√π)."""
+        """Return E√S = ∫ (1 − E exp(−rS))·r^(−3/2) dr/(2√π), which gives an interval's mean width."""
         if self.mean == 0:
             return 0.0
         step = 0.4

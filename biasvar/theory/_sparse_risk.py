@@ -31,11 +31,11 @@ CLEAR_SIGNAL = 20.0
 
 
 @dataclass(frozen=True, kw_only=True)
-class _CoefficientLaw:
-    """Along the path: θ̂ = mean + axes·z, where z has mean 0 and independent or at least uncorrelated entries."""
+class _Moments:
+    """The first two moments of θ̂ = mean + axes·z along the path, where z has mean 0 and uncorrelated entries."""
 
     mean: Array  # (path, p)
-    axes: Array | None  # (p, r); None where z is θ̂ less its mean
+    axes: Array  # (p, r)
     variances: Array  # (path, r): those of z
     rss: Array  # (path,): its mean
     df: Array  # (path,): Σ Cov(ŷᵢ, yᵢ)/σ², without the intercept's 1
@@ -59,12 +59,10 @@ def _has_normal_scores(facts: Facts) -> bool:
     return facts.noise.sigma > 0 and facts.one_law and facts.noise.white
 
 
-def _metrics(
-    moments: _CoefficientLaw, data: _FixedData, root: Array, with_covariance: bool
-) -> dict[str, Array]:
+def _metrics(moments: _Moments, data: _FixedData, root: Array, with_covariance: bool) -> dict[str, Array]:
     """Return the exact metrics that follow from the first two moments of θ̂."""
-    facts, intercept, mean, variances = data.facts, data.intercept, moments.mean, moments.variances
-    axes = np.eye(facts.p) if moments.axes is None else moments.axes
+    facts, intercept = data.facts, data.intercept
+    mean, axes, variances = moments.mean, moments.axes, moments.variances
     # The intercept is ȳ − φ̄ᵀθ̂, and ȳ is independent of θ̂.
     errors = np.column_stack([data.level - mean @ data.centre, mean]) - facts.truth.reference(intercept)
     root, outside = root[:, :-1], root[:, -1]
@@ -95,6 +93,8 @@ def net_values(statement: NetOptimum, facts: Facts, root: Array, with_covariance
     """Return the exact metrics of the lasso or the elastic net, if the columns φⱼ are orthogonal.
 
     Each coefficient is then θ̂ⱼ = soft(φⱼᵀy, nαr)/(‖φⱼ‖² + nα(1 − r)), where soft(b, t) = sign b·max(|b| − t, 0).
+    In units of its standard error, with the mean u and the threshold t, the lasso's risk for one coefficient is
+    1 + t² + (u² − 1 − t²)(N(t − u) − N(−t − u)) − (t − u)N′(t + u) − (t + u)N′(t − u), for the normal law N.
     """
     if statement.standardized or not (
         _has_normal_scores(facts) and _is_orthogonal(facts, statement.intercept)
@@ -114,9 +114,9 @@ def net_values(statement: NetOptimum, facts: Facts, root: Array, with_covariance
     # E(estimate − least squares)², in the same units.
     moved = kept**2 * rule.variance - 2 * kept * rule.slope + 1 + (kept * rule.mean - centres) ** 2
     unexplained = data.mean - sigma * units @ centres
-    moments = _CoefficientLaw(
+    moments = _Moments(
         mean=kept * rule.mean * sigma / lengths,
-        axes=None,
+        axes=np.eye(facts.p),
         variances=(kept * sigma / lengths) ** 2 * rule.variance,
         rss=unexplained @ unexplained + sigma**2 * (data.rows - varies.sum() + moved @ varies),
         df=np.sum(kept * rule.slope, axis=-1),
@@ -213,7 +213,8 @@ def stein_values(statement: SteinRule, facts: Facts, root: Array, with_covarianc
     The scores z = Uᵀy/σ are N(η, I), and the estimate's are (1 − L)z, where the loss L depends on ‖z‖².
 
     For any h, E[h(‖z‖²)z] = η·E h(χ²ₖ₊₂) and E[h(‖z‖²)zzᵀ] = I·E h(χ²ₖ₊₂) + ηηᵀ·E h(χ²ₖ₊₄), where each χ² has
-    the noncentrality ‖η‖².
+    the noncentrality ‖η‖². For k columns and m residual degrees of freedom, the plain rule then has
+    E‖Φ(θ̂ − θ₀)‖² = σ²(k − (k − 2)²·m/(m + 2)·E[1/(k − 2 + 2K)]), where K is Poisson with the mean ‖η‖²/2.
     """
     if not _has_normal_scores(facts):
         return {}
@@ -230,7 +231,7 @@ def stein_values(statement: SteinRule, facts: Facts, root: Array, with_covarianc
     spread = 1 - 2 * first2 + second2  # in every direction
     along = signal * (second4 - first2**2 + 2 * (first2 - first4))  # more, in that of η
     turn = np.linalg.qr(scores[:, None], mode="complete")[0]  # its first axis is that direction
-    moments = _CoefficientLaw(
+    moments = _Moments(
         mean=(w @ ((1 - first2) * scores * sigma / s))[None],
         axes=w * (sigma / s) @ turn,
         variances=np.array([[spread + along, *[spread] * (rank - 1)]]),
