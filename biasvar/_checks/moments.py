@@ -167,7 +167,8 @@ def _sphericity(pivots: Pivots, live: _Live) -> Array:
     groups: dict[tuple[bytes, float], list[int]] = {}
     for point in np.flatnonzero(complete.sum(axis=-1) < live.replicates).tolist():
         groups.setdefault((complete[point].tobytes(), live.replicates[point]), []).append(point)
-    for (_, count), points in groups.items():
+    for (_, count), group in groups.items():
+        points = np.array(group)
         directions = np.flatnonzero(complete[points[0], :width])
         if (k := len(directions)) < 2:
             continue

@@ -39,6 +39,8 @@ class _Summary:
 class SmootherLaw(Law):
     """The law of one smoother on some designs, from its weights."""
 
+    claim: SmootherClaim
+
     def __init__(self, *, facts: Facts, given: Conditions, root: Array, claim: SmootherClaim) -> None:
         self.facts, self.given, self.root, self.claim = facts, given, root, claim
         self.chosen = chosen_test_points(facts)

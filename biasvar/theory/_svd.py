@@ -59,10 +59,7 @@ def column_units(phi: Array, standardized: bool) -> Array:
 def directions(phi: Array, intercept: bool = False, constant: Constant | None = None) -> Directions:
     """Return the SVD of designs (designs, n, p), centred first if the intercept is free."""
     count, n, p = phi.shape
-    slopes = np.arange(p) != (constant.column if intercept and constant else -1)
-    norms = np.sqrt(np.einsum("dnp,dnp->dp", phi, phi)) * slopes
-    centre = phi.mean(axis=1) * slopes if intercept else np.zeros((count, p))
-    columns = (phi - centre[:, None] if intercept else phi)[..., slopes]
+    slopes, norms, centre, columns = _centred(phi, intercept, constant)
     r = min(n - intercept, columns.shape[-1])
     u, s, w = np.zeros((count, n, max(r, 1))), np.zeros((count, max(r, 1))), np.zeros((count, p, max(r, 1)))
     condition, borderline = np.full(count, np.inf), np.zeros(count, dtype=bool)
@@ -87,26 +84,35 @@ def drawn_directions(phi: Array, intercept: bool, constant: Constant | None) -> 
 
     Well-conditioned ones go through the smaller of ΦᵀΦ and ΦΦᵀ.
     """
-    count, n, p = phi.shape
-    slopes = np.arange(p) != (constant.column if intercept and constant else -1)
-    r, norms = min(n - intercept, slopes.sum()), np.sqrt(np.einsum("dnp,dnp->dp", phi, phi)) * slopes
+    slopes, norms, centre, columns = _centred(phi, intercept, constant)
+    r = min(phi.shape[1] - intercept, columns.shape[-1])
     if not (r and norms.max() < 1e150):
         return directions(phi, intercept, constant)
-    centre = np.ones(n) @ phi * (slopes / n) if intercept else np.zeros((count, p))
-    columns = (phi - centre[:, None]).compress(slopes, axis=-1) if intercept else phi
-    is_wide = r < slopes.sum()
+    is_wide = r < columns.shape[-1]
     narrow = columns.mT if is_wide else columns
     values, vectors = np.linalg.eigh(narrow.mT @ narrow)
     s, near = np.sqrt(np.maximum(np.flip(values[:, -r:], -1), TINY**2)), np.flip(vectors[..., -r:], -1).copy()
-    far, w = narrow @ (near / s[:, None]), np.zeros((count, p, r))
-    u, w[:, slopes] = (near, far) if is_wide else (far, near)
+    far = narrow @ (near / s[:, None])
+    u, w = (near, far) if is_wide else (far, near)
+    if not slopes.all():
+        w = np.insert(w, slopes.argmin(), 0, axis=1)
     condition = np.where(s[:, -1] > 2 * TINY, np.maximum(s[:, 0], norms.max(axis=-1)) / s[:, -1], np.inf)
-    found = Directions(phi, u, s, w, centre, slopes, norms, condition, borderline=np.zeros(count, dtype=bool))
+    found = Directions(phi, u, s, w, centre, slopes, norms, condition, np.zeros(len(phi), dtype=bool))
     if len(hard := np.flatnonzero(condition > SOUND_CONDITION)):
         careful = directions(phi[hard], intercept, constant)
         for name in ("u", "s", "w", "centre", "condition", "borderline"):
             getattr(found, name)[hard] = getattr(careful, name)
     return found
+
+
+def _centred(phi: Array, intercept: bool, constant: Constant | None) -> tuple[Array, Array, Array, Array]:
+    """Return the `slopes`, `norms` and `centre` of `Directions`, and the columns that are left to decompose."""
+    slopes = np.arange(phi.shape[-1]) != (constant.column if intercept and constant else -1)
+    norms = np.sqrt(np.einsum("dnp,dnp->dp", phi, phi)) * slopes
+    if not intercept:
+        return slopes, norms, np.zeros_like(norms), phi
+    centre = phi.mean(axis=1) * slopes
+    return slopes, norms, centre, (phi - centre[:, None]).compress(slopes, axis=-1)
 
 
 def _careful(columns: Array, norms: Array, r: int) -> tuple[Array, Array, Array, bool]:

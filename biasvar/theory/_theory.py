@@ -139,7 +139,7 @@ class Theory:
         facts, note = self.facts, np.full(size, claim_note(self.facts, claim))
         if facts.noise.unknown:
             return Known(note=note)
-        values = {}
+        values: dict[str, Array] = {}
         if claim and facts.fixed:
             values |= self.fixed.law(claim).exact_values(with_covariance)
         elif claim:
