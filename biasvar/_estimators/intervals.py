@@ -228,6 +228,7 @@ def _design_warnings(kind: IntervalKind, prepared: PreparedEstimator, context: C
 
 
 def _listed(features: Array) -> str:
+    """Return the coefficients in this mask in words, for a warning."""
     numbers = [str(column + 1) for column in np.flatnonzero(features)]
     if len(numbers) == 1:
         return f"the coefficient of feature {numbers[0]}"

@@ -54,6 +54,7 @@ def predicting_eta(smoother: PreparedEstimator, loss: LogLoss) -> PreparedEstima
 
 
 def _fit(smooth: Fit, loss: LogLoss, batch: Batch) -> Fits:
+    """Smooth y, and return the smoothed means as η, less the offsets."""
     fits = smooth(batch)
     assert batch.queries and fits.fitted is not None and fits.predictions is not None
     fitted, (predictions, at_edge) = eta_of(loss, fits.fitted)[0], eta_of(loss, fits.predictions)

@@ -70,6 +70,7 @@ class Ridge(Penalised):
         return prepared
 
     def _by_likelihood(self, context: Context) -> PreparedEstimator:
+        """Return ridge for binomial or Poisson responses."""
         if self.df is not None:
             raise SettingError("df", "is only for family: gaussian. Give the penalty as alpha.")
         unit, given = ("lam", self.lam) if self.alpha is None else ("alpha", self.alpha)

@@ -146,6 +146,7 @@ class SmoothPath:
     sandwich: bool = False  # whether the coefficients' variances use squared residuals, and not the model's
 
     def fit(self, batch: Batch) -> Fits:
+        """Return the fits. With one class and a free intercept, only Firth's uncorrected estimate exists."""
         spectrum = batch.designs.spectrum(self.intercept)
         weights = np.where(spectrum.s > 0, spectrum.inverse**2, 1)
         stack = Stack(self.loss, batch, spectrum.u.mT, weights, self.intercept)

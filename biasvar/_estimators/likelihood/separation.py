@@ -26,6 +26,7 @@ class Unpenalised(Likelihood):
     """The objectives −ℓ, on columns that are orthonormal or zero. `l2` only holds the zero ones' coefficients at 0."""
 
     def fit(self, start: Array) -> tuple[Array, Array]:
+        """Take a few steps, decide whether the maximum exists where they leave doubt, and go on where it does."""
         coefficients, converged = minimise(self, start, FIRST_STEPS)
         status = np.full(len(start), Status.OK)
         if (doubtful := ~self._proves_maximum(coefficients, converged)).any():

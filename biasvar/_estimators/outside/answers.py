@@ -13,6 +13,10 @@ import numpy as np
 from biasvar._schema import Array
 from biasvar._user_code.functions import WrongReturn, described, numbers_from
 
+# A gap is ignored below this share of the range of the responses and predictions,
+NEGLIGIBLE_GAP = 1e-5
+# and below this many rounding units of the terms that a prediction sums.
+ROUNDING_UNITS = 64
 _FORMS = "{p} coefficients, a function that predicts, or a mapping with 'coef' or 'predict'"
 
 
@@ -42,6 +46,7 @@ class AnswerForm:
 
     @classmethod
     def of(cls, answer: Answer) -> "AnswerForm":
+        """Return the form that this answer has."""
         return cls(
             coef=answer.coef is not None,
             intercept=answer.intercept is not None,
@@ -111,22 +116,15 @@ def predictions_of(answer: Answer, rows: Array) -> Array:
     return values.ravel()
 
 
-# A gap is ignored below this share of the range of the responses and predictions,
-NEGLIGIBLE_GAP = 1e-5
-# and below this many rounding units of the terms that a prediction sums.
-ROUNDING_UNITS = 64
+def contradiction(answer: Answer, rows: Array, predictions: Array, y: Array, *, through_origin: bool) -> str:
+    """Return why the answer's coefficients do not describe its predictions at these rows, or '' if they do.
 
-
-def contradiction(
-    coef: Any, intercept: Any, rows: Array, predictions: Array, y: Array, *, through_origin: bool
-) -> str:
-    """Return why `coef` and `intercept` do not describe the predictions at these rows, or '' if they do.
-
-    The rows begin with those that `y` was observed at. `intercept` is None where the model states none, and
-    then any will do, unless the fit has to pass `through_origin`.
+    The rows begin with those that `y` was observed at. Where the answer states no intercept, any will do, unless the
+    fit has to pass `through_origin`.
     """
     if not np.isfinite(predictions).all():
         return ""  # a failed fit, which is counted as one
+    coef, intercept = answer.coef, answer.intercept
     slopes = np.asarray(coef, dtype=float).ravel()
     unit = np.finfo(np.float32 if np.asarray(coef).dtype == np.float32 else float).eps
     terms = np.abs(rows) @ np.abs(slopes) + np.abs(predictions)

@@ -38,7 +38,7 @@ Place = tuple[int, int, int]  # design, response, path value
 
 def one_by_one(
     calls: list[Call],
-    outputs: AnswerForm,
+    form: AnswerForm,
     context: Context,
     *,
     path: Mapping[str, Array],
@@ -47,41 +47,30 @@ def one_by_one(
 ) -> PreparedEstimator:
     """Return the estimator for outside code, which has one call for each value on its path.
 
-    `outputs` says which parts the calls' answers have, and `claimed` is the estimator whose theory they must
-    meet.
+    `form` says which parts the calls' answers have, and `claimed` is the estimator whose theory they must meet.
     """
-    intercept, constant = claimed.intercept if claimed else outputs.intercept, context.designs.constant
-    steps = None
-    # A probe is a row of Φ that need not belong to any input, and so has no exposure.
-    if (
-        claimed
-        and claimed.has_coefficients
-        and outputs.predict
-        and not getattr(context.loss, "exposure", None)
-    ):
-        sizes = np.abs(context.designs.phi[0]).max(axis=0)
-        steps = np.where(sizes > 0, sizes, 1)
+    intercept, constant = claimed.intercept if claimed else form.intercept, context.designs.constant
     loop = _Loop(
         calls=calls,
-        outputs=outputs,
+        form=form,
         loss=context.loss,
         seed=int(generator(context.seed, f"estimator {context.name}").integers(2**32)),
-        steps=steps,
+        probes=_probes(context, claimed),
         freed=constant if intercept else None,
-        through_origin=constant is not None and not outputs.intercept,
+        through_origin=constant is not None and not form.intercept,
         keeps_predictors=context.keeps_predictors,
     )
     return PreparedEstimator(
         fit=loop.fit,
         intercept=intercept,
         outputs=Outputs(
-            coefficients=outputs.coef,
-            predictions=outputs.predict,
-            limits="lower" in outputs.uncertainty,
-            se="se" in outputs.uncertainty,
+            coefficients=form.coef,
+            predictions=form.predict,
+            limits="lower" in form.uncertainty,
+            se="se" in form.uncertainty,
             extras=tuple(
                 MetricInfo(name=name, label=name, dims=("coef",) if shape else (), note=f"{name}_note")
-                for name, shape in outputs.extras.items()
+                for name, shape in form.extras.items()
             ),
         ),
         traits=Traits(counts_df=claimed.traits.counts_df if claimed else False, light_tailed=False),
@@ -92,16 +81,27 @@ def one_by_one(
     )
 
 
+def _probes(context: Context, claimed: PreparedEstimator | None) -> Array:
+    """Return rows of Φ at which predictions reveal a fit's coefficients: a step along each axis, then the origin.
+
+    A claim is checked on coefficients, and outside code may only predict. There are no such rows if nothing is claimed
+    of coefficients. Nor are there under an exposure, which only rows that belong to some input have.
+    """
+    if not (claimed and claimed.has_coefficients) or getattr(context.loss, "exposure", None):
+        return np.empty((0, context.p))
+    sizes = np.abs(context.designs.phi[0]).max(axis=0)
+    return np.vstack([np.diag(np.where(sizes > 0, sizes, 1)), np.zeros(context.p)])
+
+
 @dataclass(frozen=True, kw_only=True)
 class _Loop:
     """The calls of outside code, with all that is needed to make them for a batch."""
 
     calls: list[Call]
-    outputs: AnswerForm
+    form: AnswerForm
     loss: Loss
     seed: int
-    # A claim is checked on coefficients. Code that gives none reveals them by its predictions at these steps.
-    steps: Array | None
+    probes: Array  # see `_probes`
     freed: Constant | None  # the constant feature whose coefficient belongs to the intercept
     through_origin: bool  # a constant feature's coefficient is scored, so no intercept may hide beside it
     keeps_predictors: bool
@@ -117,11 +117,14 @@ class _Loop:
             for number, (design, response) in enumerate(np.ndindex(batch.y.shape[:2])):
                 phi, y = batch.designs.phi[design], as_given(batch.y[design, response], self.loss)
                 rows, seed = gathered.rows_to_predict(phi, number), seed_of(self.seed, batch.start + number)
+                further = batch.designs.further(design)
                 for point, call in enumerate(self.calls):
-                    call = given_arrays(call, batch.designs.further(design))
+                    # Only a plain function can be given a data function's further arrays.
+                    bound = call.given(further) if further and hasattr(call, "given") else call
                     try:
-                        fit = partial(_fit_copies, call, phi, y, seed)
-                        gathered.add((design, response, point), fit(), rows, y, fit)
+                        gathered.add(
+                            (design, response, point), partial(_fit_copies, bound, phi, y, seed), rows, y
+                        )
                     except Exception as failure:
                         error = error or with_own_line(failure)
         return gathered.fits(error, f"{caught[0].category.__name__}: {caught[0].message}" if caught else "")
@@ -130,11 +133,6 @@ class _Loop:
 def as_given(y: Array, loss: Loss) -> Array:
     """Return a response as outside code gets it: as integers, if it is binomial or Poisson."""
     return y.astype(np.int64) if loss.is_discrete else y
-
-
-def given_arrays(call: Call, further: Mapping[str, Array]) -> Call:
-    """Return the call, bound to a data set's further arrays if it can take any."""
-    return call.given(further) if further and hasattr(call, "given") else call
 
 
 def _fit_copies(call: Call, phi: Array, y: Array, seed: int) -> Answer:
@@ -166,58 +164,42 @@ class _Gathered:
     """A batch's answers as arrays, which stay NaN where a fit failed."""
 
     def __init__(self, loop: _Loop, batch: Batch) -> None:
-        self._loop, self._batch, outputs = loop, batch, loop.outputs
+        self._loop, self._batch, form = loop, batch, loop.form
         (*self._sets, self._n), p = batch.y.shape, batch.designs.phi.shape[-1]
         shape = (*self._sets, len(loop.calls))
         self._theta, self._intercept = np.full((*shape, p), np.nan), np.zeros(shape)
-        self._uncertainty = {name: np.full((*shape, p), np.nan) for name in outputs.uncertainty}
-        self._extras = {name: np.full((*shape, *own), np.nan) for name, own in outputs.extras.items()}
-        self._extras |= {name: np.full(shape, None) for name in outputs.functions}
+        self._uncertainty = {name: np.full((*shape, p), np.nan) for name in form.uncertainty}
+        self._extras = {name: np.full((*shape, *own), np.nan) for name, own in form.extras.items()}
+        self._extras |= {name: np.full(shape, None) for name in form.functions}
         self._consistent, self._contradiction = np.ones(shape, dtype=bool), ""
         self._warning = ""
-        self._predictors = np.full(shape, None) if loop.keeps_predictors and outputs.predict else None
-        if outputs.predict:
+        self._predictors = np.full(shape, None) if loop.keeps_predictors and form.predict else None
+        if form.predict:
             assert batch.queries
-            self._probes = (
-                np.empty((0, p)) if loop.steps is None else np.vstack([np.diag(loop.steps), np.zeros(p)])
-            )
             self._asked = self._n + batch.queries.count
-            self._predicted = np.full((*shape, self._asked + len(self._probes)), np.nan)
+            self._predicted = np.full((*shape, self._asked + len(loop.probes)), np.nan)
 
     def rows_to_predict(self, phi: Array, number: int) -> Array:
         """Return a data set's training rows, queries and probes, so that one call of `predict` serves them all."""
-        if not self._loop.outputs.predict:
+        if not self._loop.form.predict:
             return phi
         assert self._batch.queries
         queries = self._batch.queries.phi
-        return np.concatenate([phi, queries[number if len(queries) > 1 else 0], self._probes])
+        return np.concatenate([phi, queries[number if len(queries) > 1 else 0], self._loop.probes])
 
-    def add(self, at: Place, answer: Answer, rows: Array, y: Array, refit: Callable[[], Answer]) -> None:
-        """Store one answer, with its predictions at these rows. `refit` makes the same fit again."""
+    def add(self, at: Place, fit: Callable[[], Answer], rows: Array, y: Array) -> None:
+        """Make one fit, and store its answer, with its predictions at these rows."""
+        answer, n = fit(), self._n
         if answer.predict:
             predicted = predictions_of(answer, rows)
             if self._predictors is not None:
-                self._predictors[at] = _KeptFit(
-                    answer, refit, rows[: self._n].copy(), predicted[: self._n].copy()
-                )
+                self._predictors[at] = _KeptFit(answer, fit, rows[:n].copy(), predicted[:n].copy())
             if isinstance(self._loop.loss, LogLoss):
                 predicted = self._eta(self._loop.loss, at, answer, rows, predicted)
-                y = predicted[: self._n]  # which sets the scale of a negligible gap
+                y = predicted[:n]  # which sets the scale of a negligible gap
             self._predicted[at] = predicted
             if answer.coef is not None:
-                if np.isnan(rows).any():  # coefficients say nothing of a row with a gap
-                    complete = ~np.isnan(rows.sum(axis=1))
-                    rows, predicted, y = rows[complete], predicted[complete], y[complete[: self._n]]
-                reason = contradiction(
-                    answer.coef,
-                    answer.intercept,
-                    rows,
-                    predicted,
-                    y,
-                    through_origin=self._loop.through_origin,
-                )
-                self._consistent[at], self._contradiction = not reason, self._contradiction or reason
-                self._intercept[at] = predicted[0] - rows[0] @ answer.coef
+                self._compare(at, answer, rows, predicted, y)
         elif answer.intercept is not None:
             self._intercept[at] = answer.intercept
         if answer.coef is not None:
@@ -227,13 +209,22 @@ class _Gathered:
         for name, output in (*answer.extras.items(), *answer.functions.items()):
             self._extras[name][at] = output
 
+    def _compare(self, at: Place, answer: Answer, rows: Array, predicted: Array, y: Array) -> None:
+        """Note whether an answer's coefficients describe its predictions, and take its intercept from those."""
+        if np.isnan(rows).any():  # coefficients say nothing of a row with a gap
+            complete = ~np.isnan(rows.sum(axis=1))
+            rows, predicted, y = rows[complete], predicted[complete], y[complete[: self._n]]
+        reason = contradiction(answer, rows, predicted, y, through_origin=self._loop.through_origin)
+        self._consistent[at], self._contradiction = not reason, self._contradiction or reason
+        self._intercept[at] = predicted[0] - rows[0] @ np.asarray(answer.coef)
+
     def _eta(self, loss: LogLoss, at: Place, answer: Answer, rows: Array, means: Array) -> Array:
         """Return the η, less the offset, of an answer that predicts these means at these rows."""
         assert self._batch.queries
         queries = self._batch.queries.inputs
         asked = queries[at[0] * self._sets[1] + at[1] if len(queries) > 1 else 0]
         offset = loss.offset(np.concatenate([self._batch.designs.inputs[at[0]], asked]))
-        offset = np.pad(offset, (0, len(self._probes)))
+        offset = np.pad(offset, (0, len(self._loop.probes)))
         eta, at_edge = eta_of(loss, means)
         if answer.coef is not None and np.size(answer.intercept) == 1:
             # A probability near 1 has lost the digits of its η, which the coefficients still have.
@@ -248,13 +239,15 @@ class _Gathered:
         """Return all the answers as `Fits`."""
         theta, intercept, loop = self._theta, self._intercept, self._loop
         predictions = reportable = None
-        if loop.outputs.predict:
+        if loop.form.predict:
             stated = np.isfinite(theta).all(axis=-1)
             fitted, predictions = self._predicted[..., : self._n], self._predicted[..., self._n : self._asked]
             reportable = stated & self._consistent
-            if loop.steps is not None:
+            if len(loop.probes):
                 intercept = self._predicted[..., -1]
-                probed = (self._predicted[..., self._asked : -1] - intercept[..., None]) / loop.steps
+                probed = (self._predicted[..., self._asked : -1] - intercept[..., None]) / np.diag(
+                    loop.probes
+                )
                 theta = np.where(stated[..., None], theta, probed)
         else:
             by_design = theta.reshape(len(theta), -1, theta.shape[-1]) @ self._batch.designs.phi.mT

@@ -190,6 +190,7 @@ class _Call:
         )
 
     def _answer(self, phi: Array, y: Array, seed: int) -> Answer:
+        """Call the function on exactly these data, and refuse an answer of another form than its first."""
         # Copied, so that a function that changes a list or an array among them cannot reach later fits.
         params = fresh_copy(self.params, seed) if self.params else {}
         if self.draws_globally:

@@ -287,6 +287,7 @@ def _configured(model: Any, params: Mapping[str, Any], key: str) -> Any:
 
 
 def _unfitted_copy(model: Any) -> Any:
+    """Return scikit-learn's clone of the model, or a deep copy of one that has no such thing."""
     if not hasattr(model, "__sklearn_clone__"):
         return fresh_copy(model)
     clone = model.__sklearn_clone__()
