@@ -11,17 +11,15 @@ import xarray as xr
 
 from biasvar._config import Config, study_of
 from biasvar._errors import BiasvarWarning, InputError, warning_settings_kept
-from biasvar._simulate.choose_workers import pool_for
 from biasvar._simulate.folder import Folder
 from biasvar._simulate.identity import Identity, manifest, outdated_modules
 from biasvar._simulate.plan import make_plan
-from biasvar._simulate.precision import SHORTFALLS
 from biasvar._simulate.resume import Checkpoints
-from biasvar._simulate.schedule import CellState, Schedule
+from biasvar._simulate.schedule import CellState, Schedule, pool_for
 from biasvar._simulate.threads import single_threaded
 from biasvar._simulate.tree import problem_group, result_tree
-from biasvar._simulate.warnings import CellWarnings, as_attributes, once_for_all_cells, warnings_from_fits
-from biasvar._simulate.workers import Pool
+from biasvar._simulate.warnings import after_run, as_attributes, before_run
+from biasvar._simulate.workers import Pool, Unfaithful
 from biasvar._text.progress import notebook_progress
 from biasvar._user_code.functions import exits_as_errors, modules_beside
 
@@ -99,25 +97,28 @@ def run_and_amend(
         stack.enter_context(modules_beside(study.folder, modules))
         plan = make_plan(study, modules)
         identities = [Identity(cell) for cell in plan.cells]
-        before = plan.warnings + outdated_modules(identities)
+        before = before_run(plan) + outdated_modules(identities)
         _warn(before)
 
         # Find the work that the folder already holds.
-        contents, folder, checkpoints, stored = manifest(plan, identities), None, None, []
-        if output is not None:
+        contents, folder, checkpoints = manifest(plan, identities), None, None
+        if output is None:
+            cells = [CellState(cell) for cell in plan.cells]
+        else:
             folder = stack.enter_context(Folder(Path(output), overwrite=overwrite, figures=figures))
             checkpoints = Checkpoints(folder, contents)
-            stored = checkpoints.load(plan, identities)
+            cells = checkpoints.load(plan, identities)
 
         # Simulate the rest. Workers start only if there is something to replay or to simulate.
-        idle = bool(stored) and all(cell.state().finished and not cell.first_blocks for cell in stored)
-        with contextlib.closing(Pool() if idle else pool_for(plan, jobs, scheduler)) as pool:
-            cells = checkpoints.resume(stored, pool) if checkpoints else list(map(CellState, plan.cells))
-            _simulate(cells, pool, checkpoints, progress)
+        idle = all(cell.finished for cell in cells) and not (checkpoints and checkpoints.to_replay)
+        if not _simulate(
+            cells, Pool() if idle else pool_for(plan.cells, jobs, scheduler), checkpoints, progress
+        ):
+            _simulate(cells, Pool(), checkpoints, progress)
 
         # Put the cells together, and store the result.
         problems, left_out = problem_group(cells)
-        after = _warnings_from_results(cells) + left_out
+        after = after_run(cells) + left_out
         _warn(after)
         result = result_tree(plan.study, cells, problems, contents | as_attributes(before + after))
         if amend:
@@ -137,43 +138,30 @@ def _simulate(
     pool: Pool,
     checkpoints: Checkpoints | None,
     progress: Callable[[int, int], None] | None,
-) -> None:
-    """Run the cells to their end, saving checkpoints and reporting progress on the way."""
-    # A cell that stops early counts as if it had reached its cap, so that the progress ends at 100%.
-    caps = {cell: cell.plan.cap * len(cell.estimators) for cell in cells}
-    counted = {cell: caps[cell] if cell.finished else cell.fits_done for cell in cells}
-    done, total = sum(counted.values()), sum(caps.values())
+) -> bool:
+    """Run the cells to their end, and close the pool. Return False if its workers cannot run the user's code."""
     try:
-        # Entered again, for the libraries that building the estimators has loaded.
-        with single_threaded:
-            for under_way in Schedule(cells, pool).run():
+        # `single_threaded` is entered again, for the libraries that building the estimators has loaded.
+        with contextlib.closing(pool), single_threaded:
+            if checkpoints:
+                checkpoints.replay(pool)
+            for under_way, done, total in Schedule(cells, pool).run():
                 if checkpoints:
                     checkpoints.note(under_way)
-                for cell in under_way:
-                    done -= counted[cell]
-                    counted[cell] = caps[cell] if cell.finished else cell.fits_done
-                    done += counted[cell]
                 if progress:
                     progress(done, total)
+    except Unfaithful as reason:
+        warnings.warn(
+            f"{reason}, so the run stays in this process, on one core", BiasvarWarning, stacklevel=4
+        )
+        for cell in cells:
+            cell.restart()
+        return False
     finally:
         if checkpoints:
             checkpoints.note(cells)
             checkpoints.save()
-
-
-def _warnings_from_results(cells: list[CellState]) -> list[BiasvarWarning]:
-    """Return the warnings about the estimators' fits, and about cells that missed the config's `precision`."""
-    by_cell = []
-    for cell in cells:
-        texts: CellWarnings = {}
-        for name, result in cell.results.items():
-            texts |= warnings_from_fits(name, result.variables, result.replicates, result.metric_errors)
-        by_cell.append((cell.plan.name, texts))
-    found = once_for_all_cells(by_cell)
-    for outcome, text in SHORTFALLS.items():
-        if names := [cell.plan.name or "the only cell" for cell in cells if cell.precise is outcome]:
-            found.append(BiasvarWarning(f"{text} in: {'; '.join(names)}"))
-    return found
+    return True
 
 
 def _warn(messages: list[BiasvarWarning]) -> None:

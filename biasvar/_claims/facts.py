@@ -61,7 +61,9 @@ class TrueCoefficients:
         """Return β = [intercept, θ] for a fit with or without a free intercept, or zeros if there is no θ."""
         if self.theta is None:
             return np.zeros(self.p + 1)
-        beta = np.insert(np.asarray(self.theta, dtype=float), 0, self.intercept, axis=-1)
+        beta = np.concatenate(
+            [np.full((*self.theta.shape[:-1], 1), float(self.intercept)), self.theta], axis=-1
+        )
         if intercept and self.constant:
             column = 1 + self.constant.column
             beta[..., 0] += beta[..., column] * self.constant.value

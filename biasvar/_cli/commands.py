@@ -68,12 +68,12 @@ def _run(arguments: Namespace) -> int:
 def _dry_run(experiment: "biasvar.Experiment", arguments: Namespace) -> int:
     """Print the cells, and the time and memory that a pilot expects."""
     from biasvar._config import study_of
-    from biasvar._simulate.choose_workers import local_workers
     from biasvar._simulate.pilot import forecast
+    from biasvar._simulate.workers import local_workers
 
     workers = local_workers(arguments.jobs)
     expected = forecast(study_of(experiment), workers, arguments.allow_import)
-    for message in expected.plan.warnings:
+    for message in expected.warnings:
         warnings.warn(message, stacklevel=1)
     lines = [f"{len(expected.plan.cells):,} cell(s):"]
     for cell in expected.plan.cells:

@@ -4,9 +4,10 @@ Each cell's config is made as plain data, by setting its levels of the swept key
 `Settings`. So any key can be swept, and no section needs to know of sweeps.
 """
 
+import contextlib
 import copy
 import itertools
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -100,8 +101,15 @@ class Study:
         study._expand()
         return study
 
-    def located(self, error: SettingError, levels: Mapping[str, Label]) -> InputError:
-        """Return an error in one cell's settings, with its file, its line and the cell's levels."""
+    @contextlib.contextmanager
+    def locating(self, levels: Mapping[str, Label]) -> Iterator[None]:
+        """Within this, a fault in a key of the cell with these levels gets its file, its line and the cell's name."""
+        try:
+            yield
+        except SettingError as error:
+            raise self._located(error, levels) from None
+
+    def _located(self, error: SettingError, levels: Mapping[str, Label]) -> InputError:
         cell = spelled_out(levels)
         problem = f"{error.problem} (In the cell {cell}.)" if cell else error.problem
         places = {key: f"sweep.{key}" for key in levels if key != SCENARIO}
@@ -142,12 +150,10 @@ class Study:
         combinations = list(itertools.product(*(factor.levels for factor in self.factors)))
         for chosen in announced(combinations, "validated"):
             levels = dict(zip(keys, chosen, strict=True))
-            try:
+            with self.locating(levels):
                 settings = self._settings(levels)
                 _require_distinct_names(settings, keys)
                 _require_same_estimators(settings, cells[0].settings if cells else settings)
-            except SettingError as error:
-                raise self.located(error, levels) from None
             cells.append(Cell(levels=levels, settings=settings))
         self.cells = cells
         # The default must be the same estimator in every cell of a sweep.

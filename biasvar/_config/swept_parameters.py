@@ -6,7 +6,6 @@ a run applies it afterwards and gets a study with respelled levels.
 
 import functools
 import re
-from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -16,13 +15,13 @@ from biasvar._config.sweeps import Factor
 from biasvar._data.designs import DataDesign, FunctionDesign
 from biasvar._data.streams import generator, global_generators_kept
 from biasvar._data.user_functions import DataCalls, DesignCalls, NoiseCalls
-from biasvar._errors import SettingError
 from biasvar._estimators.outside.base import Outside, made_up_data
 from biasvar._plain_config import with_key
 from biasvar._user_code import parameters
 from biasvar._user_code.functions import import_functions
 from biasvar._user_code.parameters import AttemptResult, Verbatim
 
+_DRAWING = ("data", "design", "noise")  # the sections that may draw from a user's function
 # The trials are kept small, because the study's size has not yet been held against the memory limit.
 MAX_TRIAL_NUMBERS = 10**7  # in the inputs of a noise function
 MAX_TRIAL_SIDE = 500  # rows, and columns, in the data of a model
@@ -33,46 +32,31 @@ def is_model_parameter(key: str) -> bool:
     return re.match(r"estimators\.[^.]+\.params\.", key) is not None
 
 
-def _is_problem_parameter(key: str) -> bool:
-    return re.match(r"(data|design|noise)\.params\.", key) is not None
+def with_users_code(study: Study, allowed_modules: tuple[str, ...], data_only: bool = False) -> Study:
+    """Import the functions that the study names, and return it with the levels that they are to get.
 
-
-def with_model_numbers(study: Study, allowed_modules: tuple[str, ...]) -> Study:
-    """Return the study with the levels that users' code is to get. Its functions must already be imported."""
+    With `data_only`, the estimators and the metrics are left alone.
+    """
+    _import_functions(study, allowed_modules, data_only)
     for factor in study.factors:
-        attempt: Callable[[Any], AttemptResult]
-        if is_model_parameter(factor.key):
+        attempt: parameters.Attempt
+        if is_model_parameter(factor.key) and not data_only:
             attempt = functools.partial(_try_model, study, factor.key, allowed_modules)
-        elif _is_problem_parameter(factor.key):
+        elif factor.key.startswith(tuple(f"{section}.params." for section in _DRAWING)):
             attempt = functools.partial(_try_problem, study, factor.key)
         else:
             continue
         if respelled := _respelled(factor, attempt):
             study = study.with_factor(respelled)
-            for cell in study.cells:
-                import_functions(cell.settings, allowed_modules)
+            _import_functions(study, allowed_modules, data_only)
     return study
 
 
-def with_problem_numbers(study: Study, allowed_modules: Sequence[str]) -> Study:
-    """Return the study with the levels that its design and noise functions are to get. Only those are imported."""
-    _import_problems(study, allowed_modules)
-    for factor in study.factors:
-        attempt = functools.partial(_try_problem, study, factor.key)
-        if _is_problem_parameter(factor.key) and (respelled := _respelled(factor, attempt)):
-            study = study.with_factor(respelled)
-            _import_problems(study, allowed_modules)
-    return study
-
-
-def _import_problems(study: Study, allowed_modules: Sequence[str]) -> None:
+def _import_functions(study: Study, allowed_modules: tuple[str, ...], data_only: bool) -> None:
     for cell in study.cells:
-        try:
-            import_functions(
-                {key: getattr(cell.settings, key) for key in ("data", "design", "noise")}, allowed_modules
-            )
-        except SettingError as error:
-            raise study.located(error, cell.levels) from None
+        sections = {key: getattr(cell.settings, key) for key in _DRAWING} if data_only else cell.settings
+        with study.locating(cell.levels):
+            import_functions(sections, allowed_modules)
 
 
 def _respelled(factor: Factor, attempt: parameters.Attempt) -> Factor | None:
@@ -114,11 +98,9 @@ def _try_model(study: Study, key: str, allowed_modules: tuple[str, ...], value: 
             break
     else:
         return AttemptResult()
-    try:
+    with study.locating(cell.levels):
         n, dim = cell.settings.design.shape
         p = (spec.features or cell.settings.feature_spec).size(dim)
-    except SettingError as error:
-        raise study.located(error, cell.levels) from None
     params = _trial_params(study, cell, spec.params, key, Verbatim(value))
     return spec.rehearse(
         params, allowed_modules, *made_up_data(min(n, MAX_TRIAL_SIDE), min(p, MAX_TRIAL_SIDE))

@@ -5,7 +5,7 @@ A cell's `Settings` extend `ProblemSpec` with the estimators and the size of the
 
 from typing import Annotated, Any, Literal, Self, cast, get_args
 
-from pydantic import BeforeValidator, ConfigDict, Discriminator, Field, Tag, model_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Discriminator, Field, Tag, model_validator
 
 from biasvar._data.designs import DataDesign, DesignSpec
 from biasvar._data.expression import Expression
@@ -16,7 +16,7 @@ from biasvar._data.truth import Truth
 from biasvar._data.user_functions import Params
 from biasvar._errors import SettingError
 from biasvar._schema import Count, Number, Positive, Rows, Size, Spec, Whole, by_kind, form_of
-from biasvar._user_code.functions import Function
+from biasvar._user_code.functions import Function, UserFunction
 
 # The largest number of trials, or mean count. Far beyond it, a loss has too few digits left for a fit's error.
 MAX_COUNT = 10**9
@@ -179,6 +179,11 @@ class ProblemSpec(Spec):
         return self.family if isinstance(self.family, Binomial | Poisson) else None
 
     @property
+    def functions(self) -> list[Any]:
+        """The user's Python functions anywhere in the problem's sections."""
+        return [function for key in ProblemSpec.model_fields for function in _callables(getattr(self, key))]
+
+    @property
     def fixed_seed(self) -> int:
         """The seed of all that is drawn once, such as a fixed design, θ₀ and the test points."""
         return self.seed if self.problem_seed is None else self.problem_seed
@@ -211,3 +216,12 @@ class ProblemSpec(Spec):
         """Whether estimators fit an unpenalised intercept, unless they say otherwise."""
         has_mean = self.glm is not None and self.glm.mean is not None
         return self.design.frees_intercept or self.truth.intercept is not None or has_mean
+
+
+def _callables(value: Any) -> list[Any]:
+    """Return the Python functions anywhere in a section, including the bare ones that may stand for a formula."""
+    if isinstance(value, UserFunction):
+        return [value.function]
+    if isinstance(value, BaseModel):
+        return [function for _, field in value for function in _callables(field)]
+    return [value] if callable(value) else []

@@ -16,7 +16,8 @@ from typing import Any
 import cloudpickle
 
 from biasvar._errors import BiasvarWarning, InputError, RunError
-from biasvar._simulate.workers import Packed, Pool, Task, pack, with_settings
+from biasvar._simulate.plan import CellPlan
+from biasvar._simulate.workers import Packed, Pool, Task, pack
 from biasvar._version import NUMBERS_VERSION, __version__
 
 CONNECT_SECONDS = 5
@@ -31,7 +32,7 @@ TASK_SECONDS_PER_THREAD = 0.05
 
 
 @contextlib.contextmanager
-def client_of(scheduler: Any) -> Iterator[Any]:
+def _client_of(scheduler: Any) -> Iterator[Any]:
     """Yield a client for the scheduler. The user's own client or cluster stays open afterwards."""
     try:
         import distributed
@@ -86,6 +87,8 @@ def _connect(distributed: Any, address: str) -> Any:
 class Cluster(Pool):
     """The workers of a Dask scheduler, given by its address, a cluster object or a client. They may come and go."""
 
+    tasks_per_worker = 2
+
     def __init__(self, scheduler: Any) -> None:
         self._futures: dict[Any, Any] = {}  # Dask's future, by the local one that fetches its result
         self._order = itertools.count()
@@ -95,7 +98,7 @@ class Cluster(Pool):
         self._last_had_workers = -math.inf
         self._said_waiting = False
         with contextlib.ExitStack() as stack:
-            self._client = stack.enter_context(client_of(scheduler))
+            self._client = stack.enter_context(_client_of(scheduler))
             self._survey()
             self._connection = stack.pop_all()
         # An adaptive cluster asks for a thread for each target duration of queued work. Two let it double.
@@ -139,8 +142,8 @@ class Cluster(Pool):
                 )
             warnings.warn(message, BiasvarWarning, stacklevel=2)
 
-    def share(self, item: Any) -> Any:
-        token, payload = pack(with_settings(item))
+    def share(self, cell: CellPlan) -> Any:
+        token, payload = pack(cell)
         self._largest_cell = max(self._largest_cell, len(payload))
         # As a task, not scattered: the scheduler can then hand it out again when a worker is lost.
         with warnings.catch_warnings():

@@ -14,16 +14,17 @@ from typing import Any
 
 import numpy as np
 import scipy
-from pydantic import BaseModel
 
 from biasvar._checks.law import checked_replicates
 from biasvar._data import Problem, ProblemSpec
 from biasvar._errors import BiasvarWarning
+from biasvar._lazy import lazy
 from biasvar._metrics.accumulators import Tally, to_record
 from biasvar._metrics.subject import BASELINE, Subject
-from biasvar._simulate.plan import CellPlan, EstimatorPlan, Plan
+from biasvar._simulate.blocks import EstimatorPlan
+from biasvar._simulate.plan import CellPlan, Plan
 from biasvar._tables import names_a_frame
-from biasvar._user_code.functions import UserFunction, edited_since_import
+from biasvar._user_code.functions import edited_since_import
 from biasvar._user_code.pickling import digest_of
 from biasvar._variables import checks_of, metrics_of
 from biasvar._version import NUMBERS_VERSION, __version__
@@ -62,32 +63,6 @@ def _digest(*parts: Any) -> str:
     return digest.hexdigest()[:20]
 
 
-def _callables(value: Any) -> list[Any]:
-    """Return the Python functions anywhere in a section, including the bare ones that may stand for a formula."""
-    if isinstance(value, UserFunction):
-        return [value.function]
-    if isinstance(value, BaseModel):
-        return [function for _, field in value for function in _callables(field)]
-    return [value] if callable(value) else []
-
-
-def _problem_functions(spec: ProblemSpec) -> list[Any]:
-    """Return the user's functions for the design, the truth and the noise."""
-    return [function for key in ProblemSpec.model_fields for function in _callables(getattr(spec, key))]
-
-
-def with_user_code(cell: CellPlan) -> list[str]:
-    """Return the names of the estimators whose numbers depend on code from outside biasvar."""
-    in_problem = _problem_functions(cell.problem.spec)
-    return [name for name, each in cell.estimators.items() if in_problem or _runs_user_code(each.subject)]
-
-
-def _runs_user_code(subject: Subject) -> bool:
-    """Return whether its own fits, its rivals' or its metrics call code from outside biasvar."""
-    outside = any(each.prepared.is_outside for each in (subject, *subject.rivals.values()))
-    return outside or bool(subject.detail.further.own)
-
-
 def _stated_values(problem: Problem) -> list[Any]:
     """Return the truth at the test points and the noise variance, without what is measured of a user's noise."""
     test = problem.facts.test
@@ -105,7 +80,6 @@ class Identity:
     Attributes:
         cell: the name of the cell's checkpoint.
         estimators: for each estimator, which study this is. Results keep it, so no release may change it.
-        work: for each estimator, which stored numbers may be reused. It changes with the code as well.
         modules: the user's modules that the cell's code comes from.
         unpicklable: why some of that code has no digest, or "" if all of it has.
     """
@@ -113,14 +87,14 @@ class Identity:
     def __init__(self, cell: CellPlan) -> None:
         self.modules: set[str] = set()
         self.unpicklable = ""
-        settings = cell.settings
+        self._plan, settings = cell, cell.settings
         config = settings.dump()
         # A key that release 1.1 lacked counts only where it is set, so that its folders keep their digests.
         keys = [key for key in ProblemSpec.model_fields if key in config or key in ("features", "test")]
         problem = {key: config.get(key) for key in keys}
         if table := settings.design.table():
             problem["design"] = config["design"] | {"path": table.digest}
-        functions = _problem_functions(settings)
+        functions = settings.functions
         values = _stated_values(cell.problem) if functions else []
         if drawn_by := [each for each in (settings.design, settings.noise) if each.kind == "function"]:
             functions += [dict(section)["params"] for section in drawn_by]
@@ -135,28 +109,32 @@ class Identity:
         swept = {key: label for key, label in cell.levels.items() if key.partition(".")[0] not in problem}
         self.cell = _digest(_digest(problem, *values), swept)
         self.estimators = {name: _digest(self.cell, name, spec) for name, spec in specs.items()}
-        self.work = {}
-        problem_code, metrics_code = self._code_digest(functions), self._code_digest(settings.metrics)
-        code = {each.name: self._code_digest(each.prepared.execution.user_code) for each in cell.subjects}
-        for name in specs:
-            subject = cell.estimators[name].subject
-            baseline = subject.rivals.get(BASELINE)
-            self.work[name] = _digest(
-                SOFTWARE,
-                self.estimators[name],
-                problem_code,
-                code[name],
-                baseline and [self.estimators[baseline.name], code[baseline.name]],
-                {role: rival.name for role, rival in subject.rivals.items()},  # the totals go by these names
-                # Another machine may pick another basis for the scores, and those could not be merged.
-                subject.factored and subject.factored.basis,
-                checked_replicates(subject),
-                metrics_code,
-                # Stored totals cannot serve a metric or a check that was added to biasvar since.
-                [metric.name for metric in metrics_of(subject)],
-                [check.name for check in checks_of(subject)],
-                config["store"],
-            )
+        # The code is read now, before any of it has run and changed its own state.
+        self._shared_code = [self._code_digest(functions), self._code_digest(settings.metrics)]
+        self._code = {
+            each.name: self._code_digest(each.prepared.execution.user_code) for each in cell.subjects
+        }
+
+    @lazy
+    def work(self) -> dict[str, str]:
+        """For each estimator, which stored numbers may be reused. This changes with the code and the software too."""
+        return {subject.name: self._work_digest(subject) for subject in self._plan.subjects}
+
+    def _work_digest(self, subject: Subject) -> str:
+        baseline = subject.rivals.get(BASELINE)
+        return _digest(
+            SOFTWARE,
+            self._shared_code,
+            [[self.estimators[each.name], self._code[each.name]] for each in (subject, baseline) if each],
+            {role: rival.name for role, rival in subject.rivals.items()},  # the totals go by these names
+            # Another machine may pick another basis for the scores, and those could not be merged.
+            subject.factored and subject.factored.basis,
+            checked_replicates(subject),
+            # Stored totals cannot serve a metric or a check that was added to biasvar since.
+            [metric.name for metric in metrics_of(subject)],
+            [check.name for check in checks_of(subject)],
+            self._plan.settings.store.dump(),
+        )
 
     def _code_digest(self, code: Any) -> str | None:
         """Return the digest of users' code. Code that has none gets a random one, which no stored work matches."""
@@ -206,7 +184,7 @@ def manifest(plan: Plan, identities: list[Identity]) -> dict[str, Any]:
         for digest in identity.estimators.values()
     }
     contents: dict[str, Any] = {"config": plan.study.to_dict(), "work": work}
-    if any(_problem_functions(cell.settings) for cell in plan.cells):
+    if any(cell.settings.functions for cell in plan.cells):
         # These digests hold the functions' values at points that biasvar chose, and another release may choose others.
         contents["numbers_version"] = NUMBERS_VERSION
     return contents
@@ -215,30 +193,35 @@ def manifest(plan: Plan, identities: list[Identity]) -> dict[str, Any]:
 def conflict(old: dict[str, Any], new: dict[str, Any]) -> str | None:
     """Return why the new manifest would discard some of the old one's work, naming the key, or else None."""
     for digest, (replicates, precision) in old["work"].items():
-        if digest not in new["work"]:
-            if reason := _change(old["config"], new["config"]):
-                return reason
-            if "numbers_version" in new and new["numbers_version"] != old.get("numbers_version"):
-                # Nothing can tell whether the functions have changed. The work is simulated again in any case.
-                if replicates > (most := max(count for count, _ in new["work"].values())):
-                    return f"replicates was {replicates}, and is now {most}"
-                continue
-            sections = {key: old["config"].get(key, {}).get("kind") for key in ("design", "noise")}
-            if "data" in old["config"]:
-                return "data.function: its draws have changed"
-            if drawn_by := [f"{key}.function" for key, kind in sections.items() if kind == "function"]:
-                return f"{' or '.join(drawn_by)}: its draws, or the truth at them, have changed"
-            if sections["design"] == "table":
-                is_frame = names_a_frame(old["config"]["design"].get("path"))
-                return f"design.path: the {'DataFrame' if is_frame else 'data file'} has changed"
-            if "scenarios" in old["config"]:
-                return "scenarios: the values of a function, or a data file, have changed"
-            return "truth.function, noise.scale or sweep: its values have changed"
-        if new["work"][digest][0] < replicates:
-            return f"replicates was {replicates}, and is now {new['work'][digest][0]}"
-        if not stops_no_earlier(precision, new["work"][digest][1]):
-            return f"precision was {json.dumps(precision)}, and is now {json.dumps(new['work'][digest][1])}"
+        if digest in new["work"]:
+            now, precision_now = new["work"][digest]
+        elif reason := _change(old["config"], new["config"]):
+            return reason
+        elif "numbers_version" in new and new["numbers_version"] != old.get("numbers_version"):
+            # Nothing can tell whether the functions have changed. The work is simulated again in any case.
+            now, precision_now = max(count for count, _ in new["work"].values()), precision
+        else:
+            return _unseen_change(old["config"])
+        if now < replicates:
+            return f"replicates was {replicates}, and is now {now}"
+        if not stops_no_earlier(precision, precision_now):
+            return f"precision was {json.dumps(precision)}, and is now {json.dumps(precision_now)}"
     return None
+
+
+def _unseen_change(config: dict[str, Any]) -> str:
+    """Return what must have changed, if the same config now has other digests: a function's values, or a table."""
+    kinds = {key: config.get(key, {}).get("kind") for key in ("design", "noise")}
+    if "data" in config:
+        return "data.function: its draws have changed"
+    if drawn_by := [f"{key}.function" for key, kind in kinds.items() if kind == "function"]:
+        return f"{' or '.join(drawn_by)}: its draws, or the truth at them, have changed"
+    if kinds["design"] == "table":
+        is_frame = names_a_frame(config["design"].get("path"))
+        return f"design.path: the {'DataFrame' if is_frame else 'data file'} has changed"
+    if "scenarios" in config:
+        return "scenarios: the values of a function, or a data file, have changed"
+    return "truth.function, noise.scale or sweep: its values have changed"
 
 
 def stops_no_earlier(old: dict[str, Any] | None, new: dict[str, Any] | None) -> bool:
@@ -289,6 +272,7 @@ def _lost_level(old: dict[str, Any], new: dict[str, Any]) -> str | None:
 
 
 def _difference(old: Any, new: Any, key: str, swept: tuple[str, ...]) -> str | None:
+    """Return the first difference under a dotted key. Free and swept keys, and added estimators, do not count."""
     if not (isinstance(old, dict) and isinstance(new, dict)):
         was, now = ("not set" if value is None else json.dumps(value)[:80] for value in (old, new))
         return None if old == new else f"{key} was {was}, and is now {now}"

@@ -14,7 +14,7 @@ from biasvar._data.spec import TestInputs
 from biasvar._errors import SettingError
 from biasvar._estimators import PreparedEstimator
 from biasvar._metrics.subject import Subject
-from biasvar._simulate.batches import BatchSizes
+from biasvar._simulate.blocks import BatchSizes
 
 FLOAT = 8  # bytes
 MAX_BYTES = 8e9

@@ -1,7 +1,7 @@
 """Checking the names that a config brings into the result.
 
-Users name paths, metrics and their functions' further outputs. None may take a name that the result uses otherwise,
-and every key of `labels` must name something.
+Users name paths, metrics and their functions' further outputs. None may take a name that the result uses otherwise.
+And every entry of `metrics` and every key of `labels` must name something.
 """
 
 from collections.abc import Collection, Iterable
@@ -14,8 +14,8 @@ from biasvar._metrics.comparisons import Difference
 from biasvar._metrics.losses import LOSSES
 from biasvar._metrics.own import Extra, UsersMean
 from biasvar._metrics.quantiles import Quantile
-from biasvar._metrics.registry import on_request
-from biasvar._metrics.subject import Subject
+from biasvar._metrics.registry import METRICS, on_request
+from biasvar._metrics.subject import FurtherMetrics, Subject
 from biasvar._plain_config import value_at
 from biasvar._results.variables import POINT, MetricInfo
 from biasvar._schema import suggestion
@@ -159,3 +159,21 @@ def _labellable_names(study: Study, subjects: Iterable[Subject]) -> list[str]:
             names += [tuned.name, *tuned.coordinates]
         names += [metric.name for metric in possible_metrics(subject)]
     return list(dict.fromkeys([*names, "lambda"] if "lam" in names else names))
+
+
+def require_available(further: FurtherMetrics, subjects: list[Subject]) -> None:
+    """Refuse a built-in metric that is not known, or that no estimator can have."""
+    for name in further.built_in:
+        offered = [(subject, metric) for subject in subjects for metric in (*on_request(subject), *METRICS)]
+        named = [(subject, metric) for subject, metric in offered if metric.name == name]
+        if not named:
+            hint = suggestion(name, (metric.name for metric in on_request(subjects[0])))
+            raise SettingError(
+                "metrics",
+                f"{name} is not built in. {hint} Name a function with its module, as in mine.{name}.",
+            )
+        if not any(metric.applies(subject) for subject, metric in named):
+            subject, metric = named[0]
+            raise SettingError(
+                "metrics", f"{name} {metric.obstacle(subject) or 'applies to no estimator here. Remove it.'}"
+            )

@@ -11,13 +11,14 @@ import numpy as np
 import psutil
 
 from biasvar._config import Study
+from biasvar._errors import BiasvarWarning
 from biasvar._metrics.accumulators import Tally
-from biasvar._simulate.blocks import run_blocks
 from biasvar._simulate.collect import estimator_results
 from biasvar._simulate.memory import result_bytes
 from biasvar._simulate.plan import CellPlan, Plan, make_plan
 from biasvar._simulate.schedule import CellState
 from biasvar._simulate.threads import single_threaded
+from biasvar._simulate.warnings import before_run
 from biasvar._simulate.workers import timed
 from biasvar._user_code.functions import exits_as_errors, modules_beside
 
@@ -34,6 +35,7 @@ class Forecast:
     """What a run of this plan is expected to take."""
 
     plan: Plan
+    warnings: list[BiasvarWarning]
     seconds: float
     memory: float  # bytes at the peak
     pilot_seconds: float
@@ -43,7 +45,7 @@ def forecast(study: Study, workers: int, allowed_modules: Sequence[str]) -> Fore
     """Plan the study, and try cells of evenly spaced sizes. The others' times are interpolated."""
     with single_threaded, exits_as_errors(), modules_beside(study.folder, allowed_modules):
         plan, planning = timed(make_plan, study, allowed_modules)
-        start = time.perf_counter()
+        warnings, start = before_run(plan), time.perf_counter()
         sizes = np.array([cell.problem.n * cell.problem.p * cell.cap for cell in plan.cells], dtype=float)
         tried = np.argsort(sizes)[np.unique(np.linspace(0, len(sizes) - 1, PILOT_CELLS).round().astype(int))]
         with _memory_readings() as readings:
@@ -55,6 +57,7 @@ def forecast(study: Study, workers: int, allowed_modules: Sequence[str]) -> Fore
     saving = readings[-1] - planned + SAVING_BYTES + result + file
     return Forecast(
         plan=plan,
+        warnings=warnings,
         seconds=planning + costs.sum() / workers,
         memory=planned + max(workers * working, saving),
         pilot_seconds=time.perf_counter() - start,
@@ -87,7 +90,7 @@ def _cell_seconds(cell: CellPlan) -> float:
     seconds = 0.0
     for lane in CellState(cell).lanes:
         count = min(lane.sizes.batch, cell.cap, 8 if lane.sizes.block <= 32 else cell.cap)
-        (first,), early = timed(run_blocks, cell, lane.names, [(0, count)])
+        (first,), early = timed(cell.simulate, lane.names, [(0, count)])
         tallies |= first
         # Some observers see only the first replicates, which therefore cost more.
         limits = [observer.limit for name in lane.names for observer in cell.estimators[name].observers]
@@ -98,6 +101,6 @@ def _cell_seconds(cell: CellPlan) -> float:
             length = lane.sizes.block if quick and count == lane.sizes.batch else count
             # A short block is timed again: its first run pays for cold caches.
             late = [(LATE, LATE + length)]
-            best = min(timed(run_blocks, cell, lane.names, late)[1] for _ in range(3 if quick else 1))
+            best = min(timed(cell.simulate, lane.names, late)[1] for _ in range(3 if quick else 1))
             seconds += best * (cell.cap - costly) / length
     return seconds + len(cell.stopping_points) * timed(estimator_results, cell, tallies, cell.cap)[1]

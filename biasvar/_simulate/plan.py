@@ -3,44 +3,40 @@
 Every cell is planned before any runs, so that a fault in the last one is refused at once.
 """
 
-import contextlib
-from collections.abc import Iterable, Iterator, Sequence
+import warnings
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+
+import numpy as np
 
 from biasvar._checks.registry import theory_of
 from biasvar._config import Cell, Settings, Study
 from biasvar._config.sweeps import Label, spelled_out
-from biasvar._config.swept_parameters import with_model_numbers
+from biasvar._config.swept_parameters import with_users_code
 from biasvar._data import Problem
-from biasvar._errors import BiasvarWarning, SettingError
+from biasvar._data.streams import seeded_globally
+from biasvar._errors import SettingError
 from biasvar._estimators import Designs
-from biasvar._metrics.observers import Observer
-from biasvar._metrics.subject import Subject
+from biasvar._metrics.own import arguments_of
+from biasvar._metrics.subject import FurtherMetrics, Subject
+from biasvar._results.variables import MetricInfo
 from biasvar._simulate import memory
-from biasvar._simulate.batches import BatchSizes
-from biasvar._simulate.further_metrics import further_metrics, require_available
-from biasvar._simulate.names import require_distinct_names, require_known_labels, require_one_meaning
+from biasvar._simulate.blocks import BatchFitter, BatchSizes, EstimatorPlan, Span, Tallies, run_spans
+from biasvar._simulate.names import (
+    require_available,
+    require_distinct_names,
+    require_known_labels,
+    require_one_meaning,
+)
 from biasvar._simulate.precision import PrecisionGoal, doubling_counts
-from biasvar._simulate.prepare import Preparer
-from biasvar._simulate.problems import Layouts
-from biasvar._simulate.warnings import once_for_all_cells, warnings_before_run
-from biasvar._tables import cautions
+from biasvar._simulate.prepare import TRIAL_REPLICATES, TRIAL_START, Layouts, Preparer
 from biasvar._text.progress import announced
-from biasvar._user_code.functions import import_functions
+from biasvar._user_code.functions import UserFunction, WrongReturn, numbers_from, with_own_line
 from biasvar._variables import observers_of
 from biasvar.theory._theory import Theory
 
 # A user's metric is called once for each fit, so long blocks would be slow to checkpoint and to stop.
 OWN_METRICS_SIZES = BatchSizes(batch=128, block=128)
-
-
-@dataclass(frozen=True, kw_only=True)
-class EstimatorPlan:
-    """How one estimator is simulated in one cell."""
-
-    subject: Subject  # the estimator, with the problem as it sees it
-    observers: tuple[Observer, ...]  # they turn its fits into the totals that metrics and checks need
-    sizes: BatchSizes
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -73,6 +69,20 @@ class CellPlan:
         """The counts of replicates at which it may stop."""
         return doubling_counts(self.cap) if self.goal else [self.cap]
 
+    @property
+    def with_user_code(self) -> list[str]:
+        """The estimators whose numbers depend on code from outside biasvar: the problem's, a metric's or a fit's."""
+        in_all = bool(self.settings.functions or self.settings.own_metrics)
+        return [
+            subject.name
+            for subject in self.subjects
+            if in_all or any(each.prepared.is_outside for each in (subject, *subject.rivals.values()))
+        ]
+
+    def simulate(self, names: Iterable[str], spans: Iterable[Span]) -> list[Tallies]:
+        """Return these estimators' totals over each span of replicates. They must have the same batch sizes."""
+        return run_spans(self.problem, [self.estimators[name] for name in names], spans)
+
 
 @dataclass(frozen=True, kw_only=True)
 class Plan:
@@ -81,22 +91,18 @@ class Plan:
     study: Study
     cells: list[CellPlan]
     samples: int  # how many of the first replicates are stored whole
-    warnings: list[BiasvarWarning]
 
 
 def make_plan(study: Study, allowed_modules: Sequence[str] = ()) -> Plan:
     """Return the plan of a study, or raise an `InputError` that names the key at fault."""
     modules = tuple(allowed_modules)
-    for cell in study.cells:
-        with _locating(study, cell):
-            import_functions(cell.settings, modules)
-    study = with_model_numbers(study, modules)
+    study = with_users_code(study, modules)
     _require_designs_fit(study)
 
     # How many replicates can be stored depends on every cell's estimators, so those are all prepared first.
     layouts, prepared = Layouts(), []
     for cell in announced(study.cells, "set up"):
-        with _locating(study, cell):
+        with study.locating(cell.levels):
             preparer = Preparer(cell.settings, modules, layouts)
             subjects = preparer.subjects(study.baseline)
         prepared.append((cell, preparer.problem, preparer.designs, subjects))
@@ -109,31 +115,22 @@ def make_plan(study: Study, allowed_modules: Sequence[str] = ()) -> Plan:
 
     cells = []
     for cell, problem, designs, subjects in announced(prepared, "ready"):
-        with _locating(study, cell):
+        with study.locating(cell.levels):
             cells.append(_cell_plan(cell, problem, designs, subjects, samples))
     needed = memory.result_bytes([cell.subjects for cell in cells], max(cell.cap for cell in cells))
     _require_result_fits(study, needed, samples)
-    with _locating(study, None):
+    with study.locating({}):
         subjects = [subject for cell in cells for subject in cell.subjects]
         require_one_meaning(subjects)
         require_known_labels(study, subjects)
-    return Plan(study=study, cells=cells, samples=samples, warnings=_warnings(study, cells))
-
-
-@contextlib.contextmanager
-def _locating(study: Study, cell: Cell | CellPlan | None) -> Iterator[None]:
-    """Give a fault in a key its file, its line and its cell."""
-    try:
-        yield
-    except SettingError as error:
-        raise study.located(error, cell.levels if cell else {}) from None
+    return Plan(study=study, cells=cells, samples=samples)
 
 
 def _require_designs_fit(study: Study) -> None:
     for cell in study.cells:
-        with _locating(study, cell):
+        with study.locating(cell.levels):
             memory.require_design_fits(cell.settings)
-    with _locating(study, None):
+    with study.locating({}):
         # Every cell keeps its design and one factor of it.
         held = sum(2 * memory.design_bytes(cell.settings) for cell in study.cells)
         memory.require_memory(held, "sweep", "Use fewer levels, or split the study.")
@@ -150,7 +147,7 @@ def _require_result_fits(study: Study, size: int, samples: int = 0) -> None:
         )
     else:
         key, fix = "estimators", "Use fewer of them, shorter paths or fewer features."
-    with _locating(study, None):
+    with study.locating({}):
         memory.require_memory(2 * size, key, fix)
 
 
@@ -159,7 +156,7 @@ def _cell_plan(
 ) -> CellPlan:
     """Return a cell's plan, now that it is known how many replicates are stored whole."""
     settings, estimates = cell.settings, cell.settings.store.estimates
-    further = further_metrics(settings, problem, subjects)
+    further = _further_metrics(settings, problem, subjects)
     estimates = samples if estimates is None else min(samples, estimates)
     unpaired = {
         each.name: replace(
@@ -197,18 +194,45 @@ def _cell_plan(
     )
 
 
+def _further_metrics(settings: Settings, problem: Problem, subjects: list[Subject]) -> FurtherMetrics:
+    """Return the built-in metrics that the config asks for, and the user's own with their shapes."""
+    if not settings.metrics:
+        return FurtherMetrics()
+    own = settings.own_metrics
+    return FurtherMetrics(
+        built_in=tuple(name for name in settings.metrics if name not in own),
+        own=tuple((_tried(name, function, problem, subjects), function) for name, function in own.items()),
+    )
+
+
+def _tried(name: str, function: UserFunction, problem: Problem, subjects: list[Subject]) -> MetricInfo:
+    """Describe a user's metric by its first call that does not raise: it gives a number, or one per coefficient."""
+    first_error, fitter = "", BatchFitter(problem)
+    with seeded_globally(0), warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
+        for replicate in range(TRIAL_START, TRIAL_START + TRIAL_REPLICATES):
+            for fitted in fitter.fitted(subjects, replicate, replicate + 1).values():
+                p = fitted.problem.p
+                for _, fit, data in arguments_of(fitted):
+                    try:
+                        returned = function.function(fit, data)
+                        numbers_from(
+                            returned, [(), (p,)], f"a number, or one for each of the {p} coefficients"
+                        )
+                    except WrongReturn as mistake:
+                        raise SettingError("metrics", f"{function.name} {mistake}") from None
+                    except Exception as error:
+                        first_error = first_error or with_own_line(error)
+                    else:
+                        dims = ("coef",) if np.ndim(returned) and np.size(returned) == p else ()
+                        return MetricInfo(name=name, label=name, dims=dims, note=f"{name}_note")
+    cause = first_error or "no estimator had a fit to try it on"
+    raise SettingError(
+        "metrics",
+        f"{function.name} raised in every trial call: {cause}. It is called as {function.name}(fit, data).",
+    )
+
+
 def theories_of(subjects: Iterable[Subject]) -> dict[Problem, Theory]:
     """Return a `Theory` for each set of features that these subjects and their rivals see."""
     problems = {each.problem for subject in subjects for each in (subject, *subject.rivals.values())}
     return {problem: theory_of(problem) for problem in problems}
-
-
-def _warnings(study: Study, cells: list[CellPlan]) -> list[BiasvarWarning]:
-    """Return the warnings that can be given before the run: about data files, problems and estimators."""
-    tables = (cell.settings.design.table() for cell in cells)
-    texts = dict.fromkeys(text for table in tables if table for text in cautions(table))
-    found = []
-    for cell in cells:
-        with _locating(study, cell):
-            found.append((cell.name, warnings_before_run(cell.problem, cell.subjects)))
-    return [BiasvarWarning(f"design: {text}") for text in texts] + once_for_all_cells(found)

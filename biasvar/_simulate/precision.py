@@ -34,21 +34,9 @@ class Precise(enum.IntEnum):
     """How a result stands to the precision that was asked for, from the worst to the best."""
 
     NOT_YET = enum.auto()
-    OUT_OF_REACH = (
-        enum.auto()
-    )  # the test points' error, which replicates do not reduce, is nearly all that is left
+    # Nearly all the error that is left comes from the test points, and more replicates would not reduce it.
+    OUT_OF_REACH = enum.auto()
     REACHED = enum.auto()
-
-
-# What the warning says of cells that end in these ways.
-SHORTFALLS = {
-    Precise.NOT_YET: "the cap on replicates was hit before the precision was reached,",
-    Precise.OUT_OF_REACH: (
-        "the precision was not reached, because the error that is left comes from the test points, and more "
-        "replicates would not reduce it. Use more points, with test: {size: K}, or ask for less precision. "
-        "That is so"
-    ),
-}
 
 
 @dataclass(frozen=True, kw_only=True)

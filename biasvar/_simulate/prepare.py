@@ -1,7 +1,8 @@
-"""Preparing a cell's estimators: from each one's settings to a `Subject`, which metrics and checks can work on.
+"""Preparing a cell: its problem, and each of its estimators as a `Subject`, which metrics and checks can work on.
 
-An estimator prepares itself from a `Context` that hides the truth. The steps that need the truth or the test points are
-taken here: ridge's default penalties, tuning by the oracle, and probing outside code that claims to be affine.
+`_data` knows no estimators, and an estimator prepares itself from a `Context` that hides the truth. The steps that
+need both are taken here: a truth that is fitted to a table, ridge's default penalties, tuning by the oracle, and
+probing outside code that claims to be affine.
 """
 
 from dataclasses import replace
@@ -12,31 +13,86 @@ import numpy as np
 from biasvar._checks.ridge_bound import bound_of, rivals_for_bound
 from biasvar._claims.estimators import Affinity, Finding, Probed
 from biasvar._config import Settings
-from biasvar._data import Problem
+from biasvar._data import Draws, Problem, ProblemSpec, problem_of
+from biasvar._data.layout import Layout
 from biasvar._data.loss import Loss
+from biasvar._data.truth import FittedTruth
 from biasvar._errors import SettingError
-from biasvar._estimators import Batch, Context, Estimator, Fits, PreparedEstimator
+from biasvar._estimators import OLS, Batch, Context, Designs, Estimator, Fits, PreparedEstimator
 from biasvar._estimators.filters import CANDIDATE_DEPTH, MARGIN, spanning_alphas
 from biasvar._estimators.intervals import with_interval
 from biasvar._estimators.outside.base import Affine, Outside
 from biasvar._estimators.outside.probing import Places, probe
 from biasvar._estimators.ridge import Ridge
+from biasvar._estimators.tuned_ridge import TunedRidge
 from biasvar._estimators.tuning import tuned
 from biasvar._lazy import Memo
 from biasvar._metrics.scoring import Scoring
 from biasvar._metrics.subject import BASELINE, Detail, Subject, scoring_for
-from biasvar._schema import Array
+from biasvar._schema import Array, Span
 from biasvar._simulate import memory
-from biasvar._simulate.batches import VALIDATION_STREAM, batch_of
-from biasvar._simulate.problems import Layouts, make_problem, trial_draws
+from biasvar._simulate.blocks import VALIDATION_STREAM, batch_of
 from biasvar._simulate.threads import single_threaded
 
+TRIAL_START = 2**40  # past the most replicates that a run can have
+TRIAL_REPLICATES = 8
 # Covariances are stored by default for up to this many coefficients.
 MAX_COVARIANCE_SIZE = 100
 RANDOM_DESIGN = (
     "claim: affine gives no exact values on a random design, where each replicate would need its own "
     "n + 1 probing fits. Fix the design, or claim a built-in estimator"
 )
+
+
+class Layouts:
+    """The designs and test points of one study. Cells that differ only in truth, noise or estimators share them."""
+
+    def __init__(self) -> None:
+        self._layouts, self._designs = Memo(), Memo()
+
+    def of(self, spec: ProblemSpec) -> Layout:
+        """Return this problem's layout, which is built when it is first asked for."""
+        if spec.design.kind == "function":  # its parameters may be any objects, which cannot be compared
+            return Layout.of(spec)
+        key = spec.design, spec.fixed_seed, spec.feature_spec, spec.test, spec.polynomial_loss, spec.loss.name
+        return self._layouts.get(key, lambda: Layout.of(spec))
+
+    def designs(self, layout: Layout) -> Designs:
+        """Return the fixed design, or one that is typical of the random ones. It is decomposed once for all cells."""
+        phi, inputs = layout.typical_phi[None], layout.train.inputs[None]
+        return self._designs.get(layout, lambda: Designs(phi, layout.constant, inputs)).with_same_spectra()
+
+
+def make_problem(spec: ProblemSpec, layout: Layout) -> Problem:
+    """Return the problem that these settings describe."""
+    return problem_of(spec, layout, _fitted_truth(spec, layout) if spec.truth.fit else None)
+
+
+def _fitted_truth(spec: ProblemSpec, layout: Layout) -> FittedTruth:
+    """Return a table's own fit, with a free intercept, and σ̂ from the residuals of least squares."""
+    table = spec.design.table()
+    if table is None or table.response is None:
+        raise SettingError("truth.fit", "needs data. Use design: {kind: table, path: …, response: …}.")
+    columns, constant = layout.truth_columns(spec)
+    (n, p), designs = columns.shape, Designs(columns[None], constant)
+    context = Context(name="truth", n=n, p=p, sigma=1.0, designs=designs, free_intercept=True)
+    batch, s = Batch(designs=designs, y=table.response[None, None]), context.singular_values(True)
+    if len(s) == 0:
+        raise SettingError("truth.fit", "no column of the table varies. Choose other columns.")
+    sigma = float(np.sqrt(batch.project(True).residual_variance[0, 0])) if n > len(s) + 1 else None
+    if sigma is None and spec.noise.sigma is None and not spec.noise.snr:
+        raise SettingError(
+            "noise",
+            f"σ cannot be estimated, because least squares fits all {n} rows exactly. "
+            "Add, for example, noise: {sigma: 0.5}, or use fewer columns.",
+        )
+    fine = Span.model_construct(log=(s[-1] ** 2 * 1e-8, s[0] ** 2 * 1e4), num=4000)
+    estimator = (
+        OLS(kind="ols") if spec.truth.fit == "ols" else TunedRidge.model_construct(by="evidence", alpha=fine)
+    )
+    fits = estimator.prepare(context).fit(batch)
+    assert fits.intercept is not None and fits.theta is not None
+    return FittedTruth(intercept=fits.intercept.item(), theta=fits.theta.ravel(), sigma=sigma)
 
 
 class Preparer:
@@ -109,13 +165,13 @@ class Preparer:
     def _prepared(self, spec: Estimator, context: Context, problem: Problem) -> PreparedEstimator:
         """Return the estimator prepared for this problem, with any tuning and intervals round it."""
         spec.require_family(context)
-        # Under a log loss, default grids depend on how common the events are.
         if problem.has_gaps and not isinstance(spec, Outside):
             raise SettingError(
                 "kind", f"{spec.kind} cannot fit an X that holds NaN. Use a function or a model that can."
             )
+        # Under a log loss, default grids depend on how common the events are.
         if spec.needs_trial or (spec.claimed and spec.claimed.needs_trial) or not context.loss.is_quadratic:
-            draws = problem.in_own_features(trial_draws(self.problem))
+            draws = problem.in_own_features(_trial_draws(self.problem))
             context = replace(context, trial=batch_of(draws, problem, context.designs, 0))
         # The default penalties depend on θ₀, which a tuned estimator's candidates must not.
         if not spec.chooses:
@@ -164,6 +220,12 @@ class Preparer:
                 allowed_modules=self._allowed_modules,
             ),
         )
+
+
+def _trial_draws(problem: Problem) -> Draws:
+    """Return a few data sets that no run fits, and that are the same for every `seed`."""
+    reseeded = replace(problem, spec=problem.spec.model_copy(update={"seed": problem.spec.fixed_seed}))
+    return reseeded.sampler().draw(TRIAL_START, TRIAL_START + TRIAL_REPLICATES)
 
 
 def _true_error(

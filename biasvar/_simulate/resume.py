@@ -11,8 +11,7 @@ import warnings
 from typing import Any
 
 from biasvar._errors import BiasvarWarning, InputError
-from biasvar._simulate.batches import BatchSizes
-from biasvar._simulate.blocks import run_blocks
+from biasvar._simulate.blocks import BatchSizes
 from biasvar._simulate.folder import PLAN, Folder
 from biasvar._simulate.identity import (
     SOFTWARE,
@@ -20,11 +19,9 @@ from biasvar._simulate.identity import (
     Identity,
     conflict,
     stops_no_earlier,
-    with_user_code,
 )
 from biasvar._simulate.plan import CellPlan, Plan
 from biasvar._simulate.schedule import CellState, EstimatorState
-from biasvar._simulate.threads import single_threaded
 from biasvar._simulate.workers import Pool
 
 SAVE_SECONDS = 2.0
@@ -41,14 +38,14 @@ def _entries(checkpoint: Record | None) -> list[Record]:
     return list((checkpoint or {}).get("entries", []))
 
 
-class CellCheckpoint:
+class _CellCheckpoint:
     """One cell's checkpoint, sorted into the work that serves this run and the work that is only kept."""
 
     def __init__(self, plan: CellPlan, identity: Identity, samples: int, checkpoint: Record | None) -> None:
         self.plan, self.identity, self._samples = plan, identity, samples
         self.outdated: list[str] = []  # the estimators whose entries are all for other code or settings
         self._precision = plan.settings.precision.dump() if plan.settings.precision else None
-        self._work = dict.fromkeys(identity.work, EstimatorState())
+        work = dict.fromkeys(identity.work, EstimatorState())
         # Work that went further than this run may, as after a mistyped count. A longer run can still use it.
         self._ahead: list[Record] = []
         # The last finished work. It is kept until this run finishes too, in case this run is the mistake.
@@ -61,9 +58,10 @@ class CellCheckpoint:
                 best = max(usable, key=lambda entry: (entry["reached"], entry["finished"]))
                 if finished := [entry for entry in usable if entry["finished"]]:
                     self._finished[name] = max(finished, key=lambda entry: entry["reached"])
-                self._work[name] = EstimatorState.from_record(best["work"])
+                work[name] = EstimatorState.from_record(best["work"])
             elif own and not same:
                 self.outdated.append(name)
+        self.state = CellState(plan, work)
 
     def _is_ahead(self, entry: Record) -> bool:
         """Return whether an entry was simulated for more replicates, or a finer precision, than this run asks."""
@@ -81,21 +79,18 @@ class CellCheckpoint:
 
     def forget(self, names: list[str]) -> None:
         """Start these estimators again, and all the others too if they stop at a precision together."""
-        for name in list(self._work) if names and self._precision else names:
-            self._work[name] = EstimatorState()
-            self._finished.pop(name, None)
-
-    def state(self) -> CellState:
-        """Return the cell, ready to go on from its stored work."""
-        return CellState(self.plan, self._work, replayable=with_user_code(self.plan))
+        names = list(self.identity.work) if names and self._precision else names
+        self._finished = {name: entry for name, entry in self._finished.items() if name not in names}
+        self.state.restart(names)
 
     @property
     def first_blocks(self) -> dict[str, FirstBlock]:
         """The hashes that a replay must reproduce, by estimator."""
-        return {name: work.first_block for name, work in self._work.items() if work.first_block}
+        return {name: work.first_block for name, work in self.state.estimators.items() if work.first_block}
 
-    def to_record(self, cell: CellState) -> Record:
+    def to_record(self) -> Record:
         """Return the checkpoint to write: the cell's work so far, and the older entries that are worth keeping."""
+        cell = self.state
         entries = [
             {
                 "estimator": self.identity.estimators[name],
@@ -121,7 +116,10 @@ class Checkpoints:
     def __init__(self, folder: Folder, manifest: dict[str, Any]) -> None:
         """Refuse a folder with work that this experiment would discard, unless it may be overwritten."""
         self._store, self._manifest, self._overwrite = folder.checkpoints, manifest, folder.overwrite
-        self._stored: dict[CellState, CellCheckpoint] = {}
+        self._stored: dict[CellState, _CellCheckpoint] = {}
+        # The cells whose stored work came from users' code, and has yet to be replayed.
+        self.to_replay: dict[_CellCheckpoint, None] = {}
+        self._contradicted: set[str] = set()  # the estimators whose replay gave other numbers
         self._unsaved: dict[CellState, None] = {}
         self._due = time.monotonic() + SAVE_SECONDS
         state = self._store.load(PLAN)
@@ -159,13 +157,13 @@ class Checkpoints:
         """Record which study the folder holds, and whether its run has finished."""
         self._store.save(PLAN, self._manifest | {"software": SOFTWARE, "finished": finished})
 
-    def load(self, plan: Plan, identities: list[Identity]) -> list[CellCheckpoint]:
-        """Return each cell's checkpoint. From here on the folder belongs to this study."""
+    def load(self, plan: Plan, identities: list[Identity]) -> list[CellState]:
+        """Return each cell with its stored work. From here on the folder belongs to this study."""
         if self._overwrite:
             self._store.clear(keep={identity.cell for identity in identities})
         self.mark(finished=False)
         stored = [
-            CellCheckpoint(cell, identity, plan.samples, self._store.load(identity.cell))
+            _CellCheckpoint(cell, identity, plan.samples, self._store.load(identity.cell))
             for cell, identity in zip(plan.cells, identities, strict=True)
         ]
         if outdated := dict.fromkeys(name for cell in stored for name in cell.outdated):
@@ -177,17 +175,42 @@ class Checkpoints:
                 BiasvarWarning,
                 stacklevel=4,
             )
-        return stored
+        self._stored = {each.state: each for each in stored}
+        self.to_replay = dict.fromkeys(each for each in stored if each.first_blocks)
+        if not self.to_replay:
+            self._log_reuse()
+        return list(self._stored)
 
-    def resume(self, stored: list[CellCheckpoint], pool: Pool) -> list[CellState]:
-        """Return each cell, with the stored work that still holds."""
-        _drop_contradicted(stored, pool)
-        self._stored = {cell.state(): cell for cell in stored}
-        cells = list(self._stored)
-        if reused := sum(cell.fits_done for cell in cells):
-            total = sum(cell.target * len(cell.estimators) for cell in cells)
+    def replay(self, pool: Pool) -> None:
+        """Simulate the first block of all the work that involves users' code again, and forget what differs."""
+        if not (queue := list(self.to_replay)):
+            return
+        # By future. A cluster keeps a plan only while its handle lives.
+        running: dict[Any, tuple[_CellCheckpoint, Any]] = {}
+        while queue or running:
+            while queue and len(running) < pool.capacity:
+                cell = queue.pop()
+                handle = pool.share(cell.plan)
+                running[pool.submit(_replay, handle, cell.first_blocks)] = cell, handle
+            for future in pool.wait(running, WAIT_SECONDS):
+                (cell, _), (names, _) = running.pop(future), pool.result(future)
+                cell.forget(names)
+                self._contradicted.update(names)
+                del self.to_replay[cell]
+        if self._contradicted:
+            warnings.warn(
+                f"{', '.join(sorted(self._contradicted))}: a stored block now gives other numbers, so the stored "
+                "work is redone. Your code, something that it reads or the machine has changed, or it keeps a "
+                "generator of its own",
+                BiasvarWarning,
+                stacklevel=5,
+            )
+        self._log_reuse()
+
+    def _log_reuse(self) -> None:
+        if reused := sum(cell.fits_done for cell in self._stored):
+            total = sum(cell.target * len(cell.estimators) for cell in self._stored)
             log.info(f"reused {reused:,} of {total:,} fits ({reused / total:.0%}) from the checkpoint")
-        return cells
 
     def note(self, cells: list[CellState]) -> None:
         """Save these cells soon."""
@@ -202,7 +225,7 @@ class Checkpoints:
         for cell in list(self._unsaved):
             if cell.changed:
                 stored = self._stored[cell]
-                self._store.save(stored.identity.cell, stored.to_record(cell))
+                self._store.save(stored.identity.cell, stored.to_record())
                 cell.changed = False
             del self._unsaved[cell]
 
@@ -215,37 +238,10 @@ def _replay(cell: CellPlan, stored: dict[str, FirstBlock]) -> list[str]:
     differing = []
     for (_, stop), names in groups.items():
         # One replicate goes first, so that code that keeps a generator or other state between calls fails.
-        _, tallies = run_blocks(cell, tuple(names), [(0, 1), (0, stop)])
+        _, tallies = cell.simulate(names, [(0, 1), (0, stop)])
         differing += [
             name
             for name in names
             if FirstBlock.of(cell.estimators[name], stop, tallies[name]) != stored[name]
         ]
     return differing
-
-
-def _drop_contradicted(stored: list[CellCheckpoint], pool: Pool) -> None:
-    """Replay the first block of all the work that involves users' code, and forget the work that differs."""
-    queue = [cell for cell in stored if cell.first_blocks]
-    running: dict[
-        Any, tuple[CellCheckpoint, Any]
-    ] = {}  # by future; a cluster keeps a plan while its handle lives
-    differing: set[str] = set()
-    # Entered again, for the libraries that building the estimators has loaded.
-    with single_threaded:
-        while queue or running:
-            while queue and len(running) < pool.capacity:
-                cell = queue.pop()
-                handle = pool.share(cell.plan)
-                running[pool.submit(_replay, handle, cell.first_blocks)] = cell, handle
-            for future in pool.wait(running, WAIT_SECONDS):
-                names, _ = pool.result(future)
-                running.pop(future)[0].forget(names)
-                differing.update(names)
-    if differing:
-        warnings.warn(
-            f"{', '.join(sorted(differing))}: a stored block now gives other numbers, so the stored work is redone. "
-            "Your code, something that it reads or the machine has changed, or it keeps a generator of its own",
-            BiasvarWarning,
-            stacklevel=5,
-        )

@@ -1,32 +1,61 @@
-"""Handing the cells' tasks to a pool of workers, with a bounded number in flight.
+"""Deciding what is left to simulate, and handing it to a pool of workers with a bounded number of tasks in flight.
 
-A task either runs some blocks of a cell (`blocks.py`), or turns its totals into results (`collect.py`). What comes back
-goes to the cell's state (`state.py`), which decides what is left to do.
+A `CellState` says which replicates a cell still lacks, and merges the totals that come back. It holds an
+`EstimatorState` for each estimator, which is what a checkpoint stores. A `Schedule` makes tasks of what is lacking:
+a task either runs some blocks of a cell (`blocks.py`), or turns its totals into results (`collect.py`).
+
+Merging is not associative in floating point, so it has a fixed order: the blocks of a group are merged in turn, and
+then the groups. A worker can thus merge a whole group by itself, and the bits do not depend on who did.
 """
 
 import math
 from collections import Counter
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
-from biasvar._metrics.accumulators import Tally, from_record, to_record
-from biasvar._simulate.batches import BatchSizes
-from biasvar._simulate.blocks import RunningTotals, Span, run_blocks, run_spans, task_spans
+from biasvar._metrics.accumulators import Tally, from_record, merged_by_name, to_record
+from biasvar._simulate.blocks import BatchSizes, Span, Tallies
 from biasvar._simulate.collect import EstimatorResult, estimator_results
 from biasvar._simulate.identity import FirstBlock
 from biasvar._simulate.plan import CellPlan
 from biasvar._simulate.precision import Precise
-from biasvar._simulate.workers import Pool
+from biasvar._simulate.workers import Pool, Processes, Task, Threads, local_workers
 
-# How far each cell of a run has come.
-#
-# A `CellState` says which replicates are still to be simulated, and merges the totals that come back. It holds an
-# `EstimatorState` for each estimator, which is what a checkpoint stores. Nothing here knows of workers or files.
-
-
+# The bits depend on this number. One merge for so many blocks lets a client keep up with hundreds of workers.
+GROUP_BLOCKS = 256
+# The most blocks whose totals a task returns side by side.
+LOOSE_BLOCKS = 64
 # Towards the end of a cell, tasks shrink by up to this factor, so that the workers finish together.
 MOST_SHRINKING = 8
+TICK_SECONDS = 0.2
+# Until a cell is timed its tasks are single blocks. So few go out at a time, or a large cluster would get thousands.
+UNTIMED_TASKS_PER_TICK = 16
+# From this many cells, theory and checks are most of the work, and they hold the interpreter's lock.
+MANY_CELLS = 24
+# Threads lose a tenth to that lock. Past this many draws, some seconds' worth, processes repay their start.
+MANY_DRAWS = 4e8
+SMALL_DESIGN = 50_000
+
+Receiver = Callable[[Any, float], None]  # it is given a task's value, and the seconds that it took
+
+
+@dataclass(frozen=True)
+class RunningTotals:
+    """One estimator's totals so far, in the two parts that keep the order of merging fixed."""
+
+    closed: Tally = field(default_factory=dict)  # of the whole groups
+    open: Tally = field(default_factory=dict)  # of the blocks since
+
+    def plus(self, tally: Tally, stop: int, block: int) -> "RunningTotals":
+        """Return these totals with the next block or whole group, which ends before the replicate `stop`."""
+        totals = RunningTotals(self.closed, merged_by_name(self.open, tally))
+        return totals if stop % (GROUP_BLOCKS * block) else RunningTotals(totals.merged())
+
+    def merged(self) -> Tally:
+        """Return the totals of all replicates so far."""
+        return merged_by_name(self.closed, self.open)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -72,7 +101,7 @@ class Lane:
     submitted: int  # replicates that have been handed out
     block_seconds: float = math.inf  # by the latest task. Until one returns, a task is a single block.
     # Totals that came back before an earlier block's, by their first replicate.
-    waiting: dict[int, tuple[list[Span], list[dict[str, Tally]]]] = field(default_factory=dict)
+    waiting: dict[int, tuple[list[Span], list[Tallies]]] = field(default_factory=dict)
 
 
 class CellState:
@@ -84,19 +113,22 @@ class CellState:
         changed: whether it holds work that no checkpoint has.
     """
 
-    def __init__(
-        self,
-        plan: CellPlan,
-        stored: dict[str, EstimatorState] | None = None,
-        replayable: Collection[str] = (),
-    ) -> None:
-        """Start from the stored work, if any. The estimators in `replayable` keep a hash of their first block."""
-        self.plan, self._replayable = plan, replayable
+    def __init__(self, plan: CellPlan, stored: dict[str, EstimatorState] | None = None) -> None:
+        """Start from the work in a checkpoint, if the run keeps one."""
+        self.plan, self.changed = plan, False
         self.estimators = dict(stored or dict.fromkeys(plan.estimators, EstimatorState()))
-        self.changed = False
+        # These keep a hash of their first block, by which a later run can tell whether their code has changed.
+        self._hashed = plan.with_user_code if stored else []
+        self.restart()
+
+    def restart(self, forgetting: Iterable[str] = ()) -> None:
+        """Go on from the last whole blocks, as if no task were in flight. Start the named estimators from nothing."""
+        self.estimators |= dict.fromkeys(forgetting, EstimatorState())
         # Stored work has passed every earlier stopping point already.
         reached = max(each.reached for each in self.estimators.values())
-        self._head_for(next((count for count in plan.stopping_points if count >= reached), plan.cap))
+        self._head_for(
+            next((count for count in self.plan.stopping_points if count >= reached), self.plan.cap)
+        )
 
     def _head_for(self, target: int) -> None:
         """Set the target, and go on to the next stopping point if this one is reached and is not precise enough."""
@@ -124,7 +156,7 @@ class CellState:
         return all(lane.merged == self.target for lane in self.lanes)
 
     @property
-    def totals(self) -> dict[str, Tally]:
+    def totals(self) -> Tallies:
         """The totals of the estimators that are being simulated."""
         return {name: totals.merged() for name, totals in self._running.items()}
 
@@ -139,6 +171,11 @@ class CellState:
         return self.target * len(self.estimators) - missing
 
     @property
+    def progress(self) -> int:
+        """The fits done, where a cell that stopped early counts as if it had reached its cap."""
+        return self.plan.cap * len(self.estimators) if self.finished else self.fits_done
+
+    @property
     def precise(self) -> Precise | None:
         """How the least precise result stands to the config's `precision`, or None if there is none."""
         if not (goal := self.plan.goal):
@@ -151,14 +188,12 @@ class CellState:
             if blocks_left := len(range(lane.submitted, self.target, lane.sizes.block)):
                 full = int(task_seconds / lane.block_seconds)
                 wanted = max(min(full, blocks_left // (2 * workers)), full // MOST_SHRINKING, 1)
-                spans = task_spans(lane.submitted, self.target, lane.sizes.block, wanted)
+                spans = _task_spans(lane.submitted, self.target, lane.sizes.block, wanted)
                 lane.submitted = spans[-1][1]
                 return lane, spans
         return None
 
-    def receive_totals(
-        self, lane: Lane, spans: list[Span], blocks: list[dict[str, Tally]], seconds: float
-    ) -> None:
+    def receive_totals(self, lane: Lane, spans: list[Span], blocks: list[Tallies], seconds: float) -> None:
         """Take in a task's totals. They are merged in the order of the replicates, whatever the order of arrival."""
         lane.block_seconds = max(seconds, 1e-6) / len(range(spans[0][0], spans[-1][1], lane.sizes.block))
         lane.waiting[spans[0][0]] = spans, blocks
@@ -170,7 +205,7 @@ class CellState:
 
     def _merge(self, name: str, tally: Tally, start: int, stop: int) -> None:
         plan, state = self.plan.estimators[name], self.estimators[name]
-        if start == 0 and name in self._replayable:
+        if start == 0 and name in self._hashed:
             state = replace(state, first_block=FirstBlock.of(plan, stop, tally))
         self._running[name] = self._running[name].plus(tally, stop, plan.sizes.block)
         # A partial block is never stored, so that a longer run can redo it whole.
@@ -187,41 +222,42 @@ class CellState:
         self._head_for(self.target)
 
 
-TICK_SECONDS = 0.2
-# Until a cell is timed its tasks are single blocks. So few go out at a time, or a large cluster would get thousands.
-UNTIMED_TASKS_PER_TICK = 16
-
-
-@dataclass(frozen=True, kw_only=True)
-class _Task:
-    """What a task in flight was asked to do."""
-
-    cell: CellState
-    blocks: tuple[Lane, list[Span]] | None = None  # the blocks that it runs, if any
-    collects: bool = False  # whether it makes the cell's results
+def _task_spans(start: int, end: int, block: int, wanted: int) -> list[Span]:
+    """Return about `wanted` blocks from the replicate `start` on: as whole groups if that is many, or else singly."""
+    group = GROUP_BLOCKS * block
+    if wanted > LOOSE_BLOCKS and start % group == 0 and start + group <= end:
+        firsts = range(start, end - group + 1, group)[: max(wanted // GROUP_BLOCKS, 1)]
+        return [(first, first + group) for first in firsts]
+    next_group = start - start % group + group
+    firsts = range(start, min(next_group, end), block)[: min(wanted, LOOSE_BLOCKS)]
+    return [(first, min(first + block, end)) for first in firsts]
 
 
 class Schedule:
     """The tasks of one run. Cells are started in order, and only as many as it takes to keep the workers busy."""
 
     def __init__(self, cells: list[CellState], pool: Pool) -> None:
-        self._pool = pool
+        self._cells, self._pool = cells, pool
         self._queue = [cell for cell in reversed(cells) if not cell.finished]
         self._handles: dict[CellState, Any] = {}  # by which workers get the plans of the cells under way
-        self._running: dict[Any, _Task] = {}  # by future
+        self._running: dict[Any, Receiver] = {}  # by future
         self._timed: set[CellState] = set()  # cells from which a task has returned
         self._collecting: set[CellState] = set()  # cells whose results are being made
         self._submitted: Counter[CellState] = Counter()
 
-    def run(self) -> Iterator[list[CellState]]:
-        """Do all the work, yielding the cells under way several times a second."""
+    def run(self) -> Iterator[tuple[list[CellState], int, int]]:
+        """Do all the work. Several times a second, yield the cells under way, the fits done and the fits planned."""
+        done = sum(cell.progress for cell in self._cells)
+        total = sum(cell.plan.cap * len(cell.estimators) for cell in self._cells)
         while self._queue or self._handles:
             untimed = 0
             while untimed < UNTIMED_TASKS_PER_TICK and self._has_room() and (cell := self._submit()):
                 untimed += cell not in self._timed
+            done -= sum(cell.progress for cell in self._handles)
             for future in self._pool.wait(self._running, TICK_SECONDS):
-                self._receive(self._running.pop(future), *self._pool.result(future))
-            yield list(self._handles)
+                self._running.pop(future)(*self._pool.result(future))
+            done += sum(cell.progress for cell in self._handles)
+            yield list(self._handles), done, total
             self._handles = {cell: handle for cell, handle in self._handles.items() if not cell.finished}
 
     def _has_room(self) -> bool:
@@ -245,37 +281,78 @@ class Schedule:
         # Until one is timed, a task is a single block, and a cluster's long queue would fill with those.
         if cell not in self._timed and self._submitted[cell] >= 2 * self._pool.workers:
             return False
-        handle = self._handles[cell]
         if blocks := cell.next_spans(self._pool.workers, self._pool.task_seconds):
             lane, spans = blocks
-            whole = len(cell.lanes) == 1 and spans == [(0, cell.target)] and cell.target <= lane.sizes.block
-            if whole:
-                future = self._pool.submit(_run_and_collect, handle, lane.names, cell.target)
-            else:
-                future = self._pool.submit(run_spans, handle, lane.names, spans, lane.sizes.block)
-            self._running[future] = _Task(cell=cell, blocks=blocks, collects=whole)
             self._submitted[cell] += 1
-        elif cell.at_target and cell not in self._collecting:
+            if len(cell.lanes) == 1 and spans == [(0, cell.target)] and cell.target <= lane.sizes.block:
+                self._start(
+                    cell, partial(self._receive_both, cell, lane), _run_and_collect, lane.names, cell.target
+                )
+            else:
+                self._start(
+                    cell,
+                    partial(self._receive_totals, cell, lane, spans),
+                    CellPlan.simulate,
+                    lane.names,
+                    spans,
+                )
+            return True
+        if cell.at_target and cell not in self._collecting:
             self._collecting.add(cell)
-            future = self._pool.submit(estimator_results, handle, cell.totals, cell.target)
-            self._running[future] = _Task(cell=cell, collects=True)
-        else:
-            return False
-        return True
+            self._start(
+                cell, partial(self._receive_results, cell), estimator_results, cell.totals, cell.target
+            )
+            return True
+        return False
 
-    def _receive(self, task: _Task, value: Any, seconds: float) -> None:
-        totals, results = value if task.blocks and task.collects else (value, value)
-        if task.blocks:
-            self._timed.add(task.cell)
-            task.cell.receive_totals(*task.blocks, totals, seconds)
-        if task.collects:
-            self._collecting.discard(task.cell)
-            task.cell.receive_results(results)
+    def _start(self, cell: CellState, receiver: Receiver, task: Task, *arguments: Any) -> None:
+        self._running[self._pool.submit(task, self._handles[cell], *arguments)] = receiver
+
+    def _receive_totals(
+        self, cell: CellState, lane: Lane, spans: list[Span], totals: list[Tallies], seconds: float
+    ) -> None:
+        self._timed.add(cell)
+        cell.receive_totals(lane, spans, totals, seconds)
+
+    def _receive_results(self, cell: CellState, results: dict[str, EstimatorResult], seconds: float) -> None:
+        self._collecting.discard(cell)
+        cell.receive_results(results)
+
+    def _receive_both(self, cell: CellState, lane: Lane, both: tuple[Any, Any], seconds: float) -> None:
+        self._receive_totals(cell, lane, [(0, cell.target)], both[0], seconds)
+        self._receive_results(cell, both[1], seconds)
 
 
 def _run_and_collect(
     cell: CellPlan, names: tuple[str, ...], replicates: int
-) -> tuple[list[dict[str, Tally]], dict[str, EstimatorResult]]:
+) -> tuple[list[Tallies], dict[str, EstimatorResult]]:
     """Run a cell of one block in one task. Sending it to a worker twice would cost a good part of its time."""
-    totals = run_blocks(cell, names, [(0, replicates)])
+    totals = cell.simulate(names, [(0, replicates)])
     return totals, estimator_results(cell, totals[0], replicates)
+
+
+def pool_for(cells: list[CellPlan], jobs: int | None, scheduler: Any) -> Pool:
+    """Return the workers that suit these cells, out of `jobs` local ones or those of a Dask scheduler."""
+    if scheduler is not None:
+        from biasvar._simulate.cluster import Cluster
+
+        return Cluster(scheduler)
+    if (workers := local_workers(jobs)) == 1:
+        return Pool()
+    return Processes(workers) if _suits_processes(cells) else Threads(workers)
+
+
+def _suits_processes(cells: list[CellPlan]) -> bool:
+    """Return whether worker processes would be faster than threads, which start at once but share one lock."""
+    subjects = (subject for cell in cells for subject in cell.subjects)
+    if len(cells) >= MANY_CELLS or any(
+        each.prepared.execution.one_by_one or each.detail.further.own for each in subjects
+    ):
+        return True
+    # Users' designs and noises hold the lock too, and take turns at the global generators.
+    if any("function" in (cell.settings.design.kind, cell.settings.noise.kind) for cell in cells):
+        return True
+    problems = [(cell.cap, cell.problem) for cell in cells]
+    draws = sum(count * problem.n * (1 + problem.dim if problem.random else 1) for count, problem in problems)
+    # Every task for a process carries its design, and a large one spends its time outside the lock anyway.
+    return draws >= MANY_DRAWS and all(problem.n * problem.p <= SMALL_DESIGN for _, problem in problems)

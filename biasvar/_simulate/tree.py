@@ -47,59 +47,6 @@ DESIGN_COPIES = ("phi", "sample_phi", "inputs")
 MAX_PADDING_BYTES = 200e6
 
 
-def label_attributes(name: str, spec: Estimator, by_oracle: bool) -> dict[str, str]:
-    """Return an estimator's label as attributes. No analyst can tune by the oracle, so the label says if it does."""
-    plain = formula(spec.label.tex).plain if isinstance(spec.label, Tex) else spec.label or name
-    remark = " (oracle)" if by_oracle and "oracle" not in plain.lower() else ""
-    attributes = {"label": plain + remark}
-    if isinstance(spec.label, Tex):
-        attributes["label_pieces"] = json.dumps([spec.label.dump(), remark])
-    return attributes
-
-
-def stacked(cells: list[Variables], sweep: dict[str, Array]) -> xr.Dataset:
-    """Return one array for each variable. Where cells differ in a size or lack the variable, NaN fills in."""
-    columns = {name: [cell.get(name) for cell in cells] for name in sorted(set[str]().union(*cells))}
-    dims_of = {name: variable.dims for cell in cells for name, variable in cell.items()}
-    sizes = _largest_sizes(cells)
-    arrays, levels = {}, tuple(map(len, sweep.values()))
-    for name, column in columns.items():
-        dims = dims_of[name]
-        shape = tuple(sizes[dim] for dim in dims)
-        values = _joined([each.values if each else None for each in column], shape)
-        arrays[name] = as_it_is((*sweep, *dims), values.reshape(levels + shape))
-    return xr.Dataset(
-        arrays, coords={dim: np.arange(sizes[dim]) for dim in ("coef", "coef2") if dim in sizes}
-    )
-
-
-def _largest_sizes(cells: list[Variables]) -> dict[str, int]:
-    """Return the length of each dimension in the cell where it is longest."""
-    sizes: dict[str, int] = {}
-    for dims, shape in {(each.dims, each.values.shape) for cell in cells for each in cell.values()}:
-        for dim, size in zip(dims, shape, strict=True):
-            sizes[dim] = max(size, sizes.get(dim, 0))
-    return sizes
-
-
-def as_it_is(dims: tuple[str, ...], values: Array) -> xr.Variable:
-    """Return a variable made without xarray's search for dates among its texts, which copies each of them twice."""
-    return xr.Variable(dims, values, fastpath=True)
-
-
-def _joined(parts: list[Array | None], shape: tuple[int, ...]) -> Array:
-    """Return the parts along a new first axis, each padded to `shape` with NaN or empty text."""
-    is_text = any(part is not None and part.dtype.kind == "U" for part in parts)
-    if all(part is not None and part.shape == shape for part in parts):
-        return np.array(parts).astype(object) if is_text else np.array(parts)
-    values = np.full((len(parts), *shape), "" if is_text else np.nan, dtype=object if is_text else float)
-    for index, part in enumerate(parts):
-        if part is not None:
-            corner: tuple[Any, ...] = (index, *map(slice, part.shape), ...)
-            values[corner] = part
-    return values
-
-
 def problem_group(cells: list[CellState]) -> tuple[list[Variables], list[BiasvarWarning]]:
     """Return each cell's variables of `/problem`, and a warning if copies of the design are not worth their padding."""
     problems = [problem_variables(cell.plan, cell.results.values()) for cell in cells]
@@ -142,19 +89,15 @@ def result_tree(
         "main_loss": _main_loss(cells),
     }
     attrs |= {name: json.dumps(value, ensure_ascii=False) for name, value in described.items()}
-    groups = {
-        "/": xr.Dataset(coords=sweep, attrs=attrs),
-        "problem": stacked(problems, sweep),
-        "estimators": xr.Dataset(),
-    }
+    problem = _stacked(problems, sweep)
+    groups = {"problem": _dataset(problem, _coefficient_numbers(problem), {}), "estimators": xr.Dataset()}
     for name, spec in settings.estimators.items():
-        tuned = (cell.plan.estimators[name].subject.prepared.candidates for cell in cells)
-        by_oracle = any(each and each.by_oracle for each in tuned)
-        groups[f"estimators/{name}"] = _estimator(name, cells, sweep).assign_attrs(
-            kind=spec.kind, **label_attributes(name, spec, by_oracle)
-        )
+        groups[f"estimators/{name}"] = _estimator(name, spec, cells, sweep)
     groups["checks"] = _checks(cells, settings.checks)
-    result = xr.DataTree.from_dict(groups)
+    # The groups are filled in once the tree stands, since xarray copies every variable of a group that it attaches.
+    result = xr.DataTree.from_dict({"/": xr.Dataset(coords=sweep, attrs=attrs), **dict.fromkeys(groups)})
+    for path, group in groups.items():
+        result[path].dataset = group  # type: ignore[union-attr]
     result.attrs["layout"] = layout(result)
     return result
 
@@ -194,51 +137,70 @@ def _data_files(study: Study) -> dict[str, Any]:
 
 def _metrics(cells: list[CellState]) -> list[MetricInfo]:
     """Return the metrics that any estimator has in any cell, in the order of the tables."""
-    possible, present = dict[str, MetricInfo](), set[str]()
-    for cell in cells:
-        for name, result in cell.results.items():
-            possible |= {
-                metric.name: metric.info for metric in possible_metrics(cell.plan.estimators[name].subject)
-            }
-            present.update(result.variables)
-    return [info for name, info in possible.items() if name in present]
+    # Most cells give an estimator the same variables, and one of those cells can speak for all.
+    subjects = {
+        (name, frozenset(result.variables)): cell.plan.estimators[name].subject
+        for cell in cells
+        for name, result in cell.results.items()
+    }
+    possible = {
+        metric.name: metric.info for subject in subjects.values() for metric in possible_metrics(subject)
+    }
+    return [info for name, info in possible.items() if any(name in present for _, present in subjects)]
 
 
-def _estimator(name: str, cells: list[CellState], sweep: dict[str, Array]) -> xr.Dataset:
+def _estimator(name: str, spec: Estimator, cells: list[CellState], sweep: dict[str, Array]) -> xr.Dataset:
     """Return one estimator's group. A path that all cells share is a dimension; otherwise that is `point`."""
     subjects = [cell.plan.estimators[name].subject for cell in cells]
+    # The first key of a path is its parameter, and any others are the same points in other units.
     paths = [next(iter(subject.prepared.path.items()), ("", np.full(1, np.nan))) for subject in subjects]
     parameter, values = paths[0]
     shared = parameter != POINT and all(
         key == parameter and (not key or np.array_equal(each, values)) for key, each in paths
     )
-    by_cell = []
+    by_cell, labels = [], set[str]()
     for cell, subject, (_, path) in zip(cells, subjects, paths, strict=True):
-        variables = _first_samples(cell.results[name].variables, subject.detail.samples)
-        variables |= along_path({key: each for key, each in subject.prepared.path.items() if key != POINT})
+        own = along_path({key: each for key, each in subject.prepared.path.items() if key != POINT})
         if not shared:
-            variables |= scalars({"parameter": parameter_of(subject.prepared.path)}) | along_path(
-                {"value": path}
-            )
-        by_cell.append(variables)
-    data = stacked(by_cell, sweep).set_coords(
-        {key for subject in subjects for key in subject.prepared.path} - {POINT}
-    )
-    if not shared:
-        data = data.set_coords(["parameter", "value"]).rename_dims(path="point")
-        data = data.assign_coords(point=np.arange(data.sizes["point"]))
-    elif parameter:
-        labels = values.astype(object) if values.dtype.kind == "U" else values
-        data = data.drop_vars(parameter).rename_dims(path=parameter).assign_coords({parameter: labels})
-    else:
-        data = data.squeeze("path")
+            own |= scalars({"parameter": parameter_of(subject.prepared.path)}) | along_path({"value": path})
+        labels.update(own)
+        by_cell.append(_first_samples(cell.results[name].variables, subject.detail.samples) | own)
+
+    dimension = parameter if shared else POINT
+    data = {key: _with_path_named(each, dimension) for key, each in _stacked(by_cell, sweep).items()}
+    coords = _coefficient_numbers(data) | {key: data.pop(key) for key in sorted(labels)}
+    if dimension:
+        index = values if shared else np.arange(max(len(path) for _, path in paths))
+        coords[dimension] = Variable((dimension,), index.astype(object) if index.dtype.kind == "U" else index)
+
+    by_oracle = any(each.prepared.candidates and each.prepared.candidates.by_oracle for each in subjects)
+    attrs = {"path_dimension": dimension, "intercept": int(subjects[0].prepared.intercept), "kind": spec.kind}
+    group = _dataset(data, coords, attrs | _label_attributes(name, spec, by_oracle))
     # A constant feature that the free intercept replaces is no coefficient.
     freed = {subject.problem.constant if subject.prepared.intercept else None for subject in subjects}
     if len(freed) == 1 and (constant := freed.pop()):
-        data = data.drop_sel({dim: constant.column for dim in ("coef", "coef2") if dim in data.dims})
-    return data.assign_attrs(
-        path_dimension=parameter if shared else "point", intercept=int(subjects[0].prepared.intercept)
-    )
+        return group.drop_sel({dim: constant.column for dim in ("coef", "coef2") if dim in group.dims})
+    return group
+
+
+def _label_attributes(name: str, spec: Estimator, by_oracle: bool) -> dict[str, str]:
+    """Return an estimator's label as attributes. No analyst can tune by the oracle, so the label says if it does."""
+    plain = formula(spec.label.tex).plain if isinstance(spec.label, Tex) else spec.label or name
+    remark = " (oracle)" if by_oracle and "oracle" not in plain.lower() else ""
+    attributes = {"label": plain + remark}
+    if isinstance(spec.label, Tex):
+        attributes["label_pieces"] = json.dumps([spec.label.dump(), remark])
+    return attributes
+
+
+def _with_path_named(variable: Variable, name: str) -> Variable:
+    """Return the variable with its dimension "path" renamed. Without a name, its one value needs no dimension."""
+    dims, values = variable
+    if "path" not in dims:
+        return variable
+    if name:
+        return Variable(tuple(name if dim == "path" else dim for dim in dims), values)
+    return Variable(tuple(dim for dim in dims if dim != "path"), values.squeeze(dims.index("path")))
 
 
 def _first_samples(variables: Variables, count: int) -> Variables:
@@ -281,4 +243,53 @@ def _checks(cells: list[CellState], checks: Checks) -> xr.Dataset:
     attrs = {"false_alarm": checks.false_alarm, "required_resolution": checks.resolution, "looks": looks}
     attrs |= {"level": verdicts.level, "critical_z": float(-special.ndtri(verdicts.level / 2))}
     attrs |= {"settling_replicates": remedy.replicates, "settling_subsample": remedy.subsample}
-    return xr.Dataset({name: as_it_is(("row",), values) for name, values in columns.items()}, attrs=attrs)
+    return _dataset({name: Variable(("row",), values) for name, values in columns.items()}, {}, attrs)
+
+
+def _stacked(cells: list[Variables], sweep: dict[str, Array]) -> Variables:
+    """Return one array for each variable. Where cells differ in a size or lack the variable, NaN fills in."""
+    dims_of = {name: variable.dims for cell in cells for name, variable in cell.items()}
+    sizes, levels, stacked = _largest_sizes(cells), tuple(map(len, sweep.values())), Variables()
+    for name, dims in sorted(dims_of.items()):
+        shape = tuple(sizes[dim] for dim in dims)
+        values = _joined([cell[name].values if name in cell else None for cell in cells], shape)
+        stacked[name] = Variable((*sweep, *dims), values.reshape(levels + shape))
+    return stacked
+
+
+def _largest_sizes(cells: list[Variables]) -> dict[str, int]:
+    """Return the length of each dimension in the cell where it is longest."""
+    sizes: dict[str, int] = {}
+    for dims, shape in {(each.dims, each.values.shape) for cell in cells for each in cell.values()}:
+        for dim, size in zip(dims, shape, strict=True):
+            sizes[dim] = max(size, sizes.get(dim, 0))
+    return sizes
+
+
+def _joined(parts: list[Array | None], shape: tuple[int, ...]) -> Array:
+    """Return the parts along a new first axis, each padded to `shape` with NaN or empty text."""
+    is_text = any(part is not None and part.dtype.kind == "U" for part in parts)
+    if all(part is not None and part.shape == shape for part in parts):
+        return np.array(parts).astype(object) if is_text else np.array(parts)
+    values = np.full((len(parts), *shape), "" if is_text else np.nan, dtype=object if is_text else float)
+    for index, part in enumerate(parts):
+        if part is not None:
+            corner: tuple[Any, ...] = (index, *map(slice, part.shape), ...)
+            values[corner] = part
+    return values
+
+
+def _coefficient_numbers(variables: Variables) -> Variables:
+    """Return the coordinates `coef` and `coef2`, as far as these variables lie along them."""
+    sizes = _largest_sizes([variables])
+    return {dim: Variable((dim,), np.arange(sizes[dim])) for dim in ("coef", "coef2") if dim in sizes}
+
+
+def _dataset(data: Variables, coords: Variables, attrs: dict[str, Any]) -> xr.Dataset:
+    """Return a group of the result. It is built in one step, since each of xarray's methods copies every variable."""
+
+    def wrapped(variables: Variables) -> dict[str, xr.Variable]:
+        # `fastpath` skips a search for dates among the texts, which copies each of them twice.
+        return {name: xr.Variable(dims, values, fastpath=True) for name, (dims, values) in variables.items()}
+
+    return xr.Dataset(wrapped(data), wrapped(coords), attrs)

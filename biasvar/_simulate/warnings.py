@@ -1,6 +1,6 @@
 """A run's warnings, from its plan and from its results.
 
-Each cell gives its own, and `once_for_all_cells` leaves one for each estimator and kind, however many cells have it.
+Each cell gives its own, and one is left for each estimator and kind, however many cells have it.
 """
 
 from collections.abc import Iterable
@@ -10,15 +10,54 @@ import numpy as np
 from biasvar._data import Problem
 from biasvar._errors import BiasvarWarning, GridEdgeWarning
 from biasvar._metrics.subject import Subject
-from biasvar._results.variables import Variables
+from biasvar._simulate.collect import EstimatorResult
+from biasvar._simulate.plan import Plan
+from biasvar._simulate.precision import Precise
+from biasvar._simulate.schedule import CellState
+from biasvar._tables import cautions
 
 OFTEN_ON_EDGE = 0.2
 ON_EDGE = "edge"
+# What the warning says of cells that end in these ways.
+SHORTFALLS = {
+    Precise.NOT_YET: "the cap on replicates was hit before the precision was reached,",
+    Precise.OUT_OF_REACH: (
+        "the precision was not reached, because the error that is left comes from the test points, and more "
+        "replicates would not reduce it. Use more points, with test: {size: K}, or ask for less precision. "
+        "That is so"
+    ),
+}
 
 CellWarnings = dict[tuple[str, str], str]  # from an estimator and a kind of warning to its text
 
 
-def once_for_all_cells(cells: Iterable[tuple[str, CellWarnings]]) -> list[BiasvarWarning]:
+def before_run(plan: Plan) -> list[BiasvarWarning]:
+    """Return the warnings that need no draws: about data files, problems and estimators."""
+    tables = (cell.settings.design.table() for cell in plan.cells)
+    texts = dict.fromkeys(text for table in tables if table for text in cautions(table))
+    by_cell = []
+    for cell in plan.cells:
+        with plan.study.locating(cell.levels):
+            by_cell.append((cell.name, _from_settings(cell.problem, cell.subjects)))
+    return [BiasvarWarning(f"design: {text}") for text in texts] + _once_for_all_cells(by_cell)
+
+
+def after_run(cells: list[CellState]) -> list[BiasvarWarning]:
+    """Return the warnings about the estimators' fits, and about cells that missed the config's `precision`."""
+    by_cell = []
+    for cell in cells:
+        texts: CellWarnings = {}
+        for name, result in cell.results.items():
+            texts |= _from_fits(name, result)
+        by_cell.append((cell.plan.name, texts))
+    found = _once_for_all_cells(by_cell)
+    for outcome, text in SHORTFALLS.items():
+        if names := [cell.plan.name or "the only cell" for cell in cells if cell.precise is outcome]:
+            found.append(BiasvarWarning(f"{text} in: {'; '.join(names)}"))
+    return found
+
+
+def _once_for_all_cells(cells: Iterable[tuple[str, CellWarnings]]) -> list[BiasvarWarning]:
     """Return each warning in the words of the first cell that has it. The cells come in order, with their names."""
     found: dict[tuple[str, str], list[tuple[int, str, str]]] = {}
     for index, (cell, texts) in enumerate(cells):
@@ -47,12 +86,10 @@ def as_attributes(warnings: list[BiasvarWarning]) -> dict[str, object]:
     return {"warnings": list(map(str, warnings)), "warning_sources": sources}
 
 
-def warnings_from_fits(
-    name: str, variables: Variables, replicates: int, metric_errors: dict[str, str]
-) -> CellWarnings:
+def _from_fits(name: str, result: EstimatorResult) -> CellWarnings:
     """Return the warnings about one estimator's result: failed fits, metrics without a value, and a grid too narrow."""
     found: CellWarnings = {}
-    values = {key: variable.values for key, variable in variables.items()}
+    values, replicates = {key: each.values for key, each in result.variables.items()}, result.replicates
     if failed := values["failed"].max():
         bound = "up to " if values["failed"].min() < failed else ""  # along a path
         found[name, "failed"] = (
@@ -60,7 +97,7 @@ def warnings_from_fits(
         )
     if warning := str(values["first_warning"]):
         found[name, "warned"] = f"while fitting: {warning}"
-    for metric, error in metric_errors.items():
+    for metric, error in result.metric_errors.items():
         count = values[f"{metric}_failed"].max()
         found[name, f"metric {metric}"] = (
             f"the metric {metric} has no value in up to {count:,} of {replicates:,} replicates; first: {error}"
@@ -73,7 +110,7 @@ def warnings_from_fits(
     return found
 
 
-def warnings_before_run(problem: Problem, subjects: list[Subject]) -> CellWarnings:
+def _from_settings(problem: Problem, subjects: list[Subject]) -> CellWarnings:
     """Return the warnings that a cell's problem and estimators call for, whatever the draws."""
     found = {(section, "draws 0"): text for section, text in problem.family.warnings().items()}
     for subject in subjects:

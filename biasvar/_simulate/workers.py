@@ -1,7 +1,12 @@
 """Pools of workers: the calling thread, threads or processes. `cluster.py` adds Dask. All give the same bits.
 
-A task is a function whose first argument is shared, which is a cell's plan. A pool sends that once for all of the
-cell's tasks, and each task computes under the same settings as the thread that started the run.
+A task is a function of a cell's plan. A pool sends that plan once for all of the cell's tasks, and each task computes
+under the same settings as the thread that started the run.
+
+A pickle cannot carry everything to another process: an environment variable, a file or a setting inside a library may
+differ there, and a generator that users' code keeps between calls would repeat its numbers on each worker. So the
+caller and every such worker run the same short trial. If they disagree, or the code cannot be sent, the pool raises
+`Unfaithful`, and the run goes on in the caller's process.
 """
 
 import concurrent.futures
@@ -20,40 +25,25 @@ from dataclasses import dataclass
 from typing import Any
 
 import loky
+import numpy as np
 
 from biasvar._errors import RunError
+from biasvar._metrics.accumulators import to_record
+from biasvar._simulate.plan import CellPlan
 from biasvar._simulate.threads import single_threaded
-from biasvar._user_code import pickling as _pickling
+from biasvar._user_code import pickling
 from biasvar._user_code.functions import exits_as_errors
 
-# Called with the shared object first.
-Task = Callable[..., Any]
-# A token that no other object has, and the object's pickle.
-Packed = tuple[str, bytes]
+Task = Callable[..., Any]  # called with a cell's plan first
+Packed = tuple[str, bytes]  # a token that no other cell has, and the cell's pickle
 
 KEPT_CELLS = 4
+# The caller and each worker simulate these again for every cell, so they are few.
+TRIAL_REPLICATES = 4
 
 
-@dataclass(frozen=True)
-class Shared:
-    """The object that a cell's tasks share, with the caller's settings of scikit-learn."""
-
-    item: Any
-    sklearn_changes: dict[str, Any]
-
-
-def with_settings(item: Any) -> Shared:
-    """Return the object together with the settings that its tasks must run under."""
-    return Shared(item=item, sklearn_changes=_sklearn_changes())
-
-
-def _sklearn_changes() -> dict[str, Any]:
-    """Return what `sklearn.set_config` has changed in this thread. With no change, workers need not import it."""
-    if (sklearn := sys.modules.get("sklearn")) is None:
-        return {}
-    with ThreadPoolExecutor(1) as new_thread:  # which starts from the defaults
-        defaults = new_thread.submit(sklearn.get_config).result()
-    return {key: value for key, value in sklearn.get_config().items() if value != defaults[key]}
+class Unfaithful(Exception):
+    """A worker cannot run the code and the state that the caller has. The message says why."""
 
 
 def timed(task: Task, *arguments: Any) -> tuple[Any, float]:
@@ -62,76 +52,16 @@ def timed(task: Task, *arguments: Any) -> tuple[Any, float]:
     return task(*arguments), time.perf_counter() - start
 
 
-def run_shared(task: Task, shared: Shared, *arguments: Any) -> tuple[Any, float]:
-    """Run and time a task on a worker, under the caller's settings."""
-    with contextlib.ExitStack() as stack:
-        if shared.sklearn_changes:
-            import sklearn
-
-            stack.enter_context(sklearn.config_context(**shared.sklearn_changes))
-        stack.enter_context(single_threaded)
-        stack.enter_context(exits_as_errors())
-        return timed(task, shared.item, *arguments)
-
-
-class Unfaithful(Exception):
-    """A worker cannot run the code and the state that the caller has. The message says why."""
-
-
-def pack(shared: Shared) -> Packed:
-    """Return the pickle that carries a shared object to other processes, with a token for it."""
-    try:
-        return uuid.uuid4().hex, _pickling.dumps(shared)
-    except Exception as error:
-        raise Unfaithful(f"your code, or a module that it uses, cannot be pickled ({error})") from None
-
-
-def _unpack(payload: bytes) -> Shared:
-    try:
-        return _pickling.loads(payload)
-    except ImportError:  # a cluster lacks a library, which is for the user to install
-        raise
-    except Exception as error:
-        raise Unfaithful(f"a worker cannot load your code ({type(error).__name__}: {error})") from None
-
-
-_unpacked: OrderedDict[str, Shared] = OrderedDict()
-_unpacking = threading.Lock()
-
-
-def run_packed(task: Task, packed: Packed, *arguments: Any) -> tuple[Any, float]:
-    """Run a task in another process. It keeps the last few cells, with whatever they have cached."""
-    token, payload = packed
-    with _unpacking:
-        if token not in _unpacked:
-            _unpacked[token] = _unpack(payload)
-            while len(_unpacked) > KEPT_CELLS:
-                _unpacked.popitem(last=False)
-        shared = _unpacked[token]
-    return run_shared(task, shared, *arguments)
-
-
-def follow_parent(pid: int) -> None:
-    """Leave Ctrl-C to the parent, and die with it: a killed parent would orphan its workers."""
-    import psutil
-
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-
-    def watch() -> None:
-        # Not by os.getppid(), which on Windows goes on naming a parent that has died.
-        with contextlib.suppress(psutil.NoSuchProcess):
-            parent = psutil.Process(pid)
-            while parent.is_running() and parent.status() != psutil.STATUS_ZOMBIE:
-                time.sleep(0.2)
-        os._exit(1)
-
-    threading.Thread(target=watch, daemon=True).start()
+def local_workers(jobs: int | None) -> int:
+    """Return the number of workers that `jobs` asks for. By default it is one for each core."""
+    return loky.cpu_count() if jobs in (None, -1) else jobs or 1
 
 
 class Pool:
     """The simplest pool, which runs each task at once in the caller's thread. The other pools derive from it."""
 
     workers = 1
+    tasks_per_worker = 1  # in flight. With two, no worker waits for its next one.
 
     @property
     def task_seconds(self) -> float:
@@ -140,20 +70,20 @@ class Pool:
 
     @property
     def capacity(self) -> int:
-        """How many tasks may be in flight, which is enough that no worker waits for its next one."""
-        return 1 if type(self) is Pool else 2 * self.workers
+        """How many tasks may be in flight."""
+        return self.tasks_per_worker * self.workers
 
     @property
     def cell_capacity(self) -> int:
-        """How many cells may be under way, each with its shared object."""
+        """How many cells may be under way."""
         return self.capacity
 
-    def share(self, item: Any) -> Any:
-        """Return a handle by which tasks get `item` without its being packed for each."""
-        return item
+    def share(self, cell: CellPlan) -> Any:
+        """Return a handle by which tasks get the plan without its being packed for each."""
+        return cell
 
     def submit(self, task: Task, handle: Any, *arguments: Any) -> Any:
-        """Start `task(item, *arguments)`, and return its future."""
+        """Start `task(cell, *arguments)`, and return its future."""
         future: Future[Any] = Future()
         future.set_result(timed(task, handle, *arguments))
         return future
@@ -174,14 +104,16 @@ class Pool:
 class Threads(Pool):
     """Worker threads, which start at once and suit blocks that spend their time inside NumPy."""
 
-    def __init__(self, workers: int) -> None:
-        self.workers, self._executor = workers, concurrent.futures.ThreadPoolExecutor(workers)
+    tasks_per_worker = 2
 
-    def share(self, item: Any) -> Any:
-        return with_settings(item)
+    def __init__(self, workers: int) -> None:
+        self.workers, self._executor = workers, ThreadPoolExecutor(workers)
+
+    def share(self, cell: CellPlan) -> Any:
+        return _SharedCell(cell, _sklearn_changes())
 
     def submit(self, task: Task, handle: Any, *arguments: Any) -> Any:
-        return self._executor.submit(run_shared, task, handle, *arguments)
+        return self._executor.submit(handle.run, task, *arguments)
 
     def close(self) -> None:
         self._executor.shutdown(wait=True, cancel_futures=True)
@@ -190,11 +122,15 @@ class Threads(Pool):
 class Processes(Pool):
     """loky's worker processes, for work that holds the interpreter's lock or runs outside code."""
 
+    tasks_per_worker = 2
+
     def __init__(self, workers: int) -> None:
         self.workers = workers
-        self._executor = loky.ProcessPoolExecutor(workers, initializer=follow_parent, initargs=(os.getpid(),))
+        self._executor = loky.ProcessPoolExecutor(
+            workers, initializer=_follow_parent, initargs=(os.getpid(),)
+        )
         # In a thread of its own, where Ctrl-C cannot leave a process half started.
-        with concurrent.futures.ThreadPoolExecutor(1) as thread:
+        with ThreadPoolExecutor(1) as thread:
             thread.submit(self._start).result()
 
     def _start(self) -> None:
@@ -204,8 +140,8 @@ class Processes(Pool):
             signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
         self._executor.submit(int)
 
-    def share(self, item: Any) -> Any:
-        return pack(with_settings(item))
+    def share(self, cell: CellPlan) -> Any:
+        return pack(cell)
 
     def submit(self, task: Task, handle: Any, *arguments: Any) -> Any:
         try:
@@ -229,4 +165,125 @@ def _worker_died(error: Exception) -> RunError:
     return RunError(
         f"a worker process died ({type(error).__name__}): it was killed, ran out of memory, or an estimator "
         "crashed it. Run the same command to continue; -j 1 needs less memory."
+    )
+
+
+def _follow_parent(pid: int) -> None:
+    """Leave Ctrl-C to the parent, and die with it: a killed parent would orphan its workers."""
+    import psutil
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+
+    def watch() -> None:
+        # Not by os.getppid(), which on Windows goes on naming a parent that has died.
+        with contextlib.suppress(psutil.NoSuchProcess):
+            parent = psutil.Process(pid)
+            while parent.is_running() and parent.status() != psutil.STATUS_ZOMBIE:
+                time.sleep(0.2)
+        os._exit(1)
+
+    threading.Thread(target=watch, daemon=True).start()
+
+
+@dataclass
+class _SharedCell:
+    """A cell's plan as a worker holds it."""
+
+    cell: CellPlan
+    sklearn_changes: dict[str, Any]  # the caller's settings
+    # The caller's numbers for the trial, until this worker has reproduced them.
+    expected: dict[str, Any] | None = None
+
+    def run(self, task: Task, *arguments: Any) -> tuple[Any, float]:
+        """Run and time a task under the caller's settings, after the trial if that is still due."""
+        with contextlib.ExitStack() as stack:
+            if self.sklearn_changes:
+                import sklearn
+
+                stack.enter_context(sklearn.config_context(**self.sklearn_changes))
+            stack.enter_context(single_threaded)
+            stack.enter_context(exits_as_errors())
+            if expected := self.expected:
+                _require_same_trial(self.cell, expected)
+                self.expected = None
+            return timed(task, self.cell, *arguments)
+
+
+def _sklearn_changes() -> dict[str, Any]:
+    """Return what `sklearn.set_config` has changed in this thread. With no change, workers need not import it."""
+    if (sklearn := sys.modules.get("sklearn")) is None:
+        return {}
+    with ThreadPoolExecutor(1) as new_thread:  # which starts from the defaults
+        defaults = new_thread.submit(sklearn.get_config).result()
+    return {key: value for key, value in sklearn.get_config().items() if value != defaults[key]}
+
+
+def pack(cell: CellPlan) -> Packed:
+    """Return the pickle that carries a cell to other processes, with a token for it."""
+    # The trial comes before the pickle, so that any state that it changes makes the workers disagree.
+    shared = _SharedCell(cell, _sklearn_changes(), _trial(cell))
+    try:
+        return uuid.uuid4().hex, pickling.dumps(shared)
+    except Exception as error:
+        raise Unfaithful(f"your code, or a module that it uses, cannot be pickled ({error})") from None
+
+
+def _unpack(payload: bytes) -> _SharedCell:
+    try:
+        return pickling.loads(payload)
+    except ImportError:  # a cluster lacks a library, which is for the user to install
+        raise
+    except Exception as error:
+        raise Unfaithful(f"a worker cannot load your code ({type(error).__name__}: {error})") from None
+
+
+_unpacked: OrderedDict[str, _SharedCell] = OrderedDict()
+_unpacking = threading.Lock()
+
+
+def run_packed(task: Task, packed: Packed, *arguments: Any) -> tuple[Any, float]:
+    """Run a task in another process. It keeps the last few cells, with whatever they have cached."""
+    token, payload = packed
+    with _unpacking:
+        if token not in _unpacked:
+            _unpacked[token] = _unpack(payload)
+            while len(_unpacked) > KEPT_CELLS:
+                _unpacked.popitem(last=False)
+        shared = _unpacked[token]
+    return shared.run(task, *arguments)
+
+
+def _trial(cell: CellPlan) -> dict[str, Any]:
+    """Return the totals of the first few replicates, for each estimator whose numbers depend on users' code."""
+    return {
+        name: to_record(cell.simulate([name], [(0, TRIAL_REPLICATES)])[0][name])
+        for name in cell.with_user_code
+    }
+
+
+def _require_same_trial(cell: CellPlan, expected: dict[str, Any]) -> None:
+    """Run the trial on a worker, and raise `Unfaithful` unless it gives the caller's numbers."""
+    try:
+        found = _trial(cell)
+    except Exception as error:
+        raise Unfaithful(f"your code fails on a worker ({error})") from None
+    if differing := [name for name in found if not _agree(found[name], expected[name])]:
+        raise Unfaithful(
+            f"{', '.join(differing)}: a worker gets other numbers than this process (the code has an "
+            "unseeded generator, keeps state between calls, or depends on something that workers lack)"
+        )
+
+
+def _agree(found: Any, expected: Any) -> bool:
+    """Return whether two trials have the same numbers, up to the rounding of another kind of processor."""
+    if isinstance(found, dict) and isinstance(expected, dict):
+        return found.keys() == expected.keys() and all(_agree(found[key], expected[key]) for key in found)
+    if isinstance(found, list | tuple) and isinstance(expected, list | tuple):
+        return len(found) == len(expected) and all(map(_agree, found, expected))
+    found, expected = np.asarray(found), np.asarray(expected)
+    if found.dtype.kind not in "biuf" or expected.dtype.kind not in "biuf":
+        return found.dtype.kind == expected.dtype.kind  # an error's text may name the machine's own files
+    scale = np.abs(expected[np.isfinite(expected)].astype(float)).max(initial=0)
+    return found.shape == expected.shape and np.allclose(
+        found, expected, 0, 1e-6 * scale + 1e-12, equal_nan=True
     )

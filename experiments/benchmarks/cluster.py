@@ -19,7 +19,8 @@ from unittest import mock
 import distributed
 
 import biasvar
-from biasvar._simulate.blocks import run_blocks
+from biasvar._simulate.blocks import run_spans
+from biasvar._simulate.plan import CellPlan
 from experiments.benchmarks.measuring import Figure, reported, seconds
 
 EXAMPLE = Path(__file__).parents[1] / "reference.yaml"
@@ -49,13 +50,15 @@ def task_figures(name, tasks, busy, cpu):
 def sleeping(replicate_seconds):
     """A stand-in for the function that a task calls."""
 
-    def run_spans(cell, names, spans, block):
+    def simulate(cell, names, spans):
         if "tallies" not in vars(cell):  # those of the second block, since the first holds the stored samples
-            vars(cell)["tallies"] = run_blocks(cell, names, [(block, 2 * block)])[0]
+            estimators = [cell.estimators[name] for name in names]
+            block = estimators[0].sizes.block
+            vars(cell)["tallies"] = run_spans(cell.problem, estimators, [(block, 2 * block)])[0]
         time.sleep(replicate_seconds * (spans[-1][1] - spans[0][0]))
         return [copy.deepcopy(cell.tallies) for _ in spans]  # a pickle would hold one object only once
 
-    return run_spans
+    return simulate
 
 
 def run_asleep(client, replicates, replicate_seconds):
@@ -63,7 +66,7 @@ def run_asleep(client, replicates, replicate_seconds):
         if done == total:
             raise SimulatedError
 
-    stand_in = mock.patch("biasvar._simulate.schedule.run_spans", sleeping(replicate_seconds))
+    stand_in = mock.patch.object(CellPlan, "simulate", sleeping(replicate_seconds))
     with stand_in, contextlib.suppress(SimulatedError):
         biasvar.run(EXAMPLE, overrides={"replicates": replicates}, scheduler=client, progress=stop_at_end)
 

@@ -20,7 +20,7 @@ from threadpoolctl import threadpool_limits
 import biasvar
 from biasvar._config import study_of
 from biasvar._estimators import Designs
-from biasvar._simulate.batches import batch_of
+from biasvar._simulate.blocks import batch_of
 from biasvar._simulate.plan import make_plan
 from experiments.benchmarks.measuring import Figure
 

@@ -19,8 +19,8 @@ from oracles import assert_same_bits, config, run
 from stalling import CRASH, STALL, stalling_config, wait_for
 
 import biasvar
-from biasvar._simulate.blocks import run_spans
 from biasvar._simulate.cluster import Cluster
+from biasvar._simulate.plan import CellPlan
 
 LOOPBACK = {
     "host": "127.0.0.1",
@@ -248,14 +248,14 @@ def test_without_dask_the_message_says_what_to_install(monkeypatch):
 
 def test_tasks_lengthen_as_the_cluster_grows_and_give_the_same_bits(client, monkeypatch):
     """The client reports 500 threads, of which two exist. Groups are small, so that a short run has several."""
-    monkeypatch.setattr("biasvar._simulate.blocks.GROUP_BLOCKS", 4)
-    monkeypatch.setattr("biasvar._simulate.blocks.LOOSE_BLOCKS", 2)
+    monkeypatch.setattr("biasvar._simulate.schedule.GROUP_BLOCKS", 4)
+    monkeypatch.setattr("biasvar._simulate.schedule.LOOSE_BLOCKS", 2)
     monkeypatch.setattr(Cluster, "capacity", 2)
     settings, lengths, submit = config(replicates=1_000_000), [], Cluster.submit
 
     def measuring(pool, task, handle, *arguments):
-        if arguments[0] is run_spans:
-            lengths.append(sum(stop - start for start, stop in arguments[2]))
+        if task is CellPlan.simulate:
+            lengths.append(sum(stop - start for start, stop in arguments[1]))
         return submit(pool, task, handle, *arguments)
 
     monkeypatch.setattr(Cluster, "submit", measuring)

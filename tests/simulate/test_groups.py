@@ -5,9 +5,9 @@ import pytest
 from oracles import assert_same_bits, config
 
 import biasvar
-from biasvar._simulate import blocks as groups
 from biasvar._simulate import schedule
-from biasvar._simulate.batches import BatchSizes
+from biasvar._simulate.blocks import BatchSizes
+from biasvar._simulate.plan import CellPlan
 from biasvar._simulate.workers import Pool
 
 BLOCK, GROUP = 32, 4 * 32
@@ -23,17 +23,18 @@ STUDY = config(
 def run_with_tasks_of(monkeypatch, tmp_path):
     """Small blocks and groups. The function returns the result, and the replicates in each task's spans."""
     monkeypatch.setattr(BatchSizes, "of", lambda problem, prepared: BatchSizes(batch=BLOCK, block=BLOCK))
-    monkeypatch.setattr(groups, "GROUP_BLOCKS", GROUP // BLOCK)
-    monkeypatch.setattr(groups, "LOOSE_BLOCKS", 2)
+    monkeypatch.setattr(schedule, "GROUP_BLOCKS", GROUP // BLOCK)
+    monkeypatch.setattr(schedule, "LOOSE_BLOCKS", 2)
+    simulate = CellPlan.simulate
 
     def run(seconds, folder=None, **changes):
         tasks = []
 
-        def recording(cell, names, spans, block):
+        def recording(cell, names, spans):
             tasks.append([stop - start for start, stop in spans])
-            return groups.run_spans(cell, names, spans, block)
+            return simulate(cell, names, spans)
 
-        monkeypatch.setattr(schedule, "run_spans", recording)
+        monkeypatch.setattr(CellPlan, "simulate", recording)
         monkeypatch.setattr(Pool, "task_seconds", seconds)
         return biasvar.run(STUDY | changes, output=folder and tmp_path / folder, jobs=1, figures=False), tasks
 
