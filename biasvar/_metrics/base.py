@@ -13,7 +13,7 @@ from biasvar._data import Problem
 from biasvar._lazy import Memo
 from biasvar._metrics.accumulators import Accumulator, Average, Moments, Pieces, Tail, Tally, Total
 from biasvar._metrics.observers import Observer, ScoredFits
-from biasvar._metrics.subject import BASELINE, Has, Subject
+from biasvar._metrics.subject import BASELINE, Has, Subject, why_lacking
 from biasvar._results.variables import MetricInfo, Tails
 from biasvar._schema import Array
 
@@ -66,9 +66,6 @@ class Metric:
 
     info: MetricInfo
     needs = Has.NOTHING
-    loss = (
-        ""  # the name of the loss that it is made from, if any. It applies only if the family has that loss.
-    )
     rival = ""  # the role of the estimator that it compares with, if any
     has_exact = True  # False where theory could never know it, so that no column of NaN is stored
     averages_over_designs = True  # on a random design it is the mean of its values given each design
@@ -79,25 +76,14 @@ class Metric:
 
     def applies(self, subject: Subject) -> bool:
         """Return whether the subject can have this metric."""
-        return self.needs in subject.has and (not self.loss or self.loss in subject.scoring.losses)
+        return self.needs in subject.has
 
     def obstacle(self, subject: Subject) -> str:
         """Return why it does not apply, with the fix, or "" if there is no more to say."""
-        if self.needs & (Has.ADDITIVE_NOISE | Has.LIKELIHOOD | Has.CLASSES) not in subject.has:
-            return (
-                f"has no meaning for {subject.facts.family.kind} responses. Remove it, or change the family."
-            )
-        if self.needs & (Has.THETA0 | Has.TARGETS) not in subject.has:
-            return "needs a θ₀, and this truth has none. Use pred_error."
-        if Has.COEFFICIENTS in self.needs and Has.COEFFICIENTS not in subject.has:
-            return "needs coefficients, and no estimator here has any. Use pred_error."
-        if Has.ONE_THETA0 in self.needs and Has.ONE_THETA0 not in subject.has:
-            return "needs one θ₀ for all replicates, and each has its own here. Use rmse."
-        if Has.TEST_POINTS in self.needs and Has.TEST_POINTS not in subject.has:
-            return "needs test rows. Have the data function return X_test and y_test."
-        if self.rival == BASELINE and BASELINE not in subject.rivals:
+        reason = why_lacking(self.needs & ~subject.has, subject.facts.family.kind)
+        if not reason and self.rival == BASELINE and BASELINE not in subject.rivals:
             return "is a difference or a ratio, but there is no baseline. Add one."
-        return ""
+        return reason
 
     def observers(self, subject: Subject) -> list[Observer]:
         """Return the observers whose totals `estimate` reads."""
@@ -144,7 +130,7 @@ class Mean(Metric):
 
     def observer(self, subject: Subject) -> "Averaging":
         """Return the observer that gathers the values' moments."""
-        return Averaging(self, f"mean of {self.name}", subject)
+        return Averaging(self, f"mean of {self.name}", subject.has)
 
     def observers(self, subject: Subject) -> list[Observer]:
         return [self.observer(subject)]
@@ -158,34 +144,26 @@ class Mean(Metric):
         return None
 
     def estimate(self, totals: Totals) -> Estimate:
-        average, subject = self.average(totals), totals.subject
-        moments, facts = average.moments, subject.facts
-        light_tailed = (
-            self.info.tails != Tails.OWN
-            and subject.prepared.traits.light_tailed
-            and (facts.has_fixed_law or _is_smooth_without_noise(subject))
-            and facts.noise.finite_kurtosis
-        )
-        shift = average.constant or average.infinite
-        return Estimate(
-            value=moments.average + (shift.value if shift else 0),
-            mcse=np.where(average.infinite.value == 0, moments.mcse, np.nan)
-            if average.infinite
-            else moments.mcse,
-            heavy_tails=looks_heavy(average.tail, moments, light_tailed) if average.tail else False,
-            gaps=self.gaps(totals),
-        )
+        average = self.average(totals)
+        value, mcse = average.moments.average, average.moments.mcse
+        if average.constant:
+            value = value + average.constant.value
+        if average.infinite:
+            value, mcse = value + average.infinite.value, np.where(average.infinite.value == 0, mcse, np.nan)
+        heavy_tails: Array | bool = False
+        if average.tail:
+            has_variance = self.info.tails != Tails.OWN and _has_light_tails(totals.subject)
+            heavy_tails = looks_heavy(average.tail, average.moments, has_variance)
+        return Estimate(value, mcse, heavy_tails, gaps=self.gaps(totals))
 
 
 class Averaging(Observer[Average]):
     """Gathers the moments of a mean's values, and the largest of them where the tails are in doubt."""
 
-    def __init__(self, mean: Mean, name: str, subject: Subject) -> None:
+    def __init__(self, mean: Mean, name: str, has: Has) -> None:
         self.mean, self.name = mean, name
         # Theory vouches for the tails of our own losses where they are quadratic forms, but never for a user's.
-        self._watch_tails = mean.watch_tails and (
-            mean.info.tails == Tails.OWN or Has.UNKNOWN_TAILS in subject.has
-        )
+        self._watch_tails = mean.watch_tails and (mean.info.tails == Tails.OWN or Has.UNKNOWN_TAILS in has)
 
     def observe(self, scored: ScoredFits) -> Accumulator:
         values = self.mean.measure(scored)
@@ -205,16 +183,22 @@ class Averaging(Observer[Average]):
         return {self.name: Average(moments=Moments.of_finite(values), tail=tail, infinite=infinite)}
 
 
-def _is_smooth_without_noise(subject: Subject) -> bool:
+def _has_light_tails(subject: Subject) -> bool:
+    """Return whether the subject's losses are known to have a variance, although theory has no law for them."""
+    is_stable = subject.facts.has_fixed_law or _is_smooth_without_noise(subject.problem)
+    return subject.prepared.traits.light_tailed and is_stable and subject.facts.noise.finite_kurtosis
+
+
+def _is_smooth_without_noise(problem: Problem) -> bool:
     """Return whether y is a function of one input that has neither noise nor jumps.
 
     Drawn inputs that fall close together then have nothing to amplify: a line's slope is at most the truth's.
     """
-    curve = subject.problem.curve
+    curve = problem.curve
     if not curve:
         return False
     span = np.ptp(curve.truth)
-    is_quiet = subject.facts.test.noise_variance <= (1e-6 * span) ** 2  # too little noise for a run to show
+    is_quiet = problem.facts.test.noise_variance <= (1e-6 * span) ** 2  # too little noise for a run to show
     return bool(is_quiet and np.abs(np.diff(curve.truth)).max() <= 0.1 * span)
 
 

@@ -55,7 +55,7 @@ class Difference(Mean):
 
     def observer(self, subject: Subject) -> Averaging:
         # Named for the rival itself, so that one in two roles is measured once.
-        return Averaging(self, f"{self.of.name} less that of {subject.rivals[self.rival].name}", subject)
+        return Averaging(self, f"{self.of.name} less that of {subject.rivals[self.rival].name}", subject.has)
 
     def observers(self, subject: Subject) -> list[Observer]:
         return [] if self._is_own_rival(subject) else super().observers(subject)
@@ -104,15 +104,15 @@ def _share_coefficients(subject: Subject, rival: Subject) -> bool:
 class Ratio(Metric):
     """The ratio r = ā/b̄ of a subject's mean loss to the baseline's, whose MCSE is sd(a − r·b)/(b̄√R).
 
-    It is made for one subject, since the losses that it divides include that subject's noise.
+    It is made for one problem, since the losses that it divides include that problem's noise.
     """
 
     rival = BASELINE
     averages_over_designs = False
 
-    def __init__(self, of: Mean, subject: Subject) -> None:
+    def __init__(self, of: Mean, problem: Problem) -> None:
         self.of, self._difference, self.needs = of, Difference(of), of.needs
-        self._shown = of.rescaling(subject.problem).value
+        self._shown = of.rescaling(problem).value
         self.info = MetricInfo(
             name=f"{of.name}_ratio",
             label=f"{of.info.label} over the baseline's",

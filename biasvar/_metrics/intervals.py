@@ -247,14 +247,7 @@ class EmpiricalSE(_StandardErrorMetric):
         return None if variance is None else np.sqrt(variance)
 
 
-class _ModelSEMetric(_StandardErrorMetric):
-    """A metric that only estimators with standard errors of their own have."""
-
-    def applies(self, subject: Subject) -> bool:
-        return subject.prepared.outputs.se and super().applies(subject)
-
-
-class ModelSE(_ModelSEMetric):
+class ModelSE(_StandardErrorMetric):
     """√(mean of se²)."""
 
     info = _info(
@@ -263,12 +256,13 @@ class ModelSE(_ModelSEMetric):
         Tails.SQUARES,
         "the root mean square of the fits' own standard errors",
     )
+    needs = IntervalMetric.needs | Has.STANDARD_ERRORS
 
     def of(self, gathered: IntervalTotals) -> Estimate:
         return _root(gathered.joint.reported.average, gathered.joint.reported.mcse)
 
 
-class SEError(_ModelSEMetric):
+class SEError(_StandardErrorMetric):
     """model_se/empirical_se − 1, with its MCSE by the delta method."""
 
     info = _info(
@@ -277,7 +271,7 @@ class SEError(_ModelSEMetric):
         Tails.SQUARES,
         "the model standard error over the empirical one, less 1",
     )
-    needs = IntervalMetric.needs | Has.ONE_THETA0
+    needs = IntervalMetric.needs | Has.STANDARD_ERRORS | Has.ONE_THETA0
 
     def of(self, gathered: IntervalTotals) -> Estimate:
         joint = gathered.joint

@@ -9,12 +9,12 @@ import numpy as np
 
 from biasvar._claims import Irreducible
 from biasvar._data import Problem
-from biasvar._data.loss import CERTAIN
+from biasvar._data.loss import CERTAIN, SQUARED_ERROR
 from biasvar._data.populations import GROUPS
 from biasvar._metrics.accumulators import Moments
 from biasvar._metrics.base import Gaps, Mean, Rescaling, Totals
 from biasvar._metrics.likelihood_scoring import Curves, LikelihoodScoring
-from biasvar._metrics.losses import PRED_ERROR, gaps_in, with_infinities
+from biasvar._metrics.losses import PRED_ERROR, gaps_in
 from biasvar._metrics.observers import Observer, ScoredFits
 from biasvar._metrics.subject import Has, Subject
 from biasvar._results.variables import MetricInfo, Tails
@@ -75,6 +75,7 @@ class SplitLoss(CurveMean):
     excess over the best prediction's loss, which is added last.
     """
 
+    loss = ""  # its name among the family's losses, if it is one of them
     watch_tails = True
     is_linear = False  # whether the prediction on its scale is η̂ itself
     is_smooth = True
@@ -151,13 +152,13 @@ class ExpectedLogLoss(SplitLoss):
         return -residual, variance
 
     def values(self, scored: ScoredFits) -> Array:
-        return with_infinities(super().values(scored))
+        return scored.scoring.as_reported(super().values(scored))
 
 
 class BrierScore(SplitLoss):
     """`pred_error` under these families: the squared error of the predicted mean μ̂."""
 
-    info, loss = PRED_ERROR.info, PRED_ERROR.loss
+    info, loss = PRED_ERROR.info, SQUARED_ERROR.name
 
     def predictions(self, curves: Curves) -> Array:
         return curves.loss.mean(curves.eta)

@@ -13,7 +13,7 @@ import numpy as np
 from scipy import special
 
 from biasvar._data import Draws, Problem
-from biasvar._data.loss import LogLoss, Loss
+from biasvar._data.loss import INFINITE_LOSS, LogLoss, Loss
 from biasvar._metrics.scoring import Scoring, queries_of
 from biasvar._schema import Array
 
@@ -127,6 +127,15 @@ class LikelihoodScoring(Scoring):
 
     def excess(self, loss: Loss, evaluated: Array) -> Array:
         return self.beyond_best(lambda curves: loss.expected(curves.mean, curves.eta), evaluated)
+
+    def irreducible(self, loss: Loss) -> float:
+        return (
+            self.test.irreducible[loss.name].value if isinstance(loss, LogLoss) else super().irreducible(loss)
+        )
+
+    def as_reported(self, main_losses: Array) -> Array:
+        # A prediction of certainty loses infinitely much wherever it may be wrong.
+        return np.where(main_losses > INFINITE_LOSS, np.inf, main_losses)
 
     def beyond_best(self, terms: Terms, evaluated: Array) -> Array:
         """Return each fit's mean term, less that of the best prediction."""

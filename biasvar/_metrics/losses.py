@@ -1,13 +1,14 @@
 """A fit's errors in its coefficients, in new predictions and on its own rows, and the fits that they count.
 
 Every subject has a training error, and every fit that did not fail has a value of it. So its count is the number
-of fits used, against which other metrics' gaps are counted.
+of fits used, against which other metrics' gaps are counted. A data set on which the likelihood has no maximum is
+neither used nor failed: it is counted as separated, and every other metric is an average over the rest.
 """
 
 import numpy as np
 
 from biasvar._data import Problem
-from biasvar._data.loss import INFINITE_LOSS, SQUARED_ERROR
+from biasvar._data.loss import SQUARED_ERROR
 from biasvar._metrics.accumulators import Accumulator, Named, Total
 from biasvar._metrics.base import Estimate, Gaps, Mean, Metric, Rescaling, Totals
 from biasvar._metrics.observers import Observer, ScoredFits
@@ -67,11 +68,11 @@ class PredictionError(Mean):
         includes_noise=True,
         definition="bias² plus variance plus the noise variance",
     )
-    needs, loss = Has.TEST_POINTS | Has.ADDITIVE_NOISE, SQUARED_ERROR.name
+    needs = Has.TEST_POINTS | Has.ADDITIVE_NOISE
     sampled = watch_tails = True
 
     def values(self, scored: ScoredFits) -> Array:
-        return scored.excess(self.loss)
+        return scored.excess(SQUARED_ERROR.name)
 
     def rescaling(self, problem: Problem) -> Rescaling:
         return Rescaling(shift=problem.facts.test.noise_variance - problem.facts.test.truth_blur)
@@ -91,16 +92,7 @@ class TrainingError(Mean):
     may_be_infinite = True
 
     def values(self, scored: ScoredFits) -> Array:
-        return (
-            with_infinities(scored.train_error)
-            if not scored.problem.loss.is_quadratic
-            else scored.train_error
-        )
-
-
-def with_infinities(log_losses: Array) -> Array:
-    """Return the log losses, with infinity for those of a prediction that was certain and may be wrong."""
-    return np.where(log_losses > INFINITE_LOSS, np.inf, log_losses)
+        return scored.scoring.as_reported(scored.train_error)
 
 
 class SquaredNorm(Mean):
@@ -165,7 +157,7 @@ def reportable(metric: Metric, totals: Totals) -> Array:
     found, counts = fits_used(totals) > 0, _Unreportable().total_if_any(totals.tally)
     for role in ("", metric.rival):
         if counts and role in counts.by_name:
-            found = found & (counts.by_name[role].value == 0)
+            found = found & (counts[role].value == 0)
     return found
 
 

@@ -1,14 +1,12 @@
 """The built-in metrics, in the order of the tables. A new one needs its line here."""
 
-from biasvar._metrics import coefficients, decomposition, likelihood, losses
+from biasvar._metrics import coefficients, decomposition, likelihood, losses, optimism
 from biasvar._metrics.base import Averaging, Mean, Metric
 from biasvar._metrics.comparisons import Difference, Ratio
 from biasvar._metrics.decomposition import ErrorVectors
-from biasvar._metrics.degrees_of_freedom import EffectiveDegreesOfFreedom
 from biasvar._metrics.factored import FactoredMeans
 from biasvar._metrics.intervals import INTERVAL_METRICS
 from biasvar._metrics.observers import Observer
-from biasvar._metrics.optimism import EstimatedError, EstimatedErrorGap, Optimism
 from biasvar._metrics.own import Extra, OwnMetric
 from biasvar._metrics.quantiles import Quantile
 from biasvar._metrics.relative import RELATIVE
@@ -46,12 +44,13 @@ def on_request(subject: Subject) -> list[Metric]:
     """Return the metrics that a config may name under `metrics`."""
     return [
         *RELATIVE,
-        *(Ratio(loss, subject) for loss in _LOSSES),
+        *(Ratio(loss, subject.problem) for loss in _LOSSES),
         *(kind(subject) for kind in SELECTION),
-        EffectiveDegreesOfFreedom(),
-        Optimism(subject),
-        EstimatedError(),
-        EstimatedErrorGap(),
+        optimism.EffectiveDegreesOfFreedom(),
+        optimism.Optimism(subject.facts),
+        optimism.LogLossOptimism(),
+        optimism.EstimatedError(),
+        optimism.EstimatedErrorGap(),
         *_ERROR_RATE,
         *likelihood.ON_REQUEST,
         coefficients.RootMeanSquaredError(),
@@ -74,7 +73,7 @@ def candidate_metrics(subject: Subject) -> list[Metric]:
         wanted |= together
     if prepared.outputs.cv_error and not prepared.candidates:  # `rule: none` has no other effect
         wanted.add("cv_error")
-    requested = [metric for metric in on_request(subject) if metric.name in wanted]
+    requested = [metric for metric in on_request(subject) if metric.name in wanted] if wanted else []
     found = list(METRICS)
     for metric in (*requested, *map(Extra, prepared.outputs.extras)):
         found += [metric, *_median(metric)]

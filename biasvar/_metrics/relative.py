@@ -54,7 +54,7 @@ def sizes_of(problem: Problem) -> Sizes:
 class Rescaled(Mean):
     """The excess risk times a factor, plus a shift. It shares its totals and its theory with `pred_error`."""
 
-    loss, needs = PRED_ERROR.loss, PRED_ERROR.needs
+    needs = PRED_ERROR.needs | Has.TRUE_MEAN
     sampled = True
 
     def __init__(
@@ -66,14 +66,11 @@ class Rescaled(Mean):
         self.scale = scale  # it gives None where the metric has no meaning
 
     def applies(self, subject: Subject) -> bool:
-        is_known = subject.problem.knows_truth
-        return is_known and super().applies(subject) and self.scale(sizes_of(subject.problem)) is not None
+        return super().applies(subject) and self.scale(sizes_of(subject.problem)) is not None
 
     def obstacle(self, subject: Subject) -> str:
-        if Has.ADDITIVE_NOISE not in subject.has:
-            return super().obstacle(subject)
-        if not subject.problem.knows_truth:
-            return "needs the true mean response, which a data function does not give. Use pred_error."
+        if reason := super().obstacle(subject):
+            return reason
         if math.isinf(subject.facts.test.noise_variance):
             return INFINITE_NOISE
         return "would divide by the size of the truth, which is 0. Use excess_risk."

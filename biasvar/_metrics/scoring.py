@@ -12,7 +12,7 @@ import numpy as np
 
 from biasvar._claims import Points
 from biasvar._data import Draws, Problem
-from biasvar._data.loss import LogLoss, Loss
+from biasvar._data.loss import Loss
 from biasvar._estimators import Batch, Fits
 from biasvar._lazy import Memo
 from biasvar._schema import Array
@@ -27,7 +27,7 @@ class Scoring:
     needs_fits = True  # False if the standard metrics come from the responses, and few fits are ever made
 
     def __init__(self, problem: Problem) -> None:
-        self.problem, self._test, self._loss = problem, problem.facts.test, problem.loss
+        self.problem, self._test = problem, problem.facts.test
         self.losses = {loss.name: loss for loss in problem.family.losses}
 
     def without_fitting(self, name: str, batch: Batch, memo: Memo) -> Array | None:
@@ -58,20 +58,24 @@ class Scoring:
 
         Infinite noise is left out.
         """
-        test, loss = self._test, loss or self._loss
+        loss = loss or self.problem.loss
         outputs = fits.theta if fits.predictions is None else fits.predictions
         assert outputs is not None
         evaluated = self.evaluate(
             estimates_of(fits) if fits.predictions is None else replicates_last(outputs), draws
         )
-        floor = (
-            test.irreducible[loss.name].value
-            if isinstance(loss, LogLoss)
-            else test.noise_variance - test.truth_blur
-        )
+        floor = self.irreducible(loss)
         return self.excess(loss, evaluated).T.reshape(outputs.shape[:3]) + (
             floor if np.isfinite(floor) else 0
         )
+
+    def irreducible(self, loss: Loss) -> float:
+        """Return what must be added to an `excess` to make it the expected loss."""
+        return self._test.noise_variance - self._test.truth_blur
+
+    def as_reported(self, main_losses: Array) -> Array:
+        """Return values of the main loss with infinity in place of any finite number that stands for it."""
+        return main_losses
 
 
 class QuadraticScoring(Scoring):

@@ -5,8 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from biasvar._claims import Known
-from biasvar._metrics.accumulators import Accumulator, Moments
-from biasvar._metrics.base import Average, Averaging, Estimate, Mean, Totals
+from biasvar._metrics.base import Estimate, Mean, Totals
 from biasvar._metrics.observers import ScoredFits
 from biasvar._metrics.subject import Has, Subject
 from biasvar._results.variables import MetricInfo, Tails
@@ -14,16 +13,14 @@ from biasvar._schema import Array
 
 
 class SelectionMetric(Mean):
-    """The mean of a function of which coefficients are not 0.
-
-    It is made for one subject, whose θ₀ its exact value needs.
-    """
+    """The mean of a function of which coefficients are not 0. It is made for one subject's θ₀."""
 
     needs = Has.COEFFICIENTS | Has.THETA0
     sampled = True
 
     def __init__(self, subject: Subject) -> None:
-        self._subject = subject
+        self._true = subject.theta0[:, None] != 0 if Has.ONE_THETA0 in subject.has else None
+        self._replaced = subject.problem.constant if subject.prepared.intercept else None
 
     def of(self, selected: Array, true: Array) -> Array:
         """Return the values, from 1 for each selected coefficient (path, p, …) and a mask of θ₀'s nonzeros."""
@@ -47,9 +44,9 @@ class SelectionMetric(Mean):
 
     def exact(self, known: Known) -> Array | None:
         """Return the value at theory's rates of selection, which is the mean since a count is linear in them."""
-        if (rates := self._rates(known)) is None or Has.ONE_THETA0 not in self._subject.has:
+        if (rates := self._rates(known)) is None or self._true is None:
             return None
-        values = self.of(np.atleast_3d(rates), self._subject.theta0[:, None] != 0)
+        values = self.of(np.atleast_3d(rates), self._true)
         return values.reshape(rates.shape if self.info.dims else (len(rates), *rates.shape[2:]))
 
     def _rates(self, known: Known) -> Array | None:
@@ -59,9 +56,9 @@ class SelectionMetric(Mean):
         if (variance := known.values.get("coef_variance")) is None:
             return None
         # An affine estimate that varies at all is never 0, and a constant that the intercept replaces always is.
-        rates, constant = np.where(variance > 0, 1.0, np.nan), self._subject.problem.constant
-        if constant and self._subject.prepared.intercept:
-            rates[:, constant.column] = 0
+        rates = np.where(variance > 0, 1.0, np.nan)
+        if self._replaced:
+            rates[:, self._replaced.column] = 0
         return rates
 
 
@@ -125,20 +122,6 @@ class SelectionRate(SelectionMetric):
 
     def of(self, selected: Array, true: Array) -> Array:
         return selected
-
-    def observer(self, subject: Subject) -> Averaging:
-        return _RateObserver(self, f"mean of {self.name}", subject)
-
-
-class _RateObserver(Averaging):
-    """Gathers the moments of zeros and ones from their mean, which saves two passes over every coefficient."""
-
-    def observe(self, scored: ScoredFits) -> Accumulator:
-        rate = self.mean.measure(scored).mean(axis=-1)
-        if np.isnan(rate).any():
-            return super().observe(scored)
-        count = np.full(rate.shape, float(scored.count))
-        return Average(moments=Moments(count=count, mean=rate, squares=count * rate * (1 - rate)))
 
 
 SELECTION = (Nonzero, TruePositives, FalsePositives, F1, SelectionRate)

@@ -5,6 +5,7 @@ function. The answer becomes a `Scoring`, which does the work that differs, and 
 each metric states what it needs.
 """
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import Flag, auto
@@ -15,7 +16,13 @@ from biasvar._estimators import Designs, PreparedEstimator
 from biasvar._lazy import lazy
 from biasvar._metrics.factored import FactoredScoring
 from biasvar._metrics.likelihood_scoring import LikelihoodScoring, NormalScoring
-from biasvar._metrics.scoring import ObservedScoring, PointwiseScoring, QuadraticScoring, Scoring
+from biasvar._metrics.scoring import (
+    ObservedScoring,
+    PointwiseScoring,
+    QuadraticScoring,
+    Scoring,
+    training_noise_variance,
+)
 from biasvar._results.variables import MetricInfo
 from biasvar._schema import Array
 from biasvar._user_code.functions import UserFunction
@@ -35,10 +42,38 @@ class Has(Flag):
     TEST_POINTS = auto()
     COVARIANCE = auto()  # the config asks for the coefficients' whole covariance matrix
     INTERVAL = auto()
+    STANDARD_ERRORS = auto()  # of its own, for its coefficients
+    ESTIMATED_ERROR = auto()  # it estimates its own prediction error, and that error is finite
+    NOISE_VARIANCE = auto()  # the noise has mean 0 and a known variance that is finite and above 0
     UNKNOWN_TAILS = auto()  # its losses are not quadratic forms in Gaussian noise
     ADDITIVE_NOISE = auto()  # the family is the Gaussian
     LIKELIHOOD = auto()  # the family is the binomial or the Poisson
     CLASSES = auto()  # the family is the binomial
+
+
+# Why a metric does not apply that needs what a subject lacks, with the fix. The first that fits is given.
+_OBSTACLES = {
+    Has.ADDITIVE_NOISE | Has.LIKELIHOOD | Has.CLASSES: (
+        "has no meaning for {family} responses. Remove it, or change the family."
+    ),
+    Has.THETA0 | Has.TARGETS: "needs a θ₀, and this truth has none. Use pred_error.",
+    Has.COEFFICIENTS: "needs coefficients, and no estimator here has any. Use pred_error.",
+    Has.ONE_THETA0: "needs one θ₀ for all replicates, and each has its own here. Use rmse.",
+    Has.TRUE_MEAN: "needs the true mean response, which a data function does not give. Use pred_error.",
+    Has.TEST_POINTS: "needs test rows. Have the data function return X_test and y_test.",
+    Has.NOISE_VARIANCE: (
+        "has no meaning where the variance of the noise is unknown or infinite, or its mean is not 0. Remove it."
+    ),
+    Has.ESTIMATED_ERROR: (
+        "needs an estimator that estimates its own error, and noise of finite variance. "
+        "Add tune, by kfold, validation, cp or gcv."
+    ),
+}
+
+
+def why_lacking(lacking: Has, family: str) -> str:
+    """Return why a metric cannot do without these things, with the fix, or "" if there is nothing to say."""
+    return next((text.format(family=family) for flags, text in _OBSTACLES.items() if flags & lacking), "")
 
 
 _OF_FAMILY = {
@@ -83,7 +118,7 @@ class Detail:
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Subject:
-    """One estimator in one cell."""
+    """One estimator in one cell. Metrics and checks ask it whether they apply, and with what settings."""
 
     name: str
     problem: Problem  # in the features that it sees
@@ -126,23 +161,24 @@ class Subject:
     @lazy
     def has(self) -> Has:
         """All that it has of what a metric may need."""
-        found = _OF_FAMILY[self.facts.family.kind]
-        if self.prepared.has_coefficients:
-            found |= Has.COEFFICIENTS
-        if self.prepared.has_interval:
-            found |= Has.INTERVAL
-        if self.facts.truth.theta is not None:
-            found |= Has.THETA0
-        if self.facts.truth.has_targets:
-            found |= Has.TARGETS
-        if not self.facts.truth.varies:
-            found |= Has.ONE_THETA0
-        if self.problem.knows_truth:
-            found |= Has.TRUE_MEAN
-        if self.detail.covariance:
-            found |= Has.COVARIANCE
-        if self.problem.is_tested:
-            found |= Has.TEST_POINTS
-        if not (self.facts.one_law and self.prepared.claim):
-            found |= Has.UNKNOWN_TAILS
+        problem, facts, outputs = self.problem, self.facts, self.prepared.outputs
+        has_variance = 0 < training_noise_variance(problem) < math.inf and facts.test.truth_errors is None
+        conditions = {
+            Has.COEFFICIENTS: outputs.coefficients,
+            Has.THETA0: facts.truth.theta is not None,
+            Has.TARGETS: facts.truth.has_targets,
+            Has.ONE_THETA0: not facts.truth.varies,
+            Has.TRUE_MEAN: problem.knows_truth,
+            Has.TEST_POINTS: problem.is_tested,
+            Has.COVARIANCE: self.detail.covariance,
+            Has.INTERVAL: self.prepared.has_interval,
+            Has.STANDARD_ERRORS: outputs.se,
+            Has.ESTIMATED_ERROR: outputs.cv_error and not math.isinf(facts.test.noise_variance),
+            Has.NOISE_VARIANCE: has_variance,
+            Has.UNKNOWN_TAILS: not (facts.one_law and self.prepared.claim),
+        }
+        found = _OF_FAMILY[facts.family.kind]
+        for flag, holds in conditions.items():
+            if holds:
+                found |= flag
         return found

@@ -16,11 +16,10 @@ from biasvar._metrics.accumulators import Accumulator, Kept, Moments, Tail
 from biasvar._metrics.base import Metric, Rescaling, Totals, looks_heavy
 from biasvar._metrics.comparisons import Difference, Ratio
 from biasvar._metrics.decomposition import PRED_BIAS2, PRED_VARIANCE, deviations_of
-from biasvar._metrics.degrees_of_freedom import EffectiveDegreesOfFreedom
 from biasvar._metrics.likelihood import LOG_LOSS
 from biasvar._metrics.losses import PRED_ERROR, PREDICTION_NOTE
 from biasvar._metrics.observers import Observer, ScoredFits
-from biasvar._metrics.optimism import EstimatedErrorGap
+from biasvar._metrics.optimism import EffectiveDegreesOfFreedom, EstimatedErrorGap
 from biasvar._metrics.quantiles import Quantile
 from biasvar._metrics.relative import Rescaled, Sizes, sizes_of, truth_squares
 from biasvar._metrics.subject import Subject

@@ -215,3 +215,28 @@ def test_certain_predictions_make_the_optimism_and_the_estimated_error_infinite(
     for metric in ("optimism", "cv_error"):
         assert found[metric][0] == np.inf and abs(found[metric][1]) < 1
     assert np.isnan(found["cv_error_gap"][0]) and abs(found["cv_error_gap"][1]) < 1
+
+
+@pytest.mark.filterwarnings("ignore:.*no estimate", "ignore:.*separat")
+def test_poisson_optimism_is_that_of_the_data_sets_with_an_estimate(seed):
+    """Two groups have two counts each. Each is fitted by its mean, unless both are 0. It alarms below about 1e-5."""
+    counts, means, expected = np.arange(25), [0.5, 1.0], 0
+    first, second = (each.ravel()[1:] for each in np.meshgrid(counts, counts))
+    fitted = (first + second) / 2
+    training = -(stats.poisson.logpmf(first, fitted) + stats.poisson.logpmf(second, fitted)) / 2
+    for mean in means:
+        chances = stats.poisson.pmf(counts, mean)
+        new = -stats.poisson.logpmf(counts, fitted[:, None]) @ chances
+        expected += np.average(new - training, weights=chances[first] * chances[second]) / 2
+    study = {
+        "family": {"kind": "poisson", "exposure": "2 + 4*x"},
+        "design": {"kind": "matrix", "rows": [[0], [0], [1], [1]]},
+        "truth": {"theta": [np.log(2 / 3)], "intercept": np.log(0.25)},
+        "estimators": {"it": {"kind": "mle"}},
+        "metrics": ["optimism"],
+        "replicates": 2000,
+        "seed": seed,
+    }
+    found = biasvar.run(study, jobs=1)["estimators/it"]
+    assert found["separation"] > 0.3 and found["optimism_mcse"] < 0.02
+    assert abs(found["optimism"] - expected) < 4.5 * found["optimism_mcse"]
