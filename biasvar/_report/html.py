@@ -147,6 +147,7 @@ def _small(label: Label) -> str:
 
 
 def _entry(entry: TableEntry, stacked: bool) -> str:
+    """Return an entry's value, with its asides in small print below it."""
     asides = "".join(
         f"<br><small>{_marked(aside, aside.label.html + _sign(aside))}</small>" for aside in entry.asides
     )

@@ -10,36 +10,35 @@ import math
 from pathlib import PurePath
 from typing import Any
 
-import numpy as np
 import xarray as xr
 
 from biasvar._plain_config import with_scenario
 from biasvar._results import catalogue
 from biasvar._results.labels import Labels
 from biasvar._results.parts import OUTSIDE_KINDS, config, estimators, replicate_counts, swept
-from biasvar._text.label import Label, all_listed
-from biasvar._text.numbers import in_series
+from biasvar._text.label import Label, full_list
+from biasvar._text.numbers import in_series, span
 
 LISTED = 6  # of a swept key's levels; more are given as a range
 _SYMBOLS = {"lambda": "λ", "alpha": "α"}
 
 
-def spelled(value: Any) -> str:
+def _spelled(value: Any) -> str:
     """Return a config's value in words, with a grid or a long list cut short."""
     if isinstance(value, dict):
         if "num" in value and (scale := next((key for key in ("log", "linear") if key in value), None)):
-            first, last = map(spelled, value[scale])
+            first, last = map(_spelled, value[scale])
             return f"{first} to {last} on a {scale} grid of {value['num']}"
-        return "{" + ", ".join(f"{key}: {spelled(item)}" for key, item in value.items()) + "}"
+        return "{" + ", ".join(f"{key}: {_spelled(item)}" for key, item in value.items()) + "}"
     if isinstance(value, list):
         if value and isinstance(value[0], list):
             return "as given in the config"
         shown = value if len(value) <= 2 * LISTED else [*value[:3], "…", value[-1]]
-        return f"({', '.join(map(spelled, shown))})"
+        return f"({', '.join(map(_spelled, shown))})"
     return format(value, ".10g") if isinstance(value, float) else str(value)
 
 
-def spelled_levels(levels: list[Any]) -> str:
+def _spelled_levels(levels: list[Any]) -> str:
     """Return a swept key's levels, such as "20, 50 or 100"."""
     if len(levels) > LISTED and not isinstance(levels[0], str):
         return f"{min(levels):.6g} to {max(levels):.6g}"
@@ -62,9 +61,9 @@ class Section:
     def __getitem__(self, name: str) -> str:
         """Return a setting in words."""
         if levels := self._sweep.get(self._path(name)):
-            return spelled_levels(levels)
+            return _spelled_levels(levels)
         inner = any(key.startswith(f"{self._path(name)}.") for key in self._sweep)
-        return "as varied below" if inner or self.section_varies(name) else spelled(self.values[name])
+        return "as varied below" if inner or self.section_varies(name) else _spelled(self.values[name])
 
     def levels(self, name: str) -> list[Any]:
         """Return every value that a setting takes."""
@@ -113,7 +112,7 @@ _SCALES = {
 }
 
 
-def problem_sentence(name: str, root: Section, tables: dict[str, Any]) -> str:
+def _problem_sentence(name: str, root: Section, tables: dict[str, Any]) -> str:
     """Return the description of one section of the problem, which must keep its form in all cells."""
     section = root.section(name)
     if name == "family":
@@ -135,6 +134,7 @@ def _function(section: Section) -> str:
 
 
 def _design(design: Section, tables: dict[str, Any]) -> str:
+    """Return the sentence on the design: where its rows come from, whether it is redrawn, and its scaling."""
     design = design.with_defaults(sampling="fixed", scale="none", dim=1, low=0, high=1)
     kind = design["kind"]
     if kind == "table":
@@ -165,6 +165,7 @@ def _design(design: Section, tables: dict[str, Any]) -> str:
 
 
 def _gaussian(design: Section) -> str:
+    """Return the law of a Gaussian design's inputs, in words."""
     correlation = design.section("correlation")
     if not correlation.values:
         return "independent standard normal"
@@ -178,6 +179,7 @@ def _gaussian(design: Section) -> str:
 
 
 def _features(features: Section) -> str:
+    """Return the sentence on the features. There is none if the inputs are used as they are."""
     if not features.values:
         return ""
     forms = {
@@ -192,6 +194,7 @@ def _features(features: Section) -> str:
 
 
 def _truth(truth: Section) -> str:
+    """Return the sentence on the true function or coefficients."""
     truth = truth.with_defaults(space="features")
     if "fit" in truth:
         fits = {"ols": "least-squares fit", "evidence": "ridge fit of greatest marginal likelihood"}
@@ -221,7 +224,7 @@ def _truth(truth: Section) -> str:
 
 
 def _family(family: Section) -> str:
-    """Describe binomial or Poisson responses. Gaussian ones are described by their noise."""
+    """Return the sentence on binomial or Poisson responses. Gaussian ones are described by their noise."""
     kind = family.values.get("kind", "gaussian")
     if kind == "gaussian":
         return ""
@@ -241,6 +244,7 @@ def _family(family: Section) -> str:
 
 
 def _noise(noise: Section) -> str:
+    """Return the sentence on the noise's law, size and correlation."""
     kind = noise.values.get("kind", "gaussian")
     if kind == "function":
         return _users_noise(noise.with_defaults(variance=1))
@@ -262,7 +266,7 @@ def _noise(noise: Section) -> str:
 
 
 def _users_noise(noise: Section) -> str:
-    """Describe a noise that a user's function draws."""
+    """Return the sentence on a noise that a user's function draws."""
     finite = noise.levels("variance") != [math.inf]
     variance = f"variance {noise['variance']}" if finite else "no finite variance"
     size = ""
@@ -313,7 +317,7 @@ def methods(result: xr.DataTree) -> Label:
     root = Section(stored, "", sweep, tuple(key for keys in scenarios.values() for key in keys))
     sentences: list[str | Label] = [_replicates(result, root)]
     changing = [name for name in _PROBLEM if root.section(name).form_keys() or root.section_varies(name)]
-    sentences += [problem_sentence(name, root, tables) for name in _PROBLEM if name not in changing]
+    sentences += [_problem_sentence(name, root, tables) for name in _PROBLEM if name not in changing]
     if changing:
         sentences.append(f"The {in_series(changing)} varied as set out below.")
     sentences += [_estimators(result, labels, root.section("estimators"))]
@@ -338,9 +342,9 @@ def methods(result: xr.DataTree) -> Label:
 
 def _factor(labels: Labels, key: str, levels: list[Any]) -> Label:
     """Return a swept key with its levels."""
-    spelled_out = Label.of(spelled_levels(levels))
+    spelled_out = Label.of(_spelled_levels(levels))
     if isinstance(levels[0], str):
-        spelled_out = all_listed([labels.level(key, level) for level in levels], "or")
+        spelled_out = full_list([labels.level(key, level) for level in levels], "or")
     return labels.key_axis(key) + f" ({len(levels)} levels: " + spelled_out + ")"
 
 
@@ -350,9 +354,9 @@ def _scenario(
     """Describe the sections of the problem that depend on a scenario, and then whatever else it sets."""
     own = Section(with_scenario(root.values, keys), "", sweep)
     worded = [each for each in _PROBLEM if root.section_varies(each) and not own.section(each).form_keys()]
-    sentences = [problem_sentence(section, own, tables) for section in worded]
+    sentences = [_problem_sentence(section, own, tables) for section in worded]
     if others := [
-        f"{key} = {'its default' if value is None else spelled(value)}"
+        f"{key} = {'its default' if value is None else _spelled(value)}"
         for key, value in keys.items()
         if key.partition(".")[0] not in worded
     ]:
@@ -381,7 +385,7 @@ def _variants(
             if key in cell
         }
         own = Section(with_scenario(root.values, scenario, settings), "", others)
-        if sentence := problem_sentence(name, own, tables):
+        if sentence := _problem_sentence(name, own, tables):
             where = Label.join((labels.level(key, level) for key, level in cell.items()), " and ")
             sentences.append("For “" + where + f"”, {sentence[0].lower()}{sentence[1:]}")
     return sentences
@@ -390,7 +394,6 @@ def _variants(
 def _replicates(result: xr.DataTree, root: Section) -> str:
     """Return the sentence on the number of data sets, the seeds and any rule for stopping."""
     counts = replicate_counts(result)
-    amount = f"{counts.min():,.0f}" + (f" to {counts.max():,.0f}" if np.ptp(counts) else "")
     where = f" in each of {len(counts):,} cells" if len(counts) > 1 else ""
     seeds = f"seed {root['seed']}"
     if "problem_seed" in root.values and root["problem_seed"] != root["seed"]:
@@ -401,7 +404,7 @@ def _replicates(result: xr.DataTree, root: Section) -> str:
         stopping = (
             f", stopping at a target standard error ({root.section('precision').settings()}) or at the cap"
         )
-    return f"We simulated {amount} data sets{where} with biasvar {version} ({seeds}){stopping}."
+    return f"We simulated {span(counts)} data sets{where} with biasvar {version} ({seeds}){stopping}."
 
 
 def _estimators(result: xr.DataTree, labels: Labels, specs: Section) -> Label:
@@ -422,7 +425,7 @@ def _estimators(result: xr.DataTree, labels: Labels, specs: Section) -> Label:
     penalty = " Ridge minimises ‖y − Φθ‖² + α‖θ‖², where α = σ²λ." if ridge else ""
     if ridge and _by_likelihood(result):
         penalty = " Ridge minimises −ℓ + α‖θ‖²/2, for the log-likelihood ℓ."
-    return "Each data set was fitted by " + all_listed(phrases) + f".{penalty}"
+    return "Each data set was fitted by " + full_list(phrases) + f".{penalty}"
 
 
 def _by_likelihood(result: xr.DataTree) -> bool:

@@ -28,6 +28,7 @@ def one_to_markdown(table: TextTable) -> str:
 
 
 def _entry(entry: TableEntry) -> str:
+    """Return an entry as Markdown, with its mark and its asides."""
     text = entry.label.markdown
     if entry.mark:
         text = f"**{text}**" if entry.mark == "best" else f"{text} {SIGNS[entry.mark]}"

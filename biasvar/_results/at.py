@@ -1,4 +1,8 @@
-"""Matches `at`, by which a table or a figure keeps some levels of a sweep and some values of a path."""
+"""The arguments `at` and `estimators`, by which a table or a figure keeps a part of a result.
+
+`at` names levels of swept keys, values of a path's parameter, or coefficients. A number need only be as exact as it
+is printed, since a generated grid has values that nobody would type.
+"""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -15,6 +19,7 @@ from biasvar._results.estimates import Estimates
 from biasvar._schema import Array, suggestion
 
 At = Mapping[str, Any] | None  # a swept key or a path's parameter: a value, or several
+COEF = "coef"
 PRINTED = 5e-3  # a generated grid's values are printed to three digits, so one this close is taken as meant
 
 
@@ -81,12 +86,6 @@ def nearest_point(value: Any, grid: Array, beyond_ends: bool) -> int | None:
     with np.errstate(all="ignore"):
         distance = np.abs(np.log(grid / number) if number > 0 else grid - number)
     return int(np.nan_to_num(distance, nan=np.inf).argmin())
-
-
-# The estimators, cells, path values and coefficients that a table keeps: its `estimators` and `at`.
-
-
-COEF = "coef"
 
 
 class Selection:

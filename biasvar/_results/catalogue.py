@@ -1,4 +1,7 @@
-"""The metrics and the checks that a result holds, as the result itself describes them."""
+"""The metrics and the checks that a result holds, as the result itself describes them.
+
+Readers ask here, and have no list of their own. So a new metric or check reaches every table and figure by itself.
+"""
 
 import functools
 import json
@@ -31,6 +34,7 @@ def metrics(result: xr.DataTree) -> dict[str, MetricInfo]:
 
 @functools.lru_cache(maxsize=8)
 def _parsed(stored: str) -> list[MetricInfo]:
+    """Return the descriptions that a result stores as JSON. Readers ask for them many times over."""
     found = []
     for fields in json.loads(stored):
         typed = {
@@ -78,8 +82,10 @@ def difference(result: xr.DataTree, metric: str) -> MetricInfo | None:
 
 
 def median(result: xr.DataTree, metric: str) -> MetricInfo | None:
+    """Return the median that the run kept of a metric, if it kept one."""
     return metrics(result).get(f"{metric}_median")
 
 
 def checks(result: xr.DataTree) -> dict[str, CheckInfo]:
+    """Return the kinds of check that the run could make, by name."""
     return {fields["name"]: CheckInfo(**fields) for fields in json.loads(result.attrs["checks"])}

@@ -1,4 +1,7 @@
-"""Sample quantiles and their standard errors, which a run stores and a table works out from stored replicates."""
+"""Statistics that a reader works out from what a result stores: medians, and ratios to the baseline's loss.
+
+A run finds its own quantiles with `quantile_table` too, so the two agree.
+"""
 
 import json
 from dataclasses import asdict, replace
@@ -14,6 +17,8 @@ from biasvar._results.variables import QUANTILES, MetricInfo
 from biasvar._schema import Array
 
 QUANTILE_REPLICATES = 1000  # a run's own quantiles are of this many first replicates
+# Past this ratio of two losses' standard errors, rounding leaves no trace of their covariance in their difference's.
+LOPSIDED = 1e12
 
 
 def quantile_table(values: Array) -> Array:
@@ -54,18 +59,16 @@ def _error_among_ties(ordered: Array, quantiles: Array, levels: Array, error: Ar
     return found
 
 
-# The medians of a metric, for a table that shows them in place of its means.
-#
-# They are taken over the stored replicates, unless the run kept medians of its own that rest on at least as many.
-
-
 def has_medians(data: xr.Dataset, metric: str) -> bool:
     """Return whether an estimator's group holds what a metric's medians take."""
     return f"{metric}_median" in data or f"sample_{metric}" in data
 
 
 def medians(means: Estimates) -> Estimates:
-    """Return a metric with its medians in place of its means."""
+    """Return a metric with its medians in place of its means.
+
+    They are taken over the stored replicates, unless the run kept medians of its own that rest on at least as many.
+    """
     values, shape, name = means.samples, means.estimate.shape, f"{means.info.name}_median"
     estimate = mcse = nothing = np.full(shape, np.nan)
     # Count up to the last value, since a sweep pads the cells that store fewer replicates.
@@ -89,13 +92,6 @@ def medians(means: Estimates) -> Estimates:
         diff_mcse=nothing,
         median_of=np.fmin(count, means.used),
     )
-
-
-# A loss over the baseline's, worked out for a result whose study did not ask for that metric.
-
-
-# Past this ratio of two losses' standard errors, rounding leaves no trace of their covariance in their difference's.
-LOPSIDED = 1e12
 
 
 def derivable(result: xr.DataTree) -> dict[str, MetricInfo]:

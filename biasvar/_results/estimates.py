@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from biasvar._results.parts import by_cell_and_point, path_columns
+from biasvar._results.parts import by_cell_and_point, or_missing, path_columns
 from biasvar._results.variables import HEAVY_TAILS, INFINITE_MEAN, MetricInfo, own_notes
 from biasvar._schema import Array
 
@@ -43,32 +43,30 @@ class Estimates:
         """Read a metric from an estimator's group."""
         used = by_cell_and_point(data, "used", *info.dims)
 
-        def read(name: str, missing: Any) -> Array:
-            if name not in data:
-                return np.full(used.shape, missing)
-            return by_cell_and_point(data, name, *info.dims)
+        def read(name: str, missing: Any = np.nan) -> Array:
+            return or_missing(data, name, *info.dims, missing=missing)
 
-        mcse, valueless = read(f"{info.name}_mcse", np.nan), np.nan_to_num(read(f"{info.name}_failed", 0))
+        mcse, valueless = read(f"{info.name}_mcse"), np.nan_to_num(read(f"{info.name}_failed", 0))
         separated = np.nan_to_num(read("separated", 0))
         if info.name == "separation":  # which is a share of all replicates
             used, separated = used + separated, 0 * separated
         return cls(
             data=data,
             info=info,
-            estimate=read(info.name, np.nan),
+            estimate=read(info.name),
             mcse=mcse,
-            exact=read(f"{info.name}_exact", np.nan),
-            conditional=read(f"{info.name}_conditional", np.nan),
-            conditional_mcse=read(f"{info.name}_conditional_mcse", np.nan),
-            limit=read(f"{info.name}_limit", np.nan),
+            exact=read(f"{info.name}_exact"),
+            conditional=read(f"{info.name}_conditional"),
+            conditional_mcse=read(f"{info.name}_conditional_mcse"),
+            limit=read(f"{info.name}_limit"),
             used=used - valueless,
             failed=read("failed", 0) + separated + valueless,
             separated=separated,
             # Loaded text has a fixed width, which would cut a longer note short.
             note=own_notes(info, read(info.note, ""), mcse).astype(object),
-            samples=stored_values(data, info.name, *info.dims),
-            diff=read(f"{info.name}_diff", np.nan),
-            diff_mcse=read(f"{info.name}_diff_mcse", np.nan),
+            samples=_stored_values(data, info.name, *info.dims),
+            diff=read(f"{info.name}_diff"),
+            diff_mcse=read(f"{info.name}_diff_mcse"),
         )
 
     @property
@@ -111,10 +109,10 @@ class Estimates:
 
         For the errors e of neighbouring fits, the terms are ‖eᵢ − eᵢ₋₁‖²/2 for the variance, and eᵢᵀeᵢ₋₁ for bias².
         """
-        spread = stored_values(self.data, f"{loss.name}_spread")
+        spread = _stored_values(self.data, f"{loss.name}_spread")
         if self.info.name == loss.parts[1] or not spread.size:
             return replace(self, samples=spread)
-        losses = stored_values(self.data, loss.name)
+        losses = _stored_values(self.data, loss.name)
         return replace(self, samples=(losses + np.roll(losses, 1, axis=-1)) / 2 - spread)
 
     def without_coefficients(self, left_out: Array, theta0: Array, loss: MetricInfo) -> "Estimates":
@@ -130,12 +128,11 @@ class Estimates:
         def share(suffix: str, count: Array | float) -> Array:
             """Return the terms' total, whether simulated from `count` fits or exact."""
             bias, variance, rmse = (
-                _by_coefficient(self.data, name + suffix) for name in ("bias", "coef_variance", "rmse")
+                or_missing(self.data, name + suffix, "coef") for name in ("bias", "coef_variance", "rmse")
             )
             parts = total(bias**2) - total(variance) / count, total(variance)
-            whole = np.where(
-                np.isnan(sum(parts)), total(rmse**2), sum(parts)
-            )  # a θ₀ that varies has no parts
+            # Where θ₀ varies between replicates, the error has no parts.
+            whole = np.where(np.isnan(sum(parts)), total(rmse**2), sum(parts))
             return dict(zip(loss.parts, parts, strict=True)).get(self.info.name, whole)
 
         estimate, exact = self.estimate - share("", self.used), self.exact - share("_exact", np.inf)
@@ -163,18 +160,11 @@ class Estimates:
 
 def coefficient_errors(data: xr.Dataset) -> Array:
     """Return about the mean squared error of each coefficient, as (cells, path values, coefficients)."""
-    bias, variance, rmse = (_by_coefficient(data, name) for name in ("bias", "coef_variance", "rmse"))
+    bias, variance, rmse = (or_missing(data, name, "coef") for name in ("bias", "coef_variance", "rmse"))
     return np.fmax(bias**2 + variance, rmse**2)
 
 
-def _by_coefficient(data: xr.Dataset, name: str) -> Array:
-    """Return a variable as (cells, path values, coefficients), or NaN if the estimator lacks it."""
-    if name in data:
-        return by_cell_and_point(data, name, "coef")
-    return np.full(by_cell_and_point(data, "used", "coef").shape, np.nan)
-
-
-def stored_values(data: xr.Dataset, name: str, *dims: str) -> Array:
+def _stored_values(data: xr.Dataset, name: str, *dims: str) -> Array:
     """Return a quantity's value in each stored replicate, as (cells, path values, *dims, replicates)."""
     if f"sample_{name}" in data:
         return by_cell_and_point(data, f"sample_{name}", *dims, "sample")

@@ -1,6 +1,9 @@
-"""A result as the flat tables `summary.csv`, `coefficients.csv` and `checks.csv`."""
+"""A result as flat tables: `summary.csv`, `coefficients.csv`, `checks.csv`, and the stored replicates.
 
-from typing import Literal
+Each is a DataFrame that starts with a column for each swept key. The replicates have the shape that R's rsimsum reads.
+"""
+
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -15,6 +18,7 @@ from biasvar._results.parts import (
     config,
     estimators,
     group,
+    of_coefficients,
     path_columns,
     replicate_counts,
     swept,
@@ -46,7 +50,7 @@ def summary(result: xr.DataTree, by: Literal["coef"] | None = None) -> pd.DataFr
         for name, data in estimators(result).items()
         if (own := [info for info in metrics if info.name in data.data_vars])
     ]
-    return with_swept_keys(result, pd.concat(frames).sort_values("cell", kind="stable"))
+    return _with_swept_keys(result, pd.concat(frames).sort_values("cell", kind="stable"))
 
 
 def _rows(result: xr.DataTree, name: str, data: xr.Dataset, metrics: list[MetricInfo]) -> pd.DataFrame:
@@ -58,17 +62,11 @@ def _rows(result: xr.DataTree, name: str, data: xr.Dataset, metrics: list[Metric
         [each.present | (np.isfinite(each.exact) & (each.info.name in parts)) for each in found], axis=-1
     )
     if metrics[0].dims:
-        features = by_cell_and_point(with_features(data, group(result, "problem")), "feature", "coef")
+        features = of_coefficients(result, data, "feature")
         present &= (features != "")[..., None]  # a sweep pads the cells that have fewer
     rows = np.nonzero(present)
     cell, point, metric = rows[0], rows[1], rows[-1]
-    parameter, value = path_columns(data)
-    columns = {
-        "cell": cell,
-        "estimator": name,
-        "parameter": parameter[cell, point],
-        "value": value[cell, point].astype(object),
-    }
+    columns = {"cell": cell} | _fit_columns(name, data, cell, point)
     if metrics[0].dims:
         columns["coef"] = features.astype(object)[rows[:-1]]
     columns["metric"] = np.array([info.name for info in metrics], dtype=object)[metric]
@@ -82,6 +80,16 @@ def _rows(result: xr.DataTree, name: str, data: xr.Dataset, metrics: list[Metric
     }
     columns |= {key: np.stack(arrays, axis=-1)[rows] for key, arrays in by_metric.items()}
     return pd.DataFrame(columns).astype({"replicates": np.int64, "failed": np.int64})
+
+
+def _fit_columns(name: str, data: xr.Dataset, cell: Array, point: Array) -> dict[str, Any]:
+    """Return the columns that say which fit a row is of: the estimator, and the parameter and value of its path."""
+    parameter, value = path_columns(data)
+    return {
+        "estimator": name,
+        "parameter": parameter[cell, point],
+        "value": value[cell, point].astype(object),
+    }
 
 
 def _failed(result: xr.DataTree, found: Estimates) -> Array:
@@ -104,6 +112,7 @@ def _failed(result: xr.DataTree, found: Estimates) -> Array:
 
 
 def _notes(result: xr.DataTree, data: xr.Dataset, found: Estimates, gaps: rounding.RoundingGaps) -> Array:
+    """Return each row's notes: on its tails or its rounding, and then any on its interval."""
     notes = np.where(gaps.of(found), rounding.NOTE, found.note)
     for further in remarks(result, data, found.info.name, found.used):
         notes = (
@@ -125,10 +134,10 @@ def verdicts(result: xr.DataTree) -> pd.DataFrame:
         parameter[rows], value[rows] = (column[cell[rows], point[rows]] for column in path_columns(data))
     columns = {"cell": cell, "estimator": names, "parameter": parameter, "value": value}
     columns |= {key: checks[key].values for key in ("check", "p_value", "verdict", "detail")}
-    return with_swept_keys(result, pd.DataFrame(columns))
+    return _with_swept_keys(result, pd.DataFrame(columns))
 
 
-def with_swept_keys(result: xr.DataTree, frame: pd.DataFrame) -> pd.DataFrame:
+def _with_swept_keys(result: xr.DataTree, frame: pd.DataFrame) -> pd.DataFrame:
     """Return the frame with its `cell` column replaced by a leading column for each swept key."""
     cell, levels = frame.pop("cell").to_numpy(), swept(result)
     positions = np.unravel_index(cell, [len(each) for each in levels.values()]) if levels else ()
@@ -152,9 +161,6 @@ def to_csv(frame: pd.DataFrame) -> bytes:
 
 def _as_text(value: object) -> object:
     return f"'{value}" if isinstance(value, str) and value.startswith(_FORMULA_STARTS) else value
-
-
-# The stored replicates of a result as one tidy table, in the shape that R's rsimsum reads.
 
 
 # The columns of a coefficient's row, and the variables that hold them.
@@ -182,7 +188,7 @@ def replicates(result: xr.DataTree, by: Literal["coef", "fit"] = "coef") -> pd.D
         raise InputError(
             f"this result stores no such replicates. {other}Runs store as many as store.samples says."
         )
-    return with_swept_keys(result, pd.concat(frames).sort_values(["cell", "replicate"], kind="stable"))
+    return _with_swept_keys(result, pd.concat(frames).sort_values(["cell", "replicate"], kind="stable"))
 
 
 def _coefficient_columns(result: xr.DataTree, data: xr.Dataset) -> dict[str, Array]:
@@ -224,12 +230,6 @@ def _replicate_rows(
         np.arange(shape[2]) < stored[:, None, None]
     )
     rows = np.nonzero(present[..., None] & (columns["coef"] != "") if "coef" in columns else present)
-    (cell, point, replicate), (parameter, value) = rows[:3], path_columns(data)
-    keys = {
-        "cell": cell,
-        "replicate": replicate,
-        "estimator": name,
-        "parameter": parameter[cell, point],
-        "value": value[cell, point].astype(object),
-    }
+    cell, point, replicate = rows[:3]
+    keys = {"cell": cell, "replicate": replicate} | _fit_columns(name, data, cell, point)
     return pd.DataFrame(keys | {column: values[rows] for column, values in columns.items()})

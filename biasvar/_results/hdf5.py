@@ -17,17 +17,16 @@ from h5py import h5a, h5d, h5ds, h5o, h5r, h5s
 
 from biasvar._schema import Array
 
-# Lossless compression of numbers, by the two steps of HDF5's standard filters: shuffle, then deflate.
-#
-# Shuffling turns the similar exponents of simulated numbers into runs, and the remaining bytes are noise. So zlib is
-# asked to look for runs only, which is twice as fast as its quickest full search and compresses them as well.
-
-
-LEVEL = 1
+LEVEL = 1  # of zlib's compression
 
 
 def deflated(values: Array) -> bytes:
-    """Return the values' first bytes, then their second bytes, and so on, so that similar exponents lie together."""
+    """Return numbers compressed as by HDF5's standard filters, shuffle and then deflate.
+
+    Shuffling puts the values' first bytes together, then their second bytes, and so on. That turns the similar
+    exponents of simulated numbers into runs, and the other bytes are noise. So zlib is asked to look for runs only,
+    which is twice as fast as its quickest full search and compresses them as well.
+    """
     by_value = np.ascontiguousarray(values).reshape(-1, 1).view(np.uint8)
     compressor = zlib.compressobj(LEVEL, strategy=zlib.Z_RLE)
     return compressor.compress(by_value.T.tobytes()) + compressor.flush()
@@ -94,6 +93,7 @@ def _write_group(
 
 
 def _write_array(group: h5py.Group, name: str, variable: xr.Variable) -> h5py.Dataset:
+    """Write one variable with its attributes, compressed if it is large."""
     values, attrs = variable.values, variable.attrs
     if values.dtype.kind == "b":  # netCDF has no such type, and this is how xarray marks one
         values, attrs = values.astype(np.int8), attrs | {"dtype": "bool"}
@@ -122,7 +122,7 @@ def _storable(text: str) -> str:
 
 
 def _compressed(group: h5py.Group, name: str, values: Array) -> h5py.Dataset:
-    """With the filters that every netCDF-4 reader has. The chunks are handed over ready, which is quicker."""
+    """Write an array with the filters that every netCDF-4 reader has. To hand over ready chunks is quicker."""
     rows = math.ceil(len(values) / math.ceil(values.nbytes / CHUNK_BYTES))
     chunk = (rows, *values.shape[1:])
     dataset = group.create_dataset(
@@ -143,11 +143,13 @@ def _compressed(group: h5py.Group, name: str, values: Array) -> h5py.Dataset:
 
 
 def read_tree(file: h5py.File) -> xr.DataTree:
+    """Read the whole tree from a file."""
     # In h5py 3.11 the file itself lists its groups by name, and only its root group in the order of writing.
     return xr.DataTree.from_dict(dict(_read_groups(file["/"], {})))
 
 
 def _read_groups(group: h5py.Group, inherited: _Dimensions) -> Iterator[tuple[str, xr.Dataset]]:
+    """Yield the path and the dataset of a group, and of each group below it."""
     members = {name.decode(): h5o.open(group.id, name) for name in group.id}
     arrays = {name: each for name, each in members.items() if isinstance(each, h5d.DatasetID)}
     dimensions = dict(inherited)
@@ -170,6 +172,7 @@ def _read_groups(group: h5py.Group, inherited: _Dimensions) -> Iterator[tuple[st
 
 
 def _read_variable(name: str, array: h5d.DatasetID, dimensions: _Dimensions) -> xr.Variable:
+    """Read one array, with the names of its dimensions and its attributes."""
     values = np.empty(array.shape, array.dtype)
     array.read(h5s.ALL, h5s.ALL, values)
     if values.dtype.kind == "O":
@@ -184,12 +187,13 @@ def _read_variable(name: str, array: h5d.DatasetID, dimensions: _Dimensions) -> 
 
 
 def attributes_of(member: h5py.HLObject) -> dict[str, Any]:
+    """Return the attributes of a group or an array, without those that netCDF keeps for itself."""
     attrs = member.attrs
     return {name: _attribute(attrs[name]) for name in attrs if name.encode() not in _BOOKKEEPING}
 
 
 def _attribute(value: Any) -> Any:
-    """Other writers store a number as an array of one, and text as bytes."""
+    """Return an attribute as a plain value. Other writers store a number as an array of one, and text as bytes."""
     if isinstance(value, h5py.Empty):
         return ""
     if isinstance(value, np.ndarray) and value.shape == (1,):

@@ -1,4 +1,7 @@
-"""Decide where intervals cover less often than their level. The summary and the tables both ask here."""
+"""What a result says of an estimator's intervals: their kind and level, and where they cover too seldom.
+
+The summary, the tables and the figures all ask here, so that they name and judge intervals alike.
+"""
 
 from dataclasses import dataclass
 
@@ -7,7 +10,7 @@ import xarray as xr
 from scipy import special
 
 from biasvar._results.estimates import Estimates
-from biasvar._results.parts import by_cell_and_point, group, with_features
+from biasvar._results.parts import by_cell_and_point, of_coefficients
 from biasvar._schema import Array
 
 # An exact coverage falls short where misses are this many times as common as they should be.
@@ -16,6 +19,7 @@ EXCESS = 1.01
 FALSE_FINDING = 0.01
 
 
+# The metrics of intervals, and the words that qualify them.
 COVERAGE, DEBIASED, REJECTION = "coverage", "coverage_debiased", "rejection"
 METRICS = (COVERAGE, DEBIASED, REJECTION, "width", "model_se", "empirical_se", "se_error")
 NAIVE, NO_INTERVAL = "naive", "no interval"
@@ -32,6 +36,7 @@ class Intervals:
 
     @classmethod
     def of(cls, data: xr.Dataset) -> "Intervals":
+        """Read the settings from an estimator's group."""
         kind, level, naive = (
             by_cell_and_point(data, f"interval_{name}")[:, 0] for name in ("kind", "level", "naive")
         )
@@ -50,7 +55,7 @@ def has_intervals(data: xr.Dataset) -> bool:
 
 def rate_names(result: xr.DataTree, data: xr.Dataset) -> Array:
     """Return what a rejection rate is, as (cells, path values, coefficients): size where θ₀ⱼ = 0, else power."""
-    truth = by_cell_and_point(with_features(data, group(result, "problem")), "theta0", "coef")
+    truth = of_coefficients(result, data, "theta0")
     return np.where(truth == 0, "size", "power")
 
 

@@ -2,13 +2,13 @@
 
 import json
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
 import xarray as xr
 
 from biasvar._results import catalogue, parts
-from biasvar._text.label import Label
+from biasvar._text.label import Label, short_list
 from biasvar._text.numbers import numerals
 
 
@@ -42,11 +42,11 @@ _KEYS = {
 _GREEK = {"alpha": "α", "lam": "λ", "lambda": "λ", "rho": "ρ", "sigma": "σ", "theta": "θ₀"}
 
 
-def of_path(name: str) -> Name:
+def _of_path(name: str) -> Name:
     return _PATHS.get(name, Name(name, name))
 
 
-def of_key(key: str) -> Name:
+def _of_key(key: str) -> Name:
     """Return a name such as σ for noise.sigma, 'noise ρ' for noise.rho, and 'α of ridge' for estimators.ridge.alpha."""
     if key in _KEYS:
         return _KEYS[key]
@@ -54,7 +54,7 @@ def of_key(key: str) -> Name:
         case ["estimators", name]:
             words = f"variant of {name}"
         case ["estimators", name, *setting]:
-            words = f"{of_key('.'.join(setting)).symbol} of {name}"
+            words = f"{_of_key('.'.join(setting)).symbol} of {name}"
         case ["design", "correlation", *setting]:
             words = _spelled(["correlation", *setting])
         case setting:
@@ -75,7 +75,7 @@ class Labels:
         written = parts.config(result).get("labels", {})
         self._given = {name: Label.written(label) for name, label in written.items()}
         self._swept = parts.swept(result)
-        self._uses = Counter(of_key(key).symbol for key in self._swept)
+        self._uses = Counter(_of_key(key).symbol for key in self._swept)
         self._numerals = {key: numerals(levels) for key, levels in self._swept.items()}
 
     def given(self, name: str) -> Label | None:
@@ -92,6 +92,7 @@ class Labels:
         return self.given(key) or Label.of(self._default(key).words)
 
     def level(self, key: str, value: Any) -> Label:
+        """Return one level of a swept key. A number has the digits that tell it from the other levels."""
         if isinstance(value, str):
             return self.given(f"{key}.{value}") or self.given(value) or Label.of(str(value))
         return Label.of(self._numerals.get(key, {}).get(value) or f"{value:.6g}")
@@ -101,10 +102,15 @@ class Labels:
         return Label.join(self._equation(key, value) for key, value in coords.items())
 
     def estimator(self, name: str) -> Label:
+        """Return an estimator's label, which the result stores with it."""
         attrs = self._result[f"estimators/{name}"].attrs
         if "label_pieces" in attrs:
             return Label.of(*map(Label.written, json.loads(attrs["label_pieces"])))
         return Label.of(str(attrs["label"]))
+
+    def estimators(self, names: Iterable[str]) -> Label:
+        """Return a short list of estimators, with each once, such as 'OLS, ridge and lasso'."""
+        return short_list([self.estimator(name) for name in dict.fromkeys(names)])
 
     def metric(self, name: str) -> Label:
         """Return a metric's label. Its quantiles, differences and ratios are named after it."""
@@ -121,33 +127,35 @@ class Labels:
 
     def path(self, name: str) -> Label:
         """Return a path's parameter in short, as in α = 0.1."""
-        return self.given(name) or Label.of(of_path(name).symbol)
+        return self.given(name) or Label.of(_of_path(name).symbol)
 
     def path_axis(self, name: str) -> Label:
         """Return a path's parameter at length, as on an axis: penalty α."""
-        return self.given(name) or Label.of(of_path(name).words)
+        return self.given(name) or Label.of(_of_path(name).words)
 
     def place(self, parameter: str, value: Any) -> Label:
         """Return a point of a path, such as 'λ = 0.1'. It is empty without a parameter."""
         if not parameter:
             return Label()
-        if len(pairs := crossed_pairs(parameter, value)) > 1:
+        if len(pairs := _crossed_pairs(parameter, value)) > 1:
             return Label.join(self.place(*pair) for pair in pairs)
         if not isinstance(value, str):
             value = format(value, ".0f" if abs(value) < 1e9 and value == int(value) else ".4g")
         return self.path(parameter) + f" = {value}"
 
     def _default(self, key: str) -> Name:
-        name = of_key(key)
+        """Return a swept key's default name, or the key itself where two keys would share a name."""
+        name = _of_key(key)
         return name if self._uses[name.symbol] <= 1 else Name(symbol=key, words=key)
 
     def _equation(self, key: str, value: Any) -> Label:
+        """Return one key with its level, such as 'σ = 3' or 'noise: t'."""
         if key == "scenario":
             return self.level(key, value)
         return Label.of(self.key(key), ": " if isinstance(value, str) else " = ", self.level(key, value))
 
 
-def crossed_pairs(parameter: str, value: Any) -> list[tuple[str, Any]]:
+def _crossed_pairs(parameter: str, value: Any) -> list[tuple[str, Any]]:
     """Return each parameter with its value, given "(k, d)" and "(1, 0.5)". Any other path has the one pair."""
     if parameter.startswith("("):
         names, values = parameter[1:-1].split(", "), str(value)[1:-1].split(", ")

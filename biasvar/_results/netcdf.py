@@ -1,4 +1,8 @@
-"""`result.nc`: writing it, and opening it as plain data."""
+"""The file `result.nc`: writing it, and opening it as plain data.
+
+A file that is missing, damaged or of a later format is refused here. `hdf5.py` has the layout of the file, and
+`migration.py` gives the result of an earlier release the present form.
+"""
 
 import contextlib
 import io
@@ -68,6 +72,7 @@ def _opened(path: Path) -> Iterator[h5py.File]:
 
 
 def _require_known_format(path: Path, found: dict[str, Any]) -> None:
+    """Refuse a file whose root attributes are not those of a result that this version can read."""
     try:
         version = int(found["format_version"].item()) if str(found["format"]) == "biasvar" else 0
     except (KeyError, AttributeError, ValueError):

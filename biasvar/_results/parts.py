@@ -72,6 +72,7 @@ def _without_refuted_theory(result: xr.DataTree) -> xr.DataTree:
 
 
 def config(result: xr.DataTree) -> dict[str, Any]:
+    """Return the config that a result was run from, as plain data."""
     return dict(json.loads(result.attrs["config"]))
 
 
@@ -136,6 +137,21 @@ def by_cell_and_point(data: xr.Dataset, name: str, *further: str) -> Array:
     sizes = {key: data.sizes[key] for key in (*data.variables["used"].dims, *further)}
     shape = data.variables["used"].size // points, points, *(sizes[key] for key in further)
     return data.variables[name].set_dims(sizes).values.reshape(shape)
+
+
+def or_missing(data: xr.Dataset, name: str, *further: str, missing: Any = np.nan) -> Array:
+    """Return a variable as `by_cell_and_point` does, or `missing` everywhere if the estimator lacks it."""
+    if name in data:
+        return by_cell_and_point(data, name, *further)
+    return np.full(by_cell_and_point(data, "used", *further).shape, missing)
+
+
+def of_coefficients(result: xr.DataTree, data: xr.Dataset, name: str) -> Array:
+    """Return the `feature` or the `theta0` of an estimator's coefficients, as (cells, path values, coefficients).
+
+    A sweep pads the cells that have fewer coefficients, with "" and NaN.
+    """
+    return by_cell_and_point(with_features(data, group(result, "problem")), name, "coef")
 
 
 def with_features(data: xr.Dataset, problem: xr.Dataset) -> xr.Dataset:

@@ -15,10 +15,12 @@ from scipy.special import ndtr, ndtri, stdtrit
 
 from biasvar._results import catalogue
 from biasvar._results.estimates import Estimates, coefficient_errors
+from biasvar._results.labels import Labels
 from biasvar._results.parts import by_cell_and_point, cell_count, cells, config, estimators, group, setting
 from biasvar._results.variables import INFINITE_MEAN, MetricInfo
 from biasvar._results.verdicts import failed_checks
 from biasvar._schema import Array
+from biasvar._text.label import Label
 
 TIE_LEVEL = 0.05
 # Beyond this share of fits that failed or do not exist, an average says more about which data sets were given up
@@ -153,6 +155,7 @@ class Ranking:
 
 
 def is_ranked(info: MetricInfo) -> bool:
+    """Return whether estimators can be put in order by a metric."""
     return bool(info.best) and not info.dims
 
 
@@ -162,6 +165,7 @@ def cost_sign(info: MetricInfo) -> int:
 
 
 def _comparable(used: Array, failed: Array | int) -> Array:
+    """Return where few enough fits failed for the average to be compared with others."""
     return failed <= MAX_FAILED * (used + failed)
 
 
@@ -205,6 +209,7 @@ def best_points(judge: Estimates) -> list[int]:
 
 
 def _best_point(judge: Estimates, cell: int) -> int:
+    """Return the position of the path's best point in one cell. Points with failed fits are compared in pairs."""
     guide = costs(judge.info, judge.estimate[cell], judge.exact[cell], judge.used[cell], judge.failed[cell])
     points = np.flatnonzero(guide < np.finfo(float).max)
     if _chances(judge, cell) == 1 or not judge.failed[cell, points].any():
@@ -218,7 +223,14 @@ def _chances(judge: Estimates, cell: int) -> int:
     return int(known.sum()) if np.isnan(judge.exact[cell, known]).any() else 1
 
 
-def best_on_an_edge(result: xr.DataTree, name: str, judge: Estimates) -> bool:
+def on_edges(result: xr.DataTree, judges: Iterable[tuple[str, Estimates]]) -> list[Label]:
+    """Return a sentence on those of these estimators whose best point is an end of their grid, if there are any."""
+    names = [name for name, judge in judges if _best_on_an_edge(result, name, judge)]
+    advice = ", the best value is on the edge of the grid: a wider grid may do better."
+    return ["For " + Labels(result).estimators(names) + advice] if names else []
+
+
+def _best_on_an_edge(result: xr.DataTree, name: str, judge: Estimates) -> bool:
     """Return whether, in some cell, the best point is an end of a grid that the user gave, and could extend.
 
     A default grid reaches the optimum or the path's natural end. So does a grid that starts at 0.
@@ -312,9 +324,8 @@ def _freed_constants(result: xr.DataTree, found: Iterable[Estimates]) -> Array:
         if _has_study_coefficients(data):
             # Such a feature is dropped. If that holds in only some cells, its coefficient there is always 0.
             lacks, coefs = np.ones_like(freed), data["coef"].values
-            is_zero = (coefficient_errors(data) == 0) | ~np.isfinite(by_cell_and_point(data, "used"))[
-                ..., None
-            ]
+            is_padding = ~np.isfinite(by_cell_and_point(data, "used"))
+            is_zero = (coefficient_errors(data) == 0) | is_padding[..., None]
             lacks[:, coefs] = is_zero.all(axis=1) & (features[:, coefs] == "1")
             freed |= lacks
     return freed
@@ -337,6 +348,7 @@ def _on_shared_coefficients(
 
 
 def _ranked(placings: list[Placing], baseline: str) -> Ranking:
+    """Return one cell's placings in order, each with its gap from the best and whether that is a tie."""
     placings = sorted(placings, key=lambda each: (not each.comparable, each.exact_cost == np.inf, each.cost))
     compared = [each for each in placings if each.comparable]
     if not compared:
@@ -365,6 +377,7 @@ def _first(placings: list[Placing], baseline: str = "") -> Placing:
 
 
 def _rounding(placing: Placing) -> float:
+    """Return the gap from a placing below which only rounding can be at work."""
     return ALIKE * float(np.fmax(abs(placing.tested.estimate[placing.at]), placing.tested.mcse[placing.at]))
 
 
@@ -447,7 +460,7 @@ def _shared_samples(one: Placing, other: Placing) -> tuple[Array, Array]:
 
 
 def _correlation(one: Placing, other: Placing) -> tuple[float, float]:
-    """Return that of two estimates, and the degrees of freedom of the error that follows from it.
+    """Return the correlation of two estimates, and the degrees of freedom of the error that follows from it.
 
     It is taken from the stored replicates, and is less if one estimate has replicates that the other lacks.
     """

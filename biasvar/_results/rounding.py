@@ -9,7 +9,7 @@ import xarray as xr
 from scipy import special
 
 from biasvar._results.estimates import Estimates
-from biasvar._results.parts import by_cell_and_point, group
+from biasvar._results.parts import by_cell_and_point, group, or_missing
 from biasvar._results.variables import MetricInfo
 from biasvar._schema import Array
 
@@ -43,7 +43,7 @@ class RoundingGaps:
             # It is a squared length, or a difference of two, whose vector is off by `error` at most.
             size = np.abs(found.exact)
             if info.compares:
-                size = size + 2 * self._values(f"{info.compares}_exact")
+                size = size + 2 * or_missing(self._data, f"{info.compares}_exact")
             allowed = error * (2 * np.sqrt(size) + error) + UNIT * size
             gap = np.abs(found.estimate - found.exact)
             far, explained = gap > self._many * found.mcse, np.isfinite(allowed) & (gap <= allowed)
@@ -68,19 +68,14 @@ class RoundingGaps:
         largest = np.fmax.reduce(singular, axis=1, keepdims=True)
         largest = np.where(largest > 0, largest, np.sqrt(n * p))
         smallest = np.where(singular > 0, singular, largest).min(axis=1, keepdims=True)
-        smallest = np.fmin(smallest, sigma / np.sqrt(self._values("variance_exact")))
+        smallest = np.fmin(smallest, sigma / np.sqrt(or_missing(self._data, "variance_exact")))
         # A poor condition number is no excuse where the checks could resolve everything in spite of it.
         condition = np.where(self._has_verdict("inconclusive", [self._name]), largest / smallest, 1)
         truth = np.nansum(self._fact("theta0") ** 2, axis=1, keepdims=True)
         row_length = largest / np.sqrt(n)
-        signal = row_length * np.sqrt(np.fmax(truth, self._values("norm2_exact")))
+        signal = row_length * np.sqrt(np.fmax(truth, or_missing(self._data, "norm2_exact")))
         error = UNIT * condition * (signal + np.abs(self._fact("intercept")))
         return {"coefficients": error / row_length, "predictions": error}
-
-    def _values(self, name: str) -> Array:
-        if name not in self._data:
-            return np.full(self._used.shape, np.nan)
-        return by_cell_and_point(self._data, name)
 
     def _fact(self, name: str) -> Array:
         """Return a variable of the problem, with a row for each cell."""
@@ -89,6 +84,7 @@ class RoundingGaps:
         return self._problem[name].values.reshape(len(self._used), -1)
 
     def _has_verdict(self, verdict: str, names: list[str]) -> Array:
+        """Return where any check of these estimators had this verdict."""
         checks, found = self._checks, np.zeros(self._used.shape, dtype=bool)
         rows = (checks["verdict"].values == verdict) & np.isin(checks["estimator"].values, names)
         found[checks["cell"].values[rows], checks["point"].values[rows]] = True

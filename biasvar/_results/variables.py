@@ -1,4 +1,7 @@
-"""The parts that a result is made of: arrays with named dimensions, and what it says of its metrics and checks."""
+"""The parts that a result is made of: arrays with named dimensions, and what it says of its metrics and checks.
+
+The simulation writes these records, and `catalogue.py` reads them back. They are all that the two have to agree on.
+"""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -12,7 +15,10 @@ from biasvar._schema import Array
 
 
 class Variable(NamedTuple):
-    """The dimension "path" becomes the estimator's own, or is dropped, when the cells are put together."""
+    """An array with the names of its dimensions, from one estimator in one cell.
+
+    The dimension "path" becomes the estimator's own, or is dropped, when the cells are put together.
+    """
 
     dims: tuple[str, ...]
     values: Array
@@ -29,10 +35,12 @@ def parameter_of(path: Iterable[str]) -> str:
 
 
 def along_path(arrays: Mapping[str, Array]) -> Variables:
+    """Return arrays that have one value for each point of a path as variables."""
     return {name: Variable(("path",), values) for name, values in arrays.items()}
 
 
 def scalars(values: Mapping[str, ArrayLike]) -> Variables:
+    """Return single values as variables without dimensions."""
     return {name: Variable((), np.array(value)) for name, value in values.items()}
 
 

@@ -49,6 +49,7 @@ _MARKUP = re.compile(r"[\\`*_\[\]<>|~&$#^{}@]|:(?=\S)|(?<=www)\.", re.IGNORECASE
 
 
 def for_markdown(text: str) -> str:
+    """Return text on one line, escaped for Markdown."""
     return _MARKUP.sub(r"\\\g<0>", _one_line(text))
 
 
@@ -62,7 +63,7 @@ def for_latex(text: str) -> str:
 
 
 def suits_pdflatex(text: str) -> bool:
-    """Whether `for_latex` can write every character of it in a way that pdfLaTeX sets."""
+    """Return whether `for_latex` can write every character of the text in a way that pdfLaTeX sets."""
     return all(map(_known, _SIGN_WITH_ACCENT.findall(unicodedata.normalize("NFC", _one_line(text)))))
 
 
@@ -71,6 +72,7 @@ def _one_line(text: str) -> str:
 
 
 def _known(sign: str) -> str | None:
+    """Return the LaTeX for a character, or for a symbol with its accent. It is None if pdfLaTeX has none."""
     if len(sign) == 2:
         return rf"\ensuremath{{{_MATHS_ACCENTS[sign[1]]}{{{_MATHS[sign[0]]}}}}}"
     if sign in _TEXT or " " <= sign <= "~":
@@ -82,6 +84,7 @@ def _known(sign: str) -> str | None:
 
 
 def _character(sign: str) -> str:
+    """Return the LaTeX for any character. One that the engine cannot set is shown by its code point."""
     if known := _known(sign):
         return known
     code = f"(U+{ord(sign):04X})"
@@ -90,7 +93,7 @@ def _character(sign: str) -> str:
 
 
 def printable(text: str) -> str:
-    """Users' text without the control characters that would steer a terminal."""
+    """Return text with escapes for the control characters that would steer a terminal."""
     return "".join(char if char.isprintable() or char == "\n" else repr(char)[1:-1] for char in text)
 
 

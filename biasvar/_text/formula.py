@@ -1,4 +1,8 @@
-"""A label's mathematics, checked and then written as plain text, as LaTeX and as a drawing."""
+"""A label's mathematics, which a config gives as `{tex: …}`.
+
+A formula is checked once, when the config is read. It is then written as plain text for a terminal, as LaTeX for
+tables, and as a drawing for the page. Figures hand it to matplotlib as it is.
+"""
 
 import functools
 import html
@@ -12,10 +16,7 @@ from biasvar._schema import Spec, Text, form_of, suggestion
 from biasvar._text.escaping import for_latex
 
 # The commands that a formula may use: those that both matplotlib's mathtext and LaTeX know.
-#
 # Nothing else reaches a LaTeX file, so a label can neither stop its compilation nor read a file into it.
-
-
 _SYMBOLS = """
     Delta Downarrow Gamma Im Lambda Leftarrow Leftrightarrow Longleftarrow Longleftrightarrow Longrightarrow
     Omega P Phi Pi Psi Re Rightarrow S Sigma Theta Uparrow Updownarrow Upsilon Vert Xi aleph alpha amalg angle
@@ -135,7 +136,7 @@ class Formula(NamedTuple):
 
 @functools.lru_cache(maxsize=1024)
 def formula(tex: str) -> Formula:
-    """Raises `InputError` unless both mathtext and LaTeX can set it."""
+    """Return a formula as plain text and as LaTeX. It is refused unless both mathtext and LaTeX can set it."""
     _require_known_tokens(tex)
     from matplotlib.mathtext import MathTextParser  # late, since most studies have no formula
 
@@ -153,7 +154,7 @@ def formula(tex: str) -> Formula:
 
 
 def needs_ams(tex: str) -> bool:
-    """Whether LaTeX needs amsmath and amssymb for it."""
+    """Return whether LaTeX needs the packages amsmath and amssymb for a formula."""
     return not FROM_AMS.isdisjoint(_TOKEN.findall(tex))
 
 
@@ -192,6 +193,7 @@ def drawing(tex: str) -> str:
 
 
 def _require_known_tokens(tex: str) -> None:
+    """Refuse a formula that is too long, or has a character or a command that is not allowed."""
     if len(tex) > MAX_LENGTH:
         raise InputError(f"has {len(tex):,} characters. Shorten it to {MAX_LENGTH} at most.")
     if not tex.isprintable():
@@ -220,6 +222,7 @@ class _Reader:
         self._tokens, self._depth = _TOKEN.findall(tex)[::-1], 0
 
     def whole(self) -> Formula:
+        """Read the whole formula."""
         read = self._until("")
         if not read.plain.strip():
             raise InputError("shows nothing. Write a formula, or remove the label.")
@@ -234,6 +237,7 @@ class _Reader:
         return token
 
     def _until(self, end: str) -> Formula:
+        """Read items up to the token `end`."""
         plain, latex, scripts = "", "", ""  # the scripts that the last symbol has
         while (token := self._next()) != end:
             if token in ("^", "_", "'"):
@@ -252,7 +256,7 @@ class _Reader:
         return Formula(plain, latex)
 
     def _argument(self) -> Formula:
-        """In braces, whether or not it was written in them."""
+        """Read one argument. Its LaTeX is in braces, whether or not it was written in them."""
         token = self._next_visible()
         if token in ("", "}", "^", "_", r"\left", r"\right", r"\middle"):
             raise InputError("has a command, ^ or _ without its argument. Add that, in braces.")
@@ -260,6 +264,7 @@ class _Reader:
         return item if token == "{" else Formula(item.plain, f"{{{item.latex}}}")
 
     def _item(self, token: str) -> Formula:
+        """Read the item that starts with this token: a symbol, a group, or a command with its arguments."""
         self._depth += 1
         if self._depth > MAX_DEPTH:
             raise InputError(f"is nested more than {MAX_DEPTH} levels deep. Simplify it.")
@@ -268,6 +273,7 @@ class _Reader:
         return item
 
     def _with_arguments(self, token: str) -> Formula | None:
+        """Read the rest of a group or of a command. Return None for a token that stands alone."""
         if token == "{":
             group = self._until("}")
             return Formula(group.plain, f"{{{group.latex}}}")
@@ -291,6 +297,7 @@ class _Reader:
         return None
 
     def _words(self, command: str) -> str:
+        """Read the argument of a command that takes plain words."""
         words, opening = "", self._next_visible()
         while (token := self._next()) != "}" or opening != "{":
             if opening != "{" or token in ("", "{") or token.startswith("\\"):
@@ -300,6 +307,7 @@ class _Reader:
 
 
 def _symbol(token: str) -> Formula:
+    """Return a token that takes no argument."""
     from matplotlib.mathtext import get_unicode_index
 
     if token in ("", "}"):
@@ -316,11 +324,13 @@ def _symbol(token: str) -> Formula:
 
 
 def _followed_by(latex: str, more: str) -> str:
+    """Return two pieces of LaTeX joined, with a space where a letter would run into a command's name."""
     runs_on = re.search(r"\\[A-Za-z]+$", latex) and more[:1].isalpha()
     return f"{latex} {more}" if runs_on else latex + more
 
 
 def _applied(command: str, argument: str) -> str:
+    """Return the plain form of a script, a root, an accent or a font with its argument."""
     if command in _SCRIPTS:
         return _script(command, argument.strip())
     if command == r"\sqrt":
@@ -329,6 +339,7 @@ def _applied(command: str, argument: str) -> str:
 
 
 def _script(kind: str, text: str) -> str:
+    """Return a subscript or a superscript in Unicode's small characters, or else after its _ or ^."""
     small = _SCRIPTS[kind]
     return "".join(small[sign] for sign in text) if set(text) <= small.keys() else kind + _bracketed(text)
 

@@ -1,4 +1,8 @@
-"""Pieces of sentences that hold labels, which the summary, the tables and the methods share."""
+"""Labels, which are text with pieces of mathematics, and the phrases that are built from them.
+
+Whatever names an estimator, a key or a metric is a `Label`. It writes itself for each format, so a user's text is
+escaped in one place and a formula stays a formula.
+"""
 
 import html
 import itertools
@@ -71,6 +75,7 @@ class Label:
 
     @property
     def has_maths(self) -> bool:
+        """Whether any piece is a formula."""
         return any(isinstance(piece, Maths) for piece in self.pieces)
 
     @property
@@ -80,11 +85,12 @@ class Label:
 
     @property
     def plain(self) -> str:
-        """For the terminal and for CSV."""
+        """The label for a terminal and for CSV, with its formulas in Unicode."""
         return "".join(piece if isinstance(piece, str) else formula(piece.tex).plain for piece in self.pieces)
 
     @property
     def latex(self) -> str:
+        """The label as LaTeX."""
         return "".join(
             for_latex(piece) if isinstance(piece, str) else f"${formula(piece.tex).latex}$"
             for piece in self.pieces
@@ -92,19 +98,21 @@ class Label:
 
     @property
     def markdown(self) -> str:
+        """The label as GitHub's Markdown."""
         return "".join(
             for_markdown(piece) if isinstance(piece, str) else _markdown_maths(piece) for piece in self.pieces
         )
 
     @property
     def html(self) -> str:
+        """The label as HTML, with its formulas drawn."""
         return "".join(
             _text_as_html(piece) if isinstance(piece, str) else drawing(piece.tex) for piece in self.pieces
         )
 
     @property
     def matplotlib(self) -> str:
-        """For a text that follows the present `text.usetex` and `text.parse_math`."""
+        """The label for a matplotlib text that follows the present `text.usetex` and `text.parse_math`."""
         from matplotlib import rcParams
 
         if rcParams["text.usetex"]:
@@ -114,7 +122,7 @@ class Label:
 
     @property
     def mathtext(self) -> str:
-        """For a matplotlib text with `usetex=False` and `parse_math=True`."""
+        """The label for a matplotlib text with `usetex=False` and `parse_math=True`."""
         written = ""
         for piece in self.pieces:
             if isinstance(piece, str):
@@ -126,12 +134,12 @@ class Label:
 
 
 def _text_as_html(text: str) -> str:
-    """Return a browser would break a line at the hyphen of 1e-05."""
+    """Return text as HTML, in which a browser will not break a line at the hyphen of 1e-05."""
     return re.sub(r"-?\d+(\.\d+)?e-\d+", r'<span class="number">\g<0></span>', html.escape(text))
 
 
 def _markdown_maths(piece: Maths) -> str:
-    """Without the characters that would end a table's cell, or that Markdown would read as markup."""
+    """Return a formula for Markdown, without the characters that would end a table's cell or be read as markup."""
     latex = formula(piece.tex).latex
     commands = {r"\|": r"\Vert ", "|": r"\vert ", "<": r"\lt ", ">": r"\gt ", "*": r"\ast ", "](": "] ("}
     for sign, command in {r"\>": r"\:", **commands}.items():
@@ -142,14 +150,14 @@ def _markdown_maths(piece: Maths) -> str:
 Words = str | Label
 
 
-def listed(labels: Sequence[Label]) -> Label:
+def short_list(labels: Sequence[Label]) -> Label:
     """Return a list such as 'a, b and c', or 'a, b, c and 5 others'."""
     if len(labels) > NAMED:
         labels = [*labels[: NAMED - 1], Label.of(f"{len(labels) - NAMED + 1:,} others")]
-    return all_listed(labels)
+    return full_list(labels)
 
 
-def all_listed(labels: Sequence[Label], conjunction: str = "and") -> Label:
+def full_list(labels: Sequence[Label], conjunction: str = "and") -> Label:
     """Return a list such as 'a, b and c', however long."""
     return Label.join([Label.join(labels[:-1]), *labels[-1:]], f" {conjunction} ")
 
@@ -157,12 +165,3 @@ def all_listed(labels: Sequence[Label], conjunction: str = "and") -> Label:
 def with_aside(label: Label, aside: Label) -> Label:
     """Return the label with the aside in brackets, unless that is empty."""
     return Label.of(label, " (", aside, ")") if aside else label
-
-
-def on_an_edge(estimators: Sequence[Label]) -> Label:
-    """Return the sentence for estimators whose best point is an end of the user's grid."""
-    return (
-        "For "
-        + listed(estimators)
-        + ", the best value is on the edge of the grid: a wider grid may do better."
-    )

@@ -1,7 +1,11 @@
 """Numbers, counts and lists as text, for every message, summary, table and figure.
 
-`Rounded` writes an estimate to the digits that its standard error supports. Phrases that hold labels are in
-`_text/label.py`.
+| for | use |
+| --- | --- |
+| an estimate, to the digits that its standard error supports | `Rounded` |
+| a number in prose or in a column, with a fixed count of digits | `number` |
+| a number on a figure, as short as can be | `short_number` |
+| the levels of a sweep, with enough digits to tell them apart | `numerals` |
 """
 
 import math
@@ -99,6 +103,12 @@ def short_number(value: float, digits: int = 3) -> str:
     return scientific(value, digits)
 
 
+def span(counts: Iterable[int]) -> str:
+    """Return the least and the greatest of some counts, such as '100 to 2,000', or the one count that all have."""
+    every = sorted(set(counts))
+    return " to ".join(f"{count:,}" for count in sorted({every[0], every[-1]}))
+
+
 def counted(count: int, noun: str) -> str:
     """Return words such as '1 row' or '2,000 rows'."""
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
@@ -132,6 +142,7 @@ def numerals(levels: Sequence[Any]) -> dict[Any, str]:
 
 
 def _numeral(number: float, digits: int) -> str:
+    """Return a number with that many significant digits, and without an exponent if it is large."""
     if isinstance(number, int):
         return str(number)
     return f"{number:.0f}" if 10**digits <= abs(number) < 1e9 else f"{number:.{digits}g}"

@@ -15,10 +15,11 @@ from matplotlib.ticker import MaxNLocator
 
 from biasvar._schema import Array
 from biasvar._text.label import Label
-from biasvar._text.numbers import scientific
+from biasvar._text.numbers import short_number
 
 SIDE = 1000
 CHARACTER_WIDTH = 28  # of a tick's text
+TICK_DIGITS = 10  # which is all that a round value has
 MOST_TICKS = 6  # on one axis
 CURVES, DARTS, DATA_POINTS = 15, 200, 200  # the most that a frame has
 DECADES_BELOW, DECADES_ABOVE = 1.5, 5  # how far the trade-off's axis reaches from the least error
@@ -45,13 +46,6 @@ class Picture:
 # Axes and ticks
 
 
-def _written(value: float) -> str:
-    """Return a tick's text, such as 0.002, 5000, 10⁻⁶ or 2×10⁷."""
-    if value == 0 or not math.isfinite(value) or 1e-3 <= abs(value) < 1e5:
-        return f"{value + 0:.10g}".replace("-", "−").replace("inf", "∞")
-    return scientific(value, 10)
-
-
 def _linear_ticks(low: float, high: float, *, whole: bool = False) -> list[float]:
     """Return round values from `low` to `high` at even steps."""
     values = MaxNLocator(MOST_TICKS, steps=[1, 2, 5, 10], integer=whole).tick_values(low, high)
@@ -74,7 +68,10 @@ def _stop_ticks(values: Sequence[Any]) -> Ticks:
     """Return ticks for words or ascending numbers that are drawn evenly spaced, with places counted in stops."""
     if isinstance(values[0], str):
         return [(place, word if len(word) <= 12 else f"{word[:11]}…") for place, word in enumerate(values)]
-    return [(place, _written(value)) for place, value in _round_values(np.array(values, dtype=float))]
+    return [
+        (place, short_number(value, TICK_DIGITS))
+        for place, value in _round_values(np.array(values, dtype=float))
+    ]
 
 
 def _round_values(values: Array) -> list[tuple[float, float]]:
@@ -119,7 +116,9 @@ class _Axis:
 
     def ticks(self) -> Ticks:
         values = _linear_ticks(self.low, self.high)
-        return _apart([(round(float(self.position(value))), _written(value)) for value in values])
+        return _apart(
+            [(round(float(self.position(value))), short_number(value, TICK_DIGITS)) for value in values]
+        )
 
 
 def _apart(marks: Ticks) -> Ticks:
@@ -281,7 +280,8 @@ def tradeoff(
         [(round(float(np.interp(place, range(len(x)), x))), text) for place, text in _stop_ticks(stops)]
     )
     y_ticks: Ticks = [
-        (round(float(up.position(np.log10(value)))), _written(value)) for value in _log_ticks(up.low, up.high)
+        (round(float(up.position(np.log10(value)))), short_number(value, TICK_DIGITS))
+        for value in _log_ticks(up.low, up.high)
     ]
     fixed = {name: _line(x, up.position(values)) for name, values in heights.items()}
     legend = {"bias2": bias_word, "variance": "variance", "total": "their sum"}

@@ -5,16 +5,16 @@ and the verdict in a line (`verdict`). Whatever undermines the finding comes bef
 with those. The summary is a document, which a terminal, a notebook and the report's page each lay out.
 """
 
-import functools
 import itertools
 import math
+from typing import NamedTuple
 
 import numpy as np
 import xarray as xr
 
 from biasvar._report.html import render
 from biasvar._report.summary.intervals import on_intervals
-from biasvar._report.summary.losses import MOST_ROWS, comparisons_of, decomposition, findings
+from biasvar._report.summary.losses import MOST_ROWS, Comparison, comparisons_of, decomposition, findings
 from biasvar._report.summary.remarks import Remarks
 from biasvar._report.summary.verdict import Verdict
 from biasvar._report.terminal import as_text
@@ -32,6 +32,7 @@ from biasvar._results.parts import (
 )
 from biasvar._results.ranking import ALIKE
 from biasvar._text.escaping import encodable
+from biasvar._text.numbers import span
 
 SCREEN = 32  # lines
 FEWEST_ROWS = 4  # of a sweep or a path: its ends, its best and its worst
@@ -60,7 +61,7 @@ def overview(result: xr.DataTree) -> Overview:
 def size_of(result: xr.DataTree) -> str:
     """Return the replicates, the cells, and whether they hold for one drawn design: another may have another winner."""
     counts, stored = replicate_counts(result), config(result)
-    size = f"{counts.min():,}" + (f" to {counts.max():,}" if np.ptp(counts) else "") + " replicates"
+    size = f"{span(counts)} replicates"
     if len(counts) > 1:
         size += f" in each of {len(counts):,} cells"
     drawn = [
@@ -92,28 +93,47 @@ def summarise(result: xr.DataTree, lines: float = math.inf) -> list[Passage]:
         finding = Passage(paragraphs=["The estimators all make the same fit."])
     else:
         comparisons = comparisons_of(result, labels, names)
-        finding = Passage(paragraphs=findings(comparisons, labels), role="findings")
-    conclusion = verdict.passages()
+        finding = Passage(paragraphs=findings(result, labels, comparisons), role="findings")
+    conclusion, opening = verdict.passages(), [finding] if comparisons else []
+    room = lines - _height([*conclusion, *intervals, *opening]) - 1  # one line is the title
+    table, below = _fullest(comparisons, remarks, room)
+    body = (intervals + opening + table if about_intervals else opening + table + intervals) + below
+    return conclusion + body if verdict.is_alarming else body + conclusion
 
-    def document(rows: int, extras: int) -> list[Passage]:
-        """Return the summary with these limits on the table's rows, and on the further metrics and the details."""
-        losses = [finding, Passage(tables=[tables(rows)])] if comparisons else []
-        body = [*(intervals + losses if about_intervals else losses + intervals), *remarks.passages(extras)]
-        return conclusion + body if verdict.is_alarming else body + conclusion
 
-    def shortfall(limits: tuple[int, int]) -> tuple[float, int]:
-        """Return the lines by which it is too long, and then minus the worth of what it shows."""
-        rows, extras = limits
-        shown = min(extras, len(remarks.metrics.rows)) + min(extras, len(remarks.details))
-        worth = EXTRA_WORTH * shown + (len(tables(rows).rows) if comparisons else 0)
-        return max(len(as_text("title", document(rows, extras)).splitlines()) - lines, 0), -worth
+class _Form(NamedTuple):
+    """A part of the summary at one length, with its lines in a terminal and the worth of what it shows."""
 
-    tables = functools.cache(lambda rows: decomposition(comparisons, rows))
-    limits = MOST_ROWS, remarks.extras
-    if shortfall(limits)[0]:
-        rows, extras = range(MOST_ROWS, FEWEST_ROWS - 1, -1), range(min(limits[1], MOST_ROWS), -1, -1)
-        limits = min(itertools.product(rows, extras), key=shortfall)
-    return document(*limits)
+    passages: list[Passage]
+    lines: int
+    worth: int
+
+
+def _fullest(comparisons: list[Comparison], remarks: Remarks, room: float) -> list[list[Passage]]:
+    """Return the table and the remarks that together show the most in so many lines, or else the shortest."""
+
+    def table(rows: int) -> _Form:
+        tables = [decomposition(comparisons, rows)] if comparisons else []
+        passages = [Passage(tables=tables)]
+        return _Form(passages, _height(passages), sum(len(each.rows) for each in tables))
+
+    def below(most: int) -> _Form:
+        passages, shown = remarks.passages(most), sum(min(most, count) for count in remarks.extras)
+        return _Form(passages, _height(passages), EXTRA_WORTH * shown)
+
+    def shortfall(forms: tuple[_Form, _Form]) -> tuple[float, int]:
+        return max(sum(each.lines for each in forms) - room, 0), -sum(each.worth for each in forms)
+
+    best = table(MOST_ROWS), below(max(remarks.extras))
+    if shortfall(best)[0]:
+        rows, items = range(MOST_ROWS, FEWEST_ROWS - 1, -1), range(max(remarks.extras), -1, -1)
+        best = min(itertools.product(map(table, rows), map(below, items)), key=shortfall)
+    return [each.passages for each in best]
+
+
+def _height(passages: list[Passage]) -> int:
+    """Return the lines that passages add to a document in a terminal."""
+    return as_text("title", passages).count("\n")
 
 
 def _same_fits(result: xr.DataTree) -> list[bool]:

@@ -17,9 +17,9 @@ from biasvar._results.intervals import (
     under_covers,
 )
 from biasvar._results.labels import Labels
-from biasvar._results.parts import by_cell_and_point, cells, estimators, group, with_features
+from biasvar._results.parts import by_cell_and_point, cells, estimators, group, of_coefficients
 from biasvar._schema import Array
-from biasvar._text.label import Label, Words, listed
+from biasvar._text.label import Label, Words, short_list
 from biasvar._text.numbers import Rounded, first_few
 
 NAMED = 5  # coefficients in one sentence
@@ -45,7 +45,7 @@ def on_intervals(result: xr.DataTree, labels: Labels) -> list[Passage]:
         return [Passage(paragraphs=notes)] if notes else []
     finding: Words = "No interval was found to cover less often than it should."
     if short := [each.label for each in scored if each.short.any()]:
-        who = Label.of("every estimator") if len(short) == len(scored) > 1 else listed(short)
+        who = Label.of("every estimator") if len(short) == len(scored) > 1 else short_list(short)
         finding = "The intervals of " + who + " cover less often than they should, in at least one case."
     key: list[Words] = ["A case is one coefficient in one setting."]
     if has_sizes := any(each.sizes.any() for each in scored):
@@ -69,7 +69,7 @@ class _Coverage:
         self.label, self.intervals = labels.estimator(name), Intervals.of(data)
         self._labels, self._cells = labels, list(cells(result))
         self._found = found = Estimates.of(data, catalogue.metrics(result)[COVERAGE])
-        self._features = by_cell_and_point(with_features(data, group(result, "problem")), "feature", "coef")
+        self._features = of_coefficients(result, data, "feature")
         self._level = np.broadcast_to(self.intervals.level[:, None, None], found.estimate.shape)
         self.scored = ~np.isnan(found.estimate)
         self.sizes = self.scored & (rate_names(result, data) == "size")

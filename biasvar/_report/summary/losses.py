@@ -25,14 +25,14 @@ from biasvar._results.ranking import (
     WORSE_BY,
     Placing,
     Ranking,
-    best_on_an_edge,
+    on_edges,
     rankings,
 )
 from biasvar._results.rounding import NOTE as ROUNDING
 from biasvar._results.rounding import RoundingGaps
 from biasvar._results.variables import INFINITE_MEAN
 from biasvar._results.verdicts import FAILED_CHECK
-from biasvar._text.label import NAMED, Label, Words, all_listed, listed, on_an_edge, with_aside
+from biasvar._text.label import NAMED, Label, Words, full_list, short_list, with_aside
 from biasvar._text.numbers import ABSENT, Rounded, share_of
 
 # With enough replicates any gain is measurable. One below this share of the loss is not worth calling a win.
@@ -76,7 +76,7 @@ class Comparison:
 
     def names(self, placings: Iterable[Placing]) -> Label:
         """Return a list of estimators with their points, and with a mark on any that failed a check."""
-        return listed([self.name(each, marked=True) for each in placings])
+        return short_list([self.name(each, marked=True) for each in placings])
 
     def rounded(self, placing: Placing, value: float, mcse: float = 0) -> Rounded:
         """Return a value of its loss or of a part of that, which is 0 if rounding alone could have made it."""
@@ -125,7 +125,7 @@ def _has_choice(placing: Placing) -> bool:
 # The findings
 
 
-def findings(comparisons: list[Comparison], labels: Labels) -> list[Label]:
+def findings(result: xr.DataTree, labels: Labels, comparisons: list[Comparison]) -> list[Label]:
     """Return the outcome for each loss, and what a reader must know beside it. Losses that agree share a sentence."""
     outcomes: dict[Label, list[Label]] = {}  # with the losses that they hold for
     for each in comparisons:
@@ -135,19 +135,13 @@ def findings(comparisons: list[Comparison], labels: Labels) -> list[Label]:
         else:
             outcomes[_range(each) if is_sweep else _only_value(each)] = []  # it names its loss itself
     rivals = [each for comparison in comparisons if comparison.has_rivals for each in comparison.placings]
-    on_edge = {
-        name: labels.estimator(name)
-        for comparison in comparisons
-        for name, found in comparison.found.items()
-        if best_on_an_edge(comparison.result, name, found)
-    }
     return [
         *(
-            "In " + all_listed(losses) + ", " + words if losses else words
+            "In " + full_list(losses) + ", " + words if losses else words
             for words, losses in outcomes.items()
         ),
         *_reservations(rivals, labels),
-        *([on_an_edge(list(on_edge.values()))] if on_edge else []),
+        *on_edges(result, (pair for each in comparisons for pair in each.found.items())),
     ]
 
 
@@ -166,7 +160,7 @@ def _range(comparison: Comparison) -> Label:
     """Return the sentence on one estimator in a sweep."""
     placings, total = comparison.placings, len(comparison.cells)
     sound = sorted((each for each in placings if not each.note), key=lambda each: each.cost)
-    names = listed([comparison.labels.estimator(name) for name in comparison.found])
+    names = comparison.labels.estimators(comparison.found)
     lead = Label.of(
         "The least " if any(map(_has_choice, placings)) else "The ", comparison.loss, " of ", names
     )
@@ -226,7 +220,7 @@ def _wins(comparison: Comparison) -> Label:
         if 0 < len(always) < len(comparison.found):
             return (
                 "no cell has a clear winner, but "
-                + listed(always)
+                + short_list(always)
                 + f" {'is' if len(always) == 1 else 'are'} never measurably beaten."
             )
         return Label.of(f"none of the {len(ranked):,} cells has a clear winner.")
@@ -236,8 +230,8 @@ def _wins(comparison: Comparison) -> Label:
     if rest := sum(count for _, count in others[NAMED - 2 :]):
         clauses.append(Label.of(f"the rest in {rest:,}"))
     if undecided := len(ranked) - counts.total():
-        return listed(clauses) + f"; {undecided:,} {'has' if undecided == 1 else 'have'} no clear winner."
-    return listed(clauses) + "."
+        return short_list(clauses) + f"; {undecided:,} {'has' if undecided == 1 else 'have'} no clear winner."
+    return short_list(clauses) + "."
 
 
 def _close_behind(ranking: Ranking) -> list[Placing]:
@@ -257,15 +251,13 @@ def _lacking(placings: list[Placing]) -> str:
 
 def _reservations(placings: list[Placing], labels: Labels) -> Iterator[Label]:
     """Yield what a ranking leaves out, and that a path's best point flatters it."""
-    if failing := {each.name: labels.estimator(each.name) for each in placings if not each.comparable}:
+    if failing := [each.name for each in placings if not each.comparable]:
         lead = f"Where over {MAX_FAILED:.0%} of the {_lacking(placings)}, "
-        yield lead + listed(list(failing.values())) + " cannot be compared with the others."
-    if partial := {
-        each.name: labels.estimator(each.name) for each in placings if each.separated and each.leads
-    }:
+        yield lead + labels.estimators(failing) + " cannot be compared with the others."
+    if partial := [each.name for each in placings if each.separated and each.leads]:
         yield (
             "The lead of "
-            + listed(list(partial.values()))
+            + labels.estimators(partial)
             + " holds only on the data sets that have an estimate."
         )
     if any(each.with_constant for each in placings):
@@ -421,7 +413,7 @@ def _leader_row(comparison: Comparison, first: Placing) -> _Row:
             "tied with " + (comparison.names(ties) if is_short else Label.of(f"{len(ties):,} others"))
         )
     if failing := [each.name for each in ranking.placings[1:] if not each.comparable]:
-        remarks.append(listed(list(map(comparison.labels.estimator, failing))) + f" {NOT_COMPARABLE}")
+        remarks.append(comparison.labels.estimators(failing) + f" {NOT_COMPARABLE}")
     return _Row(first, comparison.cells[first.cell], _leads(comparison, first), Label.join(remarks, "; "))
 
 
@@ -465,5 +457,5 @@ def _key(shown: list[Comparison], body: list[list[Content]], left_out: list[Word
     if any(str(row[_BIAS]).startswith("-") for row in body):
         sentences.append(f"An unbiased estimate of a small {shown[0].info.bias_word} can be negative.")
     if left_out:
-        sentences.append("`biasvar table` has " + listed(list(map(Label.of, left_out))) + ".")
+        sentences.append("`biasvar table` has " + short_list(list(map(Label.of, left_out))) + ".")
     return Label.join(sentences, " ")

@@ -18,7 +18,7 @@ from biasvar._results.rounding import NOTE as ROUNDING
 from biasvar._results.rounding import RoundingGaps
 from biasvar._results.variables import HEAVY_TAILS, INFINITE_MEAN, MetricInfo
 from biasvar._results.verdicts import FAILED_CHECK
-from biasvar._text.label import Label, Words, all_listed, listed, with_aside
+from biasvar._text.label import Label, Words, full_list, with_aside
 from biasvar._text.numbers import ABSENT, Rounded, counted
 
 SHOWN = 6  # cells in one line
@@ -57,9 +57,9 @@ class Remarks:
         )
 
     @property
-    def extras(self) -> int:
-        """The number of further metrics or of details, whichever is greater."""
-        return max(len(self.metrics.rows), len(self.details))
+    def extras(self) -> tuple[int, int]:
+        """The numbers of further metrics and of details."""
+        return len(self.metrics.rows), len(self.details)
 
     def passages(self, most: int) -> list[Passage]:
         """Return a passage for each kind of remark, with at most so many further metrics and so many details."""
@@ -208,9 +208,9 @@ def _step_sizes(result: xr.DataTree, labels: Labels) -> list[Label]:
             steps[name] = Label.of(f"{float(data['step_size']):.4g}")
     return [
         Label.of(
-            all_listed(list(map(labels.estimator, steps))),
+            full_list(list(map(labels.estimator, steps))),
             ": step size ",
-            all_listed(list(steps.values())),
+            full_list(list(steps.values())),
             f"; the safe threshold is {threshold}",
         )
         for threshold, steps in by_threshold.items()
@@ -265,17 +265,15 @@ def _unreliable(result: xr.DataTree, labels: Labels) -> list[Label]:
     for note, meaning in _UNRELIABLE.items():
         noted = [(name, each) for name, own in found.items() for each in own if (each.note == note).any()]
         if noted:
-            names = listed(list(map(labels.estimator, dict(noted))))
+            names = labels.estimators(dict(noted))
             everywhere = all((each.note == note).all() for name in dict(noted) for each in found[name])
             advice = f"use the medians, such as {noted[0][1].info.name}_median"
             lines.append(names + f": {note}{'' if everywhere else ' in places'}, so {meaning}; {advice}")
     rounded = [
-        labels.estimator(name)
-        for name, own in found.items()
-        if any(RoundingGaps(result, name).of(each).any() for each in own)
+        name for name, own in found.items() if any(RoundingGaps(result, name).of(each).any() for each in own)
     ]
     if rounded:
-        lines.append(listed(rounded) + f": where summary.csv notes {ROUNDING}, {ROUNDING_MEANING}")
+        lines.append(labels.estimators(rounded) + f": where summary.csv notes {ROUNDING}, {ROUNDING_MEANING}")
     return lines
 
 

@@ -14,7 +14,7 @@ from biasvar._results.labels import Labels
 from biasvar._results.parts import by_cell_and_point, config, estimators, group, replicate_counts
 from biasvar._results.verdicts import RunVerdict, check_rows, described, most_striking, unfitted_points
 from biasvar._schema import Array
-from biasvar._text.label import Label, Words, listed
+from biasvar._text.label import Label, Words
 from biasvar._text.numbers import counted, share_of
 
 
@@ -87,9 +87,7 @@ class Verdict:
 
     def _owners(self, rows: Array) -> Label:
         """Return the estimators that these checks belong to."""
-        return listed(
-            list(map(self._labels.estimator, dict.fromkeys(self._checks["estimator"].values[rows])))
-        )
+        return self._labels.estimators(self._checks["estimator"].values[rows])
 
     def _share(self, word: str) -> str:
         """Return how many of the checks that could be made had this verdict."""
@@ -108,7 +106,7 @@ class Verdict:
         if self._only_short:
             return f"{calm}."
         if self._outcome.unfitted:
-            missing = listed(list(map(self._labels.estimator, self._outcome.unfitted)))
+            missing = self._labels.estimators(self._outcome.unfitted)
             return f"{calm}, but results are missing for " + missing + "."
         return f"{calm}, but {self._share('inconclusive')} stayed unsettled."
 

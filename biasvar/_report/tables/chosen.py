@@ -151,6 +151,7 @@ def _listed(argument: str, names: Names) -> list[str]:
 
 
 def _require_options(statistic: str, digits: int | None, format: str | None) -> None:
+    """Refuse a statistic, a number of digits or a format that a table cannot have."""
     if statistic not in STATISTICS:
         raise InputError(f"there is no statistic {statistic!r}. {suggestion(statistic, STATISTICS)}")
     if format is not None and format not in TABLE_FORMATS:
@@ -215,6 +216,7 @@ def _metric(result: xr.DataTree, name: str, statistic: str) -> TableMetric:
 
 
 def _require_medians(result: xr.DataTree, metric: str) -> None:
+    """Refuse a metric of which the result stores too little for a median, and say what would help."""
     groups = parts.estimators(result).values()
     possible = [each for each in catalogue.metrics(result) if any(has_medians(data, each) for data in groups)]
     if metric in possible:

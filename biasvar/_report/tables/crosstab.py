@@ -173,9 +173,7 @@ class Crosstab:
             for name in filter(metric.has, self._selection.names):
                 found, points = metric.found[name], self._shown_points(name)
                 if metric.info.dims:
-                    data = parts.with_features(found.data, parts.group(self._result, "problem"))
-                    features = parts.by_cell_and_point(data, "feature", "coef")
-                    # A sweep pads the cells that have fewer features with empty names.
+                    features = parts.of_coefficients(self._result, found.data, "feature")
                     points = points[..., None] & (np.isin(features, coefs) if coefs else features != "")
                 (parameters, values), own = found.path, self._crossed_values(name)
                 for at in map(tuple, np.argwhere(found.present & points).tolist()):
@@ -255,6 +253,7 @@ class Crosstab:
     # The entries
 
     def _entry(self, place: Place) -> TableEntry:
+        """Return the entry for one value, with its marks."""
         metric, name, at = place
         entry = metric.entry(name, at, self._digits)
         if (name, at[0]) in self._failed_checks and not metric.explains and metric.statistic != "exact":
@@ -294,6 +293,7 @@ class Crosstab:
     # The labels of rows and columns
 
     def _key_label(self, key: str) -> Label:
+        """Return the head of the column in which a key's levels label the rows."""
         if key == PATH and self._only_parameter:
             return self._labels.path(self._only_parameter)
         return self._labels.given(key) or (Label.of(_HEADS[key]) if key in _HEADS else self._labels.key(key))
@@ -316,11 +316,13 @@ class Crosstab:
         return Label.of(value)
 
     def _stub(self, key: str, level: Any) -> TableEntry:
+        """Return a row's label for one key. A number keeps its value, which CSV writes unrounded."""
         number = level.value if key == PATH and self._only_parameter else level
         value = number if isinstance(number, int | float) else math.nan
         return TableEntry(self._level_label(key, level, named=False), value=value)
 
     def _head(self, column: Levels, detail: Label) -> Head:
+        """Return a column's head: the level of its last key, under those of the others."""
         levels = zip(self._column_keys, column, strict=True)
         labels = [self._level_label(key, level, named=True) for key, level in levels] or [
             Label.of("Estimate")
@@ -328,6 +330,8 @@ class Crosstab:
         return Head(labels[-1], tuple(labels[:-1]), detail)
 
     def _index(self, keys: Sequence[str], found: list[Levels]) -> pd.Index:
+        """Return the levels of the rows or of the columns as a pandas index."""
+
         def plain(level: Any) -> Any:
             if not isinstance(level, Point):
                 return level

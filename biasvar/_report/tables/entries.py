@@ -1,4 +1,4 @@
-"""Turns a metric's `Estimates` into a table's entries, and a cell's `Ranking` into their marks.
+"""A table's entries, which come from a metric's `Estimates`, their marks, and the notes that explain both.
 
 No entry passes off an average as converged: where it is unreliable, words stand in its place.
 """
@@ -32,8 +32,8 @@ from biasvar._results.rounding import RoundingGaps
 from biasvar._results.variables import INFINITE_MEAN, MetricInfo
 from biasvar._results.verdicts import FAILED_CHECK, failed_checks
 from biasvar._schema import Array
-from biasvar._text.label import Label, Words, on_an_edge
-from biasvar._text.numbers import Rounded, counted
+from biasvar._text.label import Label, Words
+from biasvar._text.numbers import Rounded, counted, span
 
 WITHOUT_CONSTANT = "without the constant"
 
@@ -113,12 +113,14 @@ class TableMetric:
 
     @functools.cached_property
     def _under_coverage(self) -> dict[str, Array]:
+        """Return where each estimator's intervals fall short, if this metric is their coverage."""
         if self.info.name != intervals.COVERAGE:
             return {}
         return {name: under_covers(each) for name, each in self.found.items() if self.has(name)}
 
     @functools.cached_property
     def _failed_fits(self) -> dict[str, Array]:
+        """Return each estimator's count of fits that failed, as against those that only lack this metric."""
         loss = catalogue.metrics(self.result)[catalogue.main_loss(self.result)]
         losses = {name: Estimates.of(each.data, loss) for name, each in self.found.items()}
         return {name: each.failed - each.separated for name, each in losses.items()}
@@ -191,6 +193,7 @@ def marked(entry: TableEntry, estimator: str, ranking: Ranking, digits: int | No
 
 
 def _ranked_values(placing: Placing) -> Estimates:
+    """Return the values that a mark stands on: without the constant, where the ranking leaves it out."""
     return placing.tested if placing.with_constant else placing.found
 
 
@@ -217,7 +220,6 @@ def _mark(own: Placing, ranking: Ranking) -> Mark:
 
 
 # The notes under a table. Each is there only if the table has what it explains.
-
 
 # What the words of an aside mean.
 _ASIDES = {
@@ -278,8 +280,7 @@ def _medians(metrics: Sequence[TableMetric], names: Sequence[str]) -> Iterator[W
         if (count := found.median_of) is not None:
             counts += count[(count > 0) & (count < found.used)].astype(int).tolist()
     if counts:
-        sizes = " to ".join(f"{count:,}" for count in sorted({min(counts), max(counts)}))
-        yield f"Medians are of the first {sizes} replicates."
+        yield f"Medians are of the first {span(counts)} replicates."
 
 
 def _best_points(labels: Labels, judge: TableMetric, names: Sequence[str]) -> Iterator[Words]:
@@ -290,8 +291,7 @@ def _best_points(labels: Labels, judge: TableMetric, names: Sequence[str]) -> It
             f"Each path stands at its {judge.info.best} {median}", labels.metric(judge.info.name), "."
         )
         yield "Only someone who knows the truth could choose that point."
-    if at_edge := [name for name in names if ranking.best_on_an_edge(judge.result, name, judge.found[name])]:
-        yield on_an_edge(list(map(labels.estimator, at_edge)))
+    yield from ranking.on_edges(judge.result, ((name, judge.found[name]) for name in names))
 
 
 def _marks(metrics: Sequence[TableMetric], entries: Collection[TableEntry]) -> Iterator[Words]:
