@@ -92,7 +92,8 @@ class Estimates:
     def at(self, *index: Any) -> "Estimates":
         """Return the values at some cells and points, with each array indexed as by NumPy. `data` stays whole."""
         arrays = {name: each for name, each in vars(self).items() if isinstance(each, np.ndarray)}
-        return replace(self, **{name: each[(*index, ...)] for name, each in arrays.items()})
+        indexed: dict[str, Any] = {name: each[(*index, ...)] for name, each in arrays.items()}
+        return replace(self, **indexed)
 
     def path_value(self, cell: int, point: int) -> tuple[str, Any]:
         """Return the path's parameter and its value at one point. Without a path the parameter is empty."""

@@ -17,7 +17,7 @@ import xarray as xr
 from biasvar._report.tables.entries import Position, TableMetric, marked, notes
 from biasvar._results import intervals, parts
 from biasvar._results.at import COEF, Selection, crossed_parameters, path_coordinates
-from biasvar._results.document import NO_ENTRY, Head, TableEntry, TextTable
+from biasvar._results.document import NO_ENTRY, Content, Head, TableEntry, TextTable
 from biasvar._results.labels import Labels
 from biasvar._results.ranking import Ranking, best_points, path_judge, rank
 from biasvar._results.verdicts import FAILED_CHECK, failed_checks
@@ -133,9 +133,9 @@ class Crosstab:
         details = _Details(
             {spot: self._details(self._places[spot]) for spot in spots if entries[spot] != NO_ENTRY}
         )
-        labels = [*map(self._key_label, self._row_keys), *details.by_row]
+        labels: list[Words] = [*map(self._key_label, self._row_keys), *details.by_row]
         heads = [self._head(column, details.of_column(column)) for column in self.columns]
-        body = [
+        body: list[list[Content]] = [
             [
                 *map(self._stub, self._row_keys, row),
                 *(said.get(row, "") for said in details.by_row.values()),
