@@ -11,7 +11,7 @@ import numpy as np
 
 from biasvar._checks.base import Check, Comparison, Evidence
 from biasvar._checks.subsample import subsample_of
-from biasvar._claims.estimators import LikelihoodOptimum, Optimum, SteinRule, stated_optimum
+from biasvar._claims.estimators import LikelihoodOptimum, NetOptimum, SteinRule, stated_optimum
 from biasvar._metrics.accumulators import Accumulator, Maximum, Total
 from biasvar._metrics.observers import Observer, ScoredFits
 from biasvar._metrics.subject import Subject
@@ -112,7 +112,9 @@ class _EachFit:
     has_no_minimum: Array | bool = False
 
 
-def _against_penalty(statement: Optimum, phi: Array, y: Array, intercept: Array, theta: Array) -> _EachFit:
+def _against_penalty(
+    statement: NetOptimum | SteinRule, phi: Array, y: Array, intercept: Array, theta: Array
+) -> _EachFit:
     """Return the misses of the lasso or James-Stein, as shares of the penalty where there is one."""
     breach = breach_of(statement, phi, y, intercept, theta)
     has_penalty = breach.penalty > 0

@@ -41,6 +41,8 @@ class EvidenceArrays:
 
     @classmethod
     def of(cls, evidence: Sequence[Evidence]) -> "EvidenceArrays":
+        """Return the numbers of these rows, in their order."""
+
         def column(name: str) -> Array:
             return np.fromiter(map(attrgetter(name), evidence), float)
 
@@ -195,6 +197,7 @@ def settling(tested: Sequence[Tested], verdicts: Verdicts, resolution: float) ->
     usable_share = columns.replicates / looked_at  # a drawn design whose rank is in doubt is left out
 
     def suffices(replicates: int) -> bool:
+        """Return whether every row would see enough with so many replicates."""
         counts = np.floor(replicates * usable_share)
         if np.any(counts < np.maximum(columns.caveat_until, 1)):
             return False

@@ -358,9 +358,9 @@ class LikelihoodOptimum(Statement):
 
 
 # Conditions that define a fit which is not affine in y, so that each fit can be held to them.
-Optimum = NetOptimum | SteinRule
+Optimum = NetOptimum | SteinRule | LikelihoodOptimum
 
 
-def stated_optimum(statements: Iterable[Statement]) -> Optimum | LikelihoodOptimum | None:
+def stated_optimum(statements: Iterable[Statement]) -> Optimum | None:
     """Return the conditions that define the estimator's fit, or None if it states none."""
-    return next((each for each in statements if isinstance(each, Optimum | LikelihoodOptimum)), None)
+    return next((each for each in statements if isinstance(each, Optimum)), None)

@@ -24,7 +24,7 @@ from biasvar._claims import (
     TikhonovClaim,
     TrueCoefficients,
 )
-from biasvar._claims.estimators import ONLY_FOR, LikelihoodOptimum, Optimum, stated_optimum
+from biasvar._claims.estimators import ONLY_FOR, Optimum, stated_optimum
 from biasvar._config.messages import first_fault
 from biasvar._errors import InputError, SettingError
 from biasvar._estimators import Estimator
@@ -125,7 +125,7 @@ class Claimed:
             )
         return max(USUAL_COLUMNS, needed)
 
-    def on(self, name: str, phi: Array) -> Claim | Optimum | LikelihoodOptimum:
+    def on(self, name: str, phi: Array) -> Claim | Optimum:
         """Return the claim's mathematics on this design: an affine claim, or the conditions of an optimum."""
         try:
             prepared = self._spec.prepare(replace(context_of(phi, self.sigma, self.family), claimed=True))

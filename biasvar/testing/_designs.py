@@ -128,7 +128,7 @@ def slopes(predictions: Array, phi: Array) -> Array:
     return (predictions[:, axes] - predictions[:, -1:]) / query_rows(phi)[axes].diagonal()
 
 
-def telling_scale(claim: Claim | Optimum | LikelihoodOptimum, sigma: float, phi: Array) -> float:
+def telling_scale(claim: Claim | Optimum, sigma: float, phi: Array) -> float:
     """Return the factor on the design at which the claim is tested most sharply.
 
     At a fixed size, α = 1e-9 could not be told from 0, nor α = 1e9 from twice that.

@@ -34,8 +34,6 @@ from biasvar.testing._trials import (
 from biasvar.theory._glm_objective import DesignStack, Objective
 from biasvar.theory._sparse_conditions import breach_of
 
-Conditions = Optimum | LikelihoodOptimum
-
 NOISE = np.geomspace(0.5, 8, 6)  # from responses that the columns explain well to ones that they hardly do
 FACTORS: dict[str, Callable[[int], float]] = {
     "missing": lambda n: 0,
@@ -51,7 +49,7 @@ LINKS = {
 
 
 def assert_optimal(
-    model: Model, optimum: Conditions, matrices: dict[str, Array], tolerance: float, headline: str
+    model: Model, optimum: Optimum, matrices: dict[str, Array], tolerance: float, headline: str
 ) -> dict[str, float]:
     """Assert that the model's fits meet the conditions of the claimed optimum."""
     __tracebackhide__ = True
@@ -62,7 +60,7 @@ def assert_optimal(
 class OptimumTrial(Trial):
     """A trial of a model's intercepts and coefficients against the conditions of an optimum."""
 
-    def __init__(self, model: Model, optimum: Conditions, name: str, phi: Array, tolerance: float) -> None:
+    def __init__(self, model: Model, optimum: Optimum, name: str, phi: Array, tolerance: float) -> None:
         y = responses(phi)
         if isinstance(optimum, LikelihoodOptimum):
             y = model.coded(noisy_responses(phi, NOISE))
@@ -90,7 +88,7 @@ class OptimumTrial(Trial):
         if (bend := np.max(gaps / terms)) > max(tolerance, 1e-10):
             self.remark = f"predict is off its own coefficients by {bend:.2g}"
 
-    def miss(self, optimum: Conditions, scaling: str = "", penalises_all: bool = False) -> float:
+    def miss(self, optimum: Optimum, scaling: str = "", penalises_all: bool = False) -> float:
         """Return the most by which a condition is missed beyond rounding.
 
         That is in standard deviations for a score equation, and otherwise as a share of any penalty. The conditions
@@ -135,7 +133,7 @@ class OptimumTrial(Trial):
         return Objective.along_path(optimum, columns, self.y)[0]
 
 
-def _likely_cause(optimum: Conditions, trials: Sequence[OptimumTrial]) -> str:
+def _likely_cause(optimum: Optimum, trials: Sequence[OptimumTrial]) -> str:
     """Return why a model misses the conditions of its optimum."""
     wrong = [trial for trial in trials if not (trial.is_broken or trial.passed)]
     if not wrong:
@@ -151,7 +149,7 @@ def _likely_cause(optimum: Conditions, trials: Sequence[OptimumTrial]) -> str:
     return f"{cause}. If a solver stops early, tighten it, or leave out the designs on which it does not converge"
 
 
-def _mistakes(optimum: Conditions, trial: OptimumTrial) -> Iterator[Mistake[OptimumTrial]]:
+def _mistakes(optimum: Optimum, trial: OptimumTrial) -> Iterator[Mistake[OptimumTrial]]:
     """Yield the common mistakes in such a fit. An unfamiliar penalty is found on this one failed trial."""
 
     def meets(words: str, **settings: Any) -> Mistake[OptimumTrial]:

@@ -109,7 +109,12 @@ class Law:
 
 
 class Rounding:
-    """How far a correct solver may stray from a law in double precision, and fits standardised by that law."""
+    """How far a correct solver may stray from a law in double precision, and fits standardised by that law.
+
+    A fit is tested along some independent directions: its modes, or a smoother's readings. A direction is resolved
+    if its standard deviation is far above rounding. There the fit is a standard normal, and elsewhere it is held to
+    a tolerance.
+    """
 
     law: Law
 

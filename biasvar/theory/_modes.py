@@ -155,7 +155,7 @@ def _descent(claim: DescentClaim, design: Directions, sigma: float) -> Modes:
 
 @modes_of.register
 def _tikhonov(claim: TikhonovClaim, design: Directions, sigma: float) -> Modes:
-    """In a basis that makes both G and P diagonal, with entries c² and d²: f = c²/(c² + αd²)."""
+    """Tikhonov has f = c²/(c² + αd²), in a basis that makes G and P diagonal with the entries c² and d²."""
     slopes, r, live = design.slopes, design.s.shape[-1], design.s > 0
     penalty = claim.matrix[np.ix_(slopes, slopes)]
     unit = 1 / np.sqrt(np.where(penalty.diagonal() > 0, penalty.diagonal(), 1))

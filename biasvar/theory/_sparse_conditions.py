@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import scipy  # which loads `optimize` on first use
 
-from biasvar._claims.estimators import NetOptimum, Optimum, SteinRule
+from biasvar._claims.estimators import NetOptimum, SteinRule
 from biasvar._lazy import lazy
 from biasvar._schema import Array
 from biasvar.theory._svd import TINY, UNCENTRED_SHARE, directions
@@ -49,6 +49,7 @@ class _DataSets:
 
     @lazy
     def gram(self) -> Array:
+        """ΦᵀΦ/n."""
         return self.phi.mT @ self.phi / self.n
 
     def gradient(self, theta: Array) -> Array:
@@ -87,7 +88,9 @@ def _combine(theta: Array, weights: Array) -> Array:
     return (theta.reshape(len(theta), -1, theta.shape[-1]) @ weights[..., None]).reshape(theta.shape[:-1])
 
 
-def breach_of(statement: Optimum, phi: Array, y: Array, intercept: Array, theta: Array) -> Breach:
+def breach_of(
+    statement: NetOptimum | SteinRule, phi: Array, y: Array, intercept: Array, theta: Array
+) -> Breach:
     """Return how far fits, led by (designs, responses, path), are from the stated conditions."""
     data = _DataSets(phi, y, statement.intercept)
     # Passes over the coefficients are several times faster in pieces that stay in the processor's cache.
@@ -107,7 +110,8 @@ def breach_of(statement: Optimum, phi: Array, y: Array, intercept: Array, theta:
     )
 
 
-def _breach(statement: Optimum, data: _DataSets, intercept: Array, theta: Array) -> Breach:
+def _breach(statement: NetOptimum | SteinRule, data: _DataSets, intercept: Array, theta: Array) -> Breach:
+    """Return the breach on one piece of the path: the worst of the columns' gaps and the intercept's."""
     if isinstance(statement, SteinRule):
         gaps, rounding, penalty = _stein_gaps(statement, data, theta)
     elif statement.relax < 1:
@@ -213,6 +217,7 @@ def _unrelaxed(
     inverse = np.linalg.inv(gram)
 
     def behind(signs: Array) -> Array:
+        """Return the lasso that has these signs."""
         return values - (1 - relax) * alpha * (inverse @ (signs / sizes)[..., None])[..., 0] / sizes
 
     signs = np.sign(slopes if relax > 0 else values) * kept

@@ -121,3 +121,29 @@ def test_a_loss_that_is_scored_slightly_wrong_fails_on_few_designs(seed):
         found = rows("same_fit", seed, FEW_DESIGNS)
     assert list(found["verdict"]) == ["fail"] * 3
     assert found["detail"].str.startswith("the prediction loss differs").all()
+
+
+@pytest.mark.parametrize(
+    ("fault", "estimator"),
+    [
+        (lambda z: 1.5 * z, {"kind": "ols"}),
+        (lambda z: 3 * z, {"kind": "pcr", "components": 3}),
+    ],
+    ids=["all directions", "a few directions"],
+)
+def test_a_wrong_variance_fails_with_more_directions_than_checked_designs(fault, estimator, seed):
+    design = {"kind": "gaussian", "n": 100, "dim": 60, "sampling": "random"}
+    changes = {"design": design, "truth.theta": "equal", "estimators": {"it": estimator}, "subsample": 32}
+    with mock.patch.object(Noise, "correlate", lambda noise, draws: fault(draws)):
+        assert list(rows("covariance", seed, changes)["verdict"]) == ["fail"]
+
+
+def too_long(X, y):
+    return 1.3 * np.linalg.lstsq(X, y)[0]
+
+
+@SAMPLINGS
+def test_the_bound_fails_a_claimed_ridge_that_is_worse_than_least_squares(sampling, seed):
+    mine = {"kind": "function", "function": too_long, "claim": {"kind": "ridge", "lambda": 0.1}}
+    found = rows("bound", seed, {"design.sampling": sampling, "estimators": {"mine": mine}})
+    assert list(found["verdict"]) == ["fail"]
