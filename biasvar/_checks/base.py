@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from biasvar._checks.statistics import LOSS_SHIFT, Sensitivity
-from biasvar._claims import Known
+from biasvar._claims.facts import Known
 from biasvar._metrics.base import Estimate, Totals
 from biasvar._metrics.observers import Observer
 from biasvar._metrics.subject import Subject

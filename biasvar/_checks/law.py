@@ -10,8 +10,7 @@ import numpy as np
 
 from biasvar._checks.base import Check, Comparison, Evidence, EvidenceStatus
 from biasvar._checks.subsample import has_few_designs_checked, subsample_of
-from biasvar._claims import Claim
-from biasvar._claims.estimators import Probed, stated
+from biasvar._claims.estimators import Claim, Probed, stated
 from biasvar._metrics.accumulators import Accumulator, Total
 from biasvar._metrics.observers import Observer, ScoredFits
 from biasvar._metrics.scoring import replicates_last

@@ -16,8 +16,8 @@ from biasvar._checks.prediction import PredictionCheck
 from biasvar._checks.responses import NoiseCheck, ResponsesCheck
 from biasvar._checks.ridge_bound import RidgeBound, problem_limits
 from biasvar._checks.same_fit import AffineCheck, SameFitCheck
-from biasvar._claims import Facts
 from biasvar._claims.estimators import WrittenClaim, stated
+from biasvar._claims.facts import Facts
 from biasvar._data import Family, Problem
 from biasvar._data.data_function import UnknownResponses
 from biasvar._data.gaussian import GaussianFamily

@@ -11,7 +11,8 @@ import numpy as np
 from biasvar._checks.base import Comparison, Evidence, EvidenceStatus
 from biasvar._checks.law import DOUBTFUL, Checked, LawCheck, LawObserver, claim_of
 from biasvar._checks.prediction import StandardisedLosses, prediction_test, under_one_law
-from biasvar._claims import Facts, RidgeClaim
+from biasvar._claims.estimators import RidgeClaim
+from biasvar._claims.facts import Facts
 from biasvar._data import Problem
 from biasvar._estimators import OLS, Estimator, PreparedEstimator
 from biasvar._metrics.accumulators import Maximum

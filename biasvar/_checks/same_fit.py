@@ -14,8 +14,7 @@ from biasvar._checks.base import Check, Comparison, Evidence, EvidenceStatus
 from biasvar._checks.law import DOUBTFUL, UNRESOLVED, Checked
 from biasvar._checks.moments import STRAY
 from biasvar._checks.subsample import has_losses_compared, subsample_of
-from biasvar._claims import WeightsClaim
-from biasvar._claims.estimators import Affinity, Finding, Probed, stated
+from biasvar._claims.estimators import Affinity, Finding, Probed, WeightsClaim, stated
 from biasvar._metrics.accumulators import Accumulator, Maximum, Total
 from biasvar._metrics.losses import PRED_ERROR
 from biasvar._metrics.observers import Observer, ScoredFits

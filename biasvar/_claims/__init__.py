@@ -1,75 +1,7 @@
-"""Inert records that pass between simulation and theory: what an estimator claims, and a problem's facts.
+"""Plain records that pass between simulation and theory, which share no numerical code.
+
+`estimators` has what an estimator says of itself, and `facts` what theory is told of a problem and gives back.
 
 Arrays of data sets have the leading axes (designs, responses). A fixed design is one design with many
 responses, a random one many designs with one response each. Coefficient vectors β are [intercept, θ].
 """
-
-from biasvar._claims.estimators import (
-    AffineValues,
-    Claim,
-    ComponentsClaim,
-    DescentClaim,
-    FlowClaim,
-    GeneralisedClaim,
-    Kernel,
-    KernelClaim,
-    LiuClaim,
-    NeighborsClaim,
-    PenaltyUnit,
-    RidgeClaim,
-    SmootherClaim,
-    SplineClaim,
-    Statement,
-    TikhonovClaim,
-    WeightsClaim,
-)
-from biasvar._claims.facts import (
-    Conditions,
-    Constant,
-    Facts,
-    FamilyFacts,
-    GaussianRows,
-    Irreducible,
-    Known,
-    NoiseFacts,
-    NormalPoints,
-    Points,
-    RandomRows,
-    TestPoints,
-    TrueCoefficients,
-    TruePoints,
-)
-
-__all__ = [
-    "AffineValues",
-    "Claim",
-    "ComponentsClaim",
-    "Conditions",
-    "Constant",
-    "DescentClaim",
-    "Facts",
-    "FamilyFacts",
-    "FlowClaim",
-    "GaussianRows",
-    "GeneralisedClaim",
-    "Irreducible",
-    "Kernel",
-    "KernelClaim",
-    "Known",
-    "LiuClaim",
-    "NeighborsClaim",
-    "NoiseFacts",
-    "NormalPoints",
-    "PenaltyUnit",
-    "Points",
-    "RandomRows",
-    "RidgeClaim",
-    "SmootherClaim",
-    "SplineClaim",
-    "Statement",
-    "TestPoints",
-    "TikhonovClaim",
-    "TrueCoefficients",
-    "TruePoints",
-    "WeightsClaim",
-]

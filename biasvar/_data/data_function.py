@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from biasvar._claims import Conditions, NoiseFacts, TestPoints
+from biasvar._claims.facts import Conditions, NoiseFacts, TestPoints
 from biasvar._data.layout import Layout
 from biasvar._data.problem import Problem, facts_of
 from biasvar._data.sampling import Draws, Family, Sampler, truth_given, varying_constant

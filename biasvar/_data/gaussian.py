@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from biasvar._claims import Conditions, NoiseFacts, TestPoints
+from biasvar._claims.facts import Conditions, NoiseFacts, TestPoints
 from biasvar._data.layout import Layout
 from biasvar._data.noise import Noise
 from biasvar._data.populations import GROUPS

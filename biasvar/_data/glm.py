@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import special
 
-from biasvar._claims import Conditions, FamilyFacts, Irreducible, NoiseFacts, NormalPoints, TestPoints
+from biasvar._claims.facts import Conditions, FamilyFacts, Irreducible, NoiseFacts, NormalPoints, TestPoints
 from biasvar._data.layout import Layout
 from biasvar._data.loss import BinomialLoss, LogLoss, Loss, SquaredErrorOfMean
 from biasvar._data.populations import GROUPS, Normal

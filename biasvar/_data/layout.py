@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from biasvar._claims import Constant
+from biasvar._claims.facts import Constant
 from biasvar._data.features import FeatureMap, Features
 from biasvar._data.populations import Affine, Population, Rule
 from biasvar._data.spec import ProblemSpec, TestInputs

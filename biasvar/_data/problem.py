@@ -10,7 +10,7 @@ from typing import Self
 
 import numpy as np
 
-from biasvar._claims import (
+from biasvar._claims.facts import (
     Conditions,
     Constant,
     Facts,

@@ -11,7 +11,7 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from biasvar._claims import Conditions, FamilyFacts, NoiseFacts, TestPoints, TrueCoefficients
+from biasvar._claims.facts import Conditions, FamilyFacts, NoiseFacts, TestPoints, TrueCoefficients
 from biasvar._data.layout import Layout, Scaling
 from biasvar._data.loss import SQUARED_ERROR, Loss
 from biasvar._data.populations import Reader

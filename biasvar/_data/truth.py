@@ -10,7 +10,7 @@ from typing import Annotated, Any, Literal, Self
 import numpy as np
 from pydantic import Discriminator, Field, Tag, model_validator
 
-from biasvar._claims import Constant
+from biasvar._claims.facts import Constant
 from biasvar._data.expression import Expression, evaluate
 from biasvar._data.features import FeatureMap
 from biasvar._data.streams import generator

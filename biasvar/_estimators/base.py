@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from biasvar._claims import Claim, Statement
+from biasvar._claims.estimators import Claim, Statement
 from biasvar._data.loss import SQUARED_ERROR, Loss
 from biasvar._estimators.batch import Batch, Designs, Scaling
 from biasvar._results.variables import POINT, MetricInfo

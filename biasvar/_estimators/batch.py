@@ -11,7 +11,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from biasvar._claims import Constant, Points
+from biasvar._claims.facts import Constant, Points
 from biasvar._estimators.svd import (
     NEGLIGIBLE,
     OFFSET_WEIGHT,

@@ -11,7 +11,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from biasvar._claims import Claim, PenaltyUnit
+from biasvar._claims.estimators import Claim, PenaltyUnit
 from biasvar._data.loss import LogLoss
 from biasvar._errors import SettingError
 from biasvar._estimators.base import Context, Filter, Fits, PreparedEstimator

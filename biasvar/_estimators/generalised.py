@@ -14,7 +14,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from biasvar._claims import GeneralisedClaim, TikhonovClaim
+from biasvar._claims.estimators import GeneralisedClaim, TikhonovClaim
 from biasvar._data.expression import Expression, evaluate
 from biasvar._errors import SettingError
 from biasvar._estimators.base import Context, Execution, Fits, PreparedEstimator, Search, Traits

@@ -9,7 +9,7 @@ from typing import Annotated, Literal, Self
 import numpy as np
 from pydantic import Field, model_validator
 
-from biasvar._claims import DescentClaim, FlowClaim
+from biasvar._claims.estimators import DescentClaim, FlowClaim
 from biasvar._errors import SettingError
 from biasvar._estimators.base import Context, Execution, Fits, Outputs, PreparedEstimator
 from biasvar._estimators.batch import Batch

@@ -12,8 +12,7 @@ from functools import partial
 import numpy as np
 from scipy import special
 
-from biasvar._claims import RidgeClaim
-from biasvar._claims.estimators import ONLY_FOR, ROBUST_KINDS, IntervalKind, IntervalStatement
+from biasvar._claims.estimators import ONLY_FOR, ROBUST_KINDS, IntervalKind, IntervalStatement, RidgeClaim
 from biasvar._errors import SettingError
 from biasvar._estimators.base import Context, Fits, Interval, PreparedEstimator
 from biasvar._estimators.batch import Batch, Designs

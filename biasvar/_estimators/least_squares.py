@@ -10,8 +10,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from biasvar._claims import ComponentsClaim, RidgeClaim
-from biasvar._claims.estimators import SteinRule
+from biasvar._claims.estimators import ComponentsClaim, RidgeClaim, SteinRule
 from biasvar._errors import SettingError
 from biasvar._estimators.base import (
     Context,

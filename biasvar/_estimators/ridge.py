@@ -9,7 +9,7 @@ from typing import Literal, Self
 import numpy as np
 from pydantic import Field, model_validator
 
-from biasvar._claims import LiuClaim, PenaltyUnit, RidgeClaim
+from biasvar._claims.estimators import LiuClaim, PenaltyUnit, RidgeClaim
 from biasvar._errors import SettingError
 from biasvar._estimators.base import Context, Execution, Fits, PreparedEstimator, Search, Traits
 from biasvar._estimators.batch import Batch, Projection

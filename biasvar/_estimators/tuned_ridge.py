@@ -13,7 +13,7 @@ from typing import Literal, Self
 import numpy as np
 from pydantic import model_validator
 
-from biasvar._claims import PenaltyUnit, RidgeClaim
+from biasvar._claims.estimators import PenaltyUnit, RidgeClaim
 from biasvar._data.loss import SQUARED_ERROR
 from biasvar._errors import SettingError
 from biasvar._estimators.base import (

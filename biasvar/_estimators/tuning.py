@@ -11,7 +11,7 @@ from functools import partial
 
 import numpy as np
 
-from biasvar._claims import Points
+from biasvar._claims.facts import Points
 from biasvar._data.loss import CERTAIN, LogLoss, Loss, SquaredErrorOfMean
 from biasvar._errors import SettingError
 from biasvar._estimators.base import (

@@ -11,7 +11,7 @@ from typing import Annotated
 import numpy as np
 from pydantic import Field
 
-from biasvar._claims import Points
+from biasvar._claims.facts import Points
 from biasvar._data.loss import Loss
 from biasvar._data.streams import generator
 from biasvar._errors import SettingError

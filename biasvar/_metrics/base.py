@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from biasvar._claims import Known
+from biasvar._claims.facts import Known
 from biasvar._data import Problem
 from biasvar._lazy import Memo
 from biasvar._metrics.accumulators import Accumulator, Average, Moments, Pieces, Tail, Tally, Total

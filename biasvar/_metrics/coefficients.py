@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from biasvar._claims import Known
+from biasvar._claims.facts import Known
 from biasvar._metrics.accumulators import FourMoments
 from biasvar._metrics.base import Estimate, Mean, Metric, Totals
 from biasvar._metrics.decomposition import ErrorVectors, deviations_of

@@ -5,7 +5,7 @@ Most of the chance in the two means is common to both, so a paired MCSE is far s
 
 import numpy as np
 
-from biasvar._claims import Known
+from biasvar._claims.facts import Known
 from biasvar._data import Problem
 from biasvar._metrics.accumulators import Accumulator, Scatter
 from biasvar._metrics.base import Averaging, Estimate, Gaps, Mean, Metric, Rescaling, Totals

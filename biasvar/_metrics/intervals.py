@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from biasvar._claims import Known
+from biasvar._claims.facts import Known
 from biasvar._metrics.accumulators import Accumulator, FourMoments, Moments, Total, centre
 from biasvar._metrics.base import Estimate, Metric, Totals
 from biasvar._metrics.coverage_curve import CoverageCurve, is_constant

@@ -7,7 +7,7 @@ no plain average has its value plus its influence function for terms.
 
 import numpy as np
 
-from biasvar._claims import Irreducible
+from biasvar._claims.facts import Irreducible
 from biasvar._data import Problem
 from biasvar._data.loss import CERTAIN, SQUARED_ERROR
 from biasvar._data.populations import GROUPS

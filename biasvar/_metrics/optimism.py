@@ -6,7 +6,7 @@ responses, so any estimator can have them.
 
 import numpy as np
 
-from biasvar._claims import Facts, Known
+from biasvar._claims.facts import Facts, Known
 from biasvar._data.loss import LogLoss
 from biasvar._estimators import Batch
 from biasvar._lazy import Memo

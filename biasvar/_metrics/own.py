@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from biasvar._claims import Points
+from biasvar._claims.facts import Points
 from biasvar._data.sampling import Draws
 from biasvar._data.streams import global_generators_kept, seed_globally, seed_of
 from biasvar._metrics.accumulators import FirstText

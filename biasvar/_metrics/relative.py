@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from biasvar._claims import Known
+from biasvar._claims.facts import Known
 from biasvar._data import Problem
 from biasvar._metrics.base import Averaging, Mean, Rescaling
 from biasvar._metrics.losses import PRED_ERROR

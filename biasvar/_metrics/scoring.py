@@ -10,7 +10,7 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from biasvar._claims import Points
+from biasvar._claims.facts import Points
 from biasvar._data import Draws, Problem
 from biasvar._data.loss import Loss
 from biasvar._estimators import Batch, Fits

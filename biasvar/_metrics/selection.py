@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from biasvar._claims import Known
+from biasvar._claims.facts import Known
 from biasvar._metrics.base import Estimate, Mean, Totals
 from biasvar._metrics.observers import ScoredFits
 from biasvar._metrics.subject import Has, Subject

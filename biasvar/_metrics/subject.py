@@ -10,7 +10,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import Flag, auto
 
-from biasvar._claims import Facts
+from biasvar._claims.facts import Facts
 from biasvar._data import Problem
 from biasvar._estimators import Designs, PreparedEstimator
 from biasvar._lazy import lazy

@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from biasvar._claims import Points
+from biasvar._claims.facts import Points
 from biasvar._data import Draws, Problem, Sampler
 from biasvar._data.streams import power_of_two_below
 from biasvar._estimators import Batch, Designs, PreparedEstimator

@@ -6,7 +6,7 @@ little that would fit. What a study really takes is measured by `--dry-run` (`pi
 
 from collections.abc import Sequence
 
-from biasvar._claims import GeneralisedClaim, SmootherClaim
+from biasvar._claims.estimators import GeneralisedClaim, SmootherClaim
 from biasvar._config import Settings
 from biasvar._data import Problem
 from biasvar._data.problem import CURVE_POINTS

@@ -10,7 +10,8 @@ import numpy as np
 
 from biasvar._checks.base import Comparison
 from biasvar._checks.law import Checked, LawObserver
-from biasvar._claims import Claim, Known
+from biasvar._claims.estimators import Claim
+from biasvar._claims.facts import Known
 from biasvar._metrics.accumulators import Accumulator, Moments, Named, Scatter, Total
 from biasvar._metrics.base import Estimate, Metric
 from biasvar._metrics.losses import LOSSES

@@ -9,7 +9,7 @@ from dataclasses import replace
 import numpy as np
 
 from biasvar._checks.base import Comparison
-from biasvar._claims import Known
+from biasvar._claims.facts import Known
 from biasvar._data import Problem
 from biasvar._metrics.base import Estimate, Mean, Metric, Totals
 from biasvar._metrics.losses import PREDICTION_NOTE, replicates_note, reportable

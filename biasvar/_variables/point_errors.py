@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from biasvar._claims import TestPoints
+from biasvar._claims.facts import TestPoints
 from biasvar._data.populations import GROUPS
 from biasvar._metrics.accumulators import Accumulator, Kept, Moments, Tail
 from biasvar._metrics.base import Metric, Rescaling, Totals, looks_heavy

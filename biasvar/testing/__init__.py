@@ -16,7 +16,7 @@ import numpy as np
 import xarray as xr
 from numpy.typing import ArrayLike
 
-from biasvar._claims import Claim
+from biasvar._claims.estimators import Claim
 from biasvar._config import Config
 from biasvar._errors import BiasvarWarning, InputError
 from biasvar._results import catalogue

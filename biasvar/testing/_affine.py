@@ -9,13 +9,8 @@ from functools import partial
 import numpy as np
 from scipy import linalg, special
 
-from biasvar._claims import (
-    Claim,
-    GeneralisedClaim,
-    Points,
-    RidgeClaim,
-)
-from biasvar._claims.estimators import ROBUST_KINDS
+from biasvar._claims.estimators import ROBUST_KINDS, Claim, GeneralisedClaim, RidgeClaim
+from biasvar._claims.facts import Points
 from biasvar._errors import InputError
 from biasvar._estimators import Batch, Designs
 from biasvar._estimators.outside.probing import Places, probe

@@ -12,19 +12,16 @@ from typing import Any
 import numpy as np
 from pydantic import TypeAdapter, ValidationError
 
-from biasvar._claims import (
+from biasvar._claims.estimators import (
+    ONLY_FOR,
     Claim,
-    Conditions,
-    Facts,
-    NoiseFacts,
-    Points,
+    Optimum,
     RidgeClaim,
     SmootherClaim,
-    TestPoints,
     TikhonovClaim,
-    TrueCoefficients,
+    stated_optimum,
 )
-from biasvar._claims.estimators import ONLY_FOR, Optimum, stated_optimum
+from biasvar._claims.facts import Conditions, Facts, NoiseFacts, Points, TestPoints, TrueCoefficients
 from biasvar._config.messages import first_fault
 from biasvar._errors import InputError, SettingError
 from biasvar._estimators import Estimator

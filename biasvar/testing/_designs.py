@@ -9,16 +9,19 @@ from dataclasses import replace
 import numpy as np
 from scipy.spatial.distance import pdist
 
-from biasvar._claims import (
+from biasvar._claims.estimators import (
     Claim,
     GeneralisedClaim,
     KernelClaim,
+    LikelihoodOptimum,
+    NetOptimum,
+    Optimum,
     RidgeClaim,
     SmootherClaim,
     SplineClaim,
+    SteinRule,
     TikhonovClaim,
 )
-from biasvar._claims.estimators import LikelihoodOptimum, NetOptimum, Optimum, SteinRule
 from biasvar._schema import Array
 from biasvar.theory._modes import modes_of
 from biasvar.theory._svd import directions

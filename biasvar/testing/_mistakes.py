@@ -13,7 +13,7 @@ from typing import Any, get_args
 import numpy as np
 from numpy.typing import ArrayLike
 
-from biasvar._claims import (
+from biasvar._claims.estimators import (
     Claim,
     GeneralisedClaim,
     Kernel,

@@ -14,9 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from biasvar._claims import (
-    Points,
-)
+from biasvar._claims.facts import Points
 from biasvar._data.loss import SQUARED_ERROR, BinomialLoss, LogLoss, Loss, PoissonLoss
 from biasvar._data.streams import seed_globally, seeded_globally
 from biasvar._errors import InputError, SettingError

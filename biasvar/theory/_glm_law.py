@@ -13,8 +13,8 @@ from functools import partial
 import numpy as np
 from scipy import special
 
-from biasvar._claims import Claim, Conditions, Facts, FamilyFacts, Known, Statement, TestPoints
-from biasvar._claims.estimators import LikelihoodOptimum, stated
+from biasvar._claims.estimators import Claim, LikelihoodOptimum, Statement, stated
+from biasvar._claims.facts import Conditions, Facts, FamilyFacts, Known, TestPoints
 from biasvar._lazy import Memo, lazy
 from biasvar._schema import Array
 from biasvar.theory._glm_objective import MAX_CONDITION, DesignStack, Objective, cumulant, unit_mean

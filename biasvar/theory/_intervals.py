@@ -16,15 +16,8 @@ import numpy as np
 from scipy import special
 from scipy.linalg import solve_banded
 
-from biasvar._claims import (
-    Claim,
-    Conditions,
-    Facts,
-    GeneralisedClaim,
-    RidgeClaim,
-    TrueCoefficients,
-)
-from biasvar._claims.estimators import ROBUST_KINDS, IntervalStatement
+from biasvar._claims.estimators import ROBUST_KINDS, Claim, GeneralisedClaim, IntervalStatement, RidgeClaim
+from biasvar._claims.facts import Conditions, Facts, TrueCoefficients
 from biasvar._lazy import lazy
 from biasvar._schema import Array
 from biasvar.theory._law import UNIT, Rounding, path_slices

@@ -11,7 +11,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from biasvar._claims import Claim, Conditions, Facts, TruePoints
+from biasvar._claims.estimators import Claim
+from biasvar._claims.facts import Conditions, Facts, TruePoints
 from biasvar._schema import Array
 
 # How many numbers a piece of work may hold at once.

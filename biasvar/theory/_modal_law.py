@@ -15,7 +15,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from biasvar._claims import Claim, Conditions, Facts, TruePoints
+from biasvar._claims.estimators import Claim
+from biasvar._claims.facts import Conditions, Facts, TruePoints
 from biasvar._lazy import Memo, lazy
 from biasvar._schema import Array
 from biasvar.theory._law import ByDirection, Law, dot, effective_df, path_slices

@@ -9,18 +9,18 @@ from functools import singledispatch
 
 import numpy as np
 
-from biasvar._claims import (
+from biasvar._claims.estimators import (
     Claim,
     ComponentsClaim,
-    Constant,
     DescentClaim,
     FlowClaim,
     LiuClaim,
     PenaltyUnit,
     RidgeClaim,
+    StandardizedClaim,
     TikhonovClaim,
 )
-from biasvar._claims.estimators import StandardizedClaim
+from biasvar._claims.facts import Constant
 from biasvar._schema import Array
 from biasvar.theory._svd import Directions, column_units, directions
 

@@ -9,7 +9,7 @@ import math
 import numpy as np
 from scipy.linalg import solve_banded
 
-from biasvar._claims import Conditions, Facts
+from biasvar._claims.facts import Conditions, Facts
 from biasvar._schema import Array
 from biasvar.theory._law import RESOLVED, UNIT
 

@@ -10,7 +10,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from biasvar._claims import Claim, Conditions, Facts, Known, Statement
+from biasvar._claims.estimators import Claim, Statement
+from biasvar._claims.facts import Conditions, Facts, Known
 from biasvar._lazy import Memo, lazy
 from biasvar._schema import Array
 from biasvar.theory._law import ByDirection, Law, Rounding

@@ -7,7 +7,8 @@ mean loss infinite, which a `Note` records.
 
 import numpy as np
 
-from biasvar._claims import Claim, Facts, GaussianRows, RidgeClaim
+from biasvar._claims.estimators import Claim, RidgeClaim
+from biasvar._claims.facts import Facts, GaussianRows
 from biasvar._results.variables import Note
 from biasvar._schema import Array
 

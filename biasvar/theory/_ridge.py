@@ -9,7 +9,7 @@ import math
 import numpy as np
 from numpy.typing import ArrayLike
 
-from biasvar._claims import RidgeClaim
+from biasvar._claims.estimators import RidgeClaim
 from biasvar._errors import InputError
 from biasvar._schema import Array
 from biasvar.theory._law import dot

@@ -9,7 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from biasvar._claims import Conditions, Facts, SmootherClaim, TruePoints
+from biasvar._claims.estimators import SmootherClaim
+from biasvar._claims.facts import Conditions, Facts, TruePoints
 from biasvar._lazy import lazy
 from biasvar._schema import Array
 from biasvar.theory._law import RESOLVED, UNIT, Law, Rounding, effective_df, path_slices

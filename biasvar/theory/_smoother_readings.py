@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from biasvar._claims import Facts
+from biasvar._claims.facts import Facts
 from biasvar._schema import Array
 from biasvar.theory._law import RESOLVED, STRAY_MARGIN, UNIT, path_slices
 from biasvar.theory._noise import NoiseRoot

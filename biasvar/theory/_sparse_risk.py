@@ -9,8 +9,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import special
 
-from biasvar._claims import Facts
 from biasvar._claims.estimators import NetOptimum, SteinRule
+from biasvar._claims.facts import Facts
 from biasvar._results.variables import Note
 from biasvar._schema import Array
 from biasvar.theory._random_designs import least_squares_note

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.linalg import lapack
 
-from biasvar._claims import Constant
+from biasvar._claims.facts import Constant
 from biasvar._lazy import lazy
 from biasvar._schema import Array
 

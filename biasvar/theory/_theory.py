@@ -11,8 +11,16 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from biasvar._claims import Claim, Conditions, Facts, Known, SmootherClaim, Statement
-from biasvar._claims.estimators import EndsInLeastSquares, IntervalStatement, NetOptimum, SteinRule
+from biasvar._claims.estimators import (
+    Claim,
+    EndsInLeastSquares,
+    IntervalStatement,
+    NetOptimum,
+    SmootherClaim,
+    Statement,
+    SteinRule,
+)
+from biasvar._claims.facts import Conditions, Facts, Known
 from biasvar._lazy import Memo, lazy
 from biasvar._results.variables import Note
 from biasvar._schema import Array

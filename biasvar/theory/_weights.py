@@ -10,19 +10,18 @@ from dataclasses import replace
 import numpy as np
 import scipy  # which loads `spatial` on first use
 
-from biasvar._claims import (
+from biasvar._claims.estimators import (
+    TIED_DISTANCE_SHARE,
+    TIED_LENGTH_SHARE,
     AffineValues,
-    Conditions,
-    Facts,
     GeneralisedClaim,
     KernelClaim,
     NeighborsClaim,
-    Points,
     SmootherClaim,
     SplineClaim,
     WeightsClaim,
 )
-from biasvar._claims.estimators import TIED_DISTANCE_SHARE, TIED_LENGTH_SHARE
+from biasvar._claims.facts import Conditions, Facts, Points
 from biasvar._schema import Array
 from biasvar.theory._law import GRAM_CONDITION, UNIT
 from biasvar.theory._modes import ridge_alphas

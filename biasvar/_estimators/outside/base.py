@@ -15,8 +15,8 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 import numpy as np
 from pydantic import BeforeValidator, Field, PlainSerializer, ValidationError
 
-from biasvar._claims import Constant
 from biasvar._claims.estimators import WrittenClaim, stated_optimum
+from biasvar._claims.facts import Constant
 from biasvar._data.loss import SQUARED_ERROR, Loss
 from biasvar._errors import SettingError
 from biasvar._estimators.base import Context, PreparedEstimator

@@ -12,7 +12,7 @@ from statistics import NormalDist
 
 import numpy as np
 
-from biasvar._claims import Constant
+from biasvar._claims.facts import Constant
 from biasvar._data.loss import LogLoss, Loss
 from biasvar._data.streams import generator, global_generators_kept, seed_of, seeded_globally
 from biasvar._estimators.base import (

@@ -9,8 +9,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from biasvar._claims import AffineValues, Points, WeightsClaim
-from biasvar._claims.estimators import Affinity, Finding, Leeway, Probed
+from biasvar._claims.estimators import AffineValues, Affinity, Finding, Leeway, Probed, WeightsClaim
+from biasvar._claims.facts import Points
 from biasvar._estimators.base import PreparedEstimator
 from biasvar._estimators.batch import Batch, Designs
 from biasvar._schema import Array

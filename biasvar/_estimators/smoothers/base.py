@@ -11,7 +11,7 @@ from typing import Any, Protocol, Self
 import numpy as np
 from pydantic import model_validator
 
-from biasvar._claims import SmootherClaim
+from biasvar._claims.estimators import SmootherClaim
 from biasvar._errors import SettingError
 from biasvar._estimators.base import (
     UNBOUNDED,

@@ -12,7 +12,7 @@ import scipy  # which loads `spatial` on first use
 from pydantic import Field, model_validator
 from scipy.linalg import lapack
 
-from biasvar._claims import Kernel, KernelClaim
+from biasvar._claims.estimators import Kernel, KernelClaim
 from biasvar._errors import SettingError
 from biasvar._estimators.base import UNBOUNDED, Context, PreparedEstimator
 from biasvar._estimators.filters import MARGIN

@@ -8,8 +8,7 @@ from typing import Literal
 import numpy as np
 import scipy  # which loads `spatial` on first use
 
-from biasvar._claims import NeighborsClaim
-from biasvar._claims.estimators import TIED_DISTANCE_SHARE, TIED_LENGTH_SHARE
+from biasvar._claims.estimators import TIED_DISTANCE_SHARE, TIED_LENGTH_SHARE, NeighborsClaim
 from biasvar._data.loss import LogLoss
 from biasvar._errors import SettingError
 from biasvar._estimators.base import Context, PreparedEstimator

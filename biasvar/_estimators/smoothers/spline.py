@@ -14,7 +14,7 @@ import numpy as np
 import scipy  # its submodules load on first use
 from pydantic import model_validator
 
-from biasvar._claims import SplineClaim
+from biasvar._claims.estimators import SplineClaim
 from biasvar._errors import SettingError
 from biasvar._estimators.base import UNBOUNDED, Context, PreparedEstimator
 from biasvar._estimators.smoothers.base import InputSmoother, prepare_smoother
