@@ -100,13 +100,9 @@ class Metric:
     def point_errors(self, totals: Totals, role: str = "") -> Array | None:
         """Return the error that the test points leave in it, as terms (path, terms) whose squares add up.
 
-        With a `role`, return that of this rival. None leaves it to the rules in `_variables/point_errors.py`.
+        With a `role`, return that of this rival. None says that there is none. See `point_errors.py`.
         """
         return None
-
-    def point_observers(self, subject: Subject) -> list[Observer]:
-        """Return the observers that `point_errors` needs, for the subject and for its rivals."""
-        return []
 
     def rescaling(self, problem: Problem) -> Rescaling:
         """Return the map that applies alike to the estimate, to theory's values and to the stored replicates."""

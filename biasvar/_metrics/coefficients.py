@@ -10,7 +10,7 @@ import numpy as np
 from biasvar._claims.facts import Known
 from biasvar._metrics.accumulators import FourMoments
 from biasvar._metrics.base import Estimate, Mean, Metric, Totals
-from biasvar._metrics.decomposition import ErrorVectors, deviations_of
+from biasvar._metrics.decomposition import ErrorVectors
 from biasvar._metrics.losses import MSE
 from biasvar._metrics.observers import Observer, ScoredFits
 from biasvar._metrics.quantiles import FirstValuesObserver
@@ -111,7 +111,7 @@ class _Kurtosis(Observer[FourMoments]):
             self.limit = KURTOSIS_REPLICATES
 
     def observe(self, scored: ScoredFits) -> FourMoments:
-        deviations = deviations_of(MSE.name, scored)
+        deviations = scored.theta_deviations
         return FourMoments.of_deviations(deviations.count[:, None], deviations.mean, deviations.values)
 
 

@@ -75,6 +75,10 @@ class Difference(Mean):
         own, rival = self.of.exact(known), self.of.exact(known.rivals[self.rival])
         return None if own is None or rival is None else own - rival
 
+    def point_errors(self, totals: Totals, role: str = "") -> Array | None:
+        own, rival = self.of.point_errors(totals), self.of.point_errors(totals, self.rival)
+        return None if own is None or rival is None else own - rival
+
     def rescaling(self, problem: Problem) -> Rescaling:
         return Rescaling(factor=self.of.rescaling(problem).factor)
 
@@ -154,9 +158,18 @@ class Ratio(Metric):
         )
 
     def exact(self, known: Known) -> Array | None:
-        loss = self._difference.of
-        own, rival = loss.exact(known), loss.exact(known.rivals.get(BASELINE, Known()))
+        own, rival = self.of.exact(known), self.of.exact(known.rivals.get(BASELINE, Known()))
         return None if own is None or rival is None else self._shown(own) / self._shown(rival)
+
+    def point_errors(self, totals: Totals, role: str = "") -> Array | None:
+        own, rival = self.of.point_errors(totals), self.of.point_errors(totals, BASELINE)
+        if own is None or rival is None:
+            return None
+        ratio, loss = (
+            self.estimate(totals).value[:, None],
+            self._shown(self.of.estimate(totals).value)[:, None],
+        )
+        return (own - ratio * rival) * ratio / loss
 
 
 class _Pairing(Observer[Scatter]):

@@ -11,6 +11,7 @@ from biasvar._metrics.accumulators import Scatter
 from biasvar._metrics.base import Estimate, Mean, Metric, Rescaling, Totals
 from biasvar._metrics.losses import MSE, PRED_ERROR
 from biasvar._metrics.observers import Observer, ScoredFits
+from biasvar._metrics.point_errors import point_errors_of
 from biasvar._metrics.subject import Has, Subject
 from biasvar._metrics.vectors import LONG, Deviations, ErrorSummary, LongVectors
 from biasvar._results.variables import MetricInfo, Tails
@@ -19,14 +20,7 @@ from biasvar._schema import Array
 
 def deviations_of(loss: str, scored: ScoredFits) -> Deviations:
     """Return a batch's vectors for this loss, about their mean: θ̂ for `mse`, and the errors for `pred_error`."""
-
-    def find() -> Deviations:
-        if loss == PRED_ERROR.name:
-            return Deviations(scored.errors, scored.valid)
-        reportable = np.isfinite(scored.masked(scored.norm2))
-        return Deviations(scored.theta, None if reportable.all() else reportable)
-
-    return scored.memo.get((Deviations, loss), find)
+    return scored.theta_deviations if loss == MSE.name else scored.error_deviations
 
 
 def can_be_split(loss: Mean, has: Has) -> bool:
@@ -105,6 +99,13 @@ class _Part(Metric):
         if self._is_bias:
             return Estimate(*summary.bias2())
         return Estimate(*summary.variance(self._spread.average(totals).moments))
+
+    def point_errors(self, totals: Totals, role: str = "") -> Array | None:
+        if self._whole.name == MSE.name or (terms := point_errors_of(totals)) is None:
+            return None
+        if not can_be_split(self._whole, totals.subject.has):
+            return terms.excess  # these cannot be split either, so theory's parts get the whole
+        return terms.bias2_alone if self._is_bias else terms.variance
 
     def rescaling(self, problem: Problem) -> Rescaling:
         # A truth that was measured by drawing has an error of its own, whose square is no bias of the fits.

@@ -12,6 +12,7 @@ from biasvar._data.loss import SQUARED_ERROR
 from biasvar._metrics.accumulators import Accumulator, Named, Total
 from biasvar._metrics.base import Estimate, Gaps, Mean, Metric, Rescaling, Totals
 from biasvar._metrics.observers import Observer, ScoredFits
+from biasvar._metrics.point_errors import point_errors_of, point_observers
 from biasvar._metrics.scoring import replicates_last, squared_length
 from biasvar._metrics.subject import Has, Subject
 from biasvar._results.variables import MetricInfo, Tails
@@ -73,6 +74,13 @@ class PredictionError(Mean):
 
     def values(self, scored: ScoredFits) -> Array:
         return scored.excess(SQUARED_ERROR.name)
+
+    def observers(self, subject: Subject) -> list[Observer]:
+        return [*super().observers(subject), *point_observers(subject)]
+
+    def point_errors(self, totals: Totals, role: str = "") -> Array | None:
+        terms = point_errors_of(totals, role)
+        return None if terms is None else terms.excess + terms.noise
 
     def rescaling(self, problem: Problem) -> Rescaling:
         return Rescaling(shift=problem.facts.test.noise_variance - problem.facts.test.truth_blur)

@@ -17,6 +17,7 @@ from biasvar._estimators import Batch, Fits, PreparedEstimator
 from biasvar._lazy import Memo, lazy
 from biasvar._metrics.accumulators import Accumulator, Tally
 from biasvar._metrics.scoring import Scoring, estimates_of, replicates_last, squared_length
+from biasvar._metrics.vectors import Deviations
 from biasvar._schema import Array
 
 # A larger loss would overflow when squared for its standard error, so its fit counts as failed.
@@ -102,14 +103,23 @@ class ScoredFits:
         outputs = self.estimates if predictions is None else replicates_last(predictions)
         return self.scoring.evaluate(outputs, self.draws)
 
-    @lazy
-    def errors(self) -> Array:
-        """The errors of the predictions, as vectors whose squared length is the test points' mean of (μ̂ − μ₀)²."""
-        return self.scoring.errors(self.evaluated)
-
     def excess(self, loss: str) -> Array:
         """Return each fit's expected loss of this name at the test points, less that of the best prediction."""
         return self.memo.get(loss, lambda: self.scoring.excess(self.scoring.losses[loss], self.evaluated))
+
+    @lazy
+    def theta_deviations(self) -> Deviations:
+        """The coefficients that may be reported, about their mean in this batch."""
+        reportable = np.isfinite(self.masked(self.norm2))
+        return Deviations(self.theta, None if reportable.all() else reportable)
+
+    @lazy
+    def error_deviations(self) -> Deviations:
+        """The errors of the predictions, about their mean in this batch.
+
+        They are vectors whose squared length is the test points' mean of (μ̂ − μ₀)².
+        """
+        return Deviations(self.scoring.errors(self.evaluated), self.valid)
 
     @lazy
     def train_error(self) -> Array:

@@ -11,7 +11,8 @@ from biasvar._data.loss import LogLoss
 from biasvar._estimators import Batch
 from biasvar._lazy import Memo
 from biasvar._metrics.base import Gaps, Mean, Totals
-from biasvar._metrics.losses import gaps_in
+from biasvar._metrics.likelihood_losses import LOG_LOSS
+from biasvar._metrics.losses import PRED_ERROR, gaps_in
 from biasvar._metrics.observers import ScoredFits
 from biasvar._metrics.scoring import replicates_last, training_noise_variance
 from biasvar._metrics.subject import Has
@@ -75,6 +76,13 @@ class EffectiveDegreesOfFreedom(_Covariation):
         if (scale := scored.draws.conditions.scale) is not None:
             noise = noise / np.where(scale > 0, scale**2, 1)[:, None]
         return self.covariation(scored, noise) / training_noise_variance(scored.problem)
+
+    def point_errors(self, totals: Totals, role: str = "") -> Array | None:
+        facts = totals.subject.facts
+        if not facts.noise.unknown or facts.test.noise_errors is None:
+            return None
+        # It is divided by a noise variance that was measured at the test points.
+        return -self.estimate(totals).value[:, None] * facts.test.noise_errors / facts.test.noise_variance
 
 
 class Optimism(_Covariation):
@@ -151,3 +159,8 @@ class EstimatedErrorGap(EstimatedError):
     def values(self, scored: ScoredFits) -> Array:
         true_error = scored.scoring.true_error(scored.fits, scored.draws)
         return super().values(scored) - scored.scoring.as_reported(replicates_last(true_error))
+
+    def point_errors(self, totals: Totals, role: str = "") -> Array | None:
+        # Only the true error in it is an average over the points.
+        terms = (LOG_LOSS if LOG_LOSS.applies(totals.subject) else PRED_ERROR).point_errors(totals)
+        return None if terms is None else -terms

@@ -72,11 +72,11 @@ class OwnMetric(UsersMean):
         return scored.memo.get((OwnMetric, self.name), lambda: self._call(scored))
 
     def _call(self, scored: ScoredFits) -> tuple[Array, str]:
-        subject, error = scored, ""
-        shape = (subject.problem.p,) if self.info.dims else ()
+        problem, error = scored.problem, ""
+        shape = (problem.p,) if self.info.dims else ()
         expected = f"{shape[0]} numbers, as in its first call" if shape else "a number, as in its first call"
         values = np.full((scored.prepared.size, *shape, scored.count), np.nan)
-        seed = zlib.crc32(f"{subject.problem.spec.seed} {self.name}".encode())
+        seed = zlib.crc32(f"{problem.spec.seed} {self.name}".encode())
         # The fits are made here, outside the block in which warnings are ignored.
         pending = arguments_of(scored)
         with global_generators_kept(), warnings.catch_warnings(action="ignore"):
@@ -149,11 +149,11 @@ def _predictor(scored: ScoredFits, at: tuple[int, int, int], number: int) -> Cal
 
 def _data(scored: ScoredFits, number: int) -> SimpleNamespace:
     """Return the argument `data`, for one replicate of the batch."""
-    subject, given = scored, scored.draws.conditions
+    problem, given = scored.problem, scored.draws.conditions
     design, response = divmod(number, scored.batch.y.shape[1])
     theta0 = None
     if scored.problem.facts.truth.theta is not None:
-        theta0 = np.broadcast_to(scored.theta0, (subject.problem.p, scored.count))[:, number].copy()
+        theta0 = np.broadcast_to(scored.theta0, (problem.p, scored.count))[:, number].copy()
     return _Data(
         scored,
         number,
@@ -161,7 +161,7 @@ def _data(scored: ScoredFits, number: int) -> SimpleNamespace:
         phi=given.phi[design].copy(),
         y=scored.batch.y[design, response].copy(),
         truth=_true_mean(scored.draws, number),
-        sigma=None if subject.problem.sigma is None else np.float64(subject.problem.sigma),
+        sigma=None if problem.sigma is None else np.float64(problem.sigma),
         theta0=theta0,
         **{name: each.copy()[()] for name, each in scored.batch.designs.further(design).items()},
     )

@@ -82,5 +82,8 @@ class Quantile(Metric):
             mcse = np.where(mcse == 0, of_mean, mcse)
         return Estimate(value=values[self._row], mcse=mcse, gaps=gaps and Gaps(count=gaps.count))
 
+    def point_errors(self, totals: Totals, role: str = "") -> Array | None:
+        return self.of.point_errors(totals)  # taken to be that of the mean
+
     def rescaling(self, problem: Problem) -> Rescaling:
         return self.of.rescaling(problem)

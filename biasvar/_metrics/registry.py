@@ -6,17 +6,17 @@ from biasvar._metrics.comparisons import Difference, Ratio
 from biasvar._metrics.decomposition import ErrorVectors
 from biasvar._metrics.factored import FactoredMeans
 from biasvar._metrics.intervals import INTERVAL_METRICS
+from biasvar._metrics.likelihood_losses import BRIER_SCORE, ERROR_RATE, LOG_LOSS, with_parts
 from biasvar._metrics.observers import Observer
 from biasvar._metrics.own import Extra, OwnMetric
 from biasvar._metrics.quantiles import Quantile
 from biasvar._metrics.relative import RELATIVE
 from biasvar._metrics.selection import SELECTION
-from biasvar._metrics.splits import split_of
 from biasvar._metrics.subject import Has, Subject
 from biasvar._results.variables import QUANTILES
 
-_LOSSES = (*losses.LOSSES, likelihood.BRIER_SCORE, likelihood.LOG_LOSS)
-_ERROR_RATE = split_of(likelihood.ERROR_RATE)
+_LOSSES = (*losses.LOSSES, BRIER_SCORE, LOG_LOSS)
+_ERROR_RATES = with_parts(ERROR_RATE)
 
 # Every run has those of these that apply.
 METRICS: tuple[Metric, ...] = (
@@ -26,8 +26,8 @@ METRICS: tuple[Metric, ...] = (
     decomposition.PRED_BIAS2,
     decomposition.PRED_VARIANCE,
     losses.PRED_ERROR,
-    *split_of(likelihood.BRIER_SCORE),
-    *split_of(likelihood.LOG_LOSS),
+    *with_parts(BRIER_SCORE),
+    *with_parts(LOG_LOSS),
     losses.TRAIN_ERROR,
     losses.NORM2,
     losses.SEPARATION,
@@ -51,7 +51,7 @@ def on_request(subject: Subject) -> list[Metric]:
         optimism.LogLossOptimism(),
         optimism.EstimatedError(),
         optimism.EstimatedErrorGap(),
-        *_ERROR_RATE,
+        *_ERROR_RATES,
         *likelihood.ON_REQUEST,
         coefficients.RootMeanSquaredError(),
         coefficients.RelativeBias(subject.theta0),
@@ -69,7 +69,7 @@ def candidate_metrics(subject: Subject) -> list[Metric]:
         wanted.add("effective_df")
     if subject.facts.truth.varies and subject.problem.constant:  # a ranking may have to take out its error
         wanted.add("rmse")
-    if wanted & (together := {metric.name for metric in _ERROR_RATE}):
+    if wanted & (together := {metric.name for metric in _ERROR_RATES}):
         wanted |= together
     if prepared.outputs.cv_error and not prepared.candidates:  # `rule: none` has no other effect
         wanted.add("cv_error")

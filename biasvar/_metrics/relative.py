@@ -12,9 +12,10 @@ import numpy as np
 
 from biasvar._claims.facts import Known
 from biasvar._data import Problem
-from biasvar._metrics.base import Averaging, Mean, Rescaling
+from biasvar._metrics.base import Averaging, Mean, Rescaling, Totals
 from biasvar._metrics.losses import PRED_ERROR
 from biasvar._metrics.observers import ScoredFits
+from biasvar._metrics.point_errors import point_errors_of
 from biasvar._metrics.subject import Has, Subject
 from biasvar._results.variables import MetricInfo, Tails
 from biasvar._schema import Array
@@ -32,7 +33,7 @@ class Sizes(NamedTuple):
     noise: float
 
 
-def truth_squares(problem: Problem) -> Array:
+def _truth_squares(problem: Problem) -> Array:
     """Return, at each test point, the squares whose averages are `Sizes.signal` and `Sizes.variance`."""
     test = problem.facts.test
     mean = test.weights @ test.truth
@@ -44,10 +45,10 @@ def truth_squares(problem: Problem) -> Array:
     return np.array([centred if problem.spec.free_intercept else whole, centred])
 
 
-def sizes_of(problem: Problem) -> Sizes:
+def _sizes_of(problem: Problem) -> Sizes:
     """Return the sizes of the problem's truth and noise at its test points."""
     test = problem.facts.test
-    signal, variance = (truth_squares(problem) @ test.weights - test.truth_blur).tolist()
+    signal, variance = (_truth_squares(problem) @ test.weights - test.truth_blur).tolist()
     return Sizes(signal, variance, test.noise_variance)
 
 
@@ -66,7 +67,7 @@ class Rescaled(Mean):
         self.scale = scale  # it gives None where the metric has no meaning
 
     def applies(self, subject: Subject) -> bool:
-        return super().applies(subject) and self.scale(sizes_of(subject.problem)) is not None
+        return super().applies(subject) and self.scale(_sizes_of(subject.problem)) is not None
 
     def obstacle(self, subject: Subject) -> str:
         if reason := super().obstacle(subject):
@@ -84,8 +85,22 @@ class Rescaled(Mean):
     def exact(self, known: Known) -> Array | None:
         return PRED_ERROR.exact(known)
 
+    def point_errors(self, totals: Totals, role: str = "") -> Array | None:
+        """Return the terms of the excess risk, with those of the sizes that it is divided by."""
+        if (terms := point_errors_of(totals)) is None:
+            return None
+        problem, test = totals.subject.problem, totals.subject.facts.test
+        sizes, moves = _sizes_of(problem), np.zeros((3, len(terms.noise)))
+        if test.contrasts is not None and not test.exact_if_linear:
+            moves[:2, : len(test.contrasts)] = _truth_squares(problem) @ test.contrasts.T
+        moves[2] = terms.noise
+        usual, excess = self.scale(sizes) or Rescaling(), self.estimate(totals).value - test.truth_blur
+        moved = [self.scale(Sizes(*(sizes + move))) or usual for move in moves.T]
+        changes = np.column_stack([each.value(excess) - usual.value(excess) for each in moved])
+        return usual.factor * terms.excess + changes
+
     def rescaling(self, problem: Problem) -> Rescaling:
-        rescaling = self.scale(sizes_of(problem))
+        rescaling = self.scale(_sizes_of(problem))
         assert rescaling
         return replace(rescaling, shift=rescaling.shift - rescaling.factor * problem.facts.test.truth_blur)
 

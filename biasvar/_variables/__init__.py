@@ -3,7 +3,7 @@
 The engine calls `observers_of` before the run, to learn what must watch the fits, and `variables_of` after it.
 The variables are those of the metrics, each beside its exact value (`metrics.py`), and some that are no metrics:
 the first replicates (`samples.py`), a tuned estimator's choices (`choices.py`), theory given each drawn design
-(`conditional.py`), and small details (`details.py`). `point_errors.py` then adds the error of the test points.
+(`conditional.py`), and small details (`details.py`).
 """
 
 from biasvar._checks.base import Comparison
@@ -17,8 +17,7 @@ from biasvar._metrics.registry import candidate_metrics, without_needless_fits
 from biasvar._metrics.subject import Subject
 from biasvar._results.variables import Variables
 from biasvar._variables import choices, conditional, details, samples
-from biasvar._variables.metrics import metric_variables
-from biasvar._variables.point_errors import point_observers, with_point_errors
+from biasvar._variables.metrics import metric_variables, with_point_errors
 from biasvar.theory._theory import Theory
 
 # The names of the variables that belong to no metric. A user's own metrics and outputs may not have these.
@@ -60,7 +59,6 @@ def observers_of(subject: Subject, theory: Theory) -> tuple[Observer, ...]:
         wanted.append(conditional.GivenEachDesign(subject, theory, metrics))
     for check in checks_of(subject):
         wanted += check.observers(subject, theory)
-    wanted += point_observers(subject, metrics)
     return tuple(without_needless_fits(subject, list({each.name: each for each in wanted}.values())))
 
 

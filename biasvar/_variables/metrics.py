@@ -1,7 +1,7 @@
 """A metric's variables: its estimate, its standard error, its exact value, its limit and its notes.
 
 This is where a simulated estimate is first set beside theory. Theory may also overrule its standard error, if it
-knows that the values averaged have no variance.
+knows that the values averaged have no variance. The error of the test points is added to it last.
 """
 
 from dataclasses import replace
@@ -12,11 +12,15 @@ from biasvar._checks.base import Comparison
 from biasvar._claims.facts import Known
 from biasvar._data import Problem
 from biasvar._metrics.base import Estimate, Mean, Metric, Totals
-from biasvar._metrics.losses import PREDICTION_NOTE, replicates_note, reportable
+from biasvar._metrics.losses import PRED_ERROR, PREDICTION_NOTE, replicates_note, reportable
+from biasvar._metrics.point_errors import point_errors_of
 from biasvar._metrics.subject import Has, Subject
-from biasvar._results.variables import NOTE_TEXTS, Note, Tails, Variable, Variables, along_path
+from biasvar._results.variables import HEAVY_TAILS, NOTE_TEXTS, Note, Tails, Variable, Variables, along_path
 from biasvar._schema import Array
 from biasvar.theory._theory import Theory
+
+# An error below this share of a value changes none of the six digits to which exact values are shown.
+NEGLIGIBLE = 1e-7
 
 
 def known_of(subject: Subject, theories: dict[Problem, Theory]) -> Known:
@@ -51,9 +55,9 @@ def without_false_errors(estimate: Estimate, metric: Metric, known: Known, finit
     note = _theory_note(metric, known)
     match metric.info.tails:
         case Tails.SQUARES:
-            lacking = note >= Note.HEAVY_TAILS
+            lacking = note >= Note.HEAVY_TAILS.value
         case Tails.ESTIMATES:
-            lacking = note >= Note.INFINITE_MEAN
+            lacking = note >= Note.INFINITE_MEAN.value
         case Tails.NOISE:
             lacking = np.array(not finite_kurtosis)
         case _:
@@ -116,15 +120,11 @@ def metric_variables(metrics: list[Metric], comparison: Comparison) -> Variables
         if (limit := metric.exact(limits)) is not None:
             found[f"{metric.name}_limit"] = Variable(dims, shown(limit))
         # Only under additive noise do wild coefficients mean wild predictions, so that the two share their notes.
-        if (
-            variable := replicates_note(metric.info)
-            if Has.ADDITIVE_NOISE in subject.has
-            else metric.info.note
-        ):
-            notes[variable] = np.maximum(notes.get(variable, Note.NONE), _note(metric, estimate, known))
-    notes.setdefault(
-        PREDICTION_NOTE, notes.setdefault("note", known.note)
-    )  # `point_errors.py` may add to these
+        variable = replicates_note(metric.info) if Has.ADDITIVE_NOISE in subject.has else metric.info.note
+        if variable:
+            notes[variable] = np.maximum(notes.get(variable, 0), _note(metric, estimate, known))
+    # The predictions' notes start as those of the replicates, and `with_point_errors` may add to them.
+    notes.setdefault(PREDICTION_NOTE, notes.setdefault("note", known.note))
     return found | along_path({name: _texts(levels) for name, levels in notes.items()})
 
 
@@ -144,3 +144,49 @@ def _note(metric: Metric, estimate: Estimate, known: Known) -> Array:
         return note
     heavy = np.reshape(estimate.heavy_tails, (len(note), -1)).any(axis=1)
     return np.maximum(note, np.where(heavy, Note.HEAVY_TAILS, Note.NONE))
+
+
+def with_point_errors(variables: Variables, metrics: list[Metric], totals: Totals) -> Variables:
+    """Return the variables with wider standard errors where they depend on the test points.
+
+    The terms are added as `<metric>_test_errors`. Theory's value given the points is no longer called exact: it
+    becomes `<metric>_conditional`.
+    """
+    found = dict(variables)
+    for metric in metrics:
+        if f"{metric.name}_mcse" in variables and (errors := metric.point_errors(totals)) is not None:
+            found |= _widened(metric, np.nan_to_num(errors, posinf=0, neginf=0), found)
+    if (
+        PRED_ERROR in metrics
+        and (name := f"{PRED_ERROR.name}_mcse") in found
+        and (terms := point_errors_of(totals))
+    ):
+        heavy = terms.heavy & (found[name].values > 1.1 * variables[name].values)
+        notes = found[PREDICTION_NOTE].values
+        found[PREDICTION_NOTE] = Variable(("path",), np.where(heavy & (notes == ""), HEAVY_TAILS, notes))
+    return found
+
+
+def _widened(metric: Metric, errors: Array, variables: Variables) -> Variables:
+    """Return the variables that these terms, of shape (path, terms), change or add."""
+    name, error = metric.name, np.linalg.norm(errors, axis=1)
+    # A bias² of 0 or a difference of 0 has only rounding for its error, so the whole loss sets the scale too.
+    scale = np.nan_to_num(np.abs(variables[name].values), posinf=np.inf)
+    if metric.info.square_of == "predictions":
+        scale = scale + NEGLIGIBLE * variables[PRED_ERROR.name].values
+    if not (error > NEGLIGIBLE * scale).any():
+        return {}
+    found = {
+        key: np.hypot(variables[key].values, error)
+        for key in (f"{name}_mcse", f"{name}_conditional_mcse")
+        if key in variables
+    }
+    if exact := variables.get(f"{name}_exact"):
+        given_points = np.isfinite(exact.values) & (error > 0)
+        found[f"{name}_exact"] = np.where(given_points, np.nan, exact.values)
+        if given_points.any() and f"{name}_conditional" not in variables:
+            found[f"{name}_conditional"], found[f"{name}_conditional_mcse"] = exact.values, error
+    added = {key: Variable(("path",), values) for key, values in found.items()}
+    if metric.info.best:  # rankings pair the terms of two estimators
+        added[f"{name}_test_errors"] = Variable(("path", "test_term"), errors)
+    return added

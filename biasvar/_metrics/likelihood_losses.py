@@ -1,7 +1,8 @@
-"""The bias and the variance of the log loss, the Brier score and the error rate.
+"""The losses of fits to binomial and Poisson responses, each with its bias and its variance.
 
-Each loss averages the fits' predictions on a scale of its own: η̂, μ̂, or the class that is voted for. The bias is
-the excess loss of that central prediction, and the variance is the rest of the mean excess loss.
+They are the log loss, the Brier score and the error rate. Each averages the fits' predictions on a scale of its own:
+η̂, μ̂, or the class that is voted for. The bias is the excess loss of that central prediction, and the variance is
+the rest of the mean excess loss.
 
 With R fits, let g and H be the first two derivatives of the bias in the average prediction, and V one prediction's
 covariance. The plain estimate of the bias is too large by tr(HV)/2R, which is taken off. Its variance is
@@ -12,19 +13,167 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from biasvar._claims.facts import Irreducible
+from biasvar._data import Problem
+from biasvar._data.loss import SQUARED_ERROR
 from biasvar._data.populations import GROUPS
 from biasvar._metrics.accumulators import Accumulator, Kept, Total
-from biasvar._metrics.base import Estimate, Metric, Totals
+from biasvar._metrics.base import Estimate, Metric, Rescaling, Totals
 from biasvar._metrics.decomposition import PRED_BIAS2, PRED_VARIANCE
-from biasvar._metrics.likelihood import BRIER_SCORE, SplitLoss
+from biasvar._metrics.likelihood import CurveMean
+from biasvar._metrics.likelihood_scoring import Curves
+from biasvar._metrics.losses import PRED_ERROR
 from biasvar._metrics.observers import Observer, ScoredFits
-from biasvar._metrics.subject import Subject
-from biasvar._results.variables import MetricInfo
+from biasvar._metrics.subject import Has, Subject
+from biasvar._results.variables import MetricInfo, Tails
 from biasvar._schema import Array
 
 # The first fits are kept whole: as many as make this many predictions along the path, within these limits.
 KEPT_NUMBERS, KEPT_FITS = 2**22, (32, 2048)
 PAIRED_FITS = 48  # of those, the ones whose products with each other give tr(HV)²
+
+
+class SplitLoss(CurveMean):
+    """A loss that splits into that of the best prediction, a bias and a variance.
+
+    It is a `cost` of the prediction on some scale, on which the fits are averaged. It is measured as its
+    excess over the best prediction's loss, which is added last.
+    """
+
+    loss = ""  # its name among the family's losses, if it is one of them
+    watch_tails = True
+    is_linear = False  # whether the prediction on its scale is η̂ itself
+    is_smooth = True
+
+    def predictions(self, curves: Curves) -> Array:
+        """Return the predictions on the scale on which they are averaged."""
+        raise NotImplementedError
+
+    def cost(self, curves: Curves, predictions: Array) -> Array:
+        """Return the expected loss of these predictions at the curves' nodes, up to a term in the truth alone."""
+        raise NotImplementedError
+
+    def central(self, average: Array) -> Array:
+        """Return the prediction whose loss is the bias, given the fits' average prediction."""
+        return average
+
+    def derivatives(self, curves: Curves, average: Array, error: Array) -> tuple[Array, Array | float]:
+        """Return the first two derivatives of the central prediction's cost in an average with this standard error."""
+        raise NotImplementedError
+
+    def floor(self, problem: Problem) -> tuple[float, Array | None]:
+        """Return the loss of the best prediction, and the terms of its error."""
+        floor = problem.facts.test.irreducible.get(self.name, Irreducible(0.0))  # another family has none
+        return floor.value, floor.errors
+
+    def terms(self, curves: Curves) -> Array:
+        return self.cost(curves, self.predictions(curves))
+
+    def values(self, scored: ScoredFits) -> Array:
+        if self.loss:
+            return scored.excess(self.loss)
+        return self.scoring(scored.scoring).beyond_best(self.terms, scored.evaluated)
+
+    def rescaling(self, problem: Problem) -> Rescaling:
+        return Rescaling(shift=self.floor(problem)[0])
+
+    def excess_errors(self, totals: Totals, role: str = "") -> Array:
+        """Return the terms of the error that the test points leave in the excess."""
+        found = super().point_errors(totals, role)
+        scoring = self.scoring((totals.subject.rivals[role] if role else totals.subject).scoring)
+        if scoring.contrasts is not None:
+            found[:, :GROUPS] -= scoring.contrasts @ self.terms(scoring.truth)[0]
+        return found
+
+    def point_errors(self, totals: Totals, role: str = "") -> Array:
+        of_floor = self.floor(totals.subject.problem)[1]
+        return self.excess_errors(totals, role) + (0 if of_floor is None else of_floor)
+
+
+class ExpectedLogLoss(SplitLoss):
+    """The negative log-likelihood of a new response, A(η̂) − μ₀η̂. Its bias is that of the mean η̂."""
+
+    info = MetricInfo(
+        name="log_loss",
+        label="log loss",
+        note="log_loss_note",
+        standard=True,
+        best="least",
+        parts=("log_loss_bias", "log_loss_variance"),
+        includes_noise=True,
+        definition="the expected negative log-likelihood of a new response: bias plus variance plus that of the truth",
+    )
+    loss = "log_loss"
+    is_linear = may_be_infinite = True
+
+    def predictions(self, curves: Curves) -> Array:
+        return curves.eta
+
+    def cost(self, curves: Curves, predictions: Array) -> Array:
+        return curves.loss.expected(curves.mean, predictions)
+
+    def derivatives(self, curves: Curves, average: Array, error: Array) -> tuple[Array, Array]:
+        residual, variance = curves.loss.residual_and_variance(curves.mean, average)
+        return -residual, variance
+
+    def values(self, scored: ScoredFits) -> Array:
+        return scored.scoring.as_reported(super().values(scored))
+
+
+class BrierScore(SplitLoss):
+    """`pred_error` under these families: the squared error of the predicted mean μ̂."""
+
+    info, loss = PRED_ERROR.info, SQUARED_ERROR.name
+
+    def predictions(self, curves: Curves) -> Array:
+        return curves.loss.mean(curves.eta)
+
+    def cost(self, curves: Curves, predictions: Array) -> Array:
+        return predictions * (predictions - 2 * curves.mean)
+
+    def derivatives(self, curves: Curves, average: Array, error: Array) -> tuple[Array, float]:
+        return 2 * (average - curves.mean), 2.0
+
+    def floor(self, problem: Problem) -> tuple[float, Array | None]:
+        return problem.facts.test.noise_variance, problem.facts.test.noise_errors
+
+
+class ErrorRate(SplitLoss):
+    """The chance that the likelier outcome of a trial is not the one that happens. At even odds a coin is tossed.
+
+    The split is that of James (2003). Its bias is what the majority vote of the fits adds to Bayes' rate, and its
+    variance is the rest, which may be negative.
+    """
+
+    info = MetricInfo(
+        name="error_rate",
+        label="error rate",
+        tails=Tails.BOUNDED,
+        best="least",
+        parts=("error_rate_bias", "error_rate_variance"),
+        includes_noise=True,
+        definition="the chance of misclassifying a new trial: bias effect plus variance effect plus Bayes' rate",
+    )
+    needs = Has.CLASSES
+    watch_tails = is_smooth = False
+
+    def predictions(self, curves: Curves) -> Array:
+        return curves.signs()
+
+    def cost(self, curves: Curves, predictions: Array) -> Array:
+        return predictions * (0.5 - curves.mean / curves.loss.largest)
+
+    def central(self, average: Array) -> Array:
+        return np.sign(average)
+
+    def derivatives(self, curves: Curves, average: Array, error: Array) -> tuple[Array, Array]:
+        # The vote is a step, so these are the derivatives of its expectation, 2Φ(average/error) − 1.
+        error = np.maximum(error, 1e-9)
+        slope = self.cost(curves, np.sqrt(2 / np.pi) * np.exp(-((average / error) ** 2) / 2) / error)
+        return slope, -slope * average / error**2
+
+
+LOG_LOSS, BRIER_SCORE, ERROR_RATE = ExpectedLogLoss(), BrierScore(), ErrorRate()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -43,7 +192,7 @@ class _Summing(Observer[_Sums]):
 
     def observe(self, scored: ScoredFits) -> _Sums:
         loss, is_linear = self._loss, not scored.prepared.predicts
-        points = loss.scoring(scored).at_points
+        points = loss.scoring(scored.scoring).at_points
         fits = list(scored.evaluated.mT)
         if scored.valid is not None:
             fits = [each[valid] for each, valid in zip(fits, scored.valid, strict=True)]
@@ -63,7 +212,7 @@ class _FirstFits(Observer[Kept]):
     name = "first fits"
 
     def __init__(self, subject: Subject) -> None:
-        points = BRIER_SCORE.scoring(subject).at_points.test.count
+        points = subject.facts.test.count
         # Coefficients take no room, but their predictions take time.
         fewest = KEPT_FITS[0] * (1 if subject.prepared.predicts else 4)
         self.limit = int(np.clip(KEPT_NUMBERS // (subject.size * points), fewest, KEPT_FITS[1]))
@@ -86,7 +235,7 @@ def _split(loss: SplitLoss, totals: Totals) -> _Split:
     subject, whole = totals.subject, loss.estimate(totals)
     counts, sums = loss.average(totals).moments.count, _Summing(loss).total(totals.tally)
     first_fits = _FirstFits(subject).total(totals.tally).values
-    scoring = loss.scoring(subject)
+    scoring = loss.scoring(subject.scoring)
     points, truth = scoring.at_points, scoring.at_points.truth
     bias, bias_mcse, variance_mcse = np.full((3, subject.size), np.nan)
     point_errors = np.zeros((subject.size, 2 * GROUPS))
@@ -146,9 +295,6 @@ class _LossPart(Metric):
     def observers(self, subject: Subject) -> list[Observer]:
         return [*self._whole.observers(subject), _Summing(self._whole), _FirstFits(subject)]
 
-    def point_observers(self, subject: Subject) -> list[Observer]:
-        return [_FirstFits(subject)]
-
     def estimate(self, totals: Totals) -> Estimate:
         split = self._split(totals)
         return split.bias if self._is_bias else split.variance
@@ -161,7 +307,7 @@ class _LossPart(Metric):
         return totals.memo.get((_Split, self._whole.name), lambda: _split(self._whole, totals))
 
 
-def split_of(loss: SplitLoss) -> list[Metric]:
+def with_parts(loss: SplitLoss) -> list[Metric]:
     """Return a loss's bias, its variance, and the loss itself."""
     whole, parts = loss.info, [PRED_BIAS2.info, PRED_VARIANCE.info]
     if loss is not BRIER_SCORE:
