@@ -17,15 +17,14 @@ from biasvar._results.variables import CheckInfo
 from biasvar._schema import Array
 from biasvar._text.numbers import short_number
 from biasvar.plots import _scales as scales
-from biasvar.plots._legend import LegendEntries
-from biasvar.plots._panels import Drawn, Panel, Target, draw_panels
+from biasvar.plots._panels import Drawn, LegendEntries, Panel, Target, draw_panels
+from biasvar.plots._picks import in_cell
 from biasvar.plots._styles import BLACK, GREY, LOOKS, SHADE
 from biasvar.plots._subset import Names, Subset, has_path
-from biasvar.plots._text import written
-from biasvar.plots._view import as_written, level_values
+from biasvar.plots._text import as_written
 
 _MOST_MARKERS = 2000
-Rows = dict[str, Array]
+Rows = dict[str, Array]  # the columns of the table of checks
 
 
 def agreement(result: xr.DataTree, ax: Target = None, *, estimators: Names = None, at: At = None) -> Drawn:
@@ -54,13 +53,9 @@ def agreement(result: xr.DataTree, ax: Target = None, *, estimators: Names = Non
         groups.append(together)
     for members in groups:
         own = {column: values[np.isin(rows["estimator"], members)] for column, values in rows.items()}
-        tags = [chosen.view(members[0], {}).label] if members is not together else []
-        panels.append(
-            Panel(
-                tags,
-                partial(_draw, checks, own, *_places(chosen, members, own, key), limits["critical_z"], reach),
-            )
-        )
+        tags = [chosen.label(members[0])] if members is not together else []
+        places, label = _places(chosen, members, own, key)
+        panels.append(Panel(tags, partial(_draw, checks, own, places, label, limits["critical_z"], reach)))
     chosen.notes.append(
         "Each point is a check's p-value as a normal score; some, such as those of the mean, have no sign. "
         "A check whose p-value is only known to be at most 1 is not drawn."
@@ -84,30 +79,22 @@ def _tested(chosen: Subset) -> Rows:
     rows = {name: checks[name].values for name in ("estimator", "check", "verdict", "cell", "point", "z")}
     # A p-value that allows for several tests, or for rounding, is a bound. One of 1 says nothing of the gap.
     kept = np.isfinite(rows["z"]) & (rows["z"] != 0) & np.isin(rows["estimator"], chosen.names)
-    for key, positions in chosen.positions.items():
-        kept &= np.isin(_levels(chosen, rows["cell"], key), positions)
+    kept &= np.isin(rows["cell"], chosen.cells())
     return {name: values[kept] for name, values in rows.items()}
-
-
-def _levels(chosen: Subset, cells: Array, key: str) -> Array:
-    """Return the position of a swept key's level in each of these numbered cells."""
-    sizes = [len(levels) for levels in chosen.levels.values()]
-    return np.unravel_index(cells, sizes)[list(chosen.levels).index(key)]
 
 
 def _places(chosen: Subset, names: list[str], rows: Rows, key: str) -> tuple[Array, str]:
     """Return each row's value on the x axis, and that axis's label. It is the path, a swept key or the estimator."""
-    view = chosen.view(names[0], {})
-    if has_path(view.data):
-        parameters, values = path_columns(view.data)
-        one_unit = len(set(parameters[np.isfinite(by_cell_and_point(view.data, "used"))])) == 1
+    if has_path(data := chosen.everyone[names[0]]):
+        parameters, values = path_columns(data)
+        one_unit = len(set(parameters[np.isfinite(by_cell_and_point(data, "used"))])) == 1
         if one_unit or not key:
-            return as_written(values)[rows["cell"], rows["point"]], view.axis()[2]
+            label = in_cell(chosen, names[0], rows["cell"][0]).axis()[2]
+            return as_written(values)[rows["cell"], rows["point"]], label
     if key:
-        levels = level_values(chosen.labels, key, np.array(chosen.levels[key]))
-        return levels[_levels(chosen, rows["cell"], key)], written(chosen.labels.key_axis(key))
-    labels = {name: chosen.view(name, {}).label for name in names}
-    return np.array([labels[name] for name in rows["estimator"]], dtype=object), ""
+        levels, label = chosen.key_axis(key)
+        return levels[chosen.positions_in(rows["cell"])[key]], label
+    return np.array([chosen.label(name) for name in rows["estimator"]], dtype=object), ""
 
 
 def _draw(
@@ -121,35 +108,24 @@ def _draw(
     legend: LegendEntries,
 ) -> None:
     """Draw each row's normal score over its x value, with a marker for each check and the band ±`critical`."""
-    distinct = list(dict.fromkeys(values.tolist()))
-    position = {value: at for at, value in enumerate(distinct)}
-    x = scales.horizontal(ax, np.array(distinct), label)[[position[value] for value in values.tolist()]]
+    (x,), _ = scales.shared_horizontal(ax, [values], label)
     z = rows["z"]
     shifts = scales.side_by_side(len(checks), room=0.6) if scales.is_text(values) else np.zeros(len(checks))
     for info, look, shift in zip(checks, itertools.cycle(LOOKS), shifts, strict=False):
-        check, words = info.name, info.label
+        style: dict[str, Any] = {"ls": "", "marker": look.marker, "color": look.color, "ms": 2.8, "mew": 0.5}
         for hollow in (False, True):
-            if not (own := (rows["check"] == check) & ((rows["verdict"] == "inconclusive") == hollow)).any():
-                continue
-            points = _without_overlaps(np.column_stack([x[own] + shift, z[own]]))
-            style: dict[str, Any] = {
-                "ls": "",
-                "marker": look.marker,
-                "color": look.color,
-                "ms": 2.8,
-                "mew": 0.5,
-            }
-            ax.plot(*points.T, mfc="none" if hollow else look.color, label=words, **style)
-            if hollow:
-                legend.mark("inconclusive", ls="", marker="o", mfc="none")
-            legend.series[words] = Line2D([], [], **style)
-        if (failed := (rows["check"] == check) & (rows["verdict"] == "fail")).any():
+            if (own := (rows["check"] == info.name) & ((rows["verdict"] == "inconclusive") == hollow)).any():
+                points = _without_overlaps(np.column_stack([x[own] + shift, z[own]]))
+                ax.plot(*points.T, mfc="none" if hollow else look.color, label=info.label, **style)
+                legend.name(info.label, Line2D([], [], **style))
+                if hollow:
+                    legend.mark("inconclusive", ls="", marker="o", mfc="none")
+        if (failed := (rows["check"] == info.name) & (rows["verdict"] == "fail")).any():
             points = _without_overlaps(np.column_stack([x[failed] + shift, z[failed]]))
-            legend.add(ax.plot(*points.T, "x", color=BLACK, ms=6, label="fail")[0])
+            legend.add(*ax.plot(*points.T, "x", color=BLACK, ms=6, label="fail"))
     words = f"fails beyond ±{critical:.2f}"
     legend.add(ax.axhspan(-critical, critical, fc=SHADE, ec=GREY, lw=0.4, zorder=0, label=words))
     ax.axhline(0, color=GREY, lw=0.6, zorder=1)
-    scales.linear(ax.yaxis)
     ax.set(ylim=(-reach, reach), ylabel="gap from theory\n(normal score)")
 
 

@@ -10,12 +10,11 @@ from matplotlib.collections import LineCollection
 from biasvar._results.at import At
 from biasvar.plots import _scales as scales
 from biasvar.plots._flexibility import stages
-from biasvar.plots._legend import LegendEntries
-from biasvar.plots._panels import Drawn, Panel, Target, draw_panels
-from biasvar.plots._series import note_failures
+from biasvar.plots._marks import note_failures
+from biasvar.plots._panels import Drawn, LegendEntries, Panel, Target, draw_panels
+from biasvar.plots._picks import Pick
 from biasvar.plots._styles import BLACK, SKY, VERMILION
 from biasvar.plots._subset import Names, Subset, stores
-from biasvar.plots._view import View
 
 _NEED = "calibration needs binomial or Poisson responses. Set family, and keep store.samples above 0."
 
@@ -27,17 +26,17 @@ def calibration(result: xr.DataTree, ax: Target = None, *, estimators: Names = N
     gives its stiffest, its best and its most flexible fit, unless `at` lists values.
     """
     chosen = Subset(result, estimators, at)
-    views = stages(chosen, chosen.having(_keeps_curves, _NEED), ax)
+    picks = stages(chosen, chosen.having(_keeps_curves, _NEED), ax)
     # One wild fit to counts must not squeeze the rest.
     ends = scales.finite(
-        *(view[name][:, -1] for view in views for name in ("calibration_predicted", "calibration_true")), 0
+        *(pick[name][:, -1] for pick in picks for name in ("calibration_predicted", "calibration_true")), 0
     )
     top = 1.05 * np.quantile(ends, 0.95) or 1.0
     chosen.notes.append(
         "A curve joins 20 equal groups of test inputs, ordered by the fit's prediction. "
         "Where it is flatter than the diagonal, the predictions are too extreme."
     )
-    return draw_panels(chosen, [Panel(view.tags(), partial(_draw, view, top)) for view in views], ax)
+    return draw_panels(chosen, [Panel(pick.tags(), partial(_draw, pick, top)) for pick in picks], ax)
 
 
 def suits(chosen: Subset) -> bool:
@@ -49,11 +48,11 @@ def _keeps_curves(data: xr.Dataset) -> bool:
     return stores(data, "calibration_true")
 
 
-def _draw(view: View, top: float, ax: Axes, legend: LegendEntries) -> None:
-    curves = np.stack([view["calibration_predicted"], view["calibration_true"]], axis=-1)
+def _draw(pick: Pick, top: float, ax: Axes, legend: LegendEntries) -> None:
+    curves = np.stack([pick["calibration_predicted"], pick["calibration_true"]], axis=-1)
     curves = curves[np.isfinite(curves).all(axis=(1, 2))]
     (diagonal,) = ax.plot([0, top], [0, top], color=BLACK, ls=(0, (4, 2)), zorder=4, label="calibrated")
-    legend.series["perfect calibration"] = diagonal
+    legend.name("perfect calibration", diagonal)
     if len(curves):
         bundle = LineCollection(list(curves), color=SKY, lw=0.6, alpha=0.7, label="fits")
         ax.add_collection(bundle)
@@ -61,9 +60,8 @@ def _draw(view: View, top: float, ax: Axes, legend: LegendEntries) -> None:
         (median,) = ax.plot(
             *np.median(curves, axis=0).T, "o-", color=VERMILION, lw=1.5, ms=2.5, label="median"
         )
-        legend.series |= {"single fits": bundle, "their median": median}
+        legend.name("single fits", bundle)
+        legend.name("their median", median)
     limits = (-0.02 * top, top)
     ax.set(xlabel="predicted mean", ylabel="true mean", xlim=limits, ylim=limits)
-    for axis in (ax.xaxis, ax.yaxis):
-        scales.linear(axis)
-    note_failures(legend, view)
+    note_failures(legend, pick)

@@ -17,37 +17,36 @@ from matplotlib.transforms import offset_copy
 from biasvar._errors import InputError
 from biasvar._results import catalogue
 from biasvar._results.at import At
+from biasvar._results.estimates import Estimates
 from biasvar._results.ranking import NOT_COMPARABLE, TIE_LEVEL, Ranking, is_ranked, rankings
 from biasvar._results.variables import INFINITE_MEAN, MetricInfo
 from biasvar._results.verdicts import FAILED_CHECK
 from biasvar.plots import _scales as scales
+from biasvar.plots._curves import can_be_told_apart
 from biasvar.plots._descent import compares_step_sizes
-from biasvar.plots._legend import LegendEntries
-from biasvar.plots._panels import Drawn, Panel, Target, draw_panels, room
-from biasvar.plots._series import (
-    UNRELIABLE,
-    Series,
+from biasvar.plots._flexibility import beside_paths
+from biasvar.plots._marks import (
     draw_bars,
     draw_estimators,
     draw_guide,
-    is_difference,
-    is_ratio,
+    interval,
     note_failures,
+    reach_of,
     set_metric_axis,
 )
-from biasvar.plots._styles import BLACK, BLUE, GREY, LOOKS, PALE, SHADE, VERMILION, looks_at, small, zoom
+from biasvar.plots._panels import Drawn, LegendEntries, Panel, Target, draw_panels, room
+from biasvar.plots._picks import UNRELIABLE, Pick, along_key, in_cell, is_difference, is_ratio
+from biasvar.plots._styles import BLACK, BLUE, GREY, LOOKS, PALE, SHADE, VERMILION, small, zoom
 from biasvar.plots._subset import Names, Subset, has_path, require_one_of
-from biasvar.plots._sweeps import can_be_told_apart
 from biasvar.plots._text import LINE, width, wrapped
-from biasvar.plots._view import View
 
 _SHORT_LABEL = 30  # characters; longer ones leave a slide no room for a second panel
 _UNRANKED: dict[str, Any] = {"marker": "o", "color": BLACK, "ms": 3.5}
-BEST, TIED, WORSE = "best", "tied with the best", "worse"
-PLACES: dict[str, dict[str, Any]] = {
-    BEST: {"marker": "D", "color": VERMILION, "ms": 4.5},
-    TIED: {"marker": "s", "color": BLUE, "ms": 4},
-    WORSE: {"marker": "o", "color": GREY, "ms": 3},
+_BEST, _TIED, _WORSE = "best", "tied with the best", "worse"
+_PLACES: dict[str, dict[str, Any]] = {
+    _BEST: {"marker": "D", "color": VERMILION, "ms": 4.5},
+    _TIED: {"marker": "s", "color": BLUE, "ms": 4},
+    _WORSE: {"marker": "o", "color": GREY, "ms": 3},
     NOT_COMPARABLE: {"marker": "x", "color": GREY, "ms": 3.5},
 }
 
@@ -86,8 +85,12 @@ def comparison(
         raise InputError(f"comparison needs two or more estimators that have {metric}. Add one.")
     if along is not None:
         require_one_of("swept key", along, (key for key in chosen.levels if key not in chosen.at))
+    elif (
+        kind != "winners" and is_ranked(info) and _hold_traced_keys(chosen, names, _judge(chosen, info).name)
+    ):
+        kind = "intervals"
     elif key := chosen.longest_key():
-        long = len(chosen.levels[key]) > 4 and not isinstance(chosen.levels[key][0], str)
+        long = len(chosen.levels[key]) > 4 and chosen.is_numeric(key)
         along = key if len(names) == 2 or (long and len(names) <= len(LOOKS)) else None
     lead = "The intervals show" if kind == "both" else "Showing"
     panels = [] if kind == "winners" else _intervals(chosen, names, info, along, lead, ax)
@@ -96,18 +99,12 @@ def comparison(
     if chosen.at.keys() - chosen.levels.keys():  # as the ranking does
         raise InputError("comparison takes each path at its best value. Leave the path out of at.")
     if any(has_path(chosen.everyone[name]) for name in names):
-        chosen.note_best_point(info)
+        chosen.note_best_point(info.name)
     if is_ranked(info):
         chosen.notes.append(f"A tie is by a paired test at the {TIE_LEVEL:.0%} level.")
     height = None if along else 0.85 + 0.17 * len(names)
-    return draw_panels(
-        chosen,
-        panels,
-        ax,
-        columns=2,
-        height=height,
-        inches=5.0 if len(panels) == 1 and not along and kind != "winners" else None,
-    )
+    inches = 5.0 if len(panels) == 1 and not along and kind != "winners" else None
+    return draw_panels(chosen, panels, ax, columns=2, height=height, inches=inches)
 
 
 def suits(chosen: Subset) -> bool:
@@ -115,6 +112,21 @@ def suits(chosen: Subset) -> bool:
     if compares_step_sizes(chosen):
         return False
     return (len(chosen.names) > 2 or bool(chosen.longest_key())) and can_be_told_apart(chosen)
+
+
+def _hold_traced_keys(chosen: Subset, names: list[str], metric: str) -> bool:
+    """Keep only the best level of each swept key that serves an estimator as its path, if no other key is free.
+
+    Return whether that was so. The estimator then stands at its best, as those with paths do.
+    """
+    traced = beside_paths(chosen, names, metric)
+    free = {key for key, kept in chosen.positions.items() if len(kept) > 1}
+    if not traced or free != set(traced.values()) or len(free) < len(traced):
+        return False
+    for name, key in traced.items():
+        chosen.positions[key] = [along_key(chosen, name, chosen.cells()[0], key, metric).best_step(metric)]
+        chosen.notes.append(f"The {chosen.key_label(key)} stands at its best level too.")
+    return True
 
 
 def _intervals(
@@ -128,30 +140,28 @@ def _intervals(
     baseline = chosen.result.attrs["baseline"] if difference or is_ratio(info) else ""
     shown, label = info, [info.label]
     if difference:
-        shown, label = difference, [info.label, f"less that of {chosen.view(baseline, {}).label}"]
+        shown, label = difference, [info.label, f"less that of {chosen.label(baseline)}"]
     elif baseline and not chosen.labels.given(info.name):
-        label = [_judge(chosen, info).label, f"over that of {chosen.view(baseline, {}).label}"]
+        label = [_judge(chosen, info).label, f"over that of {chosen.label(baseline)}"]
     judge = _judge(chosen, info)
     if along:
         others = chosen.at_most([name for name in names if name != baseline])
         cells = chosen.cells(room(ax, 4, 2), along, lead)
-        groups = [[chosen.across(name, cell, along, judge.name) for name in others] for cell in cells]
+        groups = [[along_key(chosen, name, cell, along, judge.name) for name in others] for cell in cells]
         return [
-            Panel(views[0].cell_tags(), partial(_draw_curves, views, shown, "\n".join(label)))
-            for views in groups
+            Panel(picks[0].cell_tags(), partial(_draw_curves, picks, shown, "\n".join(label)))
+            for picks in groups
         ]
     panels = []
-    wordy = any(len(chosen.view(name, {}).label) > _SHORT_LABEL for name in names)
+    wordy = any(len(chosen.label(name)) > _SHORT_LABEL for name in names)
     for cell in chosen.cells(room(ax, 6, 1 if wordy else 2), lead=lead):
-        views, ranked = [chosen.view(name, cell).best(judge.name) for name in names], None
+        picks, ranked = [in_cell(chosen, name, cell).best(judge.name) for name in names], None
         if is_ranked(info):  # among all, since the best may be one for which there is no room
-            (ranked,) = rankings(
-                chosen.result, judge.name, names=chosen.names, cells=[chosen.cell_number(cell)]
-            )
+            (ranked,) = rankings(chosen.result, judge.name, names=chosen.names, cells=[cell])
         # No difference from an infinite mean is a number.
-        meanless = baseline and (chosen.view(baseline, cell).notes(judge.name) == INFINITE_MEAN).any()
+        meanless = baseline and chosen.estimates(baseline, judge.name).infinite[cell].any()
         axis = (judge, judge.label) if meanless else (shown, " ".join(label))
-        panels.append(Panel(views[0].cell_tags(), partial(_draw_rows, views, ranked, *axis)))
+        panels.append(Panel(picks[0].cell_tags(), partial(_draw_rows, picks, ranked, *axis)))
     return panels
 
 
@@ -160,85 +170,77 @@ def _judge(chosen: Subset, info: MetricInfo) -> MetricInfo:
     return chosen.metrics[info.compares] if is_ratio(info) else info
 
 
-def _set_scale(axis: Axis, legend: LegendEntries, info: MetricInfo, series: Series) -> None:
-    """Give the axis a scale and limits for these values. A few huge differences must not flatten the rest."""
-    if not is_difference(info):
-        set_metric_axis(axis, legend, info, [], series)
+def _set_scale(axis: Axis, legend: LegendEntries, found: list[Estimates]) -> None:
+    """Give the axis a scale and limits for these estimates. A few huge differences must not flatten the rest."""
+    if not is_difference(found[0].info):
+        set_metric_axis(axis, legend, found[0].info, [], found)
         return
-    sizes = np.abs(scales.finite(series.estimate))
-    if scales.signed(axis, series.reach, 2 * float(np.median(sizes[sizes > 0])) if sizes.any() else 0):
-        legend.notes.append(scales.SIGNED_NOTE)
+    sizes = np.abs(scales.finite(*(each.estimate for each in found)))
+    focus = 2 * float(np.median(sizes[sizes > 0])) if sizes.any() else 0
+    scales.signed(axis, reach_of(*found), focus, legend.note)
     draw_guide(axis, 0)
 
 
-def _draw_curves(views: list[View], info: MetricInfo, label: str, ax: Axes, legend: LegendEntries) -> None:
-    everything = Series.joined(views, info.name)
-    _set_scale(ax.yaxis, legend, info, everything)
-    looks = dict(zip([view.name for view in views], looks_at([view.position for view in views]), strict=True))
-    draw_estimators(ax, legend, info.name, views, looks)
-    for view in views:
-        note_failures(legend, view, info.name)
-    if info.compares and everything.infinite.any():
+def _draw_curves(picks: list[Pick], info: MetricInfo, label: str, ax: Axes, legend: LegendEntries) -> None:
+    found, names = [pick.estimates(info.name) for pick in picks], [pick.name for pick in picks]
+    _set_scale(ax.yaxis, legend, found)
+    looks = dict(zip(names, picks[0].chosen.looks(names), strict=True))
+    draw_estimators(ax, legend, info.name, picks, looks)
+    for pick in picks:
+        note_failures(legend, pick, info.name)
+    if info.compares and any(each.infinite.any() for each in found):
         what = "A ratio has no value" if is_ratio(info) else "A difference has no mean"
-        legend.notes.append(f"{what} where either error's mean is infinite.")
+        legend.note(f"{what} where either error's mean is infinite.")
     ax.set_ylabel(label)
 
 
 def _draw_rows(
-    views: list[View],
-    ranked: Ranking | None,
-    info: MetricInfo,
-    label: str,
-    ax: Axes,
-    legend: LegendEntries,
+    picks: list[Pick], ranked: Ranking | None, info: MetricInfo, label: str, ax: Axes, legend: LegendEntries
 ) -> None:
     """Draw a row for each estimator with its estimate and interval, marked as best, tied or worse if `ranked`."""
-    series = Series.joined(views, info.name)
-    _set_scale(ax.xaxis, legend, info, series)
+    found = [pick.estimates(info.name) for pick in picks]
+    _set_scale(ax.xaxis, legend, found)
     if ranked is not None:
-        for words, style in PLACES.items():
+        for words, style in _PLACES.items():
             if words != NOT_COMPARABLE or len(ranked.compared) < len(ranked.placings):
                 legend.mark(words, ls="", **style)
-    for row, view in enumerate(views):
-        estimate, half_width = series.estimate[row], series.half_width[row]
-        note_failures(legend, view, info.name)
-        if np.isnan(estimate):
-            words = INFINITE_MEAN if series.infinite[row] else "no fit"
+    theory = []
+    for row, (pick, each) in enumerate(zip(picks, found, strict=True)):
+        note_failures(legend, pick, info.name)
+        if np.isnan(each.estimate):
+            words = INFINITE_MEAN if each.infinite else "no fit"
             ax.text(
                 0.03, row, words, transform=ax.get_yaxis_transform(), va="center", size=small(), color=GREY
             )
             continue
-        style = _UNRANKED if ranked is None else PLACES[_place_of(view.name, ranked)]
-        if series.heavy[row]:
+        style = _UNRANKED if ranked is None else _PLACES[_place_of(pick.name, ranked)]
+        if each.heavy:
             style = style | {"mfc": "white"}
             legend.mark(UNRELIABLE, ls="", marker="o", mfc="white", ms=4)
-        draw_bars(
-            ax,
-            np.array([estimate - half_width, row, estimate + half_width, row]),
-            color=BLACK,
-            lw=0.9,
-            zorder=4,
-        )
-        ax.plot(estimate, row, ls="", label=view.label, **style)
+        low, high = interval(each)
+        draw_bars(ax, np.array([low, row, high, row]), color=BLACK, lw=0.9, zorder=4)
+        ax.plot(each.estimate, row, ls="", label=pick.label, **style)
+        if np.isfinite([each.exact, each.estimate]).all() and each.mcse != 0:
+            theory.append((each.exact, row))
     legend.mark("paired 95% interval" if info.compares else "95% interval", color=BLACK, lw=0.9)
-    if (known := np.isfinite(series.exact) & np.isfinite(series.estimate) & (series.half_width != 0)).any():
-        exact: dict[str, Any] = {"ls": "", "marker": "|", "color": BLACK, "ms": 8, "mew": 0.7, "zorder": 4}
-        legend.add(ax.plot(series.exact[known], np.flatnonzero(known), label="theory", **exact)[0])
+    if theory:
+        legend.add(*ax.plot(*np.transpose(theory), "|", color=BLACK, ms=8, mew=0.7, zorder=4, label="theory"))
     scales.named(
-        ax.yaxis, [_marked(view.title, view.name, [ranked] if ranked else []) for view in views], inches=2.6
+        ax.yaxis, [_marked(pick.title, pick.name, [ranked] if ranked else []) for pick in picks], 2.6
     )
-    ax.set(ylim=(len(views) - 0.4, -0.6), xlabel=label)
+    ax.set(ylim=(len(picks) - 0.4, -0.6), xlabel=label)
     ax.grid(axis="y", color=SHADE, lw=0.5)
     ax.set_axisbelow(True)
 
 
 def _place_of(name: str, ranking: Ranking) -> str:
+    """Return the key of `_PLACES` that says how an estimator fared in one cell."""
     placing = ranking.of(name)
     if placing and len(ranking.placings) > 1 and (not placing.comparable or len(ranking.compared) < 2):
         return NOT_COMPARABLE
     if placing is None or not placing.leads:
-        return WORSE
-    return BEST if placing is ranking.placings[0] else TIED
+        return _WORSE
+    return _BEST if placing is ranking.placings[0] else _TIED
 
 
 def _marked(label: str, name: str, ranked: list[Ranking]) -> str:
@@ -263,20 +265,19 @@ def _draw_winners(
     legend: LegendEntries,
 ) -> None:
     """Draw the map, with a row for each estimator and a column for each cell."""
-    cells = chosen.grid(positions)
-    ranked = rankings(chosen.result, info.name, names=chosen.names, cells=map(chosen.cell_number, cells))
+    ranked = rankings(chosen.result, info.name, names=chosen.names, cells=chosen.grid(positions))
     places = np.array([[_place_of(name, cell) for cell in ranked] for name in names])
-    for words, style in PLACES.items():
+    for words, style in _PLACES.items():
         rows, columns = np.nonzero(places == words)
         if words == NOT_COMPARABLE and not len(rows):
             continue
-        faint: dict[str, Any] = {"color": PALE, "ms": 1.5} if words == WORSE else {}
+        faint: dict[str, Any] = {"color": PALE, "ms": 1.5} if words == _WORSE else {}
         ax.plot(columns, rows, ls="", label=words, **style | faint)
         legend.mark(words, ls="", **style)
     for column in (at for at, cell in enumerate(ranked) if any(placing.note for placing in cell.placings)):
         words = "a mean is unreliable or infinite"
         legend.add(ax.axvspan(column - 0.5, column + 0.5, color=SHADE, lw=0, zorder=0, label=words))
-    scales.named(ax.yaxis, [_marked(chosen.view(name, {}).label, name, ranked) for name in names], 1.5)
+    scales.named(ax.yaxis, [_marked(chosen.label(name), name, ranked) for name in names], 1.5)
     ax.set(xlim=(-0.5, len(ranked) - 0.5), ylim=(len(names) - 0.4, -0.6), xticks=[])
     ax.set_title(f"{info.best} {info.label} in each cell")
     _label_cells(ax, chosen, positions)

@@ -9,12 +9,11 @@ from matplotlib.axes import Axes
 from biasvar._results.at import At, path_coordinates
 from biasvar._results.document import GROUP
 from biasvar.plots import _scales as scales
-from biasvar.plots._legend import LegendEntries
-from biasvar.plots._panels import Drawn, Panel, Target, draw_panels, room
-from biasvar.plots._series import is_dense
+from biasvar.plots._marks import is_dense
+from biasvar.plots._panels import Drawn, LegendEntries, Panel, Target, draw_panels, room
+from biasvar.plots._picks import Pick, holding
 from biasvar.plots._styles import BLUE, GREY
 from biasvar.plots._subset import Names, Subset, has_path
-from biasvar.plots._view import View
 
 _NEED = "conditioning needs ridge with several penalties, on a fixed design."
 _ILL_CONDITIONED = 30**2  # Belsley's mark of strong collinearity, which is 30 for Φ itself
@@ -23,10 +22,10 @@ _ILL_CONDITIONED = 30**2  # Belsley's mark of strong collinearity, which is 30 f
 def conditioning(result: xr.DataTree, ax: Target = None, *, estimators: Names = None, at: At = None) -> Drawn:
     """Draw the condition number of ΦᵀΦ + αI, which is (s²ₘₐₓ + α)/(s²ₘᵢₙ + α), along ridge's path."""
     chosen = Subset(result, estimators, at)
-    views = chosen.holding(
-        "condition_number", chosen.at_most(chosen.having(_has_numbers, _NEED)), room(ax, 6, 2)
+    picks = holding(
+        chosen, "condition_number", chosen.at_most(chosen.having(_has_numbers, _NEED)), room(ax, 6, 2)
     )
-    return draw_panels(chosen, [Panel(view.tags(), partial(_draw, view)) for view in views], ax)
+    return draw_panels(chosen, [Panel(pick.tags(), partial(_draw, pick)) for pick in picks], ax)
 
 
 def suits(chosen: Subset) -> bool:
@@ -46,16 +45,16 @@ def _has_numbers(data: xr.Dataset) -> bool:
     )
 
 
-def _draw(view: View, ax: Axes, legend: LegendEntries) -> None:
-    _, values, label = view.axis("alpha" if view.parameter == "df" else None)
-    x, numbers = scales.horizontal(ax, values, label), view["condition_number"]
+def _draw(pick: Pick, ax: Axes, legend: LegendEntries) -> None:
+    _, values, label = pick.axis("alpha" if pick.parameter == "df" else None)
+    x, numbers = scales.horizontal(ax, values, label), pick["condition_number"]
     order = np.argsort(x)
     scales.log_limits(ax, 1, scales.finite(numbers, 2).max())
     ax.plot(x[order], numbers[order], "-" if is_dense(x) else "o", color=BLUE, label="condition number")
     ax.set_ylabel("condition number of ΦᵀΦ + αI")
     ax.axhline(1, color=GREY, lw=0.6, ls=":")
     legend.mark("the least possible", lw=0.6, ls=":")
-    if view.parameter == "lam":
-        legend.notes.append("α = σ²λ.")
+    if pick.parameter == "lam":
+        legend.note("α = σ²λ.")
     if np.isinf(numbers).any():
-        legend.notes.append("Without a penalty the matrix is singular.")
+        legend.note("Without a penalty the matrix is singular.")

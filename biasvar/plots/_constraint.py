@@ -16,12 +16,11 @@ from biasvar._results.at import At
 from biasvar._schema import Array
 from biasvar._text.numbers import short_number
 from biasvar.plots._dartboard import ellipse, plane, true_point
-from biasvar.plots._legend import LegendEntries
-from biasvar.plots._panels import Drawn, Panel, Target, draw_panels, room
+from biasvar.plots._panels import Drawn, LegendEntries, Panel, Target, draw_panels, room
+from biasvar.plots._picks import Pick, in_cell
 from biasvar.plots._styles import BLACK, BLUE, GREY, PALE, VERMILION
 from biasvar.plots._subset import Names, Subset
 from biasvar.plots._text import equation
-from biasvar.plots._view import View
 
 _NEED = (
     "constraint needs exactly two coefficients and squared error, "
@@ -45,16 +44,16 @@ def constraint(
         raise InputError(f"t is {t}. Give a positive limit.")
     if not _penalised(chosen):
         raise InputError(_NEED_PENALTY)
-    if not (views := _views(chosen, room(ax, 4, 2))):
+    if not (picks := _drawable(chosen, room(ax, 4, 2))):
         raise InputError(_NEED)
     return draw_panels(
-        chosen, [Panel(view.cell_tags(), partial(_draw, view, t)) for view in views], ax, height=3.2
+        chosen, [Panel(pick.cell_tags(), partial(_draw, pick, t)) for pick in picks], ax, height=3.2
     )
 
 
 def suits(chosen: Subset) -> bool:
     """Return whether the study has two coefficients, and ridge or the lasso."""
-    return bool(_views(chosen, 4))
+    return bool(_drawable(chosen, 4))
 
 
 def _penalised(chosen: Subset) -> list[str]:
@@ -65,26 +64,26 @@ def _penalised(chosen: Subset) -> list[str]:
     return discs[:1] + ([kinds["lasso"]] if "lasso" in kinds else [])
 
 
-def _views(chosen: Subset, most: int) -> list[View]:
-    """Return a view for each region and each cell that can be drawn."""
+def _drawable(chosen: Subset, most: int) -> list[Pick]:
+    """Return a pick for each region and each cell that can be drawn."""
     if "sample_phi" not in chosen.problem or not (names := _penalised(chosen)):
         return []
-    views = [chosen.view(name, cell) for cell in chosen.cells(most // len(names)) for name in names]
-    return [view for view in views if is_drawable(view)]
+    picks = [in_cell(chosen, name, cell) for cell in chosen.cells(most // len(names)) for name in names]
+    return [pick for pick in picks if is_drawable(pick)]
 
 
-def first_data_set(view: View) -> tuple[Array, Array]:
+def first_data_set(pick: Pick) -> tuple[Array, Array]:
     """Return the first replicate's Φ and y, which are centred if the estimator has an intercept."""
-    phi, y = view.at(0).fact("sample_phi")[:, :2], view.at(0).fact("sample_y")
+    phi, y = pick.at(0).fact("sample_phi")[:, :2], pick.at(0).fact("sample_y")
     phi, y = phi[np.isfinite(y)], y[np.isfinite(y)]
-    return (phi - phi.mean(axis=0), y - y.mean()) if view.data.attrs["intercept"] else (phi, y)
+    return (phi - phi.mean(axis=0), y - y.mean()) if pick.data.attrs["intercept"] else (phi, y)
 
 
-def is_drawable(view: View) -> bool:
+def is_drawable(pick: Pick) -> bool:
     """Return whether the first data set has two columns, and its loss a single minimum."""
-    if not np.all(view.fact("p") == 2):
+    if not np.all(pick.fact("p") == 2):
         return False
-    phi, _ = first_data_set(view)
+    phi, _ = first_data_set(pick)
     return len(phi) > 1 and bool(np.linalg.cond(phi) < 1e6)
 
 
@@ -112,41 +111,38 @@ def _in_diamond(phi: Array, ols: Array, t: float) -> Array:
     return np.array(points[np.vecdot((points - ols) @ gram, points - ols).argmin()])
 
 
-def _draw(view: View, t: float | None, ax: Axes, legend: LegendEntries) -> None:
+def _draw(pick: Pick, t: float | None, ax: Axes, legend: LegendEntries) -> None:
     """Draw one region in one cell. The path is the constrained fit as the region shrinks to a point."""
-    phi, y = first_data_set(view)
+    phi, y = first_data_set(pick)
     ols, shares = np.linalg.lstsq(phi, y)[0], np.linspace(1, 0, 100, endpoint=False)
     paint: dict[str, Any] = {"fc": (BLUE, 0.15), "ec": BLUE, "lw": 0.9, "label": "constraint"}
     region: Patch
-    if view.data.attrs["kind"] == "lasso":
+    if pick.data.attrs["kind"] == "lasso":
         extent = t = t or float(f"{_DEFAULT_SHARE * np.abs(ols).sum():.2g}")
         solution, region = _in_diamond(phi, ols, t), Polygon(t * _CORNERS, **paint)
         fits = [_in_diamond(phi, ols, share * np.abs(ols).sum()) for share in shares]
         title = f"lasso: |θ₁| + |θ₂| ≤ {short_number(t)}"
     else:
-        t = t or _limit(view, float(ols @ ols))
+        t = t or _limit(pick, float(ols @ ols))
         (solution, alpha), extent = _in_disc(phi, ols, t), np.sqrt(t)
         region = Circle((0, 0), extent, **paint)
         fits = [_in_disc(phi, ols, share**2 * (ols @ ols))[0] for share in shares]
-        title = f"ridge, {equation(view.symbol('alpha'), alpha)}: θᵀθ ≤ {short_number(t)}"
+        title = f"ridge, {equation(pick.symbol('alpha'), alpha)}: θᵀθ ≤ {short_number(t)}"
     legend.add(ax.add_patch(region))
     path, binds, shape = np.vstack([*fits, [0, 0]]), solution is not ols, np.linalg.inv(phi.T @ phi)
     touching = np.sum((phi @ (solution - ols if binds else ols / 2)) ** 2)
     for radius in (0.33, 0.67, 1, 1.33, 1.67):
-        style: dict[str, Any] = (
-            {"color": GREY, "lw": 0.9} if radius == 1 and binds else {"color": PALE, "lw": 0.6}
-        )
-        legend.add(
-            ax.plot(*ellipse(ols, shape * touching * radius**2).T, label="contours of ‖y − Φθ‖²", **style)[0]
-        )
-    legend.add(ax.plot(*path.T, color=VERMILION, ls=(0, (4, 1.5)), label="path")[0])
-    legend.add(ax.plot(*ols, "o", color=BLACK, ms=4, zorder=4, label="OLS")[0])
+        color, thickness = (GREY, 0.9) if radius == 1 and binds else (PALE, 0.6)
+        contour = ellipse(ols, shape * touching * radius**2)
+        legend.add(*ax.plot(*contour.T, color=color, lw=thickness, label="contours of ‖y − Φθ‖²"))
+    legend.add(*ax.plot(*path.T, color=VERMILION, ls=(0, (4, 1.5)), label="path"))
+    legend.add(*ax.plot(*ols, "o", color=BLACK, ms=4, zorder=4, label="OLS"))
     legend.add(
-        ax.plot(
+        *ax.plot(
             *solution, "D", color=VERMILION, mec=BLACK, mew=0.5, ms=4.5, zorder=5, label="constrained fit"
-        )[0]
+        )
     )
-    truth = np.resize(view.at(0).fact("theta0"), 2)
+    truth = np.resize(pick.at(0).fact("theta0"), 2)
     landmarks = [path, extent * np.array([[1, 1], [-1, -1]])]
     if np.isfinite(truth).all():
         landmarks.append(truth)
@@ -157,12 +153,12 @@ def _draw(view: View, t: float | None, ax: Axes, legend: LegendEntries) -> None:
     corners = np.vstack([*landmarks, ols + around])
     plane(ax, (0, 1), (corners.min(axis=0) + corners.max(axis=0)) / 2, 0.55 * np.ptp(corners, axis=0).max())
     ax.set_title(title)
-    legend.notes.append("On the first replicate's data.")
+    legend.note("On the first replicate's data.")
 
 
-def _limit(view: View, norm2: float) -> float:
+def _limit(pick: Pick, norm2: float) -> float:
     """Return a default t that plainly binds, given OLS's ‖θ̂‖². It is one of the estimator's own if that has any."""
     wanted = _DEFAULT_SHARE**2 * norm2
-    if view.data.attrs["kind"] == "constrained" and len(limits := view["t"][view["t"] > 0]):
+    if pick.data.attrs["kind"] == "constrained" and len(limits := pick["t"][pick["t"] > 0]):
         return float(limits[np.argmin(np.abs(np.log(limits / wanted)))])
     return float(f"{wanted:.2g}")

@@ -12,15 +12,13 @@ from matplotlib.axes import Axes
 from biasvar._errors import InputError
 from biasvar._results.at import At, listed
 from biasvar._results.intervals import COVERAGE, NAIVE_MEANING, REJECTION
-from biasvar._schema import Array
 from biasvar.plots import _scales as scales
-from biasvar.plots._legend import LegendEntries
-from biasvar.plots._panels import Drawn, Panel, Target, draw_panels, room
-from biasvar.plots._series import INTERVAL_RATES, Series, draw_estimators, note_failures
+from biasvar.plots._marks import INTERVAL_RATES, draw_estimators, note_failures, reach_of
+from biasvar.plots._panels import Drawn, LegendEntries, Panel, Target, draw_panels, room
+from biasvar.plots._picks import Pick, along_key, by_axis
 from biasvar.plots._styles import NOMINAL, Look
 from biasvar.plots._subset import Coefs, Names, Subset, stores
 from biasvar.plots._text import written
-from biasvar.plots._view import View
 
 _NEED = "coverage needs an estimator with an interval, and a true θ₀. Add interval: classical to one."
 _MOST_COEFFICIENTS = 6
@@ -49,25 +47,22 @@ def coverage(
     chosen.metric(metric, INTERVAL_RATES)
     along = chosen.checked_axis(along, names)
     paths = chosen.free_paths(names, along)
-    key = "" if paths else along if along in chosen.levels else chosen.longest_key()
+    key = "" if paths else chosen.axis_key(along)
     if any(chosen.everyone[name].attrs["path_dimension"] for name in names if name not in paths):
         chosen.notes.append("A path with no value asked for stands at its least prediction error.")
     most = room(ax, 9, 3)
     cells, loss = chosen.cells(most // 3, key), chosen.main_loss
     if key:
-        groups = [[chosen.across(name, cell, key, loss) for name in names] for cell in cells]
+        groups = [[along_key(chosen, name, cell, key, loss) for name in names] for cell in cells]
     else:
-        groups = [views for cell in cells for views in chosen.by_axis(names, paths, cell, along, loss)]
+        groups = [picks for cell in cells for picks in by_axis(chosen, names, cell, along, loss)]
     shown = chosen_coefs(chosen, names, coefs, min(max(most // len(groups), 1), _MOST_COEFFICIENTS))
     looks = dict(zip(names, chosen.looks(names), strict=True))
     panels = [
-        Panel(
-            [*views[0].cell_tags(), coef_tag(views[0])],
-            partial(_draw, metric, along, coef, looks, views),
-        )
+        Panel([*picks[0].cell_tags(), coef_tag(picks[0])], partial(_draw, metric, along, looks, picks))
         for group in groups
         for coef in shown
-        if (views := of_coef(group, coef))
+        if (picks := of_coef(group, coef))
     ]
     columns = len(shown) if len(groups) > 1 and len(shown) in (2, 3) else None
     return draw_panels(chosen, panels or [NOTHING], ax, columns=columns)
@@ -81,37 +76,34 @@ def suits(chosen: Subset) -> bool:
 def _draw(
     metric: str,
     unit: str | None,
-    coef: int,
     looks: dict[str, Look],
-    views: list[View],
+    picks: list[Pick],
     ax: Axes,
     legend: LegendEntries,
 ) -> None:
     """Draw one rate, such as coverage, of one coefficient, with a line at each rate that the intervals promise."""
-    label, promised = views[0].info(metric).label, [view["interval_level"] for view in views]
+    label, promised = picks[0].chosen.metrics[metric].label, [pick["interval_level"] for pick in picks]
     if metric == REJECTION:  # of a test's power, nothing is promised
-        truths = [truth_of(view, coef) for view in views]
+        truths = [pick["theta0"] for pick in picks]
         promised = [
             np.where(truth == 0, 1 - level, np.nan) for truth, level in zip(truths, promised, strict=True)
         ]
         null = scales.finite(*truths) == 0
         label = "size" if null.all() else "size or power" if null.any() else "power"
-    reach = scales.finite(Series.joined(views, metric).reach, *promised).clip(0, 1)
+    reach = scales.finite(reach_of(*(pick.estimates(metric) for pick in picks)), *promised).clip(0, 1)
     low, high = (reach.min(), reach.max()) if len(reach) else (0, 1)
     margin = 0.06 * max(high - low, 0.1)
-    scales.linear(ax.yaxis)
     ax.set(ylim=(low - margin, high + margin), ylabel=label)
-    ax.spines["left"].set_bounds(
-        max(low - margin, 0), min(high + margin, 1)
-    )  # no ticks beyond a share's range
-    draw_estimators(ax, legend, metric, views, looks, unit)
+    # There are no ticks beyond a share's range.
+    ax.spines["left"].set_bounds(max(low - margin, 0), min(high + margin, 1))
+    draw_estimators(ax, legend, metric, picks, looks, unit)
     for level in np.unique(scales.finite(*promised)):
         # Above the lines of theory, one of which often lies on it.
         legend.add(ax.axhline(level, label="nominal level", zorder=2.5, **NOMINAL))
-    for view in views:
-        note_failures(legend, view, metric)
-        if (view["interval_naive"] == 1).any():
-            legend.notes.append(f"A naive interval {NAIVE_MEANING}.")
+    for pick in picks:
+        note_failures(legend, pick, metric)
+        if (pick["interval_naive"] == 1).any():
+            legend.note(f"A naive interval {NAIVE_MEANING}.")
 
 
 def _draw_nothing(ax: Axes, legend: LegendEntries) -> None:
@@ -128,15 +120,13 @@ def has_coverage(data: xr.Dataset) -> bool:
 
 def chosen_coefs(chosen: Subset, names: list[str], coefs: Coefs, most: int) -> list[int]:
     """Return the values of `coef` that were asked for, or else those whose intervals fall furthest short."""
-    shortfalls = []
+    worst: dict[int, float] = {}
     for name in names:
         data = chosen.everyone[name].isel(chosen.positions)
-        gaps = (data["interval_level"] - data[COVERAGE]).fillna(-np.inf)
-        shortfalls.append(gaps.max([dim for dim in gaps.dims if dim != "coef"]).to_series())
-    worst: dict[int, float] = {}
-    for each in shortfalls:
-        for coef, gap in each[each > -np.inf].items():
-            worst[coef] = max(gap, worst.get(coef, -np.inf))
+        shortfalls = (data["interval_level"] - data[COVERAGE]).fillna(-np.inf)
+        for coef, gap in shortfalls.max(list(set(shortfalls.dims) - {"coef"})).to_series().items():
+            if gap > worst.get(coef, -np.inf):
+                worst[coef] = gap
     if not worst:
         raise InputError("the cells in at have no intervals. Choose others.")
     if coefs is not None:
@@ -149,16 +139,12 @@ def chosen_coefs(chosen: Subset, names: list[str], coefs: Coefs, most: int) -> l
     return sorted(sorted(worst, key=lambda coef: -worst[coef])[:most])
 
 
-def of_coef(views: list[View], coef: int) -> list[View]:
-    """Return the views at this coefficient, less those that have no interval for it."""
-    found = [view.at_coef(view.coefs.tolist().index(coef)) for view in views if coef in view.coefs]
-    return [view for view in found if view.has(COVERAGE)]
+def of_coef(picks: list[Pick], coef: int) -> list[Pick]:
+    """Return the picks at this coefficient, less those that have no interval for it."""
+    found = [pick.at_coef(coef) for pick in picks if coef in pick.coefs]
+    return [pick for pick in found if pick.has(COVERAGE)]
 
 
-def truth_of(view: View, coef: int) -> Array:
-    """Return a coefficient's true value. A free intercept may have replaced one, so its number is not its position."""
-    return view.at_coef(view.coefs.tolist().index(coef))["theta0"]
-
-
-def coef_tag(view: View) -> str:
-    return f"coefficient of {written(next(str(name) for name in view.text('feature').flat if name))}"
+def coef_tag(pick: Pick) -> str:
+    """Return the phrase of a title that names the pick's one coefficient."""
+    return f"coefficient of {written(next(str(name) for name in pick.text('feature').flat if name))}"

@@ -20,13 +20,11 @@ from biasvar._text.numbers import short_number
 from biasvar.plots import _scales as scales
 from biasvar.plots._descent import compares_step_sizes
 from biasvar.plots._flexibility import stages
-from biasvar.plots._legend import LegendEntries
-from biasvar.plots._panels import Drawn, Panel, Target, draw_panels
-from biasvar.plots._series import Series, note_tails
+from biasvar.plots._panels import Drawn, LegendEntries, Panel, Target, draw_panels
+from biasvar.plots._picks import Pick
 from biasvar.plots._styles import BLACK, PALE, SKY, VERMILION
 from biasvar.plots._subset import Names, Subset, stores
 from biasvar.plots._text import coefficient
-from biasvar.plots._view import View
 
 _NEED = "dartboard needs a true θ₀ and stored estimates of two or more coefficients. Give truth.theta."
 _RADIUS_95 = math.sqrt(-2 * math.log(0.05))
@@ -47,27 +45,26 @@ def dartboard(
     have low and high bias and variance make the classic two by two.
     """
     chosen = Subset(result, estimators, at)
-    views = stages(chosen, chosen.having(_aimed, _NEED), ax)
-    views = [view for view in views if coefs or _columns(view, None)]
-    pairs = [_columns(view, coefs) for view in views]
+    picks = stages(chosen, chosen.having(_aimed, _NEED), ax)
+    picks = [pick for pick in picks if coefs or _columns(pick, None)]
+    pairs = [_columns(pick, coefs) for pick in picks]
     if not pairs or not all(pairs) or darts < 1:
         known = "two different values of the result's coef, counted from 0"
         raise InputError(f"dartboard needs darts ≥ 1, and as coefs {known}, that every cell has.")
-    reach = max(_reach(view, pair, darts) for view, pair in zip(views, pairs, strict=True)) or 1.0
-    boards = [partial(_draw, view, pair, darts, reach) for view, pair in zip(views, pairs, strict=True)]
-    if cases := _cases(views):
-        classic = sorted(zip(cases, views, boards, strict=True), key=lambda each: each[0])
+    reach = max(_reach(pick, pair, darts) for pick, pair in zip(picks, pairs, strict=True)) or 1.0
+    boards = [partial(_draw, pick, pair, darts, reach) for pick, pair in zip(picks, pairs, strict=True)]
+    if cases := _cases(picks):
+        classic = sorted(zip(cases, picks, boards, strict=True), key=lambda each: each[0])
         panels = [Panel([], partial(_draw_case, *each)) for each in classic]
         return draw_panels(chosen, panels, ax, columns=2, exact=True, height=2.2, inches=4.6)
-    panels = [Panel(view.tags(), board) for view, board in zip(views, boards, strict=True)]
+    panels = [Panel(pick.tags(), board) for pick, board in zip(picks, boards, strict=True)]
     return draw_panels(chosen, panels, ax, height=2.4, inches=5.6 if len(panels) in (2, 4) else None)
 
 
 def suits(chosen: Subset) -> bool:
     """Return whether the study has exactly two coefficients, and stored estimates of them."""
-    return bool(np.all(chosen.problem["p"] == 2) and chosen.having(_aimed)) and not compares_step_sizes(
-        chosen
-    )
+    on_a_plane = bool(np.all(chosen.problem["p"] == 2) and chosen.having(_aimed))
+    return on_a_plane and not compares_step_sizes(chosen)
 
 
 def _aimed(data: xr.Dataset) -> bool:
@@ -75,44 +72,40 @@ def _aimed(data: xr.Dataset) -> bool:
     return stores(data, "bias") and data.sizes["coef"] > 1 and "sample_estimate" in data
 
 
-def _columns(view: View, coefs: tuple[int, int] | None) -> list[int]:
+def _columns(pick: Pick, coefs: tuple[int, int] | None) -> list[int]:
     """Return the positions of the two coefficients among the estimator's, or none if this cell lacks one of them."""
-    present = view.coefs[np.isfinite(view["bias"])].tolist() if view.has("bias") else []
+    present = np.array(pick.coefs)[np.isfinite(pick["bias"])].tolist() if pick.has("bias") else []
     wanted = present[:2] if coefs is None else list(coefs)
     if len(wanted) != 2 or len(set(wanted) & set(present)) != 2:
         return []
-    return [view.coefs.tolist().index(coef) for coef in wanted]
+    return [pick.coefs.index(coef) for coef in wanted]
 
 
-def _truth(view: View, pair: list[int]) -> Array:
-    return view["theta0"][pair]
-
-
-def _reach(view: View, pair: list[int], darts: int) -> float:
+def _reach(pick: Pick, pair: list[int], darts: int) -> float:
     """Return how far from θ₀ the panel must reach. Under heavy tails, it leaves out the wildest tenth of the darts."""
-    misses = scales.finite(np.abs(view["sample_estimate"][:darts, pair] - _truth(view, pair)).max(axis=1), 0)
-    outline = _theory(view, pair)
-    reach = np.quantile(misses, 0.9 if note_tails(view) else 1)
-    return float(scales.finite(reach, np.abs(outline - _truth(view, pair))).max())
+    misses = scales.finite(
+        np.abs(pick["sample_estimate"][:darts, pair] - pick["theta0"][pair]).max(axis=1), 0
+    )
+    outline = _theory(pick, pair)
+    reach = np.quantile(misses, 0.9 if pick.tails() else 1)
+    return float(scales.finite(reach, np.abs(outline - pick["theta0"][pair])).max())
 
 
-def _theory(view: View, pair: list[int]) -> Array:
+def _theory(pick: Pick, pair: list[int]) -> Array:
     """Return the outline of theory's 95% ellipse, which is NaN without theory."""
-    if (
-        not view.has("covariance_exact")
-        or not np.isfinite(block := view["covariance_exact"][np.ix_(pair, pair)]).all()
-    ):
+    block = pick["covariance_exact"][np.ix_(pair, pair)] if pick.has("covariance_exact") else np.array(np.nan)
+    if not np.isfinite(block).all():
         return np.full((1, 2), np.nan)
-    return ellipse(_truth(view, pair) + view["bias_exact"][pair], block * _RADIUS_95**2)
+    return ellipse(pick["theta0"][pair] + pick["bias_exact"][pair], block * _RADIUS_95**2)
 
 
-def _cases(views: list[View]) -> list[tuple[bool, bool]]:
-    """Return whether each view has a high bias and a high variance, if they are the four classic cases, else none."""
-    if len(views) != 4:
+def _cases(picks: list[Pick]) -> list[tuple[bool, bool]]:
+    """Return whether each pick has a high bias and a high variance, if they are the four classic cases, else none."""
+    if len(picks) != 4:
         return []
     highs = []
     for metric in ("bias2", "variance"):
-        values = np.array([Series.of(view, metric).best_known for view in views])
+        values = np.array([pick.estimates(metric).best_known for pick in picks])
         _, low, high, _ = np.sort(values)
         if not (np.isfinite(values).all() and high > 2 * abs(low)):
             return []
@@ -122,7 +115,7 @@ def _cases(views: list[View]) -> list[tuple[bool, bool]]:
 
 
 def _draw_case(
-    case: tuple[bool, bool], view: View, board: Callable[..., None], ax: Axes, legend: LegendEntries
+    case: tuple[bool, bool], pick: Pick, board: Callable[..., None], ax: Axes, legend: LegendEntries
 ) -> None:
     """Draw one board of the two by two, with no axes. Its row is named by the bias, and its column by the variance."""
     board(ax, legend)
@@ -130,40 +123,40 @@ def _draw_case(
     bias, variance = (
         f"{'high' if high else 'low'} {name}" for high, name in zip(case, ("bias", "variance"), strict=True)
     )
-    legend.notes.append(f"{bias.capitalize()}, {variance}: {', '.join(view.tags())}; {_scores(view)}.")
+    legend.note(f"{bias.capitalize()}, {variance}: {', '.join(pick.tags())}; {_scores(pick)}.")
     ax.set(title="" if high_bias else variance, xlabel="", ylabel=bias, xticks=[], yticks=[], frame_on=False)
     ax.set_anchor("W" if high_variance else "E")
 
 
-def _draw(view: View, pair: list[int], darts: int, reach: float, ax: Axes, legend: LegendEntries) -> None:
-    truth, estimates = _truth(view, pair), view["sample_estimate"][:darts, pair]
+def _draw(pick: Pick, pair: list[int], darts: int, reach: float, ax: Axes, legend: LegendEntries) -> None:
+    truth, estimates = pick["theta0"][pair], pick["sample_estimate"][:darts, pair]
     estimates = estimates[~np.isnan(estimates).any(axis=1)]  # of fits that failed, or were not stored
     for ring in (1, 2, 3, 4):
         ax.add_patch(Circle(tuple(truth), reach * ring / 4, fill=False, ec=PALE, lw=0.5))
     (line,) = ax.plot(*estimates.T, "o", color=SKY, ms=2, mew=0, alpha=0.8, label="estimates")
-    legend.series["estimates"] = line
-    legend.notes.append(f"The first {len(estimates):,} estimates are drawn.")
-    if np.isfinite(outline := _theory(view, pair)).all():
-        legend.add(ax.plot(*outline.T, color=BLACK, lw=0.8, label="theory: 95% normal ellipse")[0])
-    if note_tails(view) != INFINITE_MEAN:
-        mean = truth + view["bias"][pair]
-        legend.add(
-            ax.plot(
-                *mean, "D", color=VERMILION, mec="white", mew=0.4, ms=3.5, zorder=5, label="mean estimate"
-            )[0]
+    legend.name("estimates", line)
+    legend.note(f"The first {len(estimates):,} estimates are drawn.")
+    if np.isfinite(outline := _theory(pick, pair)).all():
+        legend.add(*ax.plot(*outline.T, color=BLACK, lw=0.8, label="theory: 95% normal ellipse"))
+    if pick.tails() != INFINITE_MEAN:
+        mean = truth + pick["bias"][pair]
+        (marker,) = ax.plot(
+            *mean, "D", color=VERMILION, mec="white", mew=0.4, ms=3.5, zorder=5, label="mean estimate"
         )
+        legend.add(marker)
     true_point(ax, legend, truth)
-    plane(ax, view.coefs[pair], truth, 1.06 * reach)
+    plane(ax, [pick.coefs[column] for column in pair], truth, 1.06 * reach)
     if (np.abs(estimates - truth) > 1.06 * reach).any():
-        legend.notes.append("Some estimates lie outside their panel.")
-    ax.set_title("\n".join(filter(None, [_scores(view), note_tails(view)])))
-    if np.isfinite(view["bias"]).sum() > 2:
-        legend.notes.append("Bias² and variance are summed over all coefficients.")
+        legend.note("Some estimates lie outside their panel.")
+    ax.set_title("\n".join(filter(None, [_scores(pick), pick.tails()])))
+    if np.isfinite(pick["bias"]).sum() > 2:
+        legend.note("Bias² and variance are summed over all coefficients.")
 
 
-def _scores(view: View) -> str:
+def _scores(pick: Pick) -> str:
+    """Return the bias² and the variance as words for a title."""
     bias2, variance = (
-        short_number(float(Series.of(view, metric).best_known), 2) for metric in ("bias2", "variance")
+        short_number(float(pick.estimates(metric).best_known), 2) for metric in ("bias2", "variance")
     )
     return f"bias² = {bias2}, variance = {variance}"
 
@@ -180,9 +173,8 @@ def plane(ax: Axes, coefs: Iterable[int], centre: Array, reach: float) -> None:
     across, up = map(coefficient, coefs)
     ax.set(xlabel=across, ylabel=up, aspect="equal")
     ax.set(xlim=(centre[0] - reach, centre[0] + reach), ylim=(centre[1] - reach, centre[1] + reach))
-    for axis in (ax.xaxis, ax.yaxis):
-        scales.linear(axis)
 
 
 def true_point(ax: Axes, legend: LegendEntries, theta0: Array) -> None:
-    legend.add(ax.plot(*theta0, "+", color=BLACK, ms=9, mew=1, zorder=4, label="true θ₀")[0])
+    """Mark θ₀ by a cross."""
+    legend.add(*ax.plot(*theta0, "+", color=BLACK, ms=9, mew=1, zorder=4, label="true θ₀"))

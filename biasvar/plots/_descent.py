@@ -9,12 +9,10 @@ from matplotlib.axes import Axes
 from biasvar._results.at import At
 from biasvar._text.numbers import short_number
 from biasvar.plots import _scales as scales
-from biasvar.plots._legend import LegendEntries
-from biasvar.plots._panels import Drawn, Panel, Target, draw_panels, room
-from biasvar.plots._series import Series, draw_series, note_failures
-from biasvar.plots._styles import looks_at
+from biasvar.plots._marks import draw_estimates, note_failures, values_of
+from biasvar.plots._panels import Drawn, LegendEntries, Panel, Target, draw_panels, room
+from biasvar.plots._picks import Pick, in_cell
 from biasvar.plots._subset import Names, Subset, has_path
-from biasvar.plots._view import View
 
 _NEED = "descent needs a gradient_descent estimator with two or more values of steps."
 # Around the first distance: beyond it lie only overflow and rounding error.
@@ -28,9 +26,9 @@ def descent(result: xr.DataTree, ax: Target = None, *, estimators: Names = None,
     """
     chosen = Subset(result, estimators, at)
     names = chosen.at_most(chosen.having(_iterates, _NEED))
-    groups = [[chosen.view(name, cell) for name in names] for cell in chosen.cells(room(ax, 6, 2))]
-    shared = all(list(map(_share, views)) == list(map(_share, groups[0])) for views in groups)
-    panels = [Panel(views[0].cell_tags(), partial(_draw, views, shared)) for views in groups]
+    groups = [[in_cell(chosen, name, cell) for name in names] for cell in chosen.cells(room(ax, 6, 2))]
+    shared = all(list(map(_share, picks)) == list(map(_share, groups[0])) for picks in groups)
+    panels = [Panel(picks[0].cell_tags(), partial(_draw, picks, shared)) for picks in groups]
     return draw_panels(chosen, panels, ax)
 
 
@@ -48,37 +46,37 @@ def _iterates(data: xr.Dataset) -> bool:
     return has_path(data) and "ridge_distance2" in data
 
 
-def _share(view: View) -> str:
+def _share(pick: Pick) -> str:
     """Return the step size over the safe threshold, as text.
 
     It is empty for a random design, which has no single one.
     """
-    share = float(view.at(0)["step_size"] / view.at(0)["safe_step_size"])
+    share = float(pick.at(0)["step_size"] / pick.at(0)["safe_step_size"])
     return "" if np.isnan(share) else short_number(share, 4)
 
 
-def _label(view: View) -> str:
-    return view.label if _share(view) in view.label else f"{view.label}, γ/γₘₐₓ = {_share(view)}"
+def _label(pick: Pick) -> str:
+    return pick.label if _share(pick) in pick.label else f"{pick.label}, γ/γₘₐₓ = {_share(pick)}"
 
 
-def _draw(views: list[View], shared: bool, ax: Axes, legend: LegendEntries) -> None:
+def _draw(picks: list[Pick], shared: bool, ax: Axes, legend: LegendEntries) -> None:
     """Draw one cell. The step sizes go into the legend if all panels have the same (`shared`), else into the title."""
-    scales.horizontal(ax, np.concatenate([view.path_values for view in views]), views[0].words("steps"))
-    series = [Series.of(view, "ridge_distance2") for view in views]
-    values = scales.finite(*(each.values for each in series))
-    values = values[values > 0] if (values > 0).any() else np.ones(1)
+    scales.horizontal(ax, np.concatenate([pick.path_values for pick in picks]), picks[0].axis_label("steps"))
+    found = [pick.estimates("ridge_distance2") for pick in picks]
+    values = scales.positive(values_of(*found))
     firsts = [
-        each.best_known[np.nanargmin(view.path_values)] for view, each in zip(views, series, strict=True)
+        each.best_known[np.nanargmin(pick.path_values)] for pick, each in zip(picks, found, strict=True)
     ]
     start = scales.finite(firsts, values.min()).max()
     scales.log_limits(ax, max(values.min(), start * _DEPTH), min(values.max(), start * _HEIGHT))
-    for view, each, look in zip(views, series, looks_at([view.position for view in views]), strict=True):
-        draw_series(
-            ax, legend, view.path_values.astype(float), each, look, _label(view) if shared else view.label
+    looks = picks[0].chosen.looks([pick.name for pick in picks])
+    for pick, each, look in zip(picks, found, looks, strict=True):
+        draw_estimates(
+            ax, legend, pick.path_values.astype(float), each, look, _label(pick) if shared else pick.label
         )
-        note_failures(legend, view)
-    if any(_share(view) not in view.label for view in views):
-        legend.notes.append("The safe threshold is γₘₐₓ = 2/(λ + s²ₘₐₓ/σ²).")
+        note_failures(legend, pick)
+    if any(_share(pick) not in pick.label for pick in picks):
+        legend.note("The safe threshold is γₘₐₓ = 2/(λ + s²ₘₐₓ/σ²).")
     if not shared:
-        ax.set_title(f"γ/γₘₐₓ = {', '.join(_share(view) or 'varies' for view in views)}")
+        ax.set_title(f"γ/γₘₐₓ = {', '.join(_share(pick) or 'varies' for pick in picks)}")
     ax.set_ylabel("distance from ridge E‖θₜ − θ̂(λ)‖²")

@@ -12,19 +12,17 @@ from biasvar._results.at import At
 from biasvar._schema import Array
 from biasvar.plots._constraint import first_data_set, is_drawable
 from biasvar.plots._dartboard import ellipse, plane
-from biasvar.plots._legend import LegendEntries
-from biasvar.plots._panels import Drawn, Panel, Target, draw_panels, room
-from biasvar.plots._styles import BLACK, PALE, looks_at
+from biasvar.plots._panels import Drawn, LegendEntries, Panel, Target, draw_panels, room
+from biasvar.plots._picks import Pick, in_cell
+from biasvar.plots._styles import BLACK, PALE
 from biasvar.plots._subset import Names, Subset, has_path
-from biasvar.plots._view import View
 
 _NEED = (
     "iterates needs a gradient_descent estimator with several values of steps, its stored estimates, "
     "and exactly two coefficients on columns that are not collinear. Set design.dim: 2."
 )
-_MOST_GROWTH = (
-    3  # of the first iterate's distance from the minimum: a divergent descent leaves the panel there
-)
+# A divergent descent leaves the panel at this many times the first iterate's distance from the minimum.
+_MOST_GROWTH = 3
 
 
 def iterates(result: xr.DataTree, ax: Target = None, *, estimators: Names = None, at: At = None) -> Drawn:
@@ -33,66 +31,61 @@ def iterates(result: xr.DataTree, ax: Target = None, *, estimators: Names = None
     Only the numbers of `steps` in the config are stored, so list 0, 1, 2, … to see every step.
     """
     chosen = Subset(result, estimators, at)
-    if not (views := _views(chosen, room(ax, 6, 2))):
+    if not (picks := _drawable(chosen, room(ax, 6, 2))):
         raise InputError(_NEED)
-    panels = [Panel(view.tags(), partial(_draw, view, _penalty(chosen, view))) for view in views]
+    panels = [Panel(pick.tags(), partial(_draw, pick)) for pick in picks]
     return draw_panels(chosen, panels, ax, height=3.2)
 
 
 def suits(chosen: Subset) -> bool:
     """Return whether the study follows gradient descent on two coefficients."""
-    return bool(_views(chosen, 6))
+    return bool(_drawable(chosen, 6))
 
 
 def _descends(data: xr.Dataset) -> bool:
     return data.attrs["kind"] == "gradient_descent" and has_path(data) and "sample_estimate" in data
 
 
-def _views(chosen: Subset, most: int) -> list[View]:
-    """Return a view for each descent and each cell that can be drawn."""
+def _drawable(chosen: Subset, most: int) -> list[Pick]:
+    """Return a pick for each descent and each cell that can be drawn."""
     if "sample_phi" not in chosen.problem or not (names := chosen.at_most(chosen.having(_descends))):
         return []
-    views = (chosen.view(name, cell) for cell in chosen.cells(most // len(names)) for name in names)
+    picks = (in_cell(chosen, name, cell) for cell in chosen.cells(most // len(names)) for name in names)
     return [
-        view
-        for view in views
-        if is_drawable(view) and not view.at(0)["own_features"] and view.has("sample_estimate")
+        pick
+        for pick in picks
+        if is_drawable(pick) and not pick.at(0)["own_features"] and pick.has("sample_estimate")
     ]
 
 
-def _penalty(chosen: Subset, view: View) -> float:
+def _penalty(pick: Pick) -> float:
     """Return the α of the loss that the estimator descends in its cell."""
-    cell = {key: chosen.levels[key][position] for key, position in view.where.items()}
+    chosen = pick.chosen
+    cell = {key: chosen.levels[key][at] for key, at in chosen.positions_in(pick.cell[0]).items()}
     given = partial(parts.setting, parts.config(chosen.result), cell)
-    if lam := given(f"estimators.{view.name}.lambda"):
-        return float(lam * view.at(0).fact("sigma") ** 2)
-    return float(given(f"estimators.{view.name}.alpha") or 0)
+    if lam := given(f"estimators.{pick.name}.lambda"):
+        return float(lam * pick.at(0).fact("sigma") ** 2)
+    return float(given(f"estimators.{pick.name}.alpha") or 0)
 
 
-def _draw(view: View, alpha: float, ax: Axes, legend: LegendEntries) -> None:
-    phi, y = first_data_set(view)
-    curvature = phi.T @ phi + alpha * np.eye(2)
+def _draw(pick: Pick, ax: Axes, legend: LegendEntries) -> None:
+    phi, y = first_data_set(pick)
+    curvature = phi.T @ phi + _penalty(pick) * np.eye(2)
     minimum = np.linalg.solve(curvature, phi.T @ y)
-    order = view.points[np.argsort(view.path_values[view.points])]
-    path, (look,) = view["sample_estimate"][order, 0, :2], looks_at([view.position])
+    pick = pick.only(np.argsort(pick.path_values))
+    path, (look,) = pick["sample_estimate"][:, 0, :2], pick.chosen.looks([pick.name])
     distances = np.linalg.norm(path - minimum, axis=1)
     corners = np.vstack([minimum, path[distances <= _MOST_GROWTH * distances[0]]])
-    centre, reach = (
-        (corners.min(axis=0) + corners.max(axis=0)) / 2,
-        0.65 * np.ptp(corners, axis=0).max() or 1.0,
-    )
+    centre = (corners.min(axis=0) + corners.max(axis=0)) / 2
+    reach = 0.65 * np.ptp(corners, axis=0).max() or 1.0
     _draw_contours(ax, legend, minimum, curvature, reach)
     ax.plot(*path.T, "o-", color=look.color, ms=2.5, lw=0.9, mew=0, label="iterates")
-    legend.add(
-        ax.plot(*path[0], "s", color=BLACK, mfc="white", ms=4, label=f"step {view.path_values[order[0]]:g}")[
-            0
-        ]
-    )
-    legend.add(ax.plot(*minimum, "+", color=BLACK, ms=9, mew=1, zorder=4, label="minimum")[0])
+    legend.add(*ax.plot(*path[0], "s", color=BLACK, mfc="white", ms=4, label=f"step {pick.path_values[0]:g}"))
+    legend.add(*ax.plot(*minimum, "+", color=BLACK, ms=9, mew=1, zorder=4, label="minimum"))
     plane(ax, (0, 1), centre, reach)
-    legend.notes.append("On the first replicate's data.")
-    if (np.diff(view.path_values[order]) > 1).any():
-        legend.notes.append("A line skips the steps that are not stored.")
+    legend.note("On the first replicate's data.")
+    if (np.diff(pick.path_values) > 1).any():
+        legend.note("A line skips the steps that are not stored.")
 
 
 def _draw_contours(ax: Axes, legend: LegendEntries, minimum: Array, curvature: Array, reach: float) -> None:
@@ -100,4 +93,4 @@ def _draw_contours(ax: Axes, legend: LegendEntries, minimum: Array, curvature: A
     shape = np.linalg.inv(curvature) * np.linalg.eigvalsh(curvature)[-1]
     for radius in np.linspace(0, 2 * reach, 13)[1:]:
         outline = ellipse(minimum, shape * radius**2)
-        legend.add(ax.plot(*outline.T, color=PALE, lw=0.6, label="contours of the loss")[0])
+        legend.add(*ax.plot(*outline.T, color=PALE, lw=0.6, label="contours of the loss"))

@@ -10,17 +10,14 @@ from matplotlib.axes import Axes
 from biasvar._errors import InputError
 from biasvar._results import catalogue
 from biasvar._results.at import At
-from biasvar._results.estimates import Estimates
-from biasvar._results.parts import cell_count
-from biasvar._results.variables import QUANTILES, MetricInfo
+from biasvar._results.variables import QUANTILES
 from biasvar._schema import Array
 from biasvar.plots import _scales as scales
-from biasvar.plots._legend import LegendEntries
-from biasvar.plots._panels import Drawn, Panel, Target, draw_panels, room
-from biasvar.plots._series import UNRELIABLE, Series, note_failures, note_tails
+from biasvar.plots._marks import note_failures
+from biasvar.plots._panels import Drawn, LegendEntries, Panel, Target, draw_panels, room
+from biasvar.plots._picks import UNRELIABLE, Pick, single_fits
 from biasvar.plots._styles import BLACK, BLUE, SKY, VERMILION
 from biasvar.plots._subset import Names, Subset, spread, stores
-from biasvar.plots._view import View
 
 
 def losses(
@@ -37,10 +34,8 @@ def losses(
     sweep, cells with heavy tails come first.
     """
     chosen = Subset(result, estimators, at)
-    info = chosen.metric(
-        metric or chosen.main_loss, [name for name, each in chosen.metrics.items() if not each.dims]
-    )
-    loss = info.name
+    scalars = [name for name, info in chosen.metrics.items() if not info.dims]
+    loss = chosen.metric(metric or chosen.main_loss, scalars).name
     stored = [
         name for name in chosen.metrics if any(f"sample_{name}" in data for data in chosen.everyone.values())
     ]
@@ -51,16 +46,16 @@ def losses(
     need = "losses needs the losses of ten or more stored replicates. Raise replicates or store.samples."
     rows = room(ax, 12, 6)
     names = chosen.at_most(chosen.having(lambda data: _keeps(data, loss), need), 12)
-    cells = _cells(chosen, names, info, rows)
-    views = [view for cell in cells for name in names for view in chosen.points(name, cell, loss)]
-    views = [view for view in views if view.has(f"sample_{loss}") and _any_finite(view[f"sample_{loss}"])]
-    if not views:
+    cells = _cells(chosen, names, loss, rows)
+    picks = [pick for cell in cells for name in names for pick in single_fits(chosen, name, cell, loss)]
+    picks = [pick for pick in picks if pick.has(f"sample_{loss}") and _any_finite(pick[f"sample_{loss}"])]
+    if not picks:
         raise InputError(
             f"losses needs a fit that did not fail, and has a finite {loss}. Choose another metric."
         )
-    shared = [tag for tag in views[0].tags() if len(views) > 1 and all(tag in view.tags() for view in views)]
-    panel = Panel(shared, partial(_draw, views, shared, loss))
-    return draw_panels(chosen, [panel], ax, height=0.8 + 0.32 * len(views), inches=5.5)
+    shared = [tag for tag in picks[0].tags() if len(picks) > 1 and all(tag in pick.tags() for pick in picks)]
+    panel = Panel(shared, partial(_draw, picks, shared, loss))
+    return draw_panels(chosen, [panel], ax, height=0.8 + 0.32 * len(picks), inches=5.5)
 
 
 def suits(chosen: Subset) -> bool:
@@ -68,7 +63,7 @@ def suits(chosen: Subset) -> bool:
 
     Over a sweep, some mean must also be unreliable, since the cells' scales otherwise hide the shapes.
     """
-    if chosen.levels and not any((chosen.view(name, {}).notes() != "").any() for name in chosen.names):
+    if chosen.levels and not _untrusted(chosen, chosen.names, chosen.main_loss).any():
         return False
     median = catalogue.median(chosen.result, chosen.main_loss)
     if median is None:
@@ -86,15 +81,17 @@ def _keeps(data: xr.Dataset, loss: str) -> bool:
     return stores(data, f"sample_{loss}") and data.sizes["sample"] >= 10
 
 
-def _cells(chosen: Subset, names: list[str], info: MetricInfo, rows: int) -> list[dict[str, int]]:
+def _untrusted(chosen: Subset, names: list[str], loss: str) -> Array:
+    """Return for each cell whether any of these estimators' means is unreliable or infinite there."""
+    return np.any([(chosen.estimates(name, loss).note != "").any(axis=1) for name in names], axis=0)
+
+
+def _cells(chosen: Subset, names: list[str], loss: str, rows: int) -> list[int]:
     """Return the cells that fit into that many rows. Up to half go first to cells whose mean is not to be trusted."""
     cells, most = chosen.cells(), max(rows // len(names), 1)
     if len(cells) <= most or chosen.levels.keys() <= chosen.at.keys():
         return cells
-    noted = np.zeros(cell_count(chosen.result), dtype=bool)
-    for name in names:
-        noted |= (Estimates.of(chosen.everyone[name], info).note != "").any(axis=1)
-    flags = noted[[chosen.cell_number(cell) for cell in cells]]
+    flags = _untrusted(chosen, names, loss)[cells]
     wild, tame = np.flatnonzero(flags).tolist(), np.flatnonzero(~flags).tolist()
     kept = spread(wild, max((most + 1) // 2, most - len(tame))) if wild else []
     kept += spread(tame, most - len(kept)) if len(kept) < most else []
@@ -102,24 +99,22 @@ def _cells(chosen: Subset, names: list[str], info: MetricInfo, rows: int) -> lis
     return [cells[at] for at in sorted(kept)]
 
 
-def _draw(views: list[View], shared: list[str], loss: str, ax: Axes, legend: LegendEntries) -> None:
-    samples = [scales.finite(view[f"sample_{loss}"]) for view in views]
+def _draw(picks: list[Pick], shared: list[str], loss: str, ax: Axes, legend: LegendEntries) -> None:
+    samples = [scales.finite(pick[f"sample_{loss}"]) for pick in picks]
     everything = np.concatenate(samples)
     in_logs = everything.min() > 0 and everything.max() > 8 * everything.min()
     if in_logs:
         scales.logarithmic(ax.xaxis)
-    else:
-        scales.linear(ax.xaxis)
     labels = []
-    for row, (view, values) in enumerate(zip(views, samples, strict=True)):
+    for row, (pick, values) in enumerate(zip(picks, samples, strict=True)):
         _draw_histogram(ax, legend, row, values, in_logs)
-        _draw_summaries(ax, legend, row, view, values, loss)
-        words = ", ".join(tag for tag in view.tags() if tag not in shared)
-        labels.append(f"{words}\n({note})".strip() if (note := note_tails(view, loss)) else words)
-        note_failures(legend, view, loss)
+        _draw_summaries(ax, legend, row, pick, values, loss)
+        words = ", ".join(tag for tag in pick.tags() if tag not in shared)
+        labels.append(f"{words}\n({note})".strip() if (note := pick.tails(loss)) else words)
+        note_failures(legend, pick, loss)
     scales.named(ax.yaxis, labels, 2.2)
-    info = views[0].info(loss)
-    ax.set(ylim=(len(views) - 0.65, -0.85), xlabel=f"{info.formula or info.label} of one fit")
+    info = picks[0].chosen.metrics[loss]
+    ax.set(ylim=(len(picks) - 0.65, -0.85), xlabel=f"{info.formula or info.label} of one fit")
 
 
 def _draw_histogram(ax: Axes, legend: LegendEntries, row: int, values: Array, in_logs: bool) -> None:
@@ -133,22 +128,22 @@ def _draw_histogram(ax: Axes, legend: LegendEntries, row: int, values: Array, in
             row - heights, edges, baseline=row, fill=True, color=SKY, alpha=0.6, label="histogram"
         )
         shape.sticky_edges.x.clear()
-        legend.series["histogram"] = shape
+        legend.name("histogram", shape)
 
 
-def _draw_summaries(ax: Axes, legend: LegendEntries, row: int, view: View, values: Array, loss: str) -> None:
+def _draw_summaries(ax: Axes, legend: LegendEntries, row: int, pick: Pick, values: Array, loss: str) -> None:
     """Draw a row's quantiles, and its simulated and exact mean."""
-    stored = np.array([view[f"{loss}_{name}"] for name in QUANTILES])
+    stored = np.array([pick[f"{loss}_{name}"] for name in QUANTILES])
     low, first, median, third, high = (
         stored if np.isfinite(stored).all() else np.quantile(values, list(QUANTILES.values()))
     )
     level = [row, row]
-    legend.add(ax.plot([low, high], level, color=BLUE, lw=0.9, solid_capstyle="butt", label="5% to 95%")[0])
-    legend.add(ax.plot([first, third], level, color=BLUE, lw=3, solid_capstyle="butt", label="quartiles")[0])
-    legend.add(ax.plot(median, row, "|", color=BLACK, ms=8, mew=1.2, label="median")[0])
-    mean = Series.of(view, loss)
+    legend.add(*ax.plot([low, high], level, color=BLUE, lw=0.9, solid_capstyle="butt", label="5% to 95%"))
+    legend.add(*ax.plot([first, third], level, color=BLUE, lw=3, solid_capstyle="butt", label="quartiles"))
+    legend.add(*ax.plot(median, row, "|", color=BLACK, ms=8, mew=1.2, label="median"))
+    mean = pick.estimates(loss)
     if np.isfinite(mean.estimate):
         style: dict[str, Any] = {"color": VERMILION, "mfc": "white" if mean.heavy else VERMILION, "ms": 4}
-        legend.add(ax.plot(mean.estimate, row, "D", label=UNRELIABLE if mean.heavy else "mean", **style)[0])
+        legend.add(*ax.plot(mean.estimate, row, "D", label=UNRELIABLE if mean.heavy else "mean", **style))
     if np.isfinite(mean.exact):
-        legend.add(ax.plot(mean.exact, row, "x", color=BLACK, ms=3.5, label="exact mean")[0])
+        legend.add(*ax.plot(mean.exact, row, "x", color=BLACK, ms=3.5, label="exact mean"))

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Hashable
 from functools import partial
-from typing import NamedTuple
 
 import numpy as np
 import xarray as xr
@@ -11,23 +10,23 @@ from matplotlib.axes import Axes
 from biasvar._errors import InputError
 from biasvar._results import catalogue
 from biasvar._results.at import At, listed
+from biasvar._results.intervals import NAIVE_MEANING
 from biasvar._results.parts import config
 from biasvar._results.ranking import path_judge
 from biasvar._results.variables import MetricInfo
 from biasvar.plots import _scales as scales
-from biasvar.plots._legend import LegendEntries
-from biasvar.plots._panels import Drawn, Panel, Target, draw_panels, room
-from biasvar.plots._series import Series, draw_estimators, draw_series, mark_infinite, set_metric_axis
+from biasvar.plots._marks import INTERVAL_RATES, draw_estimates, draw_estimators, set_metric_axis, values_of
+from biasvar.plots._panels import Drawn, LegendEntries, Panel, Target, draw_panels, room
+from biasvar.plots._picks import Pick, along_key, by_axis, in_cell, single_fit
 from biasvar.plots._styles import Look
 from biasvar.plots._subset import Names, Subset, stores
 from biasvar.plots._text import written
-from biasvar.plots._view import View
 
 _NEED = (
     "metrics needs a metric beyond the standard ones. Add one under metrics in the config, or give metric=."
 )
 _MOST_NAMED_COEFFICIENTS = 15
-_MOST_NAMED = 3
+_MOST_NAMED_CELLS = 3
 
 
 def metrics(
@@ -49,14 +48,7 @@ def metrics(
     """
     chosen = Subset(result, estimators, at)
     if metric is None:
-        infos = [chosen.metrics[info.name] for info in catalogue.further(chosen.result)]
-        if chosen.levels:  # the cells need the room
-            asked = config(chosen.result).get("metrics") or ()
-            infos = (
-                [info for info in infos if info.name in asked]
-                or [info for info in infos if not info.standard]
-                or infos
-            )
+        infos = _default_metrics(chosen)
     else:
         infos = [chosen.any_metric(name) for name in dict.fromkeys(listed(metric))]
     infos = [info for info in infos if any(stores(chosen.everyone[name], info.name) for name in chosen.names)]
@@ -70,19 +62,21 @@ def metrics(
     if not infos:
         raise InputError(_NEED)
     along, most = chosen.checked_axis(along, chosen.names), room(ax, 12, 3)
-    units = _units(chosen, chosen.free_paths(chosen.names, along), along)
-    infos = chosen.first(infos, room(ax, most, max(most // max(len(units), 1), 1)), "metrics")
+    units = _axis_count(chosen, chosen.names, along)
+    infos = chosen.first(infos, room(ax, most, max(most // units, 1)), "metrics")
     shown = chosen.at_most(chosen.having(lambda data: any(stores(data, info.name) for info in infos)))
     looks = dict(zip(shown, chosen.looks(shown), strict=True))
     # All panels show a path at one point. Unasked, false positives must not choose it: the empty fit has the fewest.
     judge = chosen.main_loss if metric is None else path_judge(chosen.result, *infos).name
-    panels = [
-        panel
-        for info in infos
-        for panel in _without_repeats(
-            _panels(chosen, info, judge, looks, along, most // len(infos)), info.name
-        )
-    ]
+    panels = []
+    for info in infos:
+        names = [name for name in shown if stores(chosen.everyone[name], info.name)]
+        groups = _groups(chosen, info, names, judge, along, most // len(infos)) if names else []
+        for picks, tags in _without_repeats(groups, info.name):
+            if info.dims:
+                tags += [f"{pick.label} at {tag}" for pick in picks for tag in pick.path_tags()]
+            draw: Callable[..., None] = _draw_by_coefficient if info.dims else partial(_draw, along)
+            panels.append(Panel(tags, partial(draw, info, looks, picks)))
     return draw_panels(chosen, panels, ax)
 
 
@@ -92,133 +86,101 @@ def suits(chosen: Subset) -> bool:
     return any(stores(data, info.name) for info in added for data in chosen.everyone.values())
 
 
-class _Candidate(NamedTuple):
-    """A panel before repeats are dropped, with the views that it draws."""
+def _default_metrics(chosen: Subset) -> list[MetricInfo]:
+    """Return the metrics that have no figure of their own. The cells of a sweep need the room, so it gets fewer."""
+    infos = [chosen.metrics[info.name] for info in catalogue.further(chosen.result)]
+    if not chosen.levels:
+        return infos
+    asked = config(chosen.result).get("metrics") or ()
+    return (
+        [info for info in infos if info.name in asked]
+        or [info for info in infos if not info.standard]
+        or infos
+    )
 
-    views: list[View]
-    draw: Callable[[Axes, LegendEntries], None]
+
+def _axis_count(chosen: Subset, names: list[str], along: str | None) -> int:
+    """Return how many different x axes these estimators need in one cell."""
+    axes = (in_cell(chosen, name, 0).axis(along) for name in chosen.free_paths(names, along))
+    return len({(unit, label) for unit, _, label in axes}) or 1
 
 
-def _panels(
-    chosen: Subset, info: MetricInfo, judge: str, looks: dict[str, Look], along: str | None, most: int
-) -> list[_Candidate]:
-    """Return about `most` panels of one metric: along paths, along a swept key, by coefficient or by estimator."""
-    names = [name for name in looks if stores(chosen.everyone[name], info.name)]
-    if not names:
-        return []
-    if not info.dims and (paths := chosen.free_paths(names, along)):
-        return _path_panels(chosen, info, judge, looks, names, paths, along, most)
+def _groups(
+    chosen: Subset, info: MetricInfo, names: list[str], judge: str, along: str | None, most: int
+) -> list[list[Pick]]:
+    """Return the picks of about `most` panels of one metric: along paths, along a swept key, or as single fits."""
+    if not info.dims and chosen.free_paths(names, along):
+        groups = []
+        for cell in chosen.cells(max(most // _axis_count(chosen, names, along), 1)):
+            each = by_axis(chosen, names, cell, along, judge)
+            # Paths along which the metric never changes, such as ridge's count of coefficients, yield to the others.
+            changing = [
+                picks for picks in each if any(len(set(scales.finite(pick[info.name]))) > 1 for pick in picks)
+            ]
+            groups += each if chosen.named else changing or each
+        return groups
     if any(chosen.everyone[name].attrs["path_dimension"] for name in names):
         chosen.notes.append(
             "Where one value of a path is shown and none was asked for, it is that of "
             f"{chosen.metrics[judge].best} {chosen.metrics[judge].label}."
         )
-    key = along if along in chosen.levels else chosen.longest_key()
-    if key and not info.dims:
-        draw = partial(_draw, key)
-        groups = [
-            [chosen.across(name, cell, key, judge) for name in names] for cell in chosen.cells(most, key)
+    if (key := chosen.axis_key(along)) and not info.dims:
+        return [
+            [along_key(chosen, name, cell, key, judge) for name in names] for cell in chosen.cells(most, key)
         ]
-    else:
-        draw = partial(_draw_by_coefficient) if info.dims else partial(_draw, None)
-        groups = [[chosen.point(name, cell, judge) for name in names] for cell in chosen.cells(most)]
-    return [_Candidate(views, partial(draw, info, looks, views)) for views in groups]
-
-
-def _units(chosen: Subset, paths: list[str], along: str | None) -> set[tuple[str, str]]:
-    """Return the distinct x axes that these estimators' paths need."""
-    return {chosen.view(name, {}).axis_name(along) for name in paths}
-
-
-def _path_panels(
-    chosen: Subset,
-    info: MetricInfo,
-    judge: str,
-    looks: dict[str, Look],
-    names: list[str],
-    paths: list[str],
-    along: str | None,
-    most: int,
-) -> list[_Candidate]:
-    """Return a panel for each cell and unit of path. An estimator at a single point is in all of its cell's.
-
-    Paths along which the metric never changes, such as ridge's count of coefficients, yield to those where it does.
-    """
-    panels = []
-    for cell in chosen.cells(max(most // len(_units(chosen, paths, along)), 1)):
-        groups = chosen.by_axis(names, paths, cell, along, judge)
-        changing = [
-            views
-            for views in groups
-            if chosen.named or any(len(set(scales.finite(view[info.name]))) > 1 for view in views)
-        ]
-        for views in changing or groups:
-            panels.append(_Candidate(views, partial(_draw, along, info, looks, views)))
-    return panels
+    return [[single_fit(chosen, name, cell, judge) for name in names] for cell in chosen.cells(most)]
 
 
 def _draw(
     unit: str | None,
     info: MetricInfo,
     looks: dict[str, Look],
-    views: list[View],
+    picks: list[Pick],
     ax: Axes,
     legend: LegendEntries,
 ) -> None:
-    _frame(ax, legend, info, views)
-    draw_estimators(ax, legend, info.name, views, looks, unit)
+    set_metric_axis(ax.yaxis, legend, info, picks, [pick.estimates(info.name) for pick in picks])
+    draw_estimators(ax, legend, info.name, picks, looks, unit)
 
 
 def _draw_by_coefficient(
-    info: MetricInfo, looks: dict[str, Look], views: list[View], ax: Axes, legend: LegendEntries
+    info: MetricInfo, looks: dict[str, Look], picks: list[Pick], ax: Axes, legend: LegendEntries
 ) -> None:
     # A sweep pads the cells that have fewer features with empty names.
-    features = list(dict.fromkeys(name for view in views for name in view["feature"].tolist() if name))
+    features = list(dict.fromkeys(name for pick in picks for name in pick["feature"].tolist() if name))
     if len(features) <= _MOST_NAMED_COEFFICIENTS:
-        places = dict(
-            zip(
-                features,
-                scales.horizontal(ax, np.array([written(name) for name in features]), "coefficient of"),
-                strict=True,
-            )
-        )
-        own_places = [np.array([places.get(name, np.nan) for name in view["feature"]]) for view in views]
+        names = np.array([written(name) for name in features])
+        places = dict(zip(features, scales.horizontal(ax, names, "coefficient of"), strict=True))
+        own_places = [np.array([places.get(name, np.nan) for name in pick["feature"]]) for pick in picks]
     else:
-        own_places = [np.where(view["feature"] != "", view.coefs + 1, np.nan) for view in views]
-        scales.linear(ax.xaxis, whole=True)
+        own_places = [np.where(pick["feature"] != "", np.add(pick.coefs, 1), np.nan) for pick in picks]
+        scales.whole_numbers(ax.xaxis)
         ax.set(xlabel="coefficient number", xlim=(0, scales.finite(*own_places).max() + 1))
-    _frame(ax, legend, info, views)
-    for view, x, shift in zip(views, own_places, scales.side_by_side(len(views)), strict=True):
-        series = mark_infinite(
-            ax, legend, x + shift, Series.of(view, info.name), looks[view.name], view.label
-        )
-        draw_series(ax, legend, x + shift, series, looks[view.name], view.label, joined=False)
-    ax.set_title(", ".join(f"{view.label} at {tag}" for view in views for tag in view.path_tags()))
+    found = [pick.estimates(info.name) for pick in picks]
+    set_metric_axis(ax.yaxis, legend, info, picks, found)
+    for pick, each, x, shift in zip(picks, found, own_places, scales.side_by_side(len(picks)), strict=True):
+        draw_estimates(ax, legend, x + shift, each, looks[pick.name], pick.label, joined=False, stars=True)
+        if info.name in INTERVAL_RATES and pick["interval_naive"] == 1:
+            legend.note(f"The interval of {pick.label} is naive: it {NAIVE_MEANING}.")
 
 
-def _frame(ax: Axes, legend: LegendEntries, info: MetricInfo, views: list[View]) -> None:
-    set_metric_axis(ax.yaxis, legend, info, views, Series.joined(views, info.name))
+def _without_repeats(groups: list[list[Pick]], metric: str) -> list[tuple[list[Pick], list[str]]]:
+    """Return each panel's picks and tags. Cells in which the metric is the same share one, as where a key is idle."""
+    alike: dict[Hashable, list[list[Pick]]] = {}
+    for picks in groups:
+        alike.setdefault(tuple(_content(pick, metric) for pick in picks), []).append(picks)
+    return [(same[0], _tags([picks[0].cell_tags() for picks in same])) for same in alike.values()]
 
 
-def _without_repeats(candidates: list[_Candidate], metric: str) -> list[Panel]:
-    """Return one panel for the cells in which the metric is the same, as where a swept key has no effect on it."""
-    alike: dict[Hashable, list[_Candidate]] = {}
-    for each in candidates:
-        alike.setdefault(tuple(_content(view, metric) for view in each.views), []).append(each)
-    return [
-        Panel(_tags([each.views[0].cell_tags() for each in group]), group[0].draw) for group in alike.values()
-    ]
-
-
-def _content(view: View, metric: str) -> Hashable:
-    """Return what is drawn of a view, to far more digits than can be seen, and to fewer than rounding changes."""
-    series = Series.of(view, metric)
-    size = np.abs(scales.finite(series.values, 0)).max() or 1.0
-    values = np.round(np.array([series.estimate, series.half_width, series.exact]) / size, 7) + 0.0
+def _content(pick: Pick, metric: str) -> Hashable:
+    """Return what is drawn of a pick, to far more digits than can be seen, and to fewer than rounding changes."""
+    found = pick.estimates(metric)
+    size = np.abs(scales.finite(values_of(found), 0)).max() or 1.0
+    values = np.round(np.array([found.estimate, found.mcse, found.exact]) / size, 7) + 0.0
     places = (
-        [f"{at:.7g}" if isinstance(at, float) else at for at in view.axis()[1].tolist()] if view.along else []
+        [f"{at:.7g}" if isinstance(at, float) else at for at in pick.axis()[1].tolist()] if pick.along else []
     )
-    return view.title, f"{size:.7g}", str(values.tolist()), tuple(places)
+    return pick.title, f"{size:.7g}", str(values.tolist()), tuple(places)
 
 
 def _tags(cells: list[list[str]]) -> list[str]:
@@ -227,6 +189,6 @@ def _tags(cells: list[list[str]]) -> list[str]:
     own = [", ".join(tag for tag in tags if tag not in common) for tags in cells]
     if len(cells) == 1:
         return common
-    if len(cells) > _MOST_NAMED:
+    if len(cells) > _MOST_NAMED_CELLS:
         return [*common, f"{own[0]} and {len(cells) - 1} more cells alike"]
     return [*common, " or ".join(own)]

@@ -9,12 +9,11 @@ from biasvar._results import catalogue
 from biasvar._results.at import At
 from biasvar._results.variables import MetricInfo
 from biasvar.plots import _scales as scales
-from biasvar.plots._legend import LegendEntries
-from biasvar.plots._panels import Drawn, Panel, Target, draw_panels, room
-from biasvar.plots._series import Series, draw_series, set_metric_axis
+from biasvar.plots._marks import draw_estimates, set_metric_axis
+from biasvar.plots._panels import Drawn, LegendEntries, Panel, Target, draw_panels, room
+from biasvar.plots._picks import Pick, along_path
 from biasvar.plots._styles import ERROR, LOOKS, Look
 from biasvar.plots._subset import Names, Subset, has_path, stores
-from biasvar.plots._view import View
 
 _NEED = "optimism needs a path whose fits estimate their own error. Give one tune: {by: kfold, rule: none}."
 _TRAINING = LOOKS[6]
@@ -40,11 +39,11 @@ def optimism(
     along, loss = chosen.checked_axis(along, names), chosen.loss(catalogue.fitted_loss(result))
     looks, panels = dict(zip(names, chosen.looks(names), strict=True)), []
     for cell in chosen.cells(room(ax, 6, 2)):
-        alike: dict[str, list[View]] = {}
-        for view in (view for name in names for view in chosen.runs(name, cell, along)):
-            alike.setdefault(" ".join(f"{each:.8g}" for each in view["train_error"]), []).append(view)
+        alike: dict[str, list[Pick]] = {}
+        for pick in (pick for name in names for pick in along_path(chosen, name, cell, along)):
+            alike.setdefault(" ".join(f"{each:.8g}" for each in pick["train_error"]), []).append(pick)
         panels += [
-            Panel(views[0].cell_tags(), partial(_draw, loss, along, looks, views)) for views in alike.values()
+            Panel(picks[0].cell_tags(), partial(_draw, loss, along, looks, picks)) for picks in alike.values()
         ]
     return draw_panels(chosen, panels, ax, inches=5.5 if len(panels) == 1 else None)
 
@@ -62,19 +61,19 @@ def _draw(
     loss: MetricInfo,
     along: str | None,
     looks: dict[str, Look],
-    views: list[View],
+    picks: list[Pick],
     ax: Axes,
     legend: LegendEntries,
 ) -> None:
-    first = views[0]
+    first = picks[0]
     curves = [
-        (f"true {loss.label}", ERROR, Series.of(first, loss.name)),
-        ("training error", _TRAINING, Series.of(first, "train_error")),
-        *((view.label, looks[view.name], Series.of(view, "cv_error")) for view in views),
+        (f"true {loss.label}", ERROR, first.estimates(loss.name)),
+        ("training error", _TRAINING, first.estimates("train_error")),
+        *((pick.label, looks[pick.name], pick.estimates("cv_error")) for pick in picks),
     ]
     _, values, label = first.axis(along)
     x = scales.horizontal(ax, values, label)
-    set_metric_axis(ax.yaxis, legend, loss, views, Series.stacked([series for *_, series in curves]))
+    set_metric_axis(ax.yaxis, legend, loss, picks, [found for *_, found in curves])
     ax.set_ylabel("error")
-    for name, look, series in curves:
-        draw_series(ax, legend, x, series, look, name, joined=not scales.is_text(values))
+    for name, look, found in curves:
+        draw_estimates(ax, legend, x, found, look, name, joined=not scales.is_text(values))

@@ -18,9 +18,9 @@ from biasvar._errors import InputError
 from biasvar._results.parts import cell_count, swept, whole
 from biasvar._text.names import FIGURES, FORMATS
 from biasvar.plots import _styles
+from biasvar.plots._curves import errors_differ
 from biasvar.plots._panels import caption
 from biasvar.plots._subset import Subset, has_path, require_one_of
-from biasvar.plots._sweeps import errors_differ
 
 # Neither a date nor a version goes into a file.
 _NO_METADATA: dict[str, dict[str, None]] = {

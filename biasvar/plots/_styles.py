@@ -7,7 +7,7 @@ colour is never needed to tell them apart.
 
 import contextlib
 import threading
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from contextvars import ContextVar
 from typing import Any, NamedTuple
 
@@ -63,21 +63,8 @@ MANY_LOOKS = (
     Look(BLACK, (0, (3, 1, 1, 1)), "d"),
 )
 ERROR, BIAS, VARIANCE = Look(BLACK, "-", "o"), LOOKS[1], LOOKS[2]._replace(color=BLUE)
-NOMINAL: dict[str, Any] = {
-    "color": BLACK,
-    "lw": 0.6,
-    "ls": (0, (1, 2)),
-}  # the line at an interval's nominal level
-
-
-def looks_at(positions: Sequence[int], looks: Sequence[Look] = LOOKS) -> list[Look]:
-    """Return the looks of the estimators at these positions in the config, so that each has one look in all figures.
-
-    If a position is repeated or has no look, the estimators take the looks in turn.
-    """
-    if len(set(positions)) == len(positions) and max(positions, default=0) < len(looks):
-        return [looks[position] for position in positions]
-    return list(looks[: len(positions)])
+# The line at an interval's nominal level.
+NOMINAL: dict[str, Any] = {"color": BLACK, "lw": 0.6, "ls": (0, (1, 2))}
 
 
 def _ticks(**settings: float) -> dict[str, float]:

@@ -11,10 +11,12 @@ import re
 import unicodedata
 from typing import Any
 
+import numpy as np
 from matplotlib import font_manager, rcParams
 from matplotlib.text import Text
 from matplotlib.textpath import text_to_path
 
+from biasvar._schema import Array
 from biasvar._text.escaping import suits_pdflatex
 from biasvar._text.label import Label, Maths
 from biasvar._text.numbers import short_number
@@ -33,6 +35,13 @@ _MOST_TOKENS = 2000
 def written(label: Label | str) -> str:
     """Return a user's label, or text that must stay text, with its dollar signs escaped."""
     return Label.of(label).mathtext
+
+
+def as_written(values: Array) -> Array:
+    """Return the values of a path for an axis: numbers as they are, and words `written`."""
+    if values.dtype.kind not in "OU":
+        return values
+    return np.array([written(str(value)) for value in values.flat], dtype=object).reshape(values.shape)
 
 
 def plain(text: str) -> str:
@@ -142,7 +151,7 @@ def _ems(line: str) -> float:
 
 
 def wrapped(text: str, inches: float, size: float, most_lines: int = 3) -> str:
-    """Break the text into lines of that width: at spaces, else at an equals sign, else anywhere but inside a token.
+    """Break the text into lines of that width: after a comma, at a space, at an equals sign, or else between tokens.
 
     What does not fit into `most_lines` loses the middle of its last line, since long names often differ only in their
     ends. (matplotlib itself wraps only at the figure's edge, and may split a formula.)
@@ -161,23 +170,6 @@ def wrapped(text: str, inches: float, size: float, most_lines: int = 3) -> str:
     return "\n".join(lines)
 
 
-def wrapped_list(text: str, inches: float, size: float) -> str:
-    """Wrap a list such as "ridge, σ = 1, n = 20", breaking after a comma where that is enough."""
-    items = [""]
-    for token in _TOKEN.findall(text):
-        if token == " " and items[-1].endswith(","):
-            items.append("")
-        else:
-            items[-1] += token
-    lines: list[str] = []
-    for item in items:
-        if lines and width(joined := f"{lines[-1]} {item}", size) <= inches:
-            lines[-1] = joined
-        else:
-            lines.append(item)
-    return wrapped("\n".join(lines), inches, size, most_lines=4)
-
-
 def _fitting(tokens: list[str], inches: float, size: float) -> int:
     """Return how many of the first tokens fit on a line. That is at least one, unless they start with a line break."""
     end = tokens.index("\n") if "\n" in tokens else len(tokens)
@@ -190,9 +182,14 @@ def _fitting(tokens: list[str], inches: float, size: float) -> int:
 
 def _first_line(tokens: list[str], count: int) -> tuple[list[str], list[str]]:
     """Split the tokens at the best place among the first `count`, into a line and the rest."""
-    for separators, kept in (((" ", "\n"), []), ((" = ",), [" ="])):
-        if found := [at for at, token in enumerate(tokens[: count + 1]) if token in separators]:
-            return tokens[: found[-1]] + kept, tokens[found[-1] + 1 :]
+    if tokens[count] == "\n":
+        return tokens[:count], tokens[count + 1 :]
+    spaces = [at for at, token in enumerate(tokens[: count + 1]) if token == " "]
+    after_commas = [at for at in spaces if at > count / 3 and tokens[at - 1] == ","]
+    if found := after_commas or spaces:
+        return tokens[: found[-1]], tokens[found[-1] + 1 :]
+    if found := [at for at, token in enumerate(tokens[: count + 1]) if token == " = "]:
+        return [*tokens[: found[-1]], " ="], tokens[found[-1] + 1 :]
     return tokens[:count], tokens[count:]
 
 

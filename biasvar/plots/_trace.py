@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
-from matplotlib.collections import LineCollection
 
 from biasvar._results.at import At
 from biasvar._results.document import GROUP
@@ -16,12 +15,12 @@ from biasvar._text.numbers import short_number
 from biasvar.plots import _scales as scales
 from biasvar.plots._coefficients import coefficient_name
 from biasvar.plots._fits import checked_replicates
-from biasvar.plots._legend import LegendEntries
-from biasvar.plots._panels import Drawn, Panel, Target, draw_panels, room
+from biasvar.plots._marks import draw_bundle
+from biasvar.plots._panels import Drawn, LegendEntries, Panel, Target, draw_panels, room
+from biasvar.plots._picks import Pick, holding
 from biasvar.plots._styles import BLACK, LOOKS, PAGE, PALE
 from biasvar.plots._subset import Names, Subset, has_path, stores
 from biasvar.plots._text import written
-from biasvar.plots._view import View
 
 _NEED = "trace needs an estimator with a path and stored estimates, or a result of `biasvar assess`."
 _MOST_UNNAMED = 200
@@ -48,11 +47,11 @@ def trace(
     names = chosen.at_most(
         chosen.having(lambda data: has_path(data) and stores(data, "sample_estimate"), _NEED)
     )
-    views = chosen.holding("sample_estimate", names, room(ax, 6, 2))
-    count = 1 if replicates is None else checked_replicates(replicates, views)
+    picks = holding(chosen, "sample_estimate", names, room(ax, 6, 2))
+    count = 1 if replicates is None else checked_replicates(replicates, picks)
     chosen.caveats.append("one simulated data set" if count == 1 else f"{count} simulated data sets")
     return draw_panels(
-        chosen, [Panel(view.tags(), partial(_draw_simulated, view, count)) for view in views], ax
+        chosen, [Panel(pick.tags(), partial(_draw_simulated, pick, count)) for pick in picks], ax
     )
 
 
@@ -72,19 +71,21 @@ def _draw_real(found: xr.Dataset, label: str, ax: Axes, legend: LegendEntries) -
     ax.axvline(alpha, **style)
     legend.mark(f"chosen α = {short_number(alpha)}", **style)
     ax.set_ylabel("coefficient, per standard deviation")
-    legend.notes.append(
+    legend.note(
         "Ridge on your real response. The left end has in effect no penalty, and the chosen α "
         f"leaves {short_number(float(found['effective_df']))} effective degrees of freedom."
     )
 
 
-def _draw_simulated(view: View, count: int, ax: Axes, legend: LegendEntries) -> None:
-    _, values, label = view.axis()
-    x, features = scales.horizontal(ax, values, label), view.at(0).text("feature")
+def _draw_simulated(pick: Pick, count: int, ax: Axes, legend: LegendEntries) -> None:
+    _, values, label = pick.axis()
+    x, features = scales.horizontal(ax, values, label), pick.at(0).text("feature")
     order, present = np.argsort(x), features != ""  # a sweep pads the features of smaller models
-    paths = view["sample_estimate"][order, :count].transpose(1, 2, 0)[:, present]
-    names = list(map(coefficient_name, view.coefs[present].tolist(), features[present].tolist()))
-    at_best = view.best(view.main_loss)["sample_estimate"][:count]
+    paths = pick["sample_estimate"][order, :count].transpose(1, 2, 0)[:, present]
+    names = [
+        coefficient_name(coef, str(name)) for coef, name in zip(pick.coefs, features, strict=True) if name
+    ]
+    at_best = pick.best(pick.chosen.main_loss)["sample_estimate"][:count]
     _draw_paths(ax, legend, x[order], paths, names, scales.finite(np.abs(at_best), 0).max())
     ax.set_ylabel("estimate θ̂")
 
@@ -95,22 +96,16 @@ def _draw_paths(
     """Draw paths of the shape (data sets, coefficients, x). Coefficients of the size `focus` stay readable."""
     order = np.argsort(-np.abs(np.nan_to_num(paths[0])).max(axis=1), kind="stable")
     named, others = order[: len(LOOKS)], order[len(LOOKS) :][:_MOST_UNNAMED]
-    if scales.signed(ax.yaxis, scales.finite(paths), focus):
-        legend.notes.append(scales.SIGNED_NOTE)
+    scales.signed(ax.yaxis, scales.finite(paths), focus, legend.note)
     ax.axhline(0, color=BLACK, linewidth=0.4)
     if len(others):
-        lines = [np.column_stack([x, paths[0, column]]) for column in others]
-        ax.add_collection(LineCollection(lines, color=PALE, linewidth=0.7), autolim=False)
+        draw_bundle(ax, x, paths[0, others], color=PALE, lw=0.7)
         rest = len(order) - len(named)
         legend.mark(f"{len(others)} of {rest:,} others" if len(others) < rest else "the others", color=PALE)
     # In their own order where all are named, so that each keeps its colour from panel to panel.
     for column, look in zip(named if len(others) else np.sort(named), LOOKS, strict=False):
         name = names[column]
-        (legend.series[name],) = ax.plot(
-            x, paths[0, column], color=look.color, linestyle=look.dashes, label=name
-        )
-        if lines := [np.column_stack([x, own]) for own in paths[1:, column]]:
-            ax.add_collection(
-                LineCollection(lines, color=look.color, lw=0.4, alpha=0.35, label=name), autolim=False
-            )
+        legend.name(name, *ax.plot(x, paths[0, column], color=look.color, ls=look.dashes, label=name))
+        if len(paths) > 1:
+            draw_bundle(ax, x, paths[1:, column], color=look.color, lw=0.4, alpha=0.35, label=name)
             legend.mark("other data sets", lw=0.4)

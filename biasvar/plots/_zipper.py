@@ -1,7 +1,6 @@
 """The figure `zipper`, which shows the stored intervals one by one, ranked by their distance from the truth."""
 
 from functools import partial
-from typing import Any
 
 import numpy as np
 import xarray as xr
@@ -11,27 +10,18 @@ from biasvar._results.at import At
 from biasvar._results.intervals import NAIVE_MEANING
 from biasvar._schema import Array
 from biasvar.plots import _scales as scales
-from biasvar.plots._coverage import (
-    NOTHING,
-    chosen_coefs,
-    coef_tag,
-    has_coverage,
-    of_coef,
-    truth_of,
-)
-from biasvar.plots._legend import LegendEntries
-from biasvar.plots._panels import Drawn, Panel, Target, draw_panels, room
-from biasvar.plots._series import labelled
+from biasvar.plots._coverage import NOTHING, chosen_coefs, coef_tag, has_coverage, of_coef
+from biasvar.plots._marks import labelled
+from biasvar.plots._panels import Drawn, LegendEntries, Panel, Target, draw_panels, room
+from biasvar.plots._picks import Pick, single_fits
 from biasvar.plots._styles import BLACK, NOMINAL, SKY, VERMILION
 from biasvar.plots._subset import Coefs, Names, Subset, stores
-from biasvar.plots._view import View
 
 _NEED = (
     "zipper needs an estimator with an interval, a true θ₀, and stored replicates. "
     "Add interval: classical to one, and keep store.samples above 0."
 )
 _MOST_INTERVALS = 1000
-_TRUTH: dict[str, Any] = {"color": BLACK, "lw": 0.7}
 
 
 def zipper(
@@ -50,15 +40,17 @@ def zipper(
     names = chosen.at_most(chosen.having(_keeps_intervals, _NEED))
     shown = chosen_coefs(chosen, names, coefs, 1)
     cells = chosen.cells(max(most // (len(names) * len(shown)), 1))
-    views = [view for cell in cells for name in names for view in chosen.points(name, cell, chosen.main_loss)]
+    picks = [
+        pick for cell in cells for name in names for pick in single_fits(chosen, name, cell, chosen.main_loss)
+    ]
     panels = [
         Panel(
-            [labelled(view, view.label), *view.cell_tags(), *view.path_tags(), coef_tag(view)],
-            partial(_draw, view, coef),
+            [labelled(pick, pick.label), *pick.cell_tags(), *pick.path_tags(), coef_tag(pick)],
+            partial(_draw, pick),
         )
         for coef in shown
-        for view in of_coef(views, coef)
-        if view.has("sample_lower")
+        for pick in of_coef(picks, coef)
+        if pick.has("sample_lower")
     ]
     return draw_panels(chosen, panels or [NOTHING], ax)
 
@@ -72,11 +64,11 @@ def _keeps_intervals(data: xr.Dataset) -> bool:
     return has_coverage(data) and stores(data, "sample_lower")
 
 
-def _draw(view: View, coef: int, ax: Axes, legend: LegendEntries) -> None:
-    truth, ends = float(truth_of(view, coef)), np.array([view["sample_lower"], view["sample_upper"]])
-    varies = view.has("sample_theta0")
+def _draw(pick: Pick, ax: Axes, legend: LegendEntries) -> None:
+    truth, ends = float(pick["theta0"]), np.array([pick["sample_lower"], pick["sample_upper"]])
+    varies = pick.has("sample_theta0")
     if varies:  # each interval has a truth of its own
-        truth, ends = 0.0, ends - view["sample_theta0"]
+        truth, ends = 0.0, ends - pick["sample_theta0"]
     ends = ends[:, ~np.isnan(ends[0])][:, :_MOST_INTERVALS]
     missed = (ends[0] > truth) | (ends[1] < truth)
     distance = np.nan_to_num(np.abs(ends.mean(axis=0) - truth) / (ends[1] - ends[0]))
@@ -86,8 +78,6 @@ def _draw(view: View, coef: int, ax: Axes, legend: LegendEntries) -> None:
     low, high = np.quantile(scales.finite(ends, truth), [0.002, 0.998])
     low, high = min(low, truth), max(high, truth)
     margin = 0.05 * (high - low) or 0.05 * abs(truth) or 1
-    scales.linear(ax.xaxis)
-    scales.linear(ax.yaxis)
     ax.set(xlim=(low - margin, high + margin), ylim=(0, 101), ylabel="rank by distance, %")
     ax.set_xlabel("interval less its own θ₀" if varies else "interval")
     ranks, ends = 100 * (np.arange(count) + 0.5) / count, ends.clip(low - 2 * margin, high + 2 * margin)
@@ -95,13 +85,11 @@ def _draw(view: View, coef: int, ax: Axes, legend: LegendEntries) -> None:
     for rows, color, words in ((~missed, SKY, "covers"), (missed, VERMILION, "misses")):
         _draw_lines(ax, ends[:, rows], ranks[rows], color, thickness, words)
         legend.mark(words, color=color, lw=2)
-    ax.axvline(truth, label="truth", **_TRUTH)
-    ax.axhline(100 * float(view["interval_level"]), label="nominal level", **NOMINAL)
-    legend.mark("truth", **_TRUTH)
-    legend.mark("nominal level", **NOMINAL)
+    legend.add(ax.axvline(truth, color=BLACK, lw=0.7, label="truth"))
+    legend.add(ax.axhline(100 * float(pick["interval_level"]), label="nominal level", **NOMINAL))
     ax.set_title(f"{missed.sum():,} of {count:,} miss")
-    if view["interval_naive"] == 1:
-        legend.notes.append(f"A naive interval {NAIVE_MEANING}.")
+    if pick["interval_naive"] == 1:
+        legend.note(f"A naive interval {NAIVE_MEANING}.")
 
 
 def _draw_lines(ax: Axes, ends: Array, ranks: Array, color: str, thickness: float, label: str) -> None:
