@@ -43,8 +43,8 @@ def coefficients(
 
     Args:
         along: another unit of the path, such as `df`.
-        coefs: up to 8 values of the result's `coef`, counted from 0; by default the largest. Of those whose
-            curves would lie on each other, only the first is then drawn.
+        coefs: up to 8 values of the result's `coef`, counted from 0; by default the largest. If most of the
+            curves would lie on each other, those that repeat another are then left out.
         norm: whether to add √E‖θ̂‖², which a penalty always shrinks, though single coefficients may grow.
     """
     chosen, along = Subset(result, estimators, at), "lam" if along == "lambda" else along
@@ -78,21 +78,18 @@ def _has_paths(data: xr.Dataset) -> bool:
 
 
 def _distinct(picks: list[Pick], known: list[int]) -> list[int]:
-    """Return the coefficients, less those that repeat an earlier one in every panel, and note how many do."""
+    """Return the coefficients, less those that repeat an earlier one in every panel, if most of them do."""
     panels = [(pick.coefs, pick.at(0)["theta0"], np.array(_paths(pick)[:3])) for pick in picks]
 
     def repeats(coef: int, earlier: int) -> bool:
         for coefs, theta0, band in panels:
             if coef not in coefs or np.isnan(band[..., (own := coefs.index(coef))]).all():
                 continue
-            if (
-                earlier not in coefs
-                or not theta0.ndim
-                or theta0[own] != theta0[(other := coefs.index(earlier))]
-            ):
+            if earlier not in coefs:
                 return False
-            _, low, high = band[..., own]
-            if not np.abs(band[..., own] - band[..., other]).max() < _ALIKE * (high - low).max():
+            other, (_, low, high) = coefs.index(earlier), band[..., own]
+            is_near = np.abs(band[..., own] - band[..., other]).max() < _ALIKE * (high - low).max()
+            if not (is_near and theta0.ndim and theta0[own] == theta0[other]):
                 return False
         return True
 
@@ -100,11 +97,12 @@ def _distinct(picks: list[Pick], known: list[int]) -> list[int]:
     for coef in known:
         if not any(repeats(coef, earlier) for earlier in distinct[: len(LOOKS)]):
             distinct.append(coef)
-    if len(distinct) < len(known):
-        picks[0].chosen.notes.append(
-            f"{len(known) - len(distinct):,} of {len(known):,} coefficients are left out, since each has the true "
-            "value and nearly the curve of an earlier one."
-        )
+    if 2 * len(distinct) >= len(known):
+        return known
+    picks[0].chosen.notes.append(
+        f"{len(known) - len(distinct):,} of {len(known):,} coefficients are left out, since each has the true "
+        "value and nearly the curve of an earlier one."
+    )
     return distinct
 
 

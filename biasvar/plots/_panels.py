@@ -207,12 +207,13 @@ def _draw_on_user_axes(axes: list[Axes], panels: list[Panel], legend: LegendEntr
     """Draw the first panels, and return their legend. An axis keeps the user's label where the panel gives it none."""
     if len(axes) < len(panels):
         legend.note(f"The axes given hold {len(axes)} of {len(panels)} panels.")
-    own_labels = {axis.label: axis.label.get_text() for ax in axes for axis in (ax.xaxis, ax.yaxis)}
+    labels = [axis.label for ax in axes for axis in (ax.xaxis, ax.yaxis)]
+    earlier = [(label.get_text(), label.get_usetex()) for label in labels]
     _draw(axes, panels, legend, shared=[])
     drawn = finish_axes(axes, legend.series | legend.marks, legend.above)
-    for label, words in own_labels.items():
+    for label, (words, usetex) in zip(labels, earlier, strict=True):
         if not label.get_text():
-            label.set_text(words)
+            label.set(text=words, usetex=usetex)
     return drawn
 
 
@@ -222,7 +223,7 @@ def _draw(axes: list[Axes], panels: list[Panel], legend: LegendEntries, shared: 
     with paper_defaults():
         for ax, panel in zip(axes, panels, strict=False):
             for text in (ax.title, ax.xaxis.label, ax.yaxis.label):
-                text.set_text("")
+                text.set(text="", usetex=False)  # LaTeX could not measure it until it is typeset
             panel.draw(ax, legend)
             tags = ", ".join(tag for tag in panel.tags if tag not in shared)
             ax.title.set_text("\n".join(filter(None, [tags, ax.get_title()])))

@@ -64,9 +64,13 @@ class Pick:
         """Return `estimates` of a variance that is no metric, and has a further dimension. Its notes are the loss's."""
         loss = self.chosen.metrics[self.chosen.main_loss]
         info = MetricInfo(name=variable, label=variable, dims=(dim,), note=loss.note)
-        return self._trusted(Estimates.of(self.data, info))
+        size = {**self.chosen.problem.sizes, **self.data.sizes}[
+            dim
+        ]  # an estimator without theory may lack it
+        return self._trusted(Estimates.of(self.data.assign_coords({dim: np.arange(size)}), info))
 
     def _trusted(self, whole: Estimates) -> Estimates:
+        """Return this pick's part of the estimates, less what cannot be trusted."""
         info, of_coef = whole.info, [self.coef] if whole.info.dims and self.coef is not None else []
         found = whole.at(self.cell, self.point, *of_coef)
         estimate, mcse, exact, note = found.estimate, found.mcse, found.exact, found.note

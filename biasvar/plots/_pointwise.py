@@ -13,7 +13,7 @@ from biasvar._results.variables import INFINITE_MEAN
 from biasvar._schema import Array
 from biasvar.plots import _scales as scales
 from biasvar.plots._fits import curve_stages, fitted_curves, has_curves
-from biasvar.plots._marks import draw_estimates, note_failures, values_of
+from biasvar.plots._marks import draw_estimates, note_failures, reach_of
 from biasvar.plots._panels import Drawn, LegendEntries, Panel, Target, draw_panels
 from biasvar.plots._picks import Pick
 from biasvar.plots._styles import BIAS, VARIANCE
@@ -29,7 +29,7 @@ def pointwise(
     with np.errstate(all="ignore"):
         parts = [_decomposed(pick) for pick in picks]
     # A flexible fit's variance soars at the ends of x, and must not flatten everything else.
-    heights = [scales.finite(values_of(found), 0) for both in parts for found in both]
+    heights = [scales.finite(reach_of(found), 0) for both in parts for found in both]
     top = max(min(each.max(), 3 * np.quantile(each, 0.8)) for each in heights) or 1.0
     panels = [
         Panel(pick.tags(), partial(_draw, pick, *each, top)) for pick, each in zip(picks, parts, strict=True)

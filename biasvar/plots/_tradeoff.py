@@ -11,6 +11,7 @@ import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
+from matplotlib.transforms import offset_copy
 
 from biasvar._errors import InputError
 from biasvar._results import catalogue
@@ -301,7 +302,7 @@ def _draw_curves(
     _draw_noise(ax, legend, places[0] if joined else np.arange(len(values)), *_noise(pick, loss), joined)
     if reference := _reference(pick, loss.name):
         with legend.part(ax, "baseline"):
-            _draw_reference(ax, legend, *reference)
+            _draw_reference(ax, legend, *reference, parts["error"][1].best_known[np.argsort(places[0])])
     if pick.along == pick.path:
         draw_landmarks(ax, legend, pick, unit, alone)
     note_failures(legend, pick)
@@ -367,24 +368,28 @@ def _reference(pick: Pick, loss: str) -> tuple[str, float, bool] | None:
     return None
 
 
-def _draw_reference(ax: Axes, legend: LegendEntries, label: str, error: float, unreliable: bool) -> None:
-    """Draw the baseline's error as a level line that bears its name, or say in the caption why there is none."""
+def _draw_reference(
+    ax: Axes, legend: LegendEntries, label: str, error: float, unreliable: bool, curve: Array
+) -> None:
+    """Draw the baseline's error as a level line that bears its name, or say in the caption why there is none.
+
+    The name stands at the end where the `curve` of the error, from left to right, is farther from the line.
+    """
     bottom, top = ax.get_ylim()
     if np.isinf(error):
         legend.note(f"Where no line marks {label}, its mean error is infinite.")
     elif bottom <= error <= top:
         draw_guide(ax.yaxis, error, lw=0.8, ls=(0, (9, 3)), label=f"error of {label}")
-        words = wrapped(f"{label} ({UNRELIABLE})" if unreliable else label, 1.3 * zoom(), small(), 1)
-        ax.text(
-            1,
-            error,
-            words,
-            color=GREY,
-            size=small(),
-            transform=ax.get_yaxis_transform(),
-            ha="right",
-            va="bottom",
+        low, high, level, left, right = ax.yaxis.get_transform().transform(
+            [bottom, top, error, *curve[[0, -1]]]
         )
+        x, side = (0.02, "left") if abs(left - level) > abs(right - level) else (1, "right")
+        edge = "top" if high - level < 0.1 * (high - low) else "bottom"
+        words = wrapped(f"{label} ({UNRELIABLE})" if unreliable else label, 1.3 * zoom(), small(), 1)
+        place = offset_copy(
+            ax.get_yaxis_transform(), ax.figure.figure, y=-0.07 * zoom() if edge == "top" else 0
+        )
+        ax.text(x, error, words, color=GREY, size=small(), transform=place, ha=side, va=edge)
     elif not np.isnan(error):
         legend.note(f"Where no line marks {label}, its error is off the axis.")
 
@@ -446,7 +451,7 @@ def _limits_of_bars(picks: list[Pick], loss: MetricInfo) -> tuple[float, float]:
     if not sizes.any():
         return 0.0, 1.0
     end, noise = float(min(sizes.max(), _BARS_RANGE * np.median(sizes))), float(_noise(picks[0], loss)[1])
-    start = noise - (end - noise) / 5 if _MOST_NOISE * end < noise < end else 0.0
+    start = min(noise - (end - noise) / 5, sizes.min()) if _MOST_NOISE * end < noise < end else 0.0
     return start, end + 0.05 * (end - start)
 
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from matplotlib.figure import Figure
 from scipy import optimize
-from test_plots import RIDGE, collection, data_sets, draw, run, starting, xy
+from test_plots import RIDGE, collection, data_sets, draw, run, starting, words, xy
 
 import biasvar
 from biasvar import plots
@@ -160,3 +160,59 @@ def test_false_positives_do_not_put_the_default_metrics_at_the_empty_fit():
     assert sum("false" in ax.get_ylabel() for ax in axes) == 1 and not any(
         "λ" in ax.get_xlabel() for ax in axes
     )
+
+
+@pytest.mark.parametrize(
+    ("show", "said", "unsaid"),
+    [
+        (["bias2", "theory"], [], ["Points are", "A ring", "bound", "threshold"]),
+        (["error", "simulation"], ["Points are", "A ring"], ["bound", "threshold"]),
+        (["bound"], ["The bound"], ["Points are", "A ring", "threshold"]),
+    ],
+)
+def test_the_caption_describes_only_the_parts_that_are_shown(show, said, unsaid):
+    caption = plots.caption(draw("tradeoff", "ridge", metric="pred_error", show=show))
+    assert [each for each in said + unsaid if each in caption] == said
+
+
+def test_coefficients_that_lie_on_each_other_are_drawn_once():
+    design = {"kind": "gaussian", "n": 30, "dim": 6, "sampling": "random"}
+    changes = {"design": design, "truth": {"theta": [1, 1, 1, 1, 1, -2]}, "replicates": 1000}
+    result = biasvar.run(RIDGE | changes, jobs=1)
+    # Two bands count as alike within 0.4 sd, which is seven standard errors of the difference of their edges.
+    ax = plots.coefficients(result, Figure())
+    assert [line.get_label() for line in starting(ax, "θ")] == ["θ₁", "θ₆"]
+    assert "4 of 6 coefficients are left out" in plots.caption(ax)
+    assert len(starting(plots.coefficients(result, Figure(), coefs=[0, 1, 2]), "θ")) == 3
+
+
+def test_a_few_levels_get_bars_in_which_the_noise_leaves_room_for_the_rest():
+    estimators = {"ols": {"kind": "ols"}, "ridge": {"kind": "ridge", "alpha": 1}}
+    changes = {"estimators": estimators, "sweep": {"design.n": [40, 60]}, "replicates": 30}
+    result = biasvar.run(RIDGE | changes, jobs=1)
+    axes = plots.tradeoff(result, Figure())
+    assert [ax.get_title() for ax in axes] == ["n = 40", "n = 60"]
+    for ax in axes:
+        start, end = ax.get_xlim()
+        assert 0 < (1.5**2 - start) / (end - start) < 0.25 and xy(ax, "error, simulated")[0].max() < end
+    assert "may start above 0" in plots.caption(axes)
+    assert [ax.get_title() for ax in plots.tradeoff(result, Figure(), along="design.n")] == [
+        "OLS",
+        "ridge, α = 1",
+    ]
+
+
+def test_two_intervals_round_one_path_get_one_gain_and_one_heading():
+    ridge = {"kind": "ridge", "alpha": [0.1, 1, 10]}
+    result = study(a=ridge | {"interval": "classical"}, b=ridge | {"interval": "posterior"})
+    axes = plots.dominance(result, Figure())
+    assert len(axes) == 2 and "The fits of b are those of a." in plots.caption(axes)
+    axes = plots.metrics(result, Figure(), metric=["coverage", "width"], at={"alpha": 1})
+    assert not any(ax.get_title() for ax in axes) and "a at α = 1, b at α = 1" in words(axes[0])
+
+
+def test_a_swept_degree_is_compared_at_its_best_like_the_paths_beside_it():
+    result = biasvar.run("configs/smoothers.yaml", overrides=["replicates=20"], jobs=1)
+    ax = plots.comparison(result, Figure())
+    best = int(result["estimators/polynomial/pred_error_exact"].idxmin())
+    assert f"degree of polynomial = {best}" in words(ax) and len(ax.get_yticklabels()) == 3
