@@ -16,9 +16,10 @@ import distributed
 import numpy as np
 import pytest
 from oracles import assert_same_bits, config, run
-from stalling import CRASH, STALL, stalling_config, wait_for
+from stalling import CRASH, STALL, stalling_config
 
 import biasvar
+from biasvar._simulate.blocks import BatchSizes
 from biasvar._simulate.cluster import Cluster
 from biasvar._simulate.plan import CellPlan
 
@@ -59,12 +60,23 @@ def client(cluster):
         yield connected
 
 
-def test_a_cluster_gives_the_bits_of_a_local_run(client, cluster):
-    changes = {"replicates": 18_000, "subsample": 200, "sweep": {"design.sampling": ["fixed", "random"]}}
-    local = run(**changes)
-    for scheduler in (client, cluster, cluster.scheduler_address):
-        assert_same_bits(biasvar.run(config(**changes), scheduler=scheduler), local)
-    assert client.status == cluster.status.name == "running"
+@pytest.fixture
+def small_blocks(monkeypatch):
+    """Blocks of 32 replicates, so that a short run has many."""
+    monkeypatch.setattr(BatchSizes, "of", lambda problem, prepared: BatchSizes(batch=32, block=32))
+
+
+def test_a_cluster_gives_the_bits_of_a_local_run(client, small_blocks):
+    changes = {"replicates": 300, "subsample": 50, "sweep": {"design.sampling": ["fixed", "random"]}}
+    assert_same_bits(biasvar.run(config(**changes), scheduler=client), run(**changes))
+    assert client.status == "running"
+
+
+def test_a_cluster_or_its_address_may_stand_for_a_client(cluster):
+    local = run(replicates=50)
+    for scheduler in (cluster, cluster.scheduler_address):
+        assert_same_bits(biasvar.run(config(replicates=50), scheduler=scheduler), local)
+    assert cluster.status.name == "running"
 
 
 def test_plain_functions_give_the_bits_of_a_local_run(client):
@@ -97,7 +109,7 @@ def test_a_module_that_the_workers_lack_travels_with_its_settings(client, tmp_pa
     assert_same_bits(remote, biasvar.run(settings, jobs=1, allow_import=["only_here"]))
 
 
-def test_a_design_is_sent_once_and_tasks_in_flight_are_bounded(client, cluster, monkeypatch):
+def test_a_design_is_sent_once_and_tasks_in_flight_are_bounded(client, small_blocks, monkeypatch):
     sizes, in_flight, submit = [], [], client.submit
 
     def measuring(function, *arguments, **options):
@@ -106,10 +118,12 @@ def test_a_design_is_sent_once_and_tasks_in_flight_are_bounded(client, cluster, 
         return submit(function, *arguments, **options)
 
     monkeypatch.setattr(client, "submit", measuring)
+    monkeypatch.setattr(Cluster, "task_seconds", 0)  # a task for each block
     with dask.config.set({"distributed.adaptive.target-duration": "1us"}):  # the shortest queue
-        biasvar.run(config(design=config()["design"] | {"n": 4000}, replicates=30_000), scheduler=client)
+        biasvar.run(config(design=config()["design"] | {"n": 4000}, replicates=12 * 32), scheduler=client)
     assert sizes[0] > 8 * 4000 * 5 > 5 * max(sizes[1:-1])
-    assert len(sizes) > 5 >= max(in_flight)
+    assert len(sizes) > 12
+    assert max(in_flight) <= 5
 
 
 def test_a_worker_killed_mid_run_costs_only_its_blocks(client):
@@ -194,33 +208,32 @@ asyncio.run(serve())
 """
 
 
-def test_only_the_workers_need_biasvar():
-    def start(*arguments):
-        started.append(subprocess.Popen([sys.executable, *arguments], stdout=subprocess.PIPE, text=True))
-        return started[-1]
+def test_the_scheduler_needs_no_biasvar():
+    async def start_worker(address):
+        return await distributed.Worker(
+            address, nthreads=1, host="127.0.0.1", dashboard_address="127.0.0.1:0"
+        )
 
-    started = []
+    command = [sys.executable, "-c", SCHEDULER_WITHOUT_BIASVAR]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as scheduler:
+        try:
+            address = scheduler.stdout.readline().strip()
+            with distributed.Client(address, set_as_default=False) as client:
+                worker = client.sync(start_worker, address)
+                result = biasvar.run(config(replicates=50), scheduler=client)
+                client.sync(worker.close)
+        finally:
+            scheduler.kill()
+    assert_same_bits(result, run(replicates=50))
+
+
+def test_workers_without_biasvar_are_named(client):
+    client.run(lambda: sys.modules.update(hidden=importlib.import_module("biasvar"), biasvar=None))
     try:
-        address = start("-c", SCHEDULER_WITHOUT_BIASVAR).stdout.readline().strip()
-        options = [
-            "--host",
-            "127.0.0.1",
-            "--no-nanny",
-            "--no-dashboard",
-            "--dashboard-address",
-            "127.0.0.1:0",
-        ]
-        start("-m", "distributed.cli.dask_worker", address, *options)
-        with distributed.Client(address, set_as_default=False) as client:
-            wait_for(client.nthreads)
-            assert_same_bits(biasvar.run(config(), scheduler=client), run())
-            client.run(lambda: sys.modules.update(biasvar=None))
-            with pytest.raises(biasvar.RunError, match=r"cannot run this study .*biasvar.*Install the same"):
-                biasvar.run(config(), scheduler=client)
+        with pytest.raises(biasvar.RunError, match=r"cannot run this study .*biasvar.*Install the same"):
+            biasvar.run(config(), scheduler=client)
     finally:
-        for process in started:
-            process.kill()
-            process.communicate()
+        client.run(lambda: sys.modules.update(biasvar=sys.modules.pop("hidden")))
 
 
 def test_what_is_no_running_cluster_is_named():
@@ -246,12 +259,12 @@ def test_without_dask_the_message_says_what_to_install(monkeypatch):
         biasvar.run(config(), scheduler="tcp://127.0.0.1:1")
 
 
-def test_tasks_lengthen_as_the_cluster_grows_and_give_the_same_bits(client, monkeypatch):
+def test_tasks_lengthen_as_the_cluster_grows_and_give_the_same_bits(client, small_blocks, monkeypatch):
     """The client reports 500 threads, of which two exist. Groups are small, so that a short run has several."""
     monkeypatch.setattr("biasvar._simulate.schedule.GROUP_BLOCKS", 4)
     monkeypatch.setattr("biasvar._simulate.schedule.LOOSE_BLOCKS", 2)
     monkeypatch.setattr(Cluster, "capacity", 2)
-    settings, lengths, submit = config(replicates=1_000_000), [], Cluster.submit
+    settings, lengths, submit = config(replicates=21 * 32), [], Cluster.submit
 
     def measuring(pool, task, handle, *arguments):
         if task is CellPlan.simulate:

@@ -20,6 +20,8 @@ from sklearn.base import BaseEstimator
 from sklearn.linear_model import LinearRegression
 
 import biasvar
+from biasvar._simulate import schedule
+from biasvar._simulate.workers import Processes
 
 pytestmark = pytest.mark.filterwarnings("error::biasvar.BiasvarWarning")
 
@@ -82,6 +84,12 @@ def ols(X, y):
 
 def value(result, name, metric):
     return result["estimators"][name][metric].item()
+
+
+@pytest.fixture(autouse=True)
+def one_process(monkeypatch):
+    """`jobs=2` starts a single worker. What reaches another process is the same, and each takes a second to start."""
+    monkeypatch.setattr(schedule, "Processes", lambda workers: Processes(1))
 
 
 @pytest.fixture
@@ -172,14 +180,20 @@ def test_workers_run_the_code_and_the_state_that_the_caller_has(helpers, tmp_pat
         assert value(result, name, "mse") == pytest.approx(value(result, "halved", "mse"))
 
 
-def test_a_run_stays_here_if_workers_get_other_numbers(monkeypatch):
+def test_a_run_goes_on_here_from_the_cell_in_which_workers_get_other_numbers(monkeypatch, tmp_path):
     monkeypatch.setattr(np, "shrinkage", 0.5, raising=False)  # a library goes by name, without this
-    settings = study(mine=lambda X, y: getattr(np, "shrinkage", 1) * ols(X, y))
+
+    def mine(X, y):
+        return (getattr(np, "shrinkage", 1) if len(y) > 20 else 1) * ols(X, y)
+
+    settings, shown = study(200, mine=mine) | {"sweep": {"design.n": [10, 30]}}, []
+    options = {"output": tmp_path, "figures": False, "progress": lambda done, total: shown.append(done)}
     with pytest.warns(
         biasvar.BiasvarWarning, match="mine: a worker gets other numbers.*stays in this process"
     ):
-        result = biasvar.run(settings, jobs=2)
+        result = biasvar.run(settings, jobs=2, **options)
     assert_same_bits(result, biasvar.run(settings, jobs=1))
+    assert shown[-1] == 400
 
 
 def test_a_generator_that_a_function_keeps_is_not_copied_to_workers(seed):
