@@ -1,17 +1,22 @@
-"""What each command does. Heavy libraries are imported by the command that needs them."""
+"""What each command does. Heavy libraries are imported by the command that needs them.
 
+Results go to standard output, and progress and warnings to standard error.
+"""
+
+import contextlib
 import json
 import logging
 import sys
 import warnings
 from argparse import Namespace
+from collections.abc import Iterable, Iterator
 from dataclasses import fields
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import biasvar
-from biasvar._cli.console import notices, say
-from biasvar._errors import InputError
+from biasvar._errors import BiasvarWarning, InputError
+from biasvar._text.escaping import printable
 from biasvar._text.names import FORMATS
 from biasvar._text.progress import terminal_progress
 
@@ -21,8 +26,47 @@ if TYPE_CHECKING:
 
 def dispatch(arguments: Namespace) -> int:
     """Run the command that the arguments name, and return its exit status."""
-    with notices(getattr(arguments, "quiet", False)):
+    with _notices(getattr(arguments, "quiet", False)):
         return _COMMANDS[arguments.command](arguments) or 0
+
+
+def _say(lines: Iterable[str]) -> None:
+    """Print these lines to standard output, with control characters made harmless."""
+    print(printable("\n".join(lines)), flush=True)
+
+
+def _tell(text: str) -> None:
+    print(printable(text), file=sys.stderr)
+
+
+class _Notices(logging.Handler):
+    """Prints the log to standard error."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        _tell(record.getMessage())
+
+
+@contextlib.contextmanager
+def _notices(quiet: bool) -> Iterator[None]:
+    """Show warnings as plain lines on standard error, and the log as well unless `quiet`."""
+
+    def show(message: Warning | str, *where: Any, **more: Any) -> None:
+        _tell(f"warning: {message}")
+
+    log, handler = logging.getLogger("biasvar"), _Notices()
+    level = log.level
+    log.addHandler(handler)
+    log.setLevel(logging.WARNING if quiet else logging.INFO)
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("always", BiasvarWarning)
+            # These pass between libraries, and a user cannot mend them.
+            warnings.simplefilter("ignore", DeprecationWarning)
+            warnings.showwarning = show
+            yield
+    finally:
+        log.removeHandler(handler)
+        log.setLevel(level)
 
 
 def _output(arguments: Namespace, source: str) -> Path:
@@ -61,7 +105,7 @@ def _run(arguments: Namespace) -> int:
         files = ["result.nc", *table_names(result)]
         if not arguments.no_figures:
             files.append("figures/")
-        say([str(biasvar.overview(result)), "", f"Files in {output}: {', '.join(files)}"])
+        _say([str(biasvar.overview(result)), "", f"Files in {output}: {', '.join(files)}"])
     return _status(result, arguments.strict)
 
 
@@ -89,7 +133,7 @@ def _dry_run(experiment: "biasvar.Experiment", arguments: Namespace) -> int:
     lines.append(
         f"Expected time: about {amount:.3g} {unit} on {workers} worker(s), {pilot}, then some seconds to save"
     )
-    say([*lines, f"Expected memory: about {expected.memory / 1e6:,.0f} MB"])
+    _say([*lines, f"Expected memory: about {expected.memory / 1e6:,.0f} MB"])
     return 0
 
 
@@ -108,7 +152,7 @@ def _check(arguments: Namespace) -> int:
     ]
     verdict = Verdict(result, Labels(result))
     passages = [*verdict.passages(shown_checks=20, stored_word=True), verdict.details()]
-    say([as_text("", passages), "", "By estimator and check:", *rows])
+    _say([as_text("", passages), "", "By estimator and check:", *rows])
     return _status(result, arguments.strict)
 
 
@@ -136,7 +180,7 @@ def _plot(arguments: Namespace) -> None:
         **options,
     )
     if not arguments.output:
-        say(map(str, OutputFiles(_folder(arguments)).write(contents, arguments.overwrite)))
+        _say(map(str, OutputFiles(_folder(arguments)).write(contents, arguments.overwrite)))
     elif len(contents) == 1:
         _write(Path(arguments.output), *contents.values())
     else:
@@ -168,7 +212,7 @@ def _write(path: Path, content: bytes) -> None:
 def _report(arguments: Namespace) -> None:
     result = biasvar.load(arguments.folder)
     figures = () if arguments.no_figures else None
-    say(map(str, biasvar.report(result, _folder(arguments), overwrite=arguments.overwrite, figures=figures)))
+    _say(map(str, biasvar.report(result, _folder(arguments), overwrite=arguments.overwrite, figures=figures)))
 
 
 def _table(arguments: Namespace) -> None:
@@ -183,7 +227,7 @@ def _table(arguments: Namespace) -> None:
         content = f"{text}\n".encode()
         _write(Path(arguments.output), for_excel(content) if options["format"] == "csv" else content)
     else:
-        say([text])
+        _say([text])
 
 
 def _replicates(arguments: Namespace) -> None:
@@ -196,13 +240,13 @@ def _replicates(arguments: Namespace) -> None:
         warnings.warn(
             f"the result stores only the first {stored:,} of {total:,} replicates. To keep all, run with "
             f"--set store.samples={total}",
-            biasvar.BiasvarWarning,
+            BiasvarWarning,
             stacklevel=1,
         )
     if arguments.output:
         _write(Path(arguments.output), to_csv(table))
     else:
-        say(to_csv(table).decode().splitlines())
+        _say(to_csv(table).decode().splitlines())
 
 
 def _assess(arguments: Namespace) -> int:
@@ -215,7 +259,7 @@ def _assess(arguments: Namespace) -> int:
             arguments.table, output=_output(arguments, arguments.table), progress=progress, **options
         )
     if not arguments.quiet:
-        say([str(assessment)])
+        _say([str(assessment)])
     return _status(assessment.result, strict=False)
 
 
@@ -230,7 +274,7 @@ def _init(arguments: Namespace) -> None:
             name: text.partition("\ntitle:")[2].partition("\n")[0].strip(" '\"")
             for name, text in examples.items()
         }
-        say(f"{name:22}{title}" for name, title in titles.items())
+        _say(f"{name:22}{title}" for name, title in titles.items())
         return
     name = arguments.example.removesuffix(".yaml")
     modules = {path.name: path.read_text(encoding="utf-8") for path in folder.glob("*.py")}
@@ -249,7 +293,7 @@ def _init(arguments: Namespace) -> None:
             )
     for path, content in files.items():
         _write(path, content.encode())
-    say(map(str, files))
+    _say(map(str, files))
 
 
 def _schema(arguments: Namespace) -> None:

@@ -126,10 +126,6 @@ class Design(Spec):
         """Return the distribution of the rows, if there is one. The seed is that of all that is drawn once."""
         return None
 
-    def gaussian_covariance(self) -> Array | None:
-        """Return the covariance matrix of the rows, if they are normal with mean 0."""
-        return None
-
     def table(self) -> Table | None:
         """Return the table that the design was read from, if any."""
         return None
@@ -166,14 +162,12 @@ class GaussianDesign(Design):
     def shape(self) -> tuple[int, int]:
         return self.n, self.dim
 
-    def gaussian_covariance(self) -> Array:
-        return self.correlation.covariance(self.dim) if self.correlation else np.eye(self.dim)
-
     def population(self, seed: int) -> Population:
+        if self.correlation is None:
+            return Normal(self.dim, np.eye(self.dim), None)
+        covariance = self.correlation.covariance(self.dim)
         try:
-            return Normal(
-                self.dim, np.linalg.cholesky(self.gaussian_covariance()) if self.correlation else None
-            )
+            return Normal(self.dim, covariance, np.linalg.cholesky(covariance))
         except np.linalg.LinAlgError:
             raise SettingError(
                 "design.correlation",

@@ -118,6 +118,11 @@ class Layout:
         return (self.train.inputs, None) if spec.truth_on_inputs else (self.train.phi, self.constant)
 
     @lazy
+    def features_are_inputs(self) -> bool:
+        """Whether the features are all the inputs, and nothing else."""
+        return np.array_equal(self.train.phi, self.train.inputs)
+
+    @lazy
     def test_root(self) -> Array | None:
         """The triangle T with TᵀT = E[(1, φ)ᵀ(1, φ)] at the test points, if the population tells it.
 

@@ -216,9 +216,10 @@ def _matched_points(kind: type[Affine], dim: int, source: np.random.Generator) -
 
 @dataclass(frozen=True)
 class Normal(Affine):
-    """The distribution N(0, LLᵀ), where L is `cholesky`."""
+    """The distribution N(0, covariance)."""
 
-    cholesky: Array | None  # None for independent inputs
+    covariance: Array
+    cholesky: Array | None  # the L for which that is LLᵀ, or None where it is the identity
     draw: ClassVar[Draw] = staticmethod(lambda source, shape: source.standard_normal(shape))
     raw_mean = 0.0
     raw_sd = 1.0
@@ -227,10 +228,10 @@ class Normal(Affine):
         return raw if self.cholesky is None else raw @ self.cholesky.T
 
     def mean_and_spread(self) -> tuple[Array, Array]:
-        return np.zeros(self.dim), np.eye(self.dim) if self.cholesky is None else self.cholesky.T
+        return np.zeros(self.dim), self.covariance if self.cholesky is None else self.cholesky.T
 
     def extent(self, drawn: Array | None) -> Array:
-        return self.inputs(np.outer([-3.0, 3.0], np.eye(self.dim)[0])) if drawn is None else drawn
+        return self.inputs(np.outer([-3.0, 3.0], np.eye(1, self.dim))) if drawn is None else drawn
 
     @staticmethod
     def rule(nodes: int) -> tuple[Array, Array]:

@@ -24,6 +24,7 @@ from biasvar._data.gaussian import GaussianFamily
 from biasvar._data.glm import GlmFamily, intercept_for_mean
 from biasvar._data.layout import Layout
 from biasvar._data.loss import Loss
+from biasvar._data.populations import Normal
 from biasvar._data.sampling import (
     DesignSampler,
     Draws,
@@ -283,6 +284,6 @@ def _random_rows(spec: ProblemSpec, layout: Layout, slopes: Array | None, interc
     linear, centred = design.has_density and layout.feature_spec.are_inputs, design.scale != "none"
     gaussian = None
     # Rows that were scaled together are neither normal nor independent.
-    if slopes is not None and not centred and (covariance := design.gaussian_covariance()) is not None:
-        gaussian = GaussianRows(covariance=covariance, theta=slopes, intercept=intercept)
+    if slopes is not None and not centred and isinstance(layout.population, Normal):
+        gaussian = GaussianRows(covariance=layout.population.covariance, theta=slopes, intercept=intercept)
     return RandomRows(linear=linear, centred=centred, gaussian=gaussian)

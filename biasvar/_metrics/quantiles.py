@@ -13,7 +13,7 @@ from biasvar._metrics.accumulators import Accumulator
 from biasvar._metrics.base import Estimate, Gaps, Mean, Metric, Rescaling, Totals
 from biasvar._metrics.observers import Observer, ScoredFits
 from biasvar._metrics.subject import Has, Subject
-from biasvar._results.derived import QUANTILE_REPLICATES, quantile_table
+from biasvar._results.quantiles import QUANTILE_REPLICATES, quantile_table
 from biasvar._results.variables import QUANTILES, MetricInfo, Tails
 from biasvar._schema import Array
 

@@ -86,6 +86,10 @@ class QuadraticScoring(Scoring):
 
     def __init__(self, problem: Problem) -> None:
         super().__init__(problem)
+        if (root := problem.facts.test.root) is not None:  # the truth is then a combination of the features
+            self.root, self.target = root, root @ problem.facts.truth.reference(False)
+            self._prior_columns = root[:, 1:]
+            return
         triangle = _test_triangle(problem)
         self.root, self.target = triangle[:, : problem.p + 1], triangle[:, problem.p + 1]
         self._prior_columns = triangle[:, problem.p + 2 :]
@@ -179,9 +183,6 @@ _TRIANGLES: WeakKeyDictionary[Problem, Array] = WeakKeyDictionary()  # a cell's 
 
 def _test_triangle(problem: Problem) -> Array:
     test = problem.facts.test
-    if test.root is not None:  # the truth and a prior's columns are then combinations of the features
-        prior = [] if test.columns is None else [test.root[:, 1:]]
-        return np.column_stack([test.root, test.root @ problem.facts.truth.reference(False), *prior])
     if problem not in _TRIANGLES:
         columns = np.column_stack([np.ones(test.count), test.phi, test.truth])
         if test.columns is not None:

@@ -1,7 +1,4 @@
-"""Statistics that a reader works out from what a result stores: medians, and ratios to the baseline's loss.
-
-A run finds its own quantiles with `quantile_table` too, so the two agree.
-"""
+"""Statistics that a reader works out from what a result stores: medians, and ratios to the baseline's loss."""
 
 import json
 from dataclasses import asdict, replace
@@ -13,50 +10,11 @@ from biasvar._errors import InputError
 from biasvar._results import catalogue
 from biasvar._results.estimates import Estimates
 from biasvar._results.parts import by_cell_and_point, estimators
+from biasvar._results.quantiles import QUANTILE_REPLICATES, quantile_table
 from biasvar._results.variables import QUANTILES, MetricInfo
-from biasvar._schema import Array
 
-QUANTILE_REPLICATES = 1000  # a run's own quantiles are of this many first replicates
 # Past this ratio of two losses' standard errors, rounding leaves no trace of their covariance in their difference's.
 LOPSIDED = 1e12
-
-
-def quantile_table(values: Array) -> Array:
-    """Return the quantiles of (path, replicates) and their standard errors, as (2, quantiles, path).
-
-    The error of the quantile at level q is √(q(1 − q)/R) times the slope of the nearby order statistics. It is NaN
-    unless five values lie beyond the quantile.
-    """
-    ordered = np.sort(values, axis=-1)
-    count = (~np.isnan(ordered)).sum(axis=-1)
-    levels = np.array(list(QUANTILES.values()))[:, None]
-    error = np.sqrt(levels * (1 - levels) / np.maximum(count, 1))
-
-    def at(level: Array) -> Array:
-        position = level * np.maximum(count - 1, 0)
-        low, high = (ordered[np.arange(len(count)), f(position).astype(int)] for f in (np.floor, np.ceil))
-        return np.where(low == high, low, low + (position % 1) * (high - low))
-
-    below, above = np.maximum(levels - 2 * error, 0), np.minimum(levels + 2 * error, 1)
-    slope = (at(above) - at(below)) / (above - below)
-    mcse = np.maximum(slope * error, _error_among_ties(ordered, at(levels), levels, error))
-    enough = count * np.minimum(levels, 1 - levels) >= 5
-    return np.stack([at(levels), np.where(enough, mcse, np.nan)])
-
-
-def _error_among_ties(ordered: Array, quantiles: Array, levels: Array, error: Array) -> Array:
-    """Return a standard error for a quantile of counts, whose nearby order statistics may all be equal.
-
-    If the sample's share below the next value is z standard errors from the level, that value is put z standard
-    errors from the quantile, and at least 2.
-    """
-    quantiles, count = quantiles[..., None], np.maximum((~np.isnan(ordered)).sum(axis=-1), 1)
-    found = np.zeros(error.shape)
-    for beyond, level in ((ordered < quantiles, levels), (ordered > quantiles, 1 - levels)):
-        step = np.where(beyond, np.abs(ordered - quantiles), np.inf).min(axis=-1, initial=np.inf)
-        z = np.maximum((level - beyond.sum(axis=-1) / count) / error, 2)
-        found = np.maximum(found, np.where(np.isfinite(step), step, 0) / z)
-    return found
 
 
 def has_medians(data: xr.Dataset, metric: str) -> bool:

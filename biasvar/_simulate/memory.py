@@ -7,7 +7,7 @@ little that would fit. What a study really takes is measured by `--dry-run` (`pi
 from collections.abc import Sequence
 
 from biasvar._claims.estimators import GeneralisedClaim, SmootherClaim
-from biasvar._config import Settings
+from biasvar._config import Settings, Study
 from biasvar._data import Problem
 from biasvar._data.problem import CURVE_POINTS
 from biasvar._data.spec import TestInputs
@@ -52,6 +52,17 @@ def require_design_fits(settings: Settings, key: str = "design") -> None:
     )
 
 
+def require_designs_fit(study: Study) -> None:
+    """Refuse a study whose designs are too large, singly or together, before any is built."""
+    for cell in study.cells:
+        with study.locating(cell.levels):
+            require_design_fits(cell.settings)
+    with study.locating({}):
+        # Every cell keeps its design and one factor of it.
+        held = sum(2 * design_bytes(cell.settings) for cell in study.cells)
+        require_memory(held, "sweep", "Use fewer levels, or split the study.")
+
+
 def fitting_bytes(problem: Problem, prepared: PreparedEstimator, replicates: int) -> int:
     """Return the bytes that a worker needs to fit, score and check one batch of an estimator."""
     n, p, tests = problem.n, problem.p, problem.facts.test.count
@@ -83,6 +94,21 @@ def result_bytes(cells: Sequence[Sequence[Subject]], replicates: int) -> int:
         covariances = 3 * p * p * any(each.detail.covariance for each in subjects)
         numbers += path * (NUMBERS_PER_POINT + samples * (p + 3) + 5 * p + covariances)
     return FLOAT * len(cells) * numbers
+
+
+def require_result_fits(study: Study, size: int, samples: int = 0) -> None:
+    """Refuse a result of `size` bytes, `samples` replicates included, if it cannot be held twice, as saving does."""
+    if samples and study.cells[0].settings.store.samples:
+        key, fix = "store.samples", "Lower it."
+    elif len(study.cells) > 1:
+        key, fix = (
+            "sweep",
+            "Cells are padded to the largest. Use fewer levels, or store: {covariance: false}.",
+        )
+    else:
+        key, fix = "estimators", "Use fewer of them, shorter paths or fewer features."
+    with study.locating({}):
+        require_memory(2 * size, key, fix)
 
 
 def default_samples(cells: Sequence[Sequence[Subject]]) -> int:

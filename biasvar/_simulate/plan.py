@@ -97,7 +97,7 @@ def make_plan(study: Study, allowed_modules: Sequence[str] = ()) -> Plan:
     """Return the plan of a study, or raise an `InputError` that names the key at fault."""
     modules = tuple(allowed_modules)
     study = with_users_code(study, modules)
-    _require_designs_fit(study)
+    memory.require_designs_fit(study)
 
     # How many replicates can be stored depends on every cell's estimators, so those are all prepared first.
     layouts, prepared = Layouts(), []
@@ -108,7 +108,7 @@ def make_plan(study: Study, allowed_modules: Sequence[str] = ()) -> Plan:
         prepared.append((cell, preparer.problem, preparer.designs, subjects))
         # Cells are padded to the largest, so the result is at least as large as if all were like this one.
         least = memory.result_bytes([subjects], cell.settings.replicates)
-        _require_result_fits(study, len(study.cells) * least)
+        memory.require_result_fits(study, len(study.cells) * least)
     samples = study.cells[0].settings.store.samples
     if samples is None:
         samples = memory.default_samples([subjects for *_, subjects in prepared])
@@ -118,37 +118,12 @@ def make_plan(study: Study, allowed_modules: Sequence[str] = ()) -> Plan:
         with study.locating(cell.levels):
             cells.append(_cell_plan(cell, problem, designs, subjects, samples))
     needed = memory.result_bytes([cell.subjects for cell in cells], max(cell.cap for cell in cells))
-    _require_result_fits(study, needed, samples)
+    memory.require_result_fits(study, needed, samples)
     with study.locating({}):
         subjects = [subject for cell in cells for subject in cell.subjects]
         require_one_meaning(subjects)
         require_known_labels(study, subjects)
     return Plan(study=study, cells=cells, samples=samples)
-
-
-def _require_designs_fit(study: Study) -> None:
-    for cell in study.cells:
-        with study.locating(cell.levels):
-            memory.require_design_fits(cell.settings)
-    with study.locating({}):
-        # Every cell keeps its design and one factor of it.
-        held = sum(2 * memory.design_bytes(cell.settings) for cell in study.cells)
-        memory.require_memory(held, "sweep", "Use fewer levels, or split the study.")
-
-
-def _require_result_fits(study: Study, size: int, samples: int = 0) -> None:
-    """Refuse a result of `size` bytes, `samples` replicates included, if it cannot be held twice, as saving does."""
-    if samples and study.cells[0].settings.store.samples:
-        key, fix = "store.samples", "Lower it."
-    elif len(study.cells) > 1:
-        key, fix = (
-            "sweep",
-            "Cells are padded to the largest. Use fewer levels, or store: {covariance: false}.",
-        )
-    else:
-        key, fix = "estimators", "Use fewer of them, shorter paths or fewer features."
-    with study.locating({}):
-        memory.require_memory(2 * size, key, fix)
 
 
 def _cell_plan(
@@ -158,6 +133,7 @@ def _cell_plan(
     settings, estimates = cell.settings, cell.settings.store.estimates
     further = _further_metrics(settings, problem, subjects)
     estimates = samples if estimates is None else min(samples, estimates)
+    # Every rival gets the same detail, and is then paired with its subjects again.
     unpaired = {
         each.name: replace(
             each,
@@ -175,7 +151,8 @@ def _cell_plan(
     ]
     require_available(further, subjects)
     require_distinct_names(subjects, cell.levels)
-    theories, estimators = theories_of(subjects), {}
+    theories = {seen: theory_of(seen) for seen in dict.fromkeys(each.problem for each in unpaired.values())}
+    estimators = {}
     for subject in subjects:
         sizes = [BatchSizes.of(each.problem, each.prepared) for each in (subject, *subject.rivals.values())]
         estimators[subject.name] = EstimatorPlan(
@@ -230,9 +207,3 @@ def _tried(name: str, function: UserFunction, problem: Problem, subjects: list[S
         "metrics",
         f"{function.name} raised in every trial call: {cause}. It is called as {function.name}(fit, data).",
     )
-
-
-def theories_of(subjects: Iterable[Subject]) -> dict[Problem, Theory]:
-    """Return a `Theory` for each set of features that these subjects and their rivals see."""
-    problems = {each.problem for subject in subjects for each in (subject, *subject.rivals.values())}
-    return {problem: theory_of(problem) for problem in problems}

@@ -213,7 +213,7 @@ class Preparer:
                 random=problem.random,
                 loss=problem.loss,
                 degrees=layout.features.degrees,
-                features_are_inputs=np.array_equal(layout.train.phi, layout.train.inputs),
+                features_are_inputs=layout.features_are_inputs,
                 free_intercept=problem.spec.free_intercept,
                 seed=problem.spec.seed,
                 keeps_predictors=bool(self._settings.own_metrics),

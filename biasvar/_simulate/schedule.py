@@ -36,7 +36,8 @@ UNTIMED_TASKS_PER_TICK = 16
 MANY_CELLS = 24
 # Threads lose a tenth to that lock. Past this many draws, some seconds' worth, processes repay their start.
 MANY_DRAWS = 4e8
-SMALL_DESIGN = 50_000
+# The most numbers that are worth sending: in the design of a long run, and in each of many cells.
+SMALL_DESIGN, SMALL_CELL = 50_000, 2_000_000
 
 Receiver = Callable[[Any, float], None]  # it is given a task's value, and the seconds that it took
 
@@ -345,14 +346,16 @@ def pool_for(cells: list[CellPlan], jobs: int | None, scheduler: Any) -> Pool:
 def _suits_processes(cells: list[CellPlan]) -> bool:
     """Return whether worker processes would be faster than threads, which start at once but share one lock."""
     subjects = (subject for cell in cells for subject in cell.subjects)
-    if len(cells) >= MANY_CELLS or any(
-        each.prepared.execution.one_by_one or each.detail.further.own for each in subjects
-    ):
+    if any(each.prepared.execution.one_by_one or each.detail.further.own for each in subjects):
         return True
     # Users' designs and noises hold the lock too, and take turns at the global generators.
     if any("function" in (cell.settings.design.kind, cell.settings.noise.kind) for cell in cells):
         return True
-    problems = [(cell.cap, cell.problem) for cell in cells]
-    draws = sum(count * problem.n * (1 + problem.dim if problem.random else 1) for count, problem in problems)
-    # Every task for a process carries its design, and a large one spends its time outside the lock anyway.
-    return draws >= MANY_DRAWS and all(problem.n * problem.p <= SMALL_DESIGN for _, problem in problems)
+    # Every task for a process carries its design and test points, and large ones are worked on outside the lock.
+    problems = [cell.problem for cell in cells]
+    if len(cells) >= MANY_CELLS:
+        return all((each.n + each.facts.test.count) * each.p <= SMALL_CELL for each in problems)
+    draws = sum(
+        cell.cap * each.n * (1 + each.dim * each.random) for cell, each in zip(cells, problems, strict=True)
+    )
+    return draws >= MANY_DRAWS and all(each.n * each.p <= SMALL_DESIGN for each in problems)

@@ -144,3 +144,10 @@ def test_workers_end_with_a_parent_that_getppid_still_names(workspace):
         for child in children:
             child.kill()
         raise
+
+
+def test_a_worker_loads_none_of_the_libraries_that_only_readers_need():
+    script = (
+        "import sys, biasvar._simulate.schedule; print({'xarray', 'pandas', 'matplotlib'} & set(sys.modules))"
+    )
+    assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "set()"
