@@ -131,7 +131,7 @@ class Mean(Metric):
     def observers(self, subject: Subject) -> list[Observer]:
         return [self.observer(subject)]
 
-    def average(self, totals: Totals) -> "Average":
+    def average(self, totals: Totals) -> Average:
         """Return what that observer has gathered."""
         return self.observer(totals.subject).total(totals.tally)
 
@@ -170,7 +170,7 @@ class Averaging(Observer[Average]):
         if not isinstance(block, Pieces):
             return {self.name: block}
         values, tail, infinite = block.joined(), None, None
-        if self.mean.may_be_infinite:
+        if self.mean.may_be_infinite and np.isinf(values).any():
             infinite = Total(np.where(np.isinf(values), values, 0).sum(axis=-1))
             values = np.where(np.isinf(values), 0, values)
         if self._watch_tails:

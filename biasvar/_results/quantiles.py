@@ -40,10 +40,12 @@ def _error_among_ties(ordered: Array, quantiles: Array, levels: Array, error: Ar
     If the sample's share below the next value is z standard errors from the level, that value is put z standard
     errors from the quantile, and at least 2.
     """
-    quantiles, count = quantiles[..., None], np.maximum((~np.isnan(ordered)).sum(axis=-1), 1)
+    count, path = np.maximum((~np.isnan(ordered)).sum(axis=-1), 1), np.arange(len(ordered))
+    below = np.count_nonzero(ordered < quantiles[..., None], axis=-1)
+    above = np.count_nonzero(ordered > quantiles[..., None], axis=-1)
     found = np.zeros(error.shape)
-    for beyond, level in ((ordered < quantiles, levels), (ordered > quantiles, 1 - levels)):
-        step = np.where(beyond, np.abs(ordered - quantiles), np.inf).min(axis=-1, initial=np.inf)
-        z = np.maximum((level - beyond.sum(axis=-1) / count) / error, 2)
-        found = np.maximum(found, np.where(np.isfinite(step), step, 0) / z)
+    for beyond, nearest, level in ((below, below - 1, levels), (above, count - above, 1 - levels)):
+        step = np.abs(ordered[path, nearest % count] - quantiles)
+        z = np.maximum((level - beyond / count) / error, 2)
+        found = np.maximum(found, np.where((beyond > 0) & np.isfinite(step), step, 0) / z)
     return found
