@@ -209,7 +209,7 @@ def family_for(y: Array, asked: str | None, response: str) -> str:
 def can_cross_validate(y: Array, family: str) -> bool:
     """Return whether a response has the rows and the events that cross-validation needs under this family."""
     events = np.unique(y, return_counts=True)[1].min() if family == "binomial" else np.count_nonzero(y)
-    return family == "gaussian" or (len(y) >= MIN_LIKELIHOOD_ROWS and events >= MIN_EVENTS)
+    return family == "gaussian" or (len(y) >= MIN_LIKELIHOOD_ROWS and int(events) >= MIN_EVENTS)
 
 
 def are_counts(y: Array) -> bool:

@@ -37,6 +37,7 @@ _DATE = re.compile(
     | (\d\d?/|q[1-4][-/\ ]?){_YEAR}$             # 4/2020, Q1 2020
     | (\w+,?\ )?\d\d?\.?[-\ ](de\ )?[^\W\d]{{3,}}\.?[-\ ](de\ )?{_YEAR}  # 1. März 2020, 1 de abril de 2020
     | \d\d:\d\d | \d:\d\d(:|\ ?[ap]m)            # 09:30, 9:30 am
+    | \d+\ days?,?\ \d\d?:\d\d                   # a duration, as a workbook or pandas gives it
     | ([a-z]+,?\ )?(\d\d?\.?[-\ ]?{_MONTH}(\b|\d) | {_MONTH}[-\ ]\d)  # 1-Apr, Wed 1 April 2020, Apr 1
     """,
     re.VERBOSE | re.IGNORECASE,

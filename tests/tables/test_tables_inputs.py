@@ -89,6 +89,7 @@ def with_column(*cells):
         "{} de abril de 2020",
         "2020年4月{}日",
         "2020040{}",
+        "{} days 00:00:00",
     ],
 )
 def test_dates_that_recur_are_no_category(save, form):
