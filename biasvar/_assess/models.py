@@ -5,7 +5,7 @@ on it, and written into the simulation, so the three cannot drift apart.
 """
 
 import math
-from functools import partial
+from functools import cache, partial
 from typing import Any, get_args
 
 import numpy as np
@@ -14,7 +14,7 @@ from pydantic import TypeAdapter
 from biasvar._assess.sample import Sample
 from biasvar._data.loss import SQUARED_ERROR, BinomialLoss, LogLoss, Loss, PoissonLoss
 from biasvar._errors import InputError
-from biasvar._estimators import Batch, Context, EstimatorSpec, Fits
+from biasvar._estimators import Batch, Context, EstimatorSpec, Fits, PreparedEstimator
 from biasvar._estimators.base import fit_rescaled
 from biasvar._estimators.filters import MARGIN
 from biasvar._estimators.standardize import to_unit_spread
@@ -77,7 +77,7 @@ class Model:
 
     def fit(self, entry: Entry) -> Fits:
         """Fit an estimator to all the rows."""
-        return self._fit_rows(entry, self._batch)
+        return self._prepared(entry, self.sample.rows).fit(self._batch)
 
     def coefficients(self, entry: Entry) -> Array:
         """Return the intercept and the slopes along an estimator's path, as (path, 1 + p). A failed fit has NaN."""
@@ -95,8 +95,12 @@ class Model:
     def cross_validate(self, entry: Entry) -> tuple[Array, Array]:
         """Return each row's fold, and its loss under a fit to the other folds, which are scaled and tuned anew."""
         splits = CrossValidation.folds(self._context(self.sample.rows), self.folds, "folds")
-        fit_fold = partial(fit_rescaled, partial(self._fit_rows, entry), to_unit_spread)
-        fold, eta = splits.predict(fit_fold, self._batch)
+        prepared = cache(partial(self._prepared, entry))  # for each number of training rows
+
+        def fit(training: Batch) -> Fits:
+            return fit_rescaled(prepared(training.y.shape[-1]).fit, to_unit_spread, training)
+
+        fold, eta = splits.predict(fit, self._batch)
         return fold, self.loss.observed(self.y, eta[0])
 
     @property
@@ -109,11 +113,11 @@ class Model:
             name="table", n=rows, p=p, sigma=1.0, designs=designs, loss=self.loss, free_intercept=True
         )
 
-    def _fit_rows(self, entry: Entry, batch: Batch) -> Fits:
-        """Fit an estimator to some of the rows. It is prepared anew, because its own folds depend on their number."""
-        estimator, context = _ESTIMATOR.validate_python(entry), self._context(batch.y.shape[-1])
+    def _prepared(self, entry: Entry, rows: int) -> PreparedEstimator:
+        """Return an estimator made ready for this many of the rows, on which its own folds depend."""
+        estimator, context = _ESTIMATOR.validate_python(entry), self._context(rows)
         prepared = estimator.prepare(context)
-        return (tuned(prepared, estimator.tune, context, None) if estimator.tune else prepared).fit(batch)
+        return tuned(prepared, estimator.tune, context, None) if estimator.tune else prepared
 
 
 _ESTIMATOR: TypeAdapter[EstimatorSpec] = TypeAdapter(EstimatorSpec)
