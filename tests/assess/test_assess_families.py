@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 import statsmodels.api as sm
 from sklearn.metrics import log_loss
-from test_assess import quick, words  # noqa: F401
+from test_assess import config_only, quick, words  # noqa: F401
 
 import biasvar
 
@@ -86,6 +86,7 @@ def test_copies_of_rows_count_once_unless_too_few_rows_are_left(seed):
     assert "mislead cross-validation" in words(few) and set(few.advice.values()) == {"undecided"}
 
 
+@pytest.mark.usefixtures("config_only")
 def test_under_separation_there_is_no_mle_and_firth_is_the_baseline(tmp_path):
     """With one binary input, Firth's estimate is the log odds ratio after adding ½ to each of the four counts."""
     group, y = np.repeat([0, 1], [20, 8]), np.repeat([0, 1, 1], [14, 6, 8])
