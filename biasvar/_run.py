@@ -111,9 +111,8 @@ def run_and_amend(
 
         # Simulate the rest. Workers start only if there is something to replay or to simulate.
         idle = all(cell.finished for cell in cells) and not (checkpoints and checkpoints.to_replay)
-        if not _simulate(
-            cells, Pool() if idle else pool_for(plan.cells, jobs, scheduler), checkpoints, progress
-        ):
+        pool = Pool() if idle else pool_for(plan.cells, jobs, scheduler)
+        if not _simulate(cells, pool, checkpoints, progress):
             _simulate(cells, Pool(), checkpoints, progress)
 
         # Put the cells together, and store the result.

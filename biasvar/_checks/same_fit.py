@@ -60,10 +60,8 @@ class _GapObserver(Observer[_Gaps]):
         self.limit, self._subject, self._theory = min(COMPARED_FITS, subsample_of(subject)), subject, theory
 
     def observe(self, scored: ScoredFits) -> _Gaps:
-        count = scored.before(self.limit)
-        if not scored.scoring.needs_fits:  # nothing else needs the coefficients of the whole batch
-            scored = scored.part(0, count)
-        checked = Checked(scored, self._subject, self._theory, count)
+        scored = next(scored.parts_before(self.limit))
+        checked = Checked(scored, self._subject, self._theory, scored.before(self.limit))
         rounding, valid = checked.rounding, checked.valid
         gaps, stray = checked.standardised(less_noise=True)
         gaps = np.abs(gaps)

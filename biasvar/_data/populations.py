@@ -14,7 +14,7 @@ from typing import ClassVar
 
 import numpy as np
 from numpy.polynomial import hermite_e, legendre
-from scipy import special
+from scipy import linalg, special
 
 from biasvar._data.streams import Draw, Stream, generator
 from biasvar._schema import Array
@@ -198,7 +198,9 @@ def _matched_points(kind: type[Affine], dim: int, source: np.random.Generator) -
     """Return mirrored and whitened draws, which have the population's first two moments."""
     count = max(MATCHED_POINTS // 2, 2 * dim)
     half = kind.draw(source, (count, dim)) - kind.raw_mean
-    half = np.linalg.solve(np.linalg.cholesky(half.T @ half / count), half.T).T * kind.raw_sd
+    half = (
+        linalg.solve_triangular(np.linalg.cholesky(half.T @ half / count), half.T, lower=True).T * kind.raw_sd
+    )
     # The quadratic part of a loss has no error. Where it has too many terms to fit, the error is overstated.
     if dim * (dim + 1) <= count:
         i, j = np.triu_indices(dim)

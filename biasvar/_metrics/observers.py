@@ -7,6 +7,7 @@ each `Observer` reduces it to a total that can be merged. The engine does not kn
 import math
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from typing import Generic, TypeVar, cast
 
 import numpy as np
@@ -23,7 +24,7 @@ from biasvar._schema import Array
 # A larger loss would overflow when squared for its standard error, so its fit counts as failed.
 OVERFLOW = 1e150
 # Fits that only some observers need are made this many at a time. One size keeps their rounding the same.
-FITTED_AT_ONCE = 128
+FITTED_AT_ONCE = 64
 
 T = TypeVar("T", bound=Accumulator)
 
@@ -55,11 +56,11 @@ class ScoredFits:
             yield self
             return
         for first in range(0, self.before(limit), FITTED_AT_ONCE):
-            yield self.part(first, FITTED_AT_ONCE)
+            yield self.memo.get((ScoredFits, first), partial(self._part, first))
 
-    def part(self, first: int, count: int) -> "ScoredFits":
+    def _part(self, first: int) -> "ScoredFits":
         """Return some replicates of a fixed design, to be fitted by themselves."""
-        batch = self.batch.with_responses(self.batch.y[:, first : first + count], self.start + first)
+        batch = self.batch.with_responses(self.batch.y[:, first : first + FITTED_AT_ONCE], self.start + first)
         return ScoredFits(self.prepared, self.scoring, self.draws, batch, Memo())
 
     def release(self) -> None:

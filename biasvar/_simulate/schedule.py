@@ -9,7 +9,6 @@ then the groups. A worker can thus merge a whole group by itself, and the bits d
 """
 
 import math
-from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -21,7 +20,7 @@ from biasvar._simulate.collect import EstimatorResult, estimator_results
 from biasvar._simulate.identity import FirstBlock
 from biasvar._simulate.plan import CellPlan
 from biasvar._simulate.precision import Precise
-from biasvar._simulate.workers import Pool, Processes, Task, Threads, local_workers
+from biasvar._simulate.workers import Pool, Processes, Threads, local_workers
 
 # The bits depend on this number. One merge for so many blocks lets a client keep up with hundreds of workers.
 GROUP_BLOCKS = 256
@@ -112,6 +111,9 @@ class CellState:
         target: the number of replicates at the stopping point that it is heading for.
         lanes: the estimators that have no result there yet. The cell is finished when there are none.
         changed: whether it holds work that no checkpoint has.
+        tasks: how many have been handed out.
+        timed: whether one of them has returned.
+        collecting: whether its results are being made.
     """
 
     def __init__(self, plan: CellPlan, stored: dict[str, EstimatorState] | None = None) -> None:
@@ -125,6 +127,7 @@ class CellState:
     def restart(self, forgetting: Iterable[str] = ()) -> None:
         """Go on from the last whole blocks, as if no task were in flight. Start the named estimators from nothing."""
         self.estimators |= dict.fromkeys(forgetting, EstimatorState())
+        self.tasks, self.timed, self.collecting = 0, False, False
         # Stored work has passed every earlier stopping point already.
         reached = max(each.reached for each in self.estimators.values())
         self._head_for(
@@ -196,6 +199,7 @@ class CellState:
 
     def receive_totals(self, lane: Lane, spans: list[Span], blocks: list[Tallies], seconds: float) -> None:
         """Take in a task's totals. They are merged in the order of the replicates, whatever the order of arrival."""
+        self.timed = True
         lane.block_seconds = max(seconds, 1e-6) / len(range(spans[0][0], spans[-1][1], lane.sizes.block))
         lane.waiting[spans[0][0]] = spans, blocks
         while lane.merged in lane.waiting:
@@ -215,12 +219,17 @@ class CellState:
             self.changed = True
         self.estimators[name] = state
 
-    def receive_results(self, results: dict[str, EstimatorResult]) -> None:
+    def receive_results(self, results: dict[str, EstimatorResult], seconds: float) -> None:
         """Take in the results at the target, and either finish or head for the next stopping point."""
         for name, result in results.items():
             self.estimators[name] = replace(self.estimators[name], result=result)
-        self.changed = True
+        self.changed, self.collecting = True, False
         self._head_for(self.target)
+
+    def receive_both(self, both: tuple[list[Tallies], dict[str, EstimatorResult]], seconds: float) -> None:
+        """Take in the totals and the results of a cell that was done in one task."""
+        self.receive_totals(self.lanes[0], [(0, self.target)], both[0], seconds)
+        self.receive_results(both[1], seconds)
 
 
 def _task_spans(start: int, end: int, block: int, wanted: int) -> list[Span]:
@@ -242,9 +251,6 @@ class Schedule:
         self._queue = [cell for cell in reversed(cells) if not cell.finished]
         self._handles: dict[CellState, Any] = {}  # by which workers get the plans of the cells under way
         self._running: dict[Any, Receiver] = {}  # by future
-        self._timed: set[CellState] = set()  # cells from which a task has returned
-        self._collecting: set[CellState] = set()  # cells whose results are being made
-        self._submitted: Counter[CellState] = Counter()
 
     def run(self) -> Iterator[tuple[list[CellState], int, int]]:
         """Do all the work. Several times a second, yield the cells under way, the fits done and the fits planned."""
@@ -253,7 +259,7 @@ class Schedule:
         while self._queue or self._handles:
             untimed = 0
             while untimed < UNTIMED_TASKS_PER_TICK and self._has_room() and (cell := self._submit()):
-                untimed += cell not in self._timed
+                untimed += not cell.timed
             done -= sum(cell.progress for cell in self._handles)
             for future in self._pool.wait(self._running, TICK_SECONDS):
                 self._running.pop(future)(*self._pool.result(future))
@@ -280,48 +286,25 @@ class Schedule:
     def _submit_for(self, cell: CellState) -> bool:
         """Submit this cell's next task, and return whether it had one."""
         # Until one is timed, a task is a single block, and a cluster's long queue would fill with those.
-        if cell not in self._timed and self._submitted[cell] >= 2 * self._pool.workers:
+        if not cell.timed and cell.tasks >= 2 * self._pool.workers:
             return False
+        call: tuple[Any, ...]
+        receiver: Receiver
         if blocks := cell.next_spans(self._pool.workers, self._pool.task_seconds):
             lane, spans = blocks
-            self._submitted[cell] += 1
+            call, receiver = (CellPlan.simulate, lane.names, spans), partial(cell.receive_totals, lane, spans)
             if len(cell.lanes) == 1 and spans == [(0, cell.target)] and cell.target <= lane.sizes.block:
-                self._start(
-                    cell, partial(self._receive_both, cell, lane), _run_and_collect, lane.names, cell.target
-                )
-            else:
-                self._start(
-                    cell,
-                    partial(self._receive_totals, cell, lane, spans),
-                    CellPlan.simulate,
-                    lane.names,
-                    spans,
-                )
-            return True
-        if cell.at_target and cell not in self._collecting:
-            self._collecting.add(cell)
-            self._start(
-                cell, partial(self._receive_results, cell), estimator_results, cell.totals, cell.target
-            )
-            return True
-        return False
-
-    def _start(self, cell: CellState, receiver: Receiver, task: Task, *arguments: Any) -> None:
+                call, receiver = (_run_and_collect, lane.names, cell.target), cell.receive_both
+        elif cell.at_target and not cell.collecting:
+            cell.collecting = True
+            call = estimator_results, cell.totals, cell.target
+            receiver = cell.receive_results
+        else:
+            return False
+        task, *arguments = call
         self._running[self._pool.submit(task, self._handles[cell], *arguments)] = receiver
-
-    def _receive_totals(
-        self, cell: CellState, lane: Lane, spans: list[Span], totals: list[Tallies], seconds: float
-    ) -> None:
-        self._timed.add(cell)
-        cell.receive_totals(lane, spans, totals, seconds)
-
-    def _receive_results(self, cell: CellState, results: dict[str, EstimatorResult], seconds: float) -> None:
-        self._collecting.discard(cell)
-        cell.receive_results(results)
-
-    def _receive_both(self, cell: CellState, lane: Lane, both: tuple[Any, Any], seconds: float) -> None:
-        self._receive_totals(cell, lane, [(0, cell.target)], both[0], seconds)
-        self._receive_results(cell, both[1], seconds)
+        cell.tasks += 1
+        return True
 
 
 def _run_and_collect(

@@ -10,7 +10,6 @@ import json
 import math
 import platform
 import sys
-from dataclasses import asdict
 from typing import Any
 
 import numpy as np
@@ -78,8 +77,8 @@ def result_tree(
     described = attributes | {
         "versions": _versions(cells),
         "tables": _data_files(study),
-        "metrics": [asdict(info) for info in _metrics(cells)],
-        "checks": [asdict(check.info) for check in CHECKS],
+        "metrics": [vars(info) for info in _metrics(cells)],
+        "checks": [vars(check.info) for check in CHECKS],
     }
     attrs = {
         "format": "biasvar",
@@ -94,10 +93,7 @@ def result_tree(
     for name, spec in settings.estimators.items():
         groups[f"estimators/{name}"] = _estimator(name, spec, cells, sweep)
     groups["checks"] = _checks(cells, settings.checks)
-    # The groups are filled in once the tree stands, since xarray copies every variable of a group that it attaches.
-    result = xr.DataTree.from_dict({"/": xr.Dataset(coords=sweep, attrs=attrs), **dict.fromkeys(groups)})
-    for path, group in groups.items():
-        result[path].dataset = group  # type: ignore[union-attr]
+    result = xr.DataTree.from_dict({"/": xr.Dataset(coords=sweep, attrs=attrs), **groups})
     result.attrs["layout"] = layout(result)
     return result
 

@@ -7,9 +7,13 @@ the first panels are drawn. Each returns its Axes, or a flat array of them. `est
 no footnotes: `caption(ax)` returns what a reader should be told beside it.
 """
 
-# Each figure has a file of its name. Its function picks what to show from a `Subset` of the result (`_subset.py`),
-# makes a list of `Panel`s, and passes them to `draw_panels` (`_panels.py`). Its `suits` says whether to draw it by
-# default.
+# Each figure has a file of its name, whose `suits` says whether to draw it by default. Its function takes three steps:
+#
+# 1. It narrows the result to a `Subset` (`_subset.py`), and picks each panel's fits (`_picks.py`, `_flexibility.py`).
+# 2. It makes a `Panel` for each, whose function sets up the axes (`_scales.py`) and draws `Estimates` (`_marks.py`).
+# 3. It passes them to `draw_panels` (`_panels.py`), which does the rest with `_layout.py`, `_styles.py` and `_text.py`.
+#
+# `_saving.py` turns figures into files, for the command line and the report.
 
 from biasvar.plots._agreement import agreement
 from biasvar.plots._calibration import calibration

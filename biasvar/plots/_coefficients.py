@@ -116,7 +116,7 @@ def _paths(pick: Pick) -> tuple[Array, Array, Array, str]:
     """Return the band's centre, lower edge and upper edge, each as (path, coef), and words that say what they are."""
     if (pick.estimates(pick.chosen.main_loss).note != "").any() and "sample_estimate" in pick.data:
         samples = pick["sample_estimate"]
-        lacking = np.isnan(samples).all(axis=1, keepdims=True)  # of which nanquantile would warn
+        lacking = np.asarray(np.isnan(samples).all(axis=1, keepdims=True))  # of which nanquantile would warn
         quartiles = np.nanquantile(np.where(lacking, 0, samples), [0.5, 0.25, 0.75], axis=1)
         centre, low, high = np.where(lacking[:, 0], np.nan, quartiles)
         return centre, low, high, "median and quartiles"
@@ -152,7 +152,7 @@ def _draw(
         if np.isfinite(theta0).any():
             ax.plot(side, theta0[coef], marker=caret, color=look.color, label=f"true {name}", **on_frame)
             legend.mark("true value", ls="", marker=CARETRIGHTBASE, ms=6, mew=0)
-    legend.add(Patch(color=GREY, alpha=0.25, lw=0), meaning)
+    legend.add(Patch(color=GREY, alpha=0.25, lw=0), label=meaning)
     if norm:
         squared = pick.estimates("norm2")
         length = np.sqrt(np.where(squared.heavy, squared.exact, squared.best_known))

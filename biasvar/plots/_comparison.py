@@ -224,7 +224,7 @@ def _draw_rows(
             theory.append((each.exact, row))
     legend.mark("paired 95% interval" if info.compares else "95% interval", color=BLACK, lw=0.9)
     if theory:
-        legend.add(*ax.plot(*np.transpose(theory), "|", color=BLACK, ms=8, mew=0.7, zorder=4, label="theory"))
+        legend.add(*ax.plot(*np.array(theory).T, "|", color=BLACK, ms=8, mew=0.7, zorder=4, label="theory"))
     scales.named(
         ax.yaxis, [_marked(pick.title, pick.name, [ranked] if ranked else []) for pick in picks], 2.6
     )

@@ -110,7 +110,7 @@ def _draw_eigenvalue(pick: Pick, alone: bool, ax: Axes, legend: LegendEntries) -
         legend.mark("theory", **style)
         if dense:
             band = ax.fill_between(x, np.maximum(eigenvalue, 0), color=BLUE, alpha=0.2, lw=0)
-            legend.add(band, "Error(λ) ⪯ V(0)")
+            legend.add(band, label="Error(λ) ⪯ V(0)")
 
 
 def _draw_gain(loss: MetricInfo, pick: Pick, alone: bool, ax: Axes, legend: LegendEntries) -> None:

@@ -73,9 +73,10 @@ class LegendEntries:
         """Explain a kind of line or marker by a sample in this style, which is grey unless it gives a colour."""
         self._enter(self.marks, label, Line2D([], [], **{"color": GREY, **style}))
 
-    def add(self, artist: Artist, label: str = "") -> None:
-        """Explain a mark by an artist that has been drawn, by default under its own label."""
-        self._enter(self.marks, label or str(artist.get_label()), artist)
+    def add(self, *drawn: Artist, label: str = "") -> None:
+        """Explain marks by the artists that were drawn for them, by default under their own labels."""
+        for artist in drawn:
+            self._enter(self.marks, label or str(artist.get_label()), artist)
 
     def _enter(self, group: dict[str, Artist], label: str, sample: Artist) -> None:
         group.setdefault(label, sample)

@@ -407,7 +407,7 @@ def _draw_noise(ax: Axes, legend: LegendEntries, x: Array, label: str, noise: Ar
                 ax.fill_between(x[order], bottom, np.maximum(noise[order], bottom), label=label, **_NOISE)
             )
         else:
-            legend.add(ax.bar(x, np.maximum(noise, bottom), 1, label=label, **_NOISE)[0], label)
+            legend.add(ax.bar(x, np.maximum(noise, bottom), 1, label=label, **_NOISE)[0], label=label)
 
 
 def _draw_minimum(ax: Axes, legend: LegendEntries, x: float, error: Estimates) -> None:
@@ -466,7 +466,7 @@ def _draw_bars(
     left = np.where(np.isfinite(values["error"]), np.nan_to_num(noise, posinf=np.inf), 0)
     if left.any():
         with legend.part(ax, "noise"):
-            legend.add(ax.barh(rows, left, 0.65, label=noise_label, **_NOISE)[0], noise_label)
+            legend.add(ax.barh(rows, left, 0.65, label=noise_label, **_NOISE)[0], label=noise_label)
 
     def stack(kept: Array, widths: Array, color: str, label: str) -> None:
         widths = np.nan_to_num(widths).clip(0, end)  # an estimate of a bias² of 0 may be a little negative
@@ -503,7 +503,7 @@ def _mark_errors(ax: Axes, legend: LegendEntries, errors: list[Estimates]) -> No
         legend.note("Each row is simulated, and its point is the error with a 95% interval.")
     if np.isfinite(exact := np.array([error.exact for error in errors])).any():
         with legend.part(ax, "theory"):
-            legend.add(ax.plot(exact, rows, "|", color=BLACK, ms=10, label="error, exact")[0], "theory")
+            legend.add(*ax.plot(exact, rows, "|", color=BLACK, ms=10, label="error, exact"), label="theory")
 
 
 def _bar_name(pick: Pick, loss: MetricInfo, end: float) -> str:

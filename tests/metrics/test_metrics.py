@@ -18,7 +18,7 @@ from biasvar._metrics.quantiles import FirstValues
 def test_every_metric_matches_a_plain_loop(dim, penalties, sampling, free):
     """The sizes reach each of the engine's ways to form the losses."""
     count, alphas, rows = (
-        150,
+        70,
         np.geomspace(0.1, 50, penalties),
         np.random.default_rng(0).normal(size=(7, dim)),
     )

@@ -107,7 +107,7 @@ def test_a_slide_keeps_every_estimator_and_has_no_footnote():
 
 
 def test_plot_chooses_what_to_draw_and_the_page_has_the_caption(tmp_path, capsys):
-    result = biasvar.run(RIDGE | {"sweep": {"noise.sigma": [1, 2]}}, output=tmp_path, figures=False, jobs=1)
+    biasvar.run(RIDGE | {"sweep": {"noise.sigma": [1, 2]}}, output=tmp_path, figures=False, jobs=1)
     options = [
         "--estimator",
         "ridge",
@@ -125,8 +125,8 @@ def test_plot_chooses_what_to_draw_and_the_page_has_the_caption(tmp_path, capsys
     assert "σ = 2 -->" in drawn and "<!-- variance -->" in drawn and "<!-- bias² -->" not in drawn
     assert "Points are simulated" in capsys.readouterr().err
     assert main(["plot", str(tmp_path), "--figure", "tradeoff", "--replicates", "1"]) == 2
-    page = biasvar.report(result, tmp_path)[0].read_text(encoding="utf-8")
-    assert "A ring marks the least error" in page
+    page = biasvar.report(study(ols={"kind": "ols"}), tmp_path / "page")[0].read_text(encoding="utf-8")
+    assert "Each row is simulated" in page
 
 
 def test_a_bar_that_leaves_out_separated_data_sets_says_how_many():
