@@ -9,7 +9,7 @@ import numpy as np
 
 from biasvar._claims.facts import Constant
 from biasvar._data.features import FeatureMap, Features
-from biasvar._data.populations import Affine, Population, Rule
+from biasvar._data.populations import AffinePopulation, Population, Rule
 from biasvar._data.spec import ProblemSpec, TestInputs
 from biasvar._errors import SettingError
 from biasvar._lazy import lazy
@@ -131,7 +131,7 @@ class Layout:
         """
         dim, population = self.test.inputs.shape[1], self.population
         are_inputs = self.feature_spec.are_inputs and self.test.phi.shape[1] == dim
-        if not (are_inputs and self.test.exact_if_linear and isinstance(population, Affine)):
+        if not (are_inputs and self.test.exact_if_linear and isinstance(population, AffinePopulation)):
             return None
         mean, spread = population.mean_and_spread()
         root = np.eye(dim + 1)

@@ -117,7 +117,7 @@ class Population:
 
 
 @dataclass(frozen=True)
-class Affine(Population):
+class AffinePopulation(Population):
     """A population whose inputs are an affine map of independent raw draws, such as standard normals."""
 
     draw: ClassVar[Draw]
@@ -169,7 +169,7 @@ class Affine(Population):
 
 
 @functools.lru_cache(maxsize=4)
-def _raw_points(kind: type[Affine], dim: int, degree: int, polynomial: bool, seed: int) -> Rule:
+def _raw_points(kind: type[AffinePopulation], dim: int, degree: int, polynomial: bool, seed: int) -> Rule:
     """Return the best rule that applies: a fine one for one input, matched moments, a product rule, or Sobol's."""
     source = generator(seed, "population")
     if dim == 1:
@@ -194,7 +194,7 @@ def _raw_points(kind: type[Affine], dim: int, degree: int, polynomial: bool, see
     return Rule.sampled(points, np.arange(SOBOL_POINTS) // length, weights)
 
 
-def _matched_points(kind: type[Affine], dim: int, source: np.random.Generator) -> Rule:
+def _matched_points(kind: type[AffinePopulation], dim: int, source: np.random.Generator) -> Rule:
     """Return mirrored and whitened draws, which have the population's first two moments."""
     count = max(MATCHED_POINTS // 2, 2 * dim)
     half = kind.draw(source, (count, dim)) - kind.raw_mean
@@ -217,7 +217,7 @@ def _matched_points(kind: type[Affine], dim: int, source: np.random.Generator) -
 
 
 @dataclass(frozen=True)
-class Normal(Affine):
+class Normal(AffinePopulation):
     """The distribution N(0, covariance)."""
 
     covariance: Array
@@ -255,7 +255,7 @@ class Normal(Affine):
 
 
 @dataclass(frozen=True)
-class Box(Affine):
+class Box(AffinePopulation):
     """Independent inputs, each uniform between low and high."""
 
     low: float

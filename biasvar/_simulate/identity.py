@@ -30,7 +30,7 @@ from biasvar._variables import checks_of, metrics_of
 from biasvar._version import NUMBERS_VERSION, __version__
 
 # Raise it with any change to what a checkpoint holds.
-CHECKPOINT_VERSION = 11
+CHECKPOINT_VERSION = 12
 # Any of these may change the bits that a block gives, or how they are stored.
 SOFTWARE = (
     f"biasvar {__version__} (numbers {NUMBERS_VERSION}, checkpoints {CHECKPOINT_VERSION}), "

@@ -30,7 +30,7 @@ from biasvar._simulate.threads import single_threaded
 from biasvar.testing._affine import assert_affine, assert_matches_map
 from biasvar.testing._claim import Claimed
 from biasvar.testing._designs import DESIGNS, USUAL_COLUMNS, Makers
-from biasvar.testing._model import LOSSES, Model, assert_leaves_arrays_alone, assert_refits_afresh
+from biasvar.testing._model import LOSSES, CodeUnderTest, assert_leaves_arrays_alone, assert_refits_afresh
 from biasvar.testing._optimum import assert_optimal
 from biasvar.testing._reference import assert_agrees
 
@@ -83,7 +83,7 @@ def check_estimator(
     __tracebackhide__ = True
     if not (isinstance(family, str) and family in LOSSES):
         raise InputError(f"family is {family!r}. Give one of {', '.join(LOSSES)}.")
-    tested = Model(source=model, role="model", family=family)
+    tested = CodeUnderTest(source=model, role="model", family=family)
     if family == "gaussian" and hasattr(model, "predict_proba"):
         raise InputError(f"model: {tested.name} is a classifier. Pass family='binomial'.")
     if not _between(tolerance, 0, MAX_TOLERANCE):
@@ -95,7 +95,7 @@ def check_estimator(
     weighs = sample_weights and tested.takes_weights
     with single_threaded:
         if reference is not None:
-            other = Model(source=reference, role="reference", family=family)
+            other = CodeUnderTest(source=reference, role="reference", family=family)
             matrices = _matrices(designs, DESIGNS, lambda name: DESIGNS[name](USUAL_COLUMNS))
             errors = assert_agrees(tested, other, matrices, tolerance, weighs=weighs and other.takes_weights)
         else:
@@ -111,7 +111,7 @@ def check_estimator(
 
 
 def _assert_claim(
-    model: Model, claimed: Claimed, matrices: dict[str, Array], tolerance: float, weighs: bool
+    model: CodeUnderTest, claimed: Claimed, matrices: dict[str, Array], tolerance: float, weighs: bool
 ) -> dict[str, float]:
     """Assert that the model meets the claim, by the comparison that suits its kind."""
     __tracebackhide__ = True

@@ -19,7 +19,7 @@ from biasvar._schema import Array
 from biasvar.testing._claim import Claimed, ClaimTrial, normal_matrix, room_for_rounding
 from biasvar.testing._designs import noisy_responses, query_rows, sample_weights
 from biasvar.testing._mistakes import likely_cause
-from biasvar.testing._model import Model
+from biasvar.testing._model import CodeUnderTest
 from biasvar.testing._trials import (
     MAX_ROUNDING,
     Mistake,
@@ -38,7 +38,7 @@ NO_RESIDUAL = 1e-6
 
 
 def assert_affine(
-    model: Model, matrices: dict[str, Array], tolerance: float, headline: str
+    model: CodeUnderTest, matrices: dict[str, Array], tolerance: float, headline: str
 ) -> dict[str, float]:
     """Assert that the model is affine in y, whatever its weights are. It is probed as a study would probe it."""
     __tracebackhide__ = True
@@ -54,7 +54,7 @@ def assert_affine(
 
 
 def assert_matches_map(
-    model: Model,
+    model: CodeUnderTest,
     claimed: Claimed,
     matrices: dict[str, Array],
     tolerance: float,
@@ -78,7 +78,9 @@ def assert_matches_map(
     return errors
 
 
-def _assert_weighs_rows(model: Model, plain: Sequence[ClaimTrial], tolerance: float, headline: str) -> None:
+def _assert_weighs_rows(
+    model: CodeUnderTest, plain: Sequence[ClaimTrial], tolerance: float, headline: str
+) -> None:
     """Assert that with `sample_weight` the model is `gls` with a scale of 1/√weight, on the designs of full rank.
 
     A model that refuses weights promises nothing, and passes.

@@ -38,7 +38,7 @@ from biasvar.testing._designs import (
     slopes,
     telling_scale,
 )
-from biasvar.testing._model import Model, context_of
+from biasvar.testing._model import CodeUnderTest, context_of
 from biasvar.testing._trials import MAX_ROUNDING, ROUNDING_UNIT, PredictionTrial
 from biasvar.theory._modes import modes_of, ridge_alphas
 from biasvar.theory._svd import directions
@@ -152,7 +152,7 @@ class ClaimTrial(PredictionTrial):
     """A trial of a model against the exact predictions of an affine claim."""
 
     def __init__(
-        self, model: Model, claim: Claim, sigma: float, name: str, phi: Array, tolerance: float
+        self, model: CodeUnderTest, claim: Claim, sigma: float, name: str, phi: Array, tolerance: float
     ) -> None:
         rounding = room_for_rounding(claim, sigma, phi)
         if not rounding <= MAX_ROUNDING:

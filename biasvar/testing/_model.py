@@ -47,7 +47,7 @@ def context_of(phi: Array, sigma: float = 1.0, family: str = "gaussian") -> Cont
 
 
 @dataclass(frozen=True, kw_only=True)
-class Model:
+class CodeUnderTest:
     """The code under test: an object with `fit` and `predict`, or a function of X and y."""
 
     source: Any
@@ -82,7 +82,7 @@ class Model:
         parts = [] if self.is_function else models.parts(self.source)
         return any(getattr(part, name, None) is False for part in parts for name in ("copy_X", "copy"))
 
-    def weighted(self, rows: int) -> "Model":
+    def weighted(self, rows: int) -> "CodeUnderTest":
         """Return the same model, which is now given the usual weights for this many rows."""
         return replace(self, weights=sample_weights(rows))
 
@@ -178,7 +178,7 @@ def _per_column(fitted: Any, name: str, p: int) -> Array | None:
     return None if values is None or np.size(values) != p else np.ravel(values)
 
 
-def assert_refits_afresh(model: Model, name: str, phi: Array, tolerance: float) -> None:
+def assert_refits_afresh(model: CodeUnderTest, name: str, phi: Array, tolerance: float) -> None:
     """Assert that an object which was fitted before gives the same fit as a fresh copy. It may refuse to refit."""
     __tracebackhide__ = True
     y = model.coded(noisy_responses(phi, np.ones(2)))
@@ -199,7 +199,7 @@ def assert_refits_afresh(model: Model, name: str, phi: Array, tolerance: float) 
     )
 
 
-def assert_leaves_arrays_alone(model: Model, matrices: dict[str, Array], weighs: bool) -> None:
+def assert_leaves_arrays_alone(model: CodeUnderTest, matrices: dict[str, Array], weighs: bool) -> None:
     """Assert that the model does not write into the arrays that it is given."""
     __tracebackhide__ = True
     trials = []

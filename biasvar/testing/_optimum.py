@@ -14,7 +14,7 @@ import numpy as np
 from biasvar._claims.estimators import LikelihoodOptimum, NetOptimum, Optimum, SteinRule
 from biasvar._schema import Array
 from biasvar.testing._designs import noisy_responses, on_axes, query_rows, responses, slopes
-from biasvar.testing._model import Model
+from biasvar.testing._model import CodeUnderTest
 from biasvar.testing._trials import (
     DOES_NOT_WORK,
     INTERCEPTS,
@@ -49,7 +49,7 @@ LINKS = {
 
 
 def assert_optimal(
-    model: Model, optimum: Optimum, matrices: dict[str, Array], tolerance: float, headline: str
+    model: CodeUnderTest, optimum: Optimum, matrices: dict[str, Array], tolerance: float, headline: str
 ) -> dict[str, float]:
     """Assert that the model's fits meet the conditions of the claimed optimum."""
     __tracebackhide__ = True
@@ -60,7 +60,9 @@ def assert_optimal(
 class OptimumTrial(Trial):
     """A trial of a model's intercepts and coefficients against the conditions of an optimum."""
 
-    def __init__(self, model: Model, optimum: Optimum, name: str, phi: Array, tolerance: float) -> None:
+    def __init__(
+        self, model: CodeUnderTest, optimum: Optimum, name: str, phi: Array, tolerance: float
+    ) -> None:
         y = responses(phi)
         if isinstance(optimum, LikelihoodOptimum):
             y = model.coded(noisy_responses(phi, NOISE))

@@ -7,7 +7,7 @@ import numpy as np
 from biasvar._errors import InputError
 from biasvar._schema import Array
 from biasvar.testing._designs import noisy_responses, query_rows, responses
-from biasvar.testing._model import Model
+from biasvar.testing._model import CodeUnderTest
 from biasvar.testing._trials import (
     DOES_NOT_WORK,
     LEFT_OVER,
@@ -30,7 +30,9 @@ NOISE = np.geomspace(0.1, 30, 12)
 class ReferenceTrial(PredictionTrial):
     """A trial of a model against a reference that is fitted to the same responses."""
 
-    def __init__(self, model: Model, reference: Model, name: str, phi: Array, tolerance: float) -> None:
+    def __init__(
+        self, model: CodeUnderTest, reference: CodeUnderTest, name: str, phi: Array, tolerance: float
+    ) -> None:
         rows, usual = query_rows(phi, between=True), responses(phi)
         y = model.coded(np.vstack([usual[:-1], noisy_responses(phi, NOISE), usual[-1:]]))
         self.reference = theirs = reference.fits(phi, y, rows)
@@ -60,7 +62,12 @@ class ReferenceTrial(PredictionTrial):
 
 
 def assert_agrees(
-    model: Model, reference: Model, matrices: dict[str, Array], tolerance: float, *, weighs: bool
+    model: CodeUnderTest,
+    reference: CodeUnderTest,
+    matrices: dict[str, Array],
+    tolerance: float,
+    *,
+    weighs: bool,
 ) -> dict[str, float]:
     """Assert that the two agree in their fits, in any standard errors, and with weights if the model `weighs`."""
     __tracebackhide__ = True

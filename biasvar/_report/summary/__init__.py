@@ -14,7 +14,7 @@ import xarray as xr
 
 from biasvar._report.html import render
 from biasvar._report.summary.intervals import on_intervals
-from biasvar._report.summary.losses import MOST_ROWS, Comparison, comparisons_of, decomposition, findings
+from biasvar._report.summary.losses import MOST_ROWS, LossComparison, comparisons_of, decomposition, findings
 from biasvar._report.summary.remarks import Remarks
 from biasvar._report.summary.verdict import Verdict
 from biasvar._report.terminal import as_text
@@ -109,7 +109,7 @@ class _Form(NamedTuple):
     worth: int
 
 
-def _fullest(comparisons: list[Comparison], remarks: Remarks, room: float) -> list[list[Passage]]:
+def _fullest(comparisons: list[LossComparison], remarks: Remarks, room: float) -> list[list[Passage]]:
     """Return the table and the remarks that together show the most in so many lines, or else the shortest."""
 
     def table(rows: int) -> _Form:

@@ -44,7 +44,7 @@ BEST = "*"
 UNBIASED = 1e-20
 
 
-class Comparison:
+class LossComparison:
     """Some estimators, ranked by one loss in each cell, with the words and numbers for each placing."""
 
     def __init__(self, result: xr.DataTree, labels: Labels, loss: str, names: list[str]) -> None:
@@ -111,9 +111,9 @@ class Comparison:
         return ""
 
 
-def comparisons_of(result: xr.DataTree, labels: Labels, names: list[str]) -> list[Comparison]:
+def comparisons_of(result: xr.DataTree, labels: Labels, names: list[str]) -> list[LossComparison]:
     """Return a comparison of these estimators for each loss that has a value, the main loss first."""
-    every = (Comparison(result, labels, loss, names) for loss in catalogue.leading_losses(result))
+    every = (LossComparison(result, labels, loss, names) for loss in catalogue.leading_losses(result))
     return [each for each in every if each.placings]
 
 
@@ -125,7 +125,7 @@ def _has_choice(placing: Placing) -> bool:
 # The findings
 
 
-def findings(result: xr.DataTree, labels: Labels, comparisons: list[Comparison]) -> list[Label]:
+def findings(result: xr.DataTree, labels: Labels, comparisons: list[LossComparison]) -> list[Label]:
     """Return the outcome for each loss, and what a reader must know beside it. Losses that agree share a sentence."""
     outcomes: dict[Label, list[Label]] = {}  # with the losses that they hold for
     for each in comparisons:
@@ -145,7 +145,7 @@ def findings(result: xr.DataTree, labels: Labels, comparisons: list[Comparison])
     ]
 
 
-def _only_value(comparison: Comparison) -> Label:
+def _only_value(comparison: LossComparison) -> Label:
     """Return the sentence on one estimator in one cell."""
     (only,) = comparison.placings
     name = comparison.labels.estimator(only.name) if _has_choice(only) else comparison.name(only)
@@ -156,7 +156,7 @@ def _only_value(comparison: Comparison) -> Label:
     return lead + where + " is " + comparison.value(only) + "."
 
 
-def _range(comparison: Comparison) -> Label:
+def _range(comparison: LossComparison) -> Label:
     """Return the sentence on one estimator in a sweep."""
     placings, total = comparison.placings, len(comparison.cells)
     sound = sorted((each for each in placings if not each.note), key=lambda each: each.cost)
@@ -176,7 +176,7 @@ def _range(comparison: Comparison) -> Label:
     return lead + extent + caveat + "."
 
 
-def _outcome(comparison: Comparison) -> Label:
+def _outcome(comparison: LossComparison) -> Label:
     """Return how several estimators compare in one cell, to follow “In prediction error,”."""
     (ranking,) = comparison.rankings
     first, *ties = ranking.leaders
@@ -203,7 +203,7 @@ def _outcome(comparison: Comparison) -> Label:
     return leader + f" is best, with {amount} less than " + comparison.name(rival) + "."
 
 
-def _wins(comparison: Comparison) -> Label:
+def _wins(comparison: LossComparison) -> Label:
     """Return how several estimators compare over a sweep, to follow “In prediction error,”."""
     ranked, refuted = comparison.rankings, {each.name for each in comparison.placings if each.failed_check}
 
@@ -287,9 +287,9 @@ class _Row(NamedTuple):
 _BIAS, _VARIANCE = 3, 5
 
 
-def decomposition(comparisons: list[Comparison], most_rows: int) -> TextTable:
+def decomposition(comparisons: list[LossComparison], most_rows: int) -> TextTable:
     """Return the table of bias², variance and error. Losses after the first are in it if there is room for them."""
-    shown: list[Comparison] = []
+    shown: list[LossComparison] = []
     headings: list[Words] = []
     body: list[list[Content]] = []
     left_out: list[Words] = []
@@ -319,7 +319,7 @@ def decomposition(comparisons: list[Comparison], most_rows: int) -> TextTable:
     )
 
 
-def _rows(comparison: Comparison, most: int) -> tuple[list[_Row], list[Words]]:
+def _rows(comparison: LossComparison, most: int) -> tuple[list[_Row], list[Words]]:
     """Return the rows for one loss, and words for what they leave out. A sweep and a path keep their own order.
 
     A lone estimator is shown along its path. Several are all shown in every cell, if that takes at most `most` rows.
@@ -366,12 +366,12 @@ def _spaced(positions: list[int], needed: list[int], most: int) -> list[int]:
     return sorted(spaced)
 
 
-def _leads(comparison: Comparison, placing: Placing) -> bool:
+def _leads(comparison: LossComparison, placing: Placing) -> bool:
     """Return whether it gets the mark of the best, which takes a rival."""
     return placing.leads and len(comparison.rankings[placing.cell].compared) > 1
 
 
-def _every_row(comparison: Comparison) -> list[_Row]:
+def _every_row(comparison: LossComparison) -> list[_Row]:
     """Return each cell's estimators, best first. One that the sweep does not change has one row, at the end."""
     rows, unchanged = [], []
     for name in comparison.found:
@@ -394,7 +394,7 @@ def _every_row(comparison: Comparison) -> list[_Row]:
     return [*rows, unchanged[0]._replace(cell="every cell"), *unchanged[1:]]
 
 
-def _gap(comparison: Comparison, placing: Placing) -> str:
+def _gap(comparison: LossComparison, placing: Placing) -> str:
     """Return its gap from the best, if that is measurably better and yet prints alike."""
     best = comparison.rankings[placing.cell].placings[0]
     if placing.tied or not placing.comparable or placing.note or best.note:
@@ -404,7 +404,7 @@ def _gap(comparison: Comparison, placing: Placing) -> str:
     return f"{WORSE_BY} {Rounded.of(placing.gap, placing.gap_mcse)}"
 
 
-def _leader_row(comparison: Comparison, first: Placing) -> _Row:
+def _leader_row(comparison: LossComparison, first: Placing) -> _Row:
     """Return the row that stands for a whole cell: its first estimator, with a remark on the ties."""
     ranking, remarks = comparison.rankings[first.cell], []
     if ties := ranking.leaders[1:]:
@@ -417,7 +417,7 @@ def _leader_row(comparison: Comparison, first: Placing) -> _Row:
     return _Row(first, comparison.cells[first.cell], _leads(comparison, first), Label.join(remarks, "; "))
 
 
-def _contents(comparison: Comparison, row: _Row) -> list[Content]:
+def _contents(comparison: LossComparison, row: _Row) -> list[Content]:
     """Return all that a row could show. The table drops the columns in which no row has anything."""
     placing, parts = row.placing, comparison.parts[row.placing.name]
     # The finding has named a lone estimator.
@@ -437,14 +437,14 @@ def _contents(comparison: Comparison, row: _Row) -> list[Content]:
     return [*contents, Label.join([*comparison.caveats(placing), row.remark])]
 
 
-def _exact(comparison: Comparison, placing: Placing, exact: float, mcse: float) -> Content:
+def _exact(comparison: LossComparison, placing: Placing, exact: float, mcse: float) -> Content:
     """Return an exact value, to the last digit of an estimate that has this standard error."""
     if not np.isfinite(exact):
         return "" if np.isnan(exact) else "∞"
     return Rounded(comparison.rounded(placing, exact, mcse if exact else 0).value)
 
 
-def _key(shown: list[Comparison], body: list[list[Content]], left_out: list[Words]) -> Label:
+def _key(shown: list[LossComparison], body: list[list[Content]], left_out: list[Words]) -> Label:
     """Return the key to the table, which explains only what is in it."""
     sentences: list[Words] = ["± is the Monte Carlo standard error."]
     if any(mark for _, mark, *_ in body):
