@@ -14,7 +14,7 @@ from biasvar._claims.facts import Points
 from biasvar._data import Draws, Problem
 from biasvar._data.loss import Loss
 from biasvar._estimators import Batch, Fits
-from biasvar._lazy import Memo
+from biasvar._lazy import Memo, lazy
 from biasvar._schema import Array
 
 
@@ -94,8 +94,20 @@ class QuadraticScoring(Scoring):
         self.root, self.target = triangle[:, : problem.p + 1], triangle[:, problem.p + 1]
         self._prior_columns = triangle[:, problem.p + 2 :]
 
+    @lazy
+    def _is_diagonal(self) -> bool:
+        """Whether the root is diagonal below its first row, as it is for independent inputs."""
+        root = self.problem.facts.test.root
+        return root is not None and np.count_nonzero(root[1:]) == np.count_nonzero(root.diagonal()[1:])
+
     def evaluate(self, outputs: Array, draws: Draws | None) -> Array:
-        errors = self.root @ outputs
+        if (
+            self._is_diagonal
+        ):  # the product would take p² operations for each fit, most of a wide study's time
+            errors = self.root.diagonal()[:, None] * outputs
+            errors[..., 0, :] = self.root[0] @ outputs
+        else:
+            errors = self.root @ outputs
         errors -= self.target[:, None] + _change_in_truth(self._prior_columns, draws)
         return errors
 

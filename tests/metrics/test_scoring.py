@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from oracles import run
+from oracles import THETA, run
 
 import biasvar
 from biasvar._metrics import subject
@@ -24,3 +24,12 @@ def test_scoring_point_by_point_agrees_with_the_triangle(sampling, monkeypatch):
     np.testing.assert_allclose(pointwise["estimate"], quadratic["estimate"], rtol=1e-9, atol=1e-13)
     means = quadratic["metric"].isin(["pred_error", "train_error"])
     np.testing.assert_allclose(pointwise["mcse"][means], quadratic["mcse"][means], rtol=1e-9)
+
+
+def test_the_error_on_independent_inputs_is_their_variance_and_mean_by_hand():
+    """With inputs uniform on (1, 4), the excess loss of an error d in the slopes is (Σd·5/2)² + ‖d‖²·9/12."""
+    design = {"kind": "uniform", "n": 30, "dim": 5, "low": 1, "high": 4, "sampling": "random"}
+    ols = run(design=design, estimators={"ols": {"kind": "ols"}}, replicates=20)["estimators/ols"]
+    errors = ols["sample_estimate"].values - THETA
+    expected = 0.25 + (2.5 * errors.sum(axis=-1)) ** 2 + 0.75 * (errors**2).sum(axis=-1)
+    np.testing.assert_allclose(ols["sample_pred_error"], expected, rtol=1e-10)
