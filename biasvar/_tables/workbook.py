@@ -115,7 +115,7 @@ def _only_table(book: "CalamineWorkbook", source: str, asked: Sequence[str]) -> 
 
 def _read_sheet(book: "CalamineWorkbook", name: str, source: str) -> Grid:
     """Return the rows of a sheet that are not blank."""
-    sheet = book.get_sheet_by_name(name)
+    sheet = book.get_sheet_by_name(name, load_merged_cells=False)
     check_shape(source, sheet.height, sheet.width)
     cells = np.empty((sheet.height, sheet.width), dtype=object)
     lines: list[int] = []

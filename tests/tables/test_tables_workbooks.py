@@ -86,6 +86,18 @@ def test_an_error_cell_is_a_missing_value(save):
     assert read_table(save(Data=[*DATA, [4, "#DIV/0!"]]), missing="drop").dropped_rows == 1
 
 
+@pytest.mark.filterwarnings("error")
+def test_a_merged_range_has_its_value_in_the_first_cell_only(save):
+    def merge(book):
+        book["Data"].merge_cells("A1:B1")
+        book["Data"].merge_cells("A5:A6")
+
+    path = save(merge, Data=[["Trial"], *DATA, [None, 4]])
+    assert read_table(path, response="y", missing="drop").inputs.tolist() == [[1.234], [2], [7]]
+    with pytest.raises(InputError, match="row 6, column 'x': the value is missing"):
+        read_table(path, response="y")
+
+
 def save_as(path, rows):
     if path.suffix == ".ods":
         pd.DataFrame(rows).to_excel(path, header=False, index=False, engine="odf")
