@@ -58,6 +58,18 @@ def with_scenario(
     return data
 
 
+def cell_config(stored: dict[str, Any], cell: Mapping[str, Any]) -> dict[str, Any]:
+    """Return a result's config as it stands in one cell, which is given by its scenario and its swept keys' levels."""
+    scenario = stored["scenarios"][cell["scenario"]] if "scenario" in cell else {}
+    # A level is a setting itself, or the name of one.
+    swept = {
+        key: levels.get(cell[key], cell[key]) if isinstance(levels, dict) else cell[key]
+        for key, levels in stored.get("sweep", {}).items()
+        if key in cell
+    }
+    return with_scenario(stored, scenario, swept)
+
+
 def to_text(data: Any) -> str:
     """Return plain data as YAML, with its keys in their own order and with no aliases."""
     yaml, stream = YAML(typ="safe", pure=True), io.StringIO()

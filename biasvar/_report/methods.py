@@ -12,7 +12,7 @@ from typing import Any
 
 import xarray as xr
 
-from biasvar._plain_config import with_scenario
+from biasvar._plain_config import cell_config, with_scenario, within
 from biasvar._results import catalogue
 from biasvar._results.labels import Labels
 from biasvar._results.parts import OUTSIDE_KINDS, config, estimators, replicate_counts, swept
@@ -77,8 +77,8 @@ class Section:
 
     def section_varies(self, name: str) -> bool:
         """Return whether a scenario sets it, a part of it, or a section that holds it."""
-        path = f"{self._path(name)}."
-        return any(f"{key}.".startswith(path) or path.startswith(f"{key}.") for key in self._by_scenario)
+        path = self._path(name)
+        return any(within(key, path) or within(path, key) for key in self._by_scenario)
 
     def with_defaults(self, **defaults: Any) -> "Section":
         """Return the section with these defaults. A stored config lacks those on which its scenarios differ."""
@@ -90,7 +90,7 @@ class Section:
             key
             for key, levels in self._sweep.items()
             # The truth's fit is worded level by level.
-            if f"{key}.".startswith(f"{self._key}.") and isinstance(levels[0], str) and key != "truth.fit"
+            if within(key, self._key) and isinstance(levels[0], str) and key != "truth.fit"
         ]
 
     def settings(self, *skipped: str) -> str:
@@ -377,14 +377,7 @@ def _variants(
     sentences = []
     for levels in itertools.product(*(sweep[key] for key in keys)):
         cell = dict(zip(keys, levels, strict=True))
-        scenario = root.values["scenarios"][cell["scenario"]] if "scenario" in cell else {}
-        # A level is a setting itself, or the name of one.
-        settings = {
-            key: given[cell[key]] if isinstance(given, dict) else cell[key]
-            for key, given in root.values["sweep"].items()
-            if key in cell
-        }
-        own = Section(with_scenario(root.values, scenario, settings), "", others)
+        own = Section(cell_config(root.values, cell), "", others)
         if sentence := _problem_sentence(name, own, tables):
             where = Label.join((labels.level(key, level) for key, level in cell.items()), " and ")
             sentences.append("For “" + where + f"”, {sentence[0].lower()}{sentence[1:]}")

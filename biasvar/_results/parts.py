@@ -8,13 +8,14 @@ import hashlib
 import itertools
 import json
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
 from biasvar._errors import InputError
+from biasvar._plain_config import cell_config, value_at
 from biasvar._results import catalogue
 from biasvar._results.catalogue import VS_OLS
 from biasvar._results.migration import migrated
@@ -93,30 +94,9 @@ def cell_count(result: xr.DataTree) -> int:
     return math.prod(map(len, swept(result).values()))
 
 
-def setting(stored: Mapping[str, Any], cell: Levels, key: str) -> Any:
+def setting(stored: dict[str, Any], cell: Levels, key: str) -> Any:
     """Return the value that a stored config gives a dotted key in one cell, or None if it gives none."""
-    layers = [stored, (stored.get("scenarios") or {}).get(cell.get("scenario")) or {}]
-    for swept_key, levels in stored.get("sweep", {}).items():
-        level = cell[swept_key]
-        layers.append({swept_key: levels.get(level, level) if isinstance(levels, dict) else level})
-
-    def find(values: Any, rest: str) -> Any:
-        if not isinstance(values, Mapping):
-            return None
-        inner = (
-            find(each, rest[len(name) + 1 :]) for name, each in values.items() if rest.startswith(f"{name}.")
-        )
-        return values.get(rest, next((each for each in inner if each is not None), None))
-
-    return next((found for layer in reversed(layers) if (found := find(layer, key)) is not None), None)
-
-
-def cell_name(cell: Mapping[str, Any], digits: int = 6) -> str:
-    """Return a cell as the config spells it, such as 'noise.sigma = 2, design.n = 30'."""
-    return ", ".join(
-        f"{key} = {level if isinstance(level, str) else format(level, f'.{digits}g')}"
-        for key, level in cell.items()
-    )
+    return value_at(cell_config(stored, cell), key)
 
 
 def group(result: xr.DataTree, path: str) -> xr.Dataset:

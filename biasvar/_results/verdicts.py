@@ -14,7 +14,7 @@ import xarray as xr
 
 from biasvar._results import catalogue
 from biasvar._results.labels import Labels
-from biasvar._results.parts import by_cell_and_point, cell_name, cells, estimators, group, path_columns, whole
+from biasvar._results.parts import by_cell_and_point, cells, estimators, group, path_columns, whole
 from biasvar._schema import Array
 from biasvar._text.label import Label
 
@@ -133,4 +133,7 @@ class _ConfigNames(Labels):
         return Label.of(str(name))
 
     def cell(self, coords: Mapping[str, Any]) -> Label:
-        return Label.of(cell_name(coords))
+        return Label.join(
+            f"{key} = {level if isinstance(level, str) else format(level, '.6g')}"
+            for key, level in coords.items()
+        )

@@ -180,14 +180,25 @@ def test_a_best_value_on_the_edge_of_a_users_grid_is_called_that(seed, grid, on_
         assert ("on the edge of the grid" in text) == on_edge
 
 
+FIXED = {"kind": "gaussian", "n": 20, "dim": 2}
+RANDOM = FIXED | {"sampling": "random"}
+
+
 @pytest.mark.parametrize(
     ("settings", "ending"),
     [
         ({}, "replicates on one drawn design"),
-        ({"design": {"kind": "gaussian", "n": 20, "dim": 2, "sampling": "random"}}, "replicates"),
+        ({"design": RANDOM}, "replicates"),
         ({"design": {"kind": "grid", "n": 20}}, "replicates"),
         ({"sweep": {"design.sampling": ["fixed", "random"]}}, "2 cells, 1 of them on one drawn design"),
         ({"scenarios": {"a": {}, "b": {"design.sampling": "random"}}}, "1 of them on one drawn design"),
+        # A cell that replaces a section, or removes a key, inherits nothing of it from the first cell.
+        ({"sweep": {"design": {"a": RANDOM, "b": FIXED}}}, "1 of them on one drawn design"),
+        ({"design": RANDOM, "scenarios": {"a": {}, "b": {"design": FIXED}}}, "1 of them on one drawn design"),
+        (
+            {"design": RANDOM, "scenarios": {"a": {}, "b": {"design.sampling": None}}},
+            "1 of them on one drawn design",
+        ),
     ],
 )
 def test_the_first_line_says_when_a_study_holds_for_one_drawn_design(settings, ending):
