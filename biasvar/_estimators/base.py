@@ -279,11 +279,6 @@ class Execution:
     user_code: tuple[object, ...] | None = None  # the outside function or models, with their parameters
     single_fits: int = 32  # how many fits of outside code make a batch, if it has no path
 
-    @property
-    def one_by_one(self) -> bool:
-        """Whether it loops over the replicates in Python, and so holds the interpreter's lock."""
-        return self.user_code is not None
-
 
 @dataclass(frozen=True, kw_only=True)
 class PreparedEstimator:
@@ -326,14 +321,10 @@ class PreparedEstimator:
 
     @property
     def is_outside(self) -> bool:
-        """Whether it runs code from outside biasvar."""
+        """Whether it runs code from outside biasvar, one fit at a time and holding the interpreter's lock."""
         return self.execution.user_code is not None
 
     @property
     def validation_rows(self) -> int:
         """How many further rows it wants beside each data set."""
         return self.candidates.validation_rows if self.candidates else 0
-
-    def stays_factored(self, random: bool) -> bool:
-        """Return whether the engine can do without forming its coefficients, on a random design or a fixed one."""
-        return self.filter is not None and not random

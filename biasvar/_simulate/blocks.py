@@ -61,9 +61,9 @@ class BatchSizes:
             + prepared.validation_rows
         )
         # Predictions pass through several arrays of their size, which should stay small enough to be reused.
-        most = 2**21 if prepared.predicts and not execution.one_by_one else 2**23
+        most = 2**21 if prepared.predicts and not prepared.is_outside else 2**23
         batch = power_of_two_below(min(batch, 1024, max(most // outputs, 16)))
-        if execution.one_by_one:
+        if prepared.is_outside:
             batch = min(batch, execution.single_fits if size == 1 else 16)
             return cls(batch=batch, block=batch)
         if largest := problem.largest_block:

@@ -78,7 +78,7 @@ def fitting_bytes(problem: Problem, prepared: PreparedEstimator, replicates: int
         claim = prepared.candidates.claim
     if isinstance(claim, SmootherClaim) and not isinstance(claim, GeneralisedClaim):
         numbers += COPIES * n * max(n, tests)  # a weight for each pair of a point and a row
-    elif prepared.claim and not prepared.stays_factored(problem.random):
+    elif prepared.claim and (problem.random or not prepared.filter):  # its fits cannot stay factored
         numbers += prepared.size * p * min(n, p)  # the checks' second moments
     return FLOAT * numbers
 

@@ -24,6 +24,7 @@ from biasvar._estimators.intervals import with_interval
 from biasvar._estimators.outside.base import Affine, Outside
 from biasvar._estimators.outside.probing import Places, probe
 from biasvar._estimators.ridge import Ridge
+from biasvar._estimators.spec import Tune
 from biasvar._estimators.tuned_ridge import TunedRidge
 from biasvar._estimators.tuning import tuned
 from biasvar._lazy import Memo
@@ -176,27 +177,30 @@ class Preparer:
         # The default penalties depend on θ₀, which a tuned estimator's candidates must not.
         if not spec.chooses:
             spec = _with_default_penalties(spec, context, problem)
-        if spec.tune is None:
-            return with_interval(_prepared_and_probed(spec, context, problem), spec, context)
-        prepared, oracle = _prepared_and_probed(spec, context, problem), None
-        if spec.tune.by == "oracle":
+        prepared = _prepared_and_probed(spec, context, problem)
+        if spec.tune:
+            prepared = self._tuned(prepared, spec.tune, context, problem)
+        return with_interval(prepared, spec, context)
+
+    def _tuned(
+        self, path: PreparedEstimator, tune: Tune, context: Context, problem: Problem
+    ) -> PreparedEstimator:
+        """Return the estimator that `tune` makes of a path, if the data can give what it judges by."""
+        oracle = None
+        if tune.by == "oracle":
             # A choice made on a data set's own test rows would fit their noise, and then be scored on it.
             if not problem.knows_truth:
                 raise SettingError(
                     "tune.by", "oracle needs the true error, which a data function does not give. Use kfold."
                 )
-            oracle = partial(_true_error, self.problem, problem, scoring_for(problem, prepared))
-        prepared = tuned(prepared, spec.tune, context, oracle)
+            oracle = partial(_true_error, self.problem, problem, scoring_for(problem, path))
+        prepared = tuned(path, tune, context, oracle)
         if prepared.validation_rows:
-            self._require_further_rows(prepared.validation_rows)
-        return with_interval(prepared, spec, context)
-
-    def _require_further_rows(self, rows: int) -> None:
-        """Refuse a validation sample that the design or the noise cannot give."""
-        try:
-            self.problem.sampler(rows=rows, stream=VALIDATION_STREAM)
-        except SettingError as error:
-            raise SettingError(f"tune.{error.key}", error.problem) from None
+            try:
+                self.problem.sampler(rows=prepared.validation_rows, stream=VALIDATION_STREAM)
+            except SettingError as error:  # the design or the noise cannot give a validation sample
+                raise SettingError(f"tune.{error.key}", error.problem) from None
+        return prepared
 
     def _context(self, problem: Problem) -> Context:
         """Return what an estimator may know of the problem."""

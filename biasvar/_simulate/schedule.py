@@ -329,7 +329,7 @@ def pool_for(cells: list[CellPlan], jobs: int | None, scheduler: Any) -> Pool:
 def _suits_processes(cells: list[CellPlan]) -> bool:
     """Return whether worker processes would be faster than threads, which start at once but share one lock."""
     subjects = (subject for cell in cells for subject in cell.subjects)
-    if any(each.prepared.execution.one_by_one or each.detail.further.own for each in subjects):
+    if any(each.prepared.is_outside or each.detail.further.own for each in subjects):
         return True
     # Users' designs and noises hold the lock too, and take turns at the global generators.
     if any("function" in (cell.settings.design.kind, cell.settings.noise.kind) for cell in cells):

@@ -8,7 +8,6 @@ import warnings
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
-from statistics import NormalDist
 
 import numpy as np
 
@@ -270,19 +269,18 @@ class _Gathered:
             fitted=fitted,
             predictors=self._predictors,
             reportable=reportable,
-            interval=self._interval(theta),
+            interval=self._interval(),
             extras=self._extras,
             error=error,
             warning=self._warning or warning,
             contradiction=self._contradiction,
         )
 
-    def _interval(self, theta: Array) -> Interval | None:
-        """Return the code's own limits, or else normal ones at 95% from its standard errors."""
-        given = self._uncertainty
-        if "lower" in given:
-            return Interval(lower=given["lower"], upper=given["upper"], se=given.get("se"))
-        if "se" in given:
-            reach = NormalDist().inv_cdf(0.975) * given["se"]
-            return Interval(lower=theta - reach, upper=theta + reach, se=given["se"])
-        return None
+    def _interval(self) -> Interval | None:
+        """Return the code's own limits and standard errors. Without limits, `with_interval` makes them later."""
+        given, missing = self._uncertainty, np.broadcast_to(np.nan, self._theta.shape)
+        if not given:
+            return None
+        return Interval(
+            lower=given.get("lower", missing), upper=given.get("upper", missing), se=given.get("se")
+        )
