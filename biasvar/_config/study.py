@@ -20,10 +20,10 @@ from biasvar._config.settings import Settings, require_unicode
 from biasvar._config.sweeps import (
     SCENARIO,
     Factor,
-    Label,
+    Level,
+    cell_name,
     read_factors,
     shared_base,
-    spelled_out,
 )
 from biasvar._data import TableDesign
 from biasvar._errors import InputError, SettingError
@@ -38,7 +38,7 @@ from biasvar._text.progress import announced
 class Cell:
     """One combination of the factors' levels, and the settings that it gives."""
 
-    levels: dict[str, Label]  # by swept key, of which `scenario` is the first
+    levels: dict[str, Level]  # by swept key, of which `scenario` is the first
     settings: Settings
 
 
@@ -102,15 +102,15 @@ class Study:
         return study
 
     @contextlib.contextmanager
-    def locating(self, levels: Mapping[str, Label]) -> Iterator[None]:
+    def locating(self, levels: Mapping[str, Level]) -> Iterator[None]:
         """Within this, a fault in a key of the cell with these levels gets its file, its line and the cell's name."""
         try:
             yield
         except SettingError as error:
             raise self._located(error, levels) from None
 
-    def _located(self, error: SettingError, levels: Mapping[str, Label]) -> InputError:
-        cell = spelled_out(levels)
+    def _located(self, error: SettingError, levels: Mapping[str, Level]) -> InputError:
+        cell = cell_name(levels)
         problem = f"{error.problem} (In the cell {cell}.)" if cell else error.problem
         places = {key: f"sweep.{key}" for key in levels if key != SCENARIO}
         for key in self._scenario_of(levels):
@@ -121,10 +121,10 @@ class Study:
         return self._origin.locate(SettingError(error.key, problem), places[found[0]] if found else None)
 
     @property
-    def _scenarios(self) -> dict[Label, dict[str, Any]]:
+    def _scenarios(self) -> dict[Level, dict[str, Any]]:
         return self._levels_of(SCENARIO)
 
-    def _levels_of(self, key: str) -> dict[Label, Any]:
+    def _levels_of(self, key: str) -> dict[Level, Any]:
         """Return the levels of a key, of which there are none unless it is swept."""
         return next((factor.levels for factor in self.factors if factor.key == key), {})
 
@@ -165,10 +165,10 @@ class Study:
         )
         self.baseline = first.baseline or next(unpenalised, None)
 
-    def _scenario_of(self, levels: Mapping[str, Label]) -> dict[str, Any]:
+    def _scenario_of(self, levels: Mapping[str, Level]) -> dict[str, Any]:
         return self._scenarios[levels[SCENARIO]] if SCENARIO in levels else {}
 
-    def _cell_data(self, levels: Mapping[str, Label]) -> dict[str, Any]:
+    def _cell_data(self, levels: Mapping[str, Level]) -> dict[str, Any]:
         """Return one cell's config as plain data, before it is validated."""
         data = {key: value for key, value in self._data.items() if key not in ("sweep", "scenarios")}
         swept = {each.key: each.levels[levels[each.key]] for each in self.factors if each.key != SCENARIO}
@@ -180,7 +180,7 @@ class Study:
             }
         return data
 
-    def _settings(self, levels: Mapping[str, Label]) -> Settings:
+    def _settings(self, levels: Mapping[str, Level]) -> Settings:
         """Return one cell's settings, or raise their first fault."""
         data = self._cell_data(levels)
         while isinstance(found := _validate(data), SettingError):
@@ -191,7 +191,7 @@ class Study:
             return found.model_copy(update={"design": found.design.seen_from(self._origin.folder)})
         return found
 
-    def _belongs_to_other_kind(self, key: str, levels: Mapping[str, Label]) -> bool:
+    def _belongs_to_other_kind(self, key: str, levels: Mapping[str, Level]) -> bool:
         """Return whether a key that this cell does not know is known to another kind of its section.
 
         Where a kind is swept or set by scenarios, its section may hold the keys of every level.

@@ -20,7 +20,7 @@ SCENARIO = "scenario"  # the key of the factor whose levels are the scenarios
 _WHOLE_STUDY = ("title", "sweep", "scenarios", "checks", "store", "baseline", "metrics", "labels")
 _SECTIONS = ("data", "design", "truth", "noise")
 
-Label = float | str
+Level = float | str  # what a result calls one value of a swept key
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,7 @@ class Factor:
     """One thing that a study varies, which becomes a dimension of its result."""
 
     key: str
-    levels: dict[Label, Any]  # each level's label in results, and its value in the config
+    levels: dict[Level, Any]  # each level's label in results, and its value in the config
     generated: bool = False  # whether the levels come from a grid, such as {log: [1, 100], num: 5}
 
     @property
@@ -36,7 +36,7 @@ class Factor:
         """Whether the config gave the levels names of their own."""
         return any(label != value and label != str(value).lower() for label, value in self.levels.items())
 
-    def written(self) -> list[Label] | dict[Label, Any]:
+    def written(self) -> list[Level] | dict[Level, Any]:
         """Return the levels as a config would have them: a list if each is its own label, and else a mapping."""
         plain = all(
             type(value) in (int, float, str) and label == value for label, value in self.levels.items()
@@ -48,7 +48,7 @@ class Factor:
         return Factor(self.key, {round(value): round(value) for value in self.levels.values()})
 
 
-def spelled_out(labels: Mapping[str, Label]) -> str:
+def cell_name(labels: Mapping[str, Level]) -> str:
     """Return a cell's name for a message, with its levels in full, so that they can be found in the config."""
     return ", ".join(f"{key} = {label}" for key, label in labels.items())
 

@@ -14,7 +14,7 @@ import numpy as np
 
 from biasvar._claims.estimators import Claim, Statement
 from biasvar._data.loss import SQUARED_ERROR, Loss
-from biasvar._estimators.batch import Batch, Designs, Scaling
+from biasvar._estimators.batch import Batch, ColumnScaler, Designs
 from biasvar._results.variables import POINT, MetricInfo
 from biasvar._schema import Array
 
@@ -206,7 +206,7 @@ class Fits:
         )
 
 
-def fit_rescaled(fit: Fit, scaling: Scaling, batch: Batch) -> Fits:
+def fit_rescaled(fit: Fit, scaling: ColumnScaler, batch: Batch) -> Fits:
     """Fit on scaled columns, and return the fits in the original units."""
     return fit(batch.scaled(scaling)).times(batch.designs.scaled(scaling)[0])
 

@@ -94,7 +94,7 @@ class Designs:
         """Return the designs with their columns multiplied by these factors (designs, p)."""
         return Designs(self.phi * factors[:, None], self.constant, self.inputs, self.rows)
 
-    def scaled(self, scaling: "Scaling") -> tuple[Array, "Designs"]:
+    def scaled(self, scaling: "ColumnScaler") -> tuple[Array, "Designs"]:
         """Return the factors that this scaling puts on the columns, and the scaled designs. Both are kept."""
 
         def make() -> tuple[Array, Designs]:
@@ -118,8 +118,8 @@ class Designs:
         return Designs(phi, self.constant, phi if self.inputs is self.phi else self.inputs[at], rows, further)
 
 
-# A scaling gives the factors (designs, p) by which to multiply the columns.
-Scaling = Callable[[Designs], Array]
+# Gives the factors (designs, p) by which to multiply the columns.
+ColumnScaler = Callable[[Designs], Array]
 
 
 def level_of(y: Array, intercept: bool) -> Array:
@@ -182,7 +182,7 @@ class Batch:
         """Return a batch with the same designs and other responses, whose first replicate is `start`."""
         return replace(self, y=y, start=start, memo=Memo())
 
-    def scaled(self, scaling: Scaling) -> "Batch":
+    def scaled(self, scaling: ColumnScaler) -> "Batch":
         """Return the same data sets with their columns scaled. Estimators that scale alike share their work on them."""
         return replace(self, designs=self.designs.scaled(scaling)[1], memo=self.memo.get(scaling, Memo))
 

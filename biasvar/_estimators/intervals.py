@@ -31,7 +31,7 @@ NAMED = 5  # coefficients in one message
 
 # Gives each coefficient's se², in a shape that broadcasts against (designs, responses, path, p). It is NaN where the
 # design gives a coefficient no standard error.
-Variance = Callable[[Batch, Fits], Array]
+SquaredSE = Callable[[Batch, Fits], Array]
 
 
 def with_interval(prepared: PreparedEstimator, spec: Estimator, context: Context) -> PreparedEstimator:
@@ -81,7 +81,7 @@ def _quantile(tail: float, designs: Designs, intercept: bool) -> Array:
 
 def _variance_under_noise(
     kind: IntervalKind | None, prepared: PreparedEstimator, spec: Estimator, context: Context
-) -> Variance:
+) -> SquaredSE:
     """Return this kind's se² for responses with additive noise, or refuse a kind that the estimator does not have."""
     _require_one_of(("classical", *ROBUST_KINDS, "posterior"), kind, prepared)
     # Outside code that brings standard errors may name any kind, unless it also claims to be a built-in estimator.
@@ -101,7 +101,7 @@ def _variance_under_noise(
     return partial(_classical, prepared.intercept)
 
 
-def _variance_by_likelihood(kind: IntervalKind | None, prepared: PreparedEstimator) -> Variance:
+def _variance_by_likelihood(kind: IntervalKind | None, prepared: PreparedEstimator) -> SquaredSE:
     """Return this kind's se² for binomial and Poisson responses. Their dispersion is 1, so the fits bring it whole."""
     _require_one_of(("wald", "hc0"), kind, prepared)
     if prepared.traits.selects:

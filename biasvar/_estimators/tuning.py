@@ -54,7 +54,7 @@ class Judge:
     operations: float  # the rough cost of that, for one replicate
     estimates_error: bool = True  # whether the fits come with an analyst's estimate of their error
     validation_rows: int = 0  # how many further rows it needs beside each data set
-    knows_truth: bool = False
+    by_oracle: bool = False
 
 
 def tuned(
@@ -105,7 +105,7 @@ def best_of(path: PreparedEstimator, judge: Judge, *, one_se: bool = False) -> P
             relative=path.search.own_values is not None,
             extent=path.search.extent,
             validation_rows=judge.validation_rows,
-            by_oracle=judge.knows_truth,
+            by_oracle=judge.by_oracle,
         ),
         constants=path.constants,
         warnings=path.warnings,
@@ -217,7 +217,7 @@ def _by_oracle(path: PreparedEstimator, context: Context, true_error: TrueError)
         fits = path.fit(batch)
         return Scores(fits=fits, criterion=true_error(fits, batch, loss))
 
-    return Judge(score=score, operations=path.execution.operations, estimates_error=False, knows_truth=True)
+    return Judge(score=score, operations=path.execution.operations, estimates_error=False, by_oracle=True)
 
 
 def _by_criterion(path: PreparedEstimator, context: Context, name: str) -> Judge:

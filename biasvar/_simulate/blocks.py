@@ -23,7 +23,7 @@ from biasvar._metrics.subject import Subject
 VALIDATION_STREAM = "validation rows"
 ALLOCATOR_HINT = 30 * 2**20
 
-Span = tuple[int, int]  # the first replicate, and the one after the last
+ReplicateSpan = tuple[int, int]  # the first replicate, and the one after the last
 Tallies = dict[str, Tally]  # by estimator
 
 
@@ -133,7 +133,9 @@ class EstimatorPlan:
     sizes: BatchSizes
 
 
-def run_spans(problem: Problem, estimators: list[EstimatorPlan], spans: Iterable[Span]) -> list[Tallies]:
+def run_spans(
+    problem: Problem, estimators: list[EstimatorPlan], spans: Iterable[ReplicateSpan]
+) -> list[Tallies]:
     """Return each span's totals, for estimators that have the same batch sizes. Its blocks are merged in turn."""
     # Once it has freed an array this large, glibc keeps the batches' memory instead of faulting it in anew.
     np.empty(ALLOCATOR_HINT, np.uint8)

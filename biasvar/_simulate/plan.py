@@ -11,7 +11,7 @@ import numpy as np
 
 from biasvar._checks.registry import theory_of
 from biasvar._config import Cell, Settings, Study
-from biasvar._config.sweeps import Label, spelled_out
+from biasvar._config.sweeps import Level, cell_name
 from biasvar._config.swept_parameters import with_users_code
 from biasvar._data import Problem
 from biasvar._data.streams import seeded_globally
@@ -21,7 +21,7 @@ from biasvar._metrics.own import arguments_of
 from biasvar._metrics.subject import FurtherMetrics, Subject
 from biasvar._results.variables import MetricInfo
 from biasvar._simulate import memory
-from biasvar._simulate.blocks import BatchFitter, BatchSizes, EstimatorPlan, Span, Tallies, run_spans
+from biasvar._simulate.blocks import BatchFitter, BatchSizes, EstimatorPlan, ReplicateSpan, Tallies, run_spans
 from biasvar._simulate.names import (
     require_available,
     require_distinct_names,
@@ -43,7 +43,7 @@ OWN_METRICS_SIZES = BatchSizes(batch=128, block=128)
 class CellPlan:
     """One cell, ready to be simulated. It does not change during a run."""
 
-    levels: dict[str, Label]  # of the swept keys
+    levels: dict[str, Level]  # of the swept keys
     settings: Settings
     problem: Problem
     designs: Designs | None  # the design with its decomposition, if it is fixed
@@ -53,7 +53,7 @@ class CellPlan:
 
     @property
     def name(self) -> str:
-        return spelled_out(self.levels)
+        return cell_name(self.levels)
 
     @property
     def subjects(self) -> list[Subject]:
@@ -79,7 +79,7 @@ class CellPlan:
             if in_all or any(each.prepared.is_outside for each in (subject, *subject.rivals.values()))
         ]
 
-    def simulate(self, names: Iterable[str], spans: Iterable[Span]) -> list[Tallies]:
+    def simulate(self, names: Iterable[str], spans: Iterable[ReplicateSpan]) -> list[Tallies]:
         """Return these estimators' totals over each span of replicates. They must have the same batch sizes."""
         return run_spans(self.problem, [self.estimators[name] for name in names], spans)
 

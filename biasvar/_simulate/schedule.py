@@ -15,7 +15,7 @@ from functools import partial
 from typing import Any
 
 from biasvar._metrics.accumulators import Tally, from_record, merged_by_name, to_record
-from biasvar._simulate.blocks import BatchSizes, Span, Tallies
+from biasvar._simulate.blocks import BatchSizes, ReplicateSpan, Tallies
 from biasvar._simulate.collect import EstimatorResult, estimator_results
 from biasvar._simulate.identity import FirstBlock
 from biasvar._simulate.plan import CellPlan
@@ -101,7 +101,7 @@ class Lane:
     submitted: int  # replicates that have been handed out
     block_seconds: float = math.inf  # by the latest task. Until one returns, a task is a single block.
     # Totals that came back before an earlier block's, by their first replicate.
-    waiting: dict[int, tuple[list[Span], list[Tallies]]] = field(default_factory=dict)
+    waiting: dict[int, tuple[list[ReplicateSpan], list[Tallies]]] = field(default_factory=dict)
 
 
 class CellState:
@@ -186,7 +186,7 @@ class CellState:
             return None
         return min(goal.judge(each.variables, each.replicate_mcse) for each in self.results.values())
 
-    def next_spans(self, workers: int, task_seconds: float) -> tuple[Lane, list[Span]] | None:
+    def next_spans(self, workers: int, task_seconds: float) -> tuple[Lane, list[ReplicateSpan]] | None:
         """Hand out the replicates of a task that should take about `task_seconds`, if any are left."""
         for lane in self.lanes:
             if blocks_left := len(range(lane.submitted, self.target, lane.sizes.block)):
@@ -197,7 +197,9 @@ class CellState:
                 return lane, spans
         return None
 
-    def receive_totals(self, lane: Lane, spans: list[Span], blocks: list[Tallies], seconds: float) -> None:
+    def receive_totals(
+        self, lane: Lane, spans: list[ReplicateSpan], blocks: list[Tallies], seconds: float
+    ) -> None:
         """Take in a task's totals. They are merged in the order of the replicates, whatever the order of arrival."""
         self.timed = True
         lane.block_seconds = max(seconds, 1e-6) / len(range(spans[0][0], spans[-1][1], lane.sizes.block))
@@ -232,7 +234,7 @@ class CellState:
         self.receive_results(both[1], seconds)
 
 
-def _task_spans(start: int, end: int, block: int, wanted: int) -> list[Span]:
+def _task_spans(start: int, end: int, block: int, wanted: int) -> list[ReplicateSpan]:
     """Return about `wanted` blocks from the replicate `start` on: as whole groups if that is many, or else singly."""
     group = GROUP_BLOCKS * block
     if wanted > LOOSE_BLOCKS and start % group == 0 and start + group <= end:

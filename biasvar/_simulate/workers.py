@@ -39,7 +39,7 @@ Packed = tuple[str, bytes]  # a token that no other cell has, and the cell's pic
 
 KEPT_CELLS = 4
 # The caller and each worker simulate these again for every cell, so they are few.
-TRIAL_REPLICATES = 4
+COMPARED_REPLICATES = 4
 
 
 class Unfaithful(Exception):
@@ -256,7 +256,7 @@ def run_packed(task: Task, packed: Packed, *arguments: Any) -> tuple[Any, float]
 def _trial(cell: CellPlan) -> dict[str, Any]:
     """Return the totals of the first few replicates, for each estimator whose numbers depend on users' code."""
     return {
-        name: to_record(cell.simulate([name], [(0, TRIAL_REPLICATES)])[0][name])
+        name: to_record(cell.simulate([name], [(0, COMPARED_REPLICATES)])[0][name])
         for name in cell.with_user_code
     }
 

@@ -32,7 +32,7 @@ from biasvar._schema import Array
 from biasvar._user_code.functions import with_own_line
 
 Call = Callable[[Array, Array, int], Answer]  # one fit, from its own copies of Φ and y, and its seed
-Place = tuple[int, int, int]  # design, response, path value
+FitIndex = tuple[int, int, int]  # design, response, path value
 
 
 def one_by_one(
@@ -186,7 +186,7 @@ class _Gathered:
         queries = self._batch.queries.phi
         return np.concatenate([phi, queries[number if len(queries) > 1 else 0], self._loop.probes])
 
-    def add(self, at: Place, fit: Callable[[], Answer], rows: Array, y: Array) -> None:
+    def add(self, at: FitIndex, fit: Callable[[], Answer], rows: Array, y: Array) -> None:
         """Make one fit, and store its answer, with its predictions at these rows."""
         answer, n = fit(), self._n
         if answer.predict:
@@ -208,7 +208,7 @@ class _Gathered:
         for name, output in (*answer.extras.items(), *answer.functions.items()):
             self._extras[name][at] = output
 
-    def _compare(self, at: Place, answer: Answer, rows: Array, predicted: Array, y: Array) -> None:
+    def _compare(self, at: FitIndex, answer: Answer, rows: Array, predicted: Array, y: Array) -> None:
         """Note whether an answer's coefficients describe its predictions, and take its intercept from those."""
         if np.isnan(rows).any():  # coefficients say nothing of a row with a gap
             complete = ~np.isnan(rows.sum(axis=1))
@@ -217,7 +217,7 @@ class _Gathered:
         self._consistent[at], self._contradiction = not reason, self._contradiction or reason
         self._intercept[at] = predicted[0] - rows[0] @ np.asarray(answer.coef)
 
-    def _eta(self, loss: LogLoss, at: Place, answer: Answer, rows: Array, means: Array) -> Array:
+    def _eta(self, loss: LogLoss, at: FitIndex, answer: Answer, rows: Array, means: Array) -> Array:
         """Return the η, less the offset, of an answer that predicts these means at these rows."""
         assert self._batch.queries
         queries = self._batch.queries.inputs
