@@ -71,6 +71,8 @@ def likely_cause(trials: Sequence[ClaimTrial], sigma: float | None) -> str:
     if not wrong:
         only_breaks = all(trial.passed or trial.remark for trial in trials)
         return DOES_NOT_WORK if only_breaks else "predict matches the claim, but coef_ does not"
+    if all(trial.has_right_coefficients for trial in wrong):
+        return "the coefficients match the claim, so the mistake is in the intercept or in predict"
     # At short rank a wrong matrix may be singular, and its rounding error looks like anything.
     cause = _symptom([trial for trial in wrong if trial.has_full_rank] or wrong)
     return f"{cause}. {early_stop_hint(max(errors))}" if np.median(errors) < NEARLY_RIGHT else cause

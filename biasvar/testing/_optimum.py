@@ -42,9 +42,14 @@ FACTORS: dict[str, Callable[[int], float]] = {
     "divided by 2n, as when the loss is the plain sum of squares": lambda n: 0.5 / n,
     **PENALTY_SLIPS,
 }
-LINKS = {
-    "binomial": "the link is another, such as the probit: the logit of {}",
-    "poisson": "the link is another: the log of {}",
+# Why a model's predictions may not be those of a linear model of its family.
+NOT_LINEAR = {
+    "gaussian": "predict is not the intercept plus X times the coefficients",
+    "binomial": "the logit of the prediction is not the intercept plus X times the coefficients, as with labels in "
+    "place of probabilities, the other class's probability, or a link such as the probit. The chance of y = 1 is read "
+    "from the second column of predict_proba, or else from predict",
+    "poisson": "the log of predict is not the intercept plus X times the coefficients, as when it returns the linear "
+    "predictor in place of the mean count, or has another link",
 }
 
 
@@ -141,8 +146,7 @@ def _likely_cause(optimum: Optimum, trials: Sequence[OptimumTrial]) -> str:
     if not wrong:
         return DOES_NOT_WORK
     if all(trial.remark for trial in wrong):
-        link = LINKS.get(wrong[0].family, "{}")
-        return f"{link.format('predict')} is not the intercept plus X times the coefficients"
+        return NOT_LINEAR[wrong[0].family]
     if mistake := likeliest(_mistakes(optimum, wrong[0]), wrong):
         return mistake
     cause = "the fits miss the optimality conditions, and no common mistake reproduces them"

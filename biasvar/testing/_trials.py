@@ -96,11 +96,13 @@ class PredictionTrial(Trial):
         self.expected, self.units = expected, units
         self.steps = rows[on_axes(phi)].diagonal()  # the length of the step along each axis
         super().__init__(name, phi, np.inf, allowed, why_broken(fits), fits.warning)
+        self.has_right_coefficients = False
         if not self.remark:
             self.error = self.mismatch
             if not (np.isnan(fits.theta).all() or np.isnan(theta).all()):
                 gap = self.size_of((fits.theta[0, :, 0] - theta) * self.steps)
                 self.error = max(self.error, np.inf if np.isnan(gap) else float(gap))
+                self.has_right_coefficients = bool(gap <= allowed)
 
     @property
     def mismatch(self) -> float:

@@ -118,6 +118,11 @@ class Uncentred(Linear):
         return self.level + super().predict(x)
 
 
+class ForgetsIntercept(Ridge):
+    def predict(self, x):
+        return x @ self.coef_
+
+
 def on_unit_length(x, y):
     lengths = np.linalg.norm(x, axis=0)
     return ridge(x / lengths, y) / lengths
@@ -149,6 +154,7 @@ MISTAKES = {
     "not linear in the features": (KernelRidge(alpha=3, kernel="rbf"), RIDGE),
     "two fits to the same data differ": (Linear(lambda x, y: ridge(x, y + np.random.randn(len(y)))), RIDGE),
     "coef_ does not": (WrongCoefficients(ridge), RIDGE),
+    "in the intercept or in predict": (ForgetsIntercept(3), FREE),
     "no common mistake": (Linear(lambda x, y: descend(x, y, steps=21)), DESCENT),
     "does not work": (Linear(lambda x, y: np.full(x.shape[1], np.nan)), RIDGE),
 }

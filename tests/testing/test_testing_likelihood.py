@@ -32,6 +32,10 @@ def probit(X, y):
     return {"predict": lambda rows: special.ndtr(fit.decision_function(rows) / 1.7)}
 
 
+def labels(X, y):
+    return {"predict": LogisticRegression(C=0.5, **TIGHT).fit(X, y).predict}
+
+
 def test_scikit_learn_meets_its_claims():
     assert len(check_estimator(LogisticRegression(C=0.5, **TIGHT), RIDGE, family="binomial")) == 7
     check_estimator(LogisticRegression(C=np.inf, **TIGHT), MLE, family="binomial", designs=FEW)
@@ -69,6 +73,7 @@ def test_a_function_meets_firths_claim():
         (PoissonRegressor(alpha=2, **TIGHT), RIDGE, "poisson", "multiplied by n"),
         (PoissonRegressor(alpha=0, **TIGHT), FIRTH, "poisson", "Firth's term is left out"),
         (probit, RIDGE, "binomial", "probit"),
+        (labels, RIDGE, "binomial", "labels in place of probabilities"),
     ],
 )
 def test_a_mistake_is_named(model, claim, family, cause):

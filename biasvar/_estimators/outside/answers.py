@@ -17,7 +17,9 @@ from biasvar._user_code.functions import WrongReturn, described, numbers_from
 NEGLIGIBLE_GAP = 1e-5
 # and below this many rounding units of the terms that a prediction sums.
 ROUNDING_UNITS = 64
-_FORMS = "{p} coefficients, a function that predicts, or a mapping with 'coef' or 'predict'"
+_FORMS = (
+    "{p} coefficients, a function that predicts, or a mapping with 'coef' (and any 'intercept') or 'predict'"
+)
 
 
 @dataclass(kw_only=True, slots=True)
