@@ -117,14 +117,7 @@ class Ratio(Metric):
     def __init__(self, of: Mean, problem: Problem) -> None:
         self.of, self._difference, self.needs = of, Difference(of), of.needs
         self._shown = of.rescaling(problem).value
-        self.info = MetricInfo(
-            name=f"{of.name}_ratio",
-            label=f"{of.info.label} over the baseline's",
-            tails=of.info.tails,
-            note=self._difference.info.note,
-            best=of.info.best,
-            compares=of.name,
-        )
+        self.info = of.info.ratio(self._difference.info.note)
 
     def applies(self, subject: Subject) -> bool:
         return self._difference.applies(subject) and not self._is_infinite()

@@ -54,20 +54,12 @@ def medians(means: Estimates) -> Estimates:
 
 def derivable(result: xr.DataTree) -> dict[str, MetricInfo]:
     """Return the ratios that the result lacks, of the losses whose paired differences it has."""
-    held, found = catalogue.metrics(result), {}
-    for loss in catalogue.losses(result).values():
-        if (name := f"{loss.name}_ratio") not in held and (
-            difference := catalogue.difference(result, loss.name)
-        ):
-            found[name] = MetricInfo(
-                name=name,
-                label=f"{loss.label} over the baseline's",
-                tails=loss.tails,
-                note=difference.note,
-                best=loss.best,
-                compares=loss.name,
-            )
-    return found
+    ratios = (
+        loss.ratio(difference.note)
+        for loss in catalogue.losses(result).values()
+        if (difference := catalogue.difference(result, loss.name))
+    )
+    return {info.name: info for info in ratios if info.name not in catalogue.metrics(result)}
 
 
 def with_ratios(result: xr.DataTree, names: list[str]) -> xr.DataTree:

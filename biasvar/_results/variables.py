@@ -94,6 +94,17 @@ class MetricInfo:
         """What a loss's first part is called. It is a square only where the loss is."""
         return "bias²" if self.parts[0].endswith("bias2") else "bias"
 
+    def ratio(self, note: str) -> "MetricInfo":
+        """Describe this loss over the baseline's, whether a run measures that or a reader works it out."""
+        return MetricInfo(
+            name=f"{self.name}_ratio",
+            label=f"{self.label} over the baseline's",
+            tails=self.tails,
+            note=note,
+            best=self.best,
+            compares=self.name,
+        )
+
 
 @dataclass(frozen=True, kw_only=True)
 class CheckInfo:
