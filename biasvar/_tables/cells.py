@@ -18,7 +18,7 @@ import numpy as np
 from biasvar._errors import InputError
 from biasvar._text.numbers import first_few
 
-Content = str | float
+CellValue = str | float
 
 _MISSING = frozenset(
     {"", "na", "n/a", "n.a.", "<na>", "nan", "-nan", "null", "none", "\\n", ".", "?", "-", "--", "–", "—"}
@@ -48,7 +48,7 @@ MAX_CELLS = 10_000_000
 
 
 @dataclass(frozen=True)
-class Grid:
+class CellGrid:
     """A grid holds the rows of a source that are not blank, padded to one width."""
 
     source: str  # the file, and the sheet if there is one
@@ -62,7 +62,7 @@ class Grid:
     def __len__(self) -> int:
         return len(self.lines)
 
-    def rows(self, start: int, stop: int | None = None) -> "Grid":
+    def rows(self, start: int, stop: int | None = None) -> "CellGrid":
         """Return the grid of the rows from `start` up to `stop`."""
         part = slice(start, stop)
         return replace(self, cells=self.cells[part], lines=self.lines[part], widths=self.widths[part])
@@ -91,7 +91,7 @@ def quote(cell: object) -> str:
     return repr(text if len(text) <= 40 else text[:39] + "…")
 
 
-def to_numbers(cells: Sequence[Content], mark: str) -> list[float]:
+def to_numbers(cells: Sequence[CellValue], mark: str) -> list[float]:
     """Return the cells' values under the decimal mark `mark`, with NaN where a cell is no number."""
     if mark == ",":
         cells = [_with_points(cell) if isinstance(cell, str) else cell for cell in cells]
@@ -106,20 +106,20 @@ def possible_marks(text: str) -> str:
     return "".join(mark for mark in ".," if math.isfinite(to_numbers([text], mark)[0]))
 
 
-def is_number(cell: Content) -> bool:
+def is_number(cell: CellValue) -> bool:
     """Return whether the cell is a number under either decimal mark."""
     return not isinstance(cell, str) or math.isfinite(_to_number(cell)) or bool(possible_marks(cell))
 
 
-def is_blank(cell: Content) -> bool:
+def is_blank(cell: CellValue) -> bool:
     return isinstance(cell, str) and not cell.strip()
 
 
-def is_missing(cell: Content) -> bool:
+def is_missing(cell: CellValue) -> bool:
     return isinstance(cell, str) and cell.strip().lower() in _MISSING
 
 
-def is_word(cell: Content) -> bool:
+def is_word(cell: CellValue) -> bool:
     """Return whether the cell is neither a number nor a missing value."""
     return not is_missing(cell) and not is_number(cell)
 
@@ -130,7 +130,7 @@ def _with_points(text: str) -> str:
     return text.translate(_SWAP_MARKS) if "." in text else text.replace(",", ".")
 
 
-def _to_number(cell: Content) -> float:
+def _to_number(cell: CellValue) -> float:
     if not isinstance(cell, str):
         return cell
     if "_" in cell:  # Python reads the label 1_2 as twelve
@@ -158,19 +158,19 @@ def _formatted_number(text: str) -> float:
         return math.nan
 
 
-def spelling(cell: Content) -> str:
+def spelling(cell: CellValue) -> str:
     """Return a cell as a name: on one line, and without a decimal point for a workbook's 2020."""
     text = cell if isinstance(cell, str) else f"{cell:.15g}"
     return unicodedata.normalize("NFC", " ".join(text.replace("\ufeff", "").split()))
 
 
-def simplify(name: Content) -> str:
+def simplify(name: CellValue) -> str:
     """Return a name without letter case, accents, or the choice between space, dot and underscore."""
     letters = unicodedata.normalize("NFD", spelling(name).casefold().replace("’", "'"))
     return re.sub(r"[ _.]+", " ", re.sub("[\u0300-\u036f]", "", letters))
 
 
-def mentions(row: Sequence[Content], asked: Sequence[str]) -> bool:
+def mentions(row: Sequence[CellValue], asked: Sequence[str]) -> bool:
     """Return whether names were asked for and the row has them all."""
     return bool(asked) and set(map(simplify, asked)) <= set(map(simplify, row))
 

@@ -17,7 +17,7 @@ import numpy as np
 from biasvar._tables.cells import (
     CURRENCIES,
     UNITS,
-    Content,
+    CellValue,
     is_missing,
     is_number,
     option,
@@ -80,7 +80,7 @@ def read_columns(layout: TableLayout, decimal: str | None, na_values: Sequence[s
     untyped = [position for position in positions if position not in layout.levels]
     negatives: dict[int, dict[int, str]] = {}
 
-    def cells(position: int) -> list[Content]:  # made anew for each use, since all at once take much memory
+    def cells(position: int) -> list[CellValue]:  # made anew for each use, since all at once take much memory
         found = body.cells[:, position].tolist()
         if markers:
             found = ["" if str(cell).strip() in markers else cell for cell in found]
@@ -126,7 +126,7 @@ def refuse_stray_cells(layout: TableLayout, used: list[ParsedColumn]) -> None:
     raise layout.body.fault(row, problem, name)
 
 
-def _lines(cells: list[Content]) -> str:
+def _lines(cells: list[CellValue]) -> str:
     """Return the text of a column, one cell to a line, for searches that would be slow cell by cell."""
     with suppress(TypeError):  # a workbook's numbers are not text
         lines = "\n".join(cells)  # type: ignore[arg-type]
@@ -135,7 +135,7 @@ def _lines(cells: list[Content]) -> str:
     return "\n".join([cell.replace("\n", " ") if isinstance(cell, str) else "" for cell in cells])
 
 
-def _text_column(position: int, name: str, cells: list[Content]) -> ParsedColumn:
+def _text_column(position: int, name: str, cells: list[CellValue]) -> ParsedColumn:
     """Read a column that a DataFrame types as text, in which "01" is no number and "NA" is not missing."""
     absent = np.array([cell == "" for cell in cells])
     values = np.full(len(cells), np.nan)
@@ -143,7 +143,7 @@ def _text_column(position: int, name: str, cells: list[Content]) -> ParsedColumn
 
 
 def _read_column(
-    position: int, name: str, cells: list[Content], own: Marks, mark: str | None, codes: list[float]
+    position: int, name: str, cells: list[CellValue], own: Marks, mark: str | None, codes: list[float]
 ) -> ParsedColumn:
     """Read a column under the decimal mark `mark`, which is None if the file leaves it ambiguous.
 
@@ -174,7 +174,7 @@ def _read_column(
     return ParsedColumn(position, name, values, absent, word_rows, is_numeric, fault)
 
 
-def _ambiguity(cells: list[Content], own: Marks) -> tuple[int, str]:
+def _ambiguity(cells: list[CellValue], own: Marks) -> tuple[int, str]:
     """Return the row of the first number that can be read in two ways, and the message for it."""
     row = min(own.ambiguous.values())
     point, comma = (to_numbers([cells[row]], mark)[0] for mark in ".,")
@@ -184,7 +184,7 @@ def _ambiguity(cells: list[Content], own: Marks) -> tuple[int, str]:
     )
 
 
-def _stray_word(cells: list[Content], rows: list[int], mark: str) -> tuple[int, str]:
+def _stray_word(cells: list[CellValue], rows: list[int], mark: str) -> tuple[int, str]:
     """Return the row of the first word among numbers, and the message for it."""
     cell = cells[rows[0]]
     if isinstance(cell, str) and is_number(cell):  # a DataFrame's inf is no text
@@ -202,7 +202,7 @@ def _stray_word(cells: list[Content], rows: list[int], mark: str) -> tuple[int, 
     )
 
 
-def _mixed_units(cells: list[Content], values: np.ndarray) -> tuple[int, str] | None:
+def _mixed_units(cells: list[CellValue], values: np.ndarray) -> tuple[int, str] | None:
     """Return the row and the message for a cell in another unit, such as 12% beside 12, or $5 beside €5."""
     text = _lines(cells)
     if not any(unit in text for unit in UNITS):
@@ -266,14 +266,14 @@ def _other_mark(mark: str) -> str:
     return "," if mark == "." else "."
 
 
-def _signed(cell: Content) -> str | None:
+def _signed(cell: CellValue) -> str | None:
     """Rewrite an amount in brackets, such as $(2,074.00), with a minus sign. Return None for any other cell."""
     found = _NEGATIVE.fullmatch(cell) if isinstance(cell, str) else None
     text = "-" + "".join(part.strip() for part in found.groups()) if found else ""
     return text if is_number(text) else None
 
 
-def _negatives_in(cells: list[Content]) -> dict[int, str]:
+def _negatives_in(cells: list[CellValue]) -> dict[int, str]:
     """Return a column's amounts in brackets, by row.
 
     A column with no currency and no plain number gives none, because its brackets may hold standard errors.

@@ -19,8 +19,8 @@ import numpy as np
 
 from biasvar._errors import InputError
 from biasvar._tables.cells import (
-    Content,
-    Grid,
+    CellGrid,
+    CellValue,
     check_shape,
     is_blank,
     is_number,
@@ -46,7 +46,7 @@ class TableLayout:
 
     names: list[str]  # up to the last column that has one; empty for a column without
     header_line: int | None  # None where the names are not a row of the file
-    body: Grid
+    body: CellGrid
     # By position, the columns that a DataFrame types as text, each with the order of its levels if it has one.
     levels: dict[int, tuple[str, ...]] = field(default_factory=dict)
 
@@ -55,7 +55,7 @@ class TableLayout:
         return self.body.source + ("" if self.header_line is None else f", row {self.header_line}")
 
 
-def numbered_layout(grid: Grid) -> TableLayout:
+def numbered_layout(grid: CellGrid) -> TableLayout:
     """Name the columns of a file without a header 1, 2, …, and skip titles and comments above the data."""
     start = 0
     while start < min(len(grid), HEAD_ROWS) and _is_title(grid.cells[start].tolist()):
@@ -69,17 +69,17 @@ def numbered_layout(grid: Grid) -> TableLayout:
     return TableLayout([str(position + 1) for position in range(width)], None, body)
 
 
-def _is_title(row: list[Content]) -> bool:
+def _is_title(row: list[CellValue]) -> bool:
     """Return whether the row is a single text, or a comment that starts with # or %."""
     first, *others = [cell for cell in row if not is_blank(cell)]
     return is_word(first) and (not others or str(first).startswith(("# ", "% ")) or first in ("#", "%"))
 
 
-def _usual_width(body: Grid) -> int:
+def _usual_width(body: CellGrid) -> int:
     return int(Counter(body.widths.tolist()).most_common(1)[0][0])
 
 
-def find_layout(grid: Grid, asked: Sequence[str]) -> TableLayout:
+def find_layout(grid: CellGrid, asked: Sequence[str]) -> TableLayout:
     """Find the header, and line its names up with the rows of data. `asked` are names that it must have."""
     if not len(grid):
         raise InputError(f"{grid.source} is empty. It needs a row of column names, then rows of numbers.")
@@ -107,7 +107,7 @@ def find_layout(grid: Grid, asked: Sequence[str]) -> TableLayout:
     return TableLayout(names, int(grid.lines[header]), body)
 
 
-def _find_header(grid: Grid, asked: Sequence[str]) -> int:
+def _find_header(grid: CellGrid, asked: Sequence[str]) -> int:
     """Return the header's row: of those above the data, the one with the names asked for, or else most words."""
     head = grid.cells[: min(HEAD_ROWS, max(20, _HEAD_CELLS // grid.cells.shape[1]))].tolist()
     numbers = np.array([[is_number(cell) for cell in row] for row in head])
@@ -163,11 +163,11 @@ def _find_header(grid: Grid, asked: Sequence[str]) -> int:
     return header
 
 
-def _last_word(row: list[Content]) -> Content:
+def _last_word(row: list[CellValue]) -> CellValue:
     return next(cell for cell in reversed(row) if is_word(cell))
 
 
-def _without_footnotes(body: Grid, columns: int) -> Grid:
+def _without_footnotes(body: CellGrid, columns: int) -> CellGrid:
     """Cut off closing lines of one text each, where a blank line or a lack of separators sets them apart."""
     end = len(body)
     for row in range(len(body) - 1, max(0, len(body) - HEAD_ROWS), -1):
@@ -179,7 +179,7 @@ def _without_footnotes(body: Grid, columns: int) -> Grid:
     return body.rows(0, end)
 
 
-def _has_r_row_names(body: Grid, header_width: int) -> bool:
+def _has_r_row_names(body: CellGrid, header_width: int) -> bool:
     """Return whether the rows start with R's row names, to which `write.table` gives no header cell."""
     if body.cells.shape[1] <= header_width or body.widths.min() <= header_width:
         return False
@@ -194,7 +194,7 @@ def _has_r_row_names(body: Grid, header_width: int) -> bool:
     return labels == [str(row + 1) for row in range(len(labels))] or all(map(is_word, labels))
 
 
-def _refuse_long_rows(body: Grid, header_width: int, standard: str) -> None:
+def _refuse_long_rows(body: CellGrid, header_width: int, standard: str) -> None:
     """Raise an InputError for a row with more cells than there are columns, as its values may have shifted."""
     # Extra spaces or tabs at the end of a line are common, and move no value.
     too_long = (body.widths > max(header_width, _usual_width(body))) & (body.separator == ",")
@@ -265,7 +265,7 @@ class Frame:
             cells[:, position] = column
             if column.dtype != object:
                 cells[np.isnan(column), position] = ""
-        body = Grid(SOURCE, cells, self.index, np.full(len(cells), len(self.names)), None)
+        body = CellGrid(SOURCE, cells, self.index, np.full(len(cells), len(self.names)), None)
         return TableLayout(list(self.names), None, body, self.levels)
 
 
@@ -297,5 +297,5 @@ def _column(series: "pd.Series") -> tuple[np.ndarray, tuple[str, ...] | None]:
     return np.array(cells, dtype=object), () if is_text else None
 
 
-def _cell(value: Any) -> Content:
+def _cell(value: Any) -> CellValue:
     return float(value) if isinstance(value, Real | Decimal) and not isinstance(value, bool) else _text(value)

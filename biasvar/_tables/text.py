@@ -13,7 +13,7 @@ from typing import TextIO
 import numpy as np
 
 from biasvar._errors import InputError
-from biasvar._tables.cells import MAX_CELLS, MAX_COLUMNS, Grid, check_shape, is_number, option
+from biasvar._tables.cells import MAX_CELLS, MAX_COLUMNS, CellGrid, check_shape, is_number, option
 
 # With more candidates, the few letters in a table of numbers are too often taken for another script.
 _ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "cp1252", "mac-roman")
@@ -25,7 +25,7 @@ _SAMPLE_LINES = 200
 _SAMPLE_CHARACTERS = 200_000
 
 
-def read_delimited(data: bytes, source: str, encoding: str | None) -> Grid:
+def read_delimited(data: bytes, source: str, encoding: str | None) -> CellGrid:
     """Return the cells of a text file. Rows are packed into arrays in batches, to save memory."""
     text, source = _decode(data, source, encoding)
     hint = HINT.fullmatch(text.readline())
@@ -54,7 +54,7 @@ def read_delimited(data: bytes, source: str, encoding: str | None) -> Grid:
     check_shape(source, len(lines), width)
     batches.append(_pack(batch, width))
     quoted = 2 * sum(line.startswith('"') for line in sample) > len(sample)
-    return Grid(
+    return CellGrid(
         source, _stack(batches, len(lines), width), np.array(lines), np.array(widths), separator, quoted
     )
 

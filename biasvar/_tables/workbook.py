@@ -19,8 +19,8 @@ import numpy as np
 from biasvar._errors import InputError
 from biasvar._tables.cells import (
     MAX_CELLS,
-    Content,
-    Grid,
+    CellGrid,
+    CellValue,
     check_shape,
     check_unpacked,
     is_blank,
@@ -56,7 +56,7 @@ def is_workbook(data: bytes) -> bool:
     return data.startswith((_ZIP, _OLD_OFFICE))
 
 
-def read_workbook(data: bytes, source: str, sheet: str | int | None, asked: Sequence[str]) -> Grid:
+def read_workbook(data: bytes, source: str, sheet: str | int | None, asked: Sequence[str]) -> CellGrid:
     """Return the cells of the given sheet or, without one, of the only sheet that can be meant."""
     from python_calamine import CalamineError, CalamineWorkbook
 
@@ -91,7 +91,7 @@ def _sheet_name(names: list[str], sheet: str | int, source: str) -> str:
     return name
 
 
-def _only_table(book: "CalamineWorkbook", source: str, asked: Sequence[str]) -> Grid:
+def _only_table(book: "CalamineWorkbook", source: str, asked: Sequence[str]) -> CellGrid:
     """Return the one visible sheet that has numbers and the columns asked for, or raise an InputError."""
     from python_calamine import SheetTypeEnum, SheetVisibleEnum
 
@@ -113,7 +113,7 @@ def _only_table(book: "CalamineWorkbook", source: str, asked: Sequence[str]) -> 
     return grids[names[0]]
 
 
-def _read_sheet(book: "CalamineWorkbook", name: str, source: str) -> Grid:
+def _read_sheet(book: "CalamineWorkbook", name: str, source: str) -> CellGrid:
     """Return the rows of a sheet that are not blank."""
     sheet = book.get_sheet_by_name(name, load_merged_cells=False)
     check_shape(source, sheet.height, sheet.width)
@@ -125,12 +125,12 @@ def _read_sheet(book: "CalamineWorkbook", name: str, source: str) -> Grid:
             cells[len(lines)] = [cell if type(cell) is float else _plain(cell) for cell in row]
             lines.append(line)
     widths = np.full(len(lines), sheet.width)
-    return Grid(
+    return CellGrid(
         f"{source}, sheet {name!r}", cells[: len(lines)], np.array(lines), widths, None, is_workbook=True
     )
 
 
-def _plain(cell: object) -> Content:
+def _plain(cell: object) -> CellValue:
     """Return a cell as a float or as text. Dates and truth values become text, as in a CSV file."""
     if isinstance(cell, bool):
         return str(cell).upper()
