@@ -129,6 +129,7 @@ def prediction_test(comparison: Comparison) -> LossTest:
 
 
 def _test(comparison: Comparison) -> LossTest:
+    """Return the test of the mean loss, against the law that all replicates share or else against each one's own."""
     subject, theory = comparison.subject, comparison.theory
     if not subject.facts.one_law:
         return _LossObserver(subject, theory).total(comparison.totals.tally).test()

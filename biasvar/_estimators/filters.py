@@ -68,7 +68,11 @@ def intercepts(level: Array, centre: Array, theta: Array) -> Array:
 def spectral_estimator(
     filter: Filter, claim: Claim, path: Mapping[str, Array] | None = None
 ) -> PreparedEstimator:
-    """Return an estimator whose filter factors depend on the singular values alone, and never on y."""
+    """Return an estimator whose filter factors depend on the singular values alone, and never on y.
+
+    The filter's f gives the coefficients, and its 1 − f the training loss. On a fixed design, `_metrics/factored.py`
+    scores most replicates from the filter itself, without calling `fit`.
+    """
 
     def fit(batch: Batch) -> Fits:
         data = batch.project(claim.intercept)

@@ -34,7 +34,10 @@ class Penalised(LinearEstimator):
         return (self.standardizes and self.intercept is None) or super().frees_intercept(context)
 
     def prepare_penalised(self, context: Context) -> PreparedEstimator:
-        """Return the estimator made ready to fit whichever columns it is given. Subclasses write this for `prepare`."""
+        """Return the estimator made ready to fit whichever columns it is given.
+
+        A subclass writes this method in place of `prepare`.
+        """
         raise NotImplementedError
 
     @final

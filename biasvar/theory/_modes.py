@@ -50,7 +50,10 @@ def modes_of(claim: Claim, design: Directions, sigma: float) -> Modes:
 
 
 def _singular(design: Directions, kept: Array, lost: Array, leak: Array) -> Modes:
-    """Return modes that are the design's own singular directions, with these filter factors."""
+    """Return modes that are the design's own singular directions, with these filter factors.
+
+    The arguments are as in `Modes`. Past the rank the factors are replaced, so they may be NaN there.
+    """
     live = design.s[:, None] > 0
     if kept.ndim < 3 or not live.all():
         kept, lost = np.where(live, kept, 0), np.where(live, lost, 1)
