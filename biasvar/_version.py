@@ -1,6 +1,6 @@
 """The three version numbers of biasvar."""
 
-__version__ = "2.0.0.dev0"
+__version__ = "2.0.0"
 
 # The layout of result.nc. Raising it needs a migration in _results/migration.py.
 FORMAT_VERSION = 1

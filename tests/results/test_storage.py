@@ -21,6 +21,8 @@ import biasvar
 FORMAT_1 = Path(__file__).parents[1] / "stored/format_1.nc"
 # The same format with more in it, written by release 1.1.0 from release_1_1.yaml. Never regenerate it either.
 RELEASE_1_1 = FORMAT_1.with_name("release_1_1.nc")
+# A logistic study and one with a prior, written by release 2.0.0 from the configs of their names. Nor these.
+LOGISTIC_2_0, PRIOR_2_0 = FORMAT_1.with_name("release_2_0.nc"), FORMAT_1.with_name("release_2_0_prior.nc")
 
 
 @pytest.fixture
@@ -28,7 +30,7 @@ def stored(tmp_path):
     return Path(shutil.copy(FORMAT_1, tmp_path / "result.nc"))
 
 
-@pytest.mark.parametrize("file", [FORMAT_1, RELEASE_1_1], ids=lambda file: file.stem)
+@pytest.mark.parametrize("file", [FORMAT_1, RELEASE_1_1, LOGISTIC_2_0, PRIOR_2_0], ids=lambda file: file.stem)
 def test_a_released_result_opens_whole(file):
     result = biasvar.load(file)
     with xr.open_datatree(file, engine="h5netcdf") as raw:
@@ -55,6 +57,26 @@ def test_a_result_of_release_1_1_is_tabulated_plotted_and_reported(tmp_path, cli
     status, out, _ = cli("table --metric relative_risk --format latex", str(tmp_path))
     assert (status, r"\hat{\theta}_{d}" in out, "Relative risk" in out) == (0, True, True)
     assert [cli(line, str(tmp_path))[0] for line in ("check", "plot --figure curves", "report")] == [0, 0, 0]
+
+
+def test_results_of_release_2_0_keep_their_meaning():
+    logistic, prior = biasvar.load(LOGISTIC_2_0), biasvar.load(PRIOR_2_0)
+    # Each coefficient rests on 4 or 8 fair trials, and has no estimate if they are all alike.
+    has_estimate = 1 - 2 / np.array([2**4, 2**8])
+    np.testing.assert_allclose(logistic["estimators/mle/separation_exact"], 1 - has_estimate**2)
+    assert {"log_loss", "error_rate", "cv_error", "separation"} < set(biasvar.summary(logistic)["metric"])
+    # Ridge's Bayes risk is Σ(α²τ² + σ²d)/(d + α)², here with d = 4 and 16, τ² = 1/2 and σ = 1.
+    np.testing.assert_allclose(
+        prior["estimators/ridge/mse_exact"], [4.5 / 25 + 16.5 / 289, 12 / 64 + 24 / 400]
+    )
+    assert set(biasvar.summary(prior)["estimator"]) == {"ridge", "net"}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("file", [LOGISTIC_2_0, PRIOR_2_0], ids=lambda file: file.stem)
+def test_a_result_of_release_2_0_is_checked_tabulated_and_reported(file, tmp_path, cli):
+    shutil.copy(file, tmp_path / "result.nc")
+    assert [cli(line, str(tmp_path))[0] for line in ("check", "table --metric mse", "report")] == [0, 0, 0]
 
 
 def test_format_1_keeps_its_meaning():
