@@ -56,9 +56,12 @@ class Gain:
         return -1 if self.high < 0 else 0
 
 
-def gain(own: xr.Dataset, baseline: xr.Dataset, loss: str) -> Gain:
-    """Return a simulated gain. It is a ratio of means over the same data sets, with the delta method's interval."""
-    error = float(baseline[loss])
+def gain(own: xr.Dataset, baseline: xr.Dataset, loss: str, least: float = 0) -> Gain:
+    """Return a simulated gain. It is a ratio of means over the same data sets, with the delta method's interval.
+
+    The errors are measured from `least`, the part of the loss that no prediction could remove.
+    """
+    error = float(baseline[loss]) - least
     ratio = 1 + float(own[f"{loss}_diff"]) / error  # on the data sets where the baseline exists
     if own["note_diff"].item():
         return Gain(1 - ratio, math.nan, math.nan)

@@ -7,9 +7,9 @@ from dataclasses import replace
 
 import xarray as xr
 
-from biasvar._assess.advice import LEVEL, Advice, Aim, Outcome, gain, percent, recommendation, validated_gain
+from biasvar._assess.advice import LEVEL, Advice, Aim, Outcome, percent, recommendation, validated_gain
 from biasvar._assess.fit import TableFit, cross_validation
-from biasvar._assess.remarks import account, cautions, overdispersion
+from biasvar._assess.remarks import account, cautions
 from biasvar._assess.study import RULE_LABELS, TUNED
 from biasvar._assess.tables import (
     BASELINE_NAMES,
@@ -17,6 +17,7 @@ from biasvar._assess.tables import (
     coefficient_table,
     penalty,
     rule_table,
+    simulated_gain,
     simulated_losses,
     simulation_table,
     validation_table,
@@ -32,19 +33,20 @@ CHOLESKY_CONDITION = 1e10  # past this, scikit-learn's default solver loses the 
 def judge_aims(fit: TableFit, result: xr.DataTree) -> dict[str, Aim]:
     """Return what tuned ridge gains for each aim: for two by the simulation's `result`, and for one on real rows."""
     coefficients, own_rows = (
-        [gain(data[TUNED], data[fit.baseline], loss) for _, data in _truths(result)]
+        [simulated_gain(fit, data[TUNED], data[fit.baseline], loss) for _, data in _truths(result)]
         for loss in simulated_losses(fit)
     )
     # The simulation gives each copy of a row its own noise, and gives counts no more variance than Poisson's.
-    is_realistic = not (fit.copies.are_many or overdispersion(fit))
-    validated = validated_gain(*fit.held_out)
+    is_realistic = not (fit.copies.are_many or fit.overdispersion > 1)
+    validated = validated_gain(*fit.held_out_errors)
     # With few rows to spare, the baseline's held-out errors rise and fall together, and can all be small by luck.
     is_luck = fit.sample.has_few_spare_rows and validated.sign < 0
     is_leaky = fit.copies.are_many and not fit.counts_copies_once
+    is_validated = fit.has_enough_folds and not (is_luck or is_leaky)
     aims = {
         "coefficients": Aim("the coefficients", coefficients, is_realistic, fit.chances_of_losing()),
         "own_rows": Aim("prediction at your rows", own_rows, is_realistic),
-        "new_rows": Aim("prediction of new rows", [validated], not (is_luck or is_leaky)),
+        "new_rows": Aim("prediction of new rows", [validated], is_validated),
     }
     if fit.alpha <= fit.model.candidates[0]:  # the ridge fit that would be advised has in effect no penalty
         aims |= {
@@ -57,7 +59,7 @@ def write_answer(
     table: Table, fit: TableFit, found: xr.Dataset, result: xr.DataTree, aims: dict[str, Aim]
 ) -> list[Passage]:
     """Return the whole answer. `found` has the fit's numbers, and `result` is the simulation's."""
-    response, (baseline, ridge) = str(table.response_name), fit.held_out
+    response, (baseline, ridge) = str(table.response_name), fit.held_out_errors
     leading = cautions(table, fit)
     if failed := "; ".join(check_lines(result, "fail", 3)):
         leading.insert(
@@ -112,6 +114,8 @@ def _advice(fit: TableFit, aims: dict[str, Aim]) -> str:
         text += f" At {alpha}, ridge in effect predicts the mean."
     if fit.sample.has_few_spare_rows and aims["new_rows"].outcome is Outcome.HURTS:
         text += f" With so few rows to spare, {baseline} can win the cross-validation by luck."
+    if not fit.has_enough_folds:
+        text += " The inputs are so nearly as many as the rows that holding rows out distorts the change on new rows."
     return text
 
 
@@ -145,18 +149,12 @@ def _recipe(fit: TableFit) -> Passage:
 def _how_validated(fit: TableFit) -> str:
     """Return the paragraph that explains the cross-validation."""
     folds = len(set(fit.fold))
-    held, caveat = "Each row", ""
-    if folds < len(fit.fold):
-        held = f"Each of {folds} random parts of the rows"
-        caveat = (
-            " Each fit lacks a tenth of the rows, which can distort the change greatly where the inputs are nearly as "
-            "many as the rows."
-        )
+    held = f"Each of {folds} random parts of the rows" if folds < len(fit.fold) else "Each row"
     return (
         f"{held} in turn is held out and predicted from the others, on which the scaling and α are worked out anew. "
         "This assumes no model, but takes the rows to be independent and like those that you will predict. A "
         "held-out row can lie outside the others, so the change can differ widely from that at your own rows. "
-        f"A change is clear if its {LEVEL:.0%} bootstrap interval over the rows leaves out 0.{caveat}"
+        f"A change is clear if its {LEVEL:.0%} bootstrap interval over the rows leaves out 0."
     )
 
 

@@ -30,6 +30,8 @@ class TableFit:
     baseline: str  # the first of the model's unpenalised fits that exists on all the rows and in every fold
     fold: Array  # of each row that was cross-validated
     held_out: Array  # (2, those rows): the losses of the baseline and of ridge
+    least_losses: Array  # of those rows, which no prediction could go below
+    has_enough_folds: bool  # whether the fits without a fold are like those to all the rows
 
     @property
     def sample(self) -> Sample:
@@ -43,6 +45,20 @@ class TableFit:
     def counts_copies_once(self) -> bool:
         """Whether the cross-validation and the choice of α left out any copies of rows."""
         return len(self.fold) == self.copies.distinct.rows
+
+    @property
+    def overdispersion(self) -> float:
+        """How many times as much as Poisson's the counts vary about the baseline's fit, or 1 if not clearly more."""
+        return self.model.overdispersion(self.coefficients[self.baseline])
+
+    @property
+    def held_out_errors(self) -> Array:
+        """The held-out losses less the least possible. For counts they are half the deviances.
+
+        A count's log loss includes a part that no fit can remove, and that grows with the count. As a share of the
+        whole, any gain on large counts would look negligible.
+        """
+        return self.held_out - self.least_losses
 
     def effective_df(self, alpha: float) -> float:
         """Return ridge's degrees of freedom Σ s²/(s² + α), which leave out the intercept."""
@@ -130,22 +146,24 @@ def fit_table(sample: Sample, family: str, response: str) -> TableFit:
         baseline=baseline,
         fold=fold,
         held_out=held_out,
+        least_losses=distinct.least_losses,
+        has_enough_folds=2 * distinct.folds >= distinct.sample.folds_needed,
     )
 
 
 def standard_errors(model: Model, coefficients: Array) -> Array:
     """Return the standard errors of an unpenalised fit's intercept and slopes, in the table's units.
 
-    They are the roots of the diagonal of (ΦᵀWΦ)⁻¹, or of σ̂²(ΦᵀΦ)⁻¹ in a linear model. What the data leave open has NaN.
+    They are the roots of the diagonal of (ΦᵀWΦ)⁻¹, or of σ̂²(ΦᵀΦ)⁻¹ in a linear model. Overdispersed counts get
+    those of quasi-likelihood. What the data leave open has NaN.
     """
     if np.isnan(coefficients).any():
         return coefficients
     sample, (s, directions, centre, total) = model.sample, model.information(coefficients)
     intercept = 1 / total + np.sum(((centre + sample.means / sample.spreads) @ directions / s) ** 2)
     errors = np.append(np.sqrt(intercept), np.linalg.norm(directions / s, axis=1) / sample.spreads)
-    return np.where(sample.is_determined, errors, np.nan) * (
-        sample.sigma if model.family == "gaussian" else 1
-    )
+    scale = sample.sigma if model.family == "gaussian" else math.sqrt(model.overdispersion(coefficients))
+    return np.where(sample.is_determined, errors, np.nan) * scale
 
 
 def rounded(value: float) -> float:

@@ -10,6 +10,7 @@ from typing import Any, get_args
 
 import numpy as np
 from pydantic import TypeAdapter
+from scipy import special
 
 from biasvar._assess.sample import Sample
 from biasvar._data.loss import SQUARED_ERROR, BinomialLoss, LogLoss, Loss, PoissonLoss
@@ -29,11 +30,15 @@ Entry = dict[str, Any]  # an estimator, as a config writes it
 FOLDS = 10
 # Each fold takes a decomposition of its own, so only a small table gets a fold for each row.
 MAX_SINGLE_ROWS, MAX_SINGLE_NUMBERS = 1000, 30_000
+# A nearly square table gets further folds, up to this number, and within this work of folds × rows × inputs × rank.
+MAX_LIKELIHOOD_FOLDS, FOLDS_WORK = 50, 2e10
 # Past this, GCV stands in for leave-one-out, which costs a fit for each candidate and chooses much the same.
 MAX_LOO_ROWS = 2000
 MAX_CANDIDATES = 81
 # Cross-validation sets rows aside twice, and what is left must still have an event.
 MIN_EVENTS, MIN_LIKELIHOOD_ROWS = 3, 10
+# Counts are overdispersed if they vary more than this many times as much as Poisson's, and significantly so.
+OVERDISPERSED, SIGNIFICANT = 1.5, 0.01
 TO_LEAST_SQUARES = "use --family gaussian (in Python, family=) for least squares"
 
 
@@ -70,6 +75,15 @@ class Model:
     def finer_candidates(self) -> Array:
         """A grid of α that is twice as fine as the candidates, and includes them."""
         return np.geomspace(self.candidates[0], self.candidates[-1], 2 * len(self.candidates) - 1)
+
+    @property
+    def least_losses(self) -> Array:
+        """Each row's loss under a prediction that equals its response. Only a count's is not 0."""
+        return np.zeros(len(self.y))
+
+    def overdispersion(self, coefficients: Array) -> float:
+        """Return how many times as much as Poisson's counts vary about a fit, if clearly more, and otherwise 1."""
+        return 1
 
     def eta(self, coefficients: Array) -> Array:
         """Return the linear predictor at each row, given the intercept and then the slopes."""
@@ -138,7 +152,7 @@ class LinearModel(Model):
         self.candidates = _whole_decades(lowest / MARGIN, s[0] ** 2 * MARGIN, per_decade=4)
         self.rule = "loo" if n <= MAX_LOO_ROWS else "gcv"
         is_small = n <= MAX_SINGLE_ROWS and sample.inputs.size <= MAX_SINGLE_NUMBERS
-        self.folds = n if is_small else min(n, FOLDS)
+        self.folds = n if is_small else _folds(sample, most=n)
 
     def tuned_ridge(self, rule: str) -> Entry:
         return {"kind": "tuned_ridge", "by": rule} | ({} if rule in FORMULAS else {"alpha": self.grid})
@@ -152,10 +166,11 @@ class LikelihoodModel(Model):
     """The logistic or the Poisson model, in which ridge is compared with maximum likelihood or Firth's estimate."""
 
     loss: LogLoss
-    unpenalised, rules, rule, folds = ("mle", "firth"), ("kfold",), "kfold", FOLDS
+    unpenalised, rules, rule = ("mle", "firth"), ("kfold",), "kfold"
 
     def __init__(self, sample: Sample, family: str) -> None:
         self.sample, self.family, self.y = sample, family, sample.response
+        self.folds = _folds(sample, most=MAX_LIKELIHOOD_FOLDS)
         self.loss = BinomialLoss() if family == "binomial" else PoissonLoss()
         if family == "binomial":  # the greater value is the event
             self.y = (self.y == self.y.max()).astype(float)
@@ -166,6 +181,18 @@ class LikelihoodModel(Model):
 
     def tuned_ridge(self, rule: str) -> Entry:
         return {"kind": "ridge", "alpha": self.grid, "tune": {"by": rule, "folds": 5}}
+
+    @property
+    def least_losses(self) -> Array:
+        return self.loss.observed(self.y, self.loss.link(self.y))
+
+    def overdispersion(self, coefficients: Array) -> float:
+        if self.family != "poisson" or not (spare := self.sample.spare_rows):
+            return 1
+        residual, variance = self.loss.residual_and_variance(self.y, self.eta(coefficients))
+        pearson = float(np.sum(residual**2 / variance))
+        is_clear = pearson >= max(OVERDISPERSED * spare, special.chdtri(spare, SIGNIFICANT))
+        return pearson / spare if is_clear else 1
 
     def information(self, coefficients: Array) -> tuple[Array, Array, Array, float]:
         weights, x, rank = (
@@ -218,6 +245,12 @@ def can_cross_validate(y: Array, family: str) -> bool:
 
 def are_counts(y: Array) -> bool:
     return bool(((y >= 0) & (y == np.round(y))).all())
+
+
+def _folds(sample: Sample, most: int) -> int:
+    """Return the number of folds that the sample needs, as far as they can be afforded."""
+    affordable = int(FOLDS_WORK / (sample.inputs.size * sample.rank))
+    return min(max(min(sample.folds_needed, affordable, most), FOLDS), sample.rows)
 
 
 def _whole_decades(low: float, high: float, per_decade: int) -> Array:

@@ -5,18 +5,15 @@ import shlex
 
 import numpy as np
 import pandas as pd
-from scipy import special
 
 from biasvar._assess.fit import TableFit, standard_errors
-from biasvar._assess.models import LikelihoodModel, are_counts, model_of
+from biasvar._assess.models import are_counts, model_of
 from biasvar._assess.sample import EXACT_FIT, Sample
 from biasvar._tables import Table
 from biasvar._text.numbers import counted, first_few, joined, number
 
 MANY_ROWS = 0.2  # as a share of those that were read
 MOST_EXCLUDED, MOST_LISTED = 10, 30
-# Counts are overdispersed if they vary more than this many times as much as Poisson's, and significantly so.
-OVERDISPERSED, SIGNIFICANT = 1.5, 0.01
 FEW_SPARE_ROWS = 10
 HIGH_INFLATION = 10.0
 ROUNDING_INFLATION = 1e20
@@ -31,7 +28,7 @@ def cautions(table: Table, fit: TableFit) -> list[str]:
         _repeated_rows(fit),
         _impossible_fits(fit, str(table.response_name)),
         _separation(fit),
-        overdispersion(fit),
+        _overdispersion(fit),
         _missing_codes(table),
     ]
     return [text for text in found if text]
@@ -108,21 +105,16 @@ def _separation(fit: TableFit) -> str:
             "The likelihood has no maximum: some combination of the inputs predicts some of the responses perfectly "
             f"(separation). Any maximum likelihood estimate that a program prints is only where it stopped. {instead}"
         )
-    return f"The likelihood has a maximum, but loses it when a tenth of the rows are held out (separation). {instead}"
+    return f"The likelihood has a maximum, but loses it when some rows are held out (separation). {instead}"
 
 
-def overdispersion(fit: TableFit) -> str:
+def _overdispersion(fit: TableFit) -> str:
     """Return a caution if counts vary far more about the baseline's fit than Poisson counts would."""
-    model, spare = fit.model, fit.sample.spare_rows
-    if not (isinstance(model, LikelihoodModel) and model.family == "poisson" and spare):
-        return ""
-    residual, variance = model.loss.residual_and_variance(model.y, model.eta(fit.coefficients[fit.baseline]))
-    pearson = float(np.sum(residual**2 / variance))
-    if pearson < max(OVERDISPERSED * spare, special.chdtri(spare, SIGNIFICANT)):
+    if (ratio := fit.overdispersion) == 1:
         return ""
     return (
-        f"The counts vary {number(pearson / spare, 3)} times as much as Poisson's (Pearson's χ² over its degrees of "
-        f"freedom), so the standard errors are about {number(math.sqrt(pearson / spare), 2)} times too small. The "
+        f"The counts vary {number(ratio, 3)} times as much as Poisson's (Pearson's χ² over its degrees of freedom), "
+        f"so the standard errors are quasi-Poisson ones, {number(math.sqrt(ratio), 2)} times as large. The "
         "simulation draws Poisson counts, so it gives no advice. The cross-validation does not assume them."
     )
 
@@ -197,7 +189,7 @@ def _model(table: Table, fit: TableFit) -> str:
     if fit.model.family == "poisson":
         return (
             "Model: Poisson, with a log link and no offset. If the rows differ in their exposure, give its "
-            "logarithm as an input."
+            "logarithm as an input. Changes in prediction error are shares of the deviance."
         )
     event = table.response_coding.levels[0] if table.response_coding else f"{sample.response.max():.15g}"
     events = int(y.sum())

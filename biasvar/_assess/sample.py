@@ -46,6 +46,15 @@ class Sample:
         """Whether there are under two rows to an input, so that an unpenalised fit is mostly noise."""
         return self.spare_rows < self.rank
 
+    @property
+    def folds_needed(self) -> int:
+        """The folds with which holding out rows changes an unpenalised fit's error by about a tenth at most.
+
+        That error peaks where the rows just equal the coefficients, and falls as one over the distance from there.
+        """
+        distance = self.spare_rows or len(self.names) - self.rank
+        return min(math.ceil(10 * self.rank / max(distance, 1)), self.rows)
+
     @cached_property
     def exact_groups(self) -> list[list[str]]:
         """The sets of inputs in which each is a linear combination of the others and a constant."""

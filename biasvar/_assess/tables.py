@@ -42,6 +42,11 @@ def simulated_losses(fit: TableFit) -> dict[str, str]:
     return {"mse": "coefficients", "pred_error" if fit.is_linear else "log_loss": "prediction at your rows"}
 
 
+def simulated_gain(fit: TableFit, own: xr.Dataset, baseline: xr.Dataset, loss: str) -> Gain:
+    """Return a gain in one of those metrics. A log loss is measured from the least that the table's rows allow."""
+    return gain(own, baseline, loss, float(fit.model.least_losses.mean()) if loss == "log_loss" else 0)
+
+
 def coefficient_table(fit: TableFit, found: xr.Dataset, response: str) -> TextTable:
     """Return the table of every fit's coefficients, with standard errors and inflation factors."""
     heads, intercepts = [], []
@@ -126,7 +131,7 @@ def simulation_table(fit: TableFit, truth: Levels, data: dict[str, xr.Dataset]) 
         )
     for name, own in data.items():
         if name not in (fit.baseline, FIXED):
-            gains = (gain(own, baseline, loss) for loss in losses)
+            gains = (simulated_gain(fit, own, baseline, loss) for loss in losses)
             rows.append([f"achieved: {own.attrs['label']}", *map(with_interval, gains)])
     note = ""
     if fit.baseline == "mle" and (share := float(baseline["separation"])):

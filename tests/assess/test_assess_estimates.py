@@ -18,6 +18,8 @@ from statsmodels.stats.outliers_influence import variance_inflation_factor
 from test_assess import frame, quick, words  # noqa: F401
 
 import biasvar
+from biasvar._assess.models import LinearModel
+from biasvar._assess.sample import Sample
 from biasvar._assess.tables import RULE_NAMES
 
 pytestmark = [pytest.mark.usefixtures("quick"), pytest.mark.filterwarnings("ignore::biasvar.BiasvarWarning")]
@@ -287,9 +289,26 @@ def test_an_assessment_by_release_1_keeps_its_printed_answer_and_traces_only_sim
     )
 
 
-@pytest.mark.parametrize("rows", [40, 1100])
-def test_the_answer_states_its_grid_and_whether_folds_cost_rows(seed, rows):
-    assessment = assess(frame(seed, rows))
+def test_the_answer_states_its_grid(seed):
+    assessment = assess(frame(seed))
     text, count = words(assessment), len(candidates(assessment))
     assert f"choose among {count} values" in text and f"each {10**0.25:.3g} times the last" in text
-    assert ("lacks a tenth of the rows" in text) == (rows > 1000)
+
+
+@pytest.mark.parametrize(("rows", "inputs"), [(1100, 30), (220, 195), (210, 200), (180, 200), (100, 400)])
+def test_the_folds_are_so_many_that_least_squares_errs_as_it_would_on_all_rows(seed, rows, inputs):
+    """The error on Gaussian rows is that of docs/theory.md. Ten folds would make it 20-fold at 220 × 195."""
+
+    def error(n):
+        return 1 + (inputs / (n - inputs - 2) if n > inputs else (n - 1) / (inputs - n))
+
+    rng = np.random.default_rng(seed)
+    sample = Sample(("x",) * inputs, rng.standard_normal((rows, inputs)), rng.standard_normal(rows))
+    assert error(rows - rows / LinearModel(sample).folds) == pytest.approx(error(rows), rel=0.15)
+
+
+def test_too_few_folds_for_a_nearly_square_table_give_no_advice_on_new_rows(seed, monkeypatch):
+    monkeypatch.setattr("biasvar._assess.models.MAX_SINGLE_NUMBERS", 0)
+    monkeypatch.setattr("biasvar._assess.models.FOLDS_WORK", 0)
+    assessment = assess(frame(seed, 40, 35))
+    assert assessment.advice["new_rows"] == "undecided" and "holding rows out distorts" in opening(assessment)

@@ -1,9 +1,12 @@
 """`assess` on binary responses and counts, against statsmodels and scikit-learn, and what it cautions against."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
 import statsmodels.api as sm
+from scipy import stats
 from sklearn.metrics import log_loss
 from test_assess import config_only, quick, words  # noqa: F401
 
@@ -106,6 +109,23 @@ def test_counts_that_vary_too_much_get_no_advice_from_the_simulation(seed):
     model = sm.GLM(table["y"], sm.add_constant(table[["a", "b"]]), FAMILIES["poisson"]).fit()
     assert f"The counts vary {model.pearson_chi2 / model.df_resid:#.3g} times" in words(assessment)
     assert assessment.advice["coefficients"] == assessment.advice["own_rows"] == "undecided"
+    quasi = model.model.fit(scale="X2", tol=1e-13)
+    np.testing.assert_allclose(assessment.estimates["mle_se"], quasi.bse[1:], rtol=1e-6)
+
+
+def test_gains_on_large_counts_are_shares_of_the_deviance(seed):
+    """The log loss of a count near 1,000 is about 4.9, of which a perfect prediction would remove only 0.5."""
+    rng = np.random.default_rng(seed)
+    table = pd.DataFrame(rng.standard_normal((40, 4))).add_prefix("x").assign(y=rng.poisson(1000, 40))
+    assessment, least = assess(table, family="poisson"), -stats.poisson.logpmf(table.y, table.y).mean()
+    validated, text = assessment.cross_validation["log_loss"], words(assessment)
+    printed = re.search(r"\(cross-validated\): .*? with ([\d.]+)%", text)[1]
+    share = abs(validated["ridge"] - validated["mle"]) / (validated["mle"] - least)
+    assert float(printed) == pytest.approx(100 * share, rel=0.05)  # it has two digits
+
+    mle, ridge = (assessment.result[f"estimators/{name}/log_loss"].values for name in ("mle", "validation"))
+    printed = re.findall(r"achieved: α by 5 folds [^)]*\) ([-+][\d.]+)%", text)
+    np.testing.assert_allclose(np.array(printed, float), 100 * (ridge - mle) / (mle - least), atol=0.051)
 
 
 def test_least_squares_points_to_the_family_that_suits():
