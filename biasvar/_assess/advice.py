@@ -12,6 +12,7 @@ import xarray as xr
 from scipy import special
 
 from biasvar._data.streams import generator
+from biasvar._results.derived import ratio_variance
 from biasvar._schema import Array
 from biasvar._text.numbers import joined, number
 
@@ -68,8 +69,7 @@ def gain(own: xr.Dataset, baseline: xr.Dataset, loss: str, least: float = 0) -> 
     mine, theirs, paired = (
         float(each) ** 2 for each in (own[f"{loss}_mcse"], baseline[f"{loss}_mcse"], own[f"{loss}_diff_mcse"])
     )
-    # Var(a − ratio·b), written with the variances of a, b and a − b.
-    variance = (1 - ratio) * mine + ratio * paired - ratio * (1 - ratio) * theirs
+    variance = float(ratio_variance(ratio, mine, theirs, paired))
     if own["note"].item():  # its own variance may be too low, but that of the difference holds
         variance = max(variance, paired)
     reach = special.ndtri((1 + LEVEL) / 2) * math.sqrt(max(variance, 0)) / error

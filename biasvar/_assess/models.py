@@ -18,9 +18,9 @@ from biasvar._errors import InputError
 from biasvar._estimators import Batch, Context, EstimatorSpec, Fits, PreparedEstimator
 from biasvar._estimators.base import fit_rescaled
 from biasvar._estimators.filters import MARGIN
+from biasvar._estimators.likelihood.estimators import alpha_range
 from biasvar._estimators.standardize import to_unit_spread
-from biasvar._estimators.tuned_ridge import RULES as FORMULAS
-from biasvar._estimators.tuned_ridge import TunedRidge
+from biasvar._estimators.tuned_ridge import FORMULAS, TunedRidge
 from biasvar._estimators.tuning import tuned
 from biasvar._estimators.validation import CrossValidation
 from biasvar._schema import Array
@@ -175,9 +175,7 @@ class LikelihoodModel(Model):
         if family == "binomial":  # the greater value is the event
             self.y = (self.y == self.y.max()).astype(float)
         weight = float(self.loss.variance(self.loss.link(np.full(1, self.y.mean())))[0])
-        # A strong signal lowers the weights, and so needs less of a penalty than those of the mean suggest.
-        low = min(weight, 1) * sample.singular_values[-1] ** 2 / (10 * MARGIN)
-        self.candidates = _whole_decades(low, weight * sample.singular_values[0] ** 2 * MARGIN, per_decade=3)
+        self.candidates = _whole_decades(*alpha_range(sample.singular_values, weight), per_decade=3)
 
     def tuned_ridge(self, rule: str) -> Entry:
         return {"kind": "ridge", "alpha": self.grid, "tune": {"by": rule, "folds": 5}}

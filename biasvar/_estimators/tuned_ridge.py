@@ -76,7 +76,7 @@ class TunedRidge(Validating, Penalised):
 
     @model_validator(mode="after")
     def _candidates_are_searched(self) -> Self:
-        if (unit := self.one_of("alpha", "df", required=False)) and self.by in RULES:
+        if (unit := self.one_of("alpha", "df", required=False)) and self.by in FORMULAS:
             raise SettingError(unit, f"{self.by} is a formula and searches no grid. Remove {unit}.")
         return self
 
@@ -86,7 +86,7 @@ class TunedRidge(Validating, Penalised):
         self._require_defined(context, intercept, unit, values)
         splits = self.cross_validation(context)
         fit: Fit
-        if self.by in RULES:
+        if self.by in FORMULAS:
             fit = partial(_fit_by_formula, self.by, values, intercept)
             if self.by == "lw":
                 fit = partial(fit_rescaled, fit, partial(_of_equal_length, intercept))
@@ -103,11 +103,11 @@ class TunedRidge(Validating, Penalised):
         return PreparedEstimator(
             fit=fit,
             intercept=intercept,
-            outputs=Outputs(cv_error=self.by not in (*RULES, "evidence")),
+            outputs=Outputs(cv_error=self.by not in (*FORMULAS, "evidence")),
             candidates=Candidates(
                 name="alpha",
                 values=alphas,
-                searched=self.by not in RULES,
+                searched=self.by not in FORMULAS,
                 claim=RidgeClaim(intercept=intercept, unit=unit, values=values),
                 extent=(alphas[0], alphas[-1]) if self.alpha is None and self.df is None else UNBOUNDED,
             ),
@@ -121,7 +121,7 @@ class TunedRidge(Validating, Penalised):
             return "df", np.sort(grid_values(self.df))[::-1]
         if self.alpha is not None:
             return "alpha", np.sort(grid_values(self.alpha))
-        if self.by in RULES:  # these values are only the bins of a histogram
+        if self.by in FORMULAS:  # these values are only the bins of a histogram
             return "alpha", spanning_alphas(context, intercept, depth=CANDIDATE_DEPTH)
         return "alpha", candidate_alphas(context, intercept)
 
@@ -131,7 +131,7 @@ class TunedRidge(Validating, Penalised):
         if rank == 0:
             raise SettingError("by", "there is no coefficient to penalise. Add inputs that vary.")
         saturated = context.interpolates(intercept)
-        if saturated and self.by in RULES:
+        if saturated and self.by in FORMULAS:
             raise SettingError(
                 "by",
                 f"{self.by} needs the residual variance σ̂², but {n} rows leave none after {rank + intercept} "
@@ -282,7 +282,7 @@ def evidence(data: Projection, alphas: Array) -> Array:
 
 # Each formula gives α/σ̂² from a² and s², where a = wᵀθ̂ for least squares' θ̂. Both are NaN past the rank.
 # They are those of Hoerl and Kennard; Hoerl, Kennard and Baldwin; Lawless and Wang; and Kibria.
-RULES: dict[str, Callable[[Array, Array], Array]] = {
+FORMULAS: dict[str, Callable[[Array, Array], Array]] = {
     "hk": lambda a2, s2: 1 / np.nanmax(a2, axis=-1),
     "hkb": lambda a2, s2: 1 / np.nanmean(a2, axis=-1),
     "lw": lambda a2, s2: 1 / np.nanmean(s2 * a2, axis=-1),
@@ -293,13 +293,13 @@ RULES: dict[str, Callable[[Array, Array], Array]] = {
 
 
 def _plug_in_alpha(rule: str, data: Projection) -> Array:
-    """Return the α of one of the formulas in `RULES`, as (designs, responses)."""
+    """Return the α of one of the formulas in `FORMULAS`, as (designs, responses)."""
     s2 = np.where(data.spectrum.s > 0, data.spectrum.s**2, np.nan)[:, None]
     variance = data.residual_variance
     if rule == "lw":  # 1/F is a penalty for columns of unit length, and these all have another
         variance = variance * (data.spectrum.w**2 @ data.spectrum.s[..., None] ** 2).max(axis=1)
     # Without noise there is nothing to shrink. A constant y would otherwise give 0/0.
-    return np.where(variance > 0, variance * RULES[rule](data.scores**2 / s2, s2), 0)
+    return np.where(variance > 0, variance * FORMULAS[rule](data.scores**2 / s2, s2), 0)
 
 
 CRITERIA = {"loo": leave_one_out, "gcv": generalised_cv, "evidence": evidence}

@@ -5,6 +5,7 @@ from dataclasses import asdict, replace
 
 import numpy as np
 import xarray as xr
+from numpy.typing import ArrayLike
 
 from biasvar._errors import InputError
 from biasvar._results import catalogue
@@ -12,6 +13,7 @@ from biasvar._results.estimates import Estimates
 from biasvar._results.parts import by_cell_and_point, estimators
 from biasvar._results.quantiles import QUANTILE_REPLICATES, quantile_table
 from biasvar._results.variables import QUANTILES, MetricInfo
+from biasvar._schema import Array
 
 # Past this ratio of two losses' standard errors, rounding leaves no trace of their covariance in their difference's.
 LOPSIDED = 1e12
@@ -72,11 +74,14 @@ def with_ratios(result: xr.DataTree, names: list[str]) -> xr.DataTree:
     return result
 
 
-def derived(result: xr.DataTree, ratio: MetricInfo, name: str) -> dict[str, xr.Variable]:
-    """Return one estimator's r = ā/b̄, with its MCSE and exact value; nothing if it has no difference from the baseline.
+def ratio_variance(r: ArrayLike, own: ArrayLike, baseline: ArrayLike, paired: ArrayLike) -> Array:
+    """Return var(a − r·b) from the variances of a, b and a − b. Over b̄², it is the variance of r = ā/b̄."""
+    r = np.asarray(r)
+    return (1 - r) * own - r * (1 - r) * baseline + r * paired
 
-    The MCSE is sd(a − r·b)/(b̄√R), and var(a − r·b) = (1 − r)·var a − r(1 − r)·var b + r·var(a − b).
-    """
+
+def derived(result: xr.DataTree, ratio: MetricInfo, name: str) -> dict[str, xr.Variable]:
+    """Return one estimator's r = ā/b̄, with its MCSE and exact value, if it has a difference from the baseline."""
     everyone, loss = estimators(result), catalogue.metrics(result)[ratio.compares]
     data, difference = everyone[name], catalogue.difference(result, loss.name)
     if difference is None or difference.name not in data:
@@ -90,7 +95,7 @@ def derived(result: xr.DataTree, ratio: MetricInfo, name: str) -> dict[str, xr.V
         )
     with np.errstate(all="ignore"):
         r = own.estimate / baseline.estimate
-        variance = (1 - r) * own.mcse**2 - r * (1 - r) * baseline.mcse**2 + r * gap.mcse**2
+        variance = ratio_variance(r, own.mcse**2, baseline.mcse**2, gap.mcse**2)
         lost = (own.mcse > LOPSIDED * baseline.mcse) | (baseline.mcse > LOPSIDED * own.mcse)
         # Losses on the same data sets tend to rise together, so to take them as independent errs on the safe side.
         variance = np.where(lost, own.mcse**2 + (r * baseline.mcse) ** 2, variance)

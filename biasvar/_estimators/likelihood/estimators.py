@@ -76,11 +76,14 @@ def _default_alphas(context: Context, intercept: bool) -> Array:
         raise SettingError("alpha", "is missing. Give the penalty, or the grid, that the model uses.")
     assert isinstance(context.loss, LogLoss)
     weight = max(null_fit(context.loss, context.trial, intercept)[1].mean(), 1 / context.n)
-    s = context.singular_values(intercept)
+    return log_grid(*alpha_range(context.singular_values(intercept), weight))
+
+
+def alpha_range(s: Array, weight: float) -> tuple[float, float]:
+    """Return the least and the greatest α worth trying, given Φ's singular values and a response's mean variance."""
     strongest, weakest = (s[0] ** 2, s[-1] ** 2) if len(s) else (1.0, 1.0)
     # A strong signal lowers the weights, and large counts leave so little noise that even 1% is much shrinkage.
-    low, high = min(weight, 1) * weakest / (10 * MARGIN), weight * strongest * MARGIN
-    return log_grid(low, high)
+    return min(weight, 1) * weakest / (10 * MARGIN), weight * strongest * MARGIN
 
 
 def _prepared(
