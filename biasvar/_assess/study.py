@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from biasvar._assess.fit import TableFit, rounded
+from biasvar._config.yaml_text import parse
 from biasvar._errors import BiasvarWarning, InputError
 from biasvar._plain_config import to_text
 from biasvar._results.files import replacing
@@ -101,20 +102,29 @@ class ConfigFile:
             )
 
     def write(self) -> None:
-        """Write the file. One that differs is kept under another name."""
+        """Write the file, unless it says this already. One that differs is kept under another name."""
         contents = {self.path: self._bytes}
         if self._differs():
             names = (self.path.with_name(f"config.{number}.yaml") for number in itertools.count(1))
             copy = next(name for name in names if not name.exists())
             contents = {copy: self.path.read_bytes()} | contents
             warnings.warn(f"the earlier {self.path} is kept as {copy.name}", BiasvarWarning, stacklevel=3)
+        elif self.path.exists():
+            return
         with replacing(*contents) as drafts:
             for draft, content in zip(drafts, contents.values(), strict=True):
                 draft.write_bytes(content)
 
     def _differs(self) -> bool:
+        """Return whether the file has other settings. Its comments, its line ends and its keys' order do not count."""
         try:
-            return self.path.read_bytes() != self._bytes
+            found = self.path.read_bytes()
+            return (
+                found != self._bytes
+                and parse(found, self.path.name)[0] != parse(self._bytes, self.path.name)[0]
+            )
+        except InputError:
+            return True
         except (FileNotFoundError, NotADirectoryError):
             return False
         except OSError as error:

@@ -285,7 +285,15 @@ def test_an_edited_config_is_never_lost(tmp_path, config_only):
     first = assess(tmp_path, frame(0), output=output)
     written = (output / "config.yaml").read_bytes()
     assert str(assess(tmp_path, frame(0), output=output)) == str(first)
-    (output / "config.yaml").write_bytes(edited := written + b"# mine\n")
+    # Release 1.1 wrote the same keys in another order.
+    same = written.replace(b"seed: 0\n", b"") + b"seed: 0  # mine\r\n"
+    (output / "config.yaml").write_bytes(same)
+    assess(tmp_path, frame(0), output=output)
+    assert (output / "config.yaml").read_bytes() == same
+    (output / "config.yaml").write_bytes(written + b"unfinished: [")
+    with pytest.raises(InputError, match=r"config\.yaml was edited"):
+        assess(tmp_path, frame(0), output=output)
+    (output / "config.yaml").write_bytes(edited := written.replace(b"seed: 0", b"seed: 1"))
     with pytest.raises(InputError, match=r"config\.yaml was edited"):
         assess(tmp_path, frame(0), output=output)
     assert (output / "config.yaml").read_bytes() == edited
