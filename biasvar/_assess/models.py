@@ -5,6 +5,7 @@ on it, and written into the simulation, so the three cannot drift apart.
 """
 
 import math
+from dataclasses import replace
 from functools import cache, partial
 from typing import Any, get_args
 
@@ -109,6 +110,7 @@ class Model:
     def cross_validate(self, entry: Entry) -> tuple[Array, Array]:
         """Return each row's fold, and its loss under a fit to the other folds, which are scaled and tuned anew."""
         splits = CrossValidation.folds(self._context(self.sample.rows), self.folds, "folds")
+        splits = replace(splits, stratified=self.loss.is_discrete)  # every fit needs some of the events
         prepared = cache(partial(self._prepared, entry))  # for each number of training rows
 
         def fit(training: Batch) -> Fits:

@@ -12,7 +12,7 @@ import numpy as np
 from pydantic import Field
 
 from biasvar._claims.facts import Points
-from biasvar._data.loss import Loss
+from biasvar._data.loss import LogLoss, Loss
 from biasvar._data.streams import generator
 from biasvar._errors import SettingError
 from biasvar._estimators.base import Context, Fit, Fits
@@ -81,8 +81,8 @@ class CrossValidation:
     Each replicate has its own shuffle, which is the same for all estimators. Were a shuffle shared between
     replicates, its luck would be missing from every standard error.
 
-    Counts are stratified: the shuffle is sorted by y and dealt out in turn, so that every fold gets its share of the
-    events.
+    Binary responses are stratified, as is usual: the shuffle is sorted by y and dealt out in turn, so that every fold
+    gets its share of the events. Counts are not, since folds that all have the same mean flatter the fit.
     """
 
     held: list[Array]  # the places that each split holds out
@@ -94,8 +94,9 @@ class CrossValidation:
         """Return splits that hold out each row once. `key` is the setting to blame if the rows are too few."""
         count, places = count or DEFAULT_FOLDS, np.arange(context.n)
         _require_rows(context, count, key)
-        if context.loss.is_discrete:
-            return cls(held=[places[at::count] for at in range(count)], seed=context.seed, stratified=True)
+        if isinstance(loss := context.loss, LogLoss):
+            held = [places[at::count] for at in range(count)]
+            return cls(held=held, seed=context.seed, stratified=loss.largest == 1)
         return cls(held=np.array_split(places, count), seed=context.seed)
 
     @classmethod

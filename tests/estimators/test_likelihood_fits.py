@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import statsmodels.api as sm
 from oracles import FALSE_ALARM
-from scipy import special
+from scipy import special, stats
 from sklearn.linear_model import LogisticRegression
 
 import biasvar
@@ -235,7 +235,7 @@ def test_a_repeated_column_shares_its_coefficient():
 
 
 @pytest.mark.parametrize("family", [FAMILIES["binary"], FAMILIES["counts"]], ids=["binary", "counts"])
-def test_tuning_takes_the_least_log_loss_over_stratified_folds(family):
+def test_tuning_takes_the_least_log_loss_over_folds_that_are_stratified_if_binary(family):
     alphas, folds = [0.1, 0.5, 1, 2, 4, 8, 30], 4
     ridge = {"kind": "ridge", "alpha": alphas, "tune": {"by": "kfold", "folds": folds}}
     study = study_of(family, {"ridge": ridge}, replicates=4, seed=5)
@@ -250,12 +250,28 @@ def test_tuning_takes_the_least_log_loss_over_stratified_folds(family):
         return beta
 
     for replicate, (x, y) in enumerate(data_sets(study)):
-        order = sorted(generator(5, "folds", replicate).permutation(len(y)), key=y.__getitem__)
+        order = generator(5, "folds", replicate).permutation(len(y))
+        if family is FAMILIES["binary"]:
+            order = sorted(order, key=y.__getitem__)
         losses = np.zeros(len(alphas))
         for held in (order[fold::folds] for fold in range(folds)):
             rest, scorer = np.setdiff1d(order, held), model_of(family, x[held], y[held])
             losses -= [scorer.loglike(fitted(x[rest], y[rest], alpha)) for alpha in alphas]
         np.testing.assert_allclose(chosen[replicate], fitted(x, y, alphas[losses.argmin()]), atol=1e-10)
+
+
+def test_folds_of_counts_estimate_the_error_of_a_fit_to_the_other_rows():
+    """Folds that are sorted by y fall over 10 standard errors short. False alarms: 1 in 15,000."""
+    ridge = {"kind": "ridge", "alpha": [1e4, 1e5], "tune": {"by": "kfold", "folds": 2, "rule": "none"}}
+    design = {"kind": "gaussian", "n": 10, "dim": 1, "sampling": "random"}
+    study = {"family": "poisson", "design": design, "truth": {"theta": [0], "intercept": np.log(20)}}
+    study |= {"replicates": 3000, "estimators": {"ridge": ridge}, "metrics": ["cv_error"]}
+    found = biasvar.run(study, jobs=1)["estimators/ridge"]
+    # So great a penalty leaves the mean of five counts.
+    total, new = np.arange(1, 300)[:, None], np.arange(100)
+    chances = stats.poisson.pmf(total, 100) * stats.poisson.pmf(new, 20)
+    expected = -np.sum(chances * stats.poisson.logpmf(new, total / 5))
+    assert abs(found["cv_error"][-1] - expected) < 4 * found["cv_error_mcse"][-1]
 
 
 def test_a_fold_with_one_class_does_not_lose_the_fit():
