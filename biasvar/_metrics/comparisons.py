@@ -9,7 +9,7 @@ from biasvar._claims.facts import Known
 from biasvar._data import Problem
 from biasvar._metrics.accumulators import Accumulator, Scatter
 from biasvar._metrics.base import Averaging, Estimate, Gaps, Mean, Metric, Rescaling, Totals
-from biasvar._metrics.losses import gaps_in, replicates_note
+from biasvar._metrics.losses import gaps_in
 from biasvar._metrics.observers import Observer, ScoredFits
 from biasvar._metrics.relative import INFINITE_NOISE
 from biasvar._metrics.subject import BASELINE, Has, Subject
@@ -29,7 +29,7 @@ class Difference(Mean):
             label=f"{of.info.label} less that of {rival_label}",
             dims=of.info.dims,
             tails=of.info.tails,
-            note=of.info.note and f"{replicates_note(of.info)}_{role}",
+            note=of.info.note and f"{of.info.note}_{role}",
             in_tables=role == BASELINE,
             standard=of.info.standard,
             compares=of.name,

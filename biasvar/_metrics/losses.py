@@ -25,7 +25,7 @@ PREDICTION_NOTE = "pred_note"
 
 def replicates_note(info: MetricInfo) -> str:
     """Return the variable that holds a metric's notes on the replicates, or "" if it has none."""
-    return "note" if info.note == PREDICTION_NOTE else info.note
+    return info.note.removeprefix("pred_") if info.note.startswith(PREDICTION_NOTE) else info.note
 
 
 class CoefficientError(Mean):

@@ -125,6 +125,9 @@ def metric_variables(metrics: list[Metric], comparison: Comparison) -> Variables
             notes[variable] = np.maximum(notes.get(variable, 0), _note(metric, estimate, known))
     # The predictions' notes start as those of the replicates, and `with_point_errors` may add to them.
     notes.setdefault(PREDICTION_NOTE, notes.setdefault("note", known.note))
+    for metric in metrics:
+        if metric.name in found and metric.info.note and metric.info.note not in notes:
+            notes[metric.info.note] = notes[replicates_note(metric.info)]
     return found | along_path({name: _texts(levels) for name, levels in notes.items()})
 
 

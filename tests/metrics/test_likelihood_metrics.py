@@ -184,13 +184,15 @@ def test_wild_coefficients_do_not_make_the_brier_score_unreliable():
     found = biasvar.run(
         STUDY
         | {
-            "estimators": {"it": {"kind": "function", "function": wild}},
+            "estimators": {"it": {"kind": "function", "function": wild}, "mle": {"kind": "mle"}},
             "replicates": 2000,
             "test": {"rows": ROWS},
         },
         jobs=1,
     )
     assert found["estimators/it/note"] == "heavy tails" and found["estimators/it/pred_note"] == ""
+    notes = biasvar.summary(found).query("estimator == 'it'").set_index("metric")["note"]
+    assert (notes["mse_diff"], notes["pred_error_diff"]) == ("heavy tails", "")
 
 
 def test_a_lead_despite_some_separation_is_qualified(seed):
