@@ -7,7 +7,7 @@ A validator raises `ValueError` about the value in hand, or `SettingError` about
 import difflib
 import functools
 import operator
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Annotated, Any, Literal, Self, get_args, get_origin
 
 import numpy as np
@@ -110,6 +110,17 @@ def _fixed_words(annotation: Any) -> tuple[Any, ...]:
     return tuple(word for part in get_args(annotation) for word in _fixed_words(part))
 
 
+def _inner_keys(annotation: Any) -> Iterator[str]:
+    """Yield the dotted keys of a section of this type, at every depth. A mapping has only the user's names."""
+    if get_origin(annotation) is None and isinstance(annotation, type) and issubclass(annotation, Spec):
+        for key, field in zip(annotation.vocabulary(), annotation.model_fields.values(), strict=True):
+            yield key
+            yield from (f"{key}.{inner}" for inner in _inner_keys(field.annotation))
+    elif get_origin(annotation) is not dict:
+        for part in get_args(annotation):
+            yield from _inner_keys(part)
+
+
 def plain_word(value: Any) -> Any:
     """Return text as fixed words are spelled: in lower case, with _ for -. Anything else is left alone."""
     return value.strip().lower().replace("-", "_") if isinstance(value, str) else value
@@ -134,7 +145,9 @@ class Spec(BaseModel):
         vocabulary = cls.vocabulary()
         for key in data:
             if key not in vocabulary:
-                raise UnknownKeyError(str(key), f"unknown key. {_key_hint(str(key), vocabulary)}")
+                inner = dict.fromkeys(f"'{each}'" for each in _inner_keys(cls) if each.endswith(f".{key}"))
+                hint = f"Did you mean {' or '.join(inner)}?" if inner else _key_hint(str(key), vocabulary)
+                raise UnknownKeyError(str(key), f"unknown key. {hint}")
         words = {k: plain_word(v) for k, v in data.items() if isinstance(v, str)}
         return {**data, **{key: word for key, word in words.items() if word in vocabulary[key]}}
 

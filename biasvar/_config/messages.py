@@ -13,7 +13,6 @@ from pydantic import ValidationError
 from biasvar._config.yaml_text import Lines
 from biasvar._errors import InputError, SettingError
 from biasvar._plain_config import within
-from biasvar._schema import suggestion
 
 _NUMBER = "expected a number, got {got}. Write one such as 0.5 or 1e-3."
 _WHOLE = "expected a whole number, got {got}. Write one such as 30 or 1e5."
@@ -50,7 +49,8 @@ def first_fault(error: ValidationError, data: Any) -> SettingError:
     got = _quoted(found["input"])
     if found["type"] == "literal_error":
         words = context["expected"].split("'")[1::2]  # pydantic writes "'a', 'b' or 'c'"
-        problem = f"{got} is not known here. {suggestion(found['input'], words)}"
+        # The list is short, and the nearest spelling is often another method: gcv is not what cv means.
+        problem = f"{got} is not known here. Choose from: {', '.join(words)}."
     elif found["type"] == "missing" and isinstance(found["loc"][-1], int):
         path, problem = path[:-1], "has too few entries. Give two: [first, last]."
     elif found["type"] in _WORDING:

@@ -123,7 +123,8 @@ class Estimator(Spec):
                 raise SettingError(
                     key,
                     f"{spec.kind} is only for family: gaussian. For binomial and Poisson responses, use mle, "
-                    "firth, ridge, lasso, elastic_net, adaptive_lasso or knn.",
+                    "firth, ridge, lasso, elastic_net, adaptive_lasso or knn. To choose a penalty from the data, "
+                    "add tune: {by: kfold}.",
                 )
 
     def essence(self, context: Context) -> dict[str, Any]:

@@ -63,6 +63,10 @@ def test_a_title_stays_text(read, title):
     ("old", "new", "message"),
     [
         ("sigma", "sigm", "line 8: noise.sigm: unknown key. Did you mean 'sigma'?"),
+        ("title", "sigma: 1\ntitle", "line 1: sigma: unknown key. Did you mean 'noise.sigma'?"),
+        ("title", "rho: 0.5\ntitle", "Did you mean 'design.correlation.rho' or 'noise.rho'?"),
+        ("title", "sweep: {n: [5, 9]}\ntitle", "line 1: n: unknown key. Did you mean 'design.n'"),
+        ("lambda:", "tune: {by: cv}, lambda:", "'cv' is not known here. Choose from: validation, kfold"),
         ("0.001", "0,001", "line 8: noise.001: unknown key. If this is the end of a decimal number"),
         ("0.001", "true", "line 8: noise.sigma: expected a number, got true"),
         ("0.001", ".nan", "line 8: noise.sigma: is nan. Use a finite number"),

@@ -278,7 +278,7 @@ def only_coefficients(X, y):
         ({"kind": "ols", "interval": "hc3"}, 5, "5 rows leave no residual degrees of freedom"),
         ({"kind": "ridge", "interval": "hc3"}, 30, "hc3 is only for ols"),
         ({"kind": "ols", "interval": "posterior"}, 30, "only for ridge"),
-        ({"kind": "ols", "interval": "hc4"}, 30, "interval: 'hc4' is not known.*Did you mean"),
+        ({"kind": "ols", "interval": "hc4"}, 30, "interval: 'hc4' is not known.*hc2, hc3"),
         ({"kind": "ols", "interval": 0.9}, 30, "kind: classical, level: 0.9"),
         ({"kind": "ols", "interval": {"level": 0.9}}, 30, "needs a kind"),
         ({"kind": "ols", "interval": {"kind": "hc0", "level": 95}}, 30, "interval.level: .*such as 0.95"),
