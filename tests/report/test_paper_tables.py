@@ -231,6 +231,42 @@ def test_a_mean_that_is_infinite_or_heavy_tailed_is_never_a_number(seed):
         assert biasvar.table(result, "mse").isna().all(axis=None)
 
 
+def test_a_heavy_tailed_average_without_a_median_is_given_roughly(seed):
+    design = {"kind": "gaussian", "dim": 5, "sampling": "random"}
+    result = run(
+        design=design,
+        estimators={"ols": OLS},
+        sweep={"design.n": [6, 8]},
+        metrics=["rmse"],
+        replicates=300,
+        seed=seed,
+    )
+    infinite, heavy = (row["ols"] for row in printed(result, "rmse", at={"coef": "x1"}))
+    words, _, figure = heavy.rpartition(" ")
+    assert (infinite, words) == ("infinite mean", "heavy tails; this run")
+    fits = biasvar.replicates(result).query("`design.n` == 8 and coef == 'x1'")
+    assert float(figure) == pytest.approx(np.sqrt(np.mean((fits["estimate"] - THETA[0]) ** 2)), rel=0.05)
+
+
+def test_separation_stands_beside_each_coefficient_in_place_of_the_counts(tmp_path):
+    """Half of these data sets are separated, so one with none has a chance below 1e-20."""
+    study = {
+        "family": "binomial",
+        "design": {"kind": "matrix", "rows": [[1, 0], [1, 0], [1, 0], [1, 0], [0, 1], [0, 1], [0, 1]]},
+        "truth": {"theta": [1, 0]},
+        "estimators": {"mle": {"kind": "mle"}},
+        "replicates": 100,
+    }
+    result = biasvar.run(study, jobs=1)
+    assert "data sets with no estimate" in printed(result, "bias")[0]["mle"]
+    first, second = printed(result, ["bias", "separation"], rows=["estimator", "coef"], columns="metric")
+    share = "Share of data sets with no estimate"
+    assert first[share] == second[share] and ";" not in first["Bias"]
+    assert numbers(first[share])[0] == pytest.approx(1 - float(result["estimators/mle/used"]) / 100)
+    detail = reported(result, tmp_path)[2].partition("## Log loss")[2].partition("\n## ")[0]
+    assert "Bias" in detail and "Bias²" not in detail
+
+
 class Broken:
     def fit(self, x, y):
         raise ArithmeticError("no")

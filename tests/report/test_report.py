@@ -113,3 +113,12 @@ def test_the_sliders_dartboard_shows_the_collinear_pair_and_not_the_largest_coef
     )
     page = written(result, tmp_path)[0]
     assert set(re.findall(r"estimate − truth, (\w+)", page)) == {"x2", "x3"}
+
+
+def test_the_slider_has_no_empty_chart_where_every_average_is_unreliable(tmp_path):
+    design = {"kind": "gaussian", "dim": 5, "sampling": "random"}
+    result = run(
+        design=design, estimators={"ols": {"kind": "ols"}}, sweep={"design.n": [5, 6]}, replicates=50
+    )
+    page = biasvar.report(result, tmp_path, figures=False)[0].read_text(encoding="utf-8")
+    assert 'type="range"' in page and "their sum" not in page

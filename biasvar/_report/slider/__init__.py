@@ -49,7 +49,8 @@ class Slider:
     stops: list[Label]
     readouts: list[Label]
     start: int
-    panels: tuple[Picture, Picture]
+    axis: Label  # what the stops are values of
+    panels: tuple[Picture, ...]
 
     @property
     def spoken(self) -> list[str]:
@@ -233,6 +234,7 @@ def _view(
         source = "simulated"
     title = loss.label.capitalised() + (" less the noise" if loss.info.includes_noise else "") + f", {source}"
     axis = labels.path_axis(key) if route.along_path else labels.key_axis(key)
+    chart = tradeoff(bias2, variance, axis, route.values, title, loss.info.bias_word)
     return Slider(
         name=Label.join([labels.estimator(route.estimator), labels.cell(route.cell)]),
         family=f"{route.estimator} {key}",
@@ -242,5 +244,6 @@ def _view(
         ],
         readouts=[_readout(loss, name, parts, at) for at in route.places],
         start=_start(loss.found[name], route),
-        panels=(picture, tradeoff(bias2, variance, axis, route.values, title, loss.info.bias_word)),
+        axis=axis,
+        panels=(picture,) if np.isnan(bias2 + variance).all() else (picture, chart),
     )

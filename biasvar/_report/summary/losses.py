@@ -449,6 +449,8 @@ def _key(shown: list[LossComparison], body: list[list[Content]], left_out: list[
     sentences: list[Words] = ["± is the Monte Carlo standard error."]
     if any(mark for _, mark, *_ in body):
         sentences.append(f"{BEST} marks the best, and those that cannot be told from it.")
+    if len(shown) == 1 and shown[0].info.bias_word == "bias":  # which a reader would take for a coefficient's
+        sentences.append("Bias and variance are parts of the " + shown[0].loss + ".")
     sentences += [
         each.loss.capitalised() + " includes the noise."
         for each in shown

@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from biasvar._report.tables.entries import Position, TableMetric, marked, notes
+from biasvar._report.tables.entries import SEPARATION, Position, TableMetric, marked, notes
 from biasvar._results import intervals, parts
 from biasvar._results.at import COEF, Selection, crossed_parameters, path_coordinates
 from biasvar._results.document import NO_ENTRY, Content, Head, TableEntry, TextTable
@@ -67,6 +67,25 @@ def judge_of(metrics: Sequence[TableMetric]) -> TableMetric:
     return TableMetric(leading[0].result, info, info.name, Label(), "median" if by_median else "mean")
 
 
+def _separation_by_coefficient(
+    located: list[tuple[dict[str, Any], Place]],
+) -> list[tuple[dict[str, Any], Place]]:
+    """Return the values with the share of separation beside each coefficient, since it holds for every one."""
+    coefs: dict[tuple[str, int], dict[str, None]] = {}
+    for levels, place in located:
+        if levels[COEF]:
+            coefs.setdefault((place.estimator, place.at[0]), {})[levels[COEF]] = None
+    return [
+        (levels | {COEF: coef}, place)
+        for levels, place in located
+        for coef in (
+            coefs.get((place.estimator, place.at[0]), [""])
+            if levels[METRIC] == SEPARATION
+            else [levels[COEF]]
+        )
+    ]
+
+
 class Crosstab:
     """Metrics in rows and columns. Every key that tells two values apart must be among the keys of one side.
 
@@ -97,6 +116,8 @@ class Crosstab:
         located = list(self._located())
         if self._whole_paths:
             located = self._sharing_points(located)
+        if (METRIC in rows and COEF in columns) or (METRIC in columns and COEF in rows):
+            located = _separation_by_coefficient(located)
         self._places = {
             (tuple(levels[key] for key in rows), tuple(levels[key] for key in columns)): place
             for levels, place in located
@@ -255,7 +276,7 @@ class Crosstab:
     def _entry(self, place: Place) -> TableEntry:
         """Return the entry for one value, with its marks."""
         metric, name, at = place
-        entry = metric.entry(name, at, self._digits)
+        entry = metric.entry(name, at, self._digits, separated=SEPARATION not in self._metrics)
         if (name, at[0]) in self._failed_checks and not metric.explains and metric.statistic != "exact":
             entry = replace(entry, failed=True)
         # A ranking is of one point of each path, so it says nothing of a whole path.

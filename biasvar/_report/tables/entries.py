@@ -1,6 +1,7 @@
 """A table's entries, which come from a metric's `Estimates`, their marks, and the notes that explain both.
 
-No entry passes off an average as converged: where it is unreliable, words stand in its place.
+No entry passes off an average as converged: where it is unreliable, words stand in its place, and a median
+or a rough figure beside them.
 """
 
 import functools
@@ -33,9 +34,10 @@ from biasvar._results.variables import INFINITE_MEAN, MetricInfo
 from biasvar._results.verdicts import FAILED_CHECK, failed_checks
 from biasvar._schema import Array
 from biasvar._text.label import Label, Words
-from biasvar._text.numbers import Rounded, counted, span
+from biasvar._text.numbers import Rounded, counted, number, span
 
-WITHOUT_CONSTANT = "without the constant"
+WITHOUT_CONSTANT, ROUGHLY = "without the constant", "this run"
+SEPARATION = "separation"
 
 Position = tuple[int, ...]  # the cell, the point of the path, and for a metric over `coef` the coefficient
 
@@ -78,8 +80,11 @@ class TableMetric:
         """Return whether a table marks its best value."""
         return is_ranked(self.info) and not self.explains and self.statistic != "exact"
 
-    def entry(self, estimator: str, at: Position, digits: int | None) -> TableEntry:
-        """Return one value with its caveats, but without what a ranking says of it."""
+    def entry(self, estimator: str, at: Position, digits: int | None, separated: bool = True) -> TableEntry:
+        """Return one value with its caveats, but without what a ranking says of it.
+
+        `separated` is whether to count the data sets that have no estimate.
+        """
         found = self.found[estimator]
         if self.statistic == "exact":
             return _exact(found, at, digits)
@@ -97,9 +102,14 @@ class TableMetric:
         if entry.unreliable and self._medians and self._medians.has(estimator):
             median = _estimate(self._medians.found[estimator], at, digits).number
             entry = entry.saying("median", median) if median else entry
+        elif entry.unreliable and found.heavy[at] and np.isfinite(found.estimate[at]):
+            entry = entry.saying(ROUGHLY, Rounded(number(found.estimate[at], 2)))
         if estimator in self._under_coverage and self._under_coverage[estimator][at]:
             entry = replace(entry, mark="under-covers")
-        return _with_failures(entry, found, at, self._failed_fits[estimator][at[:2]])
+        entry = _with_failures(entry, found, at, self._failed_fits[estimator][at[:2]])
+        if separated and found.used[at] and found.separated[at]:
+            entry = entry.saying(f"{counted(int(found.separated[at]), 'data set')} {NO_ESTIMATE}")
+        return entry
 
     @functools.cached_property
     def _medians(self) -> "TableMetric | None":
@@ -152,7 +162,7 @@ def _exact(found: Estimates, at: Position, digits: int | None) -> TableEntry:
 
 
 def _with_failures(entry: TableEntry, found: Estimates, at: Position, failed_fits: float) -> TableEntry:
-    """Return the entry with counts of the fits that its average leaves out."""
+    """Return the entry with counts of the fits that failed or have no value."""
     separated = found.separated[at]
     if found.used[at] == 0 and separated:
         return TableEntry("no estimate exists")
@@ -165,8 +175,6 @@ def _with_failures(entry: TableEntry, found: Estimates, at: Position, failed_fit
     ):
         if count > 0:
             entry = entry.saying(f"{counted(int(count), 'fit')} {what}")
-    if separated:
-        entry = entry.saying(f"{counted(int(separated), 'data set')} {NO_ESTIMATE}")
     return replace(entry, failed=bool(failed_fits))
 
 
@@ -183,11 +191,11 @@ def marked(entry: TableEntry, estimator: str, ranking: Ranking, digits: int | No
         return entry.saying(NOT_COMPARABLE)
     if own.found.info.compares and any(each.with_constant for each in ranking.compared):
         return entry.saying(WITH_CONSTANT)  # the result has no ratio or difference without it, to mark
-    mark, number = _mark(own, ranking), _ranked_number(own, digits)
-    is_aside = own.with_constant and number
-    entry = entry.saying(WITHOUT_CONSTANT, number, mark) if is_aside else replace(entry, mark=mark)
+    mark, ranked = _mark(own, ranking), _ranked_number(own, digits)
+    is_aside = own.with_constant and ranked
+    entry = entry.saying(WITHOUT_CONSTANT, ranked, mark) if is_aside else replace(entry, mark=mark)
     least = _ranked_number(ranking.placings[0], digits)
-    if not own.tied and number and least and number.looks_like(least):
+    if not own.tied and ranked and least and ranked.looks_like(least):
         entry = entry.saying(WORSE_BY, Rounded.of(own.gap, own.gap_mcse))
     return entry
 
@@ -229,6 +237,7 @@ _ASIDES = {
     WITHOUT_CONSTANT: f"Where a value is given “{{}}”, {ranking.CONSTANT_MEANING}.",
     ranking.WITH_CONSTANT: "Where a value “{}”, it is not ranked, since only some estimators fit a free intercept.",
     ranking.WORSE_BY: "Where a worse value prints like the best, “{}” gives their difference on the same data sets.",
+    ROUGHLY: "After “{}” comes an average that has no standard error, and may be far from the true one.",
     rounding.NOTE: f"Where an estimate is marked “{{}}”, {rounding.MEANING}.",
 }
 
@@ -259,6 +268,8 @@ def _meanings(labels: Labels, metric: TableMetric, names: Sequence[str]) -> Iter
     info, result, having = metric.info, metric.result, list(filter(metric.has, names))
     if info.definition and metric.statistic != "median":  # a definition is that of a mean
         yield Label.of("The ", labels.metric(info.name), f" is {info.definition}.")
+    if info.name == SEPARATION:
+        yield "An estimator's other metrics leave those data sets out."
     if info.name in intervals.METRICS and any(
         intervals.Intervals.of(metric.found[name].data).naive.any() for name in having
     ):
@@ -309,9 +320,9 @@ def _marks(metrics: Sequence[TableMetric], entries: Collection[TableEntry]) -> I
             f"{SIGNS['under-covers']} marks an interval that covers less often than its level says, "
             "by exact theory or beyond chance."
         )
-    yield from (meaning.format(aside) for aside, meaning in _ASIDES.items() if aside in words)
     if any(entry.unreliable for entry in entries):
-        yield "With heavy tails or an infinite mean, the simulated average is unreliable and is not shown."
+        yield "With heavy tails or an infinite mean, the simulated average is unreliable."
+    yield from (meaning.format(aside) for aside, meaning in _ASIDES.items() if aside in words)
 
 
 def _estimators(labels: Labels, metrics: Sequence[TableMetric], names: Sequence[str]) -> Iterator[Words]:

@@ -80,8 +80,8 @@ def _explained(metric: TableMetric) -> list[TableMetric]:
         return replace(metric, name=word, label=Label.of(word), explains=True)
 
     found = [
-        replace(beside(word), info=known[part])
-        for word, part in zip(("Bias²", "Variance"), info.parts, strict=False)
+        replace(beside("Variance" if index else info.bias_word.capitalize()), info=known[part])
+        for index, part in enumerate(info.parts)
     ]
     found.append(replace(metric, name="main", label=Label.of("Error" if info.parts else "Estimate")))
     # A loss shows its median only in place of an unreliable average.
