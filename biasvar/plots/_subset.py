@@ -249,7 +249,7 @@ class Subset:
         judge = self.judge(metric)
         point = "best value" if judge.name == metric else f"{judge.best} {judge.label}"
         self.notes.append(
-            f"A path is shown at its {point}. That choice uses the truth, so tuning from data would do worse."
+            f"A path is shown at its {point}. That choice uses the truth, so tuning from data usually does worse."
         )
 
     # Metrics

@@ -267,7 +267,7 @@ def _reservations(placings: list[Placing], labels: Labels) -> Iterator[Label]:
         if len(paths) == 1:
             ((name, parameter),) = paths.items()
             which = Label.of("The best ", labels.path(parameter), " of ", labels.estimator(name))
-        yield which + " is chosen by knowing the truth. Tuning from data would do worse."
+        yield which + " is chosen by knowing the truth. Tuning from data usually does worse."
 
 
 # The table
