@@ -97,8 +97,10 @@ def test_a_rule_for_one_input_knows_its_error_at_a_jump():
 
 def test_a_loss_that_a_few_points_carry_is_marked_and_not_exact(seed):
     design = {"kind": "function", "function": exponential_rows, "n": 50}
-    ols = run(seed, design=design, features={"kind": "polynomial", "degree": 4})["estimators/ols"]
+    result = run(seed, design=design, features={"kind": "polynomial", "degree": 4})
+    ols, summary = result["estimators/ols"], str(biasvar.overview(result))
     assert np.isnan(ols["pred_error_exact"]) and ols["pred_note"] == "heavy tails"
+    assert "test.size" in summary and "median" not in summary
 
 
 def test_snr_gives_a_users_design_one_sigma_at_every_n(seed):

@@ -267,7 +267,9 @@ def _unreliable(result: xr.DataTree, labels: Labels) -> list[Label]:
         if noted:
             names = labels.estimators(dict(noted))
             everywhere = all((each.note == note).all() for name in dict(noted) for each in found[name])
-            advice = f"use the medians, such as {noted[0][1].info.name}_median"
+            # No median is kept where the replicates' tails are known to be light. The cause is then the test points.
+            medians = [median for _, each in noted if (median := f"{each.info.name}_median") in each.data]
+            advice = f"use the medians, such as {medians[0]}" if medians else "try a larger test.size"
             lines.append(names + f": {note}{'' if everywhere else ' in places'}, so {meaning}; {advice}")
     rounded = [
         name for name, own in found.items() if any(RoundingGaps(result, name).of(each).any() for each in own)
