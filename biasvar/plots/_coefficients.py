@@ -26,6 +26,7 @@ from biasvar.plots._text import coefficient, written
 _NEED = (
     "coefficients needs an estimator that has coefficients and a path, such as ridge with several penalties."
 )
+_QUARTILES = "median and quartiles"
 _ALIKE = 0.2  # of a band's greatest width: two bands that are always this close cannot be told apart
 
 
@@ -119,7 +120,7 @@ def _paths(pick: Pick) -> tuple[Array, Array, Array, str]:
         lacking = np.asarray(np.isnan(samples).all(axis=1, keepdims=True))  # of which nanquantile would warn
         quartiles = np.nanquantile(np.where(lacking, 0, samples), [0.5, 0.25, 0.75], axis=1)
         centre, low, high = np.where(lacking[:, 0], np.nan, quartiles)
-        return centre, low, high, "median and quartiles"
+        return centre, low, high, _QUARTILES
     if pick.has("bias"):
         centre, spread = pick["theta0"] + pick["bias"], np.sqrt(pick["coef_variance"])
     else:
@@ -152,7 +153,10 @@ def _draw(
         if np.isfinite(theta0).any():
             ax.plot(side, theta0[coef], marker=caret, color=look.color, label=f"true {name}", **on_frame)
             legend.mark("true value", ls="", marker=CARETRIGHTBASE, ms=6, mew=0)
-    legend.add(Patch(color=GREY, alpha=0.25, lw=0), label=meaning)
+    if meaning == _QUARTILES:  # the legend serves all panels, and others may show means
+        ax.set_title(meaning)
+    else:
+        legend.add(Patch(color=GREY, alpha=0.25, lw=0), label=meaning)
     if norm:
         squared = pick.estimates("norm2")
         length = np.sqrt(np.where(squared.heavy, squared.exact, squared.best_known))

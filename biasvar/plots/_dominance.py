@@ -11,7 +11,6 @@ from typing import Any
 import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
-from matplotlib.transforms import offset_copy
 
 from biasvar._results.at import At
 from biasvar._results.catalogue import VS_OLS
@@ -24,7 +23,7 @@ from biasvar.plots import _scales as scales
 from biasvar.plots._marks import draw_estimates, draw_guide, is_dense, note_failures, reach_of
 from biasvar.plots._panels import Drawn, LegendEntries, Panel, Target, draw_panels, room
 from biasvar.plots._picks import Pick, holding
-from biasvar.plots._styles import BLACK, BLUE, GREEN, GREY, LOOKS, PURPLE, small
+from biasvar.plots._styles import BLACK, BLUE, GREEN, GREY, LOOKS, PURPLE
 from biasvar.plots._subset import Names, Subset, has_path, stores
 from biasvar.plots._text import written
 
@@ -60,7 +59,7 @@ def dominance(
         draws.insert(0, _draw_eigenvalue)
     panels = [Panel(pick.tags(), partial(draw, pick, len(picks) == 1)) for pick in picks for draw in draws]
     # Four panels in a row of a slide would be too narrow for the bound and the threshold.
-    return draw_panels(chosen, panels, ax, columns=2, exact=len(panels) <= 4, show=show)
+    return draw_panels(chosen, panels, ax, columns=2, exact=len(panels) == 4, show=show)
 
 
 def suits(chosen: Subset) -> bool:
@@ -146,13 +145,11 @@ def _frame(ax: Axes, legend: LegendEntries, pick: Pick, alone: bool, values: Arr
     x = scales.horizontal(ax, penalties, label)
     scales.signed(ax.yaxis, values, values.max(initial=0), legend.note)
     draw_guide(ax.yaxis, 0)
-    draw_landmarks(ax, legend, pick, unit, alone, at_top=False)
+    draw_landmarks(ax, legend, pick, unit, alone)
     return x
 
 
-def draw_landmarks(
-    ax: Axes, legend: LegendEntries, pick: Pick, unit: str, alone: bool, at_top: bool = True
-) -> None:
+def draw_landmarks(ax: Axes, legend: LegendEntries, pick: Pick, unit: str, alone: bool) -> None:
     """Mark ridge's bound and exact threshold on an x axis in λ, α or degrees of freedom.
 
     The caption gives their values only if the figure shows this cell `alone`.
@@ -169,21 +166,14 @@ def draw_landmarks(
             )
         return
     penalty = pick.symbol("lam")
-    # The names stand on the outer sides of the two lines, which may be very close.
-    sides = ("left", "right") if unit == "df" else ("right", "left")
-    for (name, color, dashes), side in zip(_LINES, sides, strict=True):
+    for name, color, dashes in _LINES:
         lam, place = float(cell[f"lambda_{name}"]), _landmark(cell, name, unit)
         words = "bound 2/‖θ₀‖²" if name == "bound" else "exact threshold"
         with legend.part(ax, name):
             if np.isinf(lam):
                 legend.note(f"The {name} is infinite{some}: no penalty does worse than OLS.")
             elif left <= place <= right:
-                ax.axvline(place, color=color, ls=dashes, lw=1, zorder=1, label=words)
-                shift = 0.03 if side == "left" else -0.01
-                beside = offset_copy(ax.get_xaxis_transform(), ax.figure.figure, x=shift)
-                style: dict[str, Any] = {"color": color, "size": small(), "rotation": 90, "clip_on": True}
-                height, end = (1, "top") if at_top else (0.02, "bottom")
-                ax.text(place, height, name, transform=beside, ha=side, va=end, **style)
+                legend.add(ax.axvline(place, color=color, ls=dashes, lw=1, zorder=1, label=words))
             elif not np.isnan(lam):
                 legend.note(f"The {name} is off the axis{some}.")
             if alone and np.isfinite(lam):

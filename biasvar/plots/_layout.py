@@ -122,6 +122,9 @@ class PanelGrid:
             frames = least * max((SLIDE[1] - heading - foot - around.sum()) / least.sum(), 1)
         else:
             frames = np.maximum(self._heights - around, least)
+            # Panels with the same limits must have the same scale, whichever rows bear titles and labels.
+            in_grid = slice(math.ceil(len(self._in_grid) / self._columns))
+            frames[in_grid] = frames[in_grid].max(initial=0)
         for row, frame in zip(self._rows, frames, strict=True):
             for ax in row:
                 _fit_axis_label(ax.yaxis, frame)

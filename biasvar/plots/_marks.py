@@ -266,22 +266,22 @@ def draw_estimators(
     titles = {pick: labelled(pick, pick.title) if metric in INTERVAL_RATES else pick.title for pick in picks}
 
     def draw(pick: Pick, x: Array, label: str, **options: bool) -> None:
-        draw_estimates(ax, legend, x, pick.estimates(metric), looks[pick.name], label, stars=True, **options)
+        draw_estimates(ax, legend, x, pick.estimates(metric), looks[pick.name], label, **options)
 
     if not (series := [pick for pick in picks if pick.along]):
         scales.horizontal(ax, np.array(list(titles.values()), dtype=object), "")
         for place, pick in enumerate(picks):
-            draw(pick, np.array([place]), pick.label, joined=False, named=False)
+            draw(pick, np.array([place]), pick.label, joined=False, named=False, stars=True)
         return
     places, joined = scales.shared_horizontal(
         ax, [pick.axis(unit)[1] for pick in series], series[0].axis(unit)[2]
     )
     for pick, x in zip(series, places, strict=True):
-        draw(pick, x, titles[pick], joined=joined)
+        draw(pick, x, titles[pick], joined=joined, stars=len(picks) > 1)
     ends = np.quantile(scales.finite(*places), [0, 1])
     for pick in picks:
         if not pick.along:
-            draw(pick, ends, titles[pick])
+            draw(pick, ends, titles[pick], stars=True)
             legend.note("An estimator with a single value is drawn level across a path.")
 
 

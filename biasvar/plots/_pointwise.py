@@ -19,6 +19,8 @@ from biasvar.plots._picks import Pick
 from biasvar.plots._styles import BIAS, VARIANCE
 from biasvar.plots._subset import Names, Subset
 
+_MOST_RANGE = 1000  # of the logarithmic part of the axis
+
 
 def pointwise(
     result: xr.DataTree, ax: Target = None, *, estimators: Names = None, at: At = None, show: Names = None
@@ -29,10 +31,10 @@ def pointwise(
     with np.errstate(all="ignore"):
         parts = [_decomposed(pick) for pick in picks]
     # A flexible fit's variance soars at the ends of x, and must not flatten everything else.
-    heights = [scales.finite(reach_of(found), 0) for both in parts for found in both]
-    top = max(min(each.max(), 3 * np.quantile(each, 0.8)) for each in heights) or 1.0
+    heights = ([scales.finite(reach_of(found), 0) for found in both] for both in parts)
+    tops = np.array([max(min(each.max(), 3 * np.quantile(each, 0.8)) for each in both) for both in heights])
     panels = [
-        Panel(pick.tags(), partial(_draw, pick, *each, top)) for pick, each in zip(picks, parts, strict=True)
+        Panel(pick.tags(), partial(_draw, pick, *each, tops)) for pick, each in zip(picks, parts, strict=True)
     ]
     return draw_panels(chosen, panels, ax, show=show)
 
@@ -70,10 +72,11 @@ def _decomposed(pick: Pick) -> tuple[Estimates, Estimates]:
 
 
 def _draw(
-    pick: Pick, bias2: Estimates, variance: Estimates, top: float, ax: Axes, legend: LegendEntries
+    pick: Pick, bias2: Estimates, variance: Estimates, tops: Array, ax: Axes, legend: LegendEntries
 ) -> None:
     x = scales.horizontal(ax, pick.fact("curve_x"), "x")
-    ax.set_ylim(-0.04 * top, 1.1 * top)
+    # The panels share an axis, on which a stiff fit's bias² must leave the other fits readable.
+    scales.signed(ax.yaxis, tops, max(tops.min(), tops.max() / _MOST_RANGE), legend.note)
     with legend.part(ax, "simulation"):
         stored = pick.data.sizes["sample"]
         legend.note(f"Points are from the first {stored:,} replicates; bias² is corrected for their noise.")

@@ -261,8 +261,10 @@ def _signed_powers(low: float, high: float, linear_within: float, most: int) -> 
     for sign, end in ((-1, -low), (1, high)):
         if end > nearest:
             found = _between(powers, nearest, end)
-            if not found and sign > 0:
-                found = _between(ticker.LogLocator(subs=(2, 5)), nearest, end)[-1:]
+            if len(found) < 2 and sign > 0:  # 0 and one power alone would read as a linear axis
+                found += _between(ticker.LogLocator(subs=(2, 5)), 4 * found[0] if found else nearest, end)[
+                    -1:
+                ]
             ticks += [sign * tick for tick in found]
     return sorted(ticks)
 

@@ -187,10 +187,15 @@ def _draw_choices(pick: Pick, unit: str, ax: Axes, legend: LegendEntries) -> Non
     if len(x):
         scale: Any = ax.xaxis.get_transform()
         places = scale.transform(x)
-        first, last = np.diff(places)[[0, -1]] / 2 if len(x) > 1 else (0.5, 0.5)
-        edges = np.concatenate([[places[0] - first], (places[1:] + places[:-1]) / 2, [places[-1] + last]])
-        edges = scale.inverted().transform(edges)
-        ax.stairs(shares, edges, fill=True, color=BLUE, alpha=0.6, label="choices")
+        # On an uneven grid, a bar that filled its gaps would weigh by its area and not by its height.
+        gaps = np.diff(places) if len(x) > 1 else np.ones(1)
+        half = (
+            np.minimum(np.append(gaps, np.inf), np.append(np.inf, gaps))[: len(x)].clip(0, np.median(gaps))
+            / 2
+        )
+        edges = scale.inverted().transform(np.column_stack([places - half, places + half]).ravel())
+        heights = np.insert(shares, range(1, len(x)), 0)
+        ax.stairs(heights, edges, fill=True, color=BLUE, alpha=0.6, label="choices")
         ax.set_xlim(min(edges[0], ax.get_xlim()[0]), max(edges[-1], ax.get_xlim()[1]))
         if pick.has("candidate_alpha") and shares[[0, -1]].max() > 0.02:
             legend.note("The bars at the ends hold every choice at or beyond the end of the grid.")

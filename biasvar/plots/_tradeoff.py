@@ -11,7 +11,6 @@ import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
-from matplotlib.transforms import offset_copy
 
 from biasvar._errors import InputError
 from biasvar._results import catalogue
@@ -42,18 +41,15 @@ from biasvar.plots._styles import (
     BLACK,
     ERROR,
     GREEN,
-    GREY,
     LOOKS,
     ORANGE,
     PAGE,
     SKY,
     VARIANCE,
     on_slide,
-    small,
-    zoom,
 )
 from biasvar.plots._subset import Names, Subset, has_path, require_one_of
-from biasvar.plots._text import wrapped, written
+from biasvar.plots._text import written
 
 _RANGE = 1000  # from the least error to the top of the axis, at most
 _METHODS_RANGE = 100  # the same where methods are compared
@@ -124,7 +120,12 @@ def tradeoff(
     panels += _bar_panels(single, losses, own_rows=len(series) > 1 and not on_slide())
     crowded = len(panels) == 1 and (not series or len(series[0].steps) > 60)
     height = None if series or len(single) == 1 else 0.9 + 0.17 * len(single[0])
-    return draw_panels(chosen, panels, ax, inches=5.5 if crowded else None, height=height, show=show)
+    columns = (
+        2 if len({pick.name for pick in series}) == 2 and not single else None
+    )  # so that a row is a cell
+    return draw_panels(
+        chosen, panels, ax, columns=columns, inches=5.5 if crowded else None, height=height, show=show
+    )
 
 
 def suits(chosen: Subset) -> bool:
@@ -302,7 +303,7 @@ def _draw_curves(
     _draw_noise(ax, legend, places[0] if joined else np.arange(len(values)), *_noise(pick, loss), joined)
     if reference := _reference(pick, loss.name):
         with legend.part(ax, "baseline"):
-            _draw_reference(ax, legend, *reference, parts["error"][1].best_known[np.argsort(places[0])])
+            _draw_reference(ax, legend, *reference)
     if pick.along == pick.path:
         draw_landmarks(ax, legend, pick, unit, alone)
     note_failures(legend, pick)
@@ -368,28 +369,14 @@ def _reference(pick: Pick, loss: str) -> tuple[str, float, bool] | None:
     return None
 
 
-def _draw_reference(
-    ax: Axes, legend: LegendEntries, label: str, error: float, unreliable: bool, curve: Array
-) -> None:
-    """Draw the baseline's error as a level line that bears its name, or say in the caption why there is none.
-
-    The name stands at the end where the `curve` of the error, from left to right, is farther from the line.
-    """
+def _draw_reference(ax: Axes, legend: LegendEntries, label: str, error: float, unreliable: bool) -> None:
+    """Draw the baseline's error as a level line, or say in the caption why there is none."""
     bottom, top = ax.get_ylim()
     if np.isinf(error):
         legend.note(f"Where no line marks {label}, its mean error is infinite.")
     elif bottom <= error <= top:
-        draw_guide(ax.yaxis, error, lw=0.8, ls=(0, (9, 3)), label=f"error of {label}")
-        low, high, level, left, right = ax.yaxis.get_transform().transform(
-            [bottom, top, error, *curve[[0, -1]]]
-        )
-        x, side = (0.02, "left") if abs(left - level) > abs(right - level) else (1, "right")
-        edge = "top" if high - level < 0.1 * (high - low) else "bottom"
-        words = wrapped(f"{label} ({UNRELIABLE})" if unreliable else label, 1.3 * zoom(), small(), 1)
-        place = offset_copy(
-            ax.get_yaxis_transform(), ax.figure.figure, y=-0.07 * zoom() if edge == "top" else 0
-        )
-        ax.text(x, error, words, color=GREY, size=small(), transform=place, ha=side, va=edge)
+        words = f"error of {label} ({UNRELIABLE})" if unreliable else f"error of {label}"
+        legend.add(draw_guide(ax.yaxis, error, lw=0.8, ls=(0, (9, 3)), label=words))
     elif not np.isnan(error):
         legend.note(f"Where no line marks {label}, its error is off the axis.")
 

@@ -343,7 +343,7 @@ def test_selection_draws_the_choices_of_refitting_without_each_row():
         np.array(collection(criterion, "criterion").get_segments())[..., 1], errors[:20]
     )
     np.testing.assert_allclose(
-        choices.patches[0].get_data().values, np.bincount(errors.argmin(axis=1), minlength=5) / 200
+        choices.patches[0].get_data().values[::2], np.bincount(errors.argmin(axis=1), minlength=5) / 200
     )
     population = np.array([[1, 0.7], [0.7, 1]])
     best = min(alphas, key=lambda alpha: np.trace(population @ error_matrix(alpha / SIGMA**2)))

@@ -216,3 +216,37 @@ def test_a_swept_degree_is_compared_at_its_best_like_the_paths_beside_it():
     ax = plots.comparison(result, Figure())
     best = int(result["estimators/polynomial/pred_error_exact"].idxmin())
     assert f"degree of polynomial = {best}" in words(ax) and len(ax.get_yticklabels()) == 3
+
+
+def test_lines_are_named_in_the_legend_where_no_curve_or_edge_can_hide_the_names():
+    ax = draw("tradeoff", "ridge", metric="pred_error")
+    assert not ax.texts and all(name in words(ax) for name in ("error of OLS", "exact threshold"))
+
+
+def test_a_gain_without_an_eigenvalue_has_the_figure_to_itself():
+    design = {"kind": "gaussian", "n": 30, "dim": 2, "sampling": "random"}
+    ax = plots.dominance(biasvar.run(RIDGE | {"design": design, "replicates": 30}, jobs=1), Figure())
+    assert ax.get_gridspec().get_geometry() == (1, 1)
+
+
+def test_a_stiff_fit_does_not_flatten_the_other_panels_of_pointwise():
+    result = biasvar.run("configs/overfitting.yaml", overrides=["replicates=30", "noise.sigma=0.1"], jobs=1)
+    stiff, best, _ = plots.pointwise(result, Figure())
+    low, variance, high = best.yaxis.get_transform().transform(
+        [0, xy(best, "variance, exact")[1].max(), best.get_ylim()[1]]
+    )
+    assert stiff.get_ylim() == best.get_ylim() and variance - low > 0.1 * (high - low)
+
+
+@pytest.mark.filterwarnings("ignore:.*edge of the grid")
+def test_a_lone_candidate_gets_no_wider_bar_than_the_others():
+    tuned = {"kind": "tuned_ridge", "by": "gcv", "alpha": [1, 2, 3, 4, 10]}
+    edges = plots.selection(study(tuned=tuned), Figure())[1].patches[0].get_data().edges
+    np.testing.assert_allclose(edges[1::2] - edges[::2], 1)
+
+
+def test_the_four_dartboards_have_one_scale():
+    axes = plots.dartboard(
+        biasvar.run("configs/dartboard.yaml", overrides=["replicates=30"], jobs=1), Figure()
+    )
+    np.testing.assert_allclose([ax.bbox.height for ax in axes], axes[0].bbox.height, rtol=0.01)
