@@ -13,6 +13,7 @@ from scipy import special
 
 from biasvar._data.streams import generator
 from biasvar._results.derived import ratio_variance
+from biasvar._results.variables import MetricInfo
 from biasvar._schema import Array
 from biasvar._text.numbers import joined, number
 
@@ -57,20 +58,21 @@ class Gain:
         return -1 if self.high < 0 else 0
 
 
-def gain(own: xr.Dataset, baseline: xr.Dataset, loss: str, least: float = 0) -> Gain:
+def gain(own: xr.Dataset, baseline: xr.Dataset, info: MetricInfo, least: float = 0) -> Gain:
     """Return a simulated gain. It is a ratio of means over the same data sets, with the delta method's interval.
 
     The errors are measured from `least`, the part of the loss that no prediction could remove.
     """
+    loss = info.name
     error = float(baseline[loss]) - least
     ratio = 1 + float(own[f"{loss}_diff"]) / error  # on the data sets where the baseline exists
-    if own["note_diff"].item():
+    if own[f"{info.note}_diff"].item():
         return Gain(1 - ratio, math.nan, math.nan)
     mine, theirs, paired = (
         float(each) ** 2 for each in (own[f"{loss}_mcse"], baseline[f"{loss}_mcse"], own[f"{loss}_diff_mcse"])
     )
     variance = float(ratio_variance(ratio, mine, theirs, paired))
-    if own["note"].item():  # its own variance may be too low, but that of the difference holds
+    if own[info.note].item():  # its own variance may be too low, but that of the difference holds
         variance = max(variance, paired)
     reach = special.ndtri((1 + LEVEL) / 2) * math.sqrt(max(variance, 0)) / error
     return Gain(1 - ratio, 1 - ratio - reach, min(1 - ratio + reach, 1))

@@ -34,7 +34,7 @@ def judge_aims(fit: TableFit, result: xr.DataTree) -> dict[str, Aim]:
     """Return what tuned ridge gains for each aim: for two by the simulation's `result`, and for one on real rows."""
     coefficients, own_rows = (
         [simulated_gain(fit, data[TUNED], data[fit.baseline], loss) for _, data in _truths(result)]
-        for loss in simulated_losses(fit)
+        for loss in simulated_losses(fit, result)
     )
     # The simulation gives each copy of a row its own noise, and gives counts no more variance than Poisson's.
     is_realistic = not (fit.copies.are_many or fit.overdispersion > 1)
@@ -90,7 +90,7 @@ def write_answer(
         Passage(
             heading="Simulation: new responses at your rows",
             paragraphs=[_how_simulated(fit, result)],
-            tables=[simulation_table(fit, truth, data) for truth, data in _truths(result)],
+            tables=[simulation_table(fit, result, truth, data) for truth, data in _truths(result)],
         ),
         Passage(heading=f"The data, from {source}", items=account(table, fit)),
     ]

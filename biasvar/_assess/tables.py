@@ -8,9 +8,10 @@ import xarray as xr
 from biasvar._assess.advice import Gain, gain, percent
 from biasvar._assess.fit import TableFit, cross_validation, estimates
 from biasvar._assess.study import FIXED
+from biasvar._results import catalogue
 from biasvar._results.document import TextTable
 from biasvar._results.parts import Levels
-from biasvar._results.variables import HEAVY_TAILS
+from biasvar._results.variables import HEAVY_TAILS, MetricInfo
 from biasvar._text.numbers import ABSENT, Rounded, first_decimal, number
 
 MOST_DECIMALS = 5  # past which a change is written with an exponent
@@ -37,14 +38,15 @@ _TRUTHS = {
 _SCALES = {"gaussian": "", "binomial": "the log odds of ", "poisson": "the log of the mean of "}
 
 
-def simulated_losses(fit: TableFit) -> dict[str, str]:
+def simulated_losses(fit: TableFit, result: xr.DataTree) -> dict[MetricInfo, str]:
     """Return the two metrics of the simulation that the answer is about, each with its words."""
-    return {"mse": "coefficients", "pred_error" if fit.is_linear else "log_loss": "prediction at your rows"}
+    metrics, of_predictions = catalogue.metrics(result), "pred_error" if fit.is_linear else "log_loss"
+    return {metrics["mse"]: "coefficients", metrics[of_predictions]: "prediction at your rows"}
 
 
-def simulated_gain(fit: TableFit, own: xr.Dataset, baseline: xr.Dataset, loss: str) -> Gain:
+def simulated_gain(fit: TableFit, own: xr.Dataset, baseline: xr.Dataset, loss: MetricInfo) -> Gain:
     """Return a gain in one of those metrics. A log loss is measured from the least that the table's rows allow."""
-    return gain(own, baseline, loss, float(fit.model.least_losses.mean()) if loss == "log_loss" else 0)
+    return gain(own, baseline, loss, float(fit.model.least_losses.mean()) if loss.name == "log_loss" else 0)
 
 
 def coefficient_table(fit: TableFit, found: xr.Dataset, response: str) -> TextTable:
@@ -121,13 +123,15 @@ def validation_table(fit: TableFit, found: xr.Dataset, response: str) -> TextTab
     )
 
 
-def simulation_table(fit: TableFit, truth: Levels, data: dict[str, xr.Dataset]) -> TextTable:
+def simulation_table(
+    fit: TableFit, result: xr.DataTree, truth: Levels, data: dict[str, xr.Dataset]
+) -> TextTable:
     """Return the gains under one stand-in for the truth. `data` has each estimator's results in that cell."""
-    baseline, losses = data[fit.baseline], simulated_losses(fit)
+    baseline, losses = data[fit.baseline], simulated_losses(fit, result)
     rows: list[list[str | Rounded]] = []
     if fit.is_linear:  # only then does theory give the best α exactly
         rows.append(
-            ["promised: α from the truth", *(_promise(data[FIXED], baseline, loss) for loss in losses)]
+            ["promised: α from the truth", *(_promise(data[FIXED], baseline, loss.name) for loss in losses)]
         )
     for name, own in data.items():
         if name not in (fit.baseline, FIXED):

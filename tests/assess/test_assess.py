@@ -18,6 +18,7 @@ from sklearn.preprocessing import StandardScaler
 import biasvar
 from biasvar import BiasvarWarning, InputError
 from biasvar._assess.advice import gain
+from biasvar._results import catalogue
 
 NAN = float("nan")
 
@@ -160,16 +161,20 @@ def test_the_result_holds_the_design_and_the_digest(diabetes):
 
 def test_the_interval_is_the_delta_method_on_the_losses(seed):
     estimators = {"ols": {"kind": "ols"}, "own": {"kind": "tuned_ridge", "by": "hkb"}}
-    found = run(replicates=500, estimators=estimators, seed=seed)["estimators"]
-    own, ols = (found[name].to_dataset().assign(note="", note_diff="") for name in ("own", "ols"))
+    result = run(replicates=500, estimators=estimators, seed=seed)
+    found, metrics = result["estimators"], catalogue.metrics(result)
+    own, ols = (
+        found[name].to_dataset().assign(note="", note_diff="", pred_note_diff="") for name in ("own", "ols")
+    )
     mine, theirs = own["sample_mse"].values, ols["sample_mse"].values
     ratio = mine.mean() / theirs.mean()
     reach = 1.959964 * np.std(mine - ratio * theirs, ddof=1) / np.sqrt(500) / theirs.mean()
-    each = gain(own, ols, "mse")
+    each = gain(own, ols, metrics["mse"])
     assert (each.low, each.estimate, each.high) == pytest.approx(
         (1 - ratio - reach, 1 - ratio, 1 - ratio + reach)
     )
-    assert np.isnan(gain(own.assign(note_diff="heavy tails"), ols, "mse").low)
+    wild = own.assign(note_diff="heavy tails")  # which is the note of the coefficients alone
+    assert [np.isnan(gain(wild, ols, metrics[loss]).low) for loss in ("mse", "pred_error")] == [True, False]
 
 
 @pytest.mark.parametrize(("rows", "inputs"), [(40, 3), (12, 11), (12, 30), (2500, 3)])
