@@ -36,7 +36,7 @@ MAX_CHECKS = 10_000  # of one estimator and one verdict, which take about 2 MB
 
 _CAPTIONS = {
     "trace": "One data set's coefficients along the path.",
-    "tradeoff": "Bias², variance and error.",
+    "tradeoff": "The error and its two parts.",
     "dominance": "Where ridge beats least squares.",
     "agreement": "The gap between simulation and theory.",
     "dartboard": "Estimates around the true coefficients.",

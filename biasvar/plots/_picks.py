@@ -16,7 +16,7 @@ from biasvar._results.at import crossed_parameters, nearest_point
 from biasvar._results.estimates import Estimates
 from biasvar._results.parts import OUTSIDE_KINDS
 from biasvar._results.ranking import costs
-from biasvar._results.variables import HEAVY_TAILS, MetricInfo, Tails
+from biasvar._results.variables import HEAVY_TAILS, MetricInfo
 from biasvar._schema import Array
 from biasvar.plots._subset import Subset, spread
 from biasvar.plots._text import as_written, equation, written
@@ -73,20 +73,17 @@ class Pick:
         """Return this pick's part of the estimates, less what cannot be trusted."""
         info, of_coef = whole.info, [self.coef] if whole.info.dims and self.coef is not None else []
         found = whole.at(self.cell, self.point, *of_coef)
-        estimate, mcse, exact, note = found.estimate, found.mcse, found.exact, found.note
+        estimate, mcse, exact = found.estimate, found.mcse, found.exact
         if is_difference(info):
             same = np.abs(estimate) + mcse < ROUNDING * np.abs(np.nan_to_num(self[info.compares], posinf=0))
             estimate, mcse, exact = (np.where(same, 0 * each, each) for each in (estimate, mcse, exact))
-        if info.tails == Tails.ESTIMATES:  # the note is the losses', which need one moment more
-            note = np.where(found.heavy & np.isnan(mcse), HEAVY_TAILS, "")
-        untrusted = found.infinite | (note == HEAVY_TAILS)
+        untrusted = found.infinite | found.heavy
         return replace(
             found,
             estimate=np.where(found.infinite, np.nan, estimate),
             mcse=np.where(untrusted, np.nan, mcse),
             exact=exact,
             conditional=np.where(untrusted, np.nan, found.conditional),
-            note=note,
         )
 
     def tails(self, metric: str = "") -> str:

@@ -161,6 +161,7 @@ def test_an_infinite_mean_is_never_a_point_and_a_heavy_tail_has_no_interval():
     assert xy(ax, "error, simulated")[0].tolist() == [30, 60]
     assert xy(ax, "error, heavy tails")[0].tolist() == [9]
     assert [bar[0, 0] for bar in collection(ax, "error, interval").get_segments()] == [30, 60]
+    assert [bar[0, 0] for bar in collection(ax, "bias², interval").get_segments()] == [30, 60]  # as in tables
     assert np.isnan(xy(ax, "error, conditional")[1, :3]).all()
     (band,) = (patch for patch in ax.patches if patch.get_label() == "infinite mean")
     assert band.get_x() < 6 and 7 < band.get_x() + band.get_width() < 9
