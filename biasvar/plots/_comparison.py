@@ -22,7 +22,7 @@ from biasvar._results.ranking import NOT_COMPARABLE, TIE_LEVEL, Ranking, is_rank
 from biasvar._results.variables import INFINITE_MEAN, MetricInfo
 from biasvar._results.verdicts import FAILED_CHECK
 from biasvar.plots import _scales as scales
-from biasvar.plots._curves import can_be_told_apart
+from biasvar.plots._curves import can_be_told_apart, errors_differ
 from biasvar.plots._descent import compares_step_sizes
 from biasvar.plots._flexibility import beside_paths
 from biasvar.plots._marks import (
@@ -91,7 +91,9 @@ def comparison(
         kind = "intervals"
     elif key := chosen.longest_key():
         long = len(chosen.levels[key]) > 4 and chosen.is_numeric(key)
-        along = key if len(names) == 2 or (long and len(names) <= len(LOOKS)) else None
+        # Where curves would lie on each other, rows give each cell an axis of its own.
+        merged = metric == chosen.main_loss and errors_differ(chosen) and not can_be_told_apart(chosen)
+        along = key if not merged and (len(names) == 2 or (long and len(names) <= len(LOOKS))) else None
     lead = "The intervals show" if kind == "both" else "Showing"
     panels = [] if kind == "winners" else _intervals(chosen, names, info, along, lead, ax)
     if kind == "winners" or (kind == "both" and any(len(kept) > 1 for kept in chosen.positions.values())):
@@ -108,10 +110,10 @@ def comparison(
 
 
 def suits(chosen: Subset) -> bool:
-    """Return whether there are several estimators or cells to compare, and their errors can be told apart."""
+    """Return whether there are several estimators or cells to compare, and their errors differ."""
     if compares_step_sizes(chosen):
         return False
-    return (len(chosen.names) > 2 or bool(chosen.longest_key())) and can_be_told_apart(chosen)
+    return (len(chosen.names) > 2 or bool(chosen.longest_key())) and errors_differ(chosen)
 
 
 def _hold_traced_keys(chosen: Subset, names: list[str], metric: str) -> bool:

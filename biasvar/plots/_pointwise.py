@@ -76,7 +76,7 @@ def _draw(
 ) -> None:
     x = scales.horizontal(ax, pick.fact("curve_x"), "x")
     # The panels share an axis, on which a stiff fit's bias² must leave the other fits readable.
-    scales.signed(ax.yaxis, tops, max(tops.min(), tops.max() / _MOST_RANGE), legend.note)
+    scales.signed(ax.yaxis, tops, max(tops.min() / 2, tops.max() / _MOST_RANGE), legend.note)
     with legend.part(ax, "simulation"):
         stored = pick.data.sizes["sample"]
         legend.note(f"Points are from the first {stored:,} replicates; bias² is corrected for their noise.")

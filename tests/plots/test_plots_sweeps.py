@@ -166,6 +166,14 @@ def test_the_default_is_a_ratio_only_where_the_cells_dwarf_the_estimators_differ
         assert " ".join(ax.get_ylabel().split()) == label
 
 
+def test_a_sweep_whose_curves_would_merge_keeps_its_map_of_winners():
+    estimators = {name: {"kind": "ridge", "alpha": alpha} for name, alpha in (("weak", 1), ("strong", 1.1))}
+    result = small(estimators=estimators, sweep={"noise.sigma": [1, 100]})
+    assert "comparison" in suitable(result)
+    titles = [ax.get_title() for ax in plots.comparison(result, Figure())]
+    assert titles == ["σ = 1", "σ = 100", "least prediction error in each cell"]
+
+
 def test_one_fit_with_several_intervals_is_not_compared_by_its_rounding_error():
     estimators = {kind: {"kind": "ols", "interval": kind} for kind in ("classical", "hc0", "hc3")}
     result = small(estimators=estimators, sweep={"design.n": [10, 12, 14, 16, 18], "noise.sigma": [1, 2]})
