@@ -30,7 +30,8 @@ SCENARIOS = {
     "chi2": (_SHORT | _CHI2, (100, 2500)),
     "chi2, random design": (_RANDOM | _CHI2, (500,)),
     "random, scaled": (_RANDOM | {"design.scale": "unit_length"}, (100, 1000)),
-    "user's random design": (_SHORT | _OWN_DESIGN, (100, 1000)),
+    # Its standard errors include the error of the test points, so each run draws its own.
+    "user's random design": (_SHORT | _OWN_DESIGN | {"problem_seed": None}, (100, 1000)),
 }
 
 

@@ -37,8 +37,8 @@ def over_seeds(work, *arguments, seeds, jobs):
 
 
 def run_reference(changes, seed):
-    """Run the reference study with these changes. Only the replicates depend on the seed."""
-    return biasvar.run(REFERENCE, overrides=changes | {"seed": seed, "problem_seed": 1}, jobs=1)
+    """Run the reference study with these changes. Unless they say otherwise, only the replicates depend on the seed."""
+    return biasvar.run(REFERENCE, overrides={"seed": seed, "problem_seed": 1} | changes, jobs=1)
 
 
 def fails(result):
