@@ -18,7 +18,8 @@ STUDY = {
     "features": {"kind": "polynomial", "degree": 3},
     "truth": {"function": "sin(2*pi*x)"},
     "noise": {"sigma": 0.3},
-    "test": {"size": 40},
+    # Drawn test points would add an error of their own to the standard errors, which points.py calibrates.
+    "test": {"rows": [[(k + 0.5) / 40] for k in range(40)]},
 }
 CORRELATED = {"noise": {"sigma": 0.3, "rho": 0.6, "scale": "0.5 + x"}}
 RANDOM = {"design": {"kind": "uniform", "n": 30, "sampling": "random"}}
