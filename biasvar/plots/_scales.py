@@ -262,9 +262,8 @@ def _signed_powers(low: float, high: float, linear_within: float, most: int) -> 
         if end > nearest:
             found = _between(powers, nearest, end)
             if len(found) < 2 and sign > 0:  # 0 and one power alone would read as a linear axis
-                found += _between(ticker.LogLocator(subs=(2, 5)), 4 * found[0] if found else nearest, end)[
-                    -1:
-                ]
+                start = 4 * found[0] if found else nearest
+                found += _between(ticker.LogLocator(subs=(2, 5)), start, end)[-1:]
             ticks += [sign * tick for tick in found]
     return sorted(ticks)
 

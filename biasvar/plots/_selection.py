@@ -189,10 +189,8 @@ def _draw_choices(pick: Pick, unit: str, ax: Axes, legend: LegendEntries) -> Non
         places = scale.transform(x)
         # On an uneven grid, a bar that filled its gaps would weigh by its area and not by its height.
         gaps = np.diff(places) if len(x) > 1 else np.ones(1)
-        half = (
-            np.minimum(np.append(gaps, np.inf), np.append(np.inf, gaps))[: len(x)].clip(0, np.median(gaps))
-            / 2
-        )
+        to_nearest = np.minimum(np.append(gaps, np.inf), np.append(np.inf, gaps))[: len(x)]
+        half = np.minimum(to_nearest, np.median(gaps)) / 2
         edges = scale.inverted().transform(np.column_stack([places - half, places + half]).ravel())
         heights = np.insert(shares, range(1, len(x)), 0)
         ax.stairs(heights, edges, fill=True, color=BLUE, alpha=0.6, label="choices")

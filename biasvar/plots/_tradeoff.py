@@ -120,9 +120,8 @@ def tradeoff(
     panels += _bar_panels(single, losses, own_rows=len(series) > 1 and not on_slide())
     crowded = len(panels) == 1 and (not series or len(series[0].steps) > 60)
     height = None if series or len(single) == 1 else 0.9 + 0.17 * len(single[0])
-    columns = (
-        2 if len({pick.name for pick in series}) == 2 and not single else None
-    )  # so that a row is a cell
+    # With two estimators, two columns make each row a cell.
+    columns = 2 if len({pick.name for pick in series}) == 2 and not single else None
     return draw_panels(
         chosen, panels, ax, columns=columns, inches=5.5 if crowded else None, height=height, show=show
     )
