@@ -6,11 +6,13 @@ Each table has correlated normal inputs and a known truth, so the errors of the 
 exactly, for each aim. Advice is wrong if the advised fit has over 10% more error than the other on that very table.
 "Either" is wrong if one of them has. The output is a Markdown table. It also gives ridge's error over least squares'
 where ridge was advised, as a geometric mean, and how often always keeping least squares would be wrong.
-The shape "binary" is of logistic models, where the baseline is maximum likelihood or Firth's estimate.
+The shapes "binary" and "counts" are of logistic and Poisson models, where the baseline is maximum likelihood or
+Firth's estimate.
 """
 
 import argparse
 import warnings
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -27,9 +29,12 @@ SHAPES = {
     "nearly square": [(20, 15), (20, 18), (20, 19), (40, 36)],
     "wide": [(20, 22), (20, 40), (30, 60)],
     "binary": [(40, 3), (60, 8), (100, 10), (200, 5)],
+    "counts": [(20, 8), (40, 3), (60, 8), (100, 10)],
 }
 CORRELATIONS = (0, 0.5, 0.95)
 SIGNALS = (0.2, 1, 5, 50)
+# For counts, the variance of the log of the mean, and the mean at the centre.
+COUNT_SIGNALS, MEAN_COUNTS = (0.05, 0.2, 1), (1, 5, 100)
 
 
 def one_table(rng, rows, inputs):
@@ -56,29 +61,50 @@ def one_table(rng, rows, inputs):
     return [(aim, advice, ridge[aim] / ols[aim]) for aim, advice in assessment.advice.items()]
 
 
-def one_binary_table(rng, rows, inputs):
-    """Return the same for a binary response, whose predictions are scored by their log loss."""
+def one_likelihood_table(rng, rows, inputs, family):
+    """Return the same for a binary response or for counts, whose predictions are scored by their deviance."""
     covariance = linalg.toeplitz(rng.choice(CORRELATIONS) ** np.arange(inputs))
     theta = rng.standard_normal(inputs)
-    theta *= np.sqrt(rng.choice(SIGNALS[:-1]) / (theta @ covariance @ theta))
+    signals = SIGNALS[:-1] if family == "binomial" else COUNT_SIGNALS
+    theta *= np.sqrt(rng.choice(signals) / (theta @ covariance @ theta))
     x, new = (rng.multivariate_normal(np.zeros(inputs), covariance, count) for count in (rows, 20_000))
-    y = rng.binomial(1, special.expit(x @ theta))
-    assessment = biasvar.assess(pd.DataFrame(x).add_prefix("x").assign(y=y), response="y", jobs=1)
+    if family == "binomial":
+        y = rng.binomial(1, special.expit(x @ theta))
+
+        def deviance(eta, inputs):
+            return np.logaddexp(0, eta) - special.expit(inputs @ theta) * eta
+    else:
+        level = np.log(rng.choice(MEAN_COUNTS))
+        y = rng.poisson(np.exp(level + x @ theta))
+
+        def deviance(eta, inputs):
+            # The fit's part is exact. The truth's own is the same for both fits, and is simulated.
+            mean = np.exp(level + inputs @ theta)
+            drawn = np.random.default_rng(0).poisson(mean, (len(new) // len(mean), len(mean)))
+            return special.kl_div(mean, np.exp(eta)) + special.kl_div(drawn, mean).mean()
+
+    table = pd.DataFrame(x).add_prefix("x").assign(y=y)
+    assessment = biasvar.assess(table, response="y", family=family, jobs=1)
     found = assessment.result["assessment"]
 
     def errors(fit):
-        def log_loss(inputs):
-            eta = found[f"{fit}_intercept"].item() + inputs @ found[fit].values
-            return np.mean(np.logaddexp(0, eta) - special.expit(inputs @ theta) * eta)
+        def error_at(inputs):
+            return deviance(found[f"{fit}_intercept"].item() + inputs @ found[fit].values, inputs).mean()
 
         miss = (found[fit].values - theta) * x.std(axis=0)
-        return {"coefficients": miss @ miss, "own_rows": log_loss(x), "new_rows": log_loss(new)}
+        return {"coefficients": miss @ miss, "own_rows": error_at(x), "new_rows": error_at(new)}
 
     baseline, ridge = map(errors, assessment.cross_validation.index)
     return [
         (aim, advice if advice in ADVICE else "least squares", ridge[aim] / baseline[aim])
         for aim, advice in assessment.advice.items()
     ]
+
+
+DRAWS = {
+    "binary": partial(one_likelihood_table, family="binomial"),
+    "counts": partial(one_likelihood_table, family="poisson"),
+}
 
 
 def main():
@@ -97,7 +123,7 @@ def main():
     heads = ["tables", "aim", *ADVICE, "wrong", "always least squares: wrong", "ridge's error where advised"]
     print(f"| {' | '.join(heads)} |\n" + "| --- " * len(heads) + "|")
     for shape in arguments.shapes:
-        sizes, draw = SHAPES[shape], one_binary_table if shape == "binary" else one_table
+        sizes, draw = SHAPES[shape], DRAWS.get(shape, one_table)
         found = [each for _ in range(arguments.tables) for each in draw(rng, *rng.choice(sizes))]
         for aim, tables in pd.DataFrame(found, columns=["aim", "advice", "ratio"]).groupby("aim", sort=False):
             ridge_loses, ridge_wins = tables.ratio > MARGIN, tables.ratio < 1 / MARGIN
