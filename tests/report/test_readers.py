@@ -119,7 +119,7 @@ def test_selection_names_what_was_tuned_and_by_what():
     assert (criterion.get_xlabel(), criterion.get_ylabel()) == ("components", "true error")
     data = result["estimators/it"]
     in_order = data["chosen_share"].values[np.argsort(data["candidate_components"].values)]
-    np.testing.assert_array_equal(choices.patches[0].get_data().values, in_order)
+    np.testing.assert_array_equal(choices.patches[0].get_data().values[::2], in_order)  # bars, between gaps
 
 
 def test_further_metrics_reach_the_tables_with_their_own_failures(result):
