@@ -6,4 +6,4 @@ __version__ = "2.0.0"
 FORMAT_VERSION = 1
 
 # Raise it whenever a config would draw or accumulate other bits, so that old checkpoints are not mixed in.
-NUMBERS_VERSION = 7
+NUMBERS_VERSION = 8

@@ -9,6 +9,8 @@ from biasvar._results.variables import QUANTILES
 from biasvar._schema import Array
 
 QUANTILE_REPLICATES = 1000  # a run's own quantiles are of this many first replicates
+# Fits to discrete responses give equal losses only to rounding, so values within this share of each other are tied.
+TIED_SHARE = 1e-9
 
 
 def quantile_table(values: Array) -> Array:
@@ -41,8 +43,9 @@ def _error_among_ties(ordered: Array, quantiles: Array, levels: Array, error: Ar
     errors from the quantile, and at least 2.
     """
     count, path = np.maximum((~np.isnan(ordered)).sum(axis=-1), 1), np.arange(len(ordered))
-    below = np.count_nonzero(ordered < quantiles[..., None], axis=-1)
-    above = np.count_nonzero(ordered > quantiles[..., None], axis=-1)
+    blur = TIED_SHARE * np.abs(np.nan_to_num(quantiles))
+    below = np.count_nonzero(ordered < (quantiles - blur)[..., None], axis=-1)
+    above = np.count_nonzero(ordered > (quantiles + blur)[..., None], axis=-1)
     found = np.zeros(error.shape)
     for beyond, nearest, level in ((below, below - 1, levels), (above, count - above, 1 - levels)):
         step = np.abs(ordered[path, nearest % count] - quantiles)

@@ -94,6 +94,12 @@ def test_quantiles_match_numpy_and_their_errors_the_asymptotic_formula(seed):
     np.testing.assert_allclose(errors.mean(axis=1), expected, rtol=0.1)  # 9 standard errors of that mean
 
 
+def test_values_that_differ_only_by_rounding_are_tied():
+    """The median is 2, amid 400 ties. A share of 0.3 lies below, which is 0.2/√(0.25/1000) errors from a half."""
+    values = np.repeat([1.0, 2, 3], [300, 400, 300]) * (1 + np.arange(1000) % 3 * 2e-16)
+    assert FirstValues.of(values[None], 1000).table()[1, 2, 0] == pytest.approx(np.sqrt(0.25 / 1000) / 0.2)
+
+
 @pytest.mark.parametrize(
     "changes",
     [
