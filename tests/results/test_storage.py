@@ -76,7 +76,11 @@ def test_results_of_release_2_0_keep_their_meaning():
 @pytest.mark.parametrize("file", [LOGISTIC_2_0, PRIOR_2_0], ids=lambda file: file.stem)
 def test_a_result_of_release_2_0_is_checked_tabulated_and_reported(file, tmp_path, cli):
     shutil.copy(file, tmp_path / "result.nc")
-    assert [cli(line, str(tmp_path))[0] for line in ("check", "table --metric mse", "report")] == [0, 0, 0]
+    assert [cli(line, str(tmp_path))[0] for line in ("check", "table --metric mse --no-mcse", "report")] == [
+        0,
+        0,
+        0,
+    ]
 
 
 def test_format_1_keeps_its_meaning():

@@ -24,12 +24,12 @@ NUMBERS = ["estimate", "mcse", "exact"]
 
 
 def run_small(name):
-    """Return a config's result at R = 100, its summary, and the counts of its verdicts."""
+    """Return a config's summary at R = 100, and the counts of its verdicts."""
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", biasvar.BiasvarWarning)
         result = biasvar.run(CONFIGS[name], overrides={"replicates": 100}, jobs=1, allow_import=[name])
     counts = biasvar.verdicts(result).groupby(["estimator", "check", "verdict"]).size()
-    return result, biasvar.summary(result), {", ".join(key): int(count) for key, count in counts.items()}
+    return biasvar.summary(result), {", ".join(key): int(count) for key, count in counts.items()}
 
 
 @pytest.mark.parametrize(
@@ -37,7 +37,7 @@ def run_small(name):
 )
 def test_a_config_gives_its_pinned_numbers(name):
     pinned = json.loads((PINS / f"{name}.json").read_text(encoding="utf-8"))
-    result, summary, verdicts = run_small(name)
+    summary, verdicts = run_small(name)
     groups = summary.groupby(["estimator", "metric"])
     for estimator, metric, place, *numbers in pinned["rows"]:
         expected = np.array(numbers, dtype=float)
@@ -47,8 +47,8 @@ def test_a_config_gives_its_pinned_numbers(name):
         rounding += np.spacing(abs(np.nan_to_num(expected[0], posinf=0, neginf=0)))
         # A difference is known no better than the last bits of the losses that it subtracts.
         if metric.endswith("_diff"):
-            loss = result[f"estimators/{result.attrs['baseline']}"][metric.removesuffix("_diff")]
-            rounding += 4 * np.spacing(float(loss.min()))
+            loss = groups.get_group((estimator, metric.removesuffix("_diff")))["estimate"].iloc[place]
+            rounding += 4 * np.spacing(np.nan_to_num(loss, posinf=0))
         found = groups.get_group((estimator, metric))[NUMBERS].to_numpy(float)[place]
         np.testing.assert_allclose(found, expected, rtol=1e-7, atol=rounding, err_msg=f"{estimator} {metric}")
     assert verdicts == pinned["verdicts"]
@@ -56,7 +56,7 @@ def test_a_config_gives_its_pinned_numbers(name):
 
 def pin(name):
     """Write a config's file, with rows from places that move through its cells and paths."""
-    _, summary, verdicts = run_small(name)
+    summary, verdicts = run_small(name)
     estimators = biasvar.Experiment.from_file(CONFIGS[name]).to_dict()["estimators"]
     rows = []
     for number, ((estimator, metric), group) in enumerate(summary.groupby(["estimator", "metric"])):
