@@ -66,7 +66,8 @@ class Category:
     @classmethod
     def of(cls, layout: TableLayout, column: ParsedColumn) -> "Category":
         """Find a column's levels. Spellings of one word are joined, unless a DataFrame declares the levels."""
-        cells = layout.body.cells[~column.absent, column.position].tolist()
+        # In two steps, because NumPy up to 2.2 garbles long strings that a mask and an integer index together.
+        cells = layout.body.cells[:, column.position][~column.absent].tolist()
         declared = {level: place for place, level in enumerate(layout.levels.get(column.position, ()))}
         texts = {cell: spelling(cell) for cell, _ in Counter(cells).most_common()}
         commonest: dict[str, str] = {}
