@@ -198,9 +198,8 @@ def _matched_points(kind: type[AffinePopulation], dim: int, source: np.random.Ge
     """Return mirrored and whitened draws, which have the population's first two moments."""
     count = max(MATCHED_POINTS // 2, 2 * dim)
     half = kind.draw(source, (count, dim)) - kind.raw_mean
-    half = (
-        linalg.solve_triangular(np.linalg.cholesky(half.T @ half / count), half.T, lower=True).T * kind.raw_sd
-    )
+    spread = np.linalg.cholesky(half.T @ half / count)
+    half = linalg.solve_triangular(spread, half.T, lower=True).T * kind.raw_sd
     # The quadratic part of a loss has no error. Where it has too many terms to fit, the error is overstated.
     if dim * (dim + 1) <= count:
         i, j = np.triu_indices(dim)

@@ -101,9 +101,8 @@ class QuadraticScoring(Scoring):
         return root is not None and np.count_nonzero(root[1:]) == np.count_nonzero(root.diagonal()[1:])
 
     def evaluate(self, outputs: Array, draws: Draws | None) -> Array:
-        if (
-            self._is_diagonal
-        ):  # the product would take p² operations for each fit, most of a wide study's time
+        # The full product takes p² operations for each fit, which would be most of a wide study's time.
+        if self._is_diagonal:
             errors = self.root.diagonal()[:, None] * outputs
             errors[..., 0, :] = self.root[0] @ outputs
         else:
